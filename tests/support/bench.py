@@ -21,10 +21,10 @@ USER, OTHER, ADMIN, SECOND_ADMIN = 10, 11, 1, 2
 class Bench:
     """`await bench.start(*tools_and_workflows, **settings)`, then `await bench.user.say(...)`."""
 
-    def __init__(self, folder, database_url=None):
+    def __init__(self, folder, database_url=None, channel="stage"):
         self.home, self.database_url = folder, database_url
         self.model = ScriptedModel()
-        self.stage = Stage(post=None)
+        self.stage = Stage(post=None, name=channel)
         self.user, self.other, self.admin, self.second_admin = map(
             self.stage.actor, (USER, OTHER, ADMIN, SECOND_ADMIN)
         )
