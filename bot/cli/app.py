@@ -120,7 +120,7 @@ class App:
             Dispatcher(db, self.house).serve(),
             scheduler.serve(),
             idle.serve(),
-            eraser.Eraser(self.policies, scheduler, idle).serve(),
+            eraser.Eraser(self.policies, scheduler, idle, self.caller.site.home).serve(),
             db.follow(self.house.approvals.expire, Approval),
             db.follow(self.caller.wake, Step),
             db.follow(partial(handoff.remind, db), Handoff),

@@ -44,7 +44,15 @@ class Order(Base):
     refunded_at_gateway: Mapped[Decimal] = mapped_column(Amount, default=Decimal(0))
     """What its gateway last listed that the ledger did not send, or has given up."""
     items: Mapped[list[dict[str, Any]]] = mapped_column(JSON, default=list)
-    """Each with a `name`, a `quantity` and, as a string, the listed `price` of one."""
+    """Each with a `name`, a `quantity` and, as a string, the `price` that was paid for one."""
+    splittable: Mapped[bool] = mapped_column(default=True)
+    """The items add up to the total, so each can be valued and returned alone."""
+    returned: Mapped[Decimal] = mapped_column(Amount, default=Decimal(0))
+    """The part of `refunded` that paid for goods which the shop has taken out of `items`."""
+    unclear_status: Mapped[str | None]
+    """A status that the bot does not understand, such as `Status: Contestato`."""
+    unclear_cell: Mapped[str | None]
+    """A cell of an unknown column that may record a refund, such as `Chargeback: yes`."""
     shipped_on: Mapped[date | None]
     delivered_on: Mapped[date | None]
     fulfilled: Mapped[bool] = mapped_column(default=False)
@@ -57,6 +65,11 @@ class Order(Base):
     remote_id: Mapped[str | None]
     """WooCommerce's id for it, which need not be its number."""
     as_of: Mapped[datetime] = mapped_column(default=now)
+
+    @property
+    def unclear(self) -> str:
+        """The shop's data that a person must read before any money is promised or paid."""
+        return "; ".join(filter(None, [self.unclear_status, self.unclear_cell]))
 
 
 class Status(StrEnum):
@@ -173,14 +186,14 @@ class Entry(Base):
 
 
 class Customer(Base, Personal):
-    """A person who has shown that an email's orders are theirs."""
+    """An email address that a person has given, with one of its orders."""
 
     __tablename__ = "customers"
 
     person_id: Mapped[int] = mapped_column(ForeignKey("people.id"), primary_key=True)
     email: Mapped[str] = mapped_column(primary_key=True)
     proof: Mapped[str]
-    """`email` or `code`."""
+    """`code` proves every order of the address. `email` proves none: see `ProvedOrder`."""
 
     @classmethod
     async def export(cls, tx: Tx, person_id: int) -> dict[str, Any]:
@@ -190,6 +203,47 @@ class Customer(Base, Personal):
     @classmethod
     async def erase(cls, tx: Tx, scope: Scope) -> None:
         await tx.execute(delete(cls).filter_by(person_id=scope.person_id))
+
+
+class ProvedOrder(Base, Personal):
+    """An order whose number and email a person has typed. A parcel label shows both."""
+
+    __tablename__ = "proved_orders"
+
+    person_id: Mapped[int] = mapped_column(ForeignKey("people.id"), primary_key=True)
+    order_id: Mapped[str] = mapped_column(primary_key=True, index=True)
+    email: Mapped[str]
+    """The proof ends if an import gives the number to another address."""
+
+    @classmethod
+    async def export(cls, tx: Tx, person_id: int) -> dict[str, Any]:
+        theirs = select(cls.order_id).filter_by(person_id=person_id)
+        return {"orders": list(await tx.scalars(theirs))}
+
+    @classmethod
+    async def erase(cls, tx: Tx, scope: Scope) -> None:
+        await tx.execute(delete(cls).filter_by(person_id=scope.person_id))
+
+
+class DelayedRequest(Base, Personal):
+    """A buyer gave the right details, but the bot could not go on. Their request keeps its date."""
+
+    __tablename__ = "delayed_requests"
+
+    person_id: Mapped[int] = mapped_column(ForeignKey("people.id"), primary_key=True)
+    order_id: Mapped[str] = mapped_column(primary_key=True)
+    asked_at: Mapped[datetime]
+    unlocked_at: Mapped[datetime | None]
+    """When an admin let this person past the order's limit on tries."""
+
+    @classmethod
+    async def export(cls, tx: Tx, person_id: int) -> dict[str, Any]:
+        """Export nothing: a row would tell a guesser that their try had matched."""
+        return {}
+
+    @classmethod
+    async def erase(cls, tx: Tx, scope: Scope) -> None:
+        await tx.execute(delete(cls).where(scope.covers(cls.person_id, cls.asked_at)))
 
 
 class Attempt(Base):

@@ -5,6 +5,7 @@ import logging
 import time
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
 from typing import NoReturn
 
 from sqlalchemy import delete, select
@@ -32,7 +33,8 @@ REST = 5
 
 
 class Eraser:
-    def __init__(self, policies: Policies, scheduler: Scheduler, idle: Idle) -> None:
+    def __init__(self, policies: Policies, scheduler: Scheduler, idle: Idle, home: Path) -> None:
+        self._home = home
         self._policies, self._scheduler, self._idle = policies, scheduler, idle
         self._db, self._model = policies.db, policies.window.model
         self._forgotten: set[int] = set()

@@ -2,6 +2,7 @@
 
 from bot.store.tables.people import Chat, Erasure, Handoff, Invitation, Person, Role
 from bot.store.tables.post import Contact, Incoming, Outgoing
+from bot.store.tables.restores import Restore
 from bot.store.tables.words import Conversation, Document, Example, Fact, Line
 from bot.store.tables.work import (
     LIVE,
@@ -31,6 +32,7 @@ __all__ = [
     "Line",
     "Outgoing",
     "Person",
+    "Restore",
     "Role",
     "Run",
     "RunState",

@@ -32,6 +32,8 @@ class Person(Base):
     role: Mapped[str] = mapped_column(default=Role.STRANGER, index=True)
     configured: Mapped[bool] = mapped_column(default=False, index=True)
     """An admin by the owner's settings, whom no other admin can remove."""
+    forgotten_at: Mapped[datetime | None]
+    """When /forget last erased this person. Older copies of the database are erased by it."""
 
     @property
     def is_admin(self) -> bool:
@@ -61,6 +63,8 @@ class Chat(Base):
     """That of whoever wrote last."""
     takes_cards: Mapped[bool] = mapped_column(default=False, index=True)
     """The admins' group."""
+    cards_admin_id: Mapped[int | None]
+    """The admin who sent /cards here. The group gets cards only while that person is an admin."""
     unreachable: Mapped[str | None]
     """Why nothing can be sent here. Letters wait until the chat is heard from again."""
 

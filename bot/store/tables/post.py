@@ -34,6 +34,8 @@ class Outgoing(Base):
     chat_id: Mapped[int] = mapped_column(ForeignKey("chats.id"))
     person_id: Mapped[int | None] = mapped_column(ForeignKey("people.id"))
     """Whose words or name it may hold, outside their own chat."""
+    admins_only: Mapped[bool] = mapped_column(default=False)
+    """The message is delivered only if its chat is still an admin's, or the admins' group."""
     text: Mapped[str]
     markdown: Mapped[bool] = mapped_column(default=False)
     enclosure: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))

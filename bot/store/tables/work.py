@@ -69,7 +69,9 @@ class Run(Base):
     wake_at: Mapped[datetime | None] = mapped_column(index=True)
     """It is held until then, when its open call is made again."""
     follows: Mapped[int | None]
-    """The approval whose work it carries on."""
+    """The approval whose work the run carries on, or 0 for a task that the bot started itself."""
+    subject_id: Mapped[int | None]
+    """The customer whom an admin's run names, so that /forget finds the run."""
 
     chat: Mapped[Chat] = relationship(lazy="joined", innerjoin=True)
     person: Mapped[Person] = relationship(lazy="joined", innerjoin=True)

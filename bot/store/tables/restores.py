@@ -1,0 +1,19 @@
+"""The restores that this database has been through."""
+
+from datetime import datetime
+
+from sqlalchemy import JSON
+from sqlalchemy.orm import Mapped, mapped_column
+
+from bot.store.base import Base, now
+
+
+class Restore(Base):
+    __tablename__ = "restores"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    restored_at: Mapped[datetime] = mapped_column(default=now)
+    lost_since: Mapped[datetime | None]
+    """The ledger lacks the refunds made from then until the restore. None if it lacks none."""
+    missing_services: Mapped[list[str]] = mapped_column(JSON, default=list)
+    """The gateways and mail server that the owner must set up again, or give up, before a start."""
