@@ -62,7 +62,7 @@ async def invite(visit: Visit, _: str) -> None:
     if not visit.house.post.link:
         raise Refused(t("access.no_link"))
     link = f"{visit.house.post.link}?start={_invitation(visit.tx, Role.MEMBER)}"
-    visit.reply(t("access.invitation", link=link, days=INVITATION_DAYS))
+    visit.confide(t("access.invitation", link=link, days=INVITATION_DAYS))
 
 
 async def list_people(visit: Visit, search: str) -> None:
@@ -78,7 +78,7 @@ async def list_people(visit: Visit, search: str) -> None:
         for each in found[:PEOPLE_SHOWN]
     ]
     head = "people.none" if not found else "people.some" if found[PEOPLE_SHOWN:] else "people.all"
-    outbox.send(visit.tx, visit.chat, t(head), buttons, tag=LISTS)
+    outbox.send(visit.tx, visit.chat, t(head), buttons, tag=LISTS, admins_only=True)
 
 
 async def show_person(visit: Visit, person_id: int) -> None:
@@ -91,7 +91,9 @@ async def show_person(visit: Visit, person_id: int) -> None:
         if role != person.role
     ]
     text = joined([people.named(person), _standing(person)])
-    outbox.send(visit.tx, visit.chat, text, buttons, tag=_tag(person), about=person.id)
+    outbox.send(
+        visit.tx, visit.chat, text, buttons, tag=_tag(person), about=person.id, admins_only=True
+    )
 
 
 async def set_role(visit: Visit, person_id: int, role: str) -> None:

@@ -179,7 +179,9 @@ async def _answer(tx: Tx, number: int, admin: Person, words: str, file: Attachme
     copy = t("handoff.answered", words=quoted(words), **names)
     for other in await people.admin_chats(tx):  # So that two of them don't both answer.
         if other.private and other.address != admin.id:
-            outbox.send(tx, other, copy, tag=_tag(handoff), about=handoff.person_id)
+            outbox.send(
+                tx, other, copy, tag=_tag(handoff), about=handoff.person_id, admins_only=True
+            )
 
 
 async def _silence(tx: Tx, chat: Chat, person: Person) -> None:

@@ -140,12 +140,20 @@ class Post:
         self._contact = now()
 
     async def due(self, channel: str) -> list[Letter]:
-        """Every letter that is not yet as it should be, oldest first."""
+        """Return every letter that is not yet as it should be, oldest first.
+
+        A letter for admins is left out, and cancelled, if its chat has lost the right to it.
+        """
         ours = (Chat.channel == channel) & self.share.covers(Chat.address)
         chats = Outgoing.chat.has(ours & Chat.unreachable.is_(None))
         async with self._db.read() as tx:
-            rows = await tx.scalars(select(Outgoing).where(Outgoing.due, chats))
-            return sorted(map(_letter, rows), key=lambda letter: letter.id)
+            rows = (await tx.scalars(select(Outgoing).where(Outgoing.due, chats))).all()
+            barred = {row.id for row in await _barred(tx, rows)}
+            letters = [_letter(row) for row in rows if row.id not in barred]
+        if barred:
+            async with self._db.write() as tx:
+                await _cancel(tx, barred)
+        return sorted(letters, key=lambda letter: letter.id)
 
     async def busy(self) -> bool:
         """Whether anything is left to do that doesn't wait for a person."""
@@ -207,6 +215,23 @@ class Post:
                 await people.merge_chats(tx, chat, twin)
 
         await self._db.insist(record)
+
+
+async def _barred(tx: Tx, rows: Sequence[Outgoing]) -> list[Outgoing]:
+    """Return the rows that are for admins, in a chat that is no longer theirs."""
+    guarded = [row for row in rows if row.admins_only and not row.withdrawn]
+    allowed = await people.confidential_chat_ids(tx) if guarded else set()
+    return [row for row in guarded if row.chat_id not in allowed]
+
+
+async def _cancel(tx: Tx, row_ids: set[int]) -> None:
+    """Drop the unsent rows. A sent row stays, so that a reply to its message is recognised."""
+    rows = await tx.scalars(select(Outgoing).where(Outgoing.id.in_(row_ids)))
+    for row in await _barred(tx, rows.all()):
+        if row.remote_id is None:
+            await tx.delete(row)
+        else:
+            row.due = False
 
 
 def place_of(chat: Chat) -> Place:

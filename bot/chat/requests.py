@@ -38,7 +38,7 @@ async def more_cards(visit: Visit, *after: int) -> None:
     visit.require_admin_in_confidence()
     await visit.house.approvals.refresh(visit.tx)
     if slow := [] if after else await approvals.under_way(visit.tx):
-        visit.reply(joined([t("pending.under_way"), *_titles(slow)]))
+        visit.confide(joined([t("pending.under_way"), *_titles(slow)]))
     if not await show_waiting(visit.tx, None, visit.chat, after) and not slow:
         visit.reply(t("pending.none"))
 
@@ -112,11 +112,3 @@ def workflow_for(book: approvals.Approvals) -> list[object]:
 
 async def withdraw(visit: Visit, approval_id: int) -> None:
     await visit.house.approvals.withdraw(visit.tx, approval_id, visit.person)
-
-
-async def cards_here(visit: Visit, _: str) -> None:
-    visit.require_admin()
-    if visit.chat.private:
-        raise Refused(t("pending.in_a_group"))
-    visit.chat.takes_cards = not visit.chat.takes_cards
-    visit.reply(t("pending.cards_on" if visit.chat.takes_cards else "pending.cards_off"))

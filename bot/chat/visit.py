@@ -47,6 +47,15 @@ class Visit:
     def reply(self, text: Text, buttons: outbox.Keyboard = ()) -> None:
         outbox.send(self.tx, self.chat, text, buttons, about=self.person.id)
 
+    def confide(self, text: Text, about: int | None = None) -> None:
+        """Reply with a text that only admins may read."""
+        outbox.send(self.tx, self.chat, text, about=about or self.person.id, admins_only=True)
+
+    @property
+    def is_confidential(self) -> bool:
+        """Whether an admin is writing in their own chat or in the admins' group."""
+        return self.person.is_admin and (self.chat.private or self.chat.takes_cards)
+
     def require_admin(self) -> None:
         if not self.person.is_admin:
             raise Refused(t("access.admins_only"))
@@ -54,7 +63,7 @@ class Visit:
     def require_admin_in_confidence(self) -> None:
         """For what only admins may read."""
         self.require_admin()
-        if not (self.chat.private or self.chat.takes_cards):
+        if not self.is_confidential:
             raise Refused(t("access.not_here"))
 
     def require_privacy(self) -> None:

@@ -8,7 +8,7 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
-from bot.chat import handoff, requests
+from bot.chat import admin_group, handoff, requests
 from bot.chat.commands import authoring, menu, recollection, table
 from bot.chat.dispatcher import Dispatcher
 from bot.chat.intake import Intake
@@ -109,6 +109,7 @@ class App:
     @asynccontextmanager
     async def running(self, *more: Service) -> AsyncIterator[None]:
         """Work through whatever the database holds. There is no other recovery."""
+        await self.db.insist(admin_group.close_lapsed)
         async with asyncio.TaskGroup() as group:
             task = group.create_task(self.db.take_part(partial(self._serve, more)))
             yield

@@ -50,12 +50,19 @@ def send(
     enclosure: Enclosure | None = None,
     passing: bool = False,
     about: int | None = None,
+    admins_only: bool = False,
 ) -> None:
-    """`about` is the person whose words or name it may hold, so that /forget finds it."""
+    """Queue a message.
+
+    `about` is the person whose words or name the message may hold, so that /forget finds it.
+    With `admins_only`, the message is delivered only while the chat is an admin's own or the
+    admins' group.
+    """
     tx.add(
         Outgoing(
             chat=chat,
             person_id=about,
+            admins_only=admins_only,
             text=say(text, chat.language),
             buttons=_stored(buttons, chat.language),
             tag=tag,

@@ -13,6 +13,10 @@ from bot.store.tables import Chat, Person, Role
 
 log = logging.getLogger(__name__)
 
+_IS_ADMIN = Person.configured | (Person.role == Role.ADMIN)
+_ADMIN_IDS = select(Person.id).where(_IS_ADMIN)
+_ADMINS_GROUP = Chat.takes_cards & Chat.cards_admin_id.in_(_ADMIN_IDS)
+
 
 async def find_person(tx: Tx, channel: str, person_id: int) -> Person:
     person = await tx.get(Person, person_id)
@@ -45,26 +49,48 @@ async def merge_chats(tx: Tx, old: Chat, new: Chat) -> None:
     for table in Base.metadata.sorted_tables:
         if "chat_id" in table.c:
             await tx.execute(update(table).filter_by(chat_id=old.id).values(chat_id=new.id))
-    new.takes_cards |= old.takes_cards
+    if old.takes_cards and not new.takes_cards:
+        new.takes_cards, new.cards_admin_id = True, old.cards_admin_id
     await tx.delete(old)
 
 
 async def configure_admins(tx: Tx, channels: Mapping[int, str]) -> None:
     """Make these people, and nobody else, admins by the owner's word."""
+    before = set(await tx.scalars(_ADMIN_IDS))
     await tx.execute(update(Person).where(Person.configured).values(configured=False))
     for person_id, channel in channels.items():
         (await find_person(tx, channel, person_id)).configured = True
+    removed = before - set(await tx.scalars(_ADMIN_IDS))
+    for group in await admin_groups(tx) if removed else ():
+        theirs = select(Person.id).where(Person.id.in_(removed), Person.channel == group.channel)
+        for person_id in await tx.scalars(theirs):
+            log.warning(
+                "Person %s is no longer an admin, but may still be a member of the admins' group "
+                "%s and read its cards. Remove them from that group.",
+                person_id,
+                group.address,
+            )
 
 
 async def admins(tx: Tx) -> Sequence[Person]:
-    query = select(Person).where(Person.configured | (Person.role == Role.ADMIN))
-    return (await tx.scalars(query.order_by(Person.id))).all()
+    return (await tx.scalars(select(Person).where(_IS_ADMIN).order_by(Person.id))).all()
+
+
+async def admin_groups(tx: Tx) -> Sequence[Chat]:
+    """Return the groups in which /cards was sent by someone who is still an admin."""
+    return (await tx.scalars(select(Chat).where(_ADMINS_GROUP))).all()
+
+
+async def confidential_chat_ids(tx: Tx) -> set[int]:
+    """Return the ids of the chats that may get a message marked `admins_only`."""
+    own = Chat.private & Chat.address.in_(_ADMIN_IDS)
+    return set(await tx.scalars(select(Chat.id).where(own | _ADMINS_GROUP)))
 
 
 async def admin_chats(tx: Tx) -> Sequence[Chat]:
     """Where cards go: the admins' group, or else to each admin."""
-    groups = await tx.scalars(select(Chat).where(Chat.takes_cards, Chat.unreachable.is_(None)))
-    return groups.all() or [await private_chat(tx, admin) for admin in await admins(tx)]
+    groups = [group for group in await admin_groups(tx) if group.unreachable is None]
+    return groups or [await private_chat(tx, admin) for admin in await admins(tx)]
 
 
 async def tell_admins(
@@ -80,7 +106,9 @@ async def tell_admins(
     """Write to wherever the admins read, or only to this one of their chats."""
     chats = [chat] if chat else await admin_chats(tx)
     for each in chats:
-        outbox.send(tx, each, text, buttons, tag=tag, enclosure=enclosure, about=about)
+        outbox.send(
+            tx, each, text, buttons, tag=tag, enclosure=enclosure, about=about, admins_only=True
+        )
     if all(chat.unreachable for chat in chats):
         why = "; ".join(f"{chat.address}: {chat.unreachable}" for chat in chats)
         log.warning(

@@ -30,7 +30,7 @@ async def show(visit: Visit, _: str) -> None:
         t("health.handoffs", count=len(await handoff.unanswered(tx))),
         t("health.knocking", count=len(await access.at_the_door(tx))),
     ]
-    visit.reply(joined(lines))
+    visit.confide(joined(lines))
 
 
 def _speed(visit: Visit) -> list[Text]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from bot.chat import access, conversations, handoff, requests, runs
+from bot.chat import access, admin_group, conversations, handoff, requests, runs
 from bot.chat.commands import facts, language, menu, recollection, rewinding, status
 from bot.chat.privacy import export, forgetting
 from bot.chat.visit import Handler, Visit
@@ -51,7 +51,7 @@ COMMANDS: Mapping[str, Command] = {
     "pending": Command(requests.pending),
     "people": Command(access.list_people),
     "invite": Command(access.invite),
-    "cards": Command(requests.cards_here),
+    "cards": Command(admin_group.toggle),
     "status": Command(status.show),
 }
 
@@ -70,7 +70,7 @@ TAPS: Mapping[str, Handler] = {
     "hand_back": handoff.hand_back,
     "pending": requests.more_cards,
     "person": access.show_person,
-    "role": access.set_role,
+    "role": admin_group.set_role,
     "facts": facts.turn_page,
     "language": language.choose,
     "erase": forgetting.erase,

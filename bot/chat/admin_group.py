@@ -1,0 +1,67 @@
+"""The admins' group gets the cards from /cards on, while the person who sent it is an admin."""
+
+from sqlalchemy import select
+
+from bot.chat import access, requests
+from bot.chat.visit import Visit
+from bot.locales import t
+from bot.runtime.tools import Refused
+from bot.store import outbox, people
+from bot.store.database import Tx
+from bot.store.tables import Chat, Outgoing, Person
+
+
+async def toggle(visit: Visit, _: str) -> None:
+    """The /cards command makes this group the admins' group, or undoes that."""
+    visit.require_admin()
+    chat = visit.chat
+    if chat.private:
+        raise Refused(t("pending.in_a_group"))
+    if chat.takes_cards:
+        visit.reply(t("pending.cards_off"))
+        await _close(visit.tx, chat)
+        await requests.show_waiting(visit.tx, t("pending.moved"))
+    else:
+        chat.takes_cards, chat.cards_admin_id = True, visit.person.id
+        visit.reply(t("pending.cards_on"))
+
+
+async def close_lapsed(tx: Tx) -> None:
+    """Stop the cards in each group whose admin was removed, or was never recorded."""
+    groups = await tx.scalars(select(Chat).where(Chat.takes_cards))
+    valid = await people.admin_groups(tx)
+    if lapsed := [group for group in groups if group not in valid]:
+        for group in lapsed:
+            why = "admin_removed" if group.cards_admin_id else "admin_unknown"
+            outbox.send(tx, group, t(f"pending.{why}"))
+            await _close(tx, group)
+        await people.tell_admins(tx, t("pending.group_lapsed"))
+        await requests.show_waiting(tx, None)
+
+
+async def set_role(visit: Visit, person_id: int, role: str) -> None:
+    """Change a role. A removed admin's groups close, and the remover is warned of any other."""
+    person = await visit.tx.get_one(Person, person_id)
+    was_admin = person.is_admin
+    await access.set_role(visit, person_id, role)
+    if person.is_admin or not was_admin:
+        return
+    await close_lapsed(visit.tx)
+    if await people.admin_groups(visit.tx):
+        warning = t("people.still_in_group", who=people.named(person))
+        chat = await people.private_chat(visit.tx, visit.person)
+        outbox.send(visit.tx, chat, warning, about=person.id)
+
+
+async def _close(tx: Tx, group: Chat) -> None:
+    """Stop a group's cards. Its unsent alerts and hand-off messages go to each admin instead."""
+    group.takes_cards, group.cards_admin_id = False, None
+    chats = [chat for chat in await people.admin_chats(tx) if chat.private]
+    unsent = select(Outgoing).filter_by(chat=group, admins_only=True, due=True, remote_id=None)
+    for row in list(await tx.scalars(unsent.order_by(Outgoing.id))):
+        # Cards and their photos are not copied, because `show_waiting` sends them again.
+        if row.tag.startswith("handoff:") if row.tag else not (row.enclosure or row.buttons):
+            copied = "person_id", "admins_only", "text", "enclosure", "buttons", "tag"
+            values = {name: getattr(row, name) for name in copied}
+            tx.add_all(Outgoing(chat=chat, **values) for chat in chats)
+        await tx.delete(row)
