@@ -29,7 +29,6 @@ class Entry:
     """Bytes needed to run it."""
     pattern: str = "*.gguf"
     convert: Conversion | None = None
-    for_tests: bool = False
     named_only: bool = False
     """It never stands in for the default."""
 

@@ -57,7 +57,7 @@ def pull(name: str, folder: Path, say: Say) -> Path:
 
 def preferred(folder: Path) -> Entry:
     """The best that fits in memory. One that is here comes first: a restart needs no network."""
-    usable = [each for each in catalogue.entries() if not (each.named_only or each.for_tests)]
+    usable = [each for each in catalogue.entries() if not each.named_only]
     fitting = [each for each in usable if each.memory <= memory()] or usable[-1:]
     return next((each for each in fitting if each.path(folder).is_file()), fitting[0])
 

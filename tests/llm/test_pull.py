@@ -224,6 +224,14 @@ def test_the_test_model_does_not_stand_in_the_way_of_the_default(hub, folder):
     assert pull.obtain(None, folder, print) == QWEN.path(folder)
 
 
+def test_the_test_model_serves_only_if_named(hub, folder):
+    hub.repositories = {SMALL.repository: llama_repository()}
+    for _ in "on the hub", "already here":
+        with pytest.raises(OwnerError, match="No model could be had"):
+            pull.obtain(None, folder, print)
+        assert pull.obtain("smollm2-135m", folder, print) == SMALL.path(folder)
+
+
 def test_the_vision_model_never_stands_in_for_the_default(hub, folder):
     hub.repositories = {}
     for file in VISION.files(folder):
@@ -252,8 +260,8 @@ def test_offline_the_hub_is_tried_once(hub, folder, monkeypatch):
         with pytest.raises(OwnerError, match="No model could be had"):
             pull.obtain(None, folder, said.append)
         assert len(said) == 1
-        SMALL.path(folder).write_bytes(WEIGHTS)
-        assert pull.obtain(None, folder, print) == SMALL.path(folder)
+        LARGE.path(folder).write_bytes(WEIGHTS)
+        assert pull.obtain(None, folder, print) == LARGE.path(folder)
 
 
 def test_a_path_must_be_a_gguf_file(folder):
