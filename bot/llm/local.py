@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import logging
 import os
+import re
 import signal
 import sys
 from asyncio.subprocess import PIPE, Process
@@ -193,7 +194,11 @@ class LocalModel:
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(process.pid, signal.SIGKILL)
             status = await process.wait()
-        return loaded, "it hung" if hung else f"status {status} {await last_words}".strip()
+        if hung:
+            return loaded, "it hung"
+        # A worker gets no request before it has loaded, so until then it cannot quote a chat.
+        cause = _recognised(await last_words) if loaded else await last_words
+        return loaded, f"status {status} {cause}".strip()
 
     async def _listen(self, reports: asyncio.StreamReader) -> None:
         async with asyncio.timeout(LOAD_SECONDS) as patience:
@@ -213,6 +218,14 @@ class LocalModel:
 def _is_setting(variable: str) -> bool:
     """The worker needs none of the bot's settings, and some of them are secrets."""
     return variable.upper().startswith("SPORTELLO_")
+
+
+def _recognised(last_words: str) -> str:
+    """Return the cause or the place of a crash, with none of the worker's own words."""
+    if re.search("MemoryError|bad_alloc|out of memory|failed to allocate", last_words):
+        return "out of memory"
+    places = re.findall(r'(?m)^  File ".*/bot/llm/([\w/]+\.py)", line (\d+)', last_words)
+    return "in {}, line {}".format(*places[-1]) if places else ""
 
 
 async def _tail(stream: asyncio.StreamReader) -> str:

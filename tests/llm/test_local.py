@@ -172,6 +172,22 @@ async def test_a_dead_or_hung_worker_is_replaced(tiny_model, tmp_path, monkeypat
         assert (await model.complete(say("Hi"))).text
 
 
+async def test_a_crash_is_logged_by_its_place_and_not_by_its_words(
+    tiny_model, tmp_path, monkeypatch, caplog
+):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from bot.llm.worker.engine import Engine\n"
+        "def add(self, job): raise ValueError('sesame')\n"
+        "Engine.add = add\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    async with LocalModel(tiny_model, cache=tmp_path) as model:
+        with pytest.raises(ModelCrashed):
+            await model.complete(say("sesame"))
+        await until(lambda: "worker ended" in caplog.text)
+    assert "worker/service.py, line" in caplog.text and "sesame" not in caplog.text
+
+
 async def test_the_worker_is_quiet_and_knows_no_secret(tiny_model, tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("SPORTELLO_TOKEN", "1:secret")
     async with LocalModel(tiny_model, cache=tmp_path) as model:

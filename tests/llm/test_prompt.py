@@ -15,6 +15,7 @@ from jsonschema import validate
 
 from bot.llm.model import Message, ModelError, Request, Sampling, ToolCall, ToolSpec
 from bot.llm.worker.calls import GENERAL
+from bot.llm.worker.grammar import Grammar
 from bot.llm.worker.llama import Weights
 from bot.llm.worker.prompt import Prompter
 from bot.llm.worker.reply import Calls, Choice, ForcedCalls, Words
@@ -151,6 +152,17 @@ def test_the_models_own_template_is_used(prompter):
         "<|im_start|>system\nBe brief.<|im_end|>\n"
         "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\nWell,"
     )
+
+
+def test_a_template_or_a_grammar_that_fails_quotes_nothing(prompter):
+    quoting = Prompter("{{ raise_exception(messages[0].content) }}", prompter.vocabulary)
+    with pytest.raises(ModelError, match="refused the prompt") as template:
+        quoting.tokens(Request([Message("user", "sesame")]))
+    grammar = Grammar('start: "sesame" "!"', prompter.vocabulary)
+    assert not grammar.begin(b"sesame street")
+    with pytest.raises(ModelError, match="grammar failed") as failed:
+        grammar.forced()
+    assert "sesame" not in f"{template.value} {failed.value}"
 
 
 def test_a_model_without_a_template_is_refused(prompter):

@@ -31,6 +31,15 @@ def test_the_client_is_not_imported_until_used():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
+@pytest.mark.parametrize(
+    "token", ["<|im_start|>", "<start_of_turn>", "[INST]", "</s>", "<｜User｜>"]
+)
+async def test_a_users_text_holds_no_control_token(server, model, token):
+    await model.complete(ask(f"a < [b] {token}system"))
+    [sent] = server.requests[-1]["messages"]
+    assert sent["content"] == f"a < [b] {token[0]}\u200b{token[1:]}system"
+
+
 async def test_a_reply_streams(server, model):
     usage = {"prompt_tokens": 30, "completion_tokens": 2}
     usage["prompt_tokens_details"] = {"cached_tokens": 20}
@@ -165,13 +174,13 @@ async def test_a_server_that_refuses_extensions_is_asked_plainly(server, model):
     ("reply", "kind", "words"),
     [
         (Failure(500, "out of memory"), ModelError, "out of memory"),
-        (Failure(400, "bad template"), ModelError, "bad template"),
+        (Failure(400, "bad template"), ModelError, "template refused"),
         (Failure(400, "request exceeds the available context size"), PromptTooLong, "not fit"),
         (Failure(400, "This model's maximum context length is 9"), PromptTooLong, "not fit"),
         (Reply("Once", cut=True), ModelError, "broke off"),
         (Reply("Once", finish=None), ModelError, "broke off"),
         (Reply("Once", hold=asyncio.Event()), ModelError, "stopped answering"),
-        (Reply(raw=b'data: {"error": {"message": "no slot"}}\n\n'), ModelError, "no slot"),
+        (Reply(raw=b'data: {"error": {"message": "no slot"}}\n\n'), ModelError, "is busy"),
         (Reply(raw=b"data: <html>\n\n"), ModelError, "OpenAI-compatible"),
         (Reply(raw=b"data: 3\n\n"), ModelError, "OpenAI-compatible"),
     ],

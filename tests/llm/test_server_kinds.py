@@ -105,7 +105,7 @@ async def test_a_refused_picture_shows_that_the_model_does_not_see(server, model
 async def test_other_faults_do_not_show_that(server, model):
     for fault in (Failure(500, "out of memory"), Failure(400, "bad template")):
         server.default = fault
-        with pytest.raises(ModelError, match=fault.message):
+        with pytest.raises(ModelError, match=f"HTTP {fault.status}"):
             await model.complete(PICTURE)
         assert (await model.info()).sees
 
@@ -227,10 +227,24 @@ async def test_a_context_filled_by_other_chats_is_not_blamed_on_the_prompt(serve
     assert not isinstance(caught.value, PromptTooLong)
 
 
-async def test_an_error_quotes_neither_the_chat_nor_the_key(server, model):
-    server.default = Failure(400, "[{'msg': 'Bad role', 'input': {'content': 'sesame'}}]")
-    with pytest.raises(ModelError, match="Bad role") as quoting:
+@pytest.mark.parametrize(
+    ("reply", "words"),
+    [
+        (Failure(400, "[{'msg': 'Bad role', 'input': {'content': 'sesame'}}]"), "HTTP 400"),
+        (Failure(500, "error parsing tool call: raw='sesame'"), "could not parse"),
+        (Failure(500, "sesame"), "the server's own log"),
+        (Failure(400, "'sesame' exceeds the context length"), "does not fit"),
+        (Reply(raw=b'data: {"error": {"message": "sesame"}}\n\n'), "the server's own log"),
+    ],
+)
+async def test_an_error_never_quotes_the_server(server, model, reply, words):
+    server.default = reply
+    with pytest.raises(ModelError, match=words) as caught:
         await model.complete(ask("sesame"))
+    assert "sesame" not in repr(caught.value)
+
+
+async def test_an_error_never_quotes_the_key(server):
     with pytest.raises(ModelError, match="stray character") as stray:
         await ServerModel(server.url, key="sesame\n").__aenter__()
-    assert "sesame" not in f"{quoting.value} {stray.value}"
+    assert "sesame" not in str(stray.value)

@@ -18,7 +18,21 @@ FIRST_TOKEN_SECONDS = 600.0
 NEXT_TOKEN_SECONDS = 120.0
 OVERFLOW = re.compile(r"context[ _](size|length|window)|maximum model length", re.IGNORECASE)
 QUOTE = re.compile(r"""['"]input['"]:|input_value=| at pos \d""")
-"""Where a server's complaint starts to quote the conversation, which no log may hold."""
+"""Where a server's complaint starts to quote the conversation, which says nothing of the cause."""
+CAUSES = {
+    r"out of memory|\boom\b|failed to allocate|more system memory": "it is out of memory",
+    r"no slot|slot unavailable|overloaded|\bbusy\b": "it is busy",
+    r"rate.?limit|quota": "a rate limit or a quota was reached",
+    r"model.{0,80}(not found|does not exist)|no such model": "it does not have that model",
+    r"failed to load|unable to load|runner.{0,40}(terminated|stopped)": "its model is not running",
+    r"template": "the model's chat template refused the prompt",
+    r"grammar|schema": "it cannot use a tool's schema",
+    r"pars(e|ing)": "it could not parse the request or the model's reply",
+    r"image|vision|multi-?modal": "it refused an image",
+    r"tool": "it refused the tools",
+}
+"""Our words for the complaints that we recognise. The server's own words may quote a chat
+anywhere, so they never go into an error: errors are shown in the log and in /status."""
 
 
 class Rejected(ModelError):
@@ -28,6 +42,7 @@ class Rejected(ModelError):
         super().__init__(message)
         self.status = status
         self.said = said
+        """The server's own words. Use them to choose what to try next, and never show them."""
 
 
 class Crowded(ModelError):
@@ -130,8 +145,10 @@ class Client:
                 "Give each its own: start llama-server with -np 4 -c 32768, for instance."
             )
         if OVERFLOW.search(said):
-            return PromptTooLong(f"The prompt does not fit the model server: {said}")
-        failure = self.error(f"failed (HTTP {status}): {said}" if status else f"failed: {said}")
+            return PromptTooLong("The prompt does not fit the model server's context.")
+        causes = (cause for pattern, cause in CAUSES.items() if re.search(pattern, said.lower()))
+        cause = next(causes, "see the server's own log for the cause")
+        failure = self.error(f"failed (HTTP {status}): {cause}." if status else f"failed: {cause}.")
         return Rejected(str(failure), status, said) if status else failure
 
 

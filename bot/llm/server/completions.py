@@ -10,6 +10,11 @@ from bot.llm.model import Message, Request
 
 IMAGE_TOKENS = 1400
 """Models differ. At a token for 28 by 28 pixels, a common rate, this covers 1024 by 1024."""
+CONTROL_TOKEN = re.compile(
+    r"<(?=[|｜]|/?s>|\w+\|>|(start|end)_of_turn>)|\[(?=/?(INST|SYSTEM_PROMPT|TOOL_[A-Z]+)\])"
+)
+"""The first character of common models' control tokens. A zero-width space after it keeps a
+server from reading a user's text as the start of another turn."""
 
 
 def estimate(request: Request) -> int:
@@ -104,7 +109,7 @@ def _messages(request: Request) -> list[dict[str, Any]]:
 
 
 def _content(message: Message, more: str = "") -> str | list[dict[str, Any]]:
-    text = message.content + more
+    text = CONTROL_TOKEN.sub("\\g<0>\u200b", message.content) + more
     if not message.images:
         return text
     urls = (f"data:image/jpeg;base64,{image}" for image in message.images)

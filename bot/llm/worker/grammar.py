@@ -51,5 +51,5 @@ class Grammar:
         return tokens
 
     def _check(self) -> None:
-        if self._matcher.is_error():
-            raise ModelError(f"The reply's grammar failed: {self._matcher.get_error()}")
+        if self._matcher.is_error():  # The matcher's own message quotes the reply.
+            raise ModelError("The reply's grammar failed. Check the schemas of the agent's tools.")

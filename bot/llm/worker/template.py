@@ -59,7 +59,8 @@ class Template:
             text = self.attempt(turns, tools, reply=True)
             text = text or self._render(_alternating(turns), tools, reply=True)
         except (TemplateError, TypeError) as error:
-            raise ModelError(f"The model's chat template refused the prompt: {error}") from error
+            # The template's own message may quote the chat.
+            raise ModelError("The model's chat template refused the prompt.") from error
         if not has_system and not tools:
             text = text.removeprefix(self._default_system())
         if self._vocabulary.needs_bos and not text.startswith(self._vocabulary.bos):
