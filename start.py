@@ -45,11 +45,18 @@ def main(arguments: "list[str]") -> None:
 
 
 def provide(extras: "set[str]") -> None:
-    """Install, unless it has been done. The stamp holds the recipe's digest and the extras."""
+    """Install, unless it has been done. The stamp holds the recipe's digest and the extras.
+
+    The `dev` extra includes the voice packages. The bot reads the stamp, and leaves voice notes
+    off if it lists `dev` without `voice`.
+    """
     recipe = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
     digest = hashlib.sha256(recipe + bytes(ROOT)).hexdigest()
     done, *had = (STAMP.read_text().split() if STAMP.exists() else []) or [""]
     if done != digest or not extras <= set(had) or not PYTHON.exists():
+        has_voice = any(VENV.glob("lib/*/site-packages/faster_whisper"))
+        if has_voice and done != "unfinished" and not {"dev", "voice"} & set(had):
+            had.append("voice")  # The owner installed it with pip.
         wanted = sorted(extras.union(had))
         if STAMP.exists():
             STAMP.write_text(" ".join(["unfinished", *had]))

@@ -1,6 +1,7 @@
 """`sportello models`, and opening the model that the settings name."""
 
 import shutil
+import sys
 from contextlib import AbstractAsyncContextManager
 from importlib.util import find_spec
 from pathlib import Path
@@ -49,16 +50,24 @@ def tell(news: str) -> None:
 
 
 def ears(settings: Settings) -> "Ears | None":
-    """Installing the extra turns voice notes on."""
+    """Installing the extra turns voice notes on, unless it was installed only for the tests."""
     from bot.media.ears import Ears
 
-    if settings.voice.lower() == "off":
+    named = "voice" in settings.model_fields_set
+    if settings.voice.lower() == "off" or (voice_is_for_tests() and not named):
         return None
     if find_spec("faster_whisper"):
         return Ears(settings.voice, settings.models)
-    if "voice" in settings.model_fields_set:
+    if named:
         raise MissingExtra("SPORTELLO_VOICE", "voice")
     return None
+
+
+def voice_is_for_tests() -> bool:
+    """Return whether `start.py` installed the `dev` extra here, and was never asked for `voice`."""
+    stamp = Path(sys.prefix, "installed")
+    extras = stamp.read_text().split() if stamp.is_file() else []
+    return "dev" in extras and "voice" not in extras
 
 
 def server(settings: Settings) -> "ServerModel | None":

@@ -56,7 +56,8 @@ async def memory(settings: Settings) -> AsyncIterator[Finding]:
 async def voice(settings: Settings) -> AsyncIterator[Finding]:
     name = settings.voice
     if models.ears(settings) is None:
-        yield Finding("Off.")
+        unasked = models.voice_is_for_tests() and "voice" not in settings.model_fields_set
+        yield Finding("Off. To turn it on: python3 start.py add voice" if unasked else "Off.")
     elif name in whisper.NAMES and not whisper.downloaded(name, settings.models):
         # The bot starts without it, so it is a fault only if the owner asked for it.
         cure = f"Run: sportello models pull {name}"
