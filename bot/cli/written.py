@@ -11,9 +11,15 @@ PREFIX = "SPORTELLO_"
 
 
 def settings(home: Path) -> dict[str, str]:
-    files = DotEnvSettingsSource(Environment, env_file=env_files(home)).env_vars
+    files = (item for path in env_files(home) for item in in_file(path).items())
     return {
         name.upper(): value
-        for name, value in (*files.items(), *os.environ.items())
+        for name, value in (*files, *os.environ.items())
         if name.upper().startswith(PREFIX) and value
     }
+
+
+def in_file(path: Path) -> dict[str, str | None]:
+    """Return every variable of one `.env` file, by its name in capitals. Empty ones count."""
+    source = DotEnvSettingsSource(Environment, env_file=path, env_ignore_empty=False)
+    return {name.upper(): value for name, value in source.env_vars.items()}

@@ -3,31 +3,26 @@
 import logging
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
-from difflib import get_close_matches
 from logging.handlers import BufferingHandler
 
 from bot.bundled import bundled
-from bot.cli import written
+from bot.cli import near_misses, written
 from bot.cli.app import load_toolbox
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
-from bot.environment import Environment
 from bot.runtime import mcp_tools
 from bot.runtime.agents.folder import AgentFolder
 from bot.shop import gateways, mail, rules
 
 
 async def spelling(settings: Settings) -> AsyncIterator[Finding]:
-    known = {name.upper() for each in Environment.__subclasses__() for name in each.model_fields}
-    names = {name.removeprefix(written.PREFIX) for name in written.settings(settings.home)}
-    meant = {name: get_close_matches(name, known, 1, 0.7) for name in sorted(names - known)}
-    for name, near in meant.items():
-        if near:
-            cure = f"Rename it SPORTELLO_{near[0]}, or remove it."
-            yield Finding(f"There is no setting SPORTELLO_{name}.", cure)
-    if others := [f"SPORTELLO_{name}" for name, near in meant.items() if not near]:
+    names = written.settings(settings.home).keys()
+    if found := near_misses.find(settings.home):
+        for each in found:
+            yield Finding(each.fault, each.cure)
+    elif others := sorted(names - near_misses.KNOWN):
         yield Finding(f"Ignored, unless a plugin reads them: {', '.join(others)}.")
-    elif not meant:
+    else:
         yield Finding(f"{len(names)} set, and all are known.")
 
 
