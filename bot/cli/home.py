@@ -1,6 +1,5 @@
 """The data folder."""
 
-import filecmp
 import json
 import shutil
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
@@ -31,8 +30,16 @@ def create(home: Path) -> None:
 
 def is_new(home: Path) -> bool:
     """The bot has never been started here, and the owner has chosen no agents."""
+    return not has_chosen_agents(home) and not (home / STARTED).exists()
+
+
+def has_chosen_agents(home: Path) -> bool:
+    """Return whether the owner's `agents.json` differs from the shipped one."""
     index, shipped = agents_folder(home) / "agents.json", bundled("agents/agents.json")
-    return not (home / STARTED).exists() and index.is_file() and filecmp.cmp(index, shipped)
+    try:
+        return bool(json.loads(index.read_bytes()) != json.loads(shipped.read_bytes()))
+    except (OSError, ValueError):
+        return True
 
 
 def agents_folder(home: Path) -> Path:
@@ -50,14 +57,23 @@ def agents_folder(home: Path) -> Path:
     return home / "agents"
 
 
-def open_shop(home: Path) -> None:
-    """Anyone may write, and customers meet only the desk."""
+def choose_agents(home: Path, *, shop: bool) -> None:
+    """Write into `agents.json` whether users meet only the desk, or every agent."""
     index_file = agents_folder(home) / "agents.json"
     index = json.loads(index_file.read_bytes())
-    index["default"] = "shop"
+    if shop:
+        index["default"] = "shop"
     for agent in index["agents"]:
-        agent["admins_only"] = agent["id"] != "shop"
-    index_file.write_text(json.dumps(index, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+        agent["admins_only"] = shop and agent["id"] != "shop"
+    with TemporaryDirectory(prefix=".agents-", dir=index_file.parent) as work:
+        new = Path(work, index_file.name)  # A running bot must never read half a file.
+        new.write_text(json.dumps(index, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+        new.replace(index_file)
+
+
+def open_shop(home: Path) -> None:
+    """Anyone may write, and customers meet only the desk."""
+    choose_agents(home, shop=True)
     with (home / ".env").open("a", encoding="utf-8") as env:
         env.write("\nSPORTELLO_ACCESS=open\n")
 

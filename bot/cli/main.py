@@ -51,6 +51,14 @@ def demo() -> None:
     serve.demo(owner.load())
 
 
+@app.command("admin-link")
+def admin_link() -> None:
+    """Print the link that makes the first admin. The bot can keep running."""
+    from bot.cli import first_admin
+
+    first_admin.print_link(owner.load())
+
+
 @app.command()
 def trace(
     run: Annotated[int | None, typer.Argument(help="A run's number.", min=1, max=2**62)] = None,

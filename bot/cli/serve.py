@@ -11,19 +11,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import segno
-import typer
 from sqlalchemy import update
 
 from bot.channels import terminal
-from bot.chat import access
-from bot.cli import home, models
+from bot.cli import first_admin, home, layout, models, near_misses
 from bot.cli.app import App, open_toolbox
 from bot.cli.models import tell
 from bot.cli.settings import Settings
+from bot.errors import OwnerError
 from bot.llm.model import Model
 from bot.locales import language_of, say, t
 from bot.shop import samples
+from bot.shop.tables import Order
 from bot.store import people
 from bot.store.opening import Company
 from bot.store.tables import Person, Role
@@ -40,9 +39,13 @@ Opening = AbstractAsyncContextManager[Model]
 
 
 def telegram(settings: Settings) -> None:
+    near_misses.check(settings.home)
     if settings.token is None:
         home.create(settings.home)
-        tell(NO_TOKEN.format(env=settings.home / ".env"))
+        advice = NO_TOKEN.format(env=settings.home / ".env")
+        if not _at_terminal():
+            raise OwnerError(f"{advice}To try it without a token: sportello demo")
+        tell(advice)
         tell("Until then, here is the demo.\n")
         demo(settings)
         return
@@ -52,6 +55,7 @@ def telegram(settings: Settings) -> None:
 
 
 def chat(settings: Settings) -> None:
+    near_misses.check(settings.home)
     with home.sole_instance(settings):
         settings = _first_run(settings)
         _serve(_terminal(settings, models.choose(settings, settings.cache), settings.cache))
@@ -68,23 +72,14 @@ def demo(settings: Settings) -> None:
 
 
 def _first_run(settings: Settings) -> Settings:
-    if home.is_new(settings.home) and sys.stdin.isatty() and sys.stdout.isatty() and _is_shop():
-        home.open_shop(settings.home)
-        if "access" not in settings.model_fields_set:
-            settings = settings.model_copy(update={"access": "open"})
+    if home.is_new(settings.home) and _at_terminal():
+        settings = layout.ask(settings)
     (settings.home / home.STARTED).touch()
     return settings
 
 
-def _is_shop() -> bool:
-    tell(
-        "A shop's bot is open to everyone, and customers meet only the refund desk.\n"
-        "A personal bot is by invitation, and offers every agent."
-    )
-    answer = ""
-    while answer not in ("shop", "personal", "s", "p"):
-        answer = typer.prompt("Is this a shop or personal?", "personal").strip().lower()
-    return answer.startswith("s")
+def _at_terminal() -> bool:
+    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout))
 
 
 @asynccontextmanager
@@ -129,16 +124,14 @@ async def _telegram(settings: Settings, opening: Opening) -> None:
             webhook=webhook or None,
         )
         app.attach(channel)
-        await channel.serve(app.running)
+        await layout.infer(settings, app.db)
+        await_orders = partial(app.db.follow, partial(layout.check_orders, settings, app.db), Order)
+        await channel.serve(partial(app.running, await_orders))
 
 
 async def _greet_owner(app: App) -> None:
     tell(f"Serving {app.post.link}")
-    if code := await app.db.insist(access.first_admin_code):
-        link = f"{app.post.link}?start={code}"
-        tell(f"\nThere is no admin yet. Whoever opens this link first becomes one:\n{link}\n")
-        with suppress(UnicodeEncodeError):
-            segno.make(link).terminal(sys.stderr, compact=True)
+    await first_admin.announce(app.db, app.post.link, at_terminal=_at_terminal())
 
 
 async def _terminal(

@@ -36,10 +36,37 @@ async def server():
         yield server
 
 
-async def test_with_no_token_it_explains_and_opens_the_demo_on_data_of_its_own(server, tmp_path):
+async def at_terminal(command, *dialogue, **settings):
+    """Wait for each text and type its reply, or stop the bot if that is None. Return the screen."""
+    ours, theirs = pty.openpty()
+    env = os.environ | {f"SPORTELLO_{name.upper()}": str(v) for name, v in settings.items()}
+    process = await asyncio.create_subprocess_exec(
+        SPORTELLO, command, stdin=theirs, stdout=theirs, stderr=theirs, env=env
+    )
+    os.close(theirs)
+    screen = b""
+    for text, reply in dialogue:
+        seen = len(screen)
+        while text not in screen[seen:]:
+            screen += await asyncio.to_thread(os.read, ours, 1000)
+        os.write(ours, reply) if reply else process.terminate()
+    assert await process.wait() == 0
+    os.close(ours)
+    return screen.decode(errors="replace")
+
+
+async def test_with_no_token_it_explains_and_opens_the_demo_only_at_a_terminal(server, tmp_path):
+    status, out, err = await sportello("run", model=server.url)
+    assert (status, out) == (1, "") and "@BotFather" in err
+    assert not (tmp_path / "home/demo").exists()
+    screen = await at_terminal("run", (b"you> ", b"/quit\n"), model=server.url)
+    assert "@BotFather" in screen and "This is the demo" in screen
+
+
+async def test_the_demo_has_data_of_its_own(server, tmp_path):
     script = ["Hi", "/refund 1002", "customer@example.com", "1", "/admin", "1", "/user"]
-    status, out, err = await sportello("run", lines=script, model=server.url)
-    assert status == 0 and "@BotFather" in err
+    status, out, _ = await sportello("demo", lines=script, model=server.url)
+    assert status == 0
     assert out.count("Hello there.") == 1
     assert "[1] Request refund" in out and "[1] Approve" in out
     assert "€60.00 for order 1002 is approved" in out
@@ -59,27 +86,18 @@ async def test_chat_keeps_its_history_and_trace_shows_it(server):
 
 async def test_a_first_run_at_a_terminal_can_set_up_a_shop(server, tmp_path):
     await sportello("agents", "check")  # Looking around first does not answer the question.
-    ours, theirs = pty.openpty()
-    env = os.environ | {"SPORTELLO_MODEL": server.url}
-    process = await asyncio.create_subprocess_exec(
-        SPORTELLO, "chat", stdin=theirs, stdout=theirs, stderr=theirs, env=env
-    )
-    os.close(theirs)
-
-    def answer(question, reply):
-        screen = b""
-        while question not in screen:
-            screen += os.read(ours, 1000)
-        os.write(ours, reply)
-
-    await asyncio.to_thread(answer, b"shop or personal", b"Shop\n")
-    await asyncio.to_thread(answer, b"> ", b"/quit\n")
-    assert await process.wait() == 0
-    os.close(ours)
+    await at_terminal("chat", (b"or personal", b"Shop\n"), (b"> ", b"/quit\n"), model=server.url)
     index = json.loads((tmp_path / "home/agents/agents.json").read_text())
     assert index["default"] == "shop"
     assert [agent["id"] for agent in index["agents"] if not agent["admins_only"]] == ["shop"]
     assert "SPORTELLO_ACCESS=open" in (tmp_path / "home/.env").read_text()
+
+
+async def test_a_first_run_at_a_terminal_records_personal_and_shows_the_link(server, api, tmp_path):
+    settings = {"model": server.url, "token": api.token, "api_url": api.url}
+    await at_terminal("run", (b"or personal", b"\n"), (b"desk_bot?start=", None), **settings)
+    index = json.loads((tmp_path / "home/agents/agents.json").read_text())
+    assert {agent["admins_only"] for agent in index["agents"]} == {False}
 
 
 async def test_agents_check_reports_every_fault(tmp_path):

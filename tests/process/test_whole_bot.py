@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from tests.support.bot_api import TOKEN
+from tests.support.openai_server import Failure
 from tests.support.process import EMAIL
 
 
@@ -100,15 +101,14 @@ async def test_a_message_outlives_one_worker_and_is_set_aside_after_two(real_bot
     await answered(bot, ann, "And the capital of Spain? Answer in one word.")
 
 
-async def test_the_first_start_prints_a_link_that_makes_one_admin(bot, api, ann, admin):
-    bot.settings |= {"admins": "", "access": "invite"}
+async def test_a_model_servers_error_shows_nobodys_words(bot, ann, admin, model):
+    model.default = Failure(500, "Failed to parse the reply: Ann lives in Sesame Street")
     await bot.start()
-    link = await api.until(lambda: re.search(r"https://t\.me/desk_bot\?start=(\w+)", bot.log))
-    admin.say(f"/start {link[1]}")
-    await admin.expect("You're an admin")
-    ann.say(f"/start {link[1]}")
-    await ann.expect("by invitation")
-    await admin.expect("Ann", button="Allow")
+    ann.say("Where do I live?")
+    await bot.quiet()
+    admin.say("/status")
+    await bot.quiet()
+    assert "HTTP 500" in bot.log and "Sesame" not in " ".join([bot.log, *admin.texts, *ann.texts])
 
 
 async def test_a_wrong_token_is_explained(bot, api):

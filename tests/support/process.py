@@ -10,6 +10,7 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from bot.cli.home import choose_agents, has_chosen_agents
 from tests.support.bot_api import PATIENCE
 from tests.support.postgres import query
 
@@ -112,7 +113,9 @@ class Sportello:
         return output
 
     async def import_orders(self, *ids):
-        """Orders of 120.00, delivered 20 days ago: 60.00 is due on each."""
+        """Orders of 120.00, delivered 20 days ago: 60.00 is due on each. The personas stay open."""
+        if not has_chosen_agents(self.home):
+            choose_agents(self.home, shop=False)
         day = (datetime.now(UTC) - timedelta(days=20)).date()
         rows = "".join(f"{order},{EMAIL},120.00,EUR,{day}\n" for order in ids)
         file = self.home / "orders.csv"

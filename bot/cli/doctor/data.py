@@ -21,9 +21,7 @@ from bot.store.tables import Chat, Person, Role
 
 LEAST_DISK = 100_000_000
 _RIGHTS = "Run Sportello as the account that owns it, or change its owner."
-_NAME_ONE = (
-    "Put your Telegram user id in SPORTELLO_ADMINS, or open the link that `sportello run` prints."
-)
+_NAME_ONE = "Put your Telegram user id in SPORTELLO_ADMINS, or run: sportello admin-link"
 
 
 async def folder(settings: Settings) -> AsyncIterator[Finding]:

@@ -1,0 +1,100 @@
+"""The link that makes the first admin. It is shown only to the owner, and never logged."""
+
+import asyncio
+import logging
+import sys
+from contextlib import suppress
+from datetime import timedelta
+
+import segno
+from sqlalchemy import delete, update
+
+from bot.channels import terminal
+from bot.channels.telegram.client import HOW_TO_GET_A_TOKEN, Client
+from bot.chat import access
+from bot.cli import home
+from bot.cli.models import tell
+from bot.cli.settings import Settings
+from bot.errors import OwnerError
+from bot.store import people
+from bot.store.base import now
+from bot.store.database import Database, Tx
+from bot.store.tables import Invitation, Role
+
+log = logging.getLogger(__name__)
+
+LIFETIME = timedelta(hours=1)
+OFFER = (
+    "There is no admin yet. Whoever opens this link first becomes one. "
+    "It works for an hour, and `sportello admin-link` makes another."
+)
+
+
+async def announce(db: Database, bot_link: str, *, at_terminal: bool) -> None:
+    """At start-up with no admin, show a link at a terminal, or else log how to get one."""
+    if await db.insist(_has_admin):
+        return
+    if not at_terminal:
+        log.warning("There is no admin yet. Set SPORTELLO_ADMINS, or run: sportello admin-link")
+    elif code := await db.insist(_new_code):
+        _show(f"{bot_link}?start={code}")
+
+
+def print_link(settings: Settings) -> None:
+    """Make a link that replaces any earlier one. The bot may be running."""
+    _show(asyncio.run(_new_link(settings)))
+
+
+async def _new_link(settings: Settings) -> str:
+    username = await _username(settings)
+    async with home.database(settings) as db, db.write() as tx:
+        if settings.admins or any(
+            each.channel != terminal.NAME for each in await people.admins(tx)
+        ):
+            raise OwnerError("There is an admin already. An admin can promote others with /people.")
+        if code := await _new_code(tx):
+            return f"https://t.me/{username}?start={code}"
+    # The admin of `sportello chat` counts until the next start.
+    raise OwnerError("Start `sportello run` first, and then run this command again.")
+
+
+async def _username(settings: Settings) -> str | None:
+    if settings.token is None:
+        raise OwnerError(f"SPORTELLO_TOKEN is not set. {HOW_TO_GET_A_TOKEN}")
+    client = Client(settings.token.get_secret_value(), settings.api_url)
+    try:
+        return (await client.get_me()).username
+    except Exception as error:  # Only the channel imports the library's errors.
+        cause = type(error).__name__
+        raise OwnerError(
+            f"Telegram did not name the bot ({cause}). Run: sportello doctor"
+        ) from None
+    finally:
+        await client.request.shutdown()
+
+
+async def _has_admin(tx: Tx) -> bool:
+    """Return whether there is an admin, and revoke the links that must no longer work.
+
+    A link that outlasts `LIFETIME` comes from release 0.1.0, which wrote it to the log.
+    """
+    found = bool(await people.admins(tx))
+    links = delete(Invitation).filter_by(role=Role.ADMIN)
+    await tx.execute(links if found else links.where(Invitation.expires_at > now() + LIFETIME))
+    return found
+
+
+async def _new_code(tx: Tx) -> str | None:
+    if code := await access.first_admin_code(tx):
+        await tx.flush()
+        link = update(Invitation).filter_by(code=code)
+        await tx.execute(link.values(expires_at=now() + LIFETIME))
+    return code
+
+
+def _show(link: str) -> None:
+    tell(OFFER)
+    print(link, flush=True)
+    if sys.stdout.isatty():
+        with suppress(UnicodeEncodeError):
+            segno.make(link).terminal(compact=True)

@@ -1,0 +1,79 @@
+"""Decides whether users meet only the shop's desk, or every agent.
+
+The choice is kept in `agents.json`, so that it is in backups and the owner can change it.
+"""
+
+import logging
+
+import typer
+
+from bot.cli import home
+from bot.cli.models import tell
+from bot.cli.settings import Settings
+from bot.shop import gateways, orders, rules
+from bot.store.database import Database
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 1.0
+"""On SQLite, an import by another process does not wake the bot."""
+
+
+def ask(settings: Settings) -> Settings:
+    """Ask the owner at the terminal, and return the settings that hold after the answer."""
+    tell(
+        "A shop's bot is open to everyone, and customers meet only the refund desk.\n"
+        "A personal bot is by invitation, and offers every agent."
+    )
+    answer = ""
+    while answer not in ("shop", "personal", "s", "p"):
+        answer = typer.prompt("Is this a shop or personal?", "personal").strip().lower()
+    if answer.startswith("p"):
+        home.choose_agents(settings.home, shop=False)
+        return settings
+    home.open_shop(settings.home)
+    if "access" in settings.model_fields_set:
+        return settings
+    return settings.model_copy(update={"access": "open"})
+
+
+async def infer(settings: Settings, db: Database) -> None:
+    """At start-up, give the shop's layout to a bot that is plainly a shop."""
+    found = gateways.load(settings.home)
+    if found.woocommerce or found.stripe:
+        _make_shop(settings, "a payment service")
+    elif (settings.home / rules.FILE).exists():
+        _make_shop(settings, f"a {rules.FILE}")
+    else:
+        await check_orders(settings, db)
+
+
+async def check_orders(settings: Settings, db: Database) -> float | None:
+    """Give the shop's layout to a bot with orders. Return the seconds until the next check."""
+    if not _is_undecided(settings):
+        return None
+    async with db.read() as tx:
+        if not await orders.exist(tx):
+            return POLL_SECONDS
+    _make_shop(settings, "orders")
+    return None
+
+
+def _is_undecided(settings: Settings) -> bool:
+    return settings.access == "open" and not home.has_chosen_agents(settings.home)
+
+
+def _make_shop(settings: Settings, evidence: str) -> None:
+    if not _is_undecided(settings):
+        return
+    try:
+        home.choose_agents(settings.home, shop=True)
+    except OSError as error:
+        log.error("Customers can use the personas: agents.json cannot be changed (%s).", error)
+        return
+    log.info(
+        "This bot is open to everyone and has %s, so it is now set up as a shop: the desk is the "
+        'default agent, and the personas are for admins. To change that, edit "default" and '
+        '"admins_only" in agents/agents.json.',
+        evidence,
+    )
