@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from bot.media import Unreadable
+from bot.media.encoding import encoding_of
 
 SUFFIXES = (".txt", ".text", ".md", ".markdown", ".pdf")
 MAX_BYTES = 10_000_000
@@ -31,10 +32,8 @@ async def text_of(name: str, data: bytes) -> str:
 
 
 def _plain(data: bytes) -> str:
-    import ftfy
-
     try:
-        text = ftfy.guess_bytes(data)[0].removeprefix("\ufeff")
+        text = data.decode(encoding_of(data)).removeprefix("\ufeff")
     except UnicodeError:
         raise Unreadable("damaged") from None
     if "\0" in text:

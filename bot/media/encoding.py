@@ -1,0 +1,23 @@
+"""Finding the character encoding of a text file."""
+
+import re
+from itertools import islice
+
+ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "mac_roman"),
+    *("cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1257"),
+)
+SAMPLE_LINES = 1000
+_WORD = re.compile(rb"[A-Za-z\x80-\xff]{3,}|[\xc2-\xff][\x80-\xff]")
+
+
+def encoding_of(data: bytes) -> str:
+    """Give chardet the file's words alone: a sheet's numbers and signs mislead it."""
+    import chardet
+
+    lines = islice((line for line in data.splitlines() if not line.isascii()), SAMPLE_LINES)
+    words = b" ".join(word for line in lines for word in _WORD.findall(line))
+    found = chardet.detect(
+        words, include_encodings=ENCODINGS, prefer_superset=True, empty_input_encoding="cp1252"
+    )
+    return found["encoding"] or "utf-8"
