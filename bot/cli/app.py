@@ -34,6 +34,7 @@ from bot.runtime.prompt.window import Window
 from bot.runtime.scheduler import Scheduler
 from bot.runtime.toolbox import Toolbox, load_plugins
 from bot.shop import desk
+from bot.shop.reconciling import Reconciler
 from bot.store.database import Database, Service
 from bot.store.tables import Approval, Handoff, Step
 
@@ -125,6 +126,7 @@ class App:
             db.follow(self.house.approvals.expire, Approval),
             db.follow(self.caller.wake, Step),
             db.follow(partial(handoff.remind, db), Handoff),
+            Reconciler(db, self.house.approvals).serve(),
             *([eraser.expire(db, self.keep_days)] if self.keep_days else []),
             *(service() for service in more),
         ]

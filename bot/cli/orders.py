@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Bring in the shop's orders, and list them.", no_args_is_help=True)
 
-LISTED = ("id", "email", "total", "currency", "delivered_on")
+LISTED = ("id", "email", "total", "currency", "delivered_on", "shipped_on")
 
 
 @app.command("import")
@@ -28,9 +28,14 @@ def import_file(
     currency: Annotated[
         str | None, typer.Option(help="A code such as EUR, for orders that name none.")
     ] = None,
+    lower: Annotated[
+        bool,
+        typer.Option("--lower-refunded", help="Accept refunded sums below the known ones."),
+    ] = False,
 ) -> None:
     """Add a file's orders, or update those already known. All of them or none."""
     import asyncio
+    import sys
 
     from bot.cli import home, settings
     from bot.shop import importing
@@ -43,15 +48,31 @@ def import_file(
         raise OwnerError(f"Cannot read {file}: {error.strerror}.") from None
     parsed = importing.read(data, file.name, importing.Options(dates, decimal, currency))
 
-    async def save() -> importing.Changes:
-        async with home.database(settings.load()) as database, database.write() as tx:
-            return await importing.save(tx, parsed)
+    async def save(lower: bool) -> importing.Changes:
+        try:
+            async with home.database(settings.load()) as database, database.write() as tx:
+                return await importing.save(tx, parsed, lower=lower)
+        except StoreUnavailable as error:
+            raise OwnerError(f"Cannot save the orders: {error.orig}. None was changed.") from None
 
-    try:
-        changes = asyncio.run(save())
-    except StoreUnavailable as error:
-        raise OwnerError(f"Cannot save the orders: {error.orig}. Nothing was imported.") from None
+    changes = asyncio.run(save(lower))
     _report(parsed.summary, changes)
+    if not changes.lowered:
+        return
+    print("This file shows less refunded than is known, as an older export would:")
+    for number, change in changes.lowered.items():
+        print(f"  {number}: {_printable(change)}")
+    if not lower and sys.stdin.isatty() and typer.confirm("Is this file right?"):
+        asyncio.run(save(lower := True))
+    if lower:
+        print(f"Lowered: {len(changes.lowered)}")
+    else:
+        print("These orders were left as they were. If the file is right, add --lower-refunded.")
+
+
+def _printable(text: str) -> str:
+    """A cell's control characters must not steer the terminal."""
+    return "".join(filter(str.isprintable, text))
 
 
 def _report(summary: "Summary", changes: "Changes") -> None:
@@ -69,14 +90,16 @@ def _report(summary: "Summary", changes: "Changes") -> None:
         if count:
             print(f"{label}: {count}")
     for label, names in {
+        "Not understood, so their refunds go to a person": summary.unclear,
+        "With items that do not add up, so they are returned whole": summary.whole_only,
         "With another email, so nothing known of them is kept": changes.replaced,
-        "Refunded further while a refund waits, so see /pending before paying": changes.overtaken,
+        "Refunded further while a refund waits, so an admin must check it": changes.overtaken,
         "Passed over, as not orders": summary.skipped,
         "Columns not read": summary.ignored,
     }.items():
         if names:
             more = f"; and {len(names) - 5} more" if len(names) > 5 else ""
-            print(f"{label}: {'; '.join(names[:5])}{more}")
+            print(f"{label}: {_printable('; '.join(names[:5]))}{more}")
 
 
 @app.command("list")
@@ -87,19 +110,19 @@ def list_orders(
     import asyncio
     import json
 
-    from babel.numbers import get_currency_precision
     from sqlalchemy import func, select
 
     from bot.cli import home, settings
+    from bot.shop.money import rounded
     from bot.shop.tables import Order
 
     async def fetch() -> list[tuple[str, ...]]:
-        columns = select(Order.id, Order.email, Order.total, Order.currency, Order.delivered_on)
+        columns = select(*(getattr(Order, name) for name in LISTED))
         async with home.database(settings.load()) as database, database.read() as tx:
             found = await tx.execute(columns.order_by(func.length(Order.id), Order.id))
             return [
-                (id, email, f"{total:.{get_currency_precision(code)}f}", code, str(day or ""))
-                for id, email, total, code, day in found
+                (id, email, str(rounded(total, code)), code, *(str(day or "") for day in days))
+                for id, email, total, code, *days in found
             ]
 
     rows = asyncio.run(fetch())

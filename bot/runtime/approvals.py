@@ -118,12 +118,12 @@ class Approvals:
                     await cards.show(tx, approval, lead=lead)
         return None
 
-    async def refresh(self, tx: Tx) -> None:
+    async def refresh(self, tx: Tx, only: Tool[Any] | None = None) -> None:
         """Write the admins' tasks again: they never expire, so their facts may have changed."""
         for approval in await pending(tx):
             step = approval.step
             tool = self.toolbox.tools.get(step.choice["name"])
-            if approval.card["choices"] and tool and tool.request_hook:
+            if approval.card["choices"] and tool and tool.request_hook and only in (None, tool):
                 context = self.site.context(await tx.get_one(Run, step.run_id), step, tx)
                 arguments = tool.signature.parse(step.choice["arguments"])
                 with suppress(Refused):

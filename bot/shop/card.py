@@ -19,11 +19,18 @@ EARLIER_SHOWN = 5
 
 
 def card(
-    refund: Refund, account: Account, quote: Quote, customer: Customer, photos: Sequence[str]
+    refund: Refund,
+    account: Account,
+    quote: Quote,
+    customer: Customer,
+    photos: Sequence[str],
+    warnings: Sequence[Text],
+    payer: Text | None,
 ) -> Card:
     order, amount = account.order, money(refund.amount, refund.currency)
     age = {tongue: format_timedelta(now() - order.as_of, locale=tongue) for tongue in LANGUAGES}
     lines = [
+        *warnings,
         t("card.claim") if refund.claim else None,
         t("card.customer", email=quoted(order.email), proof=t(f"card.by_{customer.proof}")),
         t("card.total", total=money(order.total, order.currency)),
@@ -35,12 +42,19 @@ def card(
         _earlier(account),
         shops_sum(order),
         t("card.same_items") if refund.items and account.elsewhere else None,
-        t("card.goods_first") if refund.awaits_goods else None,
         t("card.age", age=age),
+        None if refund.automatic else _what_approve_does(refund, payer),
     ]
     question = t("card.how_much", amount=amount, order=order.id)
     lower = Amendment(t("button.lower"), question, mentions.AMOUNT_ANSWER)
     return Card(title(refund), joined(lines), photos, lower, automatic=refund.automatic)
+
+
+def _what_approve_does(refund: Refund, payer: Text | None) -> Text:
+    if refund.awaits_goods:
+        return t("card.approve_goods")
+    amount = money(refund.amount, refund.currency)
+    return t("card.approve_pays", amount=amount, payer=payer) if payer else t("card.approve_due")
 
 
 def title(refund: Refund) -> Text:

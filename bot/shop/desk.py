@@ -11,7 +11,8 @@ from bot.shop import gateways, mail, orders, rules
 from bot.shop.books import read_books, refunds, send_books
 from bot.shop.identifying import call_person, identify
 from bot.shop.mail import send_email
-from bot.shop.ownership import check_code, is_my_order, my_orders, prove_order
+from bot.shop.ownership import check_code, is_my_order, my_orders, prove_order, unlock_order
+from bot.shop.reconciling import compare_refunds, match_refund
 from bot.shop.refunding import refund
 from bot.shop.requesting import quote_refund, request_refund
 from bot.shop.settling import ask_admins, await_gateway, refund_stage, settle_refund
@@ -24,9 +25,11 @@ __all__ = [
     "await_gateway",
     "call_person",
     "check_code",
+    "compare_refunds",
     "human",
     "import_orders",
     "is_my_order",
+    "match_refund",
     "my_orders",
     "my_refunds",
     "order_status",
@@ -46,6 +49,7 @@ __all__ = [
     "send_email",
     "settle_refund",
     "track_order",
+    "unlock_order",
     "upload_orders",
 ]
 

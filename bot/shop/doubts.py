@@ -36,9 +36,15 @@ class Doubt:
     def due(self) -> Decimal:
         return self.account.allows(self.refund)
 
+    @property
+    def unclear(self) -> str:
+        """The order's unclear data, unless an admin has read it and said to go ahead."""
+        confirmed, unclear = ledger.latest(self.refund, "confirmed"), self.account.order.unclear
+        return "" if confirmed and confirmed.note == unclear else unclear
+
     def stop_if_unsafe(self) -> None:
         refund = self.refund
-        if refund.stage in UNPAID and (self.grown or refund.amount > self.due):
+        if refund.stage in UNPAID and (self.grown or self.unclear or refund.amount > self.due):
             refund.status, refund.doubted, refund.gateway = Status.APPROVED, True, None
             ledger.enter(refund, "doubted")
 

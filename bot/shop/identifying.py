@@ -11,6 +11,7 @@ from bot.shop.ownership import (
     is_my_order,
     my_orders,
     prove_order,
+    unlock_order,
 )
 from bot.shop.standing import lately
 from bot.shop.texts import t
@@ -69,6 +70,9 @@ def _ask_number(flow: Flow) -> str:
 def _prove(flow: Flow, number: str, email: str) -> Proof:
     """`locked` also stands for a tap on the button for a person."""
     proof = flow.call(prove_order, order=number, email=email)
+    if proof == "order_locked":
+        flow.call(unlock_order, order=number, email=email)
+        return _prove(flow, number, email)
     question = t("whose.code", minutes=CODE_MINUTES)
     while proof == "code_sent":
         words = flow.ask(

@@ -55,27 +55,60 @@ def elsewhere(order: Order, refunds: Sequence[Refund]) -> Decimal:
 
 
 def unexplained(order: Order, refunds: Sequence[Refund]) -> Decimal:
-    """What the shop or its gateway has refunded that is none of the refunds that went out.
+    """Return what the shop or its gateway has refunded that is none of the ledger's refunds.
 
-    A stale import cannot lower it below what a refund that still stands has seen.
+    The result never falls below what a refund that still stands has seen, until `correct`.
     """
-    sent = [refund for refund in refunds if refund.stage in _SENT]
+    matched = [refund for refund in refunds if latest(refund, "matched")]
     return max(
-        _without(order.refunded, [refund for refund in sent if _is_older(refund, order)]),
-        _without(order.refunded_at_gateway, [refund for refund in sent if not refund.gateway]),
+        order.refunded - total(in_shops_sum(order, refunds)),
+        order.refunded_at_gateway - total(_fitting(order.refunded_at_gateway, matched)),
         *(refund.elsewhere for refund in holding(refunds)),
     )
 
 
-def _without(refunded: Decimal, refunds: Sequence[Refund]) -> Decimal:
-    """A refund is taken to be in a bare sum that has since grown enough to hold it."""
+def in_shops_sum(order: Order, refunds: Sequence[Refund]) -> list[Refund]:
+    """Return the refunds that are taken to be part of the order's own refunded sum.
+
+    A gateway's refund counts if it is older than the order's data. One that was paid by hand
+    counts only once an admin has said so, because the sum may be another refund's.
+    """
+    by_gateway = [refund for refund in refunds if refund.gateway and refund.stage in _SENT]
+    matched = [refund for refund in refunds if latest(refund, "matched")]
+    older = [refund for refund in by_gateway if _is_older(refund, order) and refund not in matched]
+    return _fitting(order.refunded, [*matched, *older])
+
+
+def unmatched(order: Order, refunds: Sequence[Refund]) -> Refund | None:
+    """Return a refund paid by hand that may be in the shop's sum, if the answer matters.
+
+    The answer does not matter where the order has nothing left either way.
+    """
+    outside = unexplained(order, refunds)
+    left = order.total - total(holding(refunds)) - outside
+    for refund in refunds:
+        by_hand = refund.status == Status.PAID and not refund.gateway
+        fits = outside - refund.amount >= refund.elsewhere and left + refund.amount > 0
+        if by_hand and fits and not latest(refund, "matched"):
+            return refund
+    return None
+
+
+async def correct(tx: Tx, order_id: str, refunded: Decimal) -> None:
+    """Record the owner's word that the shop has refunded no more than this."""
+    for refund in await of_order(tx, order_id):
+        refund.elsewhere = min(refund.elsewhere, refunded)
+
+
+def _fitting(refunded: Decimal, refunds: Sequence[Refund]) -> list[Refund]:
+    """Return the refunds that a bare sum has grown enough to hold, largest first."""
+    held: list[Refund] = []
     for refund in sorted(refunds, key=lambda refund: -refund.amount):
-        if refunded - refund.amount >= refund.elsewhere:
-            refunded -= refund.amount
-    return refunded
+        if refunded - total(held) - refund.amount >= refund.elsewhere:
+            held.append(refund)
+    return held
 
 
 def _is_older(refund: Refund, order: Order) -> bool:
-    """Than the order's data. An admin's word that it is in there counts too."""
-    approved_before = refund.approved_at is not None and refund.approved_at <= order.as_of
-    return approved_before or latest(refund, "matched") is not None
+    """Return whether the refund was approved before the order's data was read."""
+    return refund.approved_at is not None and refund.approved_at <= order.as_of

@@ -1,19 +1,43 @@
 """Amounts: rounded by their currency's minor unit, and written as each language does."""
 
 from decimal import ROUND_HALF_UP, Decimal
+from functools import cache
 
 from babel.numbers import format_currency, format_decimal, get_currency_precision
 
-from bot.api import Text
-from bot.locales import LANGUAGES
+from bot.locales import LANGUAGES, Text
+
+_ISO_DECIMALS = {
+    **dict.fromkeys(("AFN", "ALL", "COP", "HUF", "IDR", "IRR", "KPW", "LAK", "LBP"), 2),
+    **dict.fromkeys(("MGA", "MMK", "PKR", "RSD", "SLL", "SOS", "SYP", "YER"), 2),
+    "IQD": 3,
+}
+"""ISO 4217 gives these currencies decimals. Babel gives them none, as price tags have none."""
+
+
+@cache
+def decimals(currency: str) -> int:
+    return _ISO_DECIMALS.get(currency) or get_currency_precision(currency)
+
+
+@cache
+def minor_unit(currency: str) -> Decimal:
+    return Decimal(1).scaleb(-decimals(currency))
 
 
 def rounded(amount: Decimal, currency: str) -> Decimal:
-    return amount.quantize(Decimal(10) ** -get_currency_precision(currency), ROUND_HALF_UP)
+    return amount.quantize(minor_unit(currency), ROUND_HALF_UP)
 
 
 def money(amount: Decimal, currency: str) -> Text:
-    return {tongue: format_currency(amount, currency, locale=tongue) for tongue in LANGUAGES}
+    amount = rounded(amount, currency)
+    usual = currency not in _ISO_DECIMALS or amount % 1 == 0
+    return {
+        language: format_currency(
+            amount, currency, locale=language, currency_digits=usual, decimal_quantization=usual
+        )
+        for language in LANGUAGES
+    }
 
 
 def percentage(percent: Decimal) -> Text:

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from sqlalchemy import func, select
 
-from bot.api import Context
+from bot.api import Context, Text
 from bot.errors import OwnerError
 from bot.shop import gateways
 from bot.shop.gateways import Gateways
 from bot.shop.tables import Order
+from bot.shop.texts import t
 from bot.store.database import Tx
 
 log = logging.getLogger(__name__)
@@ -17,6 +18,15 @@ log = logging.getLogger(__name__)
 
 def services(ctx: Context) -> Gateways:
     return Gateways() if ctx.rehearsal else gateways.load(ctx.home)
+
+
+def payer(ctx: Context, order: Order) -> Text | None:
+    """Return the name of the service that pays this order's refunds, or None for by hand."""
+    try:
+        gateway = services(ctx).for_order(order)
+    except OwnerError:  # The payment itself will fail, and name the broken setting.
+        return t("gateway.unknown")
+    return t(f"gateway.{gateway.name}") if gateway else None
 
 
 async def exist(tx: Tx) -> bool:

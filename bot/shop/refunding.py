@@ -60,7 +60,7 @@ def _buttons(quote: Quote, extras: Extras) -> dict[str, Text]:
         "claim": quote.claimable and not extras.claim,
     }
     buttons: dict[str, Text] = {key: t(f"button.{key}") for key in offered if offered[key]}
-    return buttons if quote.amount else buttons | person_button()
+    return buttons if quote.amount and not quote.contested else buttons | person_button()
 
 
 def _pick_items(flow: Flow, returnable: dict[str, int]) -> dict[str, int]:

@@ -1,22 +1,23 @@
 """A request for a refund, from its quote to its verdict."""
 
+from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, Any
 
-from babel.numbers import get_currency_precision
 from pydantic import BaseModel, Field, PositiveInt
-from sqlalchemy import select
+from sqlalchemy import delete, select
 
 from bot.api import Card, Context, Refused, Report, Verdict, tool
 from bot.locales import joined
-from bot.shop import ledger, mentions, orders, payout, rules
+from bot.shop import ledger, mentions, orders, payout, risks, rules, tries
 from bot.shop.card import MAX_REASON, card
-from bot.shop.money import money, rounded
+from bot.shop.money import decimals, money, rounded
 from bot.shop.ownership import own_order
 from bot.shop.quotes import Account, Quote
+from bot.shop.reconciling import ask_if_unmatched
 from bot.shop.rules import Policy
-from bot.shop.tables import Customer, Order, Refund, Status
+from bot.shop.tables import Customer, DelayedRequest, Order, Refund, Status
 from bot.shop.texts import t
 from bot.store.base import now
 from bot.store.database import Tx
@@ -38,9 +39,11 @@ async def quote_refund(ctx: Context, order: str, extras: Extras | None = None) -
     """What one of the customer's orders is due, and why."""
     policy, extras = rules.current(ctx), extras or Extras()
     await orders.refresh(ctx, order)
-    async with ctx.read() as tx:
+    async with ctx.write() as tx:
         account = await _open_account(tx, ctx, order)
-    return account.quote(policy, policy.day_of(now()), extras.items, claim=extras.claim)
+        if await ask_if_unmatched(tx, account.order):
+            await tries.keep_date(tx, ctx, account.order)
+        return await _quote(tx, ctx, policy, account, extras)
 
 
 @tool(needs_approval=True, repeatable=True, timeout=payout.TIMEOUT_SECONDS)
@@ -62,12 +65,9 @@ async def _enter(ctx: Context, order: str, amount: Decimal, extras: Extras | Non
     async with ctx.write() as tx:
         account = await _open_account(tx, ctx, order)
         found = account.order
-        quote = account.quote(policy, policy.day_of(now()), extras.items, claim=extras.claim)
+        quote = await _quote(tx, ctx, policy, account, extras)
         if not 0 < amount <= quote.amount or amount != rounded(amount, quote.currency):
             raise Refused(t("refund.changed"))
-        sent_out = (
-            bool(found.delivered_on or found.shipped_on or found.fulfilled) and not found.cancelled
-        )
         refund = Refund(
             key=ctx.key,
             order_id=found.id,
@@ -78,14 +78,17 @@ async def _enter(ctx: Context, order: str, amount: Decimal, extras: Extras | Non
             percent=quote.percent,
             with_shipping=quote.with_shipping,
             elsewhere=account.elsewhere,
-            awaits_goods=policy.wait_for_goods and sent_out and not extras.claim,
+            awaits_goods=policy.waits_for_goods(found, claim=extras.claim),
             **extras.model_dump(exclude={"photos"}),
         )
-        refund.automatic = await _needs_nobody(tx, policy, account, refund)
+        warnings = await risks.warnings(tx, account, ctx.user.id)
+        refund.automatic = not warnings and await _needs_nobody(tx, policy, account, refund)
         ledger.enter(refund, Status.PENDING, ctx.user.label)
         tx.add(refund)
+        used = delete(DelayedRequest).filter_by(person_id=ctx.user.id, order_id=found.id)
+        await tx.execute(used)
         customer = await tx.get_one(Customer, (ctx.user.id, found.email))
-    return card(refund, account, quote, customer, extras.photos)
+    return card(refund, account, quote, customer, extras.photos, warnings, orders.payer(ctx, found))
 
 
 @request_refund.on_amend
@@ -93,7 +96,7 @@ async def _lower(ctx: Context, words: str, **_: Any) -> dict[str, Decimal]:
     async with ctx.read() as tx:
         refund = await ledger.by_key(tx, ctx.key)
         most = min(refund.amount, (await _account(tx, refund.order_id)).allows(refund))
-    amount = mentions.amount(words.strip(), get_currency_precision(refund.currency))
+    amount = mentions.amount(words.strip(), decimals(refund.currency))
     if amount is None or not 0 < amount <= most:
         raise Refused(t("card.not_lower", most=money(most, refund.currency)))
     return {"amount": rounded(amount, refund.currency)}
@@ -124,9 +127,29 @@ async def _account(tx: Tx, number: str) -> Account:
 
 async def _open_account(tx: Tx, ctx: Context, number: str) -> Account:
     account = await _account(tx, (await own_order(tx, ctx, number)).id)
-    if any(refund.status == Status.PENDING for refund in account.refunds):
+    if any(r.status == Status.PENDING and r.person_id == ctx.user.id for r in account.refunds):
         raise Refused(t("refund.waiting", order=account.order.id))
     return account
+
+
+async def _quote(tx: Tx, ctx: Context, policy: Policy, account: Account, extras: Extras) -> Quote:
+    """Work out the quote, and say if another account has asked for this order's money."""
+    others = {refund.status for refund in account.refunds if refund.person_id != ctx.user.id}
+    kept = await tries.kept_date(tx, ctx, account.order)
+    first_tried = policy.day_of(kept) if kept else None
+    quote = account.quote(
+        policy, policy.day_of(now()), extras.items, claim=extras.claim, first_tried=first_tried
+    )
+    if Status.PENDING in others:  # An order has one open request at a time.
+        await tries.keep_date(tx, ctx, account.order)
+        why = t("refund.other_waiting")
+        return replace(quote, amount=Decimal(0), why=why, claimable=False, returnable={})
+    notes = [quote.why]
+    if quote.amount and policy.waits_for_goods(account.order, claim=extras.claim):
+        notes.append(t("policy.goods_first"))
+    if contested := not others.isdisjoint(ledger.HOLDING):
+        notes.append(t("refund.other_refunded"))
+    return replace(quote, why=joined(notes), contested=contested)
 
 
 async def _needs_nobody(tx: Tx, policy: Policy, account: Account, refund: Refund) -> bool:

@@ -49,7 +49,7 @@ class Policy(BaseModel, frozen=True, extra="forbid"):
     undelivered: Percent | Literal["person"] = "person"
     cancelled: Percent | Literal["person"] = "person"
     refund_shipping: bool = True
-    wait_for_goods: bool = False
+    wait_for_goods: bool = True
     automatic: Automatic | None = None
 
     @field_validator("tiers")
@@ -88,6 +88,10 @@ class Policy(BaseModel, frozen=True, extra="forbid"):
         if not self.tiers:
             return Decimal(0), t("policy.never")
         return Decimal(0), t("rule.late", when=when, days=self.tiers[-1].days)
+
+    def waits_for_goods(self, order: Order, *, claim: bool) -> bool:
+        sent = order.delivered_on or order.shipped_on or order.fulfilled
+        return self.wait_for_goods and bool(sent) and not (order.cancelled or claim)
 
     def worded(self) -> Text:
         lines = [t(f"policy.from_{self.count_from}")] if self.tiers else []

@@ -18,17 +18,17 @@ from bot.api import (
 )
 from bot.errors import OwnerError
 from bot.locales import joined
-from bot.shop import ledger, orders, payout
+from bot.shop import ledger, orders, payout, risks
 from bot.shop.card import listed, shops_sum, title
 from bot.shop.doubts import Doubt
 from bot.shop.money import money
 from bot.shop.standing import for_admins
-from bot.shop.tables import Stage, Status
+from bot.shop.tables import Refund, Stage, Status
 from bot.shop.texts import t
 from bot.store.base import now
 
 CHOICES = {
-    Stage.GOODS: ("received", "cancel"),
+    Stage.GOODS: ("received", "now", "cancel"),
     Stage.DUE: ("paid", "cancel"),
     Stage.FAILED: ("retry", "paid", "cancel"),
     Stage.DOUBTED: ("same", "anyway", "also", "cancel"),
@@ -89,23 +89,48 @@ async def _task(ctx: Context, key: str, choice: str) -> Card:
     async with ctx.write() as tx:
         doubt = await Doubt.of(tx, await ledger.by_key(tx, key))
         doubt.stop_if_unsafe()
-    refund, order = doubt.refund, doubt.account.order
+        refund, order = doubt.refund, doubt.account.order
+        warnings = await risks.warnings(tx, doubt.account, refund.person_id)
     note, lowered = refund.entries[-1].note, ledger.latest(refund, "lowered")
+    labels = {name: _label(name, doubt) for name in _open(doubt)}
+    payer = orders.payer(ctx, order)
+    pays = t("does.pay", payer=payer) if payer else t("does.pay_by_hand")
     lines = [
-        t(
-            f"task.{refund.stage}",
-            email=quoted(order.email),
-            gateway=refund.gateway,
-            reference=refund.reference,
-            grown=money(doubt.grown, order.currency),
-            due=money(doubt.due, order.currency),
-        ),
+        _situation(doubt),
+        t("task.customer", email=quoted(order.email)),
+        *warnings,
         for_admins(refund) if lowered else None,
         t("card.returned", items=listed(refund.items)) if refund.items else None,
         shops_sum(order),
         quoted(note) if note else None,
+        "",
+        *(joined([label, _effect(name, refund, pays)], ": ") for name, label in labels.items()),
     ]
-    return Card(title(refund), joined(lines), choices={n: t(f"button.{n}") for n in _open(doubt)})
+    return Card(title(refund), joined(lines), choices=labels)
+
+
+def _situation(doubt: Doubt) -> Text:
+    refund, currency = doubt.refund, doubt.account.order.currency
+    if refund.stage != Stage.DOUBTED:
+        return t(f"task.{refund.stage}", gateway=refund.gateway, reference=refund.reference)
+    if not (doubt.grown or doubt.unclear or refund.amount > doubt.due):
+        return t("task.cleared")
+    due = money(doubt.due, currency)
+    grown = t("task.grown", grown=money(doubt.grown, currency), due=due)
+    unclear = t("task.unclear", words=quoted(doubt.unclear)) if doubt.unclear else None
+    left = None if unclear else t("task.left", due=due)
+    return joined([t("task.doubted"), unclear, grown if doubt.grown else left])
+
+
+def _label(choice: str, doubt: Doubt) -> Text:
+    return t("button.go_ahead" if choice == "anyway" and not doubt.grown else f"button.{choice}")
+
+
+def _effect(choice: str, refund: Refund, pays: Text) -> Text:
+    """Say what a button does. `pays` says how this order's money goes out."""
+    if choice == "anyway" and refund.awaits_goods:
+        return t("does.wait")
+    return pays if choice in ("received", "now", "retry", "anyway") else t(f"does.{choice}")
 
 
 def _open(doubt: Doubt) -> list[str]:
@@ -137,15 +162,15 @@ async def _apply(ctx: Context, key: str, choice: str) -> None:
         if choice in ("paid", "retry", "same", "also"):
             refund.gateway = refund.gateway_id = None
         match choice:
-            case "received":
+            case "received" | "now":
                 refund.awaits_goods = False
-                ledger.enter(refund, "goods_received", by)
+                ledger.enter(refund, "goods_waived" if choice == "now" else "goods_received", by)
             case "retry":
                 refund.status = Status.APPROVED
                 ledger.enter(refund, "retried", by)
             case "anyway":
                 doubt.as_another()
-                ledger.enter(refund, "confirmed", by)
+                ledger.enter(refund, "confirmed", by, doubt.account.order.unclear)
             case "also":
                 doubt.as_another()
                 ledger.enter(refund, Status.PAID, by)

@@ -14,6 +14,8 @@ from bot.shop.texts import t
 
 MAX_MEGABYTES = 20
 """The most that Telegram gives a bot."""
+MAX_LOWERED_SHOWN = 1500
+"""Characters."""
 _ANSWERS = {"dates": ("dmy", "mdy"), "decimal": ("comma", "point")}
 
 
@@ -22,6 +24,8 @@ class Preview:
     text: Text
     unsettled: str | None = None
     """The option that the file leaves open."""
+    lowers: bool = False
+    """The file would lower a refunded sum, which needs a button of its own."""
 
 
 @workflow(admins_only=True, opens=(".csv", ".tsv", ".xlsx", ".xls"))
@@ -42,9 +46,10 @@ def upload_orders(flow: Flow) -> Text:
             options[option] = flow.ask(question, r"^ *[A-Za-z]{3} *$", cancel).strip().upper()
         if not options[option]:
             return t("upload.cancelled")
-    if not flow.choose(preview.text, {"import": t("button.import")} | cancel):
+    ways = ("import", "import_lower") if preview.lowers else ("import",)
+    if not (way := flow.choose(preview.text, {way: t(f"button.{way}") for way in ways} | cancel)):
         return t("upload.cancelled")
-    return flow.call(import_orders, **file)
+    return flow.call(import_orders, **file, lower=way == "import_lower")
 
 
 @tool(read_only=True, timeout=300)
@@ -53,7 +58,8 @@ async def preview_orders(ctx: Context, ref: str, name: str, options: Options) ->
     try:
         parsed = await _read(ctx, ref, name, options)
         async with ctx.read() as tx:
-            return Preview(_described(parsed.summary, await importing.foresee(tx, parsed)))
+            changes = await importing.foresee(tx, parsed)
+        return Preview(_described(parsed.summary, changes), lowers=bool(changes.lowered))
     except ImportRefused as error:
         if error.option is None:
             raise Refused(str(error)) from None
@@ -62,15 +68,19 @@ async def preview_orders(ctx: Context, ref: str, name: str, options: Options) ->
 
 
 @tool(repeatable=True, timeout=300)
-async def import_orders(ctx: Context, ref: str, name: str, options: Options) -> Text:
+async def import_orders(
+    ctx: Context, ref: str, name: str, options: Options, lower: bool = False
+) -> Text:
     """For an admin: import a file of orders."""
     try:
         parsed = await _read(ctx, ref, name, options)
         async with ctx.write() as tx:
-            await importing.save(tx, parsed)
+            changes = await importing.save(tx, parsed, lower=lower)
     except ImportRefused as error:
         raise Refused(str(error)) from None
-    return t("upload.done", count=parsed.summary.orders)
+    kept = [] if lower else list(changes.lowered)
+    done = t("upload.done", count=parsed.summary.orders - len(kept))
+    return joined([done, _named("kept", kept) if kept else None])
 
 
 async def _read(ctx: Context, ref: str, name: str, options: Options) -> Parsed:
@@ -94,11 +104,19 @@ def _described(summary: Summary, changes: Changes) -> Text:
         if count := getattr(summary, kind):
             lines.append(t(f"upload.{kind}_orders", count=count))
     for key, names in {
+        "unclear_orders": summary.unclear,
+        "whole_only": summary.whole_only,
         "replaced": changes.replaced,
         "overtaken": changes.overtaken,
         "skipped": summary.skipped,
         "ignored": summary.ignored,
     }.items():
         if names:
-            lines.append(t(f"upload.{key}", count=len(names), names=quoted("; ".join(names))))
+            lines.append(_named(key, names))
+    if lowered := [f"{number}: {change}" for number, change in changes.lowered.items()]:
+        lines.append(_named("lowered", lowered, MAX_LOWERED_SHOWN))
     return joined(lines)
+
+
+def _named(key: str, names: list[str], length: int = 300) -> Text:
+    return t(f"upload.{key}", count=len(names), names=quoted("; ".join(names), length))

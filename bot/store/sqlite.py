@@ -3,22 +3,47 @@
 import asyncio
 import sqlite3
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, closing, contextmanager
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from sqlalchemy import URL, Connection, event
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from bot.errors import OwnerError
-from bot.store.database import Database, StoreUnavailable, Taken
+from bot.store.database import Database, Service, StoreUnavailable, Taken
+
+POLL_SECONDS = 1.0
 
 
 class SQLite(Database):
     def __init__(self, file: Path) -> None:
-        super().__init__(str(file), _engine(file, "BEGIN"), _engine(file, "BEGIN IMMEDIATE"))
+        super().__init__(str(file), _engine(file, "BEGIN", 5), _engine(file, "BEGIN IMMEDIATE", 1))
         self.file = file
+
+    async def take_part(self, work: Service) -> None:
+        version = await self._data_version()
+        async with asyncio.TaskGroup() as group:
+            watching = group.create_task(self._watch_other_processes(version))
+            await work()
+            watching.cancel()
+
+    async def _watch_other_processes(self, seen: object) -> NoReturn:
+        """Notice commits by commands such as `orders import`, which SQLite does not announce."""
+        while True:
+            await asyncio.sleep(POLL_SECONDS)
+            if (version := await self._data_version()) != seen:
+                seen = version
+                self.changed.notify()
+
+    async def _data_version(self) -> object:
+        """Read the counter of other connections' commits. All of ours are made on this one."""
+        with suppress(sqlite3.Error, StoreUnavailable):
+            async with self._turn, self._writer.connect() as connection:
+                driver: Any = (await connection.get_raw_connection()).driver_connection
+                return await driver.execute_fetchall("PRAGMA data_version")
+        return None
 
     @asynccontextmanager
     async def solitude(self) -> AsyncIterator[None]:
@@ -65,9 +90,11 @@ def _empty_log(connection: sqlite3.Connection) -> None:
         raise sqlite3.OperationalError("another program is still reading it")
 
 
-def _engine(file: Path, begin: str) -> AsyncEngine:
+def _engine(file: Path, begin: str, connections: int) -> AsyncEngine:
     url = URL.create("sqlite+aiosqlite", database=str(file))
-    engine = create_async_engine(url, hide_parameters=True, max_overflow=0, pool_timeout=None)
+    engine = create_async_engine(
+        url, hide_parameters=True, pool_size=connections, max_overflow=0, pool_timeout=None
+    )
     event.listen(engine.sync_engine, "connect", _configure)
     event.listen(engine.sync_engine, "begin", partial(_begin, statement=begin))
     return engine

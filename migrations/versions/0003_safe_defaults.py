@@ -95,13 +95,18 @@ def _mark_unsplittable_orders() -> None:
     uneven = [
         number
         for number, total, shipping, items, _ in op.get_bind().execute(sa.select(orders))
-        if items
-        and sum(Decimal(item["price"]) * item["quantity"] for item in items)
-        != Decimal(total) - Decimal(shipping)
+        if items and not _add_up(items, Decimal(total) - Decimal(shipping))
     ]
     for start in range(0, len(uneven), BATCH):
         batch = orders.c.id.in_(uneven[start : start + BATCH])
         op.execute(orders.update().where(batch).values(splittable=False))
+
+
+def _add_up(items: list[dict], goods: Decimal) -> bool:
+    """Namesakes at different prices do not count, since a return names only one of them."""
+    prices = {(item["name"], Decimal(item["price"])) for item in items}
+    listed = sum(Decimal(item["price"]) * item["quantity"] for item in items)
+    return listed == goods and len(prices) == len(dict(prices))
 
 
 def _proofs() -> list[dict[str, object]]:

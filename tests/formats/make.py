@@ -21,7 +21,7 @@ FOLDER = Path(__file__).parent
 
 async def play(bench):
     """A few chats, a fact, a document, a paid refund and a pending one."""
-    await shop.open_shop(bench, "transit_days = 4\n")
+    await shop.open_shop(bench, shop.PAY_AT_ONCE + "transit_days = 4\n")
     bench.model.replies = ["Ciao, è un piacere 👋", "Under the flowerpot.", "Hello."]
     await bench.user.say("Good morning")
     await bench.user.say("/remember I am vegan")

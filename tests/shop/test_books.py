@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from bot.cli.main import app
 from bot.runtime.actions import Attachment
 from bot.shop.tables import Order
-from tests.support.shop import approve, labels, open_shop, quote
+from tests.support.shop import PAY_AT_ONCE, approve, labels, open_shop, quote
 
 
 async def upload(bench, actor, text, size=100):
@@ -18,7 +18,7 @@ async def upload(bench, actor, text, size=100):
 
 
 async def test_the_books_say_who_decided_and_keep_words_as_text(bench, tmp_path):
-    shop = await open_shop(bench)
+    shop = await open_shop(bench, PAY_AT_ONCE)
     assert "no refunds" in await shop.admin.say("/refunds")
     await quote(shop.user, "1002")
     await shop.user.tap("Add a reason")

@@ -13,6 +13,7 @@ from bot.shop.tables import Refund
 from bot.store.base import now
 from bot.store.tables import Approval
 from tests.support.shop import (
+    PAY_AT_ONCE,
     add_order,
     approve,
     card,
@@ -32,10 +33,11 @@ AUTOMATIC = '[automatic]\nup_to = 50\ndaily_cap = 100\ncurrency = "EUR"'
 
 @pytest.fixture
 async def shop(bench):
-    return await open_shop(bench)
+    return await open_shop(bench, PAY_AT_ONCE)
 
 
-async def test_the_default_path(shop):
+async def test_the_default_path(bench):
+    shop = await open_shop(bench)
     assert "email" in await shop.user.say("/refund 1002")
     offer = await shop.user.say(EMAIL)
     assert "€60.00" in offer and "20 days" in offer and "50%" in offer
@@ -84,7 +86,8 @@ async def test_a_broken_policy_stops_quotes_and_not_decisions(shop):
 async def test_an_order_has_one_request_at_a_time(shop):
     await quote(shop.other, "1002")
     await request(shop.user, "1002")
-    assert "already waiting" in await shop.other.tap("Request refund")
+    assert "Another account has asked" in await shop.other.tap("Request refund")
+    assert "already waiting" in await quote(shop.user, "1002")
     assert len(await ledger(shop)) == 1
 
 
@@ -220,10 +223,11 @@ async def test_an_unpaid_approval_stays_pending_until_marked_paid(shop):
     assert "No request" in await shop.admin.say("/pending")
 
 
-async def test_payment_can_wait_for_the_goods(bench):
-    shop = await open_shop(bench, "wait_for_goods = true")
-    assert "once the goods are back" in await approve(shop, "1002")
-    assert labels(shop.admin) == ["Goods received", "Call it off"]
+async def test_payment_waits_for_the_goods(bench):
+    shop = await open_shop(bench)
+    assert "once the goods are back" in await quote(shop.user, "1002")
+    assert "send the goods back" in await approve(shop, "1002")
+    assert labels(shop.admin) == ["Goods received", "Pay now", "Call it off"]
     await shop.admin.tap("Goods received")
     await shop.admin.tap("Call it off")
     assert await ledger(shop) == [("1002", "60.00", "cancelled")]
@@ -266,8 +270,8 @@ async def test_concurrent_requests_cannot_slip_past_the_cap(bench):
 async def test_an_import_stops_a_payment_by_hand(shop):
     await approve(shop, "1002")
     await change_order(shop, "1002", refunded=Decimal(120))
-    shown = await shop.admin.say("/pending")
-    assert "Don’t pay" in shown and "own records: €120.00" in shown
+    await shop.sees(shop.admin, "Don’t pay")
+    assert "own records: €120.00" in last(shop.admin)
     assert labels(shop.admin) == ["That was this refund", "I paid this one as well", "Call it off"]
     assert shop.second_admin.button("Mark paid") is None
 
@@ -277,8 +281,7 @@ async def test_an_admin_says_whether_an_imported_refund_is_ours(shop, answer, su
     await approve(shop, "1002")
     await change_order(shop, "1002", refunded=Decimal(60))
     assert "Earlier refunds (€60.00)" in await quote(shop.user, "1002")
-    await shop.admin.tap("Mark paid")
-    assert await ledger(shop) == [("1002", "60.00", "approved")]
+    await shop.sees(shop.admin, "Don’t pay")
     await shop.admin.tap(answer)
     await change_order(shop, "1002", refunded=Decimal(60))
     assert f"Earlier refunds (€{sum})" in await quote(shop.user, "1002")

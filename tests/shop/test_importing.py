@@ -34,10 +34,10 @@ async def database(tmp_path, database_url):
 
 @pytest.fixture
 def imported(database):
-    async def imported(data, **options):
+    async def imported(data, lower=False, **options):
         parsed = read(data.encode() if isinstance(data, str) else data, "f", Options(**options))
         async with database.write() as tx:
-            await save(tx, parsed)
+            await save(tx, parsed, lower=lower)
         async with database.read() as tx:
             return (await tx.scalars(select(Order).order_by(Order.id))).all()
 
@@ -366,10 +366,6 @@ def test_what_a_sheet_says_of_an_orders_money(heading, cell, told):
 @pytest.mark.parametrize(
     ("heading", "cell", "cause"),
     [
-        ("Stato", "Rimborsato parzialmente", "how much"),
-        ("Stato", "Non rimborsato", "how much"),
-        ("Stato", "Reso", "how much"),
-        ("Stato", "Da annullare", "unclear"),
         ("Rimborsato", "1", "a yes or an amount"),
         ("Rimborsato", "?", "not an amount"),
         ("Stato", "#N/A", "gives an error"),
@@ -389,11 +385,11 @@ def test_a_workbooks_error_is_refused_only_in_a_column_that_is_read():
         read(workbook(A=[[], header, [*order, None, "#REF!"]]), "f")
 
 
-async def test_an_empty_cell_wipes_no_refund_and_a_zero_does(imported):
+async def test_an_empty_cell_wipes_no_refund_and_a_confirmed_zero_does(imported):
     await imported(with_column("Rimborsato;Stato", "40;Annullato"))
     [order] = await imported(with_column("Rimborsato;Stato", ";"))
     assert (order.refunded, order.cancelled) == (40, True)
-    [order] = await imported(with_column("Rimborsato", "0"))
+    [order] = await imported(with_column("Rimborsato", "0"), lower=True)
     assert order.refunded == 0
 
 

@@ -20,7 +20,7 @@ from bot.shop.samples import EMAIL
 from bot.shop.tables import Refund
 from bot.store.tables import Approval, Run, RunState
 from tests.support.bench import Bench
-from tests.support.shop import change_order, expire, open_shop, quote
+from tests.support.shop import PAY_AT_ONCE, change_order, expire, open_shop, quote
 from tests.support.stripe_server import StripeServer
 
 TOTAL = {"1001": 80, "1002": 120, "1003": 45}
@@ -28,7 +28,7 @@ DUE = {"1001": 80, "1002": 60, "1003": 0}
 HOLDING = ("approved", "paid", "failed", "unknown")
 FINAL = ("paid", "rejected", "expired", "cancelled")
 WAYS = [[], ["Faulty", "Done"], ["Only some", "Mug", "1", "Done"]]
-POLICY = '[automatic]\nup_to = 30\ndaily_cap = 20\ncurrency = "EUR"'
+POLICY = PAY_AT_ONCE + '[automatic]\nup_to = 30\ndaily_cap = 20\ncurrency = "EUR"'
 
 customers, admins = st.sampled_from(["user", "other"]), st.sampled_from(["admin", "second_admin"])
 numbers, places = st.sampled_from(list(TOTAL)), st.integers(0, 5)
@@ -149,6 +149,7 @@ class Desk(RuleBasedStateMachine):
     def every_open_refund_has_one_card(self):
         refunds, approvals = self.run(self.shop.rows(Refund)), self.run(self.shop.rows(Approval))
         steps = [approval.step for approval in approvals if approval.verdict == "pending"]
+        steps = [step for step in steps if step.choice["name"] != "match_refund"]
         carded = [step.choice["arguments"].get("key", step.key) for step in steps]
         assert sorted(carded) == sorted(r.key for r in refunds if r.status not in FINAL)
         assert not [run for run in self.run(self.shop.rows(Run)) if run.state == RunState.FAILED]

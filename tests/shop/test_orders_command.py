@@ -33,7 +33,7 @@ def test_orders_are_imported_and_listed(orders):
     ]
     header, *lines = (line.split(",") for line in (SAMPLES / "plain.csv").read_text().splitlines())
     assert json.loads(orders("list", "--json")) == [
-        dict(zip(header, x, strict=True)) for x in lines
+        dict(zip(header, x, strict=True), shipped_on="") for x in lines
     ]
     assert orders("list").splitlines()[1].split() == lines[0]
 
@@ -54,3 +54,19 @@ def test_a_refused_file_leaves_nothing_until_its_flags_settle_it(orders):
 def test_a_missing_file_is_named(orders):
     with pytest.raises(OwnerError, match=r"Cannot read nowhere\.csv"):
         orders("import", "nowhere.csv")
+
+
+def test_the_list_has_the_shipping_date(orders):
+    orders("import", SAMPLES / "shopify.csv")
+    assert json.loads(orders("list", "--json"))[0]["shipped_on"] == "2026-03-02"
+    assert "2026-03-02" in orders("list")
+
+
+def test_a_refunded_sum_is_lowered_only_by_its_flag(orders):
+    orders("import", SAMPLES / "shopify.csv")
+    Path("f.csv").write_text((SAMPLES / "shopify.csv").read_text().replace("123,15.00", "123,5"))
+    for _ in range(2):
+        said = orders("import", "f.csv")
+        assert "1001: 15.00 → 5.00 EUR" in said and "add --lower-refunded" in said
+    assert "Lowered: 1" in orders("import", "f.csv", "--lower-refunded")
+    assert "→" not in orders("import", "f.csv")

@@ -12,10 +12,23 @@ from sqlalchemy import update
 from bot.errors import OwnerError
 from bot.shop import mail
 from bot.shop.samples import EMAIL
-from bot.shop.tables import Attempt
+from bot.shop.tables import Attempt, DelayedRequest
 from bot.store.base import now
 from tests.support.scripted import calls
-from tests.support.shop import add_order, card, labels, last, open_shop, quote
+from tests.support.shop import (
+    PAY_AT_ONCE,
+    add_order,
+    approve,
+    card,
+    change_order,
+    days_ago,
+    labels,
+    last,
+    ledger,
+    open_shop,
+    quote,
+    request,
+)
 
 
 class Mailbox(list):
@@ -45,7 +58,7 @@ def mailbox(monkeypatch):
 
 @pytest.fixture
 async def shop(bench):
-    return await open_shop(bench)
+    return await open_shop(bench, PAY_AT_ONCE)
 
 
 async def test_an_unknown_order_and_a_wrong_email_get_the_same_answer(shop):
@@ -70,9 +83,20 @@ async def test_an_id_with_letters_in_any_case(shop):
     assert "€10.00" in await quote(shop.user, "order WEB-15")
 
 
-async def test_a_verified_customer_picks_from_their_own_orders(shop):
+async def test_a_parcel_label_proves_its_own_order_alone(shop):
+    await quote(shop.user, "1002")
+    await shop.user.say("/refund")
+    assert labels(shop.user) == ["1002 · €120.00"]
+    assert "€60.00" in await shop.user.tap("1002")
+    assert "email" in await shop.user.say("/refund 1001")
+    await change_order(shop, "1002", email="else@example.com")
+    assert "email" in await shop.user.say("/refund 1002")
+
+
+async def test_a_code_proves_every_order_of_its_address(mailbox, shop):
     await add_order(shop, "2001", "10.00", email="else@example.com")
     await quote(shop.user, "1002")
+    await shop.user.say(mailbox.code())
     await shop.user.say("/refund")
     assert labels(shop.user) == ["1001 · €80.00", "1002 · €120.00", "1003 · €45.00"]
     assert "€80.00" in await shop.user.tap("1001")
@@ -89,13 +113,68 @@ async def test_tries_are_limited_for_a_person_and_come_back(shop):
     assert "€60.00" in await quote(shop.user, "1002")
 
 
-@pytest.mark.parametrize("number", ["1002", "9999"])
-async def test_tries_are_limited_for_an_order_whether_or_not_it_exists(shop, number):
-    for person in range(100, 110):
+async def lock(shop, number):
+    for person in [100, 101] * 5:
         await shop.stage.actor(person).say(f"/refund {number} else@example.com")
-    assert "too many tries" in await quote(shop.user, number)
-    await shop.user.tap("Talk to a person")
-    assert "would like to talk" in last(shop.admin)
+
+
+async def a_day_passes(shop):
+    """Order 1001 is then on day 15, where the default policy drops to half."""
+    await change_order(shop, "1001", delivered_on=days_ago(15))
+    await shop.execute(update(DelayedRequest).values(asked_at=now() - timedelta(days=1)))
+    await shop.execute(update(Attempt).values(at=now() - timedelta(hours=25)))
+
+
+@pytest.mark.parametrize("number", ["1002", "9999"])
+async def test_a_try_on_a_locked_order_does_not_tell_whether_it_matched(shop, number):
+    await lock(shop, number)
+    wrong = await shop.other.say(f"/refund {number} guess@example.com")
+    assert "matches no order" in card(shop.admin)
+    await shop.admin.tap("Approve")
+    assert "couldn’t confirm" in last(shop.other)
+    assert await quote(shop.user, number) == wrong
+    assert ("gave its right email" in card(shop.admin)) == (number == "1002")
+
+
+@pytest.mark.parametrize("approved", [True, False])
+async def test_a_try_on_a_locked_order_keeps_its_date(shop, approved):
+    await lock(shop, "1001")
+    await quote(shop.user, "1001")
+    await a_day_passes(shop)
+    await (shop.admin.tap("Approve") if approved else quote(shop.user, "1001"))
+    assert "get €80.00 back" in last(shop.user)
+    assert "get €40.00 back" in await quote(shop.other, "1001")
+
+
+async def test_an_admin_unlocks_an_order_for_one_person_who_still_needs_the_code(mailbox, shop):
+    await lock(shop, "1002")
+    await quote(shop.user, "1002")
+    assert not mailbox
+    await shop.admin.tap("Approve")
+    assert "€60.00" in await shop.user.say(mailbox.code())
+    assert "too many tries" in await quote(shop.other, "1002")
+
+
+async def test_a_second_account_is_on_the_card_and_never_automatic(bench):
+    shop = await open_shop(bench, PAY_AT_ONCE + '[automatic]\nup_to = 500\ncurrency = "EUR"')
+    await quote(shop.user, "1002")
+    await request(shop.other, "1002")
+    assert await ledger(shop) == [("1002", "60.00", "pending")]
+    assert "Another account (id 10) has proved this order" in card(shop.admin)
+    assert "Another account has asked" in await shop.user.say("/refund 1002")
+    assert labels(shop.user) == ["Talk to a person"]
+    await shop.admin.tap("Approve")
+    assert "original payment method" in last(shop.admin) and "(id 10)" in last(shop.admin)
+    assert "Another account was granted" in await shop.user.say("/refund 1002")
+
+
+@pytest.mark.parametrize("first", [request, approve])
+async def test_a_buyer_who_comes_second_is_added_to_the_waiting_card(shop, first):
+    await first(shop if first is approve else shop.user, "1002")
+    await quote(shop.other, "1002")
+    waiting, news = shop.admin.messages[-2:]
+    assert "Another account (id 11)" in waiting.text and waiting.keys
+    assert "has just proved order 1002" in news.text
 
 
 async def test_a_model_cannot_read_an_order_that_is_not_proved(shop):
@@ -141,6 +220,16 @@ async def test_a_code_that_cannot_be_sent_lets_nobody_in(mailbox, shop):
     mailbox.full = True
     assert "couldn’t email" in await quote(shop.user, "1002")
     assert "email address" in await shop.user.say("/refund 1002")
+
+
+async def test_our_own_mail_outage_costs_neither_tries_nor_days(mailbox, shop):
+    mailbox.full = True
+    for _ in range(6):
+        assert "couldn’t email" in await quote(shop.user, "1001")
+    await a_day_passes(shop)
+    mailbox.full = False
+    await quote(shop.user, "1001")
+    assert "get €80.00 back" in await shop.user.say(mailbox.code())
 
 
 async def test_send_email_waits_for_approval(mailbox, shop):

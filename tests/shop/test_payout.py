@@ -15,6 +15,7 @@ from bot.shop.tables import Entry, Refund
 from bot.store.base import now
 from bot.store.tables import Run, RunState
 from tests.support.shop import (
+    PAY_AT_ONCE,
     approve,
     card,
     change_order,
@@ -36,7 +37,7 @@ async def with_stripe(bench, monkeypatch, server):
     server.add_payment("pi_1", 12000)
     server.paid = lambda: Decimal(server.refunded("pi_1")) / 100
     server.by_dashboard = lambda amount: server.dashboard_refund("pi_1", amount * 100)
-    await change_order(await open_shop(bench), "1002", payment_id="pi_1")
+    await change_order(await open_shop(bench, PAY_AT_ONCE), "1002", payment_id="pi_1")
     return server
 
 
@@ -47,6 +48,7 @@ async def with_woo(bench, monkeypatch, server):
     server.paid = lambda: server.refunded("1002")
     server.by_dashboard = lambda amount: server.dashboard_refund("1002", str(amount))
     await bench.start()
+    (bench.home / "policy.toml").write_text(PAY_AT_ONCE)
     return server
 
 
@@ -230,12 +232,31 @@ async def test_an_order_without_a_payment_id_is_paid_by_hand(bench, stripe):
     assert labels(bench.admin) == ["Mark paid", "Call it off"] and not stripe.requests
 
 
-async def test_the_gateway_waits_for_the_goods(bench, stripe):
-    (bench.home / "policy.toml").write_text("wait_for_goods = true")
-    await approve(bench, "1002")
-    assert stripe.posts == 0
-    await bench.admin.tap("Goods received")
-    assert stripe.paid() == 60
+@pytest.mark.parametrize("button", ["Goods received", "Pay now"])
+async def test_by_default_the_gateway_waits_for_the_goods(bench, gateway, button):
+    (bench.home / "policy.toml").unlink()
+    await request(bench.user, "1002")
+    assert "No money goes until" in card(bench.admin)
+    await bench.admin.tap("Approve")
+    assert gateway.posts == 0 and f"{button}: sends the money through" in last(bench.admin)
+    await bench.admin.tap(button)
+    assert gateway.paid() == 60
+
+
+async def test_a_card_says_whether_approve_sends_money(bench, stripe):
+    await request(bench.user, "1002")
+    assert "Approve sends €60.00 through Stripe at once." in card(bench.admin)
+    await request(bench.user, "1001")
+    assert "Approve sends no money" in card(bench.admin)
+
+
+async def test_a_stripe_refund_taken_for_the_shops_is_shown_on_the_next_card(bench, stripe):
+    await request(bench.user, "1002")
+    await bench.admin.tap("Lower amount")
+    await bench.admin.say("30")
+    await change_order(bench, "1002", refunded=Decimal(30))
+    await request(bench.user, "1002")
+    assert "to include the €30.00 that I sent" in card(bench.admin)
 
 
 async def test_live_orders_need_no_import(bench, woo):
@@ -244,7 +265,7 @@ async def test_live_orders_need_no_import(bench, woo):
     assert "/refund" in await bench.user.say("/help")
     assert "€40.00" in await quote(bench.user, "1002")
     await bench.user.say("/refund")
-    assert labels(bench.user) == ["1004 · €10.00", "1002 · €120.00"]
+    assert labels(bench.user) == ["1002 · €120.00"]
     woo.down = True
     assert "can’t reach" in await quote(bench.other, "1002")
 

@@ -31,6 +31,8 @@ def order(total="120.00", days=1, shipping=0, refunded=0, **fields):
     usual = {
         "currency": "EUR",
         "items": [],
+        "splittable": True,
+        "returned": Decimal(0),
         "refunded_at_gateway": Decimal(0),
         "delivered_on": TODAY - timedelta(days),
         "as_of": NOON,
@@ -44,6 +46,7 @@ def refund(amount, elsewhere=0, hours=-1, items=None):
         elsewhere=Decimal(elsewhere),
         approved_at=NOON + timedelta(hours=hours),
         status=Status.PAID,
+        gateway="stripe",
         items=items or {},
     )
 
@@ -100,7 +103,7 @@ def test_a_return_at_a_better_tier_does_not_eat_the_later_one():
     [
         (60, [refund(60)], 0),  # In both.
         (80, [refund(60)], 20),  # In both, and one from the dashboard.
-        (20, [refund(60)], 20),  # Ours went by bank transfer, unknown to the shop's system.
+        (20, [refund(60)], 20),  # The shop's system does not know of ours.
         (60, [refund(60, hours=1)], 60),  # The import is older than ours.
         (60, [refund(60, elsewhere=60)], 60),  # It was there before ours.
         (0, [refund(40, elsewhere=20)], 20),  # A stale file.

@@ -85,3 +85,10 @@ async def test_the_backup_restores_whole(bench):
     shown = "\n".join(letter.text for letter in bench.admin.messages)
     assert all(words in shown for words in ("order 1002", "order 2001", "waiting for a person"))
     assert bench.app.house.agents.load("mine").prompt == "The owner wrote this."
+
+
+async def test_earlier_proofs_and_list_prices_are_trusted_no_further(upgraded):
+    customer = upgraded.stage.actor(QUOTED)
+    assert "email" in await customer.say("/refund 2004")
+    assert "get €60.00 back" in await customer.say("/refund 2003")
+    assert "Only some items" not in shop.labels(customer)

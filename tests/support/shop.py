@@ -16,6 +16,8 @@ from bot.store.base import now
 from bot.store.tables import Approval
 from tests.support.bench import Bench
 
+PAY_AT_ONCE = "wait_for_goods = false\n"
+
 
 def days_ago(days):
     return Policy().day_of(now()) - timedelta(days)

@@ -1,14 +1,15 @@
 """WooCommerce's JSON, and what it means to us."""
 
-import html
 import re
 from datetime import datetime
 from decimal import Decimal
 
 from pydantic import BaseModel
 
+from bot.shop import items
 from bot.shop.gateways.gateway import Outcome, Payout
 from bot.shop.money import rounded
+from bot.shop.statuses import Says, status
 from bot.shop.tables import Order
 from bot.store.base import now
 
@@ -39,17 +40,22 @@ class Billing(BaseModel):
     email: str | None = None
 
 
-class Line(BaseModel):
-    name: str
-    quantity: Decimal
+class Charge(BaseModel):
     total: Decimal
     total_tax: Decimal = Decimal(0)
 
-    def item(self, currency: str) -> dict[str, object]:
+    @property
+    def paid(self) -> Decimal:
+        return self.total + self.total_tax
+
+
+class LineItem(Charge):
+    name: str
+    quantity: Decimal
+
+    def line(self) -> items.Line:
         # Goods sold by weight come back whole or not at all.
-        count = int(self.quantity) if self.quantity % 1 == 0 else 1
-        price = rounded((self.total + self.total_tax) / count, currency)
-        return {"name": html.unescape(self.name), "quantity": count, "price": str(price)}
+        return items.Line(self.name, int(self.quantity) if self.quantity % 1 == 0 else 1, self.paid)
 
 
 class Refunded(BaseModel):
@@ -68,23 +74,37 @@ class WooOrder(BaseModel):
     transaction_id: str | None = None
     date_paid: datetime | None = None
     date_completed: datetime | None = None
-    line_items: list[Line] = []
+    line_items: list[LineItem] = []
+    fee_lines: list[Charge] = []
     refunds: list[Refunded] = []
 
     def order(self) -> Order:
+        says = status(self.status, was_paid=self.date_paid is not None)
         refunded = sum((abs(refund.total) for refund in self.refunds), Decimal(0))
+        if Says.REFUNDED in says:
+            refunded = max(refunded, self.total)
+        unclear = says & Says.UNCLEAR or (
+            says & (Says.PART_REFUNDED | Says.RETURNED) and not refunded
+        )
+        shipping = self.shipping_total + self.shipping_tax
+        lines = [item.line() for item in self.line_items if item.quantity > 0 and item.paid >= 0]
+        goods = self.total - shipping - sum(fee.paid for fee in self.fee_lines)
         return Order(
             id=str(self.number).lstrip("#"),
             email=(self.billing.email or "").strip().lower(),
             total=rounded(self.total, self.currency),
             currency=self.currency,
-            shipping=rounded(self.shipping_total + self.shipping_tax, self.currency),
+            shipping=rounded(shipping, self.currency),
             refunded=rounded(refunded, self.currency),
-            items=[line.item(self.currency) for line in self.line_items if line.quantity > 0],
+            items=items.stored(lines, self.currency),
+            splittable=items.add_up(lines, [goods], self.currency),
+            returned=Decimal(0),
             shipped_on=self.date_completed.date() if self.date_completed else None,
-            fulfilled=self.status == "completed",
-            cancelled=self.status in ("cancelled", "trash"),
-            unpaid=not self.date_paid and self.status not in ("completed", "refunded"),
+            fulfilled=Says.FULFILLED in says,
+            cancelled=Says.CANCELLED in says,
+            unpaid=Says.UNPAID in says
+            or not (self.date_paid or says & (Says.FULFILLED | Says.REFUNDED | Says.UNCLEAR)),
+            unclear_status=f"Status: {self.status}" if unclear else None,
             payment_id=self.transaction_id or None,
             remote_id=str(self.id),
             as_of=now(),

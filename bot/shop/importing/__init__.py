@@ -38,6 +38,10 @@ class Summary:
     refunded: int
     cancelled: int
     unpaid: int
+    unclear: list[str]
+    """The orders that go to a person, each with the cell that was not understood."""
+    whole_only: list[str]
+    """The orders whose items do not add up to the total, so they are returned whole."""
     skipped: list[str]
     """Where a note, a sum or a whole sheet was passed over."""
     ignored: list[str]
@@ -84,9 +88,9 @@ async def foresee(tx: Tx, parsed: Parsed) -> Changes:
     return await compare(tx, parsed.orders)
 
 
-async def save(tx: Tx, parsed: Parsed) -> Changes:
-    """Add or update the orders. No other table is written to."""
-    return await write(tx, parsed.orders)
+async def save(tx: Tx, parsed: Parsed, *, lower: bool = False) -> Changes:
+    """Add or update the orders. `lower` is the owner's consent to `Changes.lowered`."""
+    return await write(tx, parsed.orders, lower=lower)
 
 
 def _summary(orders: list[Values], skipped: list[str], ignored: list[str]) -> Summary:
@@ -106,6 +110,12 @@ def _summary(orders: list[Values], skipped: list[str], ignored: list[str]) -> Su
         refunded=having("refunded"),
         cancelled=having("cancelled"),
         unpaid=having("unpaid"),
+        unclear=[
+            f"{order['id']} ({cell})"
+            for order in orders
+            if (cell := order.get("unclear_status") or order.get("unclear_cell"))
+        ],
+        whole_only=[order["id"] for order in orders if not order.get("splittable", True)],
         skipped=skipped,
         ignored=list(dict.fromkeys(ignored)),
     )

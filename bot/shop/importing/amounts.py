@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable
-from decimal import ROUND_HALF_UP, Decimal
-from functools import cache
+from decimal import Decimal
 
-from bot.shop.importing.currencies import SHARED, currency_in, precision
+from babel.numbers import get_currency_precision
+
+from bot.shop.importing.currencies import SHARED, currency_in
 from bot.shop.importing.options import BadValue
 from bot.shop.importing.sheets import Cell
+from bot.shop.money import decimals, rounded
 
 MARKS = {"comma": ",", "point": "."}
 LARGEST = Decimal("1e12")
@@ -49,22 +51,26 @@ class Amounts:
             if len(marks := _marks(number)) == 1:
                 self._seen.add(marks)
 
-    def read(self, written: Cell, currency: str, *, exact: bool = True) -> Decimal:
-        """`exact` refuses parts of a cent, which an item's price may have."""
-        if isinstance(written, Decimal):
-            amount, exact = written, False  # A workbook shows its formulas' results rounded.
-        elif not written or (self._told != "," and _CLEAN.fullmatch(written)):
-            amount = Decimal(written or 0)
-        else:
-            amount = self._parsed(written, precision(currency))
-        if not amount.is_finite() or abs(amount) >= LARGEST:
-            raise BadValue(written, "is too large for an amount.")
-        whole = amount.quantize(_minor_unit(currency), ROUND_HALF_UP)
-        if exact and abs(whole - amount) > FLOAT_DUST:
+    def read(self, written: Cell, currency: str) -> Decimal:
+        """Refuse parts of a cent, except from a workbook, which shows its formulas rounded."""
+        amount = self.unrounded(written, currency)
+        whole = rounded(amount, currency)
+        if isinstance(written, str) and abs(whole - amount) > FLOAT_DUST:
             raise BadValue(written, f"has more decimals than {currency} has.")
         return whole
 
-    def _parsed(self, written: str, places: int) -> Decimal:
+    def unrounded(self, written: Cell, currency: str) -> Decimal:
+        if isinstance(written, Decimal):
+            amount = written
+        elif not written or (self._told != "," and _CLEAN.fullmatch(written)):
+            amount = Decimal(written or 0)
+        else:
+            amount = self._parsed(written, currency)
+        if not amount.is_finite() or abs(amount) >= LARGEST:
+            raise BadValue(written, "is too large for an amount.")
+        return amount
+
+    def _parsed(self, written: str, currency: str) -> Decimal:
         number = split(written)[1]
         if number in ("", "-", "–"):
             return Decimal(0)
@@ -77,15 +83,18 @@ class Amounts:
             raise BadValue(written, "does not fit --decimal.", "decimal")
         mark = self._told or marks[0]
         if not self._told and (either := _EITHER.fullmatch(number)):
-            mark = self._settle(written, either[1], places)
+            mark = self._settle(written, either[1], currency)
         amount = Decimal(number.translate(_UNGROUPED[mark]))
         return -amount if negative else amount
 
-    def _settle(self, written: str, used: str, places: int) -> str:
-        other = "," if used == "." else "."
-        if self._seen == {other} or (places == 0 and not self._seen):
+    def _settle(self, written: str, used: str, currency: str) -> str:
+        other, three_places = "," if used == "." else ".", decimals(currency) == 3
+        usually_whole = get_currency_precision(currency) == 0
+        if self._seen == {other}:
             return other
-        if places == 3 and (self._seen or {"."}) == {used}:
+        if usually_whole and not self._seen and not (three_places and used == "."):
+            return other
+        if three_places and (self._seen or {"."}) == {used} and (self._seen or not usually_whole):
             return used
         cause = "could be thousands or decimals. Say which with --decimal comma or --decimal point."
         raise BadValue(written, cause, "decimal")
@@ -96,8 +105,3 @@ def _marks(number: str) -> str:
     if len(number) > 40 or not number.strip(".,"):
         return ""
     return "." * bool(_WRITTEN["."].fullmatch(number)) + "," * bool(_WRITTEN[","].fullmatch(number))
-
-
-@cache
-def _minor_unit(currency: str) -> Decimal:
-    return Decimal(1).scaleb(-precision(currency))

@@ -1,12 +1,11 @@
 """Which column holds what, by the headings of shops' exports and of hand-kept sheets."""
 
 import re
-import unicodedata
-from collections.abc import Hashable, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 
 from bot.shop.importing.currencies import currency_in
 from bot.shop.importing.options import ImportRefused
+from bot.shop.statuses import plain
 
 HEADER_WITHIN = 50
 MAX_COLUMNS = 1000
@@ -37,7 +36,8 @@ HEADINGS = {
     "shipping_tax": "shipping tax total, order shipping tax amount",
     "refunded": """refunded amount, order refund amount, amount refunded, total refunded,
         refund amount, refund total, total refunds, importo rimborsato, importo rimborso,
-        importo del rimborso, totale rimborsato, totale rimborsi, refunds, rimborsi""",
+        importo del rimborso, totale rimborsato, totale rimborsi, refunded so far, refunds,
+        rimborsi""",
     "is_refunded": """refunded, already refunded, refund issued, refund, rimborsato, rimborsata,
         già rimborsato, già rimborsata, rimborso effettuato, rimborso, stornato""",
     "refunded_on": """refunded on, refunded at, refund date, date refunded, rimborsato il,
@@ -54,19 +54,18 @@ HEADINGS = {
     "item": "lineitem name, item name, product name",
     "quantity": "lineitem quantity, item quantity, quantity, quantity refund",
     "price": "lineitem price, item cost",
-    "line_total": "item total",
+    "line_total": "item total, order line total",
+    "line_discount": "lineitem discount",
+    "line_tax": "item total tax, order line tax",
+    "discount": "discount amount, cart discount amount, discount total, order discount",
+    "tax": "taxes, order total tax amount, tax total",
 }
+OF_A_LINE = ("item", "quantity", "price", "line_total", "line_discount", "line_tax")
 REQUIRED = {
     "id": "the order number (id, Order, Ordine)",
     "email": "the email (email, E-mail)",
     "total": "the total (total, Amount, Importo)",
 }
-
-
-@lru_cache(maxsize=1024)
-def plain(words: Hashable) -> str:
-    """Letters and digits alone, in lower case and without accents."""
-    return re.sub("[^a-z0-9]", "", unicodedata.normalize("NFKD", str(words)).lower())
 
 
 def _key(heading: object) -> str:
@@ -111,6 +110,9 @@ def columns(header: Sequence[object], where: str) -> dict[str, int]:
     if missing:
         raise ImportRefused(where, f"no column is headed as {', nor as '.join(missing)}.")
     if not ("item" in found and {"price", "line_total"} & found.keys()):
-        for field in ("item", "quantity", "price", "line_total"):
+        for field in OF_A_LINE:
+            found.pop(field, None)
+    if not any(field == "item" or field.startswith("lineitem") for field in found):
+        for field in "discount", "tax":  # These only serve to check that the items add up.
             found.pop(field, None)
     return found

@@ -3,7 +3,7 @@
 import re
 from functools import cache, lru_cache
 
-from babel.numbers import get_currency_precision, list_currencies
+from babel.numbers import list_currencies
 
 from bot.shop.importing.options import BadValue
 
@@ -13,7 +13,6 @@ SHARED = ("$", "¥")
 
 _MENTION = re.compile(r"US\$|[€£$¥₹]|(?<![A-Za-z])(?:[A-Z]{3}|(?i:euro?s?))(?![A-Za-z])")
 
-precision = cache(get_currency_precision)
 _codes = cache(list_currencies)
 
 

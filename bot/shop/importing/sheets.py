@@ -14,6 +14,7 @@ from decimal import Decimal
 from itertools import islice
 from xml.etree import ElementTree
 
+from bot.media.encoding import encoding_of
 from bot.shop.importing.columns import HEADER_WITHIN, likeness
 from bot.shop.importing.options import ImportRefused
 
@@ -55,8 +56,6 @@ def cell(value: object) -> Cell:
 
 
 def _delimited(data: bytes, name: str) -> Iterator[list[str]]:
-    from ftfy import guess_bytes
-
     data = data.removeprefix(codecs.BOM_UTF8)
 
     def rows(delimiter: str, *, strict: bool) -> Iterator[list[str]]:
@@ -72,7 +71,7 @@ def _delimited(data: bytes, name: str) -> Iterator[list[str]]:
 
     done = 0
     try:
-        encoding = guess_bytes(data)[1]
+        encoding = encoding_of(data)
         # Strict, or a quotation mark left open would swallow the orders after it.
         for row in rows(max(",;\t|", key=fit), strict=True):
             yield row
@@ -81,7 +80,7 @@ def _delimited(data: bytes, name: str) -> Iterator[list[str]]:
         cause = f"a quotation mark is out of place, or this is not CSV ({error})."
         raise ImportRefused(f"{name}, row {done + 1}" if done else name, cause) from None
     except UnicodeError:
-        raise ImportRefused(name, "the text is damaged. Save the file again.") from None
+        raise ImportRefused(name, "the text is damaged. Save it as CSV UTF-8.") from None
 
 
 def _workbook(data: bytes, name: str) -> Iterator[Sheet]:

@@ -5,10 +5,17 @@ from decimal import Decimal
 
 from bot.shop.importing.options import BadValue
 from bot.shop.importing.sheets import Cell
+from bot.shop.items import Line
+from bot.shop.statuses import plain
 
 _DECIMAL = r"-?[0-9]{1,12}(?:\.[0-9]+)?"
 _FORMATTED = re.compile(r"(\d+|[1-9]\d{0,2}(?:[.,'\s]\d{3})+)(?:[.,]00?)?")
 _NUMBER = re.compile(r"\w[\w ./-]{0,39}")
+_YES = {"yes", "y", "si", "s", "x", "ok", "true", "vero", "done", "fatto"}
+_NO = {"no", "n", "false", "falso", "0"}
+_PACKED_FIELD = re.compile(
+    r"\|(?=(?:name|product_id|sku|quantity|total|sub_total|tax|tax_data|refunded\w*|meta[^:|]*):)"
+)
 _EMAIL = re.compile(r"[^\s@,;]+@[^\s@,;]+")
 
 
@@ -43,14 +50,25 @@ def quantity(cell: Cell) -> int:
     return 1 if (match[2] or "").strip("0") else int(match[1])
 
 
-def packed_item(cell: Cell) -> tuple[str, int, Decimal]:
-    """WebToffee's `name:Mug|quantity:2|total:8.00`, as a name, a count and the price of one."""
-    fields = dict(part.partition(":")[::2] for part in str(cell).split("|"))
+def yes_or_no(cell: Cell) -> bool | None:
+    """Return None if the cell says neither."""
+    word = plain(cell)
+    if word in _YES or str(cell).rstrip("\ufe0f") in ("✓", "✔", "☑", "✅", "√"):
+        return True
+    return False if word in _NO or cell == "☐" else None
+
+
+def packed_item(cell: Cell) -> Line:
+    """Read WebToffee's `name:Mug|quantity:2|total:8.00`. The name itself may hold a `|`."""
+    fields: dict[str, str] = {}
+    for part in _PACKED_FIELD.split(str(cell)):
+        key, _, value = part.partition(":")
+        fields.setdefault(key, value if key == "name" else value.partition("|")[0])
     parts = [fields.get("total", ""), fields.get("tax") or "0"]
     if "name" not in fields or not all(re.fullmatch(_DECIMAL, part) for part in parts):
         raise BadValue(cell, "is not an item with a name and a total.")
-    count = quantity(fields.get("quantity", ""))
-    return fields["name"], count, sum(map(Decimal, parts), Decimal(0)) / max(count, 1)
+    paid = sum(map(Decimal, parts), Decimal(0))
+    return Line(fields["name"], quantity(fields.get("quantity", "")), paid)
 
 
 def packed_refunds(cell: Cell) -> Decimal:

@@ -1,0 +1,52 @@
+"""An order's items, each at the price that was paid for it."""
+
+import html
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from bot.shop.money import minor_unit, rounded
+
+PRICE_PLACES = Decimal("1e-6")
+"""Three mugs for 10.00 have no price in whole cents."""
+
+
+class Line(NamedTuple):
+    name: str
+    quantity: int
+    paid: Decimal
+    """For the whole line, after its own discount."""
+
+
+def stored(lines: Sequence[Line], currency: str) -> list[dict[str, Any]]:
+    """Return the value of `Order.items`. Namesakes at different prices get theirs in the name."""
+    priced = [(_name(line), line.quantity, _price(line, currency)) for line in lines]
+    prices = defaultdict(set)
+    for name, _, price in priced:
+        prices[name].add(price)
+    return [
+        {
+            "name": f"{name} ({rounded(price, currency)})" if len(prices[name]) > 1 else name,
+            "quantity": quantity,
+            "price": str(price),
+        }
+        for name, quantity, price in priced
+    ]
+
+
+def add_up(lines: Sequence[Line], totals: Iterable[Decimal], currency: str) -> bool:
+    """Return whether the lines come to one of these totals, give or take each unit's rounding."""
+    paid = sum(line.paid for line in lines)
+    slack = minor_unit(currency) * (1 + Decimal(sum(line.quantity for line in lines)) / 2)
+    return any(abs(paid - total) <= slack for total in totals)
+
+
+def _name(line: Line) -> str:
+    return unicodedata.normalize("NFC", html.unescape(line.name))
+
+
+def _price(line: Line, currency: str) -> Decimal:
+    exact = line.paid / line.quantity
+    return whole if (whole := rounded(exact, currency)) == exact else exact.quantize(PRICE_PLACES)
