@@ -8,7 +8,7 @@ from functools import partial
 from pydantic import ValidationError
 from sqlalchemy import select, update
 
-from bot.chat import access, handoff, runs
+from bot.chat import access, handoff, replies, runs
 from bot.chat.commands import table
 from bot.chat.events import EVENT, Event, Said, Tapped
 from bot.chat.rate import Rate, per_minute
@@ -114,7 +114,7 @@ async def _handle(visit: Visit) -> None:
         if command is None:
             raise Refused(t("start.unknown", name=written[1]))
         await command.run(visit, written[2] or "")
-    elif not await handoff.carry(visit, event):
+    elif not (await replies.handle(visit, event) or await handoff.carry(visit, event)):
         await runs.take_turn(visit, event)
 
 

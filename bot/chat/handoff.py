@@ -14,13 +14,12 @@ from bot.runtime.actions import Attachment
 from bot.runtime.calls import open_calls
 from bot.runtime.context import Context
 from bot.runtime.prompt import history
-from bot.runtime.tools import Refused, tool
-from bot.runtime.workflows import Flow, workflow
+from bot.runtime.tools import Refused
 from bot.store import outbox, people
 from bot.store.base import now
 from bot.store.database import Database, Tx
 from bot.store.outbox import Button, Enclosure, Keyboard
-from bot.store.tables import Chat, Erasure, Handoff, Outgoing, Person, Run, RunState, StepState
+from bot.store.tables import Chat, Handoff, Outgoing, Person, Run, RunState, StepState
 
 FIRST_REMINDER = timedelta(minutes=30)
 NEXT_REMINDER = timedelta(days=1)
@@ -52,7 +51,7 @@ async def hand_over(ctx: Context, note: Text | None = None) -> None:
         for turn in list(await tx.scalars(queued)):
             if not turn.unread:
                 await divert(tx, turn, [Attachment(**turn.attachment)] if turn.attachment else [])
-        _tell_user(tx, handoff, chat, t("handoff.begun"))
+        tell_user(tx, handoff, chat, t("handoff.begun"))
 
 
 async def divert(tx: Tx, turn: Run, files: Sequence[Attachment]) -> bool:
@@ -61,30 +60,20 @@ async def divert(tx: Tx, turn: Run, files: Sequence[Attachment]) -> bool:
     if handoff is None:
         return False
     for asking in await journal.open_questions(tx, turn.chat_id, turn.person_id):
-        if journal.answers(asking.steps[-1].choice, turn.goal, turn.created_at, photo=False):
+        if journal.awaits(asking.workflow, asking.steps[-1].choice, turn.goal, turn.created_at):
             return False
     handoff.remind_at = handoff.remind_at or now() + FIRST_REMINDER
     for file in files:
         await _forward(tx, handoff, "", file)
     await _forward(tx, handoff, turn.goal, None)
-    if not (turn.goal.strip() or any(map(_enclosed, files))):
+    if not (turn.goal.strip() or any(map(enclosed, files))):
         journal.tell(tx, turn, t("handoff.no_media"))
     await history.discard(tx, turn)
     return True
 
 
 async def carry(visit: Visit, said: Said) -> bool:
-    """Pass on an admin's reply, or a message that is for the admins. False for any other."""
-    kind, _, number = (await _replied_to(visit, said.reply_to)).partition(":")
-    if kind == ERASED:
-        visit.tx.add(Erasure(chat_id=visit.chat.id))  # Its quote has been through the inbox.
-        visit.reply(t("forget.no_replies"))
-        return True
-    if kind == "handoff" and number.isdecimal():
-        await _answer(visit.tx, int(number), visit.person, said.text, said.attachment)
-        return True
-    if kind == "card" and not await runs.is_awaited(visit, said):
-        raise Refused(t("card.no_replies"))
+    """Pass on a message that is for the admins. Return False for any other."""
     handoff = await of(visit.tx, visit.person.id) if visit.chat.private else None
     if handoff is None or await runs.is_awaited(visit, said):
         return False
@@ -100,7 +89,7 @@ async def carry(visit: Visit, said: Said) -> bool:
 
 
 async def hand_back(visit: Visit, number: int) -> None:
-    handoff = await _open(visit.tx, number)
+    handoff = await require(visit.tx, number)
     if handoff.person_id != visit.person.id:
         visit.require_admin()
     outbox.send(visit.tx, await people.private_chat(visit.tx, handoff.person), t("handoff.ended"))
@@ -123,7 +112,7 @@ async def drop(tx: Tx, person_id: int) -> bool:
 async def mention(visit: Visit) -> None:
     """After a command's answer, which would suggest that the bot is listening again."""
     if visit.chat.private and (handoff := await of(visit.tx, visit.person.id)):
-        _tell_user(visit.tx, handoff, visit.chat, t("handoff.already"))
+        tell_user(visit.tx, handoff, visit.chat, t("handoff.already"))
 
 
 async def unanswered(tx: Tx) -> Sequence[Handoff]:
@@ -132,27 +121,6 @@ async def unanswered(tx: Tx) -> Sequence[Handoff]:
 
 async def show(tx: Tx, handoff: Handoff, chat: Chat | None = None) -> None:
     await _tell_admins(tx, handoff, t("handoff.waiting", who=people.named(handoff.person)), chat)
-
-
-async def answer_button(visit: Visit, number: int) -> None:
-    visit.require_admin()
-    await _open(visit.tx, number)
-    await runs.start_workflow(visit, str(number), workflow=answer_user)
-
-
-@workflow(admins_only=True)
-def answer_user(flow: Flow) -> Text | None:
-    """For where replying to a message is awkward, or impossible as in the terminal."""
-    words = flow.ask(t("handoff.write"), choices={"": t("run.cancel")})
-    return flow.call(send_answer, handoff=flow.goal, words=words) if words else None
-
-
-@tool(repeatable=True)
-async def send_answer(ctx: Context, handoff: int, words: str) -> Text:
-    """Pass an admin's words to a user who asked for a person."""
-    async with ctx.write() as tx:
-        await _answer(tx, handoff, await tx.get_one(Person, ctx.user.id), words, None)
-    return t("handoff.sent")
 
 
 async def remind(db: Database) -> float | None:
@@ -166,24 +134,6 @@ async def remind(db: Database) -> float | None:
     return None
 
 
-async def _answer(tx: Tx, number: int, admin: Person, words: str, file: Attachment | None) -> None:
-    if not admin.is_admin:
-        raise Refused(t("access.admins_only"))
-    handoff = await _open(tx, number)
-    if file and not _enclosed(file):
-        raise Refused(t("handoff.no_media"))
-    handoff.remind_at = None
-    chat = await people.private_chat(tx, handoff.person)
-    _tell_user(tx, handoff, chat, t("handoff.staff", words=words), _enclosed(file))
-    names = {"who": people.named(handoff.person), "by": people.named(admin)}
-    copy = t("handoff.answered", words=quoted(words), **names)
-    for other in await people.admin_chats(tx):  # So that two of them don't both answer.
-        if other.private and other.address != admin.id:
-            outbox.send(
-                tx, other, copy, tag=_tag(handoff), about=handoff.person_id, admins_only=True
-            )
-
-
 async def _silence(tx: Tx, chat: Chat, person: Person) -> None:
     """End the bot's open questions, and any reply that the model is writing."""
     writing = select(Run).filter_by(chat_id=chat.id, state=RunState.READY, workflow=None)
@@ -195,9 +145,9 @@ async def _silence(tx: Tx, chat: Chat, person: Person) -> None:
 async def _forward(tx: Tx, handoff: Handoff, words: str, file: Attachment | None) -> bool:
     """Returns whether all of it could be passed on."""
     who = people.named(handoff.person)
-    if enclosure := _enclosed(file):
+    if enclosure := enclosed(file):
         about = handoff.person.id
-        await people.tell_admins(tx, who, tag=_tag(handoff), enclosure=enclosure, about=about)
+        await people.tell_admins(tx, who, tag=admins_tag(handoff), enclosure=enclosure, about=about)
     if words.strip():
         line = f"{who}: {quoted(words, len(words))}"
         for chat in await people.admin_chats(tx):
@@ -211,11 +161,13 @@ async def _forward(tx: Tx, handoff: Handoff, words: str, file: Attachment | None
 
 
 async def _unsent(tx: Tx, handoff: Handoff, chat: Chat) -> Sequence[Outgoing]:
-    query = select(Outgoing).filter_by(tag=_tag(handoff), chat_id=chat.id, due=True, remote_id=None)
+    query = select(Outgoing).filter_by(
+        tag=admins_tag(handoff), chat_id=chat.id, due=True, remote_id=None
+    )
     return (await tx.scalars(query.order_by(Outgoing.id))).all()
 
 
-def _tell_user(
+def tell_user(
     tx: Tx, handoff: Handoff, chat: Chat, text: Text, enclosure: Enclosure | None = None
 ) -> None:
     leave = Button(t("handoff.leave"), ("hand_back", handoff.id))
@@ -224,7 +176,7 @@ def _tell_user(
 
 async def _tell_admins(tx: Tx, handoff: Handoff, text: Text, chat: Chat | None = None) -> None:
     buttons, about = _admin_buttons(handoff), handoff.person.id
-    await people.tell_admins(tx, text, buttons, tag=_tag(handoff), chat=chat, about=about)
+    await people.tell_admins(tx, text, buttons, tag=admins_tag(handoff), chat=chat, about=about)
 
 
 def _admin_buttons(handoff: Handoff) -> Keyboard:
@@ -238,47 +190,42 @@ def _admin_buttons(handoff: Handoff) -> Keyboard:
 async def _transcript(tx: Tx, chat: Chat) -> list[Text]:
     recent = select(Run).where(Run.chat_id == chat.id, Run.created_at > now() - timedelta(days=1))
     started = recent.where(Run.state != RunState.QUEUED, Run.follows.is_(None))
+    started = started.where(Run.subject_id.is_(None))  # An admin's prompts name other people.
     said: list[tuple[str, str]] = []
     for run in reversed(list(await tx.scalars(started.order_by(Run.id.desc()).limit(6)))):
         said.append(("user", run.goal if run.conversation else f"/{run.workflow} {run.goal}"))
         for step in run.steps:
             if step.kind in ("ask", "reply"):
-                said.append(("bot", step.choice["text"]))
+                said += [("bot", step.choice["text"]), ("bot", step.choice.get("note", ""))]
             if step.kind == "ask" and step.state == StepState.OK and isinstance(step.result, str):
                 said.append(("user", step.choice["choices"].get(step.result, step.result)))
     lines = [t(f"handoff.{side}", words=quoted(words, 200)) for side, words in said if words]
     return ["", *lines[-CONTEXT_LINES:], "", t("handoff.how")]
 
 
-async def _replied_to(visit: Visit, remote_id: int | None) -> str:
-    """The tag of that message of ours, which says what it is about."""
-    letter = select(Outgoing.tag).filter_by(chat_id=visit.chat.id, remote_id=remote_id)
-    return (await visit.tx.scalar(letter) if remote_id else None) or ""
-
-
 async def of(tx: Tx, person_id: int) -> Handoff | None:
     return await tx.scalar(select(Handoff).filter_by(person_id=person_id))
 
 
-async def _open(tx: Tx, number: int) -> Handoff:
+async def require(tx: Tx, number: int) -> Handoff:
     if (handoff := await tx.get(Handoff, number)) is None:
         raise Refused(t("handoff.over"))
     return handoff
 
 
-def _enclosed(file: Attachment | None) -> Enclosure | None:
+def enclosed(file: Attachment | None) -> Enclosure | None:
     if file and file.kind in ("photo", "document"):
         return Enclosure(file.kind, ref=file.ref)
     return None
 
 
 def tags(handoff: Handoff) -> tuple[str, str]:
-    return _tag(handoff), _users_tag(handoff)
+    return admins_tag(handoff), _users_tag(handoff)
 
 
-def _tag(handoff: Handoff) -> str:
+def admins_tag(handoff: Handoff) -> str:
     return f"handoff:{handoff.id}"
 
 
 def _users_tag(handoff: Handoff) -> str:
-    return f"{_tag(handoff)}:user"
+    return f"{admins_tag(handoff)}:user"

@@ -1,9 +1,10 @@
 """Commands and taps about requests that wait for an admin."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 
-from bot.chat import access, handoff, runs
+from bot.chat import access, handoff, prompts
 from bot.chat.visit import Visit
 from bot.locales import Text, joined, t
 from bot.runtime import approvals, cards
@@ -73,30 +74,43 @@ async def choose(visit: Visit, approval_id: int, key: str) -> None:
 
 async def ask_admin(visit: Visit, approval_id: int, *, verdict: Verdict) -> None:
     """For the buttons that need words: an amendment, or a reason."""
-    await visit.house.approvals.open_to(visit.tx, approval_id, visit.person, verdict)
-    asker = visit.house.toolbox.workflows["decide_in_words"]
-    await runs.start_workflow(visit, f"{approval_id} {verdict}", workflow=asker)
+    approval = await visit.house.approvals.open_to(visit.tx, approval_id, visit.person, verdict)
+    await prompts.start(visit, "decide_in_words", f"{approval_id} {verdict}", approval.person_id)
+
+
+@dataclass(frozen=True)
+class Question:
+    """What an admin is asked about a request, and whose request it is."""
+
+    who: str
+    text: Text
+    expects: str
 
 
 def workflow_for(book: approvals.Approvals) -> list[object]:
     @workflow(admins_only=True)
     def decide_in_words(flow: Flow) -> Text | None:
         request, verdict = flow.goal.split()
-        if verdict == Verdict.APPROVED:
-            amendment = flow.call(read_amendment, request=request)
-            question, expects = amendment.question, amendment.expects
-        else:
-            question, expects = t("approval.why", id=request), ANYTHING
-        if not (words := flow.ask(question, expects, {"": t("run.cancel")})):
-            return t("approval.left", id=request)
-        flow.call(give_verdict, request=request, verdict=verdict, words=words)
-        return t("approval.noted", id=request)
+        question = flow.call(word_question, request=request, verdict=verdict)
+        if not (words := flow.ask(question.text, question.expects, {"": t("run.cancel")})):
+            return t("approval.left", id=request, who=question.who)
+        try:
+            flow.call(give_verdict, request=request, verdict=verdict, words=words)
+        except Refused as refusal:
+            return joined([t("approval.about", id=request, who=question.who), refusal.text])
+        return t("approval.noted", id=request, who=question.who)
 
     @tool(read_only=True)
-    async def read_amendment(ctx: Context, request: int) -> Amendment:
-        """What a card asks an admin who wants to change its request."""
+    async def word_question(ctx: Context, request: int, verdict: Verdict) -> Question:
+        """Return the question for an admin who changes a request, or rejects it with a reason."""
         async with ctx.read() as tx:
-            return Amendment(**(await tx.get_one(Approval, request)).card["amendment"])
+            approval = await tx.get_one(Approval, request)
+            who, card = people.named(approval.person), approval.card
+        head = t("approval.about", id=request, who=who)
+        if verdict == Verdict.APPROVED:
+            amendment = Amendment(**card["amendment"])
+            return Question(who, joined([head, amendment.question]), amendment.expects)
+        return Question(who, joined([head, t("approval.why", title=card["title"])]), ANYTHING)
 
     @tool(repeatable=True)
     async def give_verdict(ctx: Context, request: int, verdict: Verdict, words: str) -> None:
@@ -107,7 +121,7 @@ def workflow_for(book: approvals.Approvals) -> list[object]:
             admin = await tx.get_one(Person, ctx.user.id)
             await book.decide(tx, request, admin, verdict, words)
 
-    return [decide_in_words, read_amendment, give_verdict]
+    return [decide_in_words, word_question, give_verdict]
 
 
 async def withdraw(visit: Visit, approval_id: int) -> None:

@@ -11,12 +11,13 @@ from bot.chat.events import Said
 from bot.chat.visit import Visit
 from bot.locales import t
 from bot.media import photos
-from bot.runtime import journal, trace
+from bot.runtime import effects, journal, trace
 from bot.runtime.actions import Attachment
 from bot.runtime.agents.schema import AgentError
 from bot.runtime.prompt import history
 from bot.runtime.tools import Refused
 from bot.runtime.workflows import Workflow
+from bot.store import outbox
 from bot.store.database import Tx
 from bot.store.tables import LIVE, Chat, Conversation, Person, Run, RunState, StepState
 
@@ -52,7 +53,7 @@ async def take_turn(visit: Visit, said: Said) -> None:
             run.goal = "\n".join(filter(None, [run.goal, said.text]))
     else:
         run = await new_run(visit, RunState.QUEUED, said.text)
-        run.conversation, run.quote = conversation, said.quote
+        run.conversation, run.quote = conversation, effects.without_note(said.quote)
     if conversation and said.text.strip():
         history.entitle(conversation, said.text)
     if file:
@@ -80,10 +81,16 @@ async def nudge(tx: Tx, chat: Chat, person: Person, words: str, turn: int = 0) -
 
 
 async def start_workflow(
-    visit: Visit, words: str, *, workflow: Workflow, file: Attachment | None = None
+    visit: Visit,
+    words: str,
+    *,
+    workflow: Workflow,
+    file: Attachment | None = None,
+    subject_id: int | None = None,
 ) -> None:
     run = await new_run(visit, RunState.READY, words)
     run.workflow, run.attachment = workflow.name, asdict(file) if file else None
+    run.subject_id = subject_id
     await visit.tx.flush()
     if workflow.private:
         await journal.go_private(visit.tx, run)
@@ -103,8 +110,11 @@ async def is_awaited(visit: Visit, said: Said) -> bool:
     photo = said.attachment is not None and said.attachment.kind == "photo"
     states = [RunState.ASKING, RunState.READY] if photo else [RunState.ASKING]
     runs = await visit.tx.scalars(own(visit).where(Run.state.in_(states)))
-    questions = [run.steps[-1].choice for run in runs if run.steps and run.steps[-1].kind == "ask"]
-    return any(journal.answers(each, said.text, said.at, photo=photo) for each in questions)
+    return any(
+        journal.awaits(run.workflow, run.steps[-1].choice, said.text, said.at, photo=photo)
+        for run in runs
+        if run.steps and run.steps[-1].kind == "ask"
+    )
 
 
 async def leave_question(visit: Visit) -> bool:
@@ -126,7 +136,9 @@ async def stop(visit: Visit, _: str) -> None:
     for run in stoppable:
         words = visit.house.live.written(run.id).strip()
         visit.house.live.dismiss(run.id)
-        await journal.end(visit.tx, run, RunState.STOPPED, words or None, markdown=True)
+        tools = effects.tools_of(run, visit.house.agents, visit.house.toolbox)
+        note = effects.note(run, tools, replies=bool(words))
+        await journal.end(visit.tx, run, RunState.STOPPED, words or None, markdown=True, note=note)
     if len(stoppable) < len(runs):
         visit.reply(t("stop.under_way"))
     else:
@@ -144,8 +156,13 @@ async def show_trace(visit: Visit, number: str) -> None:
     query = own(visit).where(Run.steps.any()).order_by(Run.id.desc()).limit(1)
     if number := number.removeprefix("#"):
         query = query.filter_by(id=int(number) if number.isdecimal() and len(number) < 18 else 0)
-    run = await visit.tx.scalar(query)
-    visit.reply(trace.describe(run, width=160) if run else t("trace.none"))
+    if (run := await visit.tx.scalar(query)) is None:
+        visit.reply(t("trace.none"))
+    elif visit.is_confidential:
+        visit.confide(trace.describe(run, width=160, details=True), about=run.subject_id)
+    else:
+        text = trace.describe(run, width=160, details=False)
+        outbox.send(visit.tx, visit.chat, text, about=run.subject_id or run.person_id)
 
 
 async def _take_file(visit: Visit, said: Said, file: Attachment) -> bool:

@@ -8,7 +8,7 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
-from bot.chat import admin_group, handoff, requests
+from bot.chat import admin_group, answering, handoff, requests
 from bot.chat.commands import authoring, menu, recollection, table
 from bot.chat.dispatcher import Dispatcher
 from bot.chat.intake import Intake
@@ -40,7 +40,7 @@ from bot.store.tables import Approval, Handoff, Step
 
 
 def load_toolbox(folder: Path) -> Toolbox:
-    toolbox = Toolbox(everyday, handoff, desk, *load_plugins(folder / "plugins"))
+    toolbox = Toolbox(everyday, answering, desk, *load_plugins(folder / "plugins"))
     table.check_names(toolbox)
     return toolbox
 

@@ -28,7 +28,7 @@ def trace(settings: Settings, run_id: int | None, last: int) -> None:
     runs = asyncio.run(read())
     if run_id and not runs:
         raise OwnerError(f"There is no run {run_id}.")
-    traces = [say(describe(run, MAX_OBSERVATION), "en") for run in reversed(runs)]
+    traces = [say(describe(run, MAX_OBSERVATION, details=True), "en") for run in reversed(runs)]
     print("\n\n".join(traces) or "There are no runs yet.")
 
 

@@ -19,7 +19,7 @@ RESTORED = "restored"
 
 
 def plain_card(tool: Tool[Any], arguments: Arguments) -> Card:
-    """For a tool that writes no card of its own: its name, and its exact arguments."""
+    """Return the card of a tool that writes none: what Approve does, and the exact arguments."""
     shown = {
         name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         for name, value in arguments.items()
@@ -27,7 +27,8 @@ def plain_card(tool: Tool[Any], arguments: Arguments) -> Card:
     details = "\n".join(f"{name}: {quoted(value, MAX_DETAILS)}" for name, value in shown.items())
     if len(details) >= MAX_DETAILS:
         raise Refused(t("approval.too_long", limit=MAX_DETAILS))
-    return Card(tool.name, details or None)
+    effect = t("card.plain", tool=tool.name, what=quoted(tool.description.partition("\n")[0], 200))
+    return Card(tool.name, joined([effect, details or None]))
 
 
 async def show(

@@ -9,7 +9,8 @@ from typing import Any
 from sqlalchemy import select, update
 
 from bot.llm.model import ToolCall, Usage
-from bot.locales import Text, clipped, say, t
+from bot.locales import Text, clipped, joined, say, t
+from bot.runtime import effects
 from bot.runtime.actions import ANYTHING, Ask, Call, Capped, Decision, Read, Reply, Route
 from bot.runtime.prompt import history
 from bot.runtime.tools import Tool
@@ -22,14 +23,24 @@ from bot.store.tables import Document, Example, Run, RunState, Step, StepState
 MAX_INPUT = 500
 CATCH_ALL_LASTS = timedelta(minutes=15)
 """A question that any words answer soon stops listening: later ones are about something else."""
+PROMPTS = "answer_user", "decide_in_words"
+"""These workflows are prompts: they ask an admin for words that go to a customer."""
+PROMPT_TAG = "prompt"
+"""The tag of each message of a prompt starts with this, so that a reply to it is recognised."""
 
 
 def status_tag(run_id: int) -> str:
     return f"status:{run_id}"
 
 
+def question_tag(run: Run, step: Step) -> str:
+    return f"{PROMPT_TAG if run.subject_id else 'question'}:{step.id}"
+
+
 def tell(tx: Tx, run: Run, text: Text, buttons: outbox.Keyboard = (), **more: Any) -> None:
-    outbox.send(tx, run.chat, text, buttons, about=run.person_id, **more)
+    if run.subject_id:
+        more = {"tag": f"{PROMPT_TAG}:ended", "admins_only": run.person.is_admin, **more}
+    outbox.send(tx, run.chat, text, buttons, about=run.subject_id or run.person_id, **more)
 
 
 async def record(tx: Tx, seen: Run, decision: Decision, tools: Mapping[str, Tool[Any]]) -> None:
@@ -51,12 +62,14 @@ async def record(tx: Tx, seen: Run, decision: Decision, tools: Mapping[str, Tool
         case Read() as read:
             await _read(tx, run, read)
         case Reply(text, markdown):
-            _add(run, usage, _reply(run, text))
-            await end(tx, run, RunState.DONE, text, markdown=markdown)
+            note = effects.note(run, tools, replies=bool(text))
+            _add(run, usage, _reply(run, text, note))
+            await end(tx, run, RunState.DONE, text, markdown=markdown, note=note)
         case Capped(cap, limit, text):
             notice = t(f"cap.{cap}", limit=f"{limit:g}")
-            _add(run, usage, _reply(run, text, cap=cap))
-            await end(tx, run, RunState.CAPPED, text or None, notice, markdown=True)
+            note = effects.note(run, tools, replies=True)
+            _add(run, usage, _reply(run, text, note, cap=cap))
+            await end(tx, run, RunState.CAPPED, text or None, notice, markdown=True, note=note)
 
 
 async def end(
@@ -67,18 +80,24 @@ async def end(
     notice: Text | None = None,
     *,
     markdown: bool = False,
+    note: Text | None = None,
 ) -> None:
-    """Finish a run. The conversation keeps `reply`; `notice` is only said."""
+    """Finish a run. The conversation keeps `reply`; `notice` is only said.
+
+    `note` says what the run really did. It ends the first message, and is never kept.
+    """
     run.state = state
     await outbox.withdraw(tx, status_tag(run.id))
     for step in run.steps:
         if step.kind == "ask" and step.state == StepState.WAITING:
             step.state = StepState.DECLINED
-            await outbox.revise(tx, f"question:{step.id}")
+            closed = t("prompt.closed", question=step.choice["text"])
+            await outbox.revise(tx, question_tag(run, step), closed if run.subject_id else None)
     if reply:
-        tell(tx, run, reply, markdown=markdown)
-    if notice:
-        tell(tx, run, notice)
+        tell(tx, run, joined([reply, note], "\n\n"), markdown=markdown)
+        note = None
+    if notice or note:
+        tell(tx, run, joined([notice, note], "\n\n"))
     if reply or any(step.kind in ("call", "read") for step in run.steps):
         history.remember(tx, run, say(reply or notice or "…", run.chat.language))
 
@@ -90,19 +109,36 @@ async def answer(tx: Tx, run: Run, words: str, photo: str | None = None) -> None
     step.result = {"words": words, "photo": photo} if photo else words
     label = step.choice["choices"].get(words)
     if label:
-        await outbox.revise(tx, f"question:{step.id}", f"{step.choice['text']}\n\n› {label}")
+        await outbox.revise(tx, question_tag(run, step), f"{step.choice['text']}\n\n› {label}")
     elif step.choice["choices"]:
-        await outbox.revise(tx, f"question:{step.id}")
+        await outbox.revise(tx, question_tag(run, step))
 
 
 def answers(question: Mapping[str, Any], words: str, at: datetime, *, photo: bool) -> bool:
     """Whether a message answers the question that a step's `choice` holds."""
     if photo:
         return bool(question.get("photos"))
-    late = at - datetime.fromisoformat(question["at"]) > CATCH_ALL_LASTS
-    if late and question["expects"] == ANYTHING:
+    if is_late(question, at) and question["expects"] == ANYTHING:
         return False
     return bool(question["expects"] and re.search(question["expects"], words))
+
+
+def is_late(question: Mapping[str, Any], at: datetime) -> bool:
+    return at - datetime.fromisoformat(question["at"]) > CATCH_ALL_LASTS
+
+
+def awaits(
+    workflow: str | None,
+    question: Mapping[str, Any],
+    words: str,
+    at: datetime,
+    *,
+    photo: bool = False,
+) -> bool:
+    """Return whether a message goes to this question. A prompt gets even words that don't fit."""
+    if workflow in PROMPTS and not photo:
+        return bool(words.strip())
+    return answers(question, words, at, photo=photo)
 
 
 async def open_questions(tx: Tx, chat_id: int, person_id: int) -> list[Run]:
@@ -111,12 +147,12 @@ async def open_questions(tx: Tx, chat_id: int, person_id: int) -> list[Run]:
     return [run for run in await tx.scalars(query) if run.steps[-1].choice["expects"]]
 
 
-def pose(tx: Tx, run: Run, text: Text) -> None:
-    """Send these words with the buttons of the run's question."""
+def pose(tx: Tx, run: Run, text: Text, offered: Mapping[str, Text] | None = None) -> None:
+    """Send these words with the buttons of the run's question, after any `offered` answers."""
     step = run.steps[-1]
-    labels = step.choice["choices"]
+    labels = {**(offered or {}), **step.choice["choices"]}
     buttons = [[Button(label, ("answer", run.id, step.id, key))] for key, label in labels.items()]
-    tell(tx, run, text, buttons, tag=f"question:{step.id}" if labels else None)
+    tell(tx, run, text, buttons, tag=question_tag(run, step) if labels else None)
 
 
 async def go_private(tx: Tx, run: Run) -> None:
@@ -180,8 +216,10 @@ def _call(call: ToolCall, tools: Mapping[str, Tool[Any]]) -> Step:
     return step
 
 
-def _reply(run: Run, text: Text | None, **more: str) -> Step:
+def _reply(run: Run, text: Text | None, note: Text | None, **more: str) -> Step:
     choice = {"text": say(text or "", run.chat.language), **more}
+    if note:
+        choice["note"] = say(note, run.chat.language)
     return Step(kind="reply", choice=choice, state=StepState.OK)
 
 

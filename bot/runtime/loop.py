@@ -7,7 +7,7 @@ from functools import partial
 
 from bot.llm.model import ModelCrashed, ModelError, PromptTooLong, QueueFull
 from bot.locales import Text, quoted, t
-from bot.runtime import journal
+from bot.runtime import effects, journal
 from bot.runtime.actions import Capped, Decision, Reply
 from bot.runtime.agents.schema import AgentError, Caps, NoSuchAgent
 from bot.runtime.calls import Caller, open_calls
@@ -44,7 +44,9 @@ class Loop:
             except StoreUnavailable as error:
                 await pause_after(error)
             except Exception as error:
-                await self._db.insist(partial(_fail, run_id=run_id, error=error))
+                await self._db.insist(
+                    partial(_fail, policies=self._policies, run_id=run_id, error=error)
+                )
 
     async def _decide(self, run: Run) -> bool:
         """Returns whether the run may have more to do."""
@@ -72,7 +74,7 @@ def _reached(run: Run, caps: Caps) -> Capped | None:
     return None
 
 
-async def _fail(tx: Tx, run_id: int, error: Exception) -> None:
+async def _fail(tx: Tx, policies: Policies, run_id: int, error: Exception) -> None:
     if (run := await tx.get(Run, run_id)) is None:
         return
     if isinstance(error, ModelCrashed):
@@ -80,7 +82,10 @@ async def _fail(tx: Tx, run_id: int, error: Exception) -> None:
         if run.crashes < 2:
             return
     if _has_work(run):
-        await journal.end(tx, run, RunState.FAILED, notice=explained(error))
+        note = effects.note(
+            run, effects.tools_of(run, policies.agents, policies.toolbox), replies=True
+        )
+        await journal.end(tx, run, RunState.FAILED, notice=explained(error), note=note)
 
 
 def explained(error: Exception) -> Text:

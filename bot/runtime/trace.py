@@ -7,8 +7,12 @@ from bot.runtime.prompt import history
 from bot.store.tables import Run, Step, StepState
 
 
-def describe(run: Run, width: int) -> Text:
-    """`width` is the most that is shown of any one value."""
+def describe(run: Run, width: int, *, details: bool) -> Text:
+    """Return a run's trace. `width` is the most that is shown of any one value.
+
+    `details` are for admins: tools' arguments, results and errors, and what was read out of
+    documents. Without them, the trace holds no words but those that the chat has seen.
+    """
     steered_by = run.workflow or (run.conversation.agent if run.conversation else "")
     state = t(f"state.{run.state}")
     head = t("trace.head", id=run.id, by=steered_by, state=state, seconds=f"{run.seconds:.1f}")
@@ -20,15 +24,19 @@ def describe(run: Run, width: int) -> Text:
         if step is run.steps[0]:
             lines.append(f"← {_short(step.input, width)}")
         lines.append(
-            joined([label, t(f"trace.{step.kind}"), _choice(step, width), _cost(step)], " ")
+            joined(
+                [label, t(f"trace.{step.kind}"), _choice(step, width, details), _cost(step)], " "
+            )
         )
-        if result := _result(step):
+        if result := _result(step) if details else _outcome(step):
             lines.append(f"→ {_short(result, width)}")
     return joined(lines)
 
 
-def _choice(step: Step, width: int) -> str:
+def _choice(step: Step, width: int, details: bool) -> str | None:
     choice = step.choice
+    if step.kind in ("call", "read") and not details:
+        return choice.get("name")
     if step.kind == "call":
         arguments = json.dumps(choice["arguments"], ensure_ascii=False)
         return f"{choice['name']} {_short(arguments, width)}"
@@ -56,6 +64,16 @@ def _result(step: Step) -> str | None:
     if step.state == StepState.OK:
         return history.observation(step)
     return f"[{step.state}] {say(step.result or '', 'en')}"
+
+
+def _outcome(step: Step) -> str | None:
+    """Return the person's own answer to a question, or else only the step's state."""
+    if step.kind in ("reply", "route"):
+        return None
+    if step.kind == "ask" and step.state == StepState.OK:
+        words = step.result if isinstance(step.result, str) else step.result["words"]
+        return str(step.choice["choices"].get(words, words))
+    return f"[{step.state}]"
 
 
 def _short(words: str, width: int) -> str:

@@ -4,6 +4,7 @@ A message is stored as a queued run. It starts when the chat's earlier ones have
 it answers a question, which it may do at once. Commands' runs never queue.
 """
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -13,7 +14,7 @@ from typing import Any
 
 from sqlalchemy import Row, func, select, update
 
-from bot.locales import t
+from bot.locales import joined, quoted, t
 from bot.runtime import journal
 from bot.runtime.prompt import history
 from bot.store.base import now
@@ -78,10 +79,7 @@ async def plan(tx: Tx, share: Share) -> Plan:
 
 async def carry_out(tx: Tx, moves: Plan) -> None:
     for turn_id, asking_id in moves.answers.items():
-        turn = await tx.get_one(Run, turn_id)
-        photo = turn.attachment["ref"] if turn.attachment else None
-        await journal.answer(tx, await tx.get_one(Run, asking_id), turn.goal, photo)
-        await history.discard(tx, turn)
+        await give(tx, await tx.get_one(Run, turn_id), await tx.get_one(Run, asking_id))
     await tx.execute(update(Run).where(Run.id.in_(moves.start)).values(state=RunState.READY))
     asked = select(Run.chat_id).filter_by(state=RunState.ASKING).correlate(None)
     special = Run.attachment.is_not(None) | Run.chat_id.in_(asked)
@@ -95,10 +93,36 @@ async def carry_out(tx: Tx, moves: Plan) -> None:
                 await journal.end(tx, asking, RunState.STOPPED, notice=t("run.question_dropped"))
 
 
+async def give(tx: Tx, turn: Run, asking: Run) -> None:
+    """Give a message to the run that awaits it. The message is then no turn of its own."""
+    if asking.workflow in journal.PROMPTS:
+        await _give_to_prompt(tx, turn, asking)
+    else:
+        photo = turn.attachment["ref"] if turn.attachment else None
+        await journal.answer(tx, asking, turn.goal, photo)
+    await history.discard(tx, turn)
+
+
+async def _give_to_prompt(tx: Tx, turn: Run, prompt: Run) -> None:
+    """Ask again after words that don't fit, and ask for a tap after words that come late."""
+    question, words = prompt.steps[-1].choice, turn.goal
+    if not prompt.person.is_admin:
+        await journal.end(tx, prompt, RunState.STOPPED, notice=t("access.admins_only"))
+    elif prompt.subject_id is None:  # An earlier release asked without naming the customer.
+        await journal.end(tx, prompt, RunState.STOPPED, notice=t("run.changed"))
+    elif not re.search(question["expects"], words):
+        journal.pose(tx, prompt, joined([t("prompt.misfit"), question["text"]], "\n\n"))
+    elif journal.is_late(question, turn.created_at):
+        text = t("prompt.late", question=question["text"], words=quoted(words, len(words)))
+        journal.pose(tx, prompt, text, {words: t("prompt.confirm")})
+    else:
+        await journal.answer(tx, prompt, words)
+
+
 async def _questions(tx: Tx) -> dict[int, list[_Row]]:
     waiting = select(Run.chat_id).filter_by(state=RunState.QUEUED).correlate(None)
     query = (
-        select(Run.id, Run.chat_id, Run.person_id, Step.choice)
+        select(Run.id, Run.chat_id, Run.person_id, Run.workflow, Step.choice)
         .join(Run.steps)
         .where(Run.state == RunState.ASKING, Run.chat_id.in_(waiting))
         .where(Step.state == StepState.WAITING)
@@ -114,6 +138,8 @@ def _first_answer(queued: list[_Row], questions: list[_Row]) -> tuple[int, int] 
         for asking in questions:
             theirs = asking.person_id == turn.person_id and asking.id < turn.id
             photo = bool(turn.attachment)
-            if theirs and journal.answers(asking.choice, turn.goal, turn.created_at, photo=photo):
+            if theirs and journal.awaits(
+                asking.workflow, asking.choice, turn.goal, turn.created_at, photo=photo
+            ):
                 return turn.id, asking.id
     return None

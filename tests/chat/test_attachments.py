@@ -232,7 +232,10 @@ async def test_an_agents_own_documents_are_searched_and_live(bench):
     shelve(bench, FAQ.replace("3 euro", "4 euro"))
     await bench.user.say("Quanto costa la confezione?")
     assert "4 euro" in bench.model.last[-1][1]
-    assert "read faq.md" in await bench.user.say("/trace")
+    trace = await bench.user.say("/trace")
+    assert "1. read" in trace and "faq.md" not in trace and "euro" not in trace
+    await bench.admin.say("Quanto costa la confezione?")
+    assert "read faq.md" in await bench.admin.say("/trace")
 
 
 async def test_an_intent_answers_with_the_owners_passage_or_its_own_words(bench):

@@ -22,6 +22,7 @@ from tests.support.scripted import Held
 
 MARK = "zqxjv"
 """In every word of the person who asks to be forgotten, and in their name."""
+PAY_AT_ONCE = "wait_for_goods = false"
 
 
 @tool(needs_approval=True)
@@ -52,7 +53,7 @@ async def claim(actor, order):
 async def live_a_life(bench, zoe):
     """Leave words wherever words can be left."""
     bench.agent(prompt="Be kind.", memory=True)
-    await shop.open_shop(bench)
+    await shop.open_shop(bench, PAY_AT_ONCE)
     bench.app.house.toolbox.add([engrave, ring])
     bench.model.default = f"So you say {MARK}echo."
     await zoe.say(f"/remember {MARK}fact")
@@ -235,7 +236,7 @@ async def test_it_is_not_called_done_while_a_reader_holds_the_log_nor_lost_at_a_
 
 async def test_old_words_expire_but_facts_and_open_requests_stay(bench, zoe):
     zoe = replace(zoe, sender=Sender(id=77, name="Zoe"))
-    await shop.open_shop(bench, keep_days=30)
+    await shop.open_shop(bench, PAY_AT_ONCE, keep_days=30)
     await zoe.say(f"{MARK} long ago")
     await zoe.say("/remember I cycle")
     await claim(zoe, "1002")

@@ -90,7 +90,7 @@ async def test_nobody_approves_their_own_request_unless_they_are_the_only_admin(
 async def test_a_request_outlives_a_restart_and_the_chat_goes_on_meanwhile(bot):
     await request(bot)
     await bot.restart()
-    assert await bot.user.say("hello") == "Fine."
+    assert (await bot.user.say("hello")).startswith("Fine.")
     assert "wipe" in await bot.user.say("/pending")
     assert "No request" in await bot.other.say("/pending")
     assert "Request 1" in await bot.admin.say("/pending")

@@ -174,9 +174,9 @@ async def test_reads_run_together_and_stay_apart_in_the_trace(bench):
     bench.agent(tools=["meet"])
     await bench.start(meet)
     bench.model.replies = [calls(("meet", {"name": "a"}), ("meet", {"name": "b"}))]
-    await bench.user.say("go")
+    await bench.admin.say("go")
     assert bench.model.last[-2:] == [("tool", "met a"), ("tool", "met b")]
-    trace = await bench.user.say("/trace")
+    trace = await bench.admin.say("/trace")
     assert "← go" in trace and '1a. call meet {"name": "a"}' in trace and "→ met b" in trace
     assert "no such run" in await bench.other.say("/trace 1")
 

@@ -7,6 +7,7 @@ from bot.chat.events import Said
 from bot.chat.visit import Visit
 from bot.llm.model import Message, Request
 from bot.locales import Text, quoted, t
+from bot.runtime import effects
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.context import Context
 from bot.runtime.prompt import history
@@ -54,7 +55,7 @@ async def pin(visit: Visit, words: str) -> None:
     assert isinstance(visit.event, Said)
     conversation = await conversations.current(visit)
     message: Line | Run | None
-    if words := words or visit.event.quote or "":
+    if words := words or effects.without_note(visit.event.quote) or "":
         message = Line(
             conversation_id=conversation.id, person_id=visit.person.id, role="user", text=words
         )

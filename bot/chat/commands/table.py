@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from bot.chat import access, admin_group, conversations, handoff, requests, runs
+from bot.chat import access, admin_group, answering, conversations, handoff, requests, runs
 from bot.chat.commands import facts, language, menu, recollection, rewinding, status
 from bot.chat.privacy import export, forgetting
 from bot.chat.visit import Handler, Visit
@@ -66,7 +66,9 @@ TAPS: Mapping[str, Handler] = {
     "amend": partial(requests.ask_admin, verdict=Verdict.APPROVED),
     "explain": partial(requests.ask_admin, verdict=Verdict.REJECTED),
     "withdraw": requests.withdraw,
-    "answer_user": handoff.answer_button,
+    "answer_user": answering.answer_button,
+    "send_reply": answering.send_reply,
+    "drop_reply": answering.drop_reply,
     "hand_back": handoff.hand_back,
     "pending": requests.more_cards,
     "person": access.show_person,

@@ -49,13 +49,19 @@ async def _all_of(tx: Tx, person_id: int) -> dict[str, Any]:
         return list(await tx.scalars(query))
 
     talks: dict[int, dict[str, Any]] = {}
-    for line in await theirs(Line):
+    lines = await theirs(Line)
+    # A tool's arguments and results are for admins, and a summary may repeat them.
+    with_tools = {line.conversation_id for line in lines if line.role == "tool"}
+    for line in lines:
+        if line.role == "tool" or (line.calls and not line.text):
+            continue
         if line.conversation_id not in talks:
             conversation = await tx.get_one(Conversation, line.conversation_id)
             alone = (await tx.get_one(Chat, conversation.chat_id)).private
-            keys = "agent created_at summary" if alone else "agent created_at"
+            summarised = alone and conversation.id not in with_tools
+            keys = "agent created_at summary" if summarised else "agent created_at"
             talks[conversation.id] = _picked(conversation, keys) | {"messages": []}
-        message = _picked(line, "created_at role text calls pinned images")
+        message = _picked(line, "created_at role text pinned images")
         talks[line.conversation_id]["messages"].append(message)
     runs = [
         _picked(run, "created_at workflow goal") | {"steps": _shown(run)}
@@ -84,6 +90,8 @@ async def _all_of(tx: Tx, person_id: int) -> dict[str, Any]:
 def _shown(run: Run) -> list[dict[str, Any]]:
     """What was asked, answered and replied. A tool's result may be about others."""
     said = (step for step in run.steps if step.kind in ("ask", "reply"))
+    if run.subject_id:  # The bot's side of an admin's prompt names a customer.
+        return [{"answer": step.result} for step in said if step.result]
     return [{"bot": step.choice["text"], "answer": step.result} for step in said]
 
 

@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Select, delete, func, select, update
 
 from bot.chat import access, conversations, handoff
 from bot.locales import say, t
-from bot.runtime import cards
+from bot.runtime import cards, journal
 from bot.runtime.prompt import history
 from bot.runtime.tools import Card
 from bot.store import outbox
@@ -25,11 +25,13 @@ from bot.store.tables import (
     Line,
     Outgoing,
     Run,
+    RunState,
     Step,
     Verdict,
 )
 
 _OPEN = Run.state.in_(UNFINISHED)
+_NOT_ON_ITS_WAY = ~Outgoing.due | Outgoing.chat.has(Chat.unreachable.is_not(None))
 
 
 async def purge(tx: Tx, scope: Scope, spared: Sequence[str] = ()) -> None:
@@ -37,6 +39,9 @@ async def purge(tx: Tx, scope: Scope, spared: Sequence[str] = ()) -> None:
     runs = scope.covers(Run.person_id, Run.created_at) & ~_OPEN
     if scope.before:
         runs &= ~Run.id.in_(_followed())  # It goes when its sequel has ended.
+    else:
+        await _end_prompts(tx, scope)
+        runs |= Run.subject_id == scope.person_id
     touched = set(await tx.scalars(select(Run.conversation_id).where(runs).distinct()))
     chats = set(await tx.scalars(select(Run.chat_id).where(runs).distinct()))
     for table in Line, Document:
@@ -44,6 +49,7 @@ async def purge(tx: Tx, scope: Scope, spared: Sequence[str] = ()) -> None:
         touched |= set(await tx.scalars(select(table.conversation_id).where(covered).distinct()))
         await tx.execute(delete(table).where(covered))
     spared = [*spared, *(await _in_use(tx) if scope.before else await _owed(tx, scope))]
+    unsent = await _chats_with_old_unsent(tx, scope, spared) if scope.before else set()
     await _runs(tx, runs)
     for conversation_id in filter(None, touched):
         conversation = await tx.get_one(Conversation, conversation_id)
@@ -51,6 +57,8 @@ async def purge(tx: Tx, scope: Scope, spared: Sequence[str] = ()) -> None:
         await history.retitle(tx, conversation)
         chats.add(conversation.chat_id)
     await _letters(tx, scope, spared, [f"{conversations.LISTS}:{chat_id}" for chat_id in chats])
+    if scope.before:
+        chats |= unsent | await _blank_handoffs(tx, scope)
     examples = scope.covers(Example.person_id, Example.created_at)
     await tx.execute(delete(Example).where(examples, ~Example.accepted))
     for personal in Personal.__subclasses__():
@@ -58,25 +66,61 @@ async def purge(tx: Tx, scope: Scope, spared: Sequence[str] = ()) -> None:
     tx.add_all(Erasure(chat_id=chat_id, person_id=scope.person_id) for chat_id in chats)
 
 
+async def _end_prompts(tx: Tx, scope: Scope) -> None:
+    """End the admins' prompts about a person who is being erased."""
+    about = select(Run).filter_by(subject_id=scope.person_id)
+    for run in list(await tx.scalars(about.where(_OPEN | (Run.state == RunState.ASKING)))):
+        await journal.end(tx, run, RunState.STOPPED)
+
+
 async def _letters(tx: Tx, scope: Scope, spared: Sequence[str], lists: Sequence[str]) -> None:
     covered = scope.covers(Outgoing.person_id, Outgoing.created_at)
     if scope.before:
-        covered &= ~Outgoing.due
+        covered &= _NOT_ON_ITS_WAY
     else:  # In an admin's own chat, the letters about others are those people's.
         own = Outgoing.chat_id.in_(select(Chat.id).filter_by(address=scope.person_id, private=True))
         covered |= (own & Outgoing.person_id.is_(None)) | (Outgoing.tag == access.LISTS)
     tag = func.coalesce(Outgoing.tag, "")
     covered = (covered | tag.in_(lists)) & tag.not_in(spared)
-    # A status line must still go from the screen. A reply to a card or to a hand-off must still
-    # be recognised, or it would reach the model with those words as its quote.
-    answerable = tag.regexp_match(rf"^((card|handoff):\d+|{handoff.ERASED})$")
+    # A status line must still go from the screen. A reply to a card, a hand-off or a prompt
+    # must still be recognised, or it would reach the model with those words as its quote.
+    answerable = tag.regexp_match(
+        rf"^((card|handoff):\d+|{journal.PROMPT_TAG}:\w+|{handoff.ERASED})$"
+    )
     answerable &= Outgoing.remote_id.is_not(None)
     kept = Outgoing.withdrawn | answerable if scope.person_id else Outgoing.withdrawn
     await tx.execute(delete(Outgoing).where(covered, ~kept))
     for letter in await tx.scalars(select(Outgoing).where(covered)):
-        letter.enclosure, letter.text = None, say(t("forget.erased"), letter.chat.language)
-        letter.tag = handoff.ERASED
-        outbox.rewrite(letter)
+        if letter.enclosure:  # Without its enclosure, a caption cannot be edited on the screen.
+            letter.enclosure, letter.text = None, say(t("forget.erased"), letter.chat.language)
+        letter.tag, letter.admins_only = handoff.ERASED, False  # A former admin's copy goes too.
+        outbox.rewrite(letter, t("forget.erased"))
+
+
+async def _chats_with_old_unsent(tx: Tx, scope: Scope, spared: Sequence[str]) -> set[int]:
+    """Return the unreachable chats whose unsent letters have outlived the retention time."""
+    old = scope.covers(Outgoing.person_id, Outgoing.created_at) & _NOT_ON_ITS_WAY
+    unsent = Outgoing.due & ~Outgoing.withdrawn & func.coalesce(Outgoing.tag, "").not_in(spared)
+    return set(await tx.scalars(select(Outgoing.chat_id).where(old, unsent)))
+
+
+async def _blank_handoffs(tx: Tx, scope: Scope) -> set[int]:
+    """Erase the old messages of answered hand-offs, and return the chats that they were in.
+
+    A sent message keeps its row and its buttons, so that a tap on it or a reply to it still works.
+    """
+    answered = await tx.scalars(select(Handoff).filter_by(remind_at=None))
+    tags = [tag for each in answered for tag in handoff.tags(each)]
+    blank, chats = t("forget.expired"), set()
+    old = scope.covers(Outgoing.person_id, Outgoing.created_at) & _NOT_ON_ITS_WAY
+    worded = Outgoing.tag.in_(tags) & Outgoing.text.not_in(blank.values())
+    for letter in list(await tx.scalars(select(Outgoing).where(old, worded))):
+        chats.add(letter.chat_id)
+        if letter.remote_id is None:
+            await tx.delete(letter)
+        else:
+            letter.enclosure, letter.text = None, say(blank, letter.chat.language)
+    return chats
 
 
 async def _runs(tx: Tx, covered: ColumnElement[bool]) -> None:

@@ -1,0 +1,113 @@
+"""Admins answer a hand-off by replying to one of its messages, or with the Answer button."""
+
+import secrets
+
+from bot.chat import handoff, prompts
+from bot.chat.events import Said
+from bot.chat.visit import Visit
+from bot.locales import Text, joined, quoted, t
+from bot.runtime import journal
+from bot.runtime.context import Context
+from bot.runtime.tools import Refused, tool
+from bot.runtime.workflows import Flow, workflow
+from bot.store import outbox, people
+from bot.store.database import Tx
+from bot.store.outbox import Button, Enclosure
+from bot.store.tables import Chat, Person
+
+
+async def reply(visit: Visit, number: int, said: Said) -> None:
+    """Pass on an admin's reply. In a group it may be meant for a colleague, so ask first."""
+    visit.require_admin_in_confidence()
+    customer = (await handoff.require(visit.tx, number)).person
+    file = handoff.enclosed(said.attachment)
+    if said.attachment and not file:
+        raise Refused(t("handoff.no_media"))
+    await prompts.close(visit)
+    if visit.chat.private:
+        await _send(visit.tx, number, visit.person, visit.chat, said.text, file)
+        return
+    tag = f"{journal.PROMPT_TAG}:{secrets.token_hex(8)}"
+    own = tag, visit.person.id
+    kind, ref = (file.kind, file.ref or "") if file else ("", "")
+    buttons = [
+        Button(t("handoff.send"), ("send_reply", *own, number, said.text, kind, ref), "success"),
+        Button(t("run.cancel"), ("drop_reply", *own)),
+    ]
+    lines = [
+        t("handoff.confirm", who=people.named(customer)),
+        quoted(said.text, len(said.text)) if said.text.strip() else None,
+        t(f"handoff.with_{kind}") if file else None,
+    ]
+    outbox.send(
+        visit.tx, visit.chat, joined(lines), [buttons], tag=tag, about=customer.id, admins_only=True
+    )
+
+
+async def send_reply(
+    visit: Visit, tag: str, author_id: int, number: int, words: str, kind: str, ref: str
+) -> None:
+    """The author of a reply in a group has confirmed that it is for the customer."""
+    _require_author(visit, author_id)
+    file = Enclosure("photo" if kind == "photo" else "document", ref=ref) if kind else None
+    await _send(visit.tx, number, visit.person, visit.chat, words, file)
+    await outbox.revise(visit.tx, tag)
+
+
+async def drop_reply(visit: Visit, tag: str, author_id: int) -> None:
+    _require_author(visit, author_id)
+    await outbox.revise(visit.tx, tag, t("handoff.not_sent"))
+
+
+async def answer_button(visit: Visit, number: int) -> None:
+    visit.require_admin()
+    customer_id = (await handoff.require(visit.tx, number)).person_id
+    await prompts.start(visit, answer_user.name, str(number), customer_id)
+
+
+@workflow(admins_only=True)
+def answer_user(flow: Flow) -> None:
+    """This prompt serves where replying to a message is awkward, or impossible."""
+    if words := flow.ask(flow.call(word_prompt, number=flow.goal), choices={"": t("run.cancel")}):
+        flow.call(send_answer, handoff=flow.goal, words=words)
+
+
+@tool(read_only=True)
+async def word_prompt(ctx: Context, number: int) -> Text:
+    """Return the question that asks an admin for their answer to a hand-off."""
+    async with ctx.read() as tx:
+        return t("handoff.write", who=people.named((await handoff.require(tx, number)).person))
+
+
+@tool(repeatable=True)
+async def send_answer(ctx: Context, handoff: int, words: str) -> None:
+    """Pass an admin's words to a user who asked for a person."""
+    async with ctx.write() as tx:
+        admin = await tx.get_one(Person, ctx.user.id)
+        await _send(tx, handoff, admin, await people.private_chat(tx, admin), words, None)
+
+
+async def _send(
+    tx: Tx, number: int, admin: Person, origin: Chat, words: str, file: Enclosure | None
+) -> None:
+    """Send the answer, confirm it in the chat where it was written, and copy the other admins."""
+    if not admin.is_admin:
+        raise Refused(t("access.admins_only"))
+    case = await handoff.require(tx, number)
+    case.remind_at = None
+    chat = await people.private_chat(tx, case.person)
+    handoff.tell_user(tx, case, chat, t("handoff.staff", words=words), file)
+    who, tag = people.named(case.person), handoff.admins_tag(case)
+    await people.tell_admins(
+        tx, t("handoff.sent", who=who), tag=tag, chat=origin, about=case.person_id
+    )
+    copy = t("handoff.answered", words=quoted(words), who=who, by=people.named(admin))
+    for other in await people.admin_chats(tx):  # So that two of them don't both answer.
+        if other.private and other.address != admin.id:
+            outbox.send(tx, other, copy, tag=tag, about=case.person_id, admins_only=True)
+
+
+def _require_author(visit: Visit, author_id: int) -> None:
+    visit.require_admin_in_confidence()
+    if visit.person.id != author_id:
+        raise Refused(t("tap.not_yours"))

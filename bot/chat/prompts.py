@@ -1,0 +1,57 @@
+"""A prompt asks an admin for words about one customer: an answer, an amount or a reason.
+
+An admin has at most one open prompt. `turns.give` decides whether a message is its answer.
+"""
+
+from sqlalchemy import select
+
+from bot.chat import runs
+from bot.chat.visit import Visit
+from bot.locales import t
+from bot.runtime import journal, turns
+from bot.store import outbox, people
+from bot.store.tables import Person, Run, RunState
+
+
+async def start(visit: Visit, workflow_name: str, goal: str, customer_id: int) -> None:
+    """Close the admin's open prompt, and start another about this customer."""
+    await close(visit)
+    workflow = visit.house.toolbox.workflows[workflow_name]
+    await runs.start_workflow(visit, goal, workflow=workflow, subject_id=customer_id)
+
+
+async def find(visit: Visit) -> Run | None:
+    """Return the person's prompt that has no answer yet, in whichever chat it is."""
+    theirs = select(Run).filter_by(person_id=visit.person.id)
+    theirs = theirs.where(Run.state.in_([RunState.READY, RunState.ASKING]))
+    for run in await visit.tx.scalars(theirs.where(Run.workflow.in_(journal.PROMPTS))):
+        if run.state == RunState.ASKING or all(step.kind != "ask" for step in run.steps):
+            return run
+    return None
+
+
+async def close(visit: Visit) -> None:
+    """Close the person's open prompt, and tell them so.
+
+    A message that they have already sent was meant for that prompt. It is taken as the answer if
+    it can be, and is dropped otherwise, so that it never reaches the model.
+    """
+    tx = visit.tx
+    if (prompt := await find(visit)) is None:
+        return
+    queued = select(Run).filter_by(
+        chat_id=prompt.chat_id, person_id=prompt.person_id, state=RunState.QUEUED
+    )
+    for turn in list(await tx.scalars(queued.where(Run.id > prompt.id).order_by(Run.id))):
+        if prompt.state == RunState.ASKING and not turn.unread:
+            await turns.give(tx, turn, prompt)
+            if prompt.state != RunState.ASKING:
+                return
+        else:
+            await journal.end(tx, turn, RunState.STOPPED)
+    await journal.end(tx, prompt, RunState.STOPPED)
+    if prompt.subject_id:
+        who = people.named(await tx.get_one(Person, prompt.subject_id))
+        journal.tell(tx, prompt, t("prompt.dropped", who=who))
+    else:
+        outbox.send(tx, prompt.chat, t("run.question_dropped"))

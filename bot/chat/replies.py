@@ -1,0 +1,47 @@
+"""A reply to a card, a hand-off or a prompt is handled by what it replies to, never by a model."""
+
+from sqlalchemy import select
+
+from bot.chat import answering, handoff, prompts
+from bot.chat.events import Said
+from bot.chat.visit import Visit
+from bot.locales import t
+from bot.runtime import journal
+from bot.runtime.tools import Refused
+from bot.store.tables import Erasure, Outgoing, Run
+
+
+async def handle(visit: Visit, said: Said) -> bool:
+    """Return whether the message has been dealt with. Raises `Refused` for a misdirected one."""
+    if not said.reply_to:
+        return False
+    letter = select(Outgoing.tag).filter_by(chat_id=visit.chat.id, remote_id=said.reply_to)
+    tag = await visit.tx.scalar(letter) or ""
+    kind, _, number = tag.partition(":")
+    if kind == handoff.ERASED:
+        visit.tx.add(Erasure(chat_id=visit.chat.id))  # Its quote has been through the inbox.
+        visit.reply(t("forget.no_replies"))
+        return True
+    if kind == "handoff" and number.isdecimal():
+        await answering.reply(visit, int(number), said)
+        return True
+    prompt = await prompts.find(visit) if visit.person.is_admin else None
+    if prompt and prompt.chat_id != visit.chat.id:
+        prompt = None
+    if prompt and tag in _own_tags(prompt):
+        return False
+    if kind == "card":
+        raise Refused(t("card.no_replies"))
+    if kind == journal.PROMPT_TAG:
+        raise Refused(t("prompt.no_replies"))
+    if prompt:
+        raise Refused(t("prompt.other_reply"))
+    return False
+
+
+def _own_tags(prompt: Run) -> list[str]:
+    """Return the tags of the messages under which a reply answers this prompt."""
+    tags = [journal.question_tag(prompt, step) for step in prompt.steps]
+    if prompt.workflow == "decide_in_words":
+        tags.append(f"card:{prompt.goal.split()[0]}")
+    return tags

@@ -1,0 +1,67 @@
+"""Code adds a note to an agent's reply that says which of its acting tools really ran.
+
+A model can claim an action that it never took. The note stays out of the conversation's history,
+because the model would learn to write it.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from bot.locales import Text, joined, t
+from bot.runtime.agents.folder import AgentFolder
+from bot.runtime.agents.schema import AgentError
+from bot.runtime.toolbox import Toolbox
+from bot.runtime.tools import Tool
+from bot.store.tables import Run, StepState
+
+MARK = "⚙️"
+"""Each line of a note starts with this sign."""
+_OUTCOMES: Mapping[str, str] = {
+    StepState.OK: "ok",
+    StepState.REFUSED: "refused",
+    StepState.DECLINED: "declined",
+    StepState.ERROR: "error",
+    StepState.STARTED: "unknown",
+    StepState.UNKNOWN: "unknown",
+}
+
+
+def note(run: Run, tools: Mapping[str, Tool[Any]], *, replies: bool) -> Text | None:
+    """Return the note for a run that is ending, or None if it needs none.
+
+    A run that ends without a reply needs a note only for calls that went without approval:
+    the user has been told how each of the others ended.
+    """
+    if run.workflow:
+        return None
+    acting = {name for name, tool in tools.items() if not tool.read_only}
+    calls = [
+        step
+        for step in run.steps
+        if step.kind == "call" and (step.choice["name"] in acting or "held" in step.choice)
+    ]
+    if not replies and all("held" in step.choice for step in calls):
+        return None
+    lines = [
+        t(f"effects.{_OUTCOMES.get(step.state, 'not_run')}", tool=step.choice["name"])
+        for step in calls
+    ]
+    if not (lines or acting):
+        return None
+    return joined(joined([MARK, line], " ") for line in lines or [t("effects.none")])
+
+
+def tools_of(run: Run, agents: AgentFolder, toolbox: Toolbox) -> Mapping[str, Tool[Any]]:
+    """Return the tools of the run's agent or, if its file is broken, those that the run called."""
+    names = [step.choice["name"] for step in run.steps if step.kind == "call"]
+    if run.conversation and not run.workflow:
+        with suppress(AgentError):
+            names = list(agents.load(run.conversation.agent).tools)
+    return {name: toolbox.tools[name] for name in names if name in toolbox.tools}
+
+
+def without_note(quote: str | None) -> str | None:
+    """Return a quoted message without the lines of its note."""
+    lines = (quote or "").splitlines(keepends=True)
+    return "".join(line for line in lines if not line.startswith(MARK)).rstrip() or None

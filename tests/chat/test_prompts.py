@@ -1,0 +1,154 @@
+"""An admin's words reach only the customer for whom they were meant."""
+
+from datetime import timedelta
+
+import pytest
+from sqlalchemy import delete, update
+
+from bot.chat.intake import Intake
+from bot.runtime.actions import Attachment
+from bot.store.base import now
+from bot.store.tables import Run, Step
+from tests.chat.test_forgetting import MARK, erase, holders, zoe  # noqa: F401
+from tests.support.shop import last, ledger, open_shop, request
+
+LATE = timedelta(minutes=16)
+
+
+@pytest.fixture
+async def shop(bench):
+    """User 11 has a refund request, and user 10 is waiting for a person."""
+    await open_shop(bench)
+    await request(bench.other, "1002")
+    bench.card = bench.admin.messages[-1].id
+    await bench.user.say("/human")
+    return bench
+
+
+def heard(actor):
+    return [letter.text for letter in actor.messages if letter.text.startswith("👤")]
+
+
+async def test_prompts_and_confirmations_name_the_customer(shop):
+    assert "(id 10)" in await shop.admin.tap("Answer")
+    assert await shop.admin.say("Hello") == "Sent to «User 10» (id 10)."
+    assert "Sent to «User 10»" in await shop.admin.say("More", reply_to=shop.admin.messages[-1].id)
+    assert "(id 11)" in await shop.admin.tap("Lower amount")
+    assert "(id 11)" in await shop.admin.say("70")
+    assert "(id 11)" in await shop.admin.tap("with a reason")
+    assert "(id 11)" in await shop.admin.say("Worn", reply_to=shop.card)
+    assert heard(shop.user) == ["👤 Hello", "👤 More"] and "Worn" in last(shop.other)
+
+
+async def test_a_new_prompt_visibly_closes_the_old_one(shop):
+    await shop.admin.tap("Answer")
+    old = shop.admin.messages[-1].id
+    assert "closed my question about «User 10»" in await shop.admin.tap("with a reason")
+    assert "Closed" in shop.stage.screen[old].text and not shop.stage.screen[old].keys
+    assert "nothing was sent" in await shop.admin.say("For the first", reply_to=old)
+    assert await ledger(shop) == [("1002", "60.00", "pending")]
+    assert not heard(shop.user) and not shop.model.requests
+
+
+async def test_an_answer_sent_just_before_the_next_tap_goes_to_its_own_prompt(shop):
+    await shop.admin.tap("Answer")
+    await shop.admin.send("Hello")
+    await shop.admin.tap("with a reason")
+    assert heard(shop.user) == ["👤 Hello"] and not shop.model.requests
+
+
+async def test_a_reply_to_another_hand_off_closes_the_prompt(shop):
+    await shop.admin.tap("Answer")
+    await shop.other.say("/human")
+    answer = await shop.admin.say("For 11", reply_to=shop.admin.messages[-1].id)
+    assert "closed my question about «User 10»" in answer and "Sent to «User 11»" in answer
+    await shop.admin.say("One more line")
+    assert heard(shop.other) == ["👤 For 11"] and not heard(shop.user)
+
+
+async def test_a_reply_to_anything_else_is_not_the_answer(shop):
+    await shop.admin.say("/status")
+    status = shop.admin.messages[-1].id
+    await shop.admin.tap("Answer")
+    prompt = shop.admin.messages[-1].id
+    assert "reaches nobody" in await shop.admin.say("No", reply_to=shop.card)
+    assert "another message" in await shop.admin.say("Hm", reply_to=status)
+    await shop.admin.say("Yes", reply_to=prompt)
+    assert heard(shop.user) == ["👤 Yes"] and not shop.model.requests
+
+
+async def test_a_reply_in_the_group_waits_for_its_authors_tap(shop):
+    group, colleague = shop.in_group(shop.admin), shop.in_group(shop.second_admin)
+    await group.say("/cards")
+    await shop.user.say("Anyone?")
+    message = group.messages[-1].id
+    question = await group.say("@marco can you take this?", reply_to=message)
+    assert question == "Send this to «User 10» (id 10)?\n«@marco can you take this?»"
+    assert "someone else's" in await colleague.tap("Send")
+    await group.tap("Cancel")
+    assert not heard(shop.user) and not group.button("Send")
+    await group.say("Here", reply_to=message, attachment=Attachment("photo", "label"))
+    send = group.button("Send").data
+    for _ in range(2):
+        await group.press(send)
+    assert "Sent to «User 10»" in await group.hear()
+    assert heard(shop.user) == ["👤 Here"] and shop.user.messages[-1].enclosure.ref == "label"
+
+
+@pytest.mark.parametrize(("label", "sent"), [("Yes, send it", ["👤 Sorry"]), ("Cancel", [])])
+async def test_a_late_answer_waits_for_a_tap(shop, label, sent):
+    await shop.admin.tap("Answer")
+    for words in "Hm", "Well", "Sorry":
+        question = await shop.admin.say(words, at=now() + LATE)
+    assert "(id 10)" in question and "«Sorry»" in question and not heard(shop.user)
+    await shop.admin.tap(label)
+    assert heard(shop.user) == sent and not shop.model.requests
+    assert not shop.admin.button("Yes, send it")
+
+
+async def test_a_late_voice_note_waits_for_a_tap(shop, monkeypatch):
+    async def hear(*_):
+        return "Sorry"
+
+    monkeypatch.setattr(Intake, "_hear", hear)
+    await shop.admin.tap("Answer")
+    question = await shop.admin.say("", attachment=Attachment("voice"), at=now() + LATE)
+    assert "Is this your answer?" in question and not heard(shop.user) and not shop.model.requests
+
+
+async def test_an_amount_that_does_not_fit_is_asked_again_and_a_late_one_is_confirmed(shop):
+    await shop.admin.tap("Lower amount")
+    assert "nothing was decided" in await shop.admin.say("let us make it forty")
+    await shop.admin.say("40", at=now() + LATE)
+    assert await ledger(shop) == [("1002", "60.00", "pending")] and not shop.model.requests
+    await shop.admin.tap("Yes, send it")
+    assert await ledger(shop) == [("1002", "40.00", "approved")]
+
+
+@pytest.mark.parametrize("delay", [timedelta(0), LATE])
+async def test_a_prompt_that_named_nobody_takes_no_answer(shop, delay):
+    await shop.admin.tap("Answer")
+    await shop.execute(delete(Step).where(Step.choice["name"].as_string() == "word_prompt"))
+    await shop.execute(update(Run).values(subject_id=None))
+    assert "start again" in await shop.admin.say("Hello", at=now() + delay)
+    assert not heard(shop.user) and not shop.model.requests
+
+
+async def test_forget_erases_the_name_from_prompts_and_ends_them(bench, zoe):  # noqa: F811
+    await open_shop(bench)
+    await request(zoe, "1002")
+    await zoe.say("/human")
+    await bench.admin.tap("Answer")
+    await bench.admin.say(f"Dear {MARK}")
+    await bench.admin.say("/trace")
+    await bench.second_admin.tap("Lower amount")
+    await bench.second_admin.tap("Answer")
+    await bench.second_admin.say(f"Late {MARK}", at=now() + LATE)
+    prompt = bench.second_admin.messages[-1].id
+    await bench.admin.say("/export")
+    assert "Zoe" not in bench.admin.messages[-1].enclosure.content
+    await erase(bench, zoe)
+    assert await holders(bench) == []
+    assert MARK not in "".join(letter.text for letter in bench.second_admin.messages)
+    assert "nothing was sent" in await bench.second_admin.say("Hi", reply_to=prompt)
+    assert not [run for run in await bench.rows(Run) if run.state == "asking"]
