@@ -1,32 +1,40 @@
 """`sportello backup`."""
 
 import asyncio
+import os
+from functools import partial
 from itertools import count
 from pathlib import Path
+from zipfile import is_zipfile
 
 from rich.filesize import decimal
 
-from bot.cli import home, written
+from bot.cli import home, recorded
 from bot.cli.settings import Settings
 from bot.errors import OwnerError
-from bot.store import archive
+from bot.store import archive, folder
 from bot.store.base import now
 from bot.store.opening import Address, connect, explained
 
-NO_SECRET = ("ACCESS", "ADMINS", "APPROVAL_HOURS", "CONTEXT", "KEEP_DAYS", "QUEUE_LIMIT")
-OF_THIS_MACHINE = ("HOME", "MODELS", "DATABASE_URL")
 
-
-def back_up(settings: Settings, path: Path) -> None:
-    address = existing_database(settings)
+def back_up(settings: Settings, target: str | Path) -> None:
+    """Write a backup. A `target` that ends in a slash is a folder, which is made if need be."""
+    address, path = existing_database(settings), Path(target)
+    files: list[tuple[Path, Path]] = []
 
     async def write(path: Path) -> archive.Snapshot:
         async with connect(address) as db, archive.snapshot(db, path.parent) as taken:
-            taken.pack(path, settings.home, _noted(settings))
+            taken.pack(path, files, recorded.record(settings.home))
             return taken
 
     try:
+        if os.fspath(target).endswith(os.sep):
+            _refuse_owners_folders(path, settings)
+            path.mkdir(mode=0o700, parents=True, exist_ok=True)
         path = _checked(unused(path, "sportello", ".zip") if path.is_dir() else path, settings)
+        left_out = partial(_is_left_out, unwanted={*own_paths(settings), path.resolve()})
+        for each in folder.contents(settings.home, left_out):
+            files.append((each, each.relative_to(settings.home)))
         with explained("No backup was written"):
             taken = asyncio.run(write(path))
     except OSError as error:
@@ -34,8 +42,10 @@ def back_up(settings: Settings, path: Path) -> None:
         raise OwnerError(f"No backup was written: {error.strerror}{where}.") from None
     except UnicodeEncodeError as error:
         raise OwnerError(f"No backup was written: rename {error.object!r} in UTF-8.") from None
-    files = [name for name in archive.OWNERS if (settings.home / name).exists()]
-    parts = ", ".join([f"the database ({sum(taken.rows.values()):,} rows)", *files])
+    names = [name for name in folder.OWNERS if (settings.home / name).exists()]
+    if others := sum(name.parts[0] not in folder.OWNERS and x.is_file() for x, name in files):
+        names.append(f"other files of the data folder ({others:,})")
+    parts = ", ".join([f"the database ({sum(taken.rows.values()):,} rows)", *names])
     print(f"Wrote {path} ({decimal(path.stat().st_size)}): {parts}.")
     print("It is not encrypted. It leaves out .env, so keep your token and keys somewhere too.")
 
@@ -47,22 +57,45 @@ def existing_database(settings: Settings) -> Address:
     return address
 
 
-def unused(folder: Path, stem: str, suffix: str = "") -> Path:
+def own_paths(settings: Settings) -> set[Path]:
+    """Return where this machine keeps its database, models and `.env`, whatever their names."""
+    paths = [settings.models, settings.home / ".env"]
+    if isinstance(address := home.database_address(settings), Path):
+        paths += [*folder.with_companions(address.resolve()), address.with_suffix(".lock")]
+    return {path.resolve() for path in paths}
+
+
+def unused(parent: Path, stem: str, suffix: str = "") -> Path:
     """Such names sort by their time, which is UTC."""
     stem = f"{stem}-{now():%Y%m%d-%H%M%S}"
-    paths = (folder / f"{stem}{f'_{n}' if n > 1 else ''}{suffix}" for n in count(1))
+    paths = (parent / f"{stem}{f'_{n}' if n > 1 else ''}{suffix}" for n in count(1))
     return next(path for path in paths if not path.exists())
 
 
 def _checked(path: Path, settings: Settings) -> Path:
     if not path.parent.is_dir():
         raise OwnerError(f"There is no folder {path.parent}.")
-    for name in archive.OWNERS:
-        if path.resolve().is_relative_to((settings.home / name).resolve()):
-            raise OwnerError(f"A backup holds {name}, so it cannot be written there.")
+    _refuse_owners_folders(path, settings)
     if path.exists() and not (path.is_file() and (not path.stat().st_size or _is_backup(path))):
         raise OwnerError(f"{path} exists, and is not an earlier backup. Choose another name.")
     return path
+
+
+def _refuse_owners_folders(path: Path, settings: Settings) -> None:
+    for name in folder.OWNERS:
+        if path.resolve().is_relative_to((settings.home / name).resolve()):
+            raise OwnerError(f"A backup holds {name}, so it cannot be written there.")
+
+
+def _is_left_out(path: Path, unwanted: set[Path]) -> bool:
+    """Return whether a path is no plugin's data, such as a model or an earlier backup."""
+    if path.resolve() in unwanted or path.name.startswith((".env", ".sportello-")):
+        return True
+    if path.is_dir():
+        return (path / "pyvenv.cfg").exists()
+    if path.name.endswith(folder.SQLITE_COMPANIONS):
+        return folder.is_sqlite(Path(str(path).rpartition("-")[0]))
+    return path.suffix == ".gguf" or (path.is_file() and is_zipfile(path) and _is_backup(path))
 
 
 def _is_backup(path: Path) -> bool:
@@ -71,12 +104,3 @@ def _is_backup(path: Path) -> bool:
     except OwnerError:
         return False
     return True
-
-
-def _noted(settings: Settings) -> dict[str, str | None]:
-    """So that a restore can say which settings the new machine lacks."""
-    return {
-        name: value if short in NO_SECRET else None
-        for name, value in sorted(written.settings(settings.home).items())
-        if (short := name.removeprefix(written.PREFIX)) not in OF_THIS_MACHINE
-    }

@@ -2,7 +2,7 @@
 
 manifest.json   a `Manifest`
 sportello.db    the database as a SQLite file, whichever kind it came from
-files/...       the owner's files, by their path in the data folder
+files/...       the owner's and the plugins' files, by their path in the data folder
 """
 
 import asyncio
@@ -11,9 +11,9 @@ import os
 import shutil
 import sqlite3
 import zlib
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, closing, contextmanager
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,12 +25,11 @@ from bot.errors import OwnerError
 from bot.store import copying, formats
 from bot.store.base import now
 from bot.store.database import Database, StoreUnavailable
+from bot.store.folder import is_reserved, is_sqlite
 from bot.store.sqlite import SQLite
 
 LAYOUT = 1
 MANIFEST, DATABASE, FILES = "manifest.json", "sportello.db", "files"
-OWNERS = ("agents", "plugins", "policy.toml", "mcp.json")
-"""All that a backup may hold of the data folder, and so all that a restore may write there."""
 MAX_MANIFEST_BYTES = 1_000_000
 
 
@@ -53,9 +52,15 @@ class Snapshot:
     rows: dict[str, int]
 
     def pack(
-        self, path: Path, home: Path | None = None, settings: Mapping[str, str | None] | None = None
+        self,
+        path: Path,
+        files: Iterable[tuple[Path, Path]] = (),
+        settings: Mapping[str, str | None] | None = None,
     ) -> None:
-        """`path` takes its contents in one rename, so it must be in the snapshot's folder."""
+        """Write the backup in one rename, so `path` must be on the snapshot's disk.
+
+        Each of `files` is a path, and that path relative to the data folder.
+        """
         manifest = Manifest(
             sportello_backup=LAYOUT,
             format=self.format,
@@ -68,12 +73,28 @@ class Snapshot:
         with ZipFile(partial, "w", ZIP_DEFLATED, strict_timestamps=False) as zip:
             zip.writestr(MANIFEST, manifest.model_dump_json(indent=2))
             zip.write(self.file, DATABASE)
-            if home:
-                for each in (each for name in OWNERS for each in walk(home / name)):
-                    zip.write(each, FILES / each.relative_to(home))
+            for source, name in files:
+                with suppress(FileNotFoundError):  # A running plugin may delete its own files.
+                    zip.write(self._steady(source), FILES / name)
         sync(partial)
         partial.replace(path)
         sync(path.parent)
+
+    def repack(self, path: Path, manifest: Manifest) -> None:
+        """Replace a backup that holds only a database. The backup keeps its time."""
+        replace(self, taken_at=manifest.taken_at).pack(path, settings=manifest.settings)
+
+    def _steady(self, source: Path) -> Path:
+        """Return the file to pack. A plugin's SQLite file may be in use, so it is copied first."""
+        if not is_sqlite(source):
+            return source
+        copy = self.file.with_name("plugin.db")
+        copy.unlink(missing_ok=True)
+        try:
+            duplicate(source, copy)
+        except StoreUnavailable as error:
+            raise OwnerError(f"No backup was written: {source}: {error.orig}.") from error
+        return copy
 
 
 @asynccontextmanager
@@ -84,7 +105,7 @@ async def snapshot(db: Database, folder: Path) -> AsyncIterator[Snapshot]:
         copy = SQLite(file)
         try:
             if isinstance(db, SQLite):
-                await asyncio.to_thread(_duplicate, db.file, file)
+                await asyncio.to_thread(duplicate, db.file, file)
             else:
                 await copying.copy(db, copy)
             if fault := await damage(copy):  # Or it might replace the last good backup.
@@ -95,16 +116,6 @@ async def snapshot(db: Database, folder: Path) -> AsyncIterator[Snapshot]:
         if format is None:
             raise OwnerError(f"{db.name} holds no data of Sportello's.")
         yield Snapshot(file, format, taken_at, rows)
-
-
-def walk(path: Path, above: Sequence[Path] = ()) -> Iterator[Path]:
-    """It and all below it. A link counts as what it leads to, which another machine lacks."""
-    if path.is_file():
-        yield path
-    elif path.is_dir() and path.name != "__pycache__" and path.resolve() not in above:
-        yield path
-        for child in sorted(path.iterdir()):
-            yield from walk(child, (*above, path.resolve()))
 
 
 def read_manifest(path: Path) -> Manifest:
@@ -129,8 +140,8 @@ async def unpack(path: Path, folder: Path) -> None:
             if member.filename in (MANIFEST, f"{FILES}/"):
                 continue
             top, *rest = parts = member.filename.rstrip("/").split("/")
-            ours = parts == [DATABASE] or (top == FILES and rest and rest[0] in OWNERS)
-            if not ours or ".." in parts:
+            ours = parts == [DATABASE] or (top == FILES and rest and not is_reserved(rest[0]))
+            if not ours or {"", ".", ".."} & set(parts):
                 raise OwnerError(f"{path} holds {member.filename!r}, which no backup does.")
             target = folder.joinpath(*parts)
             (target if member.is_dir() else target.parent).mkdir(parents=True, exist_ok=True)
@@ -169,8 +180,8 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def _duplicate(source: Path, target: Path) -> None:
-    """It keeps a plugin's tables exactly, and leaves out what deleted rows left behind."""
+def duplicate(source: Path, target: Path) -> None:
+    """Copy a SQLite file's tables exactly, without the bytes that deleted rows left behind."""
     try:
         with closing(sqlite3.connect(source, isolation_level=None)) as connection:
             connection.execute("VACUUM INTO ?", [str(target.absolute())])

@@ -73,8 +73,41 @@ async def test_it_holds_the_owners_files_and_no_secret(saved, command, tmp_path)
     assert status == 0 and "SPORTELLO_TOKEN=…" in out and "SPORTELLO_ACCESS=open" in out
     assert tree(new / "agents") == tree(home / "agents")
     others = {name for name in tree(new) if not name.startswith("agents/")}
-    assert others == {".started", "mcp.json", "plugins/linked.py", "policy.toml", "sportello.db"}
+    owners = {"mcp.json", "plugins/linked.py", "policy.toml"}
+    assert others == {".env", ".started", "sportello.db", *owners}
     assert (new / "plugins/linked.py").lstat().st_mode == stat.S_IFREG | 0o700
+
+
+async def test_the_plugins_files_come_back_and_nothing_else(saved, command, tmp_path):
+    home, new = tmp_path / "home", tmp_path / "new"
+    kept = ["coupon-A.txt", "notes/2026/may.csv"]
+    unwanted = [".ssh/key", "old.env", "weights/x.bin", "my.gguf", "backups/x", "venv/pyvenv.cfg"]
+    for name in *kept, *unwanted, ".env":
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).write_text(f"# {name}")
+    (home / "linked").symlink_to(home / ".env")
+    with closing(sqlite3.connect(home / "notes/points.db", isolation_level=None)) as points:
+        points.executescript("PRAGMA journal_mode=WAL; CREATE TABLE t(x); INSERT INTO t VALUES(7)")
+        for _ in range(2):
+            assert (await command("backup", f"{home}/nightly/", models=home / "weights"))[0] == 0
+    assert len(list((home / "nightly").glob("sportello-*.zip"))) == 2
+
+    assert (await command("restore", home / "nightly", home=new))[0] == 0
+    others = {name for name in tree(new) if not name.startswith("agents/")}
+    assert others == {".started", "sportello.db", "policy.toml", "notes/points.db", *kept}
+    with closing(sqlite3.connect(new / "notes/points.db")) as points:
+        assert points.execute("SELECT x FROM t").fetchall() == [(7,)]
+
+
+async def test_a_plugins_folder_is_merged_and_changed_files_are_set_aside(saved, command, tmp_path):
+    (notes := tmp_path / "home/notes").mkdir()
+    (notes / "a").write_text("old")
+    await command("backup", saved)
+    (notes / "a").write_text("changed")
+    (notes / "b").write_text("new")
+    await command("restore", saved, "--replace")
+    [aside] = (tmp_path / "home/backups").iterdir()
+    assert tree(notes) == {"a": b"old", "b": b"new"} and tree(aside / "notes") == {"a": b"changed"}
 
 
 async def test_a_folder_gets_a_new_file_and_gives_its_newest(saved, command, tmp_path):
@@ -110,7 +143,7 @@ async def test_a_backup_that_fails_leaves_the_last_one(saved, command, tmp_path,
         raise OSError(28, "No space left on device")
 
     before = tree(tmp_path)
-    monkeypatch.setattr(archive, "walk", full)
+    monkeypatch.setattr(archive, "sync", full)
     status, out = await command("backup", saved)
     assert status == 1 and "No space left" in out and tree(tmp_path) == before
 
@@ -177,7 +210,7 @@ async def test_a_replaced_database_keeps_the_rows_in_its_log(saved, bench, comma
     shutil.copytree(bench.home, crashed, dirs_exist_ok=True)
     await command("restore", saved, "--replace", home=crashed)
     [aside] = (crashed / "backups").iterdir()
-    assert await refunds(command, crashed) == ["pending"]
+    assert await refunds(command, crashed) == ["rejected"]
     assert await refunds(command, aside) == ["rejected"]
 
 
@@ -214,6 +247,8 @@ SPOILED = {
     "newer-layout": (lambda path: claim(path, sportello_backup=2, rows=0), "newer Sportello"),
     "climbs": (lambda path: rewrite(path, {"files/agents/../../../../x": "x"}), "no backup does"),
     "absolute": (lambda path: rewrite(path, {f"{path.parent}/x": "x"}), "no backup does"),
+    "database": (lambda path: rewrite(path, {"files/Sportello.db-wal": "x"}), "no backup does"),
+    "roundabout": (lambda path: rewrite(path, {"files/./.env": "x"}), "no backup does"),
     "settings": (lambda path: rewrite(path, {"files/.env": "x"}), "no backup does"),
 }
 

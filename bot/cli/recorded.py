@@ -1,0 +1,149 @@
+"""The settings that a backup records, and what a restored bot needs of them."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from sqlalchemy import inspect, select
+
+from bot.cli import home, written
+from bot.cli.settings import Settings
+from bot.cli.written import PREFIX
+from bot.errors import OwnerError
+from bot.store import archive
+from bot.store.opening import connect, explained
+from bot.store.tables import Restore
+
+_LINE, _NAME, _BARE_URL = r"[^\r\n$]+", r"(?!.*\.gguf$)[\w.-]+", r"https?://[^\s@?#$]+"
+PORTABLE = {
+    **dict.fromkeys(("ACCESS", "ADMINS", "APPROVAL_HOURS", "CONTEXT", "KEEP_DAYS"), _LINE),
+    **dict.fromkeys(("QUEUE_LIMIT", "SMTP_FROM"), _LINE),
+    **dict.fromkeys(("MODEL", "VOICE"), _NAME),
+    **dict.fromkeys(("STRIPE_URL", "WOO_URL"), _BARE_URL),
+}
+"""A value that matches its pattern is no secret, and is right on any machine."""
+OF_THIS_MACHINE = ("HOME", "MODELS", "DATABASE_URL")
+SERVICES = {
+    "stripe": ("STRIPE_KEY",),
+    "woocommerce": ("WOO_URL", "WOO_KEY", "WOO_SECRET"),
+    "email": ("SMTP_URL",),
+}
+
+
+def record(folder: Path) -> dict[str, str | None]:
+    """Return the settings for a manifest. Only a portable one has its value."""
+    return {
+        name: value if _is_portable(name, value) else None
+        for name, value in sorted(written.settings(folder).items())
+        if name.removeprefix(PREFIX) not in OF_THIS_MACHINE
+    }
+
+
+def services(recorded: Mapping[str, str | None]) -> list[str]:
+    return [name for name, keys in SERVICES.items() if all(PREFIX + x in recorded for x in keys)]
+
+
+def to_restore(
+    recorded: Mapping[str, str | None], folder: Path, admins: set[int] | None
+) -> dict[str, str]:
+    """Return the portable settings that are not set here. If given, only `admins` stay admins."""
+    here, values = written.settings(folder), dict(recorded)
+    if admins is not None and (listed := values.get(f"{PREFIX}ADMINS")):
+        kept = (each for each in re.findall(r"\d+", listed) if int(each) in admins)
+        values[f"{PREFIX}ADMINS"] = ",".join(kept)
+    return {
+        name: value
+        for name, value in values.items()
+        if value and name not in here and _is_portable(name, value)
+    }
+
+
+def append(folder: Path, values: Mapping[str, str]) -> None:
+    """Add settings to the data folder's `.env`."""
+    if not values:
+        return
+    (file := folder / ".env").touch(mode=0o600)
+    with file.open("a", encoding="utf-8") as env:
+        env.write("\n# Restored from a backup.\n")
+        env.writelines(f"{name}={_quoted(value)}\n" for name, value in values.items())
+    archive.sync(file)
+
+
+async def missing(settings: Settings) -> list[str]:
+    """Return the services that a restored backup used, and that are neither set nor given up."""
+    return sorted(await _needed(settings) - set(services(written.settings(settings.home))))
+
+
+def fault(service: str, folder: Path) -> tuple[str, str]:
+    """Return what is wrong while this service is missing, and the cure."""
+    here = written.settings(folder)
+    names = [PREFIX + key for key in SERVICES[service] if PREFIX + key not in here]
+    return (
+        f"This bot was restored from a backup that used {service}, which is not set up here.",
+        f"Set {' and '.join(names)} in {folder / '.env'}, or run: sportello give-up {service}",
+    )
+
+
+def require(settings: Settings) -> None:
+    """Refuse to start while a service is missing. After one start, the owner may remove any."""
+    if not (needed := asyncio.run(_needed(settings))):
+        return
+    if lacking := asyncio.run(missing(settings)):
+        raise OwnerError("\n".join(line for x in lacking for line in fault(x, settings.home)))
+    asyncio.run(_release(settings, needed))
+
+
+def give_up(settings: Settings, service: str) -> None:
+    if service not in (lacking := asyncio.run(missing(settings))):
+        others = f" These are: {', '.join(lacking)}." if lacking else ""
+        raise OwnerError(f"{service} is not missing since a restore.{others}")
+    if service == "woocommerce":  # Its restored address, with no keys, would stop the bot.
+        _comment_out(settings.home / ".env", f"{PREFIX}WOO_URL")
+    asyncio.run(_release(settings, {service}))
+    if service == "email":
+        print("The bot now runs without email. Customers prove an order with no emailed code.")
+    else:
+        print(f"The bot now runs without {service}, and cannot see what {service} has refunded.")
+        print("Look there before you pay a refund by hand.")
+
+
+async def _needed(settings: Settings) -> set[str]:
+    """Read the recorded services without making or upgrading a database."""
+    address = home.database_address(settings)
+    if isinstance(address, Path) and not address.exists():
+        return set()
+    with explained("Cannot open the database"):
+        async with connect(address) as db, db.read() as tx:
+            run = (await tx.connection()).run_sync
+            if not await run(lambda each: inspect(each).has_table(Restore.__tablename__)):
+                return set()
+            return {
+                name for row in await tx.scalars(select(Restore.missing_services)) for name in row
+            }
+
+
+async def _release(settings: Settings, names: set[str]) -> None:
+    async with home.database(settings) as db, db.write() as tx:
+        for row in await tx.scalars(select(Restore)):
+            row.missing_services = [each for each in row.missing_services if each not in names]
+
+
+def _is_portable(name: str, value: str) -> bool:
+    pattern = PORTABLE.get(name.removeprefix(PREFIX)) if name.startswith(PREFIX) else None
+    return bool(pattern and re.fullmatch(pattern, value, re.IGNORECASE))
+
+
+def _quoted(value: str) -> str:
+    if re.fullmatch(r"[\w.,:/@-]+", value):
+        return value
+    return "'{}'".format(re.sub(r"['\\]", r"\\\g<0>", value))
+
+
+def _comment_out(file: Path, name: str) -> None:
+    if file.exists():
+        fresh = file.with_name(".env.new")
+        fresh.touch(mode=0o600)
+        fresh.write_bytes(re.sub(f"(?m)^{name}=".encode(), rb"# \g<0>", file.read_bytes()))
+        archive.sync(fresh)
+        fresh.replace(file)
