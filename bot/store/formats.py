@@ -1,10 +1,16 @@
 """A database's format is the number of the last migration that it has had."""
 
+from typing import TYPE_CHECKING
+
 from sqlalchemy import Connection, inspect, text
 
 from bot.bundled import bundled
 from bot.errors import OwnerError
 
+if TYPE_CHECKING:
+    from alembic.config import Config
+
+FIRST_RELEASED = "0002"
 TABLE = "alembic_version"
 MOVED = "moved from "
 """Before the format of a database whose data now lives in another."""
@@ -43,8 +49,20 @@ def newer(name: object, found: object) -> OwnerError:
 
 def upgrade(connection: Connection, to: str = "head") -> None:
     from alembic import command
+
+    command.upgrade(_config(connection), to)
+
+
+def downgrade(connection: Connection, to: str) -> None:
+    """Undo migrations, but not past the format of the first release."""
+    from alembic import command
+
+    command.downgrade(_config(connection), max(to, FIRST_RELEASED))
+
+
+def _config(connection: Connection) -> "Config":
     from alembic.config import Config
 
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(bundled("migrations")).replace("%", "%%"))
-    command.upgrade(config, to)
+    return config

@@ -9,6 +9,7 @@ from bot.locales import joined, t
 from bot.runtime import approvals, journal
 from bot.runtime.tools import Refused
 from bot.store import outbox, people
+from bot.store.base import now
 from bot.store.outbox import Button
 from bot.store.personal import Scope
 from bot.store.tables import (
@@ -49,7 +50,7 @@ async def erase(visit: Visit, person_id: int) -> None:
         raise Refused(t("tap.not_yours"))
     await _wind_up(visit)
     with_admins = await handoff.drop(tx, person.id)
-    person.name, person.username = "", None
+    person.name, person.username, person.forgotten_at = "", None, now()
     await tx.execute(delete(Fact).filter_by(person_id=person.id))
     await outbox.revise(tx, _tag(visit), t("forget.begun"))
     await purge(tx, Scope(person.id), spared=[_tag(visit)])

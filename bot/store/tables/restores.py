@@ -16,4 +16,4 @@ class Restore(Base):
     lost_since: Mapped[datetime | None]
     """The ledger lacks the refunds made from then until the restore. None if it lacks none."""
     missing_services: Mapped[list[str]] = mapped_column(JSON, default=list)
-    """The gateways and mail server that the owner must set up again, or give up, before a start."""
+    """The backup's gateways and mail server. The first start needs each, unless it is given up."""

@@ -1,0 +1,105 @@
+"""Changing the copies of the database that upgrades and restores leave in `backups/`."""
+
+import asyncio
+import hashlib
+import shutil
+import sqlite3
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from sqlalchemy import Connection, inspect, select, table, text
+from sqlalchemy.exc import DBAPIError
+
+from bot.errors import OwnerError
+from bot.store import archive, folder, formats
+from bot.store.database import Database, Tx
+from bot.store.migrate import BACKUPS, format_of, upgrade
+from bot.store.opening import connect
+from bot.store.sqlite import SQLite
+
+REPLACED, RESTORING, _EDITING = "replaced", ".restoring-", ".editing-"
+_PASSING = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+
+Change = Callable[[Database, Tx], Awaitable[None]]
+
+
+def set_aside(home: Path) -> list[Path]:
+    """Return the folders in which restores have put what they replaced."""
+    return sorted((home / BACKUPS).glob(f"{REPLACED}-*"))
+
+
+def find(home: Path, live: Database) -> list[Path]:
+    names = {archive.DATABASE, live.file.name} if isinstance(live, SQLite) else {archive.DATABASE}
+    files = [each / name for each in set_aside(home) for name in names]
+    return [*sorted((home / BACKUPS).glob("format-*.zip")), *filter(Path.is_file, files)]
+
+
+def remove_leftovers(home: Path) -> None:
+    """Delete the scratch copies of edits and restores that were killed."""
+    for path in (*(home / BACKUPS).glob(f"{_EDITING}*"), *home.glob(f"{RESTORING}*")):
+        shutil.rmtree(path)
+
+
+def may_pass(error: Exception) -> bool:
+    """Return whether the cause is a full disk or a lock, and not a fault of the copy."""
+    cause = error.orig if isinstance(error, DBAPIError) else error
+    if isinstance(cause, sqlite3.Error):
+        return getattr(cause, "sqlite_errorcode", 0) & 0xFF in _PASSING
+    return isinstance(cause, OSError) and not isinstance(cause, PermissionError)
+
+
+async def edit(path: Path, home: Path, change: Change) -> None:
+    """Apply `change` to a copy, which keeps its format and is replaced in one rename.
+
+    `change` sees today's tables. If no row changes, the copy is not written.
+    """
+    with TemporaryDirectory(prefix=_EDITING, dir=home / BACKUPS) as work:
+        file = Path(work, archive.DATABASE)
+        manifest = archive.read_manifest(path) if path.suffix == ".zip" else None
+        if manifest:
+            await archive.unpack(path, Path(work))
+        else:
+            await asyncio.to_thread(archive.duplicate, path, file)
+        async with connect(file) as db:
+            if not await _changed(db, change):
+                return
+            # A snapshot is a rebuilt file, so nothing of the deleted rows is in it.
+            async with archive.snapshot(db, Path(work)) as taken:
+                if manifest:
+                    await asyncio.to_thread(taken.repack, path, manifest)
+                else:
+                    await asyncio.to_thread(_replace, path, taken.file)
+
+
+async def _changed(db: Database, change: Change) -> bool:
+    if (format := await format_of(db)) is None:
+        raise OwnerError("It holds no data of Sportello's.")
+    await upgrade(db)
+    async with db.write() as tx:
+        run = (await tx.connection()).run_sync
+        before = await run(_digest)
+        await change(db, tx)
+        await tx.flush()
+        if await run(_digest) == before:
+            return False
+        await run(formats.downgrade, format)
+    return True
+
+
+def _digest(connection: Connection) -> bytes:
+    digest = hashlib.sha256()
+    for name in inspect(connection).get_table_names():
+        for row in connection.execute(select(text("*")).select_from(table(name))):
+            digest.update(repr(tuple(row)).encode())
+    return digest.digest()
+
+
+def _replace(path: Path, fresh: Path) -> None:
+    # Reading the file has merged and removed its log, unless another program has it open.
+    if any(each.exists() for each in folder.with_companions(path)[1:]):
+        raise OSError(f"another program has {path} open")
+    fresh.chmod(0o600)
+    archive.sync(fresh)
+    fresh.replace(path)
+    archive.sync(path.parent)
