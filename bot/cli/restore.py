@@ -3,6 +3,7 @@
 import asyncio
 import filecmp
 import shutil
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
@@ -12,14 +13,16 @@ from sqlalchemy.exc import DBAPIError
 
 from bot.bundled import bundled
 from bot.chat import requests
-from bot.cli import home, written
-from bot.cli.backup import unused
+from bot.cli import home, recorded, replaced, written
+from bot.cli.backup import own_paths, unused
 from bot.cli.settings import Settings
 from bot.errors import OwnerError
 from bot.runtime.restored import make_safe
-from bot.store import archive, copying, formats, people
-from bot.store.migrate import BACKUPS
+from bot.shop import restoring
+from bot.store import archive, copies, copying, folder, people
+from bot.store.migrate import BACKUPS, upgrade
 from bot.store.opening import Address, connect, explained
+from bot.store.tables import Restore
 
 
 def restore(settings: Settings, path: Path, *, replace: bool) -> None:
@@ -28,10 +31,10 @@ def restore(settings: Settings, path: Path, *, replace: bool) -> None:
         manifest = archive.read_manifest(path)
         with (
             home.sole_instance(settings),
-            TemporaryDirectory(prefix=".restoring-", dir=settings.home) as work,
+            TemporaryDirectory(prefix=copies.RESTORING, dir=settings.home) as work,
             explained("Nothing was restored"),
         ):
-            cards = asyncio.run(_restore(settings, path, Path(work), replace))
+            cards = asyncio.run(_restore(settings, path, manifest, Path(work), replace))
     except OSError as error:
         raise OwnerError(f"Cannot restore {path}: {error}") from None
     print(f"Restored {path}, taken on {manifest.taken_at:%F at %H:%M} UTC, to {settings.home}")
@@ -39,58 +42,103 @@ def restore(settings: Settings, path: Path, *, replace: bool) -> None:
         print(f"Cards that wait: {cards}. The admins get them again, each with a warning.")
     print("Stop the old bot for good before you start this one.")
     here = written.settings(settings.home)
-    if lacking := {name: value for name, value in manifest.settings.items() if name not in here}:
-        print(f"A backup holds no .env. These were set then; add them to {settings.home / '.env'}")
-        for name, value in lacking.items():
-            print(f"  {name}={value or '…'}")
+    lacking = [name for name, value in manifest.settings.items() if not (value or name in here)]
+    if lacking:
+        print(f"These were set too, but a backup holds no secret. Add them to {_env(settings)}")
+        print(*(f"  {name}=…" for name in lacking), sep="\n")
+    for service in recorded.services(manifest.settings):
+        if service not in recorded.services(here):
+            print(f"The bot will not start without {service}.")
+            print(f"  {recorded.fault(service, settings.home)[1]}")
     print("Then check with: sportello doctor")
 
 
-def _newest(folder: Path) -> Path:
-    if not (found := list(folder.glob("sportello-*.zip"))):
-        raise OwnerError(f"{folder} holds no sportello-….zip. Give the backup's own path.")
+def _env(settings: Settings) -> Path:
+    return settings.home / ".env"
+
+
+def _newest(parent: Path) -> Path:
+    if not (found := list(parent.glob("sportello-*.zip"))):
+        raise OwnerError(f"{parent} holds no sportello-….zip. Give the backup's own path.")
     return max(found, key=lambda path: archive.read_manifest(path).taken_at)
 
 
-async def _restore(settings: Settings, path: Path, work: Path, replace: bool) -> int:
+async def _restore(
+    settings: Settings, path: Path, manifest: archive.Manifest, work: Path, replace: bool
+) -> int:
     await archive.unpack(path, work)
-    address, file = home.database_address(settings), work / archive.DATABASE
-    incoming = sorted(work.glob(f"{archive.FILES}/*"))
-    precious = [settings.home / new.name for new in incoming if _would_lose(settings.home, new)]
-    if isinstance(address, Path) and await _holds_data(address):
-        precious.insert(0, address)
+    address, files = home.database_address(settings), work / archive.FILES
+    incoming = list(_incoming(files, settings.home))
+    if clash := own_paths(settings) & {(settings.home / name).resolve() for name in incoming}:
+        raise OwnerError(f"{path} holds a file that would replace {min(clash)}.")
+    precious = [settings.home / x for x in incoming if _would_lose(settings.home / x, files / x)]
+    database = address if isinstance(address, Path) and await _holds_data(address) else None
+    if database:
+        precious.insert(0, database)
     if precious and not replace:
         raise OwnerError(
             f"There is data here already: {', '.join(map(str, precious))}. Nothing was changed. "
             f"With --replace, it is set aside in {settings.home / BACKUPS}."
         )
-    cards = await _prepare(settings, file)
-    aside = unused(settings.home / BACKUPS, "replaced")
-    await _install(file, address, aside if address in precious else work / "old")
-    for new in incoming:
-        old = settings.home / new.name
-        _set_aside(old, aside if old in precious else work / "old")
-        new.rename(old)
+    cards, carried = await _prepare(settings, manifest, work, database)
+    values = recorded.to_restore(manifest.settings, settings.home, carried.admins)
+    aside = unused(settings.home / BACKUPS, copies.REPLACED)
+    await _install(work / archive.DATABASE, address, aside if database else work / "old")
+    recorded.append(settings.home, values)
+    for name in incoming:
+        old = settings.home / name
+        # A plugin's SQLite file would be damaged by the log of the file that it replaces.
+        for each in folder.with_companions(old) if folder.is_sqlite(old) else [old]:
+            _set_aside(each, (aside if old in precious else work / "old") / name.parent)
+        shutil.move(files / name, old)
     # The model's states hold the words of chats that /forget no longer knows.
     shutil.rmtree(settings.cache / home.STATES, ignore_errors=True)
     (settings.home / home.STARTED).touch()
     archive.sync(settings.home)
     if precious:
         print(f"What was here is now in {aside}")
-    others = set(archive.OWNERS) - {new.name for new in incoming}
+    print(carried.report)
+    if not carried.complete:
+        print("Refunds, blocks and erasures since the backup may be missing.")
+    others = set(folder.OWNERS) - set(map(str, incoming))
     if kept := sorted(name for name in others if (settings.home / name).exists()):
         print(f"Not in the backup, and still in force here: {', '.join(kept)}")
+    if values:
+        print(f"These settings were added to {_env(settings)}")
+        print(*(f"  {name}={value}" for name, value in values.items()), sep="\n")
     return cards
 
 
-async def _prepare(settings: Settings, file: Path) -> int:
-    async with connect(file) as db, db.write() as tx:
-        await (await tx.connection()).run_sync(formats.upgrade)
-        if settings.admins:  # The cards are for today's admins.
-            await people.configure_admins(tx, dict.fromkeys(settings.admins, "telegram"))
-        cards = await make_safe(tx, timedelta(hours=settings.approval_hours))
-        await requests.show_waiting(tx, None, after=(1,))  # Hand-offs and strangers.
-        return cards
+def _incoming(files: Path, data: Path, below: Path = Path()) -> Iterator[Path]:
+    """Yield the relative paths to put in place. A plugin's folder is merged, file by file."""
+    for new in sorted((files / below).glob("*")):
+        name = below / new.name
+        if new.is_dir() and (data / name).is_dir() and str(name) not in folder.OWNERS:
+            yield from _incoming(files, data, name)
+        else:
+            yield name
+
+
+async def _prepare(
+    settings: Settings, manifest: archive.Manifest, work: Path, database: Path | None
+) -> tuple[int, replaced.Carried]:
+    """Make the unpacked database ready to run. Return how many cards wait, and what it gained."""
+    async with connect(work / archive.DATABASE) as db:
+        await upgrade(db)
+        carried = replaced.Carried("There is no newer database here to carry anything over from.")
+        if database:
+            carried = await replaced.carry_over(db, database, work)
+        async with db.write() as tx:
+            if settings.admins:  # The cards are for today's admins.
+                await people.configure_admins(tx, dict.fromkeys(settings.admins, "telegram"))
+            cards = await make_safe(tx, timedelta(hours=settings.approval_hours))
+            await restoring.resume(tx)
+            await requests.show_waiting(tx, None, after=(1,))  # Hand-offs and strangers.
+            lost_since = None if carried.complete else manifest.taken_at
+            services = recorded.services(manifest.settings)
+            tx.add(Restore(lost_since=lost_since, missing_services=services))
+        await db.scrub()
+    return cards, carried
 
 
 async def _install(file: Path, address: Address, aside: Path) -> None:
@@ -103,8 +151,8 @@ async def _install(file: Path, address: Address, aside: Path) -> None:
     try:
         shutil.move(file, beside)
         archive.sync(beside)
-        for suffix in ("", "-wal", "-shm"):
-            _set_aside(Path(f"{address}{suffix}"), aside)
+        for each in folder.with_companions(address):
+            _set_aside(each, aside)
         beside.rename(address)
     finally:
         beside.unlink(missing_ok=True)
@@ -120,20 +168,20 @@ async def _holds_data(file: Path) -> bool:
     return True
 
 
-def _would_lose(folder: Path, new: Path) -> bool:
+def _would_lose(old: Path, new: Path) -> bool:
     """A file here is neither the same as the backup's nor one of the shipped agents'."""
-    old, copies = folder / new.name, [new]
+    originals = [new]
     if new.name == "agents" and old.resolve() != bundled("agents").resolve():
-        copies.append(bundled("agents"))
+        originals.append(bundled("agents"))
 
     def is_kept(file: Path) -> bool:
-        twins = (copy / file.relative_to(old) for copy in copies)
+        twins = (copy / file.relative_to(old) for copy in originals)
         return any(twin.is_file() and filecmp.cmp(file, twin, shallow=False) for twin in twins)
 
-    return not all(is_kept(each) for each in archive.walk(old) if each.is_file())
+    return not all(is_kept(each) for each in folder.walk(old) if each.is_file())
 
 
-def _set_aside(path: Path, folder: Path) -> None:
+def _set_aside(path: Path, aside: Path) -> None:
     if path.exists() or path.is_symlink():
-        folder.mkdir(parents=True, exist_ok=True)
-        shutil.move(path, folder / path.name)
+        aside.mkdir(parents=True, exist_ok=True)
+        shutil.move(path, aside / path.name)

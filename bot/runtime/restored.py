@@ -61,7 +61,7 @@ async def _drop_events(tx: Tx) -> None:
 
 def _was_approved_or_waits(run: Run) -> bool:
     """Any other run could ask again, under a new key, for what has been done since."""
-    if run.follows or run.state == RunState.HELD:
+    if run.follows is not None or run.state == RunState.HELD:
         return True
     at = open_calls(run)[:1] or run.steps[-1:]
     return any(step.choice.get("held") for step in at)

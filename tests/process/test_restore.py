@@ -30,6 +30,7 @@ async def test_a_refund_paid_after_the_backup_is_not_paid_twice(
         bot.settings |= {"stripe_url": stripe.url, "stripe_key": KEY}
         successor.settings = bot.settings | successor.settings
         await bot.import_orders("1002")
+        (bot.home / "policy.toml").write_text("wait_for_goods = false")
         bot.sql("UPDATE orders SET payment_id = 'pi_1'")
         await bot.start()
         ann.say("My name is Ann")
@@ -67,6 +68,7 @@ async def test_a_request_is_approved_after_a_move_there_and_back(
 ):
     server, file = postgres.database(), f"sqlite:///{tmp_path / 'back.db'}"
     await bot.import_orders("1002")
+    (bot.home / "policy.toml").write_text("wait_for_goods = false")
     await bot.start()
     card = await ask_for_a_refund(ann, admin)
     await bot.quiet()

@@ -20,7 +20,8 @@ from tests.support.stripe_server import StripeServer
 pytestmark = pytest.mark.sqlite
 
 WARNING = "Restored from a backup"
-AUTOMATIC = '[automatic]\nup_to = 100\ncurrency = "EUR"\n'
+AT_ONCE = "wait_for_goods = false\n"
+AUTOMATIC = AT_ONCE + '[automatic]\nup_to = 100\ncurrency = "EUR"\n'
 
 
 @pytest.fixture
@@ -89,7 +90,7 @@ def parcels():
 
 
 async def test_the_old_card_still_shows_who_paid_and_the_new_one_warns(bench, save, take_over):
-    await shop.approve(await shop.open_shop(bench), "1002")
+    await shop.approve(await shop.open_shop(bench, AT_ONCE), "1002")
     await save()
     await bench.admin.tap("Mark paid")
     paid = bench.admin.messages[-1]
@@ -149,7 +150,7 @@ async def test_an_approved_effect_is_reported_as_unknown(bench, save, take_over)
 
 @pytest.mark.parametrize("paid_since", [True, False])
 async def test_an_approved_refund_is_paid_once(bench, stripe, save, take_over, paid_since):
-    await shop.change_order(await shop.open_shop(bench), "1002", payment_id="pi_1")
+    await shop.change_order(await shop.open_shop(bench, AT_ONCE), "1002", payment_id="pi_1")
     await shop.request(bench.user, "1002")
     await approve_while_stopped(bench)
     await save()

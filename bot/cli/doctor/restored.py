@@ -1,0 +1,19 @@
+"""The check that a restored bot has the services that its backup used."""
+
+from collections.abc import AsyncIterator
+
+from bot.cli import recorded
+from bot.cli.doctor.findings import Finding, Skipped
+from bot.cli.settings import Settings
+from bot.errors import OwnerError
+
+
+async def services(settings: Settings) -> AsyncIterator[Finding]:
+    try:
+        missing = await recorded.missing(settings)
+    except OwnerError:
+        raise Skipped("database") from None
+    for service in missing:
+        yield Finding(*recorded.fault(service, settings.home))
+    if not missing:
+        yield Finding("No service is missing after a restore.")

@@ -1,0 +1,223 @@
+"""What `restore --replace` carries over from the database that it sets aside."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.orm import InstrumentedAttribute
+
+from bot.chat import handoff
+from bot.chat.privacy import older
+from bot.locales import LANGUAGES, say, t
+from bot.runtime.approvals import Approvals
+from bot.runtime.context import Site
+from bot.runtime.toolbox import Toolbox
+from bot.shop import desk, restoring
+from bot.shop.tables import Order, Refund
+from bot.store import archive, copies, counters, folder, people
+from bot.store.base import now
+from bot.store.database import Database, Tx
+from bot.store.migrate import upgrade
+from bot.store.sqlite import SQLite
+from bot.store.tables import (
+    Chat,
+    Conversation,
+    Erasure,
+    Incoming,
+    Outgoing,
+    Person,
+    Restore,
+    Role,
+)
+
+
+@dataclass(frozen=True)
+class History:
+    """The facts by which two databases are compared."""
+
+    lasting: set[object]
+    """Random keys and exact times that no other bot has, and that are never deleted."""
+    passing: set[object]
+    """More of those, which may be deleted."""
+    names: set[object]
+    """The ids of people and orders, which another bot may have too."""
+    counters: Mapping[str, int]
+    erasures: set[tuple[int, datetime]]
+    """Who was told "Erased", and when. The first release kept no other record of /forget."""
+
+    @classmethod
+    async def read(cls, tx: Tx) -> "History":
+        async def values(*columns: InstrumentedAttribute[Any]) -> set[object]:
+            return {x for column in columns for x in await tx.scalars(select(column))}
+
+        begun = [say(t("forget.begun"), language) for language in LANGUAGES]
+        told = Outgoing.tag.startswith("forget:") & Outgoing.text.in_(begun)
+        for language in LANGUAGES:
+            done = Outgoing.text.startswith(f"{say(t('forget.done'), language)}\n\n")
+            told |= done & Outgoing.person_id.is_(None) & ~Outgoing.markdown
+        letters = select(Chat.address, Outgoing.created_at).join(Chat).where(told, Chat.private)
+        return cls(
+            await values(Refund.key, Conversation.created_at),
+            await values(Incoming.received_at, Outgoing.created_at, Order.as_of),
+            await values(Person.id, Order.id),
+            await (await tx.connection()).run_sync(counters.read),
+            {(address, at) for address, at in await tx.execute(letters)},
+        )
+
+    def is_same_bot(self, backup: "History") -> bool:
+        if self.lasting & backup.lasting or self.passing & backup.passing:
+            return True
+        return not backup.lasting and backup.names <= self.names
+
+    def is_newer(self, backup: "History") -> bool:
+        events = Incoming.__tablename__
+        return self.counters[events] >= backup.counters[events]
+
+
+@dataclass(frozen=True)
+class Replaced:
+    """All that is needed of the replaced database. It is read first, since reading may fail."""
+
+    whole: bool
+    history: History
+    ledger: restoring.Ledger
+    people: Sequence[Person]
+    groups: Sequence[Chat]
+    restores: Sequence[Restore]
+    being_erased: set[int | None]
+
+
+@dataclass(frozen=True)
+class Carried:
+    report: str
+    complete: bool = False
+    """The restored ledger lacks nothing that happened after the backup."""
+    admins: set[int] | None = None
+    """Today's admins, if the replaced database is the newer one."""
+
+
+async def carry_over(db: Database, file: Path, work: Path) -> Carried:
+    """Update the unpacked backup in `work` from `file`, which is left as it is."""
+    if (old := await _read(file, work / "replaced.db")) is None:
+        return Carried("The database that was here cannot be read, so nothing was carried over.")
+    async with db.write() as tx:
+        backup = await History.read(tx)
+        if not old.history.is_same_bot(backup):
+            return Carried("The database that was here is another bot's. Nothing was carried over.")
+        is_newer = old.history.is_newer(backup)
+        await (await tx.connection()).run_sync(counters.advance, old.history.counters)
+        erased = await _erased_since(tx, old, backup)
+        # Erasing goes first, so that a request made after the /forget is kept.
+        await _erase(tx, Approvals(Site(work, db, True), Toolbox(desk), timedelta()), erased, work)
+        await _add_people(tx, old)
+        refunds = await restoring.carry_over(tx, old.ledger, is_newer=is_newer)
+        restricted = await _restrict(tx, old) if is_newer else 0
+        await _keep_records(tx, old)
+    report = (
+        f"Carried over from the database that was here: refunds {refunds}, "
+        f"blocks and removed admins {restricted}, erasures {len(erased)}."
+    )
+    if not (old.whole and is_newer):
+        fault = "older than the backup" if old.whole else "damaged"
+        report += f" That database is {fault}, so more may have happened."
+    admins = {person.id for person in old.people if person.is_admin} if is_newer else None
+    return Carried(report, old.whole and is_newer, admins)
+
+
+async def _read(file: Path, scratch: Path) -> Replaced | None:
+    for source, target in zip(*map(folder.with_companions, (file, scratch)), strict=True):
+        if source.exists():
+            shutil.copyfile(source, target)
+    db = SQLite(scratch)
+    try:
+        await upgrade(db)
+        async with db.read() as tx:
+            return Replaced(
+                await archive.damage(db) is None,
+                await History.read(tx),
+                await restoring.Ledger.read(tx),
+                (await tx.scalars(select(Person))).all(),
+                (await tx.scalars(select(Chat).filter_by(private=False))).all(),
+                (await tx.scalars(select(Restore))).all(),
+                set(await tx.scalars(select(Erasure.person_id))),
+            )
+    except Exception as error:  # A damaged database can fail in any way.
+        if copies.may_pass(error):
+            raise
+        return None
+    finally:
+        await db.close()
+
+
+async def _erased_since(tx: Tx, old: Replaced, backup: History) -> list[Person]:
+    """Return the people whose last /forget the backup does not know."""
+    ours = {person.id: person for person in await tx.scalars(select(Person))}
+    told = {person_id for person_id, _ in old.history.erasures - backup.erasures}
+
+    def is_erased(person: Person, before: Person) -> bool:
+        if person.forgotten_at:
+            return not before.forgotten_at or before.forgotten_at < person.forgotten_at
+        lost_name = bool(before.name and not person.name) and not old.restores
+        return old.history.is_newer(backup) and (person.id in told or lost_name)
+
+    return [each for each in old.people if each.id in ours and is_erased(each, ours[each.id])]
+
+
+async def _add_people(tx: Tx, old: Replaced) -> None:
+    customers = {refund.person_id for refund in old.ledger.refunds} | old.being_erased
+    for person in old.people:
+        needed = person.id in customers or person.role == Role.BLOCKED or person.forgotten_at
+        if needed and await tx.get(Person, person.id) is None:
+            new = await people.find_person(tx, person.channel, person.id)
+            new.name, new.username, new.language = person.name, person.username, person.language
+            new.forgotten_at = person.forgotten_at
+
+
+async def _restrict(tx: Tx, old: Replaced) -> int:
+    """Block and demote again. Return how many people lose a right."""
+    changed = set()
+    for person in old.people:
+        if (ours := await tx.get(Person, person.id)) is None:
+            continue
+        if ours.role != person.role and (person.role == Role.BLOCKED or ours.role == Role.ADMIN):
+            ours.role = person.role
+            changed.add(person.id)
+        if ours.configured and not person.configured:
+            ours.configured = False
+            changed.add(person.id)
+        if person.role == Role.BLOCKED:
+            await handoff.drop(tx, person.id)
+    if not await people.admins(tx):  # The removed admins' successors are needed.
+        for person in (each for each in old.people if each.is_admin):
+            ours = await people.find_person(tx, person.channel, person.id)
+            ours.role, ours.configured = person.role, person.configured
+    stopped = {
+        (chat.channel, chat.address, chat.topic) for chat in old.groups if not chat.takes_cards
+    }
+    for chat in await tx.scalars(select(Chat).where(Chat.takes_cards)):
+        chat.takes_cards = (chat.channel, chat.address, chat.topic) not in stopped
+    return len(changed)
+
+
+async def _erase(tx: Tx, requests: Approvals, erased: Sequence[Person], work: Path) -> None:
+    for person in erased:
+        examples = await older.forget(tx, requests, person.id)
+        older.remove_examples(work / archive.FILES / "agents", {each.text for each in examples})
+        (await tx.get_one(Person, person.id)).forgotten_at = person.forgotten_at or now()
+
+
+async def _keep_records(tx: Tx, old: Replaced) -> None:
+    """Keep the gaps that earlier restores left, and the erasures that are not finished."""
+    known = set(await tx.scalars(select(Restore.restored_at)))
+    for each in old.restores:
+        if each.restored_at not in known:
+            row = Restore(restored_at=each.restored_at, lost_since=each.lost_since)
+            row.missing_services = each.missing_services
+            tx.add(row)
+    for person_id in filter(None, old.being_erased):
+        chat = await people.private_chat(tx, await tx.get_one(Person, person_id))
+        tx.add(Erasure(chat_id=chat.id, person_id=person_id))
