@@ -43,6 +43,7 @@ async def test_every_kept_backup_opens_whole(path: Path, url, bench):
     for mapper in Base.registry.mappers:  # Every column of every row can be read.
         assert len(await bench.rows(mapper.class_)) == now[mapper.local_table.name]
     assert now["outbox"] > stored.pop("outbox")
+    assert now["restores"] == stored.pop("restores", 0) + 1
     assert {name: now[name] for name in stored} == stored
     assert "Ciao, è un piacere 👋" in [line.text for line in await bench.rows(Line)]
     assert [fact.text for fact in await bench.rows(Fact)] == ["I am vegan"]
