@@ -106,7 +106,7 @@ def doctor() -> None:
 
 @app.command()
 def backup(
-    path: Annotated[Path, typer.Argument(help="The file to write, or a folder for it.")],
+    path: Annotated[str, typer.Argument(help="The file to write, or a folder, such as nightly/.")],
 ) -> None:
     """Save the database and the agents in one file. The bot can keep running."""
     from bot.cli.backup import back_up
@@ -125,6 +125,14 @@ def restore(
     from bot.cli.restore import restore
 
     restore(owner.load(), path, replace=replace)
+
+
+@app.command()
+def give_up(service: Annotated[str, typer.Argument(help="stripe, woocommerce or email.")]) -> None:
+    """Let a restored bot run without a service that it used before."""
+    from bot.cli import recorded
+
+    recorded.give_up(owner.load(), service.lower())
 
 
 @app.command()

@@ -113,14 +113,17 @@ async def _needed(settings: Settings) -> set[str]:
     address = home.database_address(settings)
     if isinstance(address, Path) and not address.exists():
         return set()
-    with explained("Cannot open the database"):
-        async with connect(address) as db, db.read() as tx:
-            run = (await tx.connection()).run_sync
-            if not await run(lambda each: inspect(each).has_table(Restore.__tablename__)):
-                return set()
-            return {
-                name for row in await tx.scalars(select(Restore.missing_services)) for name in row
-            }
+    async with connect(address) as db:
+        with explained(f"Cannot open the database {db.name}"):
+            async with db.read() as tx:
+                run = (await tx.connection()).run_sync
+                if not await run(lambda each: inspect(each).has_table(Restore.__tablename__)):
+                    return set()
+                return {
+                    name
+                    for row in await tx.scalars(select(Restore.missing_services))
+                    for name in row
+                }
 
 
 async def _release(settings: Settings, names: set[str]) -> None:

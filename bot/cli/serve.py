@@ -14,7 +14,7 @@ from typing import Any
 from sqlalchemy import update
 
 from bot.channels import terminal
-from bot.cli import first_admin, home, layout, models, near_misses
+from bot.cli import first_admin, home, layout, models, near_misses, recorded
 from bot.cli.app import App, open_toolbox
 from bot.cli.models import tell
 from bot.cli.settings import Settings
@@ -50,6 +50,7 @@ def telegram(settings: Settings) -> None:
         demo(settings)
         return
     with home.sole_instance(settings):
+        recorded.require(settings)
         settings = _first_run(settings)
         _serve(_telegram(settings, models.choose(settings, settings.cache)))
 
@@ -57,6 +58,7 @@ def telegram(settings: Settings) -> None:
 def chat(settings: Settings) -> None:
     near_misses.check(settings.home)
     with home.sole_instance(settings):
+        recorded.require(settings)
         settings = _first_run(settings)
         _serve(_terminal(settings, models.choose(settings, settings.cache), settings.cache))
 

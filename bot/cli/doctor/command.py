@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from bot.cli import settings as owner
 from bot.cli import written
-from bot.cli.doctor import data, files, models, telegram
+from bot.cli.doctor import data, files, models, restored, telegram
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
 from bot.errors import OwnerError
@@ -20,6 +20,7 @@ CHECKS: Mapping[str, tuple[Check, str]] = {
     "token": (telegram.token, "Mend SPORTELLO_TOKEN or SPORTELLO_API_URL."),
     "webhook": (telegram.webhook, "Or unset SPORTELLO_WEBHOOK_URL, and the bot polls."),
     "database": (data.database, "Mend that, or set SPORTELLO_DATABASE_URL to another database."),
+    "restore": (restored.services, "Mend that setting."),
     "admins": (data.admins, "Mend SPORTELLO_ADMINS."),
     "plugins": (files.plugins, "Mend that file, or move it out of plugins/."),
     "agents": (files.agents, "Mend that file."),
