@@ -14,7 +14,7 @@ from bot.chat.dispatcher import Dispatcher
 from bot.chat.intake import Intake
 from bot.chat.live import Live
 from bot.chat.post import Channel, Menu, Post
-from bot.chat.privacy import eraser
+from bot.chat.privacy.eraser import Eraser
 from bot.chat.visit import House
 from bot.cli import home, models
 from bot.cli.settings import Settings
@@ -118,16 +118,17 @@ class App:
 
     async def _serve(self, more: Sequence[Service]) -> None:
         db, scheduler, idle = self.db, Scheduler(self.db, self.loop), Idle(self.policies)
+        erasing = Eraser(self.policies, scheduler, idle, self.caller.site.home)
         services = [
             Dispatcher(db, self.house).serve(),
             scheduler.serve(),
             idle.serve(),
-            eraser.Eraser(self.policies, scheduler, idle, self.caller.site.home).serve(),
+            erasing.serve(),
             db.follow(self.house.approvals.expire, Approval),
             db.follow(self.caller.wake, Step),
             db.follow(partial(handoff.remind, db), Handoff),
             Reconciler(db, self.house.approvals).serve(),
-            *([eraser.expire(db, self.keep_days)] if self.keep_days else []),
+            *([erasing.expire(self.keep_days)] if self.keep_days else []),
             *(service() for service in more),
         ]
         async with asyncio.TaskGroup() as group:
