@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import TypeVar
 
 from sqlalchemy import ColumnElement, delete, select, update
@@ -36,13 +37,15 @@ class Ledger:
 
     refunds: Sequence[Refund]
     orders: Mapping[str, Order]
+    """The orders of those refunds, and the orders that the shop itself has refunded."""
     requests: Mapping[str, tuple[Run, Approval]]
     """The undecided requests, by their refund's key."""
 
     @classmethod
     async def read(cls, tx: Tx) -> "Ledger":
         refunds = (await tx.scalars(select(Refund).order_by(Refund.id))).all()
-        orders = await tx.scalars(select(Order).where(Order.id.in_(select(Refund.order_id))))
+        needed = Order.id.in_(select(Refund.order_id)) | (Order.refunded != Decimal(0))
+        orders = await tx.scalars(select(Order).where(needed))
         waiting = await tx.scalars(select(Approval).filter_by(verdict=Verdict.PENDING))
         requests = {
             each.step.key: (await tx.get_one(Run, each.step.run_id), each) for each in waiting
@@ -65,6 +68,10 @@ async def carry_over(tx: Tx, replaced: Ledger, *, is_newer: bool) -> int:
         await _copy_refund(tx, refund, known.get(refund.key))
         if request := replaced.requests.get(refund.key):
             await _copy_request(tx, *request)
+    for ours in list(await tx.scalars(select(Order))):
+        order = replaced.orders.get(ours.id, ours)
+        if order.refunded > ours.refunded and order.as_of > ours.as_of:
+            await tx.merge(_copied(order))
     return len(further)
 
 
@@ -121,7 +128,7 @@ async def _close_work(tx: Tx, refund: Refund) -> None:
     """End the backup's runs for a refund. Its cards in the chat already show what was decided."""
     for run in await _open_runs(tx, refund.key):
         run.state, run.wake_at = RunState.STOPPED, None
-    belongs = (Step.key == refund.key) | _settles(refund.key)
+    belongs = (Step.key == refund.key) | _follows_up(refund.key)
     for approval in list(await tx.scalars(select(Approval).join(Step).join(Run).where(belongs))):
         if approval.verdict == Verdict.PENDING:
             approved = refund.status in ledger.HOLDING and not approval.card["choices"]
@@ -135,12 +142,13 @@ async def _close_work(tx: Tx, refund: Refund) -> None:
 
 async def _open_runs(tx: Tx, key: str) -> list[Run]:
     asking = Run.id.in_(select(Step.run_id).where(Step.key == key))
-    belongs = asking | _settles(key)
+    belongs = asking | _follows_up(key)
     return list(await tx.scalars(select(Run).where(belongs, Run.state.in_(UNFINISHED))))
 
 
-def _settles(key: str) -> ColumnElement[bool]:
-    return (Run.workflow == settle_refund.name) & (Run.goal == key)
+def _follows_up(key: str) -> ColumnElement[bool]:
+    """Match the runs that ask the admins about a refund after its approval."""
+    return Run.follows.is_not(None) & (Run.goal == key)
 
 
 def _copied(row: Row, *without: str) -> Row:

@@ -120,6 +120,15 @@ async def test_a_refund_that_the_gateway_paid_is_not_sent_again(bench, monkeypat
         assert buttons(bench.admin) == [] and len(stripe.refunds) == 1
 
 
+async def test_a_refund_that_an_import_showed_since_still_counts(bench):
+    await shop.open_shop(bench)
+    await save(bench)
+    await shop.change_order(bench, "1002", refunded=120)
+    await go_back(bench)
+    await shop.quote(bench.user, "1002")
+    assert "1002" in shop.last(bench.user) and not offers(bench.user, "Request refund")
+
+
 async def test_blocks_and_removed_admins_stand(bench):
     await shop.request((await shop.open_shop(bench)).user, "1002")
     await bench.other.say("/start")

@@ -176,6 +176,7 @@ async def test_an_automatic_refund_that_the_backup_missed_waits(bench, stripe, s
     new = await take_over()
     assert "send it again" in shop.last(new.user) and await shop.ledger(new) == []
     await shop.request(new.user, "1002")
+    await new.admin.tap("Approve")
     assert stripe.refunded("pi_1") == 6000 and shop.last(new.admin).startswith("To do")
 
 
