@@ -15,9 +15,6 @@ from bot.store.database import Database
 
 log = logging.getLogger(__name__)
 
-POLL_SECONDS = 1.0
-"""On SQLite, an import by another process does not wake the bot."""
-
 
 def ask(settings: Settings) -> Settings:
     """Ask the owner at the terminal, and return the settings that hold after the answer."""
@@ -48,15 +45,12 @@ async def infer(settings: Settings, db: Database) -> None:
         await check_orders(settings, db)
 
 
-async def check_orders(settings: Settings, db: Database) -> float | None:
-    """Give the shop's layout to a bot with orders. Return the seconds until the next check."""
-    if not _is_undecided(settings):
-        return None
-    async with db.read() as tx:
-        if not await orders.exist(tx):
-            return POLL_SECONDS
-    _make_shop(settings, "orders")
-    return None
+async def check_orders(settings: Settings, db: Database) -> None:
+    """Give the shop's layout to a bot with orders."""
+    if _is_undecided(settings):
+        async with db.read() as tx:
+            if await orders.exist(tx):
+                _make_shop(settings, "orders")
 
 
 def _is_undecided(settings: Settings) -> bool:

@@ -125,7 +125,7 @@ def _answer(audio: bytes, hint: str, folder: str, max_seconds: int) -> dict[str,
     except Unreadable as error:
         return {"unreadable": error.reason}
     except Exception as error:
-        return {"error": f"{type(error).__name__}: {error}"}
+        return {"error": type(error).__name__}  # Its message could quote what was said.
 
 
 def main() -> None:

@@ -61,7 +61,8 @@ async def send_books(ctx: Context) -> None:
     async with ctx.write() as tx:  # Not by way of a file, where customers' words would stay.
         chat = await people.private_chat(tx, await tx.get_one(Person, ctx.user.id))
         file = outbox.Enclosure("document", "refunds.csv", content=content)
-        outbox.send(tx, chat, t("books.caption", date=now().date()), enclosure=file)
+        caption = t("books.caption", date=now().date())
+        outbox.send(tx, chat, caption, enclosure=file, admins_only=True)
 
 
 def require_admin(ctx: Context) -> None:
