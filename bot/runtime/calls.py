@@ -159,9 +159,9 @@ async def _report(tx: Tx, run: Run, step: Step, outcome: Outcome) -> None:
             t(f"card_outcome.{outcome.state}", detail=detail),
         )
         await _deliver(tx, run, report, approval)
+    if outcome.report and outcome.report.user and run.follows is not None and not approval:
+        journal.tell(tx, run, outcome.report.user)
     if outcome.report and run.follows:
-        if outcome.report.user and not approval:
-            journal.tell(tx, run, outcome.report.user)
         await cards.close(tx, await tx.get_one(Approval, run.follows), outcome.report.admins)
     if outcome.state == StepState.UNKNOWN or (approval and outcome.state == StepState.ERROR):
         who = people.named(run.person)
