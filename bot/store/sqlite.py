@@ -8,18 +8,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from sqlalchemy import URL, Connection, event
+from sqlalchemy import URL, event
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from bot.errors import OwnerError
 from bot.store.database import Database, Service, StoreUnavailable, Taken
+from bot.store.sqlite_driver import BEGIN_READING, Connection
 
 POLL_SECONDS = 1.0
+READERS = 5
 
 
 class SQLite(Database):
     def __init__(self, file: Path) -> None:
-        super().__init__(str(file), _engine(file, "BEGIN", 5), _engine(file, "BEGIN IMMEDIATE", 1))
+        super().__init__(str(file), _engine(file, read_only=True), _engine(file, read_only=False))
         self.file = file
 
     async def take_part(self, work: Service) -> None:
@@ -90,23 +92,23 @@ def _empty_log(connection: sqlite3.Connection) -> None:
         raise sqlite3.OperationalError("another program is still reading it")
 
 
-def _engine(file: Path, begin: str, connections: int) -> AsyncEngine:
-    url = URL.create("sqlite+aiosqlite", database=str(file))
+def _engine(file: Path, *, read_only: bool) -> AsyncEngine:
     engine = create_async_engine(
-        url, hide_parameters=True, pool_size=connections, max_overflow=0, pool_timeout=None
+        URL.create("sqlite+aiosqlite", database=str(file)),
+        async_creator=partial(Connection, file, read_only=read_only),
+        hide_parameters=True,
+        pool_size=READERS if read_only else 1,
+        max_overflow=0,
+        pool_timeout=None,
     )
+    begin = BEGIN_READING if read_only else "BEGIN IMMEDIATE"
     event.listen(engine.sync_engine, "connect", _configure)
-    event.listen(engine.sync_engine, "begin", partial(_begin, statement=begin))
+    event.listen(engine.sync_engine, "begin", lambda connection: connection.exec_driver_sql(begin))
     return engine
 
 
 def _configure(connection: Any, _record: object) -> None:
-    connection.isolation_level = None  # The driver's own BEGIN comes too late; `_begin` sends it.
     cursor = connection.cursor()
     for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
         cursor.execute(f"PRAGMA {pragma}")
     cursor.close()
-
-
-def _begin(connection: Connection, statement: str) -> None:
-    connection.exec_driver_sql(statement)
