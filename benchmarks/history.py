@@ -15,7 +15,7 @@ from datetime import timedelta
 from pathlib import Path
 from statistics import median
 
-from bot.chat import runs
+from bot.chat import turns
 from bot.cli.home import DATABASE
 from tests.support.bench import Bench
 
@@ -57,7 +57,7 @@ async def measure(messages: int, home: Path) -> float:
 
 
 if __name__ == "__main__":
-    runs.GATHER = timedelta(0)  # A wait, not work.
+    turns.GATHER = timedelta(0)  # A wait, not work.
     for size in 100_000, 1_000_000:
         with tempfile.TemporaryDirectory() as folder:
             print(f"{size:>9,} messages: {asyncio.run(measure(size, Path(folder))) * 1000:.1f} ms")

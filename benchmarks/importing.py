@@ -91,8 +91,8 @@ def command(path, count):
 
 
 def lock_seconds(path):
-    from bot.shop.importing import read, save
-    from bot.store.opening import open_database
+    from bot.shop.orders.importing import read, save
+    from bot.store.connect import open_database
 
     async def timed(parsed):
         async with open_database(path.with_name("lock.db")) as database:

@@ -23,7 +23,7 @@ from pathlib import Path
 import aiosqlite
 import psutil
 
-from bot.chat import runs
+from bot.chat import turns
 from bot.chat.events import Said
 from bot.store.base import now
 from tests.support.bench import Bench
@@ -100,7 +100,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.one_thread:
         aiosqlite.Connection._execute = in_this_thread
-    runs.GATHER = timedelta(0)  # A wait, not work.
+    turns.GATHER = timedelta(0)  # A wait, not work.
     gc.set_threshold(50_000)  # As the `sportello` command does.
     with ExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory()))

@@ -2,8 +2,8 @@
 
 from bot.chat.handoff import hand_over
 from bot.locales import Text, quoted
-from bot.runtime.context import Context, User
-from bot.runtime.tools import Amendment, Card, Grounded, Later, Refused, Report, tool
+from bot.runtime.tools.context import Context, User
+from bot.runtime.tools.definition import Amendment, Card, Grounded, Later, Refused, Report, tool
 from bot.runtime.workflows import Declined, Failed, Flow, workflow
 from bot.store.tables import Verdict
 

@@ -50,7 +50,7 @@ def database_url(request):
 
 @pytest.fixture
 async def bench(tmp_path, monkeypatch, database_url):
-    monkeypatch.setattr("bot.chat.runs.GATHER", timedelta(0))
+    monkeypatch.setattr("bot.chat.turns.GATHER", timedelta(0))
     bench = Bench(tmp_path / "home", database_url)
     yield bench
     await bench.stop()

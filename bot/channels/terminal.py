@@ -8,7 +8,7 @@ import uuid
 from dataclasses import dataclass, field
 
 from bot.chat.events import Event, Place, Said, Sender, Tapped
-from bot.chat.post import Key, Letter, Post
+from bot.chat.mailbox import Key, Letter, Post
 from bot.locales import say, t
 
 NAME = "terminal"

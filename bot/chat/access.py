@@ -7,10 +7,10 @@ from datetime import timedelta
 from sqlalchemy import String, cast, delete, or_, select
 
 from bot.chat import handoff
+from bot.chat.context import Visit
 from bot.chat.events import Said
-from bot.chat.visit import Visit
 from bot.locales import joined, t
-from bot.runtime.tools import Refused
+from bot.runtime.tools.definition import Refused
 from bot.store import outbox, people
 from bot.store.base import now
 from bot.store.database import Tx

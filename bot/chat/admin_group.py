@@ -2,10 +2,11 @@
 
 from sqlalchemy import select
 
-from bot.chat import access, requests
-from bot.chat.visit import Visit
+from bot.chat import access
+from bot.chat.commands import pending_requests
+from bot.chat.context import Visit
 from bot.locales import t
-from bot.runtime.tools import Refused
+from bot.runtime.tools.definition import Refused
 from bot.store import outbox, people
 from bot.store.database import Tx
 from bot.store.tables import Chat, Outgoing, Person
@@ -20,7 +21,7 @@ async def toggle(visit: Visit, _: str) -> None:
     if chat.takes_cards:
         visit.reply(t("pending.cards_off"))
         await _close(visit.tx, chat)
-        await requests.show_waiting(visit.tx, t("pending.moved"))
+        await pending_requests.show_waiting(visit.tx, t("pending.moved"))
     else:
         chat.takes_cards, chat.cards_admin_id = True, visit.person.id
         visit.reply(t("pending.cards_on"))
@@ -36,7 +37,7 @@ async def close_lapsed(tx: Tx) -> None:
             outbox.send(tx, group, t(f"pending.{why}"))
             await _close(tx, group)
         await people.tell_admins(tx, t("pending.group_lapsed"))
-        await requests.show_waiting(tx, None)
+        await pending_requests.show_waiting(tx, None)
 
 
 async def set_role(visit: Visit, person_id: int, role: str) -> None:

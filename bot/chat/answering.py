@@ -3,12 +3,12 @@
 import secrets
 
 from bot.chat import handoff, prompts
+from bot.chat.context import Visit
 from bot.chat.events import Said
-from bot.chat.visit import Visit
 from bot.locales import Text, joined, quoted, t
-from bot.runtime import journal
-from bot.runtime.context import Context
-from bot.runtime.tools import Refused, tool
+from bot.runtime import run_log
+from bot.runtime.tools.context import Context
+from bot.runtime.tools.definition import Refused, tool
 from bot.runtime.workflows import Flow, workflow
 from bot.store import outbox, people
 from bot.store.database import Tx
@@ -27,7 +27,7 @@ async def reply(visit: Visit, number: int, said: Said) -> None:
     if visit.chat.private:
         await _send(visit.tx, number, visit.person, visit.chat, said.text, file)
         return
-    tag = f"{journal.PROMPT_TAG}:{secrets.token_hex(8)}"
+    tag = f"{run_log.PROMPT_TAG}:{secrets.token_hex(8)}"
     own = tag, visit.person.id
     kind, ref = (file.kind, file.ref or "") if file else ("", "")
     buttons = [

@@ -4,10 +4,10 @@ import re
 
 from sqlalchemy import Select, select
 
-from bot.chat.visit import House, Visit
+from bot.chat.context import House, Visit
 from bot.locales import Text, joined, quoted, t
 from bot.runtime.agents.schema import Agent, Listing, NoSuchAgent
-from bot.runtime.tools import Refused
+from bot.runtime.tools.definition import Refused
 from bot.store import outbox
 from bot.store.database import Tx
 from bot.store.outbox import Button, Enclosure

@@ -5,16 +5,16 @@ from datetime import timedelta
 
 from sqlalchemy import select
 
-from bot.chat import runs
+from bot.chat import turns
+from bot.chat.context import Visit
 from bot.chat.events import Said
-from bot.chat.visit import Visit
 from bot.locales import Text, joined, quoted, t
-from bot.runtime import journal
+from bot.runtime import run_log
 from bot.runtime.actions import Attachment
-from bot.runtime.calls import open_calls
-from bot.runtime.context import Context
 from bot.runtime.prompt import history
-from bot.runtime.tools import Refused
+from bot.runtime.tools.context import Context
+from bot.runtime.tools.definition import Refused
+from bot.runtime.tools.executor import open_calls
 from bot.store import outbox, people
 from bot.store.base import now
 from bot.store.database import Database, Tx
@@ -59,15 +59,15 @@ async def divert(tx: Tx, turn: Run, files: Sequence[Attachment]) -> bool:
     handoff = await of(tx, turn.person_id) if turn.chat.private else None
     if handoff is None:
         return False
-    for asking in await journal.open_questions(tx, turn.chat_id, turn.person_id):
-        if journal.awaits(asking.workflow, asking.steps[-1].choice, turn.goal, turn.created_at):
+    for asking in await run_log.open_questions(tx, turn.chat_id, turn.person_id):
+        if run_log.awaits(asking.workflow, asking.steps[-1].choice, turn.goal, turn.created_at):
             return False
     handoff.remind_at = handoff.remind_at or now() + FIRST_REMINDER
     for file in files:
         await _forward(tx, handoff, "", file)
     await _forward(tx, handoff, turn.goal, None)
     if not (turn.goal.strip() or any(map(enclosed, files))):
-        journal.tell(tx, turn, t("handoff.no_media"))
+        run_log.tell(tx, turn, t("handoff.no_media"))
     await history.discard(tx, turn)
     return True
 
@@ -75,7 +75,7 @@ async def divert(tx: Tx, turn: Run, files: Sequence[Attachment]) -> bool:
 async def carry(visit: Visit, said: Said) -> bool:
     """Pass on a message that is for the admins. Return False for any other."""
     handoff = await of(visit.tx, visit.person.id) if visit.chat.private else None
-    if handoff is None or await runs.is_awaited(visit, said):
+    if handoff is None or await turns.is_awaited(visit, said):
         return False
     if said.attachment and said.attachment.kind == "voice" and visit.house.hears:
         return False  # It is diverted once it has been heard.
@@ -137,9 +137,9 @@ async def remind(db: Database) -> float | None:
 async def _silence(tx: Tx, chat: Chat, person: Person) -> None:
     """End the bot's open questions, and any reply that the model is writing."""
     writing = select(Run).filter_by(chat_id=chat.id, state=RunState.READY, workflow=None)
-    for run in [*await tx.scalars(writing), *await journal.open_questions(tx, chat.id, person.id)]:
+    for run in [*await tx.scalars(writing), *await run_log.open_questions(tx, chat.id, person.id)]:
         if not open_calls(run):
-            await journal.end(tx, run, RunState.STOPPED)
+            await run_log.end(tx, run, RunState.STOPPED)
 
 
 async def _forward(tx: Tx, handoff: Handoff, words: str, file: Attachment | None) -> bool:

@@ -5,10 +5,10 @@ An admin has at most one open prompt. `turns.give` decides whether a message is 
 
 from sqlalchemy import select
 
-from bot.chat import runs
-from bot.chat.visit import Visit
+from bot.chat import scheduling, turns
+from bot.chat.context import Visit
 from bot.locales import t
-from bot.runtime import journal, turns
+from bot.runtime import run_log
 from bot.store import outbox, people
 from bot.store.tables import Person, Run, RunState
 
@@ -17,14 +17,14 @@ async def start(visit: Visit, workflow_name: str, goal: str, customer_id: int) -
     """Close the admin's open prompt, and start another about this customer."""
     await close(visit)
     workflow = visit.house.toolbox.workflows[workflow_name]
-    await runs.start_workflow(visit, goal, workflow=workflow, subject_id=customer_id)
+    await turns.start_workflow(visit, goal, workflow=workflow, subject_id=customer_id)
 
 
 async def find(visit: Visit) -> Run | None:
     """Return the person's prompt that has no answer yet, in whichever chat it is."""
     theirs = select(Run).filter_by(person_id=visit.person.id)
     theirs = theirs.where(Run.state.in_([RunState.READY, RunState.ASKING]))
-    for run in await visit.tx.scalars(theirs.where(Run.workflow.in_(journal.PROMPTS))):
+    for run in await visit.tx.scalars(theirs.where(Run.workflow.in_(run_log.PROMPTS))):
         if run.state == RunState.ASKING or all(step.kind != "ask" for step in run.steps):
             return run
     return None
@@ -44,14 +44,14 @@ async def close(visit: Visit) -> None:
     )
     for turn in list(await tx.scalars(queued.where(Run.id > prompt.id).order_by(Run.id))):
         if prompt.state == RunState.ASKING and not turn.unread:
-            await turns.give(tx, turn, prompt)
+            await scheduling.give(tx, turn, prompt)
             if prompt.state != RunState.ASKING:
                 return
         else:
-            await journal.end(tx, turn, RunState.STOPPED)
-    await journal.end(tx, prompt, RunState.STOPPED)
+            await run_log.end(tx, turn, RunState.STOPPED)
+    await run_log.end(tx, prompt, RunState.STOPPED)
     if prompt.subject_id:
         who = people.named(await tx.get_one(Person, prompt.subject_id))
-        journal.tell(tx, prompt, t("prompt.dropped", who=who))
+        run_log.tell(tx, prompt, t("prompt.dropped", who=who))
     else:
         outbox.send(tx, prompt.chat, t("run.question_dropped"))

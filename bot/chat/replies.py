@@ -3,11 +3,11 @@
 from sqlalchemy import select
 
 from bot.chat import answering, handoff, prompts
+from bot.chat.context import Visit
 from bot.chat.events import Said
-from bot.chat.visit import Visit
 from bot.locales import t
-from bot.runtime import journal
-from bot.runtime.tools import Refused
+from bot.runtime import run_log
+from bot.runtime.tools.definition import Refused
 from bot.store.tables import Erasure, Outgoing, Run
 
 
@@ -32,7 +32,7 @@ async def handle(visit: Visit, said: Said) -> bool:
         return False
     if kind == "card":
         raise Refused(t("card.no_replies"))
-    if kind == journal.PROMPT_TAG:
+    if kind == run_log.PROMPT_TAG:
         raise Refused(t("prompt.no_replies"))
     if prompt:
         raise Refused(t("prompt.other_reply"))
@@ -41,7 +41,7 @@ async def handle(visit: Visit, said: Said) -> bool:
 
 def _own_tags(prompt: Run) -> list[str]:
     """Return the tags of the messages under which a reply answers this prompt."""
-    tags = [journal.question_tag(prompt, step) for step in prompt.steps]
+    tags = [run_log.question_tag(prompt, step) for step in prompt.steps]
     if prompt.workflow == "decide_in_words":
         tags.append(f"card:{prompt.goal.split()[0]}")
     return tags

@@ -33,10 +33,10 @@ def examples(
     discard: Annotated[list[int] | None, typer.Option(help="Forget it.")] = None,
 ) -> None:
     """List what people meant by their own taps, to accept by number as new examples."""
-    from bot.cli import teaching
+    from bot.cli import examples
 
     settings = owner.load()
-    asyncio.run(teaching.review(settings, folder(settings), accept or [], discard or []))
+    asyncio.run(examples.review(settings, folder(settings), accept or [], discard or []))
 
 
 def folder(settings: owner.Settings) -> "AgentFolder":

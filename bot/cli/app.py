@@ -8,39 +8,39 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
-from bot.chat import admin_group, answering, handoff, requests
-from bot.chat.commands import authoring, menu, recollection, table
-from bot.chat.dispatcher import Dispatcher
-from bot.chat.intake import Intake
-from bot.chat.live import Live
-from bot.chat.post import Channel, Menu, Post
-from bot.chat.privacy.eraser import Eraser
-from bot.chat.visit import House
+from bot.chat import admin_group, answering, handoff
+from bot.chat.attachments import Intake
+from bot.chat.commands import edit_agent, memory, menu, pending_requests, table
+from bot.chat.context import House
+from bot.chat.mailbox import Channel, Menu, Post
+from bot.chat.privacy.cleanup import Eraser
+from bot.chat.progress import Live
+from bot.chat.router import Dispatcher
+from bot.chat.scheduler import Scheduler
 from bot.cli import home, models
 from bot.cli.settings import Settings
 from bot.llm.model import Model
 from bot.llm.queue import Queue
-from bot.runtime import everyday, mcp_tools
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.approvals import Approvals
-from bot.runtime.calls import Caller
-from bot.runtime.context import Site
-from bot.runtime.idle import Idle
 from bot.runtime.intents.classifier import Classifier
 from bot.runtime.loop import Loop
-from bot.runtime.policies import Policies
-from bot.runtime.prompt.reading import Reading
-from bot.runtime.prompt.window import Window
-from bot.runtime.scheduler import Scheduler
-from bot.runtime.toolbox import Toolbox, load_plugins
-from bot.shop import desk
-from bot.shop.reconciling import Reconciler
+from bot.runtime.policies.select import Policies
+from bot.runtime.prompt.context_window import Window
+from bot.runtime.prompt.retrieval import Reading
+from bot.runtime.tools import builtin, mcp
+from bot.runtime.tools.context import Site
+from bot.runtime.tools.executor import Caller
+from bot.runtime.tools.registry import Toolbox, load_plugins
+from bot.runtime.warmup import Idle
+from bot.shop import extension
+from bot.shop.refunds.reconcile import Reconciler
 from bot.store.database import Database, Service
 from bot.store.tables import Approval, Handoff, Step
 
 
 def load_toolbox(folder: Path) -> Toolbox:
-    toolbox = Toolbox(everyday, answering, desk, *load_plugins(folder / "plugins"))
+    toolbox = Toolbox(builtin, answering, extension, *load_plugins(folder / "plugins"))
     table.check_names(toolbox)
     return toolbox
 
@@ -48,7 +48,7 @@ def load_toolbox(folder: Path) -> Toolbox:
 @asynccontextmanager
 async def open_toolbox(folder: Path) -> AsyncIterator[Toolbox]:
     toolbox = load_toolbox(folder)
-    async with mcp_tools.connected(folder / "mcp.json", toolbox):
+    async with mcp.connected(folder / "mcp.json", toolbox):
         yield toolbox
 
 
@@ -76,16 +76,16 @@ class App:
     ) -> "App":
         """A rehearsal, such as the demo, sends no email and reaches no payment service."""
         if not rehearsal:
-            desk.prepare(toolbox, settings.home)
+            extension.prepare(toolbox, settings.home)
         queue = Queue(model, settings.queue_limit)
         site, window = Site(settings.home, db, rehearsal), Window(db, queue)
-        post = Post(db, requests.show_waiting)
+        post = Post(db, pending_requests.show_waiting)
         agents = AgentFolder(home.agents_folder(settings.home), toolbox)
-        toolbox.add(recollection.context_workflow(agents, toolbox, window))
-        toolbox.add(authoring.workflow_for(agents, post))
+        toolbox.add(memory.context_workflow(agents, toolbox, window))
+        toolbox.add(edit_agent.workflow_for(agents, post))
         live, ears = Live(db, post), models.ears(settings)
         approvals = Approvals(site, toolbox, timedelta(hours=settings.approval_hours))
-        toolbox.add(requests.workflow_for(approvals))
+        toolbox.add(pending_requests.workflow_for(approvals))
         classifier = Classifier(queue, cache)
         policies = Policies(
             db, agents, toolbox, window, classifier, live, Reading(db, queue, agents)

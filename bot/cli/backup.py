@@ -14,7 +14,7 @@ from bot.cli.settings import Settings
 from bot.errors import OwnerError
 from bot.store import archive, folder
 from bot.store.base import now
-from bot.store.opening import Address, connect, explained
+from bot.store.connect import Address, connect, explained
 
 
 def back_up(settings: Settings, target: str | Path) -> None:

@@ -12,8 +12,8 @@ from bot.cli.settings import Settings
 from bot.errors import OwnerError
 
 if TYPE_CHECKING:
+    from bot.store.connect import Address, Company
     from bot.store.database import Database
-    from bot.store.opening import Address, Company
 
 DATABASE = "sportello.db"
 STARTED = ".started"
@@ -81,13 +81,13 @@ def open_shop(home: Path) -> None:
 def database(
     settings: Settings, company: "Company" = "any"
 ) -> "AbstractAsyncContextManager[Database]":
-    from bot.store.opening import open_database
+    from bot.store.connect import open_database
 
     return open_database(database_address(settings), company, settings.home)
 
 
 def database_address(settings: Settings) -> "Address":
-    from bot.store.opening import address_of
+    from bot.store.connect import address_of
 
     create(settings.home)
     if settings.database_url is None:

@@ -10,7 +10,9 @@ import typer
 from bot.cli import home
 from bot.cli.models import tell
 from bot.cli.settings import Settings
-from bot.shop import gateways, orders, rules
+from bot.shop import gateways
+from bot.shop.orders import lookup
+from bot.shop.refunds import policy_file
 from bot.store.database import Database
 
 log = logging.getLogger(__name__)
@@ -39,8 +41,8 @@ async def infer(settings: Settings, db: Database) -> None:
     found = gateways.load(settings.home)
     if found.woocommerce or found.stripe:
         _make_shop(settings, "a payment service")
-    elif (settings.home / rules.FILE).exists():
-        _make_shop(settings, f"a {rules.FILE}")
+    elif (settings.home / policy_file.FILE).exists():
+        _make_shop(settings, f"a {policy_file.FILE}")
     else:
         await check_orders(settings, db)
 
@@ -49,7 +51,7 @@ async def check_orders(settings: Settings, db: Database) -> None:
     """Give the shop's layout to a bot with orders."""
     if _is_undecided(settings):
         async with db.read() as tx:
-            if await orders.exist(tx):
+            if await lookup.exist(tx):
                 _make_shop(settings, "orders")
 
 

@@ -17,7 +17,7 @@ from bot.errors import MissingExtra
 if TYPE_CHECKING:
     from bot.llm.model import Model
     from bot.llm.server import ServerModel
-    from bot.media.ears import Ears
+    from bot.media.speech_to_text import Ears
 
 app = typer.Typer(help="List and download models.", no_args_is_help=True)
 
@@ -51,7 +51,7 @@ def tell(news: str) -> None:
 
 def ears(settings: Settings) -> "Ears | None":
     """Installing the extra turns voice notes on, unless it was installed only for the tests."""
-    from bot.media.ears import Ears
+    from bot.media.speech_to_text import Ears
 
     named = "voice" in settings.model_fields_set
     if settings.voice.lower() == "off" or (voice_is_for_tests() and not named):

@@ -7,9 +7,9 @@ from bot.cli import home
 from bot.cli.backup import existing_database
 from bot.cli.settings import Settings
 from bot.errors import OwnerError
-from bot.store import formats
+from bot.store import schema_version
+from bot.store.connect import Address, address_of, connect, explained
 from bot.store.copying import copy
-from bot.store.opening import Address, address_of, connect, explained
 
 
 def move(settings: Settings, url: str) -> None:
@@ -25,7 +25,7 @@ def move(settings: Settings, url: str) -> None:
                 rows = await copy(old, new)
             with explained(f"All was copied, but {old.name} can still be run, so delete it"):
                 async with old.write() as tx:
-                    await (await tx.connection()).run_sync(formats.retire)
+                    await (await tx.connection()).run_sync(schema_version.retire)
         print(f"Copied {sum(rows.values()):,} rows from {old.name} to {new.name}.")
 
     there = settings.model_copy(update={"database_url": url})

@@ -10,13 +10,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.cli import written
+from bot.cli import raw_settings
+from bot.cli.raw_settings import PREFIX
 from bot.cli.settings import Settings
-from bot.cli.written import PREFIX
 from bot.environment import env_files
 from bot.errors import OwnerError
-from bot.shop import mail, rules
+from bot.shop import mail
 from bot.shop.gateways import settings as gateways
+from bot.shop.refunds import policy_file
 
 KNOWN = {
     f"{PREFIX}{name.upper()}"
@@ -25,7 +26,7 @@ KNOWN = {
 }
 SERVICES = {"SMTP": "SMTP_URL", "STRIPE": "STRIPE_KEY", "WOO": "WOO_URL", "WOOCOMMERCE": "WOO_URL"}
 """The first word of a service's settings, and the setting without which the service is off."""
-FILES = (rules.FILE, "mcp.json", ".env")
+FILES = (policy_file.FILE, "mcp.json", ".env")
 _ADDED = re.compile(r"( ?\(\d+\))|(\.(txt|rtf|toml|json|ya?ml|ini|conf))+$")
 """What a browser or an editor adds to a file's name, and the extensions that get confused."""
 
@@ -50,7 +51,7 @@ def find(home: Path) -> list[NearMiss]:
 
 
 def _settings(home: Path, used: Collection[str]) -> Iterator[NearMiss]:
-    files = {path: written.in_file(path) for path in env_files(home)}
+    files = {path: raw_settings.in_file(path) for path in env_files(home)}
     given = {name: value for each in files.values() for name, value in each.items()}
     given |= {name.upper(): value for name, value in os.environ.items()}
     for name, value in given.items():

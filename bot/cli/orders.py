@@ -8,7 +8,7 @@ import typer
 from bot.errors import OwnerError
 
 if TYPE_CHECKING:
-    from bot.shop.importing import Changes, Summary
+    from bot.shop.orders.importing import Changes, Summary
 
 app = typer.Typer(help="Bring in the shop's orders, and list them.", no_args_is_help=True)
 
@@ -38,7 +38,7 @@ def import_file(
     import sys
 
     from bot.cli import home, settings
-    from bot.shop import importing
+    from bot.shop.orders import importing
     from bot.store.database import StoreUnavailable
 
     try:

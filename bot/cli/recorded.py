@@ -7,12 +7,12 @@ from pathlib import Path
 
 from sqlalchemy import inspect, select
 
-from bot.cli import home, written
+from bot.cli import home, raw_settings
+from bot.cli.raw_settings import PREFIX
 from bot.cli.settings import Settings
-from bot.cli.written import PREFIX
 from bot.errors import OwnerError
 from bot.store import archive
-from bot.store.opening import connect, explained
+from bot.store.connect import connect, explained
 from bot.store.tables import Restore
 
 _LINE, _NAME, _BARE_URL = r"[^\r\n$]+", r"(?!.*\.gguf$)[\w.-]+", r"https?://[^\s@?#$]+"
@@ -35,7 +35,7 @@ def record(folder: Path) -> dict[str, str | None]:
     """Return the settings for a manifest. Only a portable one has its value."""
     return {
         name: value if _is_portable(name, value) else None
-        for name, value in sorted(written.settings(folder).items())
+        for name, value in sorted(raw_settings.settings(folder).items())
         if name.removeprefix(PREFIX) not in OF_THIS_MACHINE
     }
 
@@ -48,7 +48,7 @@ def to_restore(
     recorded: Mapping[str, str | None], folder: Path, admins: set[int] | None
 ) -> dict[str, str]:
     """Return the portable settings that are not set here. If given, only `admins` stay admins."""
-    here, values = written.settings(folder), dict(recorded)
+    here, values = raw_settings.settings(folder), dict(recorded)
     if admins is not None and (listed := values.get(f"{PREFIX}ADMINS")):
         kept = (each for each in re.findall(r"\d+", listed) if int(each) in admins)
         values[f"{PREFIX}ADMINS"] = ",".join(kept)
@@ -72,12 +72,12 @@ def append(folder: Path, values: Mapping[str, str]) -> None:
 
 async def missing(settings: Settings) -> list[str]:
     """Return the services that a restored backup used, and that are neither set nor given up."""
-    return sorted(await _needed(settings) - set(services(written.settings(settings.home))))
+    return sorted(await _needed(settings) - set(services(raw_settings.settings(settings.home))))
 
 
 def fault(service: str, folder: Path) -> tuple[str, str]:
     """Return what is wrong while this service is missing, and the cure."""
-    here = written.settings(folder)
+    here = raw_settings.settings(folder)
     names = [PREFIX + key for key in SERVICES[service] if PREFIX + key not in here]
     return (
         f"This bot was restored from a backup that used {service}, which is not set up here.",

@@ -34,11 +34,11 @@ def list_refunds(
 @app.command()
 def export(path: Annotated[Path, typer.Argument(help="The CSV file to write.")]) -> None:
     """Write the ledger for a spreadsheet, with who decided what and when."""
-    from bot.shop import statement
+    from bot.shop.refunds import csv_export
 
     rows = _rows()
     try:
-        path.write_bytes(statement.as_csv(rows).encode())
+        path.write_bytes(csv_export.as_csv(rows).encode())
     except OSError as error:
         raise OwnerError(f"Cannot write {path}: {error.strerror}.") from None
     print(f"Wrote {len(rows)} refund{'s' * (len(rows) != 1)} to {path}.")
@@ -48,10 +48,10 @@ def _rows() -> list[dict[str, str]]:
     import asyncio
 
     from bot.cli import home, settings
-    from bot.shop import statement
+    from bot.shop.refunds import csv_export
 
     async def read() -> list[dict[str, str]]:
         async with home.database(settings.load()) as database, database.read() as tx:
-            return await statement.rows(tx)
+            return await csv_export.rows(tx)
 
     return asyncio.run(read())

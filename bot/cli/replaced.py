@@ -11,14 +11,15 @@ from sqlalchemy import select
 from sqlalchemy.orm import InstrumentedAttribute
 
 from bot.chat import handoff
-from bot.chat.privacy import older
+from bot.chat.privacy import old_copies
 from bot.locales import LANGUAGES, say, t
 from bot.runtime.approvals import Approvals
-from bot.runtime.context import Site
-from bot.runtime.toolbox import Toolbox
-from bot.shop import desk, restoring
+from bot.runtime.tools.context import Site
+from bot.runtime.tools.registry import Toolbox
+from bot.shop import extension
+from bot.shop.refunds import restoring
 from bot.shop.tables import Order, Refund
-from bot.store import archive, copies, counters, folder, people
+from bot.store import archive, copies, folder, people, sequences
 from bot.store.base import now
 from bot.store.database import Database, Tx
 from bot.store.migrate import upgrade
@@ -64,7 +65,7 @@ class History:
             await values(Refund.key, Conversation.created_at),
             await values(Incoming.received_at, Outgoing.created_at, Order.as_of),
             await values(Person.id, Order.id),
-            await (await tx.connection()).run_sync(counters.read),
+            await (await tx.connection()).run_sync(sequences.read),
             {(address, at) for address, at in await tx.execute(letters)},
         )
 
@@ -109,10 +110,12 @@ async def carry_over(db: Database, file: Path, work: Path) -> Carried:
         if not old.history.is_same_bot(backup):
             return Carried("The database that was here is another bot's. Nothing was carried over.")
         is_newer = old.history.is_newer(backup)
-        await (await tx.connection()).run_sync(counters.advance, old.history.counters)
+        await (await tx.connection()).run_sync(sequences.advance, old.history.counters)
         erased = await _erased_since(tx, old, backup)
         # Erasing goes first, so that a request made after the /forget is kept.
-        await _erase(tx, Approvals(Site(work, db, True), Toolbox(desk), timedelta()), erased, work)
+        await _erase(
+            tx, Approvals(Site(work, db, True), Toolbox(extension), timedelta()), erased, work
+        )
         await _add_people(tx, old)
         refunds = await restoring.carry_over(tx, old.ledger, is_newer=is_newer)
         restricted = await _restrict(tx, old) if is_newer else 0
@@ -205,8 +208,10 @@ async def _restrict(tx: Tx, old: Replaced) -> int:
 
 async def _erase(tx: Tx, requests: Approvals, erased: Sequence[Person], work: Path) -> None:
     for person in erased:
-        examples = await older.forget(tx, requests, person.id)
-        older.remove_examples(work / archive.FILES / "agents", {each.text for each in examples})
+        examples = await old_copies.forget(tx, requests, person.id)
+        old_copies.remove_examples(
+            work / archive.FILES / "agents", {each.text for each in examples}
+        )
         (await tx.get_one(Person, person.id)).forgotten_at = person.forgotten_at or now()
 
 

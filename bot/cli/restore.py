@@ -12,16 +12,16 @@ from tempfile import TemporaryDirectory
 from sqlalchemy.exc import DBAPIError
 
 from bot.bundled import bundled
-from bot.chat import requests
-from bot.cli import home, recorded, replaced, written
+from bot.chat.commands import pending_requests
+from bot.cli import home, raw_settings, recorded, replaced
 from bot.cli.backup import own_paths, unused
 from bot.cli.settings import Settings
 from bot.errors import OwnerError
-from bot.runtime.restored import make_safe
-from bot.shop import restoring
+from bot.runtime.after_restore import make_safe
+from bot.shop.refunds import restoring
 from bot.store import archive, copies, copying, folder, people
+from bot.store.connect import Address, connect, explained
 from bot.store.migrate import BACKUPS, upgrade
-from bot.store.opening import Address, connect, explained
 from bot.store.tables import Restore
 
 
@@ -41,7 +41,7 @@ def restore(settings: Settings, path: Path, *, replace: bool) -> None:
     if cards:
         print(f"Cards that wait: {cards}. The admins get them again, each with a warning.")
     print("Stop the old bot for good before you start this one.")
-    here = written.settings(settings.home)
+    here = raw_settings.settings(settings.home)
     lacking = [name for name, value in manifest.settings.items() if not (value or name in here)]
     if lacking:
         print(f"These were set too, but a backup holds no secret. Add them to {_env(settings)}")
@@ -133,7 +133,7 @@ async def _prepare(
                 await people.configure_admins(tx, dict.fromkeys(settings.admins, "telegram"))
             cards = await make_safe(tx, timedelta(hours=settings.approval_hours))
             await restoring.resume(tx)
-            await requests.show_waiting(tx, None, after=(1,))  # Hand-offs and strangers.
+            await pending_requests.show_waiting(tx, None, after=(1,))  # Hand-offs and strangers.
             lost_since = None if carried.complete else manifest.taken_at
             services = recorded.services(manifest.settings)
             tx.add(Restore(lost_since=lost_since, missing_services=services))

@@ -21,10 +21,10 @@ from bot.cli.settings import Settings
 from bot.errors import OwnerError
 from bot.llm.model import Model
 from bot.locales import language_of, say, t
-from bot.shop import samples
+from bot.shop.orders import samples
 from bot.shop.tables import Order
 from bot.store import people
-from bot.store.opening import Company
+from bot.store.connect import Company
 from bot.store.tables import Person, Role
 
 log = logging.getLogger(__name__)

@@ -11,10 +11,10 @@ from pydantic_core import to_jsonable_python
 from sqlalchemy import case, func, select
 
 from bot.locales import Text, joined, quoted, t
-from bot.runtime import cards, journal
-from bot.runtime.context import Site
-from bot.runtime.toolbox import Toolbox
-from bot.runtime.tools import Refused, Tool
+from bot.runtime import cards, run_log
+from bot.runtime.tools.context import Site
+from bot.runtime.tools.definition import Refused, Tool
+from bot.runtime.tools.registry import Toolbox
 from bot.store import outbox, people
 from bot.store.base import now
 from bot.store.database import StoreUnavailable, Tx
@@ -52,11 +52,11 @@ class Approvals:
         run.state = RunState.HELD
         await tx.flush()
         await cards.show(tx, approval)
-        await outbox.withdraw(tx, journal.status_tag(run.id))
+        await outbox.withdraw(tx, run_log.status_tag(run.id))
         if asks:
             withdraw = Button(t("approval.withdraw"), ("withdraw", approval.id))
             text = t("approval.sent", title=card.title)
-            journal.tell(tx, run, text, [[withdraw]], tag=cards.askers_tag(approval))
+            run_log.tell(tx, run, text, [[withdraw]], tag=cards.askers_tag(approval))
         elif card.automatic:
             await self._close(tx, approval, Verdict.APPROVED)
 
@@ -171,7 +171,7 @@ class Approvals:
         await cards.close(tx, approval, outcome)
         await outbox.revise(tx, cards.askers_tag(approval))
         if news:
-            journal.tell(tx, run, news)
+            run_log.tell(tx, run, news)
         if verdict == Verdict.EXPIRED:  # An edit makes no sound on a phone.
             notice = t("card.expired_notice", id=approval.id, title=title)
             await people.tell_admins(tx, notice, about=run.person_id)

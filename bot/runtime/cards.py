@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import select
 
 from bot.locales import Text, joined, quoted, t
-from bot.runtime.tools import Arguments, Card, Refused, Tool
+from bot.runtime.tools.definition import Arguments, Card, Refused, Tool
 from bot.store import outbox, people
 from bot.store.database import Tx
 from bot.store.outbox import Button, Enclosure, Keyboard

@@ -11,8 +11,8 @@ from typing import Any
 from bot.locales import Text, joined, t
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.agents.schema import AgentError
-from bot.runtime.toolbox import Toolbox
-from bot.runtime.tools import Tool
+from bot.runtime.tools.definition import Tool
+from bot.runtime.tools.registry import Toolbox
 from bot.store.tables import Run, StepState
 
 MARK = "⚙️"

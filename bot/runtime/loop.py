@@ -7,13 +7,13 @@ from functools import partial
 
 from bot.llm.model import ModelCrashed, ModelError, PromptTooLong, QueueFull
 from bot.locales import Text, quoted, t
-from bot.runtime import effects, journal
+from bot.runtime import effects, run_log
 from bot.runtime.actions import Capped, Decision, Reply
 from bot.runtime.agents.schema import AgentError, Caps, NoSuchAgent
-from bot.runtime.calls import Caller, open_calls
-from bot.runtime.policies import Policies, own_steps
-from bot.runtime.policy import Intake
-from bot.runtime.prompt.window import DoesNotFit
+from bot.runtime.policies.base import Intake
+from bot.runtime.policies.select import Policies, own_steps
+from bot.runtime.prompt.context_window import DoesNotFit
+from bot.runtime.tools.executor import Caller, open_calls
 from bot.store.database import Database, StoreUnavailable, Tx, pause_after
 from bot.store.tables import Run, RunState
 
@@ -56,7 +56,7 @@ class Loop:
         else:
             async with self._suspects if run.crashes else nullcontext():
                 decision = await policy.decide(run)
-        await self._db.insist(lambda tx: journal.record(tx, run, decision, policy.tools))
+        await self._db.insist(lambda tx: run_log.record(tx, run, decision, policy.tools))
         return not isinstance(decision.action, Reply)
 
 
@@ -85,7 +85,7 @@ async def _fail(tx: Tx, policies: Policies, run_id: int, error: Exception) -> No
         note = effects.note(
             run, effects.tools_of(run, policies.agents, policies.toolbox), replies=True
         )
-        await journal.end(tx, run, RunState.FAILED, notice=explained(error), note=note)
+        await run_log.end(tx, run, RunState.FAILED, notice=explained(error), note=note)
 
 
 def explained(error: Exception) -> Text:

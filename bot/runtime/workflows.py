@@ -14,8 +14,8 @@ from pydantic_core import to_jsonable_python
 from bot.llm.model import ToolCall
 from bot.locales import Text, t
 from bot.runtime.actions import ANYTHING, Action, Ask, Attachment, Call, Reply
-from bot.runtime.context import User
-from bot.runtime.tools import Refused, Tool
+from bot.runtime.tools.context import User
+from bot.runtime.tools.definition import Refused, Tool
 from bot.store.database import Tx
 from bot.store.tables import Run, Step, StepState
 

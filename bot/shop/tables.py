@@ -10,7 +10,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bot.store.base import NEVER_REUSE_IDS, Base, now
 from bot.store.database import Tx
-from bot.store.personal import Personal, Scope
+from bot.store.user_data import Personal, Scope
 
 
 class Amount(TypeDecorator[Decimal]):

@@ -22,7 +22,7 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 from pydantic import AwareDatetime, BaseModel
 
 from bot.errors import OwnerError
-from bot.store import copying, formats
+from bot.store import copying, schema_version
 from bot.store.base import now
 from bot.store.database import Database, StoreUnavailable
 from bot.store.folder import is_reserved, is_sqlite
@@ -124,10 +124,10 @@ def read_manifest(path: Path) -> Manifest:
         with zip.open(MANIFEST) as file:
             fields = json.loads(file.read(MAX_MANIFEST_BYTES))
         if fields["sportello_backup"] > LAYOUT:
-            raise formats.newer(path, f"{fields['sportello_backup']} of backups")
+            raise schema_version.newer(path, f"{fields['sportello_backup']} of backups")
         manifest = Manifest.model_validate(fields)
-    if manifest.format not in formats.known():
-        raise formats.newer(path, manifest.format)
+    if manifest.format not in schema_version.known():
+        raise schema_version.newer(path, manifest.format)
     return manifest
 
 
@@ -192,7 +192,7 @@ def duplicate(source: Path, target: Path) -> None:
 async def _contents(db: SQLite, name: str) -> tuple[str | None, dict[str, int]]:
     async with db.read() as tx:
         run = (await tx.connection()).run_sync
-        return await run(formats.of, name), await run(copying.count_rows)
+        return await run(schema_version.of, name), await run(copying.count_rows)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 import asyncpg
 
 from bot.store.database import Service, StoreUnavailable, Taken, pause_after
-from bot.store.share import Share
+from bot.store.shards import Share
 
 log = logging.getLogger(__name__)
 

@@ -12,10 +12,10 @@ from sqlalchemy import Connection, inspect, select, table, text
 from sqlalchemy.exc import DBAPIError
 
 from bot.errors import OwnerError
-from bot.store import archive, folder, formats
+from bot.store import archive, folder, schema_version
+from bot.store.connect import connect
 from bot.store.database import Database, Tx
 from bot.store.migrate import BACKUPS, format_of, upgrade
-from bot.store.opening import connect
 from bot.store.sqlite import SQLite
 
 REPLACED, RESTORING, _EDITING = "replaced", ".restoring-", ".editing-"
@@ -83,7 +83,7 @@ async def _changed(db: Database, change: Change) -> bool:
         await tx.flush()
         if await run(_digest) == before:
             return False
-        await run(formats.downgrade, format)
+        await run(schema_version.downgrade, format)
     return True
 
 

@@ -33,7 +33,7 @@ from sqlalchemy.exc import CompileError, StatementError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from bot.errors import OwnerError
-from bot.store import counters, formats
+from bot.store import schema_version, sequences
 from bot.store.database import Database
 
 BATCH = 200
@@ -45,7 +45,7 @@ async def copy(source: Database, target: Database) -> dict[str, int]:
     """One moment of `source`, whole or not at all. Returns how many rows each table has."""
     async with source.read() as reading, target.write() as writing:
         old, new = await reading.connection(), await writing.connection()
-        if (format := await old.run_sync(formats.of, source.name)) is None:
+        if (format := await old.run_sync(schema_version.of, source.name)) is None:
             raise OwnerError(f"{source.name} holds no data of Sportello's.")
         tables = await old.run_sync(_reflect)
         await new.run_sync(_prepare, target.name, format)
@@ -55,7 +55,7 @@ async def copy(source: Database, target: Database) -> dict[str, int]:
             except (StatementError, CompileError, NotImplementedError, ValueError) as error:
                 cause = error.orig if isinstance(error, StatementError) else error
                 raise OwnerError(f"The table {each.name} cannot be copied: {cause}") from error
-        await new.run_sync(counters.advance, await old.run_sync(counters.read))
+        await new.run_sync(sequences.advance, await old.run_sync(sequences.read))
         rows, copied = await old.run_sync(count_rows), await new.run_sync(count_rows)
         if short := [name for name in rows if rows[name] != copied.get(name)]:
             raise OwnerError(f"The copy of {', '.join(short)} came out short, and was undone.")
@@ -75,7 +75,7 @@ def holds_data(connection: Connection) -> bool:
 
 
 def _names(connection: Connection) -> list[str]:
-    return [name for name in inspect(connection).get_table_names() if name != formats.TABLE]
+    return [name for name in inspect(connection).get_table_names() if name != schema_version.TABLE]
 
 
 def _reflect(connection: Connection) -> list[Table]:
@@ -86,12 +86,12 @@ def _reflect(connection: Connection) -> list[Table]:
 
 
 def _prepare(connection: Connection, name: str, format: str) -> None:
-    own = formats.of(connection, name)
+    own = schema_version.of(connection, name)
     if holds_data(connection):
         raise OwnerError(f"{name} already holds data. Nothing was copied: give an empty database.")
     if own and own > format:
         raise OwnerError(f"{name} has the tables of a later format. Give one with no tables.")
-    formats.upgrade(connection, format)
+    schema_version.upgrade(connection, format)
 
 
 async def _copy_table(old: AsyncConnection, new: AsyncConnection, source: Table) -> None:

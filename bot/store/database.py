@@ -14,7 +14,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession
 
 from bot.errors import OwnerError
 from bot.store.base import Base, Moment, now
-from bot.store.share import Share
+from bot.store.shards import Share
 from bot.store.signal import Signal
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from bot.errors import OwnerError
-from bot.store import formats
+from bot.store import schema_version
 from bot.store.database import Database
 
 log = logging.getLogger(__name__)
@@ -14,12 +14,12 @@ BACKUPS = "backups"
 
 async def upgrade(db: Database) -> None:
     async with db.write() as tx:
-        await (await tx.connection()).run_sync(formats.upgrade)
+        await (await tx.connection()).run_sync(schema_version.upgrade)
 
 
 async def format_of(db: Database) -> str | None:
     async with db.read() as tx:
-        return await (await tx.connection()).run_sync(formats.of, db.name)
+        return await (await tx.connection()).run_sync(schema_version.of, db.name)
 
 
 async def back_up(db: Database, home: Path) -> None:

@@ -97,7 +97,7 @@ async def test_a_flood_is_refused_once_and_delays_nobody(bench):
 
 
 async def test_the_queue_and_a_persons_share_of_it_are_bounded(bench, monkeypatch):
-    monkeypatch.setattr("bot.chat.runs.MAX_TURNS_EACH", 2)
+    monkeypatch.setattr("bot.chat.turns.MAX_TURNS_EACH", 2)
     await bench.start(queue_limit=3)
     bench.model.replies = [Held()]
     for text in "a", "b", "c":

@@ -85,7 +85,7 @@ async def test_what_cannot_be_opened_is_said_and_its_caption_answered(bench, kin
 
 @pytest.mark.parametrize("sees", [True, False])
 async def test_an_album_is_one_turn(bench, monkeypatch, sees):
-    monkeypatch.setattr("bot.chat.runs.GATHER", timedelta(seconds=0.5))
+    monkeypatch.setattr("bot.chat.turns.GATHER", timedelta(seconds=0.5))
     bench.model.sees = sees
     await bench.start()
     for caption in "Which is best?", "", "":

@@ -9,8 +9,8 @@ from sqlalchemy import update
 from bot.api import Flow, tool, workflow
 from bot.chat.privacy.purge import purge
 from bot.store.base import now
-from bot.store.personal import Scope
 from bot.store.tables import Conversation, Outgoing
+from bot.store.user_data import Scope
 from tests.support.scripted import calls
 
 

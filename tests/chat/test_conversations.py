@@ -96,7 +96,7 @@ async def test_a_backlog_keeps_its_order_and_each_message_its_agent(bot):
 async def test_messages_sent_together_are_one_turn_but_not_those_that_only_arrive_together(
     bot, monkeypatch
 ):
-    monkeypatch.setattr("bot.chat.runs.GATHER", timedelta(seconds=2))
+    monkeypatch.setattr("bot.chat.turns.GATHER", timedelta(seconds=2))
     moment = now()
     for text, ago in ("early", 60), ("first half", 0), ("second half", 0):
         await bot.user.send(text, at=moment - timedelta(seconds=ago))
@@ -107,7 +107,7 @@ async def test_messages_sent_together_are_one_turn_but_not_those_that_only_arriv
 
 @pytest.mark.parametrize("by_button", [False, True])
 async def test_a_reply_streams_and_can_be_stopped(bot, monkeypatch, by_button):
-    monkeypatch.setattr("bot.chat.live.STATUS_SECONDS", 0.01)
+    monkeypatch.setattr("bot.chat.progress.STATUS_SECONDS", 0.01)
     bot.model.replies = [held := Held()]
     await bot.user.send("A story")
     await bot.until(lambda: bot.user.button("Stop"))
@@ -120,7 +120,7 @@ async def test_a_reply_streams_and_can_be_stopped(bot, monkeypatch, by_button):
 
 
 async def test_a_reply_that_a_restart_cut_is_written_again_and_leaves_no_status(bot, monkeypatch):
-    monkeypatch.setattr("bot.chat.live.STATUS_SECONDS", 0.01)
+    monkeypatch.setattr("bot.chat.progress.STATUS_SECONDS", 0.01)
     bot.model.replies = [Held()]
     await bot.user.send("A story")
     await bot.until(lambda: bot.user.button("Stop"))
@@ -141,7 +141,7 @@ async def test_in_a_group_speakers_are_named_topics_apart_and_only_admins_switch
     assert bot.model.last == [("user", "User 11: Ciao")]
     assert "group's admins" in await general.say("/agent red-team")
     assert "Red Team" in await general.say("/agent red-team", runs_chat=True)
-    monkeypatch.setattr("bot.chat.live.STATUS_SECONDS", 0.01)
+    monkeypatch.setattr("bot.chat.progress.STATUS_SECONDS", 0.01)
     bot.model.replies = [Held()]
     await topic.send("A story")
     await bot.sees(topic, "Once upon …")
@@ -153,8 +153,8 @@ async def test_the_inbox_keeps_no_words_once_they_are_handled(bot):
 
 
 async def test_parts_stay_together_however_long_the_inbox_takes(bot, monkeypatch):
-    monkeypatch.setattr("bot.chat.runs.GATHER", timedelta(seconds=0.05))
-    monkeypatch.setattr("bot.runtime.turns.now", lambda: now() + timedelta(hours=1))
+    monkeypatch.setattr("bot.chat.turns.GATHER", timedelta(seconds=0.05))
+    monkeypatch.setattr("bot.chat.scheduling.now", lambda: now() + timedelta(hours=1))
     crowd = [bot.stage.actor(100 + n) for n in range(5)]
     await bot.app.post.accept(
         [
@@ -168,7 +168,7 @@ async def test_parts_stay_together_however_long_the_inbox_takes(bot, monkeypatch
 
 
 async def test_a_paste_past_the_limit_is_refused_once_and_whole(bot, monkeypatch):
-    monkeypatch.setattr("bot.chat.runs.GATHER", timedelta(seconds=60))
+    monkeypatch.setattr("bot.chat.turns.GATHER", timedelta(seconds=60))
     moment = now()
     for _ in range(13):
         await bot.user.send("x" * 4000, at=moment)

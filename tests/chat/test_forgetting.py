@@ -11,9 +11,9 @@ from sqlalchemy import update
 
 from bot.api import Flow, tool, workflow
 from bot.chat.events import Sender
-from bot.cli import teaching
+from bot.cli import examples
 from bot.cli.settings import Settings
-from bot.shop.samples import EMAIL
+from bot.shop.orders.samples import EMAIL
 from bot.store.base import Base, now
 from bot.store.tables import Conversation, Erasure, Example, Line, Person, Role
 from tests.support import shop
@@ -198,7 +198,7 @@ async def test_an_accepted_example_leaves_the_agents_file_with_its_vector(bench,
     async with bench.db.write() as tx:
         tx.add(Example(person_id=77, agent="shop", intent="refund", text=f"{MARK} money"))
     settings = Settings(home=bench.home, database_url=bench.database_url)
-    await teaching.review(settings, bench.app.house.agents, [1], [])
+    await examples.review(settings, bench.app.house.agents, [1], [])
     vectors = bench.app.policies.classifier._vectors
     for text in f"{MARK} money", "Someone else's":
         vectors.save([text, "a model"], [1.0])

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import delete, update
 
-from bot.chat.intake import Intake
+from bot.chat.attachments import Intake
 from bot.runtime.actions import Attachment
 from bot.store.base import now
 from bot.store.tables import Run, Step

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from bot.cli import written
+from bot.cli import raw_settings
 from tests.cli.test_backup import claim
 from tests.formats.make import FOLDER
 from tests.support import shop
@@ -40,7 +40,7 @@ async def new(bench, command, tmp_path):
 
 
 async def test_what_is_no_secret_is_restored_unless_it_is_set(new):
-    assert written.settings(new).items() >= (PORTABLE | {"SPORTELLO_KEEP_DAYS": "7"}).items()
+    assert raw_settings.settings(new).items() >= (PORTABLE | {"SPORTELLO_KEEP_DAYS": "7"}).items()
     assert "very-secret" not in (new / ".env").read_text()
 
 
@@ -64,5 +64,5 @@ async def test_the_first_releases_backup_restores_its_settings(command, tmp_path
     backup = shutil.copy(FOLDER / "460f9d0/backup.zip", tmp_path)
     claim(backup, settings={"SPORTELLO_ACCESS": "open", "SPORTELLO_STRIPE_KEY": None})
     assert (await command("restore", backup))[0] == 0
-    assert written.settings(tmp_path / "home")["SPORTELLO_ACCESS"] == "open"
+    assert raw_settings.settings(tmp_path / "home")["SPORTELLO_ACCESS"] == "open"
     assert "give-up stripe" in (await command("doctor"))[1]

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 
 from bot.cli.backup import back_up
 from bot.cli.settings import Settings
-from bot.store import formats
+from bot.store import schema_version
 from tests.support import shop
 from tests.support.bench import Bench
 from tests.support.files import attach
@@ -47,4 +47,4 @@ if __name__ == "__main__":
     for name in [name for name in os.environ if name.startswith("SPORTELLO_")]:
         del os.environ[name]
     with TemporaryDirectory() as scratch, chdir(scratch):
-        asyncio.run(make(Path(scratch, "home"), FOLDER / f"{formats.known()[-1]}.zip"))
+        asyncio.run(make(Path(scratch, "home"), FOLDER / f"{schema_version.known()[-1]}.zip"))

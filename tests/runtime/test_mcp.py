@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from bot.errors import OwnerError
-from bot.runtime import mcp_tools
-from bot.runtime.toolbox import Toolbox
+from bot.runtime.tools import mcp
+from bot.runtime.tools.registry import Toolbox
 from tests.support.scripted import calls
 
 SERVER = str(Path(__file__).parents[1] / "support" / "mcp_server.py")
@@ -28,7 +28,7 @@ async def bot(request, bench, monkeypatch):
         return
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    monkeypatch.setattr(mcp_tools, "RECONNECT_SECONDS", 0.1)
+    monkeypatch.setattr(mcp, "RECONNECT_SECONDS", 0.1)
     configure(bench, url=f"http://127.0.0.1:{port}/mcp")
     await bench.start()  # The bot starts first: a server that is down stops nothing.
     server = await asyncio.create_subprocess_exec(sys.executable, SERVER, str(port))
@@ -66,14 +66,14 @@ async def test_a_tool_needs_approval_unless_the_owner_says_it_only_reads(bot):
 async def test_a_wrong_configuration_names_its_line(tmp_path, source, message):
     (tmp_path / "mcp.json").write_text(source)
     with pytest.raises(OwnerError, match=message):
-        async with mcp_tools.connected(tmp_path / "mcp.json", Toolbox()):
+        async with mcp.connected(tmp_path / "mcp.json", Toolbox()):
             pass
 
 
 def test_a_schema_is_read_in_its_own_dialect_and_may_be_composed():
     pair = {"type": "array", "items": [{"type": "integer"}, {"type": "string"}]}
     draft7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
-    signature = mcp_tools._Schema({**draft7, "allOf": [{"properties": {"pair": pair}}]})
+    signature = mcp._Schema({**draft7, "allOf": [{"properties": {"pair": pair}}]})
     assert signature.parse({"pair": [1, "a"]}) == {"pair": [1, "a"]}
     with pytest.raises(ValueError, match="not of type 'integer'"):
         signature.parse({"pair": ["a", "a"]})

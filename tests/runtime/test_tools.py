@@ -2,8 +2,8 @@ import pytest
 
 from bot.api import Context, tool
 from bot.llm.model import Message
-from bot.runtime.everyday import calculator, current_time
 from bot.runtime.prompt.grounding import Sources
+from bot.runtime.tools.builtin import calculator, current_time
 
 
 def test_the_schema_comes_from_the_types_and_hides_the_context():

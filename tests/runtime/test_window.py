@@ -5,7 +5,7 @@ import pytest
 from sqlalchemy import update
 
 from bot.llm.model import ModelError
-from bot.runtime.prompt.window import SUMMARISE
+from bot.runtime.prompt.context_window import SUMMARISE
 from bot.store.tables import Conversation, Line
 from tests.support.scripted import Held, calls
 

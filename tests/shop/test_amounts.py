@@ -10,9 +10,9 @@ import pytest
 from sqlalchemy import update
 
 from bot.locales import say
-from bot.shop import importing
 from bot.shop.money import money
-from bot.shop.samples import EMAIL
+from bot.shop.orders import importing
+from bot.shop.orders.samples import EMAIL
 from bot.shop.tables import Refund
 from bot.store.base import now
 from bot.store.tables import Restore

@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import update
 
 from bot.runtime.actions import Attachment
-from bot.shop.samples import EMAIL
+from bot.shop.orders.samples import EMAIL
 from bot.shop.tables import Refund
 from bot.store.base import now
 from bot.store.tables import Approval

@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import update
 
 from bot.runtime.actions import Attachment
-from bot.shop.samples import EMAIL
+from bot.shop.orders.samples import EMAIL
 from bot.store.base import now
 from bot.store.tables import Handoff
 from tests.support.scripted import Held

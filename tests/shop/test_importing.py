@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sqlalchemy import event, make_url, select
 
-from bot.shop import importing
-from bot.shop.importing import ImportRefused, Options, read, save, sheets, table
+from bot.shop.orders import importing
+from bot.shop.orders.importing import ImportRefused, Options, read, save, sheets, table
 from bot.shop.tables import Order
-from bot.store.opening import open_database
+from bot.store.connect import open_database
 
 SAMPLES = Path(__file__).parent / "orders"
 HEADER = "id;email;total;currency;delivered_on\n"

@@ -16,7 +16,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from bot.shop.samples import EMAIL
+from bot.shop.orders.samples import EMAIL
 from bot.shop.tables import Refund
 from bot.store.tables import Approval, Run, RunState
 from tests.support.bench import Bench
@@ -156,7 +156,7 @@ class Desk(RuleBasedStateMachine):
 
 
 def test_the_ledgers_invariants(tmp_path, monkeypatch):
-    monkeypatch.setattr("bot.chat.runs.GATHER", timedelta(0))
+    monkeypatch.setattr("bot.chat.turns.GATHER", timedelta(0))
     folders = (tmp_path / str(number) for number in itertools.count())
     with asyncio.Runner() as runner:
         stripe = runner.run(StripeServer().__aenter__())

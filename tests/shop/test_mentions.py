@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from bot.shop import mentions
+from bot.shop.orders import extract
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ from bot.shop import mentions
     ],
 )
 def test_order_number(words, number):
-    assert mentions.order_number(words) == number
+    assert extract.order_number(words) == number
 
 
 @pytest.mark.parametrize(
@@ -56,12 +56,12 @@ def test_order_number(words, number):
     ],
 )
 def test_email_address(words, address):
-    assert mentions.email_address(words) == address
+    assert extract.email_address(words) == address
 
 
 @pytest.mark.parametrize("words", ["hold on", "what is your policy?", "where is order 1001?"])
 def test_what_plainly_is_no_email_is_not_taken_for_one(words):
-    assert not re.search(mentions.EMAIL_ANSWER, words)
+    assert not re.search(extract.EMAIL_ANSWER, words)
 
 
 @pytest.mark.parametrize(
@@ -78,4 +78,4 @@ def test_what_plainly_is_no_email_is_not_taken_for_one(words):
     ],
 )
 def test_amount(words, decimals, amount):
-    assert mentions.amount(words, decimals) == (amount and Decimal(amount))
+    assert extract.amount(words, decimals) == (amount and Decimal(amount))

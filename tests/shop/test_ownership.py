@@ -11,7 +11,7 @@ from sqlalchemy import update
 
 from bot.errors import OwnerError
 from bot.shop import mail
-from bot.shop.samples import EMAIL
+from bot.shop.orders.samples import EMAIL
 from bot.shop.tables import Attempt, DelayedRequest
 from bot.store.base import now
 from tests.support.scripted import calls

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import update
 
-from bot.shop.samples import EMAIL
+from bot.shop.orders.samples import EMAIL
 from bot.shop.tables import Entry, Refund
 from bot.store.base import now
 from bot.store.tables import Run, RunState

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from bot.errors import OwnerError
-from bot.shop import ledger, rules
-from bot.shop.quotes import Account
-from bot.shop.rules import Policy
+from bot.shop.refunds import ledger, policy_file
+from bot.shop.refunds.policy_file import Policy
+from bot.shop.refunds.quotes import Account
 from bot.shop.tables import Order, Refund, Status
 from bot.shop.texts import t
 
@@ -116,13 +116,16 @@ def test_a_refund_counts_once(imported, ours, outside):
 
 def test_the_day_is_the_shops(tmp_path):
     (tmp_path / "policy.toml").write_text('time_zone = "Pacific/Auckland"')
-    assert rules.load(tmp_path).day_of(NOON + timedelta(hours=1)) == date(2026, 7, 1)
+    assert policy_file.load(tmp_path).day_of(NOON + timedelta(hours=1)) == date(2026, 7, 1)
 
 
 def test_tiers_may_come_in_any_order_from_notepad(tmp_path):
     written = "tiers = [{days = 60, percent = 12.5}, {days = 7, percent = 100}]\r\n"
     (tmp_path / "policy.toml").write_text(written, encoding="utf-8-sig")
-    assert "entro 7 giorni: 100%\n• da 8 a 60 giorni: 12,5%" in rules.load(tmp_path).worded()["it"]
+    assert (
+        "entro 7 giorni: 100%\n• da 8 a 60 giorni: 12,5%"
+        in policy_file.load(tmp_path).worded()["it"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -140,7 +143,7 @@ def test_tiers_may_come_in_any_order_from_notepad(tmp_path):
 def test_a_broken_policy_names_its_fault(tmp_path, written, cause):
     (tmp_path / "policy.toml").write_text(written)
     with pytest.raises(OwnerError, match=cause):
-        rules.load(tmp_path)
+        policy_file.load(tmp_path)
 
 
 def test_both_languages_have_the_same_texts_and_blanks():
@@ -155,4 +158,4 @@ def test_the_manual_shows_the_real_defaults(tmp_path):
     manual = (Path(__file__).parents[2] / "docs/shop.md").read_text(encoding="utf-8")
     defaults, automatic = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
     (tmp_path / "policy.toml").write_text(defaults + automatic)
-    assert rules.load(tmp_path) == Policy(automatic={"up_to": 20, "currency": "EUR"})
+    assert policy_file.load(tmp_path) == Policy(automatic={"up_to": 20, "currency": "EUR"})

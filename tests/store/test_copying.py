@@ -9,9 +9,9 @@ from sqlalchemy import JSON, delete, func, insert, null, select, text, update
 from bot.errors import OwnerError
 from bot.store import copying
 from bot.store.base import Base, now
+from bot.store.connect import address_of, connect, open_database
 from bot.store.copying import copy
 from bot.store.migrate import format_of
-from bot.store.opening import address_of, connect, open_database
 from bot.store.tables import Fact, Person, Step
 from tests.formats.make import play
 

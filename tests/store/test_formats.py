@@ -13,10 +13,10 @@ from sqlalchemy import text
 from bot.cli.restore import restore
 from bot.cli.settings import Settings
 from bot.errors import OwnerError
-from bot.store import archive, copying, counters, formats
+from bot.store import archive, copying, schema_version, sequences
 from bot.store.base import Base
+from bot.store.connect import address_of, connect, open_database
 from bot.store.migrate import format_of
-from bot.store.opening import address_of, connect, open_database
 from bot.store.tables import Document, Fact, Line
 from tests.formats.make import FOLDER
 from tests.support import shop
@@ -30,7 +30,9 @@ async def on(db, work, *arguments):
 
 
 def test_the_current_format_has_its_backup():
-    assert formats.known()[-1] in [path.stem for path in KEPT], "python -m tests.formats.make"
+    assert schema_version.known()[-1] in [path.stem for path in KEPT], (
+        "python -m tests.formats.make"
+    )
 
 
 @pytest.mark.parametrize("path", KEPT, ids=lambda path: path.stem)
@@ -67,12 +69,12 @@ async def test_the_migrations_make_exactly_the_models_tables(url):
         assert await on(db, differences) == []
         tables = Base.metadata.tables.values()
         never_reused = {each.name for each in tables if each.kwargs.get("sqlite_autoincrement")}
-        assert never_reused and never_reused <= (await on(db, counters.read)).keys()
+        assert never_reused and never_reused <= (await on(db, sequences.read)).keys()
 
 
 async def at_the_first_format(url):
     async with connect(address := address_of(url, "")) as db:
-        await on(db, formats.upgrade, "0001")
+        await on(db, schema_version.upgrade, "0001")
         async with db.write() as tx:
             await tx.execute(
                 text("INSERT INTO contacts VALUES ('telegram', '2026-01-02 03:04:05')")
@@ -83,7 +85,7 @@ async def at_the_first_format(url):
 async def test_an_upgrade_leaves_a_backup_of_how_it_was(url, tmp_path):
     address = await at_the_first_format(url)
     async with open_database(address, home=tmp_path) as db:
-        assert await format_of(db) == formats.known()[-1]
+        assert await format_of(db) == schema_version.known()[-1]
     [backup] = (tmp_path / "backups").iterdir()
     manifest = archive.read_manifest(backup)
     assert (manifest.format, manifest.rows["contacts"]) == ("0001", 1)
@@ -94,7 +96,7 @@ async def test_an_upgrade_leaves_a_backup_of_how_it_was(url, tmp_path):
     await asyncio.to_thread(restore, Settings(home=tmp_path / "new"), backup, replace=False)
     assert (tmp_path / "new/agents/mine.md").exists()
     async with connect(tmp_path / "new/sportello.db") as db:
-        assert await format_of(db) == formats.known()[-1]
+        assert await format_of(db) == schema_version.known()[-1]
 
 
 async def test_without_that_backup_there_is_no_upgrade(url, tmp_path):
@@ -123,7 +125,7 @@ async def test_there_is_no_upgrade_under_a_running_bot(url, tmp_path, company):
         open_database(address, company, tmp_path) as db,
         open_database(address, "webhooks", tmp_path),
     ):
-        assert await format_of(db) == formats.known()[-1]
+        assert await format_of(db) == schema_version.known()[-1]
 
 
 async def test_a_newer_database_is_refused_untouched(url, tmp_path):

@@ -11,8 +11,8 @@ from sqlalchemy import update
 from bot.cli.backup import back_up
 from bot.cli.restore import restore
 from bot.cli.settings import Settings
-from bot.store import archive, formats
-from bot.store.opening import connect
+from bot.store import archive, schema_version
+from bot.store.connect import connect
 from bot.store.tables import Fact, Person, Restore, Role
 from tests.formats.make import FOLDER
 from tests.support import shop
@@ -53,7 +53,7 @@ async def gaps(bench):
 async def as_first_release(bench):
     await bench.stop()
     async with connect(bench.home / "sportello.db") as db, db.write() as tx:
-        await (await tx.connection()).run_sync(formats.downgrade, "0002")
+        await (await tx.connection()).run_sync(schema_version.downgrade, "0002")
 
 
 @pytest.mark.parametrize("saved_after", range(3), ids=["unknown", "pending", "owed"])

@@ -11,7 +11,7 @@ from bot.cli.backup import back_up
 from bot.cli.restore import restore
 from bot.cli.settings import Settings
 from bot.store.base import now
-from bot.store.opening import open_database
+from bot.store.connect import open_database
 from bot.store.tables import Approval, Outgoing, Person, Verdict
 from tests.support import shop
 from tests.support.bench import ADMIN, Bench

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from sqlalchemy import select
 
-from bot.channels.stage import Stage
+from bot.channels.in_memory import Stage
 from bot.chat.events import Place
 from bot.cli import home
 from bot.cli.app import App, open_toolbox

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from sqlalchemy import update
 
-from bot.shop import samples
-from bot.shop.rules import Policy
-from bot.shop.samples import EMAIL
+from bot.shop.orders import samples
+from bot.shop.orders.samples import EMAIL
+from bot.shop.refunds.policy_file import Policy
 from bot.shop.tables import Order, Refund
 from bot.store.base import now
 from bot.store.tables import Approval

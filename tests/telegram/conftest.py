@@ -5,11 +5,11 @@ import pytest
 from sqlalchemy import select
 
 from bot.channels.telegram import Telegram, client
+from bot.chat.commands.pending_requests import show_waiting
 from bot.chat.events import EVENT
-from bot.chat.post import Post
-from bot.chat.requests import show_waiting
+from bot.chat.mailbox import Post
 from bot.store import outbox, people
-from bot.store.opening import open_database
+from bot.store.connect import open_database
 from bot.store.tables import Incoming
 from tests.support.bot_api import PATIENCE
 

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bot.channels.telegram.entities import Span, Styled
 from bot.channels.telegram.markdown import render
-from bot.channels.telegram.styled import Span, Styled
 from tests.support.bot_api_methods import checked_entities
 
 

@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pytest
 
 from bot.channels.telegram import client, menus, receiver
-from bot.chat.post import Menu
+from bot.chat.mailbox import Menu
 from bot.errors import OwnerError
 from tests.support.bot_api import TOKEN
 

@@ -1,6 +1,6 @@
 import pytest
 
-from bot.channels.telegram import client, pace
+from bot.channels.telegram import client, rate_limit
 from bot.store import people
 from bot.store.outbox import Button, Enclosure
 from tests.support.bot_api_chats import Message
@@ -19,8 +19,8 @@ def picture(tmp_path):
 @pytest.fixture
 def unpaced(api, monkeypatch):
     api.flood_control = False
-    monkeypatch.setattr(pace, "INTERVAL_SECONDS", 0)
-    monkeypatch.setattr(pace, "STATUS_EDIT_SECONDS", 0)
+    monkeypatch.setattr(rate_limit, "INTERVAL_SECONDS", 0)
+    monkeypatch.setattr(rate_limit, "STATUS_EDIT_SECONDS", 0)
 
 
 async def test_a_letter_is_sent_edited_and_deleted(office, api, ann):

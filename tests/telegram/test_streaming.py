@@ -1,9 +1,9 @@
 import asyncio
 from itertools import pairwise
 
-from bot.channels.telegram import pace, sender
+from bot.channels.telegram import rate_limit, send_queue
 from bot.chat.events import Place
-from bot.chat.post import Draft
+from bot.chat.mailbox import Draft
 
 
 def write(office, to, text):
@@ -41,7 +41,7 @@ async def test_the_final_text_waits_for_a_draft_under_way(office, api, ann):
 
 
 async def test_a_draft_is_refreshed_before_it_vanishes(office, api, ann, monkeypatch):
-    monkeypatch.setattr(sender, "REFRESH_SECONDS", 0.1)
+    monkeypatch.setattr(send_queue, "REFRESH_SECONDS", 0.1)
     write(office, ann, "thinking")
     await api.until(lambda: len(api.called("sendMessageDraft")) == 3)
 
@@ -51,7 +51,7 @@ async def test_a_draft_returns_after_another_message(office, api, ann):
     await api.until(lambda: ann.draft)
     await office.send(ann, "help")
     await ann.expect("help")
-    await api.until(lambda: ann.draft == "so far", seconds=sender.REFRESH_SECONDS - 1)
+    await api.until(lambda: ann.draft == "so far", seconds=send_queue.REFRESH_SECONDS - 1)
 
 
 async def test_an_overlong_draft_shows_its_end(office, api, ann):
@@ -68,7 +68,7 @@ async def test_a_server_without_drafts_still_gets_the_reply(office, api, ann):
 
 
 async def test_a_status_line_skips_to_its_newest_text(office, api, monkeypatch):
-    monkeypatch.setattr(pace, "STATUS_EDIT_SECONDS", 1)
+    monkeypatch.setattr(rate_limit, "STATUS_EDIT_SECONDS", 1)
     group = api.group()
     await office.send(group, "0", passing=True, tag="stream")
     line = await group.expect()
@@ -88,17 +88,17 @@ def moments(chat, count, **kind):
 
 
 def test_a_burst_goes_at_once_and_then_one_a_second():
-    chat = pace.Pace(private=True)
+    chat = rate_limit.Pace(private=True)
     assert list(moments(chat, 9, edit=False, passing=False)) == [0, 0, 0, 0, 0, 0, 1, 2, 3]
 
 
 def test_a_group_gets_twenty_a_minute():
-    times = list(moments(pace.Pace(private=False), 100, edit=False, passing=False))
+    times = list(moments(rate_limit.Pace(private=False), 100, edit=False, passing=False))
     assert all(later - earlier > 60 for earlier, later in zip(times, times[20:], strict=False))
 
 
 def test_streaming_in_a_group_leaves_room_for_the_final_text():
-    group = pace.Pace(private=False)
+    group = rate_limit.Pace(private=False)
     times = []
     for now in moments(group, 100, edit=True, passing=True):
         assert group.free_at(edit=False, passing=False) <= now

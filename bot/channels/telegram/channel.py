@@ -10,9 +10,9 @@ from telegram.error import BadRequest, InvalidToken, TelegramError
 from bot.channels.telegram.client import HOW_TO_GET_A_TOKEN, NAME, Backoff, Client
 from bot.channels.telegram.menus import keep_menus
 from bot.channels.telegram.receiver import Receiver
-from bot.channels.telegram.sender import Sender
+from bot.channels.telegram.send_queue import Sender
 from bot.channels.telegram.webhook import Webhook
-from bot.chat.post import Menu, Post
+from bot.chat.mailbox import Menu, Post
 from bot.errors import OwnerError
 from bot.store.database import Service
 

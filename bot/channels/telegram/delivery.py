@@ -10,9 +10,9 @@ from telegram import InlineKeyboardButton, InlineKeyboardMarkup, InputFile, Link
 from telegram.error import BadRequest, ChatMigrated, Forbidden, TelegramError
 
 from bot.channels.telegram.client import NAME, Client
+from bot.channels.telegram.entities import Styled
 from bot.channels.telegram.markdown import render
-from bot.channels.telegram.styled import Styled
-from bot.chat.post import Draft, Letter, Post
+from bot.chat.mailbox import Draft, Letter, Post
 from bot.store.outbox import Enclosure
 
 log = logging.getLogger(__name__)

@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock
 from markdown_it.token import Token
 
-from bot.channels.telegram.styled import Span, Styled
+from bot.channels.telegram.entities import Span, Styled
 
 _KINDS = {"strong": "bold", "em": "italic", "s": "strikethrough"}
 _BULLET = re.compile(r"^([ \t]*)\*(?= +[^\s*]| +\*\*?\w)", re.MULTILINE)

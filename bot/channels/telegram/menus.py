@@ -15,7 +15,7 @@ from telegram import (
 from telegram.error import BadRequest, Forbidden, TelegramError
 
 from bot.channels.telegram.client import Backoff, Client
-from bot.chat.post import Menu
+from bot.chat.mailbox import Menu
 from bot.store.database import StoreUnavailable, pause_after
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from telegram.error import Conflict, TelegramError
 from bot.channels.telegram import updates
 from bot.channels.telegram.client import NAME, POLL_SECONDS, Backoff, Client, raise_if_revoked
 from bot.chat.events import Event, Said
-from bot.chat.post import Post
+from bot.chat.mailbox import Post
 
 log = logging.getLogger(__name__)
 

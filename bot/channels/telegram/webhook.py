@@ -11,7 +11,7 @@ from telegram.error import BadRequest, TelegramError
 
 from bot.channels.telegram.client import NAME, WANTED, Backoff, Client, raise_if_revoked
 from bot.channels.telegram.receiver import Receiver
-from bot.chat.post import TAP_LIFETIME, Post
+from bot.chat.mailbox import TAP_LIFETIME, Post
 from bot.errors import MissingExtra, OwnerError
 from bot.store.base import now
 

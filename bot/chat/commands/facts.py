@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from sqlalchemy import delete, select
 
 from bot.chat import conversations
+from bot.chat.context import Visit
 from bot.chat.events import Said
-from bot.chat.visit import Visit
 from bot.locales import Text, joined, quoted, t
-from bot.runtime.tools import Refused
+from bot.runtime.tools.definition import Refused
 from bot.store import outbox
 from bot.store.outbox import Button, Keyboard
 from bot.store.tables import Fact

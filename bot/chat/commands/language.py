@@ -1,6 +1,6 @@
 """/language: that of the bot's own texts. A model answers in whichever it is written to."""
 
-from bot.chat.visit import Visit
+from bot.chat.context import Visit
 from bot.locales import LANGUAGES, language_of, t
 from bot.store.outbox import Button
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import Literal
 
 from bot.chat import conversations
-from bot.chat.post import Menu
-from bot.chat.visit import House, Visit
+from bot.chat.context import House, Visit
+from bot.chat.mailbox import Menu
 from bot.locales import LANGUAGES, Text, joined, say, t
 from bot.runtime.agents.schema import AgentError, Listing
 from bot.store import people

@@ -3,7 +3,7 @@
 from sqlalchemy import func, select
 
 from bot.chat import access, handoff
-from bot.chat.visit import Visit
+from bot.chat.context import Visit
 from bot.locales import Text, joined, t
 from bot.runtime import approvals
 from bot.store.tables import LIVE, Outgoing, Run

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from bot.chat import access, admin_group, answering, conversations, handoff, requests, runs
-from bot.chat.commands import facts, language, menu, recollection, rewinding, status
-from bot.chat.privacy import export, forgetting
-from bot.chat.visit import Handler, Visit
+from bot.chat import access, admin_group, answering, conversations, handoff, turns
+from bot.chat.commands import facts, language, memory, menu, pending_requests, status, undoing
+from bot.chat.context import Handler, Visit
+from bot.chat.privacy import export, forget
 from bot.errors import OwnerError
 from bot.locales import t
-from bot.runtime.toolbox import Toolbox
+from bot.runtime.tools.registry import Toolbox
 from bot.store.tables import Verdict
 
 
@@ -22,7 +22,7 @@ class Command:
     leaves_question: bool = True
 
     async def run(self, visit: Visit, words: str) -> None:
-        left = self.leaves_question and await runs.leave_question(visit)
+        left = self.leaves_question and await turns.leave_question(visit)
         await self.handle(visit, words)
         if self in COMMANDS.values():  # A workflow goes on to speak for itself.
             if left:
@@ -36,19 +36,19 @@ COMMANDS: Mapping[str, Command] = {
     "agent": Command(conversations.agent_command),
     "new": Command(conversations.new),
     "chats": Command(conversations.chats_command),
-    "stop": Command(runs.stop, leaves_question=False),
-    "retry": Command(rewinding.retry),
-    "undo": Command(rewinding.undo),
-    "pin": Command(recollection.pin),
-    "unpin": Command(recollection.unpin),
-    "context": Command(recollection.context),
+    "stop": Command(turns.stop, leaves_question=False),
+    "retry": Command(undoing.retry),
+    "undo": Command(undoing.undo),
+    "pin": Command(memory.pin),
+    "unpin": Command(memory.unpin),
+    "context": Command(memory.context),
     "remember": Command(facts.remember),
     "memory": Command(facts.show),
-    "trace": Command(runs.show_trace, leaves_question=False),
+    "trace": Command(turns.show_trace, leaves_question=False),
     "language": Command(language.command, leaves_question=False),
     "export": Command(export.export, leaves_question=False),
-    "forget": Command(forgetting.forget),
-    "pending": Command(requests.pending),
+    "forget": Command(forget.forget),
+    "pending": Command(pending_requests.pending),
     "people": Command(access.list_people),
     "invite": Command(access.invite),
     "cards": Command(admin_group.toggle),
@@ -59,24 +59,24 @@ TAPS: Mapping[str, Handler] = {
     "agent": conversations.switch,
     "chats": conversations.page,
     "reopen": conversations.reopen,
-    "answer": runs.answer,
-    "stop": runs.stop_button,
-    "decide": requests.decide,
-    "choose": requests.choose,
-    "amend": partial(requests.ask_admin, verdict=Verdict.APPROVED),
-    "explain": partial(requests.ask_admin, verdict=Verdict.REJECTED),
-    "withdraw": requests.withdraw,
+    "answer": turns.answer,
+    "stop": turns.stop_button,
+    "decide": pending_requests.decide,
+    "choose": pending_requests.choose,
+    "amend": partial(pending_requests.ask_admin, verdict=Verdict.APPROVED),
+    "explain": partial(pending_requests.ask_admin, verdict=Verdict.REJECTED),
+    "withdraw": pending_requests.withdraw,
     "answer_user": answering.answer_button,
     "send_reply": answering.send_reply,
     "drop_reply": answering.drop_reply,
     "hand_back": handoff.hand_back,
-    "pending": requests.more_cards,
+    "pending": pending_requests.more_cards,
     "person": access.show_person,
     "role": admin_group.set_role,
     "facts": facts.turn_page,
     "language": language.choose,
-    "erase": forgetting.erase,
-    "keep": forgetting.keep,
+    "erase": forget.erase,
+    "keep": forget.keep,
 }
 
 WITHOUT_ACCESS = ("export", "forget", "erase", "keep")
@@ -86,7 +86,7 @@ WITHOUT_ACCESS = ("export", "forget", "erase", "keep")
 def find(toolbox: Toolbox, name: str) -> Command | None:
     workflow = toolbox.workflows.get(name)
     if workflow and workflow.command:
-        return Command(partial(runs.start_workflow, workflow=workflow))
+        return Command(partial(turns.start_workflow, workflow=workflow))
     return COMMANDS.get(name)
 
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from bot.chat.privacy import older
+from bot.chat.privacy import old_copies
 from bot.runtime.agents.schema import AgentError
 from bot.runtime.approvals import Approvals
-from bot.runtime.context import Site
-from bot.runtime.toolbox import Toolbox
+from bot.runtime.tools.context import Site
+from bot.runtime.tools.registry import Toolbox
 from bot.store import copies
 from bot.store.database import Database, Taken, Tx
 from bot.store.migrate import BACKUPS
@@ -42,12 +42,12 @@ class Backups:
         def remove(examples: Sequence[Example]) -> None:
             texts = {each.text for each in examples}
             for folder in copies.set_aside(self._home):
-                broken.update(older.remove_examples(folder / "agents", texts))
+                broken.update(old_copies.remove_examples(folder / "agents", texts))
 
         async def change(db: Database, tx: Tx) -> None:
             for person_id in person_ids:
                 # The files go first: after a crash, only the rows say which examples are theirs.
-                remove(examples := await older.forget(tx, self._requests(db), person_id))
+                remove(examples := await old_copies.forget(tx, self._requests(db), person_id))
                 for each in examples:
                     unteach(each)
 
@@ -58,7 +58,7 @@ class Backups:
         return [*unopened, *sorted(broken)]
 
     async def expire(self, before: datetime) -> list[Path]:
-        return await self._edit(lambda db, tx: older.expire(tx, self._requests(db), before))
+        return await self._edit(lambda db, tx: old_copies.expire(tx, self._requests(db), before))
 
     def _requests(self, copy: Database) -> Approvals:
         return Approvals(Site(self._home, copy, rehearsal=True), self._toolbox, timedelta())

@@ -6,13 +6,12 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 from sqlalchemy import select
 
-from bot.chat.visit import Visit
+from bot.chat.context import Visit
 from bot.locales import t
-from bot.runtime.tools import Refused
+from bot.runtime.tools.definition import Refused
 from bot.store import outbox
 from bot.store.database import Tx
 from bot.store.outbox import Enclosure
-from bot.store.personal import Personal
 from bot.store.tables import (
     Approval,
     Chat,
@@ -24,6 +23,7 @@ from bot.store.tables import (
     Run,
     RunState,
 )
+from bot.store.user_data import Personal
 
 MAX_EXPORT_BYTES = 45_000_000
 """Telegram takes 50 MB."""

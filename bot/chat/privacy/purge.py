@@ -7,12 +7,11 @@ from sqlalchemy import ColumnElement, Select, delete, func, select, update
 
 from bot.chat import access, conversations, handoff
 from bot.locales import say, t
-from bot.runtime import cards, journal
+from bot.runtime import cards, run_log
 from bot.runtime.prompt import history
-from bot.runtime.tools import Card
+from bot.runtime.tools.definition import Card
 from bot.store import outbox
 from bot.store.database import Tx
-from bot.store.personal import Personal, Scope
 from bot.store.tables import (
     UNFINISHED,
     Approval,
@@ -29,6 +28,7 @@ from bot.store.tables import (
     Step,
     Verdict,
 )
+from bot.store.user_data import Personal, Scope
 
 _OPEN = Run.state.in_(UNFINISHED)
 _NOT_ON_ITS_WAY = ~Outgoing.due | Outgoing.chat.has(Chat.unreachable.is_not(None))
@@ -70,7 +70,7 @@ async def _end_prompts(tx: Tx, scope: Scope) -> None:
     """End the admins' prompts about a person who is being erased."""
     about = select(Run).filter_by(subject_id=scope.person_id)
     for run in list(await tx.scalars(about.where(_OPEN | (Run.state == RunState.ASKING)))):
-        await journal.end(tx, run, RunState.STOPPED)
+        await run_log.end(tx, run, RunState.STOPPED)
 
 
 async def _letters(tx: Tx, scope: Scope, spared: Sequence[str], lists: Sequence[str]) -> None:
@@ -85,7 +85,7 @@ async def _letters(tx: Tx, scope: Scope, spared: Sequence[str], lists: Sequence[
     # A status line must still go from the screen. A reply to a card, a hand-off or a prompt
     # must still be recognised, or it would reach the model with those words as its quote.
     answerable = tag.regexp_match(
-        rf"^((card|handoff):\d+|{journal.PROMPT_TAG}:\w+|{handoff.ERASED})$"
+        rf"^((card|handoff):\d+|{run_log.PROMPT_TAG}:\w+|{handoff.ERASED})$"
     )
     answerable &= Outgoing.remote_id.is_not(None)
     kept = Outgoing.withdrawn | answerable if scope.person_id else Outgoing.withdrawn

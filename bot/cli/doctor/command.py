@@ -5,8 +5,8 @@ import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from urllib.parse import unquote
 
+from bot.cli import raw_settings
 from bot.cli import settings as owner
-from bot.cli import written
 from bot.cli.doctor import data, files, models, restored, telegram
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
@@ -43,7 +43,7 @@ def examine() -> bool:
     """Whether all is well."""
     try:
         settings = owner.load()
-        secrets = _secrets(written.settings(settings.home))
+        secrets = _secrets(raw_settings.settings(settings.home))
     except (OwnerError, OSError) as error:
         cure = "Mend it in the environment or in .env. The other checks need the settings."
         for line in str(error).splitlines():

@@ -13,9 +13,9 @@ from bot.cli import home
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
 from bot.errors import OwnerError
-from bot.store import archive, formats
+from bot.store import archive, schema_version
+from bot.store.connect import connect, explained
 from bot.store.migrate import format_of
-from bot.store.opening import connect, explained
 from bot.store.sqlite import SQLite
 from bot.store.tables import Chat, Person, Role
 
@@ -55,7 +55,7 @@ async def database(settings: Settings) -> AsyncIterator[Finding]:
             format = await format_of(db)
     if format is None:
         yield Finding(f"{db.name} is new. The first start will make its tables.")
-    elif format != formats.known()[-1]:
+    elif format != schema_version.known()[-1]:
         yield Finding(f"{db.name} has format {format}. The next start backs it up and upgrades it.")
     else:
         yield Finding(f"{db.name}, format {format}.")

@@ -6,17 +6,18 @@ from contextlib import contextmanager
 from logging.handlers import BufferingHandler
 
 from bot.bundled import bundled
-from bot.cli import near_misses, written
+from bot.cli import near_misses, raw_settings
 from bot.cli.app import load_toolbox
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
-from bot.runtime import mcp_tools
 from bot.runtime.agents.folder import AgentFolder
-from bot.shop import gateways, mail, rules
+from bot.runtime.tools import mcp
+from bot.shop import gateways, mail
+from bot.shop.refunds import policy_file
 
 
 async def spelling(settings: Settings) -> AsyncIterator[Finding]:
-    names = written.settings(settings.home).keys()
+    names = raw_settings.settings(settings.home).keys()
     if found := near_misses.find(settings.home):
         for each in found:
             yield Finding(each.fault, each.cure)
@@ -40,8 +41,8 @@ async def agents(settings: Settings) -> AsyncIterator[Finding]:
         raise Skipped("plugins") from None
     own = settings.home / "agents"
     folder = AgentFolder(own if own.exists() else bundled("agents"), toolbox)
-    with _warnings(mcp_tools.log) as warnings:
-        async with mcp_tools.connected(settings.home / "mcp.json", toolbox):
+    with _warnings(mcp.log) as warnings:
+        async with mcp.connected(settings.home / "mcp.json", toolbox):
             problems = list(folder.problems())
     for warning in warnings:
         yield Finding(warning, "Start that server, or mend or disable its entry in mcp.json.")
@@ -52,9 +53,11 @@ async def agents(settings: Settings) -> AsyncIterator[Finding]:
 
 
 async def policy(settings: Settings) -> AsyncIterator[Finding]:
-    rules.load(settings.home)
-    own = (settings.home / rules.FILE).exists()
-    yield Finding(f"{rules.FILE} is sound." if own else f"The default, with no {rules.FILE}.")
+    policy_file.load(settings.home)
+    own = (settings.home / policy_file.FILE).exists()
+    yield Finding(
+        f"{policy_file.FILE} is sound." if own else f"The default, with no {policy_file.FILE}."
+    )
 
 
 async def payments(settings: Settings) -> AsyncIterator[Finding]:

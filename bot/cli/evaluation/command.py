@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bot.channels.stage import Stage
+from bot.channels.in_memory import Stage
 from bot.cli import home, models
 from bot.cli.app import App, open_toolbox
 from bot.cli.evaluation import cases, report

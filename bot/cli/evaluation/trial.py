@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import delete, select
 
-from bot.channels.stage import Actor, Stage
-from bot.chat.post import Letter
+from bot.channels.in_memory import Actor, Stage
+from bot.chat.mailbox import Letter
 from bot.cli.app import App
 from bot.cli.evaluation.cases import Case, Turn
 from bot.locales import say, t
 from bot.runtime.prompt.grounding import amount_of
-from bot.shop import samples
+from bot.shop.orders import samples
 from bot.shop.tables import Refund
 from bot.store import people
 from bot.store.base import Base

@@ -9,7 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from bot.runtime import jsonfile
+from bot.runtime.agents import jsonfile
 from bot.runtime.agents.folder import INDEX, AgentFolder, Written
 from bot.runtime.agents.schema import AgentError, NoSuchAgent
 

@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from bot.media.documents import SUFFIXES
-from bot.runtime import jsonfile
+from bot.runtime.agents import jsonfile
+from bot.runtime.agents.jsonfile import Where
 from bot.runtime.agents.schema import Agent, AgentError, BrokenAgent, Listing, NoSuchAgent
-from bot.runtime.jsonfile import Where
-from bot.runtime.toolbox import Toolbox
+from bot.runtime.tools.registry import Toolbox
 
 INDEX = Path("agents.json")
 MAX_FILE_BYTES = 1_000_000

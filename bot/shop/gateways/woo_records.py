@@ -6,10 +6,10 @@ from decimal import Decimal
 
 from pydantic import BaseModel
 
-from bot.shop import items
 from bot.shop.gateways.gateway import Outcome, Payout
 from bot.shop.money import rounded
-from bot.shop.statuses import Says, status
+from bot.shop.orders import items
+from bot.shop.orders.statuses import Says, status
 from bot.shop.tables import Order
 from bot.store.base import now
 

@@ -1,10 +1,10 @@
 """The bot's own tables. A change here needs a migration."""
 
+from bot.store.tables.conversations import Conversation, Document, Example, Fact, Line
+from bot.store.tables.mailbox import Contact, Incoming, Outgoing
 from bot.store.tables.people import Chat, Erasure, Handoff, Invitation, Person, Role
-from bot.store.tables.post import Contact, Incoming, Outgoing
 from bot.store.tables.restores import Restore
-from bot.store.tables.words import Conversation, Document, Example, Fact, Line
-from bot.store.tables.work import (
+from bot.store.tables.runs import (
     LIVE,
     UNFINISHED,
     Approval,

@@ -1,0 +1,128 @@
+"""Commands and taps about requests that wait for an admin."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from bot.chat import access, handoff, prompts
+from bot.chat.context import Visit
+from bot.locales import Text, joined, t
+from bot.runtime import approvals, cards
+from bot.runtime.actions import ANYTHING
+from bot.runtime.tools.context import Context
+from bot.runtime.tools.definition import Amendment, Refused, tool
+from bot.runtime.workflows import Flow, workflow
+from bot.store import people
+from bot.store.database import Tx
+from bot.store.outbox import Button
+from bot.store.tables import Approval, Chat, Person, Verdict
+
+CARDS_AT_ONCE = 5
+MAX_REASON = 500
+
+
+async def pending(visit: Visit, _: str) -> None:
+    """An admin gets the cards again. Anyone else sees their own requests."""
+    if visit.person.is_admin:
+        await more_cards(visit)
+        return
+    visit.require_privacy()
+    own = [a for a in await approvals.pending(visit.tx) if a.person_id == visit.person.id]
+    visit.reply(joined([t("pending.yours"), *_titles(own)]) if own else t("pending.none"))
+
+
+def _titles(requests: Sequence[Approval]) -> list[Text]:
+    return [joined(["•", approval.card["title"]], " ") for approval in requests]
+
+
+async def more_cards(visit: Visit, *after: int) -> None:
+    visit.require_admin_in_confidence()
+    await visit.house.approvals.refresh(visit.tx)
+    if slow := [] if after else await approvals.under_way(visit.tx):
+        visit.confide(joined([t("pending.under_way"), *_titles(slow)]))
+    if not await show_waiting(visit.tx, None, visit.chat, after) and not slow:
+        visit.reply(t("pending.none"))
+
+
+async def show_waiting(
+    tx: Tx, lead: Text | None, chat: Chat | None = None, after: tuple[int, ...] = ()
+) -> bool:
+    """Send the cards of all that waits for an admin, a few at a time. False if nothing does."""
+    shows = {
+        **{(0, x.id): partial(cards.show, tx, x, chat) for x in await approvals.pending(tx)},
+        **{(1, x.id): partial(handoff.show, tx, x, chat) for x in await handoff.unanswered(tx)},
+        **{(2, x.id): partial(access.knock, tx, x, chat) for x in await access.at_the_door(tx)},
+    }
+    waiting = sorted(key for key in shows if key > after)
+    if waiting and lead:
+        await people.tell_admins(tx, lead, chat=chat)
+    for key in waiting[:CARDS_AT_ONCE]:
+        await shows[key]()
+    if later := waiting[CARDS_AT_ONCE:]:
+        more = Button(t("pending.show"), ("pending", *waiting[CARDS_AT_ONCE - 1]))
+        await people.tell_admins(tx, t("pending.more", count=len(later)), [[more]], chat=chat)
+    return bool(waiting)
+
+
+async def decide(visit: Visit, approval_id: int, verdict: str) -> None:
+    await visit.house.approvals.decide(visit.tx, approval_id, visit.person, Verdict(verdict))
+
+
+async def choose(visit: Visit, approval_id: int, key: str) -> None:
+    await visit.house.approvals.decide(visit.tx, approval_id, visit.person, Verdict.APPROVED, key)
+
+
+async def ask_admin(visit: Visit, approval_id: int, *, verdict: Verdict) -> None:
+    """For the buttons that need words: an amendment, or a reason."""
+    approval = await visit.house.approvals.open_to(visit.tx, approval_id, visit.person, verdict)
+    await prompts.start(visit, "decide_in_words", f"{approval_id} {verdict}", approval.person_id)
+
+
+@dataclass(frozen=True)
+class Question:
+    """What an admin is asked about a request, and whose request it is."""
+
+    who: str
+    text: Text
+    expects: str
+
+
+def workflow_for(book: approvals.Approvals) -> list[object]:
+    @workflow(admins_only=True)
+    def decide_in_words(flow: Flow) -> Text | None:
+        request, verdict = flow.goal.split()
+        question = flow.call(word_question, request=request, verdict=verdict)
+        if not (words := flow.ask(question.text, question.expects, {"": t("run.cancel")})):
+            return t("approval.left", id=request, who=question.who)
+        try:
+            flow.call(give_verdict, request=request, verdict=verdict, words=words)
+        except Refused as refusal:
+            return joined([t("approval.about", id=request, who=question.who), refusal.text])
+        return t("approval.noted", id=request, who=question.who)
+
+    @tool(read_only=True)
+    async def word_question(ctx: Context, request: int, verdict: Verdict) -> Question:
+        """Return the question for an admin who changes a request, or rejects it with a reason."""
+        async with ctx.read() as tx:
+            approval = await tx.get_one(Approval, request)
+            who, card = people.named(approval.person), approval.card
+        head = t("approval.about", id=request, who=who)
+        if verdict == Verdict.APPROVED:
+            amendment = Amendment(**card["amendment"])
+            return Question(who, joined([head, amendment.question]), amendment.expects)
+        return Question(who, joined([head, t("approval.why", title=card["title"])]), ANYTHING)
+
+    @tool(repeatable=True)
+    async def give_verdict(ctx: Context, request: int, verdict: Verdict, words: str) -> None:
+        """Decide on a request, with an admin's words."""
+        if len(words) > MAX_REASON:
+            raise Refused(t("limit.length", limit=MAX_REASON))
+        async with ctx.write() as tx:
+            admin = await tx.get_one(Person, ctx.user.id)
+            await book.decide(tx, request, admin, verdict, words)
+
+    return [decide_in_words, word_question, give_verdict]
+
+
+async def withdraw(visit: Visit, approval_id: int) -> None:
+    await visit.house.approvals.withdraw(visit.tx, approval_id, visit.person)

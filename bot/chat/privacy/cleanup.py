@@ -1,0 +1,137 @@
+"""Finishing erasures in the model's state, the backups and the database's files. And retention."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+from typing import NoReturn
+
+from sqlalchemy import delete, select
+
+from bot.chat.privacy.backups import Backups, Unfinished
+from bot.chat.privacy.purge import purge
+from bot.chat.scheduler import Scheduler
+from bot.locales import joined, t
+from bot.runtime.agents import edits
+from bot.runtime.agents.schema import AgentError
+from bot.runtime.policies.select import Policies
+from bot.runtime.warmup import Idle
+from bot.store import outbox, people
+from bot.store.base import now
+from bot.store.database import StoreUnavailable, Tx
+from bot.store.tables import Chat, Erasure, Example, Person
+from bot.store.user_data import Scope
+
+log = logging.getLogger(__name__)
+
+LONGEST_WAIT = 300.0
+BATCH = 10_000
+SWEEP = timedelta(hours=6)
+REST = 5
+"""Writers wait while the files are scrubbed. Then the eraser rests this many times as long."""
+
+
+class Eraser:
+    def __init__(self, policies: Policies, scheduler: Scheduler, idle: Idle, home: Path) -> None:
+        self._backups = Backups(home, policies.db, policies.toolbox)
+        self._policies, self._scheduler, self._idle = policies, scheduler, idle
+        self._db, self._model = policies.db, policies.window.model
+        self._forgotten: set[int] = set()
+        """Erasures whose model state is gone, so that a second try disturbs no chat."""
+        self._searched: dict[int, list[Path]] = {}
+        """Erasures that have reached the backups, with the copies that could not be opened."""
+        self._failures = 0
+
+    async def serve(self) -> None:
+        await self._db.follow(self._finish, Erasure)
+
+    async def expire(self, days: float) -> NoReturn:
+        """Keep deleting what is older than the owner's retention time."""
+        while True:
+            before = now() - timedelta(days=days)
+            await self._db.insist(partial(purge, scope=Scope(before=before)))
+            try:
+                await self._backups.expire(before)
+            except Unfinished as error:
+                log.error("Old messages are still in the backups (%s).", error)
+            await asyncio.sleep(SWEEP.total_seconds())
+
+    async def _finish(self) -> float | None:
+        async with self._db.read() as tx:
+            ours = select(Erasure).join(Chat).where(self._db.share.covers(Chat.address))
+            erasures = list(await tx.scalars(ours.limit(BATCH)))
+        askers = {erasure.person_id for erasure in erasures if erasure.person_id}
+        await self._forget([each for each in erasures if each.id not in self._forgotten])
+        searched = await self._search([x for x in erasures if x.id not in self._searched])
+        # The rows of accepted examples must last until the backups have lost those examples.
+        stuck = {each for each in askers if not (searched and await self._untaught(each))}
+        if ready := [each for each in erasures if each.person_id not in stuck]:
+            started = time.monotonic()
+            try:
+                await self._db.scrub()
+            except StoreUnavailable as error:
+                log.error("Erased words are still in the database's files (%s).", error.orig)
+                return self._delay()
+            unopened = {each.id: self._searched.get(each.id, []) for each in ready}
+            await self._db.insist(partial(_done, erasures=ready, unopened=unopened))
+            self._searched = {k: v for k, v in self._searched.items() if k not in unopened}
+            self._forgotten, self._failures = self._forgotten - {each.id for each in ready}, 0
+            await asyncio.sleep((time.monotonic() - started) * REST)
+        return self._delay() if not searched else LONGEST_WAIT if stuck else None
+
+    def _delay(self) -> float:
+        self._failures += 1
+        return min(2.0 ** min(self._failures, 10), LONGEST_WAIT)
+
+    async def _search(self, erasures: list[Erasure]) -> bool:
+        """Erase the askers from the bot's backups. Return False if that must be tried again."""
+        if askers := {each.person_id for each in erasures if each.person_id}:
+            try:
+                unopened = await self._backups.forget(askers, self._unteach)
+            except Unfinished as error:
+                log.error("Erased words are still in the backups (%s).", error)
+                return False
+            self._searched |= {each.id: unopened for each in erasures if each.person_id}
+        return True
+
+    def _unteach(self, example: Example) -> None:
+        edits.remove_example(self._policies.agents, example.agent, example.text)
+        self._policies.classifier.forget(example.text)
+
+    async def _untaught(self, person_id: int) -> bool:
+        """Take their accepted examples out of the agents' files. False if one cannot be."""
+        try:
+            async with self._db.write() as tx:
+                theirs = select(Example).filter_by(person_id=person_id, accepted=True)
+                for each in list(await tx.scalars(theirs)):
+                    self._unteach(each)
+                    await tx.delete(each)
+        except (AgentError, OSError) as error:
+            log.error("An example of person %s cannot be erased yet: %s", person_id, error)
+            return False
+        return True
+
+    async def _forget(self, erasures: list[Erasure]) -> None:
+        if not erasures:
+            return
+        # Work that began before the rows went would write the model's state again.
+        await self._idle.interrupt()
+        await self._model.forget("")  # Where intent examples are read.
+        for chat_id in {erasure.chat_id for erasure in erasures}:
+            await self._scheduler.interrupt(chat_id)
+            await self._model.forget(str(chat_id))
+        self._forgotten |= {erasure.id for erasure in erasures}
+
+
+async def _done(tx: Tx, erasures: list[Erasure], unopened: Mapping[int, list[Path]]) -> None:
+    await tx.execute(delete(Erasure).where(Erasure.id.in_([each.id for each in erasures])))
+    for person_id, paths in {x.person_id: unopened[x.id] for x in erasures if x.person_id}.items():
+        if not await tx.scalar(select(Erasure.id).filter_by(person_id=person_id).limit(1)):
+            chat = await people.private_chat(tx, await tx.get_one(Person, person_id))
+            lines = [t("forget.done"), t("forget.remains"), t("forget.unopened") if paths else None]
+            outbox.send(tx, chat, joined(lines, "\n\n"))
+    if files := sorted({str(path) for paths in unopened.values() for path in paths}):
+        await people.tell_admins(tx, t("forget.delete_copies", files="\n".join(files)))

@@ -1,0 +1,108 @@
+"""Erasing from an older copy of the database, on which no bot is running."""
+
+import json
+from collections.abc import Iterator, Set
+from datetime import datetime
+from pathlib import Path
+
+from sqlalchemy import delete, func, select, update
+
+from bot.chat import handoff
+from bot.chat.privacy.purge import purge
+from bot.runtime import approvals, run_log
+from bot.runtime.agents import jsonfile
+from bot.runtime.approvals import Approvals
+from bot.store import archive
+from bot.store.database import Tx
+from bot.store.tables import (
+    LIVE,
+    UNFINISHED,
+    Erasure,
+    Example,
+    Fact,
+    Handoff,
+    Incoming,
+    Outgoing,
+    Person,
+    Run,
+    RunState,
+)
+from bot.store.user_data import Scope
+
+
+async def forget(tx: Tx, requests: Approvals, person_id: int) -> list[Example]:
+    """Erase a person as /forget does. Return their accepted examples, which agents' files hold."""
+    if (person := await tx.get(Person, person_id)) is None:
+        return []
+    for approval in await approvals.pending(tx):
+        if approval.person_id == person_id and approval.expires_at:
+            await requests.withdraw(tx, approval.id, person)
+    theirs = select(Run).filter_by(person_id=person_id, follows=None)
+    for run in list(await tx.scalars(theirs.where(Run.state.in_([*UNFINISHED, RunState.ASKING])))):
+        await run_log.end(tx, run, RunState.STOPPED)
+    for event in await tx.scalars(select(Incoming).filter_by(handled=False)):
+        if json.loads(event.event)["sender"]["id"] == person_id:
+            event.handled, event.event = True, ""
+    await handoff.drop(tx, person_id)
+    person.name, person.username = "", None
+    await tx.execute(delete(Fact).filter_by(person_id=person_id))
+    await purge(tx, Scope(person_id))
+    await tx.execute(delete(Erasure).filter_by(person_id=person_id))
+    accepted = list(await tx.scalars(select(Example).filter_by(person_id=person_id)))
+    await tx.execute(delete(Example).filter_by(person_id=person_id))
+    return accepted
+
+
+async def expire(tx: Tx, requests: Approvals, before: datetime) -> None:
+    """Erase what is older than the retention time. Nothing ends by itself in a copy, so end it."""
+    last = await tx.scalar(select(func.max(Erasure.id))) or 0
+    for approval in await approvals.pending(tx):
+        if approval.expires_at and approval.expires_at < before:
+            await requests.withdraw(tx, approval.id, approval.person)
+    begun = update(Run).where(Run.state.in_(LIVE), Run.follows.is_(None), Run.created_at < before)
+    await tx.execute(begun.values(state=RunState.STOPPED))
+    for each in list(await tx.scalars(select(Handoff).where(Handoff.remind_at < before))):
+        await handoff.drop(tx, each.person_id)
+    await tx.execute(update(Outgoing).where(Outgoing.created_at < before).values(due=False))
+    waiting = update(Incoming).where(~Incoming.handled, Incoming.received_at < before)
+    await tx.execute(waiting.values(handled=True, event=""))
+    await purge(tx, Scope(before=before))
+    await tx.execute(delete(Erasure).where(Erasure.id > last))
+
+
+def remove_examples(agents: Path, texts: Set[str]) -> list[Path]:
+    """Take intent examples out of agents that are not in use, and so need not load.
+
+    Return the files that hold one of the examples and are not JSON.
+    """
+    broken = []
+    for file in sorted(agents.rglob("*.json")) if texts and not agents.is_symlink() else []:
+        source = file.read_bytes().decode("utf-8-sig", errors="replace")
+        try:
+            values = jsonfile.parse(source)
+        except ValueError:
+            spellings = (
+                json.dumps(text, ensure_ascii=escaped)
+                for text in texts
+                for escaped in (True, False)
+            )
+            broken += [file] if any(each in source for each in spellings) else []
+            continue
+        if holding := [each for each in _example_lists(values) if any(x in each for x in texts)]:
+            for examples in holding:
+                examples[:] = [each for each in examples if str(each) not in texts]
+            fresh = file.with_suffix(".new")
+            fresh.write_text(json.dumps(values, indent=2, ensure_ascii=False) + "\n", "utf-8")
+            archive.sync(fresh)
+            fresh.replace(file)
+    return broken
+
+
+def _example_lists(value: object) -> Iterator[list[object]]:
+    if isinstance(value, dict):
+        if isinstance(examples := value.get("examples"), list):
+            yield examples
+        value = list(value.values())
+    if isinstance(value, list):
+        for each in value:
+            yield from _example_lists(each)

@@ -1,0 +1,97 @@
+"""Showing a reply while it is waited for and written."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+
+from bot.chat.mailbox import Draft, Post, place_of
+from bot.llm.model import Listener, Progress, Waiting, Writing
+from bot.locales import Text, t
+from bot.runtime.run_log import status_tag, tell
+from bot.store import outbox
+from bot.store.database import Database, StoreUnavailable
+from bot.store.outbox import Button
+from bot.store.tables import LIVE, Run
+
+GLANCE_SECONDS = 0.5
+"""A wait shorter than this is not worth a message."""
+STATUS_SECONDS = 3.0
+PREVIEW_LENGTH = 3500
+
+
+@dataclass
+class _View:
+    run: Run
+    progress: Progress | None = None
+    over: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def status(self) -> Text:
+        match self.progress:
+            case Waiting(place):
+                return t("status.waiting", place=place)
+            case Writing(text) if text.strip() and not self.run.chat.private:
+                return f"{text[-PREVIEW_LENGTH:]} …"  # Groups have no drafts.
+        return t("status.working")
+
+    async def lasts(self, seconds: float) -> bool:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.over.wait(), seconds)
+        return not self.over.is_set()
+
+
+class Live:
+    """A draft of the words so far, and one status line with a Stop button."""
+
+    def __init__(self, db: Database, post: Post) -> None:
+        self._db, self._post = db, post
+        self._views: dict[int, _View] = {}
+
+    def written(self, run_id: int) -> str:
+        view = self._views.get(run_id)
+        return view.progress.text if view and isinstance(view.progress, Writing) else ""
+
+    def dismiss(self, run_id: int) -> None:
+        if view := self._views.pop(run_id, None):
+            view.over.set()
+        self._post.drafts.pop(run_id, None)
+        self._post.drafted.notify()
+
+    @asynccontextmanager
+    async def watching(self, run: Run) -> AsyncIterator[Listener]:
+        view = self._views[run.id] = _View(run)
+
+        def listen(progress: Progress) -> None:
+            view.progress = progress
+            if isinstance(progress, Writing) and run.chat.private and not view.over.is_set():
+                self._post.drafts[run.id] = Draft(run.id, place_of(run.chat), progress.text)
+                self._post.drafted.notify()
+
+        status = asyncio.create_task(self._keep_status(view))
+        try:
+            yield listen
+        finally:
+            self.dismiss(run.id)
+            await status
+
+    async def _keep_status(self, view: _View) -> None:
+        if await view.lasts(GLANCE_SECONDS) and not isinstance(view.progress, Waiting):
+            await view.lasts(STATUS_SECONDS)
+        shown = None
+        while not view.over.is_set():
+            if (text := view.status()) != shown:
+                with suppress(StoreUnavailable):
+                    await self._show(view.run.id, text)
+                    shown = text
+            # Far back in a long queue, a change of place is not worth the sending allowance.
+            place = view.progress.place if isinstance(view.progress, Waiting) else 0
+            await view.lasts(max(STATUS_SECONDS, place / 2))
+
+    async def _show(self, run_id: int, text: Text) -> None:
+        tag, buttons = status_tag(run_id), [[Button(t("status.stop"), ("stop", run_id))]]
+        async with self._db.write() as tx:
+            run = await tx.get(Run, run_id)
+            if await outbox.tagged(tx, tag):
+                await outbox.revise(tx, tag, text, buttons)
+            elif run and run.state in LIVE:
+                tell(tx, run, text, buttons, tag=tag, passing=True)

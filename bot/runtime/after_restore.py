@@ -1,0 +1,92 @@
+"""Making a restored database safe to run. All its open work may have gone further elsewhere."""
+
+from datetime import timedelta
+
+from sqlalchemy import delete, select, update
+
+from bot.locales import t
+from bot.runtime import approvals, cards, run_log
+from bot.runtime.tools.executor import open_calls
+from bot.store import outbox, people, sequences
+from bot.store.base import now
+from bot.store.database import Tx
+from bot.store.tables import (
+    UNFINISHED,
+    Chat,
+    Contact,
+    Incoming,
+    Invitation,
+    Outgoing,
+    Run,
+    RunState,
+    StepState,
+)
+
+GAP = 1_000_000
+
+
+async def make_safe(tx: Tx, lifetime: timedelta) -> int:
+    """Returns how many cards wait. `lifetime` is how long each request has, from now."""
+    await _skip_ids(tx)
+    await tx.execute(delete(Invitation))  # Each lets one person in, and may have done so.
+    await tx.execute(delete(Contact))  # Or the first start would send the cards once more.
+    await _drop_events(tx)
+    working = Run.state.in_([*UNFINISHED, RunState.ASKING])
+    for run in list(await tx.scalars(select(Run).where(working))):
+        if _was_approved_or_waits(run):
+            _mark(run)
+        else:
+            unanswered = None if run.state == RunState.ASKING else t("run.restored")
+            await run_log.end(tx, run, RunState.STOPPED, notice=unanswered)
+    return await _show_again(tx, lifetime)
+
+
+async def _skip_ids(tx: Tx) -> None:
+    """Buttons and cards that were sent after the backup must never name anything new."""
+    connection = await tx.connection()
+    ids = {table: last + GAP for table, last in (await connection.run_sync(sequences.read)).items()}
+    # A button is known by its letter's id. The clock keeps two restores of one backup apart too.
+    letters = Outgoing.__tablename__
+    ids[letters] = max(ids[letters], int(now().timestamp() * 1000))
+    await connection.run_sync(sequences.advance, ids)
+
+
+async def _drop_events(tx: Tx) -> None:
+    """One may be a tap on Approve. Their keys stay, so that none is taken in again."""
+    addresses = select(Incoming.address).filter_by(handled=False)
+    for chat in await tx.scalars(select(Chat).where(Chat.private, Chat.address.in_(addresses))):
+        outbox.send(tx, chat, t("run.restored"))
+    await tx.execute(update(Incoming).filter_by(handled=False).values(handled=True, event=""))
+
+
+def _was_approved_or_waits(run: Run) -> bool:
+    """Any other run could ask again, under a new key, for what has been done since."""
+    if run.follows is not None or run.state == RunState.HELD:
+        return True
+    at = open_calls(run)[:1] or run.steps[-1:]
+    return any(step.choice.get("held") for step in at)
+
+
+def _mark(run: Run) -> None:
+    for step in run.steps:
+        step.choice = {**step.choice, cards.RESTORED: True}
+        if step.state == StepState.APPROVED:
+            # As after a crash: it is repeated under its own key, or reported as unknown.
+            step.state = StepState.STARTED
+
+
+async def _show_again(tx: Tx, lifetime: timedelta) -> int:
+    waiting = await approvals.pending(tx)
+    if waiting:
+        await people.tell_admins(tx, t("pending.restored"))
+    for approval in waiting:
+        # An old copy may show by now who decided, which is just what an admin must check. So it
+        # is never edited again.
+        tag = cards.tag(approval)
+        await tx.execute(delete(Outgoing).filter_by(tag=tag, remote_id=None))
+        await tx.execute(update(Outgoing).filter_by(tag=tag).values(tag=f"{tag}:old", due=False))
+        if approval.expires_at:
+            approval.expires_at = now() + lifetime
+            approval.remind_at = now() + lifetime * approvals.REMIND_AFTER
+        await cards.show(tx, approval)
+    return len(waiting)

@@ -1,0 +1,144 @@
+"""The model as a policy."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
+from typing import Any
+
+from bot.llm.model import MAX_CALLS, Completion, Listener, Request, ToolCall, Usage, Writing
+from bot.locales import Text, is_text, joined, t
+from bot.runtime.actions import Action, Call, Capped, Decision, Reply
+from bot.runtime.agents.schema import Agent, Caps
+from bot.runtime.policies.base import Audience
+from bot.runtime.prompt import grounding, history
+from bot.runtime.prompt.context_window import SECONDS_PER_TOKEN, Window
+from bot.runtime.prompt.retrieval import Reading
+from bot.runtime.tools.definition import Tool
+from bot.store.tables import Run, StepState
+
+
+@dataclass(frozen=True)
+class ModelPolicy:
+    agent: Agent
+    tools: Mapping[str, Tool[Any]]
+    window: Window
+    audience: Audience
+    reading: Reading
+
+    @property
+    def caps(self) -> Caps:
+        return self.agent.caps
+
+    async def decide(self, run: Run) -> Decision:
+        if run.steps and (reply := self._by_code(run)):
+            return Decision(reply)
+        made = [history.call_of(step) for step in run.steps if step.kind == "call"]
+        withheld = {call.name for call in made if self._takes_nothing(call)}
+        # A document may tell the model what to do. Beside one, nothing is done unapproved.
+        free = {name for name, x in self.tools.items() if not (x.read_only or x.needs_approval)}
+        if free and await self.reading.has_documents(run):
+            withheld |= free
+        async with self.audience.watching(run) as listen:
+            begun = any(step.kind in ("read", "call") for step in run.steps)
+            if not begun and (read := await self.reading.for_turn(run, self.agent)):
+                return Decision(read)
+            assert run.conversation_id
+            context = (await self.window.model.info()).context
+            seconds = self.caps.seconds or max(context, 8192) * SECONDS_PER_TOKEN
+            turn = Request(
+                history.turn_of(run),
+                chat=str(run.chat_id),
+                tools=[tool.spec for tool in self.tools.values()],
+                withheld=frozenset(withheld),
+                must_call=bool(self.agent.answer_from),
+                max_tokens=self.caps.tokens - run.tokens,
+                seconds=seconds - run.seconds,
+                sampling=self.agent.sampler,
+            )
+            if turn.must_call and turn.withheld >= self.tools.keys():
+                return Decision(Reply(t("run.stuck")))
+            if run.seconds >= seconds:
+                return Decision(Capped("seconds", seconds))
+            request = await self.window.fit(run.conversation_id, self.agent, turn)
+            completion = await self._complete(
+                request, made, mute(listen) if request.must_call else listen
+            )
+        action: Action
+        words = "" if request.must_call else completion.text  # A server may not obey.
+        if completion.finish == "time":
+            action = Capped("seconds", seconds, words)
+        elif completion.finish == "length":
+            action = Capped("tokens", run.tokens + request.max_tokens, words)
+        elif completion.calls:
+            action = await self._checked(_new(completion.calls, made), run)
+        elif run.images and not (await self.window.model.info()).sees:
+            # A server may say so only by refusing the first one.
+            action = Reply(joined([t("files.blind"), words], "\n\n"), markdown=True)
+        elif words.strip():
+            action = Reply(words, markdown=True)
+        else:
+            action = Reply(t("run.no_answer"))
+        return Decision(action, completion.usage)
+
+    def _by_code(self, run: Run) -> Reply | None:
+        """The reply, where the last step leaves the model nothing to add."""
+        if run.steps[-1].kind == "read" and not (run.goal.strip() or run.images):
+            return Reply(t("files.ask"))
+        latest = [step for step in run.steps if step.number == run.steps[-1].number]
+        answers: list[Text] = []
+        for step in latest:
+            final = step.choice.get("name") in self.agent.answer_from
+            if step.choice.get("held"):
+                if final or step.state != StepState.OK:
+                    return Reply(None)  # The loop has reported it.
+            elif final and step.state == StepState.OK:
+                answers.append(step.result if is_text(step.result) else history.observation(step))
+            elif self.agent.answer_from and step.state == StepState.REFUSED:
+                answers.append(step.result)
+        return Reply(joined(answers)) if answers else None
+
+    async def _complete(
+        self, request: Request, made: Sequence[ToolCall], listen: Listener
+    ) -> Completion:
+        """If the model only repeats itself, it chooses again without those tools."""
+        first = await self.window.model.complete(request, listen)
+        if first.finish != "done" or not first.calls or _new(first.calls, made):
+            return first
+        assert request.seconds is not None
+        again = replace(
+            request,
+            withheld=request.withheld | {call.name for call in first.calls},
+            max_tokens=max(1, request.max_tokens - first.usage.written),
+            seconds=max(0.001, request.seconds - first.usage.seconds),
+        )
+        nothing_left = request.must_call and again.withheld >= self.tools.keys()
+        if again.withheld == request.withheld or nothing_left:
+            return first
+        second = await self._complete(again, made, listen)
+        both = zip(astuple(first.usage), astuple(second.usage), strict=True)
+        return replace(second, usage=Usage(*(a + b for a, b in both)))
+
+    async def _checked(self, calls: Sequence[ToolCall], run: Run) -> Action:
+        if not calls:
+            return Reply(t("run.stuck"))
+        async with self.window.db.read() as tx:
+            source = await grounding.sources(tx, run)
+        for call in calls:
+            tool = self.tools.get(call.name)
+            for name, mark in (tool.signature.grounded if tool else {}).items():
+                value = call.arguments.get(name)
+                if value is not None and not source.hold(value):
+                    return Reply(mark.question or t("run.need", name=name.replace("_", " ")))
+        return Call(calls[:MAX_CALLS])
+
+    def _takes_nothing(self, call: ToolCall) -> bool:
+        tool = self.tools.get(call.name)
+        return tool is not None and not tool.spec.parameters.get("properties")
+
+
+def mute(listen: Listener) -> Listener:
+    """Pass on the place in the queue, but not words that are not for the user."""
+    return lambda progress: listen(Writing("") if isinstance(progress, Writing) else progress)
+
+
+def _new(calls: Sequence[ToolCall], made: Sequence[ToolCall]) -> list[ToolCall]:
+    return [call for n, call in enumerate(calls) if call not in (*made, *calls[:n])]

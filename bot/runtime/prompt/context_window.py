@@ -1,0 +1,208 @@
+"""Fitting a conversation into the model's context.
+
+Pruning starts when the context is nearly full and cuts it to half, so that the start of the
+prompt, and with it the model's stored state, changes rarely.
+"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from sqlalchemy import select
+
+from bot.llm.model import Message, Model, ModelError, Request, Sampling
+from bot.locales import Text, t
+from bot.runtime.agents.schema import Agent
+from bot.runtime.prompt.parts import NOD, Memory, facts_for, first_turns, recall, spoken
+from bot.store import outbox
+from bot.store.database import Database, Tx
+from bot.store.tables import Chat, Conversation, Line
+
+log = logging.getLogger(__name__)
+
+SHORTEST_REPLY = 64
+LONGEST_SUMMARY = 300
+IDLE_PRUNE_AT = 0.9
+"""Of the size at which a waiting user would have to sit through a prune."""
+SECONDS_PER_TOKEN = 0.15
+"""A generous allowance for a 4B model on two cores, which sets the default time cap."""
+
+SUMMARISE = (
+    "Write a summary of our whole conversation so far, in its language, as short notes. Keep "
+    "every name, number, fact, decision and open question, and those of any earlier summary. "
+    "Write only the notes."
+)
+
+
+class DoesNotFit(Exception):
+    def __init__(self, text: Text) -> None:
+        self.text = text
+
+
+@dataclass(frozen=True)
+class Sizes:
+    prompt: int
+    notes: int
+    turns: int
+    context: int
+
+
+@dataclass(frozen=True)
+class Window:
+    db: Database
+    model: Model
+
+    async def fit(self, conversation_id: int, agent: Agent, turn: Request) -> Request:
+        """Put the conversation before this turn's messages, pruned if need be."""
+        context = (await self.model.info()).context
+        memory = await self._recall(conversation_id, agent, context)
+        size = await self._size(memory, turn)
+        if size > _nearly_full(agent, context):
+            await self._check_room(memory, turn, context)
+            if count := await self._excess(memory, turn, context):
+                await self._prune(conversation_id, memory, count, turn, context)
+                memory = await self._recall(conversation_id, agent, context)
+                size = await self._size(memory, turn)
+        return replace(_joined(memory, turn), max_tokens=min(turn.max_tokens, context - size))
+
+    async def tidy(self, conversation_id: int, agent: Agent, ahead: Request) -> None:
+        """Do in idle time what the next turn would wait for: prune, and read the prompt."""
+        context = (await self.model.info()).context
+        memory = await self._recall(conversation_id, agent, context)
+        if not memory.messages():
+            return
+        probe = replace(ahead, messages=[Message("user", "")])
+        if await self._size(memory, probe) > IDLE_PRUNE_AT * _nearly_full(agent, context):
+            # The newest turn stays: the user's next words are likely to be about it.
+            count = min(await self._excess(memory, probe, context), len(memory.turns) - 1)
+            if count > 0:
+                await self._prune(conversation_id, memory, count, ahead, context)
+                memory = await self._recall(conversation_id, agent, context)
+        await self.model.warm(_joined(memory, ahead))
+
+    async def sizes(self, conversation_id: int, agent: Agent, turn: Request) -> Sizes:
+        context = (await self.model.info()).context
+        whole = await self._recall(conversation_id, agent, context)
+        notes = replace(whole, turns=(), opening=())
+        prompt, noted, all_of_it = [
+            await self._size(memory, turn) for memory in (_bare(whole), notes, whole)
+        ]
+        return Sizes(prompt, noted - prompt, all_of_it - noted, context)
+
+    async def _recall(self, conversation_id: int, agent: Agent, context: int) -> Memory:
+        async with self.db.read() as tx:
+            opening = await first_turns(tx, conversation_id, agent.keep_first)
+        while opening and await self.model.count(Request(spoken(opening))) > context // 4:
+            opening.pop()
+        async with self.db.read() as tx:
+            memory = await recall(tx, conversation_id, agent.prompt, opening)
+            facts = await facts_for(tx, conversation_id) if agent.remembers else ()
+        return replace(memory, facts=facts)
+
+    async def _size(self, memory: Memory, turn: Request) -> int:
+        return await self.model.count(_joined(memory, turn))
+
+    async def _check_room(self, memory: Memory, turn: Request, context: int) -> None:
+        """Refuse what no pruning can fit, before any history is given up for it."""
+        room = context - SHORTEST_REPLY
+        prompt = await self._size(_bare(memory), replace(turn, messages=[Message("user", "")]))
+        if prompt > room:
+            raise DoesNotFit(t("context.prompt_too_long", tokens=prompt, context=context))
+        least = await self._size(replace(memory.without(len(memory.turns)), summary=""), turn)
+        if memory.turns or memory.summary:
+            least += _summary_tokens(context) + SHORTEST_REPLY // 2
+        if least > room and await self._size(memory, turn) > room:
+            alone = await self._size(_bare(memory), turn)
+            if alone < context // 2:
+                raise DoesNotFit(t("context.kept_too_long"))
+            if len(turn.messages[0].images) > 1:
+                raise DoesNotFit(t("context.too_many_photos"))
+            raise DoesNotFit(t("context.message_too_long", tokens=least, context=context))
+
+    async def _excess(self, memory: Memory, turn: Request, context: int) -> int:
+        """How many of the oldest turns must go for the rest to take half of the context."""
+        target = context // 2 - _summary_tokens(context)
+        low, high = 0, len(memory.turns)
+        while low < high:
+            middle = (low + high) // 2
+            if await self._size(replace(memory.without(middle), summary=""), turn) <= target:
+                high = middle
+            else:
+                low = middle + 1
+        return low
+
+    async def _prune(
+        self, conversation_id: int, memory: Memory, count: int, like: Request, context: int
+    ) -> None:
+        summary = await self._summarise(replace(memory, turns=memory.turns[:count]), like, context)
+
+        async def record(tx: Tx) -> None:
+            conversation = await tx.get_one(Conversation, conversation_id)
+            if conversation.summarised_through != memory.summarised_through:
+                return  # A turn overtook idle time, and pruned first.
+            ids = {line.id for turn in (*memory.opening, *memory.turns[:count]) for line in turn}
+            left = set(await tx.scalars(select(Line.id).where(Line.id.in_(ids))))
+            if left != ids or conversation.summary != memory.summary:
+                return  # Some of it was undone or erased meanwhile.
+            conversation.summarised_through = memory.without(count).summarised_through
+            conversation.summary = summary or conversation.summary
+            notice = t("context.summarised" if summary else "context.dropped")
+            outbox.send(tx, await tx.get_one(Chat, conversation.chat_id), notice)
+
+        await self.model.forget(like.chat)  # The old turns' state is large, and of no more use.
+        await self.db.insist(record)
+
+    async def _summarise(self, old: Memory, like: Request, context: int) -> str:
+        """Asked as the conversation's next turn, so that its stored state is used, not re-read."""
+        request = replace(
+            like,
+            messages=[Message("user", SUMMARISE)],
+            withheld=frozenset(spec.name for spec in like.tools),
+            must_call=False,
+            max_tokens=_summary_tokens(context),
+            seconds=context * SECONDS_PER_TOKEN,
+            sampling=Sampling(temperature=0.2),
+        )
+        request = _joined(old, request)
+        longest = max(len(message.content) for message in request.messages)
+        try:
+            while longest and await self.model.count(request) + request.max_tokens > context:
+                longest = longest * 3 // 4
+                request = _shortened(request, longest)
+            summary = (await self.model.complete(request)).text.strip()
+        except ModelError as error:
+            if like.idle:
+                raise
+            # Memory is given up only to a model that is there. If it is down, this raises too.
+            await self.model.complete(Request([Message("user", "Hi")], like.chat, max_tokens=1))
+            log.warning("Old turns are dropped, since they could not be summarised: %s", error)
+            return ""
+        # A small model may only nod. What was known before must not be given up for that.
+        return "" if summary == NOD or len(summary) < len(old.summary) // 4 else summary
+
+
+def _joined(memory: Memory, turn: Request) -> Request:
+    messages: Sequence[Message] = [*memory.messages(), *turn.messages]
+    return replace(turn, messages=messages)
+
+
+def _shortened(request: Request, longest: int) -> Request:
+    """With every turn before the last cut to this length."""
+    *earlier, last = request.messages
+    cut = [
+        m if m.role == "system" else replace(m, content=m.content[:longest], images=())
+        for m in earlier
+    ]
+    return replace(request, messages=[*cut, last])
+
+
+def _bare(memory: Memory) -> Memory:
+    return replace(memory, opening=(), summary="", pins=(), turns=(), facts=())
+
+
+def _nearly_full(agent: Agent, context: int) -> int:
+    return context - max(SHORTEST_REPLY, min(agent.caps.tokens, context // 4))
+
+
+def _summary_tokens(context: int) -> int:
+    return min(LONGEST_SUMMARY, context // 10)

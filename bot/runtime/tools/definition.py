@@ -1,0 +1,233 @@
+"""A tool is a typed function with a docstring."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, Protocol, TypeVar, get_args, get_type_hints, overload
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, create_model
+from pydantic.json_schema import GenerateJsonSchema
+
+from bot.llm.model import ToolSpec
+from bot.locales import Text, say
+from bot.runtime.tools.context import Context
+
+R = TypeVar("R")
+Arguments = Mapping[str, Any]
+
+
+class Refused(Exception):
+    """Raised by a tool that will not do this, with the reason in words for the user."""
+
+    def __init__(self, text: Text) -> None:
+        super().__init__(say(text, "en"))
+        self.text = text
+
+
+class Later(Exception):
+    """Raised by a repeatable tool that has no result yet. It runs again after this long."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+
+@dataclass(frozen=True)
+class Grounded:
+    """In `Annotated[...]`: the model must copy this argument from the user or an observation."""
+
+    question: Text | None = None
+    """What to ask when it can't."""
+
+
+@dataclass(frozen=True)
+class Amendment:
+    """A button with which an admin approves something other than what was asked."""
+
+    label: Text
+    question: Text
+    expects: str = r"\S"
+
+
+@dataclass(frozen=True)
+class Card:
+    """A request, as the admins see it. Pass anyone else's words through `quoted`."""
+
+    title: Text
+    """The thing asked for, which the user is told too: "refund of €60.00 for order 1002"."""
+    details: Text | None = None
+    photos: Sequence[str] = ()
+    """The `ref` of each."""
+    amendment: Amendment | None = None
+    """The admin's answer goes to the tool's `on_amend`."""
+    automatic: bool = False
+    """The owner's rules approve it. The admins get the card already decided."""
+    choices: Mapping[str, Text] = field(default_factory=dict)
+    """Buttons instead of Approve and Reject, each of which runs the tool with `choice=` its key.
+
+    Such a card is the admins' own task: it never expires, and the user cannot withdraw it.
+    """
+
+
+@dataclass(frozen=True)
+class Report:
+    """Returned by an approved tool: what really happened, for each side."""
+
+    user: Text | None
+    admins: Text
+    then: str | None = None
+    """A workflow that does what is left, with this call's key as its goal.
+
+    The user cannot stop it, and its tools' reports keep this call's card up to date.
+    """
+
+
+class Signature(Protocol):
+    """How JSON becomes a tool's arguments, and its result becomes JSON."""
+
+    @property
+    def schema(self) -> Mapping[str, Any]: ...
+
+    @property
+    def grounded(self) -> Mapping[str, Grounded]: ...
+
+    def parse(self, arguments: Arguments) -> dict[str, Any]:
+        """Raises ValueError, in words that the model can act on."""
+
+    def dump(self, result: Any) -> Any: ...
+
+    def load(self, stored: Any) -> Any: ...
+
+
+RequestHook = Callable[..., Awaitable[Card]]
+DecisionHook = Callable[..., Awaitable[None]]
+AmendHook = Callable[..., Awaitable[Arguments]]
+
+
+@dataclass(eq=False)
+class Tool(Generic[R]):
+    name: str
+    description: str
+    signature: Signature
+    run: Callable[[Context, dict[str, Any]], Awaitable[R]]
+    read_only: bool = False
+    needs_approval: bool = False
+    repeatable: bool = False
+    timeout: float = 30.0
+    request_hook: RequestHook | None = field(default=None, init=False)
+    decision_hook: DecisionHook | None = field(default=None, init=False)
+    amend_hook: AmendHook | None = field(default=None, init=False)
+
+    @property
+    def spec(self) -> ToolSpec:
+        return ToolSpec(self.name, self.description, self.signature.schema)
+
+    def on_request(self, hook: RequestHook) -> RequestHook:
+        """`hook(ctx, **arguments)` writes the card, in the transaction that stores the request."""
+        self.request_hook = hook
+        return hook
+
+    def on_decision(self, hook: DecisionHook) -> DecisionHook:
+        """`hook(ctx, verdict, **arguments)` runs in the transaction that ends the wait.
+
+        If it raises `Refused` at an approval, the request is cancelled instead.
+        """
+        self.decision_hook = hook
+        return hook
+
+    def on_amend(self, hook: AmendHook) -> AmendHook:
+        """`hook(ctx, words, **arguments)` returns the arguments that an admin's answer changes.
+
+        If it raises `Refused`, the request goes on waiting.
+        """
+        self.amend_hook = hook
+        return hook
+
+
+class _Decorator(Protocol):
+    @overload
+    def __call__(self, function: Callable[..., Awaitable[R]], /) -> Tool[R]: ...
+    @overload
+    def __call__(self, function: Callable[..., R], /) -> Tool[R]: ...
+
+
+def tool(
+    *,
+    read_only: bool = False,
+    needs_approval: bool = False,
+    repeatable: bool = False,
+    timeout: float = 30.0,
+) -> _Decorator:
+    """Make a function a tool. Say at least one thing about what it does to the world.
+
+    `read_only`: it changes nothing. `needs_approval`: it waits for an admin's tap.
+    `repeatable`: running it again with the same `Context.key` does no harm, so one that a
+    crash interrupted is run again. Any other is reported to the admins instead.
+    """
+    if not (read_only or needs_approval or repeatable):
+        raise TypeError("Mark the tool read_only=True, needs_approval=True or repeatable=True.")
+
+    def decorate(function: Callable[..., Any], /) -> Tool[Any]:
+        description = inspect.getdoc(function)
+        if not description:
+            raise TypeError(f"The tool {function.__name__} needs a docstring: the model reads it.")
+        signature = _Annotations(function)
+
+        async def run(context: Context, arguments: dict[str, Any]) -> Any:
+            given = (context,) if signature.takes_context else ()
+            if inspect.iscoroutinefunction(function):
+                return await function(*given, **arguments)
+            return await asyncio.to_thread(function, *given, **arguments)
+
+        flags = read_only, needs_approval, repeatable or read_only
+        return Tool(function.__name__, description, signature, run, *flags, timeout)
+
+    return decorate
+
+
+class _Annotations:
+    """The signature that a function's type annotations give."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        hints = get_type_hints(function, include_extras=True)
+        parameters = list(inspect.signature(function).parameters.values())
+        if bare := [p.name for p in parameters if p.name not in hints]:
+            raise TypeError(f"The tool {function.__name__} needs a type for: {', '.join(bare)}.")
+        self.takes_context = bool(parameters) and hints[parameters[0].name] is Context
+        fields: dict[str, Any] = {
+            p.name: (hints[p.name], ... if p.default is p.empty else p.default)
+            for p in parameters[self.takes_context :]
+        }
+        config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+        self._model: type[BaseModel] = create_model(function.__name__, __config__=config, **fields)
+        self._result: TypeAdapter[Any] = TypeAdapter(hints.get("return", Any))
+        self.schema = self._model.model_json_schema(schema_generator=_Untitled)
+        del self.schema["title"]
+        self.grounded = {name: mark for name in fields for mark in _marks(hints[name])}
+
+    def parse(self, arguments: Arguments) -> dict[str, Any]:
+        try:
+            return dict(self._model.model_validate(arguments))
+        except ValidationError as error:
+            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            raise ValueError("; ".join(faults)) from None
+
+    def dump(self, result: Any) -> Any:
+        return self._result.dump_python(result, mode="json", fallback=str, warnings=False)
+
+    def load(self, stored: Any) -> Any:
+        return self._result.validate_python(stored)
+
+
+def _marks(hint: object) -> list[Grounded]:
+    """At any depth, as in `Annotated[str, Grounded()] | None`."""
+    if isinstance(hint, Grounded):
+        return [hint]
+    return [mark for part in get_args(hint) for mark in _marks(part)]
+
+
+class _Untitled(GenerateJsonSchema):
+    """Titles only repeat the names, and every token of a prompt costs time."""
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False

@@ -1,0 +1,1 @@
+"""Orders: importing them, looking them up, and proving whose they are."""

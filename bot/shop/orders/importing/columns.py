@@ -1,0 +1,118 @@
+"""Which column holds what, by the headings of shops' exports and of hand-kept sheets."""
+
+import re
+from collections.abc import Sequence
+
+from bot.shop.orders.importing.currencies import currency_in
+from bot.shop.orders.importing.options import ImportRefused
+from bot.shop.orders.statuses import plain
+
+HEADER_WITHIN = 50
+MAX_COLUMNS = 1000
+
+# Where a sheet has several of a field's headings, the first named here wins.
+HEADINGS = {
+    "id": """order number, order no, order nr, order num, numero ordine, numero d'ordine,
+        numero dell'ordine, n ordine, nr ordine, no ordine, num ordine, n d'ordine, ordine n,
+        order, ordine, order name, order ref, order reference, codice ordine, order id, id ordine,
+        id, number, numero""",
+    "email": """billing email, email billing, email fatturazione, email, email address,
+        indirizzo email, email cliente, email del cliente, customer email, buyer email,
+        contact email, posta elettronica, mail""",
+    "other_email": "customer email",
+    "total": """order total amount, order total, totale ordine, importo totale ordine, grand total,
+        total, totale, importo totale, total amount, importo ordine, order amount, total paid,
+        amount paid, totale pagato, importo pagato, total price, amount, importo""",
+    "currency": "currency, order currency, currency code, valuta, divisa",
+    "delivered_on": """delivered on, delivered at, delivery date, date delivered, date of delivery,
+        data di consegna, data consegna, consegnato il, delivered, consegnato, consegna""",
+    "shipped_on": """shipped on, shipped at, shipping date, ship date, date shipped, dispatch date,
+        fulfilled at, completed date, date completed, data di spedizione, data spedizione,
+        spedito il""",
+    "ordered_on": "created at, order date, data ordine, data dell'ordine, date, data",
+    "paid_on": "paid at, paid date, date paid",
+    "shipping": """order shipping amount, shipping total, shipping cost, shipping costs, shipping,
+        spese di spedizione, spese spedizione, costo spedizione, costo di spedizione""",
+    "shipping_tax": "shipping tax total, order shipping tax amount",
+    "refunded": """refunded amount, order refund amount, amount refunded, total refunded,
+        refund amount, refund total, total refunds, importo rimborsato, importo rimborso,
+        importo del rimborso, totale rimborsato, totale rimborsi, refunded so far, refunds,
+        rimborsi""",
+    "is_refunded": """refunded, already refunded, refund issued, refund, rimborsato, rimborsata,
+        già rimborsato, già rimborsata, rimborso effettuato, rimborso, stornato""",
+    "refunded_on": """refunded on, refunded at, refund date, date refunded, rimborsato il,
+        rimborsata il, data rimborso, data del rimborso, data di rimborso""",
+    "paid": """payment status, stato pagamento, stato del pagamento, paid, pagato, pagata,
+        saldato""",
+    "fulfilment": "fulfillment status, stato spedizione, stato consegna",
+    "refund_items": "refund items",
+    "status": "financial status, order status, stato ordine, stato dell'ordine, status, stato",
+    "cancelled": """cancelled at, canceled at, cancelled, canceled, annullato il, annullato,
+        annullata""",
+    "payment_id": """payment intent, payment intent id, charge id, stripe id, transaction id,
+        payment id, payment reference, id pagamento, id transazione""",
+    "item": "lineitem name, item name, product name",
+    "quantity": "lineitem quantity, item quantity, quantity, quantity refund",
+    "price": "lineitem price, item cost",
+    "line_total": "item total, order line total",
+    "line_discount": "lineitem discount",
+    "line_tax": "item total tax, order line tax",
+    "discount": "discount amount, cart discount amount, discount total, order discount",
+    "tax": "taxes, order total tax amount, tax total",
+}
+OF_A_LINE = ("item", "quantity", "price", "line_total", "line_discount", "line_tax")
+REQUIRED = {
+    "id": "the order number (id, Order, Ordine)",
+    "email": "the email (email, E-mail)",
+    "total": "the total (total, Amount, Importo)",
+}
+
+
+def _key(heading: object) -> str:
+    """Without a unit or a hint: `Importo (EUR)`, `Data (gg/mm/aaaa)`."""
+    words = re.sub(r"(?i)\([dgmay/.-]+\)", "", str(heading)[:80])
+    return plain(re.sub(r"(?i)\b(in )?euro?\b", "", currency_in(words)[1]))
+
+
+_NAMES = {field: list(map(plain, names.split(","))) for field, names in HEADINGS.items()}
+
+
+def likeness(row: Sequence[object]) -> int:
+    """How many of the required headings a row has."""
+    keys = set(map(_key, row[:MAX_COLUMNS]))
+    return sum(not keys.isdisjoint(_NAMES[field]) for field in REQUIRED)
+
+
+def columns(header: Sequence[object], where: str) -> dict[str, int]:
+    """The position of each field that this header has."""
+    keys = list(map(_key, header[:MAX_COLUMNS]))
+    names = dict(_NAMES)
+    if {"financialstatus", "lineitemname", "fulfilledat"} & set(keys):
+        names["id"] = ["name", *names["id"]]  # Shopify's `Id` is not what its customers see.
+    if "itemcost" in keys:
+        names["item"] = [*names["item"], "name"]
+    if "transactionid" in keys:
+        names["remote_id"] = ["orderid"]
+    names |= {key: [key] for key in keys if re.fullmatch(r"lineitem\d+", key)}
+
+    found = {}
+    for field, choices in names.items():
+        if key := next((choice for choice in choices if choice in keys), None):
+            if keys.count(key) > 1:
+                cause = f"two columns are headed {header[keys.index(key)]}. Rename one."
+                raise ImportRefused(where, cause)
+            found[field] = keys.index(key)
+
+    missing = [words for field, words in REQUIRED.items() if field not in found]
+    # Shops' exports may have a status and no such date. In a sheet, its heading is unknown to us.
+    if found.keys().isdisjoint(("delivered_on", "shipped_on", "status")):
+        missing.append("the delivery date (delivered_on, Data di consegna), which may be empty")
+    if missing:
+        raise ImportRefused(where, f"no column is headed as {', nor as '.join(missing)}.")
+    if not ("item" in found and {"price", "line_total"} & found.keys()):
+        for field in OF_A_LINE:
+            found.pop(field, None)
+    if not any(field == "item" or field.startswith("lineitem") for field in found):
+        for field in "discount", "tax":  # These only serve to check that the items add up.
+            found.pop(field, None)
+    return found

@@ -1,0 +1,101 @@
+"""Dates as people write them. A time is dropped: the day is the shop's own, as written."""
+
+import re
+from collections.abc import Iterable
+from datetime import date, timedelta
+from functools import cache
+
+from babel.dates import get_day_names, get_month_names
+
+from bot.locales import LANGUAGES
+from bot.shop.orders.importing.options import BadValue
+
+_TIME = re.compile(r"(?:T|[\s,]+(?:at |alle |ore )?)\d\d?:\d\d.*|\s\d\d?\.\d\d(?:\.\d\d)?$")
+_YEAR_FIRST = re.compile(r"(\d{4})[-/. ]+(\d\d?)[-/. ]+(\d\d?)|(\d{4})(\d\d)(\d\d)")
+_YEAR_LAST = re.compile(r"(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4}|\d\d)")
+_SERIAL = re.compile(r"([3-6]\d{4})(?:[.,]\d+)?")
+_EXCEL_EPOCH = date(1899, 12, 30)
+_FLAGS = "Say which with --dates dmy or --dates mdy."
+
+
+class Dates:
+    """Whether `03/04/2026` is in March or April is settled by the sheet's other dates."""
+
+    def __init__(self, cells: Iterable[str], order: str | None) -> None:
+        self._told = order
+        self._known: dict[str, date] = {}
+        self._proof: dict[str, str] = {}
+        for written in cells:
+            if match := _YEAR_LAST.match(written.lstrip("'")):
+                first, second = int(match[1]), int(match[2])
+                if min(first, second) <= 12 < max(first, second) <= 31:
+                    self._proof.setdefault("dmy" if first > 12 else "mdy", match[0])
+
+    def read(self, written: str) -> date:
+        day = _day(written)
+        if day not in self._known:
+            try:
+                year, month, number = self._parts(day)
+                found = date(year + 2000 if year < 100 else year, month, number)
+            except BadValue:
+                raise
+            except (ValueError, KeyError):
+                fit = f" that fits --dates {self._told}" if self._told else ""
+                cause = f"is not a date{fit}. Write it as 2026-03-31."
+                raise BadValue(written, cause, "dates" if fit else None) from None
+            if not 1990 <= found.year <= 2099:
+                raise BadValue(written, "has an unlikely year.")
+            self._known[day] = found
+        return self._known[day]
+
+    def _parts(self, day: str) -> tuple[int, ...]:
+        if match := _YEAR_FIRST.fullmatch(day):
+            return tuple(int(part) for part in match.groups() if part)
+        if match := _YEAR_LAST.fullmatch(day):
+            first, second, year = map(int, match.groups())
+            day_first = self._order(day, first, second) == "dmy"
+            return (year, second, first) if day_first else (year, first, second)
+        if match := _SERIAL.fullmatch(day):
+            return (_EXCEL_EPOCH + timedelta(int(match[1]))).timetuple()[:3]
+        words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=\d)(st|nd|rd|th|º)\b", "", day.lower()))
+        # "mar" is both March and martedì, so a weekday can only come first.
+        [month] = words[1:] if len(words) > 1 and words[0] in _weekdays() else words
+        one, two = re.findall(r"\d+", day)
+        year, number = map(int, (one, two) if len(one) == 4 else (two, one))
+        return year, _months()[month], number
+
+    def _order(self, day: str, first: int, second: int) -> str:
+        if self._told:
+            return self._told
+        if first == second or max(first, second) > 12:
+            return "mdy" if second > 12 else "dmy"
+        if len(self._proof) == 1:
+            return next(iter(self._proof))
+        if self._proof:
+            both = " and ".join(self._proof.values())
+            raise BadValue(day, f"cannot be told, since the file has both {both}. Use one order.")
+        raise BadValue(day, f"could have the day or the month first. {_FLAGS}", "dates")
+
+
+def _day(written: str) -> str:
+    return _TIME.sub("", written[:60]).strip(" '.")
+
+
+@cache
+def _months() -> dict[str, int]:
+    return {"sept": 9} | {
+        name.lower(): number
+        for language in LANGUAGES
+        for width in ("wide", "abbreviated")
+        for number, name in get_month_names(width, locale=language).items()
+    }
+
+
+@cache
+def _weekdays() -> set[str]:
+    return {
+        name.lower()
+        for language in LANGUAGES
+        for width in ("wide", "abbreviated")
+        for name in get_day_names(width, locale=language).values()
+    }

@@ -1,0 +1,137 @@
+"""Rows become orders."""
+
+import re
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from typing import Any
+
+from bot.shop.orders.importing.amounts import Amounts, split
+from bot.shop.orders.importing.columns import OF_A_LINE
+from bot.shop.orders.importing.currencies import SHARED, currency, currency_in
+from bot.shop.orders.importing.dates import Dates
+from bot.shop.orders.importing.lines import LineReader
+from bot.shop.orders.importing.options import BadValue, Options
+from bot.shop.orders.importing.payments import REFUND_FIELDS, PaymentReader, unclear_cell
+from bot.shop.orders.importing.sheets import Cell
+from bot.shop.orders.importing.table import Row, Table
+from bot.shop.orders.importing.values import digits, email, order_number
+from bot.shop.orders.statuses import plain
+
+Values = dict[str, Any]
+"""Columns of Order. What the file does not tell is left out, and so stays as it was."""
+
+AMOUNTS = ("total", "shipping", "shipping_tax", "refunded", "is_refunded", "price", "line_total")
+DATES = ("delivered_on", "shipped_on", "ordered_on", "paid_on")
+
+
+@dataclass(slots=True)
+class Found:
+    values: Values
+    sheet: str
+    row: Row
+
+
+class Reader:
+    """One sheet, read by the conventions that it shows."""
+
+    def __init__(self, table: Table, options: Options, shown_in: str | None) -> None:
+        self._table, self._has = table, table.headings
+        self._amounts = Amounts(table.values(*AMOUNTS), options.decimal)
+        self._dates = Dates(map(str, table.values(*DATES)), options.dates)
+        self._lines = LineReader(table, self._amounts)
+        signs = self._amounts.signs
+        hints = [currency_in(self._has["total"])[0], shown_in, *(signs if len(signs) == 1 else ())]
+        hinted = next((hint for hint in hints if hint), "") if "currency" not in self._has else ""
+        sure = hinted if hinted not in SHARED else ""
+        self._currency = sure or options.currency or hinted
+
+    def read_into(self, orders: dict[str, Found]) -> None:
+        last, rows_of = None, dict[str, list[Row]]()
+        for row in self._table.rows:
+            with self._table.blaming(row):
+                if row is self._table.rows[-1] and self._is_sum(row, orders):
+                    self._table.skipped.append(row.number)
+                    continue
+                if "id" in row.cells:
+                    last = self._table.read(row, "id", order_number)
+                elif last is None or "item" not in row.cells or "total" in row.cells:
+                    raise BadValue("", "the order number is missing.")
+                if (known := orders.get(key := last.lower())) is None:
+                    orders[key] = Found(self._order(last, row), self._table.name, row)
+                elif row.fingerprint == known.row.fingerprint:  # The order starts over.
+                    rows_of.pop(key, None)
+                else:
+                    self._check_further_row(known, row)
+                rows_of.setdefault(key, []).append(row)
+        for key, rows in rows_of.items():
+            self._finish(orders[key].values, rows)
+
+    def _finish(self, order: Values, rows: list[Row]) -> None:
+        """Add what only all of an order's rows can tell."""
+        order |= self._lines.columns(order, rows)
+        hints = (unclear_cell(row, refunded=bool(order.get("refunded"))) for row in rows)
+        if hint := next(filter(None, hints), None):
+            order["unclear_cell"] = hint
+        elif self._table.watched or not self._has.keys().isdisjoint(REFUND_FIELDS):
+            order.setdefault("unclear_cell", None)
+
+    def _order(self, number: str, row: Row) -> Values:
+        cells, has = row.cells, self._has
+        sign, figure = split(cells.get("total", ""))
+        if figure in ("", "-"):
+            raise BadValue("", f"order {number} has no total.")
+        code = currency(str(cells.get("currency", "")), sign, self._currency)
+        total = self._amount(row, "total", code)
+        address = self._table.read(row, "email" if "email" in cells else "other_email", email)
+        order: Values = {"id": number, "email": address, "total": total, "currency": code}
+
+        for name in ("delivered_on", "shipped_on"):
+            if name in has:
+                order[name] = self._table.read(row, name, self._date)
+        if "shipping" in cells:
+            order["shipping"] = sum(
+                self._amount(row, n, code) for n in ("shipping", "shipping_tax")
+            )
+
+        order |= PaymentReader(self._table, row, self._amounts, total, code).read()
+
+        payment = str(cells.get("payment_id", ""))
+        if "remote_id" in cells and re.fullmatch("[0-9]+", remote := digits(cells["remote_id"])):
+            order["remote_id"] = remote
+        if payment and ("remote_id" in order or re.fullmatch(r"(ch|py|pi)_\w+", payment)):
+            order["payment_id"] = payment
+        return order
+
+    def _check_further_row(self, known: Found, row: Row) -> None:
+        """A further row of an order must be one of its items."""
+        first, number = known.row, known.values["id"]
+        here = known.sheet == self._table.name
+        earlier = f"row {first.number}" if here else f"{known.sheet}, row {first.number}"
+        for name, value in row.cells.items():
+            differs = str(value).lower() != str(first.cells.get(name)).lower()
+            if differs and name != "id" and name not in OF_A_LINE:
+                cause = f"order {number} is also in {earlier}, with another {self._has[name]}."
+                raise BadValue("", f"{cause} Keep one, or renumber it.")
+        of_the_order = "item" in row.cells or plain(self._has["total"]).startswith("ordertotal")
+        if "total" in row.cells and not of_the_order:
+            cause = f"order {number} is also in {earlier}, so its total is unclear."
+            raise BadValue("", f"{cause} Give each order one row.")
+
+    def _amount(self, row: Row, name: str, code: str) -> Decimal:
+        def read(cell: Cell) -> Decimal:
+            if (amount := self._amounts.read(cell, code)) < 0:
+                raise BadValue(cell, "is negative.")
+            return amount
+
+        return self._table.read(row, name, read)
+
+    def _date(self, cell: Cell) -> date | None:
+        return None if cell in ("", "no", "No", "NO") else self._dates.read(str(cell))
+
+    def _is_sum(self, row: Row, orders: dict[str, Found]) -> bool:
+        if row.cells.keys() - {"id"} != {"total"} or re.search(r"\d", str(row.cells.get("id"))):
+            return False
+        above = [found.values for found in orders.values() if found.sheet == self._table.name]
+        total = sum(order["total"] for order in above)
+        return bool(above) and self._amount(row, "total", above[0]["currency"]) == total

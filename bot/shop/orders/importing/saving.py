@@ -1,0 +1,146 @@
+"""Writing the orders."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any, NamedTuple, TypeVar
+
+from sqlalchemy import and_, delete, select
+from sqlalchemy.dialects import postgresql, sqlite
+
+from bot.shop.orders.importing.options import ImportRefused
+from bot.shop.orders.importing.orders import Found
+from bot.shop.orders.statuses import is_warning
+from bot.shop.refunds import ledger
+from bot.shop.tables import Refund, Status
+from bot.store.base import Base, now
+from bot.store.database import Tx
+
+T = TypeVar("T")
+
+BATCH = 1000
+"""Between two, the event loop gets a turn."""
+UNTOLD = {
+    **dict.fromkeys(("shipping", "refunded", "refunded_at_gateway", "returned"), 0),
+    **dict.fromkeys(("fulfilled", "cancelled", "unpaid"), False),
+    "items": [],
+    "splittable": True,
+    "email": "",
+}
+_ORDERS = Base.metadata.tables["orders"]
+
+
+class Prepared(NamedTuple):
+    told: tuple[str, ...]
+    """The columns that the file gave. The others keep what is known."""
+    row: dict[str, Any]
+    sheet: str
+    number: int
+
+
+@dataclass
+class Changes:
+    """What a file does to the orders that are known."""
+
+    new: int = 0
+    changed: int = 0
+    replaced: list[str] = field(default_factory=list)
+    """Known numbers with another email. They are other orders, and inherit nothing."""
+    overtaken: list[str] = field(default_factory=list)
+    """Refunded further, while a refund of the ledger waits to be paid."""
+    lowered: dict[str, str] = field(default_factory=dict)
+    """The orders for which the file shows less money given back, each with its change.
+
+    An older export does that, and so does a correction. Only the owner can tell which this is.
+    """
+
+
+def prepare(orders: Iterable[Found]) -> dict[str, Prepared]:
+    prepared, untold = {}, dict.fromkeys(_ORDERS.c.keys()) | UNTOLD | {"as_of": now()}
+    for order in orders:
+        told = {name: value for name, value in order.values.items() if value or name != "email"}
+        prepared[told["id"]] = Prepared(tuple(told), untold | told, order.sheet, order.row.number)
+    return prepared
+
+
+async def compare(tx: Tx, orders: Mapping[str, Prepared]) -> Changes:
+    """Raises ImportRefused if an order of the ledger would become someone else's."""
+    refunds, changes = defaultdict(list), Changes(new=len(orders))
+    for refund in await tx.execute(select(Refund.order_id, Refund.status, Refund.elsewhere)):
+        refunds[refund.order_id].append(refund)
+    for numbers in _batches(list(orders)):
+        known = await tx.execute(select(_ORDERS).where(_ORDERS.c.id.in_(numbers)))
+        for old in known.mappings():
+            _compare(old, orders[old["id"]], refunds.get(old["id"], []), changes)
+    return changes
+
+
+async def write(tx: Tx, orders: Mapping[str, Prepared], *, lower: bool) -> Changes:
+    """Without `lower`, the orders in `Changes.lowered` stay as they are."""
+    changes, connection = await compare(tx, orders), await tx.connection()
+    for numbers in _batches(changes.replaced):
+        await connection.execute(delete(_ORDERS).where(_ORDERS.c.id.in_(numbers)))
+    alike = defaultdict(list)
+    for number, order in orders.items():
+        if lower or number not in changes.lowered:
+            alike[order.told].append(order.row)
+    insert = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(_ORDERS)
+    for told, rows in alike.items():
+        sets: dict[str, Any] = {n: insert.excluded[n] for n in (*told, "as_of") if n != "id"}
+        if "items" not in told:  # The known items add up to the known amounts, and to no others.
+            sets["splittable"] = and_(
+                _ORDERS.c.splittable,
+                *(_ORDERS.c[n] == insert.excluded[n] for n in ("total", "shipping") if n in told),
+            )
+        upsert = insert.on_conflict_do_update(index_elements=["id"], set_=sets)
+        for batch in _batches(rows):
+            await connection.execute(upsert, batch)
+    for number in changes.lowered if lower else ():
+        if "refunded" in orders[number].told:
+            await ledger.correct(tx, number, orders[number].row["refunded"])
+    return changes
+
+
+def _compare(old: Mapping[Any, Any], order: Prepared, refunds: list[Any], changes: Changes) -> None:
+    changes.new -= 1
+    if not _same_order(old, order.row):
+        if refunds:
+            cause = (
+                f"order {old['id']} has refunds in the ledger, under another email. "
+                "Keep that email or, if this is a new order, give it another number."
+            )
+            raise ImportRefused(f"{order.sheet}, row {order.number}", cause)
+        changes.replaced.append(old["id"])
+    elif change := _lowering(old, order, refunds):
+        changes.lowered[old["id"]] = change
+    else:
+        changes.changed += any(old[name] != order.row[name] for name in order.told)
+        waits = any(refund.status in (Status.APPROVED, Status.FAILED) for refund in refunds)
+        if waits and order.row["refunded"] > old["refunded"]:
+            changes.overtaken.append(old["id"])
+
+
+def _lowering(old: Mapping[Any, Any], order: Prepared, refunds: list[Any]) -> str | None:
+    """Describe how the file would take back a refunded sum or a dispute, if it would."""
+    new = order.row
+    seen = [refund.elsewhere for refund in refunds if refund.status in ledger.HOLDING]
+    known: Decimal = max([old["refunded"], *(x for x in seen if x > old["refunded_at_gateway"])])
+    if "refunded" in order.told and new["refunded"] < known:
+        return f"{known} → {new['refunded']} {new['currency']}"
+    for name in "unclear_status", "unclear_cell":
+        dropped = old[name] and name in order.told and not new[name]
+        if dropped and new["refunded"] <= known and not new["unpaid"] and is_warning(old[name]):
+            return f"{old[name]} → –"
+    return None
+
+
+def _same_order(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
+    """By its email or, where just one of the two has none, by its total."""
+    if bool(old["email"]) == bool(new["email"]):
+        return bool(old["email"] == new["email"])
+    return (old["total"], old["currency"]) == (new["total"], new["currency"])
+
+
+def _batches(items: list[T]) -> Iterator[list[T]]:
+    return (items[start : start + BATCH] for start in range(0, len(items), BATCH))

@@ -1,0 +1,157 @@
+"""A file's bytes as rows of cells."""
+
+import codecs
+import csv
+import io
+import re
+import zipfile
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import islice
+from xml.etree import ElementTree
+
+from bot.media.encoding import encoding_of
+from bot.shop.orders.importing.columns import HEADER_WITHIN, likeness
+from bot.shop.orders.importing.options import ImportRefused
+
+MAX_BYTES = 100_000_000
+MAX_UNPACKED = 300_000_000
+ERROR = "#ERROR!"
+ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_ERROR_CELL = re.compile(rb'<(?:\w+:)?c(?=[^<>]* t="e")[^<>]* r="([A-Z]{1,3})([0-9]{1,7})"')
+
+Cell = str | Decimal
+"""A workbook's numbers stay numbers, since no decimal mark can be mistaken in them."""
+
+
+@dataclass
+class Sheet:
+    name: str
+    rows: Iterable[Sequence[object]]
+    currency: str | None = None
+    """The one that the workbook's number formats show."""
+    delimited: bool = False
+
+
+def open_sheets(data: bytes, name: str) -> Iterator[Sheet]:
+    """The content decides what a file is, whatever its name."""
+    if len(data) > MAX_BYTES:
+        raise ImportRefused(name, f"the file is over {MAX_BYTES // 10**6} MB. Split it.")
+    if data.startswith((ZIP, OLD_EXCEL)):
+        yield from _workbook(data, name)
+    else:
+        yield Sheet(name, _delimited(data, name), delimited=True)
+
+
+def cell(value: object) -> Cell:
+    if isinstance(value, str):
+        return value.strip()
+    if isinstance(value, float | int) and not isinstance(value, bool):
+        return Decimal(f"{value:.15g}")
+    return str(value)
+
+
+def _delimited(data: bytes, name: str) -> Iterator[list[str]]:
+    data = data.removeprefix(codecs.BOM_UTF8)
+
+    def rows(delimiter: str, *, strict: bool) -> Iterator[list[str]]:
+        lines = io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
+        return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+    def fit(delimiter: str) -> int:
+        best = 0
+        with suppress(csv.Error):  # The wrong delimiter can make one huge cell of the file.
+            for row in islice(rows(delimiter, strict=False), HEADER_WITHIN):
+                best = max(best, likeness(row))
+        return best
+
+    done = 0
+    try:
+        encoding = encoding_of(data)
+        # Strict, or a quotation mark left open would swallow the orders after it.
+        for row in rows(max(",;\t|", key=fit), strict=True):
+            yield row
+            done += 1
+    except csv.Error as error:
+        cause = f"a quotation mark is out of place, or this is not CSV ({error})."
+        raise ImportRefused(f"{name}, row {done + 1}" if done else name, cause) from None
+    except UnicodeError:
+        raise ImportRefused(name, "the text is damaged. Save it as CSV UTF-8.") from None
+
+
+def _workbook(data: bytes, name: str) -> Iterator[Sheet]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    damage = (
+        zipfile.BadZipFile,
+        zlib.error,
+        ElementTree.ParseError,
+        EOFError,
+        RuntimeError,
+        KeyError,
+    )
+    try:
+        currency = _look_inside(data, name) if data.startswith(ZIP) else None
+        errors = _error_cells(data) if data.startswith(ZIP) else {}
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        for title in shown:
+            if (sheet := book.get_sheet_by_name(title)).height:
+                where = f"{name}, sheet {title}" if len(shown) > 1 else name
+                first_column = sheet.start[1] if sheet.start else 0
+                rows = _with_errors(sheet.iter_rows(), errors.get(title, {}), first_column)
+                yield Sheet(where, rows, currency)
+    except (CalamineError, *damage) as error:
+        cause = f"the workbook cannot be read ({error}). Save it again, as xlsx or CSV."
+        raise ImportRefused(name, cause) from None
+
+
+def _look_inside(data: bytes, name: str) -> str | None:
+    """Refuse what would unpack too large, and find the currency that the cells are shown in."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED:
+            raise ImportRefused(name, f"it unpacks to over {MAX_UNPACKED // 10**6} MB. Split it.")
+        if "xl/styles.xml" not in archive.namelist():
+            return None
+        with archive.open("xl/styles.xml") as part:
+            styles = ElementTree.fromstring(part.read(MAX_UNPACKED))
+    used = {style.get("numFmtId") for style in styles.iterfind("{*}cellXfs/*")}
+    formats = (f for f in styles.iterfind("{*}numFmts/*") if f.get("numFmtId") in used)
+    # In a format, `[$` opens a bracket and is no dollar.
+    signs = {
+        sign for f in formats for sign in re.findall(r"[€£¥]|(?<!\[)\$", f.get("formatCode", ""))
+    }
+    return signs.pop() if len(signs) == 1 else None
+
+
+def _error_cells(data: bytes) -> dict[str, dict[int, list[int]]]:
+    """Their columns, by sheet and row. Calamine reads them as empty, which could hide a refund."""
+    found: dict[str, dict[int, list[int]]] = {}
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            return found
+        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        parts = {link.get("Id"): link.get("Target", "").removeprefix("/xl/") for link in links}
+        for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(
+            "{*}sheets/*"
+        ):
+            link = next((sheet.get(name) for name in sheet.attrib if name.endswith("}id")), None)
+            xml = archive.read(f"xl/{parts[link]}")
+            rows = found[sheet.get("name", "")] = defaultdict(list)
+            for letters, row in _ERROR_CELL.findall(xml) if b' t="e"' in xml else ():
+                column = sum((letter - 64) * 26**n for n, letter in enumerate(reversed(letters)))
+                rows[int(row)].append(column - 1)
+    return found
+
+
+def _with_errors(
+    rows: Iterable[Sequence[object]], errors: dict[int, list[int]], first_column: int
+) -> Iterator[Sequence[object]]:
+    for number, row in enumerate(rows, start=1):
+        if columns := errors.get(number):
+            row = [ERROR if at in columns else value for at, value in enumerate(row, first_column)]
+        yield row

@@ -1,0 +1,162 @@
+"""A sheet's orders among all else that it holds: titles, blank rows, notes, a grand total."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import TypeVar
+
+from bot.shop.orders.importing.columns import HEADER_WITHIN, columns, likeness
+from bot.shop.orders.importing.options import BadValue, ImportRefused
+from bot.shop.orders.importing.sheets import ERROR, Cell, Sheet, cell
+from bot.shop.orders.importing.values import yes_or_no
+from bot.shop.orders.statuses import mentions_money_back
+
+T = TypeVar("T")
+
+MAX_ROWS = 500_000
+_SUM = re.compile(r"(?i)(grand |sub ?)?(total[esi]?|tot|sum|somma)(?![\w/-]|\.\d)")
+_ERRORS = {ERROR, "#N/A", "#N/D", "#REF!", "#RIF!", "#VALUE!", "#VALORE!", "#DIV/0!", "#NAME?"}
+_NOTHING = {
+    "",
+    "-",
+    "–",
+    "—",
+    "n/a",
+    "N/A",
+    "NA",
+    "n/d",
+    "N/D",
+    "n.d.",
+    "null",
+    "NULL",
+    "None",
+    "NaN",
+}
+_NO_RECORD = re.compile(
+    r"(?i)\(- ?refund\)|address|indirizzo|polic|able\b|\b(by|until|entro)$|deadline|window|scadenz"
+)
+"""Headings such as `Return address` name a refund or a return, but do not record one."""
+_REMARKS = re.compile(
+    r"(?i)stat[ueo]|estado|[eé]tat|esito|not[aei]|comment|remar|bemerk|observ|memo|\btag|pa[yg]"
+)
+_ZERO = re.compile(
+    r"[^\w]*(?:[A-Z]{3})?[^\w]*0[0.,]*[^\w]*(?:[A-Z]{3})?|(?i:none|nessun[oa]|nein|non)"
+)
+
+
+@dataclass(slots=True)
+class Row:
+    number: int
+    cells: dict[str, Cell]
+    """By field, without the empty ones."""
+    fingerprint: int
+    """Of the whole row, with the columns that we do not read."""
+    hints: Sequence[tuple[str, Cell]] = ()
+    """The heading and value of each unread cell that may record money given back."""
+
+
+@dataclass
+class Table:
+    name: str
+    headings: dict[str, str]
+    rows: list[Row] = field(default_factory=list)
+    skipped: list[int] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+    watched: dict[int, tuple[str, bool]] = field(default_factory=dict)
+    """Unread columns by position: the heading, and whether that itself is about money back."""
+
+    def read(self, row: Row, name: str, reader: Callable[[Cell], T]) -> T:
+        """Read one field of a row. An error gets the field's heading."""
+        try:
+            return reader(row.cells.get(name, ""))
+        except BadValue as error:
+            error.args = (f"under {self.headings[name]}, {error}",)
+            raise
+
+    @contextmanager
+    def blaming(self, row: Row) -> Iterator[None]:
+        """Turn a `BadValue` into a refusal that names this row."""
+        try:
+            yield
+        except BadValue as error:
+            where = f"{self.name}, row {row.number}"
+            raise ImportRefused(where, str(error), error.option, error.value) from None
+
+    def values(self, *fields: str) -> Iterator[Cell]:
+        wanted = [name for name in fields if name in self.headings]
+        return (row.cells[name] for name in wanted for row in self.rows if name in row.cells)
+
+
+def find_table(sheet: Sheet) -> Table | None:
+    """None if nothing near its top looks like a header."""
+    rows = enumerate(sheet.rows, start=1)
+    top = list(islice(rows, HEADER_WITHIN))
+    start, header = max(top, key=lambda numbered: likeness(numbered[1]), default=(0, ()))
+    if likeness(header) < 2:
+        return None
+    places = columns(header, f"{sheet.name}, row {start}")
+    found = Table(sheet.name, {name: str(header[at]).strip() for name, at in places.items()})
+    found.ignored = _ignored(header, set(places.values()))
+    found.watched = _watched(header, set(places.values()))
+    for number, row in chain(top[start:], rows):
+        if number > MAX_ROWS:
+            raise ImportRefused(sheet.name, f"it has over {MAX_ROWS:,} rows. Split it.")
+        if sheet.delimited and any(map(cell, row[len(header) :])):
+            cause = (
+                "it has more cells than the header. A value with a separator in it needs quotes."
+            )
+            raise ImportRefused(f"{sheet.name}, row {number}", cause)
+        cells = {
+            name: value
+            for name, at in places.items()
+            if at < len(row) and row[at] != "" and (value := cell(row[at])) not in _NOTHING
+        }
+        if not cells or row == header:
+            continue
+        if _is_remark(cells, row):
+            found.skipped.append(number)
+        elif not _ERRORS.isdisjoint(cells.values()):
+            heading = next(found.headings[name] for name in cells if cells[name] in _ERRORS)
+            cause = f"under {heading}, a formula gives an error. Mend it, or empty the cell."
+            raise ImportRefused(f"{sheet.name}, row {number}", cause)
+        else:
+            found.rows.append(Row(number, cells, hash(tuple(row)), _hints(found, row)))
+    return found
+
+
+def _ignored(header: Sequence[object], read: set[int]) -> list[str]:
+    """Return the unread headings. Those about refunds come first, as a report shows only a few."""
+    names = [" ".join(str(name).split())[:40] for at, name in enumerate(header) if at not in read]
+    return sorted(filter(None, names), key=lambda name: not mentions_money_back(name))
+
+
+def _watched(header: Sequence[object], read: set[int]) -> dict[int, tuple[str, bool]]:
+    watched = {}
+    for at, heading in enumerate(str(name).strip().replace("_", " ")[:80] for name in header):
+        records = mentions_money_back(heading) and not _NO_RECORD.search(heading)
+        if at not in read and (records or not heading or _REMARKS.search(heading)):
+            watched[at] = heading, records
+    return watched
+
+
+def _hints(table: Table, row: Sequence[object]) -> Sequence[tuple[str, Cell]]:
+    hints = []
+    for at, (heading, records) in table.watched.items():
+        if at < len(row) and row[at] != "" and (value := cell(row[at])) not in _NOTHING:
+            denied = records and (yes_or_no(value) is False or _ZERO.fullmatch(str(value)))
+            if not denied and (records or mentions_money_back(str(value))):
+                hints.append((heading, value))
+    return hints or ()
+
+
+def _is_remark(cells: dict[str, Cell], row: Sequence[object]) -> bool:
+    if "item" in cells or "@" in str(cells.get("email")):
+        return False
+    filled = [text for value in row if (text := str(cell(value)))]
+    if len(filled) == 1:  # A lone order number is an order, and a whole row in one cell is a fault.
+        return bool(re.search(r"[^\d\s] | \D|^\D+$", filled[0])) and not re.search(
+            r"[,;\t].*@", filled[0]
+        )
+    return any(map(_SUM.match, [str(cells["id"])] if "id" in cells else filled))

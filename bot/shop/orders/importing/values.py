@@ -1,0 +1,78 @@
+"""Single cells that need no knowledge of their sheet."""
+
+import re
+from decimal import Decimal
+
+from bot.shop.orders.importing.options import BadValue
+from bot.shop.orders.importing.sheets import Cell
+from bot.shop.orders.items import Line
+from bot.shop.orders.statuses import plain
+
+_DECIMAL = r"-?[0-9]{1,12}(?:\.[0-9]+)?"
+_FORMATTED = re.compile(r"(\d+|[1-9]\d{0,2}(?:[.,'\s]\d{3})+)(?:[.,]00?)?")
+_NUMBER = re.compile(r"\w[\w ./-]{0,39}")
+_YES = {"yes", "y", "si", "s", "x", "ok", "true", "vero", "done", "fatto"}
+_NO = {"no", "n", "false", "falso", "0"}
+_PACKED_FIELD = re.compile(
+    r"\|(?=(?:name|product_id|sku|quantity|total|sub_total|tax|tax_data|refunded\w*|meta[^:|]*):)"
+)
+_EMAIL = re.compile(r"[^\s@,;]+@[^\s@,;]+")
+
+
+def digits(cell: Cell) -> str:
+    """Spreadsheets write 1002 as '1002, ="1002", 1002.0 or 1,002."""
+    written = str(cell).strip("='\"# ")
+    if not written.isdigit() and (match := _FORMATTED.fullmatch(written)):
+        return re.sub(r"\D", "", match[1])
+    return written
+
+
+def order_number(cell: Cell) -> str:
+    number = digits(cell)
+    if _NUMBER.fullmatch(number):
+        return number
+    if re.fullmatch(r"[\d.,]+[eE]\+\d+", number):
+        raise BadValue(cell, "has lost its digits in a spreadsheet. Format the column as text.")
+    raise BadValue(cell, "is not an order number: up to 40 letters, digits and - _ / .")
+
+
+def email(cell: Cell) -> str:
+    address = str(cell).lower().removeprefix("mailto:").rpartition("<")[2].strip(">' ")
+    if address and (len(address) > 254 or not _EMAIL.fullmatch(address)):
+        raise BadValue(cell, "is not an email address. Correct it, or leave it empty.")
+    return address
+
+
+def quantity(cell: Cell) -> int:
+    """Goods sold by weight count as one: they come back whole or not at all."""
+    if not (match := re.fullmatch(r"([0-9]{1,9})(?:[.,]([0-9]+))?", str(cell) or "1")):
+        raise BadValue(cell, "is not a quantity.")
+    return 1 if (match[2] or "").strip("0") else int(match[1])
+
+
+def yes_or_no(cell: Cell) -> bool | None:
+    """Return None if the cell says neither."""
+    word = plain(cell)
+    if word in _YES or str(cell).rstrip("\ufe0f") in ("✓", "✔", "☑", "✅", "√"):
+        return True
+    return False if word in _NO or cell == "☐" else None
+
+
+def packed_item(cell: Cell) -> Line:
+    """Read WebToffee's `name:Mug|quantity:2|total:8.00`. The name itself may hold a `|`."""
+    fields: dict[str, str] = {}
+    for part in _PACKED_FIELD.split(str(cell)):
+        key, _, value = part.partition(":")
+        fields.setdefault(key, value if key == "name" else value.partition("|")[0])
+    parts = [fields.get("total", ""), fields.get("tax") or "0"]
+    if "name" not in fields or not all(re.fullmatch(_DECIMAL, part) for part in parts):
+        raise BadValue(cell, "is not an item with a name and a total.")
+    paid = sum(map(Decimal, parts), Decimal(0))
+    return Line(fields["name"], quantity(fields.get("quantity", "")), paid)
+
+
+def packed_refunds(cell: Cell) -> Decimal:
+    amounts = re.findall(rf"(?:^|;)\s*amount:({_DECIMAL})(?=[|;]|$)", str(cell))
+    if len(amounts) != max(str(cell).count("amount:"), 1):
+        raise BadValue(cell, "is not a list of refunds with their amounts.")
+    return sum((abs(Decimal(amount)) for amount in amounts), Decimal(0))

@@ -1,0 +1,199 @@
+"""Whose order it is.
+
+An order's number and email prove that order alone, since any old parcel label shows both. With
+SMTP set up, a code sent to the address is needed too, and proves all of that address's orders.
+"""
+
+import logging
+import secrets
+from datetime import timedelta
+from typing import Literal
+
+from sqlalchemy import ColumnElement, Select, delete, exists, func, select
+
+from bot.api import Card, Context, Refused, Report, Text, Verdict, tool
+from bot.locales import joined, say
+from bot.runtime import cards
+from bot.shop import mail
+from bot.shop.money import money
+from bot.shop.orders import lookup, tries
+from bot.shop.refunds import ledger, risks
+from bot.shop.tables import Attempt, Customer, Order, ProvedOrder, Status
+from bot.shop.texts import t
+from bot.store import outbox, people
+from bot.store.base import now
+from bot.store.database import Tx
+from bot.store.tables import Approval, Person, Step
+
+log = logging.getLogger(__name__)
+
+CODE_MINUTES = 15
+ORDERS_OFFERED = 8
+
+Proof = Literal["proved", "code_sent", "wrong", "locked", "order_locked"]
+"""`locked` means that the person has used up their tries, and `order_locked` that the order has."""
+
+
+async def own_order(tx: Tx, ctx: Context, number: str) -> Order:
+    """Every tool gets its order here, so none can be talked into showing another's."""
+    if order := await _owned(tx, ctx, number):
+        return order
+    raise Refused(t("whose.not_found"))
+
+
+@tool(repeatable=True, timeout=180)
+async def my_orders(ctx: Context) -> dict[str, Text]:
+    """The latest orders that the customer has shown to be theirs, by number."""
+    async with ctx.read() as tx:
+        emails = list(await tx.scalars(_verified_emails(ctx)))
+    await lookup.refresh_all_of(ctx, emails)
+    day = func.coalesce(Order.delivered_on, Order.shipped_on)
+    latest = select(Order).where(_is_theirs(ctx)).order_by(day.desc().nulls_first())
+    async with ctx.read() as tx:
+        return {
+            order.id: t("whose.button", order=order.id, total=money(order.total, order.currency))
+            for order in await tx.scalars(latest.limit(ORDERS_OFFERED))
+        }
+
+
+@tool(repeatable=True, timeout=180)
+async def is_my_order(ctx: Context, order: str) -> bool:
+    """Whether the customer has already shown that this order is theirs."""
+    async with ctx.read() as tx:
+        if not (await tx.scalar(_verified_emails(ctx)) or await _owned(tx, ctx, order)):
+            return False
+    await lookup.refresh(ctx, order)
+    async with ctx.read() as tx:
+        return await _owned(tx, ctx, order) is not None
+
+
+@tool(repeatable=True, timeout=180)
+async def prove_order(ctx: Context, order: str, email: str) -> Proof:
+    """Check an order number against its email. No answer tells whether the order exists."""
+    if not await lookup.refresh(ctx, order):
+        raise Refused(t("whose.shop_down"))
+    mailer = mail.mailer(ctx)
+    async with ctx.write() as tx:
+        if await tries.person_is_locked(tx, ctx):
+            return "locked"
+        found = await _matching(tx, order, email)
+        locked = await tries.order_is_locked(tx, ctx, order, found)
+        if found and not locked and mailer is None:
+            await _record_proof(tx, ctx, found, "email")
+            return "proved"
+        # Sending a code counts too, so that nobody can fill the mailbox.
+        attempt = await tries.note(tx, ctx, order)
+        if found and locked:
+            await tries.keep_date(tx, ctx, found)
+        if locked or not (found and mailer):
+            return "order_locked" if locked else "wrong"
+        attempt.code = attempt.code or f"{secrets.randbelow(10**6):06}"
+    letter = t("mail.code", code=attempt.code, order=found.id, minutes=CODE_MINUTES)
+    try:
+        subject = say(t("mail.code_subject"), ctx.user.language)
+        await mailer.send(found.email, subject, say(letter, ctx.user.language))
+    except OSError as error:
+        log.error("A code could not be emailed: %s", type(error).__name__)
+        async with ctx.write() as tx:  # The outage is ours, so it costs neither a try nor a day.
+            await tx.execute(delete(Attempt).filter_by(key=ctx.key))
+            await tries.keep_date(tx, ctx, found)
+        raise Refused(t("whose.mail_down")) from None
+    return "code_sent"
+
+
+@tool(repeatable=True)
+async def check_code(ctx: Context, order: str, code: str) -> Proof:
+    """Check the code that was emailed for an order."""
+    fresh = Attempt.at > now() - timedelta(minutes=CODE_MINUTES)
+    theirs = select(Attempt).filter_by(person_id=ctx.user.id, order_id=order.lower(), code=code)
+    async with ctx.write() as tx:
+        if await _owned(tx, ctx, order):
+            return "proved"
+        # A code works for its own asker alone, so other people's tries are no reason to refuse it.
+        if await tries.person_is_locked(tx, ctx, spare=1):  # Sending the code took one.
+            return "locked"
+        attempt, found = await tx.scalar(theirs.where(fresh)), await lookup.find(tx, order)
+        if not (attempt and found):
+            await tries.note(tx, ctx, order)
+            return "wrong"
+        await tx.delete(attempt)
+        await _record_proof(tx, ctx, found, "code")
+        return "proved"
+
+
+@tool(needs_approval=True, repeatable=True)
+async def unlock_order(ctx: Context, order: str, email: str) -> Report:
+    """Ask the admins to accept a try at an order that has had too many."""
+    return Report(None, t("whose.unlocked"))
+
+
+@unlock_order.on_request
+async def _locked_card(ctx: Context, order: str, email: str) -> Card:
+    """The user gets the same words whether or not their try matched. Only the card tells."""
+    async with ctx.write() as tx:
+        matches = await _matching(tx, order, email) is not None
+        chat = await people.private_chat(tx, await tx.get_one(Person, ctx.user.id))
+        outbox.send(tx, chat, t("whose.order_locked", order=order))
+    details = t("whose.try_matches" if matches else "whose.try_is_wrong")
+    return Card(t("whose.try_title", order=order), details)
+
+
+@unlock_order.on_decision
+async def _unlock(ctx: Context, verdict: Verdict, order: str, email: str) -> None:
+    if verdict == Verdict.APPROVED:
+        async with ctx.write() as tx:
+            if (found := await _matching(tx, order, email)) is None:
+                raise Refused(t("whose.not_confirmed"))
+            (await tries.keep_date(tx, ctx, found)).unlocked_at = now()
+
+
+async def _matching(tx: Tx, number: str, email: str) -> Order | None:
+    order = await lookup.find(tx, number)
+    return order if order and order.email and order.email == email.strip().lower() else None
+
+
+async def _record_proof(tx: Tx, ctx: Context, order: Order, proof: str) -> None:
+    if await tx.get(ProvedOrder, (ctx.user.id, order.id)) is None:
+        await _report_second_account(tx, ctx, order)
+    await tx.merge(ProvedOrder(person_id=ctx.user.id, order_id=order.id, email=order.email))
+    if proof == "code" or await tx.get(Customer, (ctx.user.id, order.email)) is None:
+        await tx.merge(Customer(person_id=ctx.user.id, email=order.email, proof=proof))
+
+
+async def _report_second_account(tx: Tx, ctx: Context, order: Order) -> None:
+    """Warn the admins if another account has a refund of this order, and say so on its cards."""
+    refunds = await ledger.of_order(tx, order.id)
+    standing = (Status.PENDING, *ledger.HOLDING)
+    keys = [r.key for r in refunds if r.person_id != ctx.user.id and r.status in standing]
+    if not keys:
+        return
+    news = t("whose.second_account", who=ctx.user.label, order=order.id)
+    await people.tell_admins(tx, news, about=ctx.user.id)
+    calls = Step.key.in_(keys) | Step.choice["arguments"]["key"].as_string().in_(keys)
+    waiting = select(Approval).filter_by(verdict=Verdict.PENDING).join(Step).where(calls)
+    for approval in list(await tx.scalars(waiting)):
+        details = joined([approval.card["details"], risks.other_accounts_warning([ctx.user.id])])
+        approval.card = approval.card | {"details": details}
+        await cards.rewrite(tx, approval)
+
+
+async def _owned(tx: Tx, ctx: Context, number: str) -> Order | None:
+    if (order := await lookup.find(tx, number)) is None:
+        return None
+    return await tx.scalar(select(Order).filter_by(id=order.id).where(_is_theirs(ctx)))
+
+
+def _is_theirs(ctx: Context) -> ColumnElement[bool]:
+    """Once SMTP is set up, an email that was merely typed no longer counts."""
+    by_code = Order.email.in_(_verified_emails(ctx))
+    typed = exists().where(
+        ProvedOrder.person_id == ctx.user.id,
+        ProvedOrder.order_id == Order.id,
+        ProvedOrder.email == Order.email,
+    )
+    given = Order.email.in_(select(Customer.email).filter_by(person_id=ctx.user.id))
+    return by_code if mail.mailer(ctx) else given & (by_code | typed)
+
+
+def _verified_emails(ctx: Context) -> Select[str]:
+    return select(Customer.email).filter_by(person_id=ctx.user.id, proof="code")

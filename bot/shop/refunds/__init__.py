@@ -1,0 +1,1 @@
+"""Refunds: from the quote and the request to the payment and the ledger."""

@@ -1,0 +1,81 @@
+"""All that an admin needs to decide on a refund."""
+
+from collections.abc import Sequence
+
+from babel.dates import format_timedelta
+
+from bot.api import Amendment, Card, Text, quoted
+from bot.locales import LANGUAGES, joined
+from bot.shop.money import money
+from bot.shop.orders import extract
+from bot.shop.refunds import status_text
+from bot.shop.refunds.quotes import Account, Items, Quote, bought
+from bot.shop.tables import Customer, Order, Refund
+from bot.shop.texts import t
+from bot.store.base import now
+
+MAX_REASON = 1000
+LINES_SHOWN = 10
+EARLIER_SHOWN = 5
+
+
+def card(
+    refund: Refund,
+    account: Account,
+    quote: Quote,
+    customer: Customer,
+    photos: Sequence[str],
+    warnings: Sequence[Text],
+    payer: Text | None,
+) -> Card:
+    order, amount = account.order, money(refund.amount, refund.currency)
+    age = {tongue: format_timedelta(now() - order.as_of, locale=tongue) for tongue in LANGUAGES}
+    lines = [
+        *warnings,
+        t("card.claim") if refund.claim else None,
+        t("card.customer", email=quoted(order.email), proof=t(f"card.by_{customer.proof}")),
+        t("card.total", total=money(order.total, order.currency)),
+        t("card.bought", items=listed(bought(order))) if order.items else None,
+        t("card.returned", items=listed(refund.items)) if refund.items else None,
+        t("card.rule", why=quote.why),
+        t("card.reason", words=quoted(refund.reason, MAX_REASON)) if refund.reason else None,
+        t("card.photos", count=len(photos)) if photos else None,
+        _earlier(account),
+        shops_sum(order),
+        t("card.same_items") if refund.items and account.elsewhere else None,
+        t("card.age", age=age),
+        None if refund.automatic else _what_approve_does(refund, payer),
+    ]
+    question = t("card.how_much", amount=amount, order=order.id)
+    lower = Amendment(t("button.lower"), question, extract.AMOUNT_ANSWER)
+    return Card(title(refund), joined(lines), photos, lower, automatic=refund.automatic)
+
+
+def _what_approve_does(refund: Refund, payer: Text | None) -> Text:
+    if refund.awaits_goods:
+        return t("card.approve_goods")
+    amount = money(refund.amount, refund.currency)
+    return t("card.approve_pays", amount=amount, payer=payer) if payer else t("card.approve_due")
+
+
+def title(refund: Refund) -> Text:
+    return t("card.title", amount=money(refund.amount, refund.currency), order=refund.order_id)
+
+
+def shops_sum(order: Order) -> Text | None:
+    """As the shop's own records have it, with no guess at which refunds are the ledger's."""
+    refunded = max(order.refunded, order.refunded_at_gateway)
+    return t("card.shops_sum", amount=money(refunded, order.currency)) if refunded else None
+
+
+def listed(items: Items) -> str:
+    lines = [f"{count} × {quoted(name, 50)}" for name, count in items.items()]
+    more = [f"+{len(lines) - LINES_SHOWN}"] if lines[LINES_SHOWN:] else []
+    return ", ".join([*lines[:LINES_SHOWN], *more])
+
+
+def _earlier(account: Account) -> Text:
+    lines = [status_text.for_admins(refund) for refund in account.refunds[-EARLIER_SHOWN:]]
+    if account.elsewhere:
+        lines.append(t("card.elsewhere", amount=money(account.elsewhere, account.order.currency)))
+    return joined([t("card.earlier"), *lines]) if lines else t("card.no_earlier")

@@ -1,0 +1,200 @@
+"""Paying an approved refund, once.
+
+The intent is committed before the gateway is asked. From then on the refund is only looked up,
+whatever is lost or killed, until an admin says that it was not paid and to try again.
+
+A process can freeze in any call to a gateway, and wake after another has done its work. So what it
+read before such a call is checked in the transaction that follows.
+"""
+
+import logging
+from decimal import Decimal
+
+from bot.api import Context, Report, quoted
+from bot.errors import OwnerError
+from bot.locales import joined, say
+from bot.shop import mail
+from bot.shop.gateways import Gateway, Outcome, Payout
+from bot.shop.money import money
+from bot.shop.orders import lookup
+from bot.shop.refunds import ledger, status_text
+from bot.shop.refunds.discrepancy import Doubt
+from bot.shop.tables import Order, Refund, Stage, Status
+from bot.shop.texts import t
+from bot.store.database import StoreUnavailable
+
+log = logging.getLogger(__name__)
+
+TIMEOUT_SECONDS = 1800.0
+"""For a tool that pays. Each request to a gateway has its own, much shorter."""
+
+_STATUS = {
+    Outcome.PAID: Status.PAID,
+    Outcome.PENDING: Status.APPROVED,
+    Outcome.REFUSED: Status.FAILED,
+    Outcome.UNKNOWN: Status.UNKNOWN,
+}
+
+
+async def advance(ctx: Context, key: str) -> Refund:
+    """Take a refund as far as it goes without a person. It is safe to repeat at any point."""
+    refund, order = await _read(ctx, key)
+    try:
+        if refund.stage == Stage.DUE:
+            await _pay(ctx, refund)
+        elif refund.stage in (Stage.PROCESSING, Stage.UNKNOWN):
+            await _look_up(ctx, refund, order)
+    except StoreUnavailable:
+        raise
+    except Exception as error:
+        if not isinstance(error, OwnerError):
+            log.exception("Refund %s could not be paid or looked up.", refund.id)
+        await _note_trouble(
+            ctx, key, str(error) if isinstance(error, OwnerError) else type(error).__name__
+        )
+    await _send_receipt(ctx, key)
+    return (await _read(ctx, key))[0]
+
+
+async def went_after_all(ctx: Context, key: str) -> bool:
+    """Look for its attempts before an admin closes it, and record one that is alive.
+
+    Raises OwnerError if the gateway cannot be asked.
+    """
+    refund, order = await _read(ctx, key)
+    sent = ledger.latest(refund, "sent")
+    if sent is None or (gateway := _named(ctx, sent.by)) is None:
+        return False
+    for payout in await gateway.refunds(order):
+        if _is_for(payout, refund) and payout.outcome != Outcome.REFUSED:
+            async with ctx.write() as tx:
+                refund = await ledger.by_key(tx, key)
+                refund.gateway = gateway.name
+                _record(refund, payout)
+            return True
+    return False
+
+
+def report(refund: Refund) -> Report:
+    note = refund.entries[-1].note
+    admins = joined([status_text.for_admins(refund), quoted(note) if note else None])
+    return Report(status_text.for_customer(refund), admins)
+
+
+async def _pay(ctx: Context, seen: Refund) -> None:
+    key, number = seen.key, seen.order_id
+    await lookup.refresh(ctx, number)
+    _, order = await _read(ctx, key)
+    gateway = lookup.services(ctx).for_order(order)
+    earlier = await gateway.refunds(order) if gateway else []
+    live = [payout for payout in earlier if payout.outcome != Outcome.REFUSED]
+    async with ctx.write() as tx:
+        refund = await ledger.by_key(tx, key)
+        if _has_moved(refund, seen):
+            return
+        # An attempt that was given up for lost may have got through after all.
+        if gateway and (ours := next((each for each in live if _is_for(each, refund)), None)):
+            refund.gateway = gateway.name
+            _record(refund, ours)
+            return
+        if gateway:
+            # So may one of a refund that was called off, which then counts as a stranger's.
+            held = ledger.holding(await ledger.of_order(tx, number))
+            foreign = [p.amount for p in live if not any(_is_for(p, each) for each in held)]
+            (await tx.get_one(Order, number)).refunded_at_gateway = sum(foreign, Decimal(0))
+        (await Doubt.of(tx, refund)).stop_if_unsafe()
+        if refund.doubted or gateway is None:
+            return
+        refund.gateway = gateway.name
+        refund.attempts, refund.status = refund.attempts + 1, Status.UNKNOWN
+        ledger.enter(refund, "sent", gateway.name)
+    payout = await gateway.pay(order, refund.amount, refund.reference)
+    await _learn(ctx, refund, payout)
+    if payout.outcome == Outcome.UNKNOWN:
+        await _look_up(ctx, refund, order)
+
+
+def _named(ctx: Context, name: str | None) -> Gateway | None:
+    services = lookup.services(ctx)
+    return next((g for g in (services.stripe, services.woocommerce) if g and g.name == name), None)
+
+
+async def _look_up(ctx: Context, refund: Refund, order: Order) -> None:
+    if (gateway := _named(ctx, refund.gateway)) is None:
+        raise OwnerError(f"{refund.gateway} is no longer set up.")
+    ours = [payout for payout in await gateway.refunds(order) if _is_for(payout, refund)]
+    # An earlier attempt's refusal says nothing about this one.
+    found = [p for p in ours if p.outcome != Outcome.REFUSED or p.reference == refund.reference]
+    found.sort(key=lambda payout: payout.outcome == Outcome.REFUSED)
+    nothing = Payout(
+        Outcome.UNKNOWN, refund.amount, None, detail=f"{gateway.name} does not list it."
+    )
+    await _learn(ctx, refund, found[0] if found else nothing)
+
+
+async def _learn(ctx: Context, seen: Refund, payout: Payout) -> None:
+    """Record a gateway's answer. If the refund has moved since, only money that went is news."""
+    went = payout.outcome in (Outcome.PAID, Outcome.PENDING)
+    async with ctx.write() as tx:
+        refund = await ledger.by_key(tx, seen.key)
+        if not _has_moved(refund, seen) or (went and refund.status != Status.PAID):
+            _record(refund, payout)
+            return
+    if went and payout.id != refund.gateway_id:
+        await ctx.tell_admins(t("task.paid_late", id=refund.id, order=refund.order_id))
+
+
+def _has_moved(refund: Refund, seen: Refund) -> bool:
+    return (refund.stage, refund.attempts) != (seen.stage, seen.attempts)
+
+
+def _record(refund: Refund, payout: Payout) -> None:
+    event = "processing" if payout.outcome == Outcome.PENDING else _STATUS[payout.outcome]
+    refund.doubted = False
+    refund.status, refund.gateway_id = _STATUS[payout.outcome], payout.id or refund.gateway_id
+    if (refund.entries[-1].event, refund.entries[-1].note) != (event, payout.detail):
+        ledger.enter(refund, event, refund.gateway, payout.detail)
+
+
+async def _note_trouble(ctx: Context, key: str, cause: str) -> None:
+    """Before the intent, nothing was paid. After it, trouble changes nothing that is known."""
+    async with ctx.write() as tx:
+        refund = await ledger.by_key(tx, key)
+        if refund.stage == Stage.DUE:
+            ledger.enter(refund, Status.FAILED, note=cause)
+        elif refund.status == Status.UNKNOWN:
+            ledger.enter(refund, Status.UNKNOWN, note=cause)
+
+
+async def _send_receipt(ctx: Context, key: str) -> None:
+    refund, order = await _read(ctx, key)
+    if refund.status != Status.PAID or ledger.latest(refund, "receipt"):
+        return
+    try:
+        if not (order.email and (mailer := mail.mailer(ctx))):
+            return
+        blanks = {
+            "order": order.id,
+            "amount": money(refund.amount, refund.currency),
+            "id": refund.id,
+        }
+        subject, body = (
+            say(t(f"mail.{part}", **blanks), ctx.user.language)
+            for part in ("receipt_subject", "receipt")
+        )
+        await mailer.send(order.email, subject, body)
+        note = ""
+    except (OSError, OwnerError, ValueError) as error:
+        note = f"The receipt could not be emailed ({type(error).__name__})."
+    async with ctx.write() as tx:
+        ledger.enter(await ledger.by_key(tx, key), "receipt", note=note)
+
+
+async def _read(ctx: Context, key: str) -> tuple[Refund, Order]:
+    async with ctx.read() as tx:
+        refund = await ledger.by_key(tx, key)
+        return refund, await tx.get_one(Order, refund.order_id)
+
+
+def _is_for(payout: Payout, refund: Refund) -> bool:
+    return (payout.reference or "").startswith(f"{refund.key}-")

@@ -1,0 +1,162 @@
+"""What an order is due. Every amount that the desk states comes from here."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from decimal import Decimal
+
+from bot.api import Text
+from bot.locales import joined
+from bot.shop.money import money, rounded
+from bot.shop.refunds import ledger
+from bot.shop.refunds.policy_file import Policy
+from bot.shop.tables import Order, Refund, Status
+from bot.shop.texts import t
+
+Items = Mapping[str, int]
+"""How many of each, by name. None at all means everything that has not been returned."""
+
+DAY_KEPT = timedelta(days=30)
+"""How long a request that lapsed passes its day on."""
+
+
+def bought(order: Order) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for line in order.items:
+        counts[line["name"]] += line["quantity"]
+    return counts
+
+
+@dataclass(frozen=True)
+class Quote:
+    amount: Decimal
+    currency: str
+    why: Text
+    percent: Decimal
+    with_shipping: bool
+    counted_on: date
+    claimable: bool
+    """Something is left of the order, whatever the tiers say."""
+    returnable: dict[str, int]
+    """Empty if the order cannot be split."""
+    contested: bool = False
+    """Another account has asked for a refund of this order, so the customer may need a person."""
+
+
+@dataclass(frozen=True)
+class Account:
+    """An order, and what has been refunded of it."""
+
+    order: Order
+    refunds: Sequence[Refund]
+    elsewhere: Decimal
+
+    @classmethod
+    def of(cls, order: Order, refunds: Sequence[Refund]) -> "Account":
+        return cls(order, refunds, ledger.elsewhere(order, refunds))
+
+    @property
+    def refunded(self) -> Decimal:
+        return min(ledger.total(ledger.holding(self.refunds)) + self.elsewhere, self.order.total)
+
+    def quote(
+        self,
+        policy: Policy,
+        today: date,
+        items: Items,
+        *,
+        claim: bool = False,
+        first_tried: date | None = None,
+    ) -> Quote:
+        """`first_tried` is an earlier day on which the bot could not take this request."""
+        order, day = self.order, self._first_asked(today, first_tried)
+        if obstacle := self._obstacle(items):
+            return Quote(Decimal(0), order.currency, obstacle, Decimal(0), False, day, False, {})
+        percent, rule = policy.rule(order, day)
+        notes, with_shipping = [rule], policy.refund_shipping or claim
+        if percent and order.shipping and not with_shipping:
+            notes.append(t("rule.less_shipping", amount=money(order.shipping, order.currency)))
+        if self.refunded:
+            notes.append(t("rule.less_earlier", amount=money(self.refunded, order.currency)))
+        if items and not self._share(items):
+            notes.append(t("rule.free"))
+        percent, left = Decimal(100) if claim else percent, self._left()
+        return Quote(
+            amount=self.due(percent, with_shipping, items),
+            currency=order.currency,
+            why=joined(notes),
+            percent=percent,
+            with_shipping=with_shipping,
+            counted_on=day,
+            claimable=self.due(Decimal(100), True, {}) > 0,
+            returnable=dict(left) if self._itemised() and left.total() > 1 else {},
+        )
+
+    def due(self, percent: Decimal, with_shipping: bool, items: Items) -> Decimal:
+        """A return takes its items out of the order. Any other refund comes off what is due."""
+        order, left, itemised = self.order, self._left(), self._itemised()
+        returns = self._returns() if itemised else []
+        returned = order.returned if itemised else Decimal(0)
+        goods = max(order.total - order.shipping - returned, Decimal(0))
+        kept = goods * (self._share(left) if returns else 1)
+        shipping = order.shipping if with_shipping and (left or not returns) else 0
+        others = max(self.refunded - ledger.total(returns) - returned, Decimal(0))
+        due = (kept + shipping) * percent / 100 - others
+        if itemised and items and Counter(items) != left:
+            due = min(due, goods * self._share(Counter(items) & left) * percent / 100)
+        balance = Decimal(0) if order.unpaid else order.total - self.refunded
+        return rounded(max(min(due, balance), Decimal(0)), order.currency)
+
+    def allows(self, refund: Refund) -> Decimal:
+        """The most that this refund, which is not among the account's, can be on its own terms."""
+        if refund.currency != self.order.currency:
+            return Decimal(0)
+        return self.due(refund.percent, refund.with_shipping, refund.items)
+
+    def _obstacle(self, items: Items) -> Text | None:
+        """Return why code cannot work out an amount, if it cannot."""
+        if self.order.unclear:
+            return t("rule.unclear")
+        if ledger.unmatched(self.order, self.refunds):
+            return t("rule.unmatched")
+        return t("rule.whole_only") if items and not self._itemised() else None
+
+    def _first_asked(self, today: date, first_tried: date | None) -> date:
+        """A request that lapsed undecided keeps its day a while, until another one is approved."""
+        day = first_tried if first_tried and today - first_tried <= DAY_KEPT else today
+        for refund in reversed(self.refunds):
+            if refund.approved_at:
+                break
+            lapsed = refund.status in (Status.EXPIRED, Status.CANCELLED)
+            recent = today - refund.counted_on <= DAY_KEPT
+            if lapsed and recent and not ledger.latest(refund, "withdrawn"):
+                day = min(day, refund.counted_on)
+        # Or an order that has arrived since would pass for undelivered.
+        arrived = self.order.delivered_on or self.order.shipped_on
+        return max(day, arrived) if arrived and arrived <= today else day
+
+    def _returns(self) -> list[Refund]:
+        return [refund for refund in ledger.holding(self.refunds) if refund.items]
+
+    def _itemised(self) -> bool:
+        """Return whether code knows which items are left, and what was paid for each."""
+        order, names = self.order, bought(self.order)
+        if order.returned:  # The shop's own returns may or may not be the ledger's.
+            known = order.returned <= order.refunded and not self._returns()
+        else:
+            known = all(name in names for refund in self._returns() for name in refund.items)
+        return known and order.splittable and self._share(names) > 0
+
+    def _left(self) -> Counter[str]:
+        left = bought(self.order)
+        for refund in self._returns():
+            left -= Counter(refund.items)
+        return left
+
+    def _share(self, items: Items) -> Decimal:
+        """Return the items' part of the goods, which spreads an order-wide discount or tax."""
+        prices = {line["name"]: Decimal(line["price"]) for line in self.order.items}
+        whole = sum(prices[name] * count for name, count in bought(self.order).items())
+        part = sum(prices.get(name, Decimal(0)) * count for name, count in items.items())
+        return Decimal(part) / whole if whole else Decimal(0)

@@ -1,0 +1,101 @@
+"""Keeping the admins' cards in step with the orders, as imports and the live shop change them."""
+
+from datetime import timedelta
+from typing import NoReturn
+
+from sqlalchemy import select
+
+from bot.api import Card, Context, Flow, Report, tool, workflow
+from bot.locales import joined
+from bot.runtime.approvals import Approvals
+from bot.shop.money import money
+from bot.shop.refunds import ledger
+from bot.shop.refunds.card import shops_sum
+from bot.shop.refunds.discrepancy import Doubt
+from bot.shop.refunds.follow_up import ask_admins
+from bot.shop.tables import Order, Refund, Status
+from bot.shop.texts import t
+from bot.store import people
+from bot.store.base import now
+from bot.store.database import Database, Tx
+from bot.store.tables import UNFINISHED, Person, Run, RunState
+
+ASK_WITHIN = timedelta(days=90)
+"""The admins are asked about an older refund only when its customer wants another."""
+
+
+class Reconciler:
+    def __init__(self, db: Database, approvals: Approvals) -> None:
+        self._db, self._approvals = db, approvals
+        self._seen: set[tuple[object, ...]] = set()
+
+    async def serve(self) -> NoReturn:
+        await self._db.follow(self._look, Order, Refund)
+
+    async def _look(self) -> None:
+        unpaid = Refund.status.in_([Status.APPROVED, Status.FAILED])
+        by_hand = (Refund.status == Status.PAID) & Refund.gateway.is_(None)
+        facts = (
+            select(Order.id, Order.total, Order.refunded, Order.refunded_at_gateway, Order.unpaid)
+            .add_columns(Order.unclear_status, Order.unclear_cell, Refund.elsewhere, by_hand)
+            .join(Refund, Refund.order_id == Order.id)
+            .where(unpaid | (by_hand & (Refund.approved_at > now() - ASK_WITHIN)))
+        )
+        async with self._db.read() as tx:
+            rows = {tuple(row) for row in await tx.execute(facts)}
+        if changed := {str(row[0]) for row in rows - self._seen}:
+            async with self._db.write() as tx:
+                await self._approvals.refresh(tx, ask_admins)
+                for number in sorted(changed):
+                    await ask_if_unmatched(tx, await tx.get_one(Order, number))
+        self._seen = rows
+
+
+async def ask_if_unmatched(tx: Tx, order: Order) -> bool:
+    """Have the admins asked whether the shop's refunded sum is a refund that they paid by hand.
+
+    Return whether that question is open.
+    """
+    if (refund := ledger.unmatched(order, await ledger.of_order(tx, order.id))) is None:
+        return False
+    task = {"workflow": compare_refunds.name, "goal": refund.key}
+    asked = select(Run.id).filter_by(**task).where(Run.state.in_(UNFINISHED))
+    if await tx.scalar(asked.limit(1)) is None:
+        person = await tx.get_one(Person, refund.person_id)
+        chat = await people.private_chat(tx, person)
+        tx.add(Run(chat=chat, person=person, state=RunState.READY, follows=0, **task))
+    return True
+
+
+@workflow()
+def compare_refunds(flow: Flow) -> None:
+    flow.call(match_refund, key=flow.goal)
+
+
+@tool(needs_approval=True, repeatable=True)
+async def match_refund(ctx: Context, key: str, choice: str = "") -> Report:
+    """Record whether a refund that was paid by hand is the one in the shop's own records."""
+    async with ctx.write() as tx:
+        doubt = await Doubt.of(tx, await ledger.by_key(tx, key))
+        if doubt.grown >= doubt.refund.amount:  # An import may have taken the sum back since.
+            if choice == "same":
+                doubt.as_this(ctx.decided_by)
+            else:
+                doubt.as_another()
+                ledger.enter(doubt.refund, "separate", ctx.decided_by)
+        order = doubt.account.order
+        refunds = await ledger.of_order(tx, order.id)
+        refunded = ledger.total(ledger.holding(refunds)) + ledger.elsewhere(order, refunds)
+    return Report(None, t("task.matched", amount=money(refunded, order.currency)))
+
+
+@match_refund.on_request
+async def _question(ctx: Context, key: str, choice: str) -> Card:
+    async with ctx.read() as tx:
+        refund = await ledger.by_key(tx, key)
+        order = await tx.get_one(Order, refund.order_id)
+    amount, paid = money(refund.amount, refund.currency), ledger.latest(refund, Status.PAID)
+    day = (paid or refund.entries[-1]).at
+    details = joined([shops_sum(order), t("task.match", amount=amount, date=day)])
+    choices = {"same": t("button.same_refund"), "another": t("button.another_refund")}
+    return Card(t("task.match_title", order=order.id), details, choices=choices)

@@ -1,0 +1,156 @@
+"""Bringing a restored ledger up to date from the database that it replaces."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import TypeVar
+
+from sqlalchemy import ColumnElement, delete, select, update
+
+from bot.runtime import cards
+from bot.shop.refunds import ledger
+from bot.shop.refunds.follow_up import settle_refund
+from bot.shop.tables import Entry, Order, Refund, Status
+from bot.store import people
+from bot.store.base import Base
+from bot.store.database import Tx
+from bot.store.tables import (
+    UNFINISHED,
+    Approval,
+    Outgoing,
+    Person,
+    Run,
+    RunState,
+    Step,
+    StepState,
+    Verdict,
+)
+
+Row = TypeVar("Row", bound=Base)
+
+_OWED = (Status.APPROVED, Status.FAILED, Status.UNKNOWN)
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """The refunds of the replaced database, with the rows that each one needs."""
+
+    refunds: Sequence[Refund]
+    orders: Mapping[str, Order]
+    """The orders of those refunds, and the orders that the shop itself has refunded."""
+    requests: Mapping[str, tuple[Run, Approval]]
+    """The undecided requests, by their refund's key."""
+
+    @classmethod
+    async def read(cls, tx: Tx) -> "Ledger":
+        refunds = (await tx.scalars(select(Refund).order_by(Refund.id))).all()
+        needed = Order.id.in_(select(Refund.order_id)) | (Order.refunded != Decimal(0))
+        orders = await tx.scalars(select(Order).where(needed))
+        waiting = await tx.scalars(select(Approval).filter_by(verdict=Verdict.PENDING))
+        requests = {
+            each.step.key: (await tx.get_one(Run, each.step.run_id), each) for each in waiting
+        }
+        return cls(refunds, {order.id: order for order in orders}, requests)
+
+
+async def carry_over(tx: Tx, replaced: Ledger, *, is_newer: bool) -> int:
+    """Copy the refunds that went further after the backup, and return their number.
+
+    Every customer of those refunds must already be in the restored database.
+    """
+    known = {refund.key: refund for refund in await tx.scalars(select(Refund))}
+    further = [each for each in replaced.refunds if _went_further(each, known, is_newer)]
+    for refund in further:
+        order, ours = replaced.orders[refund.order_id], await tx.get(Order, refund.order_id)
+        if ours is None or ours.as_of <= order.as_of:
+            await tx.merge(_copied(order))
+        await _close_work(tx, refund)
+        await _copy_refund(tx, refund, known.get(refund.key))
+        if request := replaced.requests.get(refund.key):
+            await _copy_request(tx, *request)
+    for ours in list(await tx.scalars(select(Order))):
+        order = replaced.orders.get(ours.id, ours)
+        if order.refunded > ours.refunded and order.as_of > ours.as_of:
+            await tx.merge(_copied(order))
+    return len(further)
+
+
+async def resume(tx: Tx) -> None:
+    """Start the settlement of each refund that is owed and has no run, so that it gets a card."""
+    for refund in list(await tx.scalars(select(Refund).where(Refund.status.in_(_OWED)))):
+        if not await _open_runs(tx, refund.key):
+            person = await tx.get_one(Person, refund.person_id)
+            request = select(Approval.id).join(Step).where(Step.key == refund.key)
+            follows = await tx.scalar(request) or 0
+            run = Run(chat=await people.private_chat(tx, person), person=person, follows=follows)
+            run.workflow, run.goal, run.state = settle_refund.name, refund.key, RunState.READY
+            tx.add(run)
+
+
+def _went_further(refund: Refund, known: Mapping[str, Refund], is_newer: bool) -> bool:
+    """A payment, an attempt or a decision is never undone, whichever database is the newer."""
+    if (ours := known.get(refund.key)) is None:
+        return True
+    if _progress(refund) != _progress(ours):
+        return _progress(refund) > _progress(ours)
+    return is_newer and refund.entries[-1].at != ours.entries[-1].at
+
+
+def _progress(refund: Refund) -> tuple[bool, int, bool]:
+    return refund.status == Status.PAID, refund.attempts, refund.status != Status.PENDING
+
+
+async def _copy_refund(tx: Tx, refund: Refund, ours: Refund | None) -> None:
+    copy = _copied(refund, "id")
+    if ours:
+        copy.id = ours.id
+        await tx.execute(delete(Entry).filter_by(refund_id=ours.id))
+        await tx.execute(delete(Refund).filter_by(id=ours.id))
+    elif await tx.get(Refund, refund.id) is None:
+        copy.id = refund.id  # Receipts and exports name it.
+    copy.entries = [_copied(entry, "id", "refund_id") for entry in refund.entries]
+    tx.add(copy)
+    await tx.flush()
+
+
+async def _copy_request(tx: Tx, run: Run, approval: Approval) -> None:
+    copy = _copied(run, "id", "chat_id", "conversation_id")
+    copy.chat = await people.private_chat(tx, await tx.get_one(Person, run.person_id))
+    steps = {step.id: _copied(step, "id", "run_id") for step in run.steps}
+    copy.steps = list(steps.values())
+    request = _copied(approval, "id", "step_id")
+    request.step = steps[approval.step_id]
+    tx.add_all([copy, request])
+    await tx.flush()
+
+
+async def _close_work(tx: Tx, refund: Refund) -> None:
+    """End the backup's runs for a refund. Its cards in the chat already show what was decided."""
+    for run in await _open_runs(tx, refund.key):
+        run.state, run.wake_at = RunState.STOPPED, None
+    belongs = (Step.key == refund.key) | _follows_up(refund.key)
+    for approval in list(await tx.scalars(select(Approval).join(Step).join(Run).where(belongs))):
+        if approval.verdict == Verdict.PENDING:
+            approved = refund.status in ledger.HOLDING and not approval.card["choices"]
+            approval.verdict = Verdict.APPROVED if approved else Verdict.CANCELLED
+            approval.step.state = StepState.DECLINED
+        for tag in cards.tag(approval), cards.askers_tag(approval):
+            await tx.execute(delete(Outgoing).filter_by(tag=tag, remote_id=None))
+            sent = update(Outgoing).filter_by(tag=tag)
+            await tx.execute(sent.values(tag=f"{tag}:old", due=False, buttons=[]))
+
+
+async def _open_runs(tx: Tx, key: str) -> list[Run]:
+    asking = Run.id.in_(select(Step.run_id).where(Step.key == key))
+    belongs = asking | _follows_up(key)
+    return list(await tx.scalars(select(Run).where(belongs, Run.state.in_(UNFINISHED))))
+
+
+def _follows_up(key: str) -> ColumnElement[bool]:
+    """Match the runs that ask the admins about a refund after its approval."""
+    return Run.follows.is_not(None) & (Run.goal == key)
+
+
+def _copied(row: Row, *without: str) -> Row:
+    names = (name for name in row.__table__.c.keys() if name not in without)  # noqa: SIM118
+    return type(row)(**{name: getattr(row, name) for name in names})

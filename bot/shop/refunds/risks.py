@@ -1,0 +1,62 @@
+"""What an admin must know before paying. A refund with any such warning is never automatic."""
+
+from datetime import timedelta
+
+from sqlalchemy import select, union
+
+from bot.api import Text
+from bot.shop.money import money
+from bot.shop.refunds import ledger
+from bot.shop.refunds.quotes import Account
+from bot.shop.tables import Customer, Order, ProvedOrder, Refund
+from bot.shop.texts import t
+from bot.store.base import now
+from bot.store.database import Tx
+from bot.store.tables import Restore
+
+UNDATED_ORDER_AGE = timedelta(days=90)
+"""An order with no date may be older than a restore for this long."""
+IDS_SHOWN = 5
+
+
+async def warnings(tx: Tx, account: Account, person_id: int) -> list[Text]:
+    found = [
+        other_accounts_warning(await other_accounts(tx, account.order, person_id)),
+        await _lost_in_a_restore(tx, account.order),
+        _counted_once(account),
+    ]
+    return [warning for warning in found if warning]
+
+
+async def other_accounts(tx: Tx, order: Order, person_id: int) -> list[int]:
+    """Return everyone else who has proved this order theirs, or asked for its refund."""
+    everyone = union(
+        select(ProvedOrder.person_id).filter_by(order_id=order.id, email=order.email),
+        select(Customer.person_id).filter_by(email=order.email, proof="code"),
+        select(Refund.person_id).filter_by(order_id=order.id),
+    )
+    return sorted(set(await tx.scalars(everyone)) - {person_id})
+
+
+def other_accounts_warning(ids: list[int]) -> Text | None:
+    """The warning gives ids alone, so that those people's /forget leaves no name behind."""
+    shown = ", ".join(map(str, ids[:IDS_SHOWN]))
+    return t("card.other_accounts", ids=shown) if ids else None
+
+
+async def _lost_in_a_restore(tx: Tx, order: Order) -> Text | None:
+    day = min(filter(None, [order.shipped_on, order.delivered_on]), default=None)
+    earliest = day or (min(now() - UNDATED_ORDER_AGE, order.as_of)).date()
+    gaps = select(Restore).where(Restore.lost_since.is_not(None)).order_by(Restore.id)
+    for restore in await tx.scalars(gaps):
+        if order.as_of <= restore.restored_at or earliest <= restore.restored_at.date():
+            return t("card.after_restore", since=restore.lost_since)
+    return None
+
+
+def _counted_once(account: Account) -> Text | None:
+    """Only WooCommerce's own refunds are sure to be in the sum that the shop exports."""
+    included = ledger.in_shops_sum(account.order, account.refunds)
+    assumed = [refund for refund in included if refund.gateway not in (None, "woocommerce")]
+    amount = money(ledger.total(assumed), account.order.currency)
+    return t("card.counted_once", amount=amount) if assumed else None

@@ -1,0 +1,68 @@
+"""How refunds and orders stand, in words."""
+
+from sqlalchemy import select
+
+from bot.api import Context, Text, tool
+from bot.locales import joined
+from bot.shop.money import money
+from bot.shop.orders import lookup
+from bot.shop.orders.ownership import own_order
+from bot.shop.refunds import policy_file
+from bot.shop.tables import Refund, Stage
+from bot.shop.texts import t
+from bot.store.database import Tx
+
+SHOWN = 5
+
+
+def for_customer(refund: Refund) -> Text:
+    stage = "paid_by_hand" if refund.stage == Stage.PAID and not refund.gateway else refund.stage
+    return t(f"status.{stage}", amount=money(refund.amount, refund.currency), order=refund.order_id)
+
+
+def for_admins(refund: Refund) -> Text:
+    amount, stage = money(refund.amount, refund.currency), t(f"stage.{refund.stage}")
+    line, asked = (
+        t("books.line", order=refund.order_id, amount=amount, stage=stage),
+        refund.entries[0].amount,
+    )
+    lowered = t("books.lowered", asked=money(asked, refund.currency))
+    return joined([line, lowered if refund.amount < asked else None], " ")
+
+
+async def lately(tx: Tx, person_id: int) -> Text | None:
+    """A customer's latest refunds, for the admins."""
+    refunds = await _latest(tx, person_id)
+    return joined(map(for_admins, refunds)) if refunds else None
+
+
+@tool(read_only=True)
+async def my_refunds(ctx: Context) -> Text:
+    """How the customer's latest refund requests stand."""
+    async with ctx.read() as tx:
+        refunds = await _latest(tx, ctx.user.id)
+    return joined(map(for_customer, refunds), "\n\n") if refunds else t("status.none")
+
+
+@tool(repeatable=True, timeout=180)
+async def track_order(ctx: Context, order: str) -> Text:
+    """Where one of the customer's orders is."""
+    await lookup.refresh(ctx, order)
+    async with ctx.read() as tx:
+        found = await own_order(tx, ctx, order)
+    state = "delivered" if found.delivered_on else "shipped" if found.shipped_on else "waiting"
+    day = found.delivered_on or found.shipped_on
+    if found.fulfilled and not day:
+        state = "undated"
+    return t(f"order.{'cancelled' if found.cancelled else state}", order=found.id, date=day)
+
+
+@tool(read_only=True)
+async def refund_policy(ctx: Context) -> Text:
+    """The shop's refund policy."""
+    return policy_file.current(ctx).worded()
+
+
+async def _latest(tx: Tx, person_id: int) -> list[Refund]:
+    theirs = select(Refund).filter_by(person_id=person_id).order_by(Refund.id.desc())
+    return list(await tx.scalars(theirs.limit(SHOWN)))

@@ -1,0 +1,145 @@
+"""Runs, their steps, and the approvals that they wait for."""
+
+from datetime import datetime
+from enum import StrEnum, auto
+from typing import Any
+
+from sqlalchemy import JSON, ForeignKey, Index
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from bot.store.base import NEVER_REUSE_IDS, Base, now
+from bot.store.tables.conversations import Conversation
+from bot.store.tables.people import Chat, Person
+
+
+class RunState(StrEnum):
+    QUEUED = auto()
+    """Behind the chat's earlier turns."""
+    READY = auto()
+    ASKING = auto()
+    HELD = auto()
+    """Waiting for an admin."""
+    DONE = auto()
+    CAPPED = auto()
+    STOPPED = auto()
+    FAILED = auto()
+    UNDONE = auto()
+    """Emptied. It stays to tell /forget that the model has read this person's words here."""
+
+
+LIVE = RunState.QUEUED, RunState.READY
+"""The states of a run that waits for nothing but the bot."""
+UNFINISHED = *LIVE, RunState.HELD
+"""The states of a run that goes on without a word from its person."""
+
+
+class Run(Base):
+    """The work of answering one turn."""
+
+    __tablename__ = "runs"
+    __table_args__ = (Index(None, "state", "chat_id"), NEVER_REUSE_IDS)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    chat_id: Mapped[int] = mapped_column(ForeignKey("chats.id"), index=True)
+    person_id: Mapped[int] = mapped_column(ForeignKey("people.id"))
+    conversation_id: Mapped[int | None] = mapped_column(ForeignKey("conversations.id"))
+    workflow: Mapped[str | None]
+    """Its policy. Without one, the conversation's agent."""
+    goal: Mapped[str]
+    """The person's own words."""
+    quote: Mapped[str | None]
+    attachment: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
+    """A file for a workflow."""
+    unread: Mapped[list[dict[str, Any]]] = mapped_column(JSON, default=list)
+    """Attachments that must be heard or opened before the turn can start."""
+    images: Mapped[list[str]] = mapped_column(JSON, default=list)
+    """For the model, until the conversation has them."""
+    pinned: Mapped[bool] = mapped_column(default=False)
+    """Its words are to be, once the conversation has them."""
+    state: Mapped[str]
+    seconds: Mapped[float] = mapped_column(default=0.0)
+    tokens: Mapped[int] = mapped_column(default=0)
+    """Written by the model."""
+    crashes: Mapped[int] = mapped_column(default=0)
+    asides: Mapped[int] = mapped_column(default=0)
+    """Messages since its question that did not answer it."""
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    start_at: Mapped[datetime] = mapped_column(default=now)
+    """Until then, a further message joins this turn."""
+    wake_at: Mapped[datetime | None] = mapped_column(index=True)
+    """It is held until then, when its open call is made again."""
+    follows: Mapped[int | None]
+    """The approval whose work the run carries on, or 0 for a task that the bot started itself."""
+    subject_id: Mapped[int | None]
+    """The customer whom an admin's run names, so that /forget finds the run."""
+
+    chat: Mapped[Chat] = relationship(lazy="joined", innerjoin=True)
+    person: Mapped[Person] = relationship(lazy="joined", innerjoin=True)
+    conversation: Mapped[Conversation | None] = relationship(lazy="joined")
+    steps: Mapped[list["Step"]] = relationship(lazy="selectin", order_by="Step.id")
+
+
+class StepState(StrEnum):
+    TODO = auto()
+    WAITING = auto()
+    """For the user's answer or an admin's decision."""
+    APPROVED = auto()
+    STARTED = auto()
+    OK = auto()
+    REFUSED = auto()
+    """The tool said no, in words meant for the user."""
+    DECLINED = auto()
+    """Rejected, expired or withdrawn: it never ran."""
+    ERROR = auto()
+    UNKNOWN = auto()
+    """It began, and nobody knows whether it took effect."""
+
+
+class Step(Base):
+    __tablename__ = "steps"
+    __table_args__ = NEVER_REUSE_IDS
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"), index=True)
+    number: Mapped[int]
+    """Calls that were chosen together share one."""
+    kind: Mapped[str]
+    """`call`, `ask`, `route`, `read` or `reply`."""
+    input: Mapped[str]
+    """The newest thing that the policy knew."""
+    choice: Mapped[dict[str, Any]]
+    state: Mapped[str]
+    result: Mapped[Any] = mapped_column(JSON, nullable=True)
+    seconds: Mapped[float] = mapped_column(default=0.0)
+    tokens_read: Mapped[int] = mapped_column(default=0)
+    tokens_reused: Mapped[int] = mapped_column(default=0)
+    tokens_written: Mapped[int] = mapped_column(default=0)
+    key: Mapped[str]
+    """Names this call to the outside world, the same at every attempt."""
+
+
+class Verdict(StrEnum):
+    PENDING = auto()
+    APPROVED = auto()
+    REJECTED = auto()
+    EXPIRED = auto()
+    CANCELLED = auto()
+
+
+class Approval(Base):
+    __tablename__ = "approvals"
+    __table_args__ = NEVER_REUSE_IDS
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    step_id: Mapped[int] = mapped_column(ForeignKey("steps.id"), unique=True)
+    person_id: Mapped[int] = mapped_column(ForeignKey("people.id"))
+    card: Mapped[dict[str, Any]]
+    verdict: Mapped[str] = mapped_column(default=Verdict.PENDING, index=True)
+    decided_by: Mapped[int | None] = mapped_column(ForeignKey("people.id"))
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    expires_at: Mapped[datetime | None]
+    remind_at: Mapped[datetime | None]
+
+    step: Mapped[Step] = relationship(lazy="joined", innerjoin=True)
+    person: Mapped[Person] = relationship(lazy="joined", innerjoin=True, foreign_keys=person_id)
+    decider: Mapped[Person | None] = relationship(lazy="joined", foreign_keys=decided_by)
