@@ -17,7 +17,7 @@ from statistics import median
 
 from bot.chat import turns
 from bot.cli.home import DATABASE
-from tests.support.bench import Bench
+from tests.support.bench import BotHarness
 
 TURNS = 50
 CHATS = 100
@@ -35,14 +35,19 @@ def fill(file: Path, messages: int) -> None:
             names = [row[1] for row in db.execute(f"PRAGMA table_info({table})") if row[1] != "id"]
             columns = ", ".join(f'"{name}"' for name in names)
             count = messages * per_turn // 2
-            blanks = {"table": table, "columns": columns, "count": count, "per_turn": per_turn}
-            db.execute(FILL.format(chats=CHATS, **blanks))
+            placeholders = {
+                "table": table,
+                "columns": columns,
+                "count": count,
+                "per_turn": per_turn,
+            }
+            db.execute(FILL.format(chats=CHATS, **placeholders))
         db.execute("UPDATE conversations SET summarised_through = (SELECT max(id) FROM messages)")
 
 
 async def measure(messages: int, home: Path) -> float:
-    bench = await Bench(home).start()
-    for actor in bench.admin, *(bench.stage.actor(100 + n) for n in range(CHATS - 1)):
+    bench = await BotHarness(home).start()
+    for actor in bench.admin, *(bench.channel.actor(100 + n) for n in range(CHATS - 1)):
         await actor.say("A first message, of about the length that people write on a phone.")
     await bench.stop()
     fill(home / DATABASE, messages)
@@ -57,7 +62,7 @@ async def measure(messages: int, home: Path) -> float:
 
 
 if __name__ == "__main__":
-    turns.GATHER = timedelta(0)  # A wait, not work.
+    turns.DEBOUNCE = timedelta(0)  # A wait, not work.
     for size in 100_000, 1_000_000:
         with tempfile.TemporaryDirectory() as folder:
             print(f"{size:>9,} messages: {asyncio.run(measure(size, Path(folder))) * 1000:.1f} ms")

@@ -21,13 +21,13 @@ import platformdirs
 
 from bot.bundled import bundled
 from bot.llm.local import LocalModel
-from bot.runtime.intents.classifier import Classifier, Guess
+from bot.runtime.intents.classifier import Classifier, Prediction
 
 
 @dataclass(frozen=True)
 class Result:
     intent: str
-    guess: Guess
+    guess: Prediction
     seconds: float
 
     def within(self, places):
@@ -47,7 +47,7 @@ async def run(cases, path, cache, fallback):
             print(f"Prepared in {time.monotonic() - began:.1f} s", flush=True)
         for number, case in enumerate(cases):
             began = time.monotonic()
-            guess = await classifier.guess(intents, case["text"], chat=str(number))
+            guess = await classifier.predict(intents, case["text"], chat=str(number))
             results.append(Result(case["intent"], guess, time.monotonic() - began))
     return results
 
@@ -60,7 +60,7 @@ def report(results):
     print("| --- | --- | --- | --- | --- |")
     for name, group in groups.items():
         marks = [
-            (r.within(1), r.guess.sure and not r.within(1), not r.guess.sure, r.within(3))
+            (r.within(1), r.guess.confident and not r.within(1), not r.guess.confident, r.within(3))
             for r in group
         ]
         shares = [f"{statistics.mean(column):.1%}" for column in zip(*marks, strict=True)]

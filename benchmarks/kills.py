@@ -40,7 +40,7 @@ class Crowd:
     async def visit(self, customer) -> None:
         """Run errands, each to its end. A lost message leaves the customer waiting for ever."""
 
-        async def hears(pattern, button=None):
+        async def voice_enabled(pattern, button=None):
             return await customer.expect(pattern, button=button, seconds=inf)
 
         proved = False
@@ -50,19 +50,19 @@ class Crowd:
             kind = self.chance.choice(["chat"] * 5 + ["refund", "ship", "keyed"])
             if kind == "chat":
                 customer.say(f"Question {number}")
-                await hears(f"Answer {number}")
+                await voice_enabled(f"Answer {number}")
                 continue
             customer.say(f"/{kind} {number}")
             if kind == "refund":
                 if not proved:
-                    await hears(f"email.*{number}")
+                    await voice_enabled(f"email.*{number}")
                     customer.say(EMAIL)
                     proved = True
-                customer.tap(await hears(number, "Request refund"), "Request refund")
+                customer.tap(await voice_enabled(number, "Request refund"), "Request refund")
             card = await self.admin.expect(number, button="Approve", seconds=inf)
             self.decisions[number] = self.chance.choice(["Approve"] * 3 + ["Reject"])
             self.admin.tap(card, self.decisions[number])
-            await hears(f"(?i)(?=.*{number})(?=.*(approved|rejected))")
+            await voice_enabled(f"(?i)(?=.*{number})(?=.*(approved|rejected))")
 
     def answer(self, request: dict) -> Reply:
         """The model: it takes a moment, so that kills fall in the middle of replies too."""
@@ -87,13 +87,13 @@ async def kill_at_random(bot: Sportello, chance: random.Random) -> None:
 
 async def tally(bot: Sportello, crowd: Crowd, waiting: int) -> dict[str, int]:
     decided = bot.sql(
-        "SELECT choice, verdict, state FROM approvals JOIN steps ON steps.id = approvals.step_id "
+        "SELECT payload, verdict, state FROM approvals JOIN steps ON steps.id = approvals.step_id "
         "WHERE expires_at IS NOT NULL"  # Requests, not the admins' own tasks.
     )
     stored = {ERRAND.search(choice)[0]: (verdict, state) for choice, verdict, state in decided}
     verdicts = {"Approve": "approved", "Reject": "rejected"}
     refunds = [order for order, _, status in await bot.refunds() if status == "approved"]
-    keyed = bot.sql("SELECT goal FROM runs WHERE workflow = 'keyed'")
+    keyed = bot.sql("SELECT input_text FROM runs WHERE workflow = 'keyed'")
     # The carrier behind /keyed acts once for each key, and the one behind /ship at every call.
     parcels = [parcel for parcel, _ in bot.effects if (parcel,) not in keyed]
     parcels += [parcel for parcel, _ in set(bot.effects) if (parcel,) in keyed]

@@ -24,9 +24,9 @@ import aiosqlite
 import psutil
 
 from bot.chat import turns
-from bot.chat.events import Said
-from bot.store.base import now
-from tests.support.bench import Bench
+from bot.chat.events import MessageReceived
+from bot.clock import now
+from tests.support.bench import BotHarness
 from tests.support.postgres import PostgresServer
 
 AT_ONCE = 2
@@ -42,36 +42,44 @@ async def in_this_thread(_connection, function, *arguments, **options):
 
 
 async def measure(home: Path, url: str | None, chats: int, turns: int) -> dict[str, object]:
-    bench = Bench(home, url)
+    bench = BotHarness(home, url)
     model = bench.model
     model.default, model.context = echo, 512
     model.requests, model.warmed, model.forgotten = (deque(maxlen=1) for _ in range(3))
     await bench.start(queue_limit=chats * AT_ONCE)
-    actors = [bench.stage.actor(1000 + n) for n in range(chats)]
+    actors = [bench.channel.actor(1000 + n) for n in range(chats)]
     expected: dict[int, int] = defaultdict(int)
     disordered, megabytes, began, sent_at = 0, {}, time.perf_counter(), now()
     for first in range(0, turns, AT_ONCE):
         for n in range(first, min(turns, first + AT_ONCE)):
             at = sent_at + timedelta(seconds=5 * n)  # Far enough apart to be two turns.
-            await bench.app.post.accept(
+            await bench.app.mailbox.accept(
                 [
-                    Said(key=f"{a.sender.id}:{n}", place=a.place, sender=a.sender, at=at, text=text)
+                    MessageReceived(
+                        key=f"{a.author.id}:{n}",
+                        chat_key=a.chat_key,
+                        author=a.author,
+                        at=at,
+                        text=text,
+                    )
                     for a in actors
                     for text in [f"Question {n}"]
                 ]
             )
-        letters = []
-        while True:  # Not at every commit, as `Stage.settle` would: that is not the bot's work.
-            busy = await bench.app.post.busy()
-            letters += await bench.stage.deliver()
+        messages = []
+        while (
+            True
+        ):  # Not at every commit, as `InMemoryChannel.settle` would: that is not the bot's work.
+            busy = await bench.app.mailbox.busy()
+            messages += await bench.channel.deliver()
             if not busy:
                 break
             await asyncio.sleep(0.2)
-        for letter in letters:
-            if letter.text.startswith("Answer"):
-                disordered += letter.text != f"Answer {expected[letter.place.address]}"
-                expected[letter.place.address] += 1
-        bench.stage.screen.clear()
+        for message in messages:
+            if message.text.startswith("Answer"):
+                disordered += message.text != f"Answer {expected[message.chat_key.address]}"
+                expected[message.chat_key.address] += 1
+        bench.channel.screen.clear()
         if (first + AT_ONCE) % max(AT_ONCE, turns // 25) == 0:
             megabytes[sum(expected.values())] = round(psutil.Process().memory_info().rss / 1e6)
             print(megabytes, file=sys.stderr)
@@ -100,7 +108,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.one_thread:
         aiosqlite.Connection._execute = in_this_thread
-    turns.GATHER = timedelta(0)  # A wait, not work.
+    turns.DEBOUNCE = timedelta(0)  # A wait, not work.
     gc.set_threshold(50_000)  # As the `sportello` command does.
     with ExitStack() as stack:
         home = Path(stack.enter_context(tempfile.TemporaryDirectory()))

@@ -48,7 +48,7 @@ async def engine(path, cache):
             request = Request(turns, str(chat), tools, max_tokens=limit, sampling=GREEDY)
             answer = Answer()
             usage = (await model.complete(request, lambda seen: answer.hear(seen.text))).usage
-            answer.written, answer.read = usage.written, usage.read
+            answer.written, answer.read = usage.completion_tokens, usage.prompt_tokens
             return answer
 
         yield ask

@@ -1,11 +1,11 @@
 """The one kind of error that is shown to the owner without a traceback."""
 
 
-class OwnerError(Exception):
+class OperatorError(Exception):
     """Something that the owner can mend. The message names the cause and, if known, the cure."""
 
 
-class MissingExtra(OwnerError):
+class MissingExtra(OperatorError):
     def __init__(self, feature: str, extra: str) -> None:
         super().__init__(
             f"{feature} needs the `{extra}` extra. In the checkout: python3 start.py add {extra}. "

@@ -6,7 +6,7 @@ import platformdirs
 import pytest
 
 from bot.llm.pull import pull
-from tests.support.bench import Bench
+from tests.support.bench import BotHarness
 from tests.support.bot_api import BotApi
 from tests.support.postgres import PostgresServer, programs
 
@@ -50,8 +50,8 @@ def database_url(request):
 
 @pytest.fixture
 async def bench(tmp_path, monkeypatch, database_url):
-    monkeypatch.setattr("bot.chat.turns.GATHER", timedelta(0))
-    bench = Bench(tmp_path / "home", database_url)
+    monkeypatch.setattr("bot.chat.turns.DEBOUNCE", timedelta(0))
+    bench = BotHarness(tmp_path / "home", database_url)
     yield bench
     await bench.stop()
 

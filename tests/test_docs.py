@@ -39,7 +39,7 @@ async def test_the_agent_with_intents_is_sound_and_the_case_is_valid(bench):
     install_coupons(bench)
     bench.agent(**agent)
     await bench.start()
-    assert list(bench.app.house.agents.problems()) == []
+    assert list(bench.app.services.agents.problems()) == []
     assert Case.model_validate(case).refunds[0].amount == 60
 
 

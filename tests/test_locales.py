@@ -6,18 +6,19 @@ import pytest
 
 import bot
 from bot.locales import Catalogue, t
+from bot.shop.texts import t as shops
 
 PACKAGE = Path(bot.__file__).parent
 
 
-def blanks(template):
+def placeholders(template):
     return {name for _, name, _, _ in Formatter().parse(template) if name}
 
 
 @pytest.mark.parametrize("folder", ["locales", "shop/locales"])
 def test_italian_has_every_text_with_the_same_blanks(folder):
     english, italian = (
-        {key: blanks(text) for key, text in texts.items()}
+        {key: placeholders(text) for key, text in texts.items()}
         for texts in Catalogue(PACKAGE / folder).templates.values()
     )
     assert english == italian
@@ -26,13 +27,13 @@ def test_italian_has_every_text_with_the_same_blanks(folder):
 def test_every_text_that_the_code_names_exists_and_gets_its_blanks():
     checked = 0
     for file in PACKAGE.rglob("*.py"):
-        if "shop" in file.relative_to(PACKAGE).parts:
-            continue
-        for node in ast.walk(ast.parse(file.read_bytes())):
+        source = file.read_text()
+        texts = (shops if "from bot.shop.texts import t" in source else t).templates["en"]
+        for node in ast.walk(ast.parse(source)):
             match node:
                 case ast.Call(ast.Name("t"), [ast.Constant(key)], keywords):
                     given = {keyword.arg for keyword in keywords}
-                    assert None in given or blanks(t.templates["en"][key]) <= given, key
+                    assert None in given or placeholders(texts[key]) <= given, key
                     checked += 1
     assert checked > 50
 

@@ -68,22 +68,24 @@ def test_the_tests_add_the_dev_extra_once(project):
     assert start(project).stderr == start(project, "test").stderr == ""
 
 
-def hears(project, monkeypatch, **settings):
+def voice_enabled(project, monkeypatch, **settings):
     """Return whether a bot in the project's .venv takes voice notes, given the voice packages."""
     with monkeypatch.context() as patch:
         patch.setattr(sys, "prefix", str(project / ".venv"))
-        return models.ears(Settings(**settings)) is not None
+        return models.speech_to_text(Settings(**settings)) is not None
 
 
 def test_running_the_tests_does_not_turn_voice_on(project, monkeypatch):
-    assert hears(project, monkeypatch)  # As after `pip install '.[voice]'`.
+    assert voice_enabled(project, monkeypatch)  # As after `pip install '.[voice]'`.
     start(project, "test")
     (project / ".venv/lib/python3/site-packages/faster_whisper").mkdir(parents=True)
     (project / "constraints.txt").write_text("rich==15.0.0\n")
     start(project)
-    assert not hears(project, monkeypatch) and hears(project, monkeypatch, voice="whisper-tiny")
+    assert not voice_enabled(project, monkeypatch) and voice_enabled(
+        project, monkeypatch, voice="whisper-tiny"
+    )
     start(project, "add", "voice")
-    assert hears(project, monkeypatch)
+    assert voice_enabled(project, monkeypatch)
 
 
 @pytest.mark.parametrize("by", ["start.py", "pip"])
@@ -91,7 +93,7 @@ def test_running_the_tests_does_not_turn_voice_off(project, monkeypatch, by):
     start(project, *(["add", "voice"] if by == "start.py" else []))
     (project / ".venv/lib/python3/site-packages/faster_whisper").mkdir(parents=True)
     start(project, "test")
-    assert hears(project, monkeypatch)
+    assert voice_enabled(project, monkeypatch)
 
 
 def test_a_failed_install_names_the_missing_compiler_and_is_tried_again(project):

@@ -4,68 +4,77 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Any
 
-from bot.chat.events import Place, Said, Sender, Tapped
-from bot.chat.mailbox import Key, Letter, Post
+from bot.chat.events import Author, ButtonPressed, ChatKey, MessageReceived
+from bot.chat.mailbox import Mailbox, OutgoingMessage, RenderedButton
 
 
 @dataclass
-class Stage:
-    post: Post
+class InMemoryChannel:
+    mailbox: Mailbox
     name: str = "stage"
     files: dict[str, bytes] = field(default_factory=dict)
-    screen: dict[int, Letter] = field(default_factory=dict)
+    screen: dict[int, OutgoingMessage] = field(default_factory=dict)
     """Every message as it looks now, oldest first."""
 
-    async def settle(self) -> list[Letter]:
+    async def settle(self) -> list[OutgoingMessage]:
         """Wait until the bot has nothing left to do. Returns the new messages."""
-        new: list[Letter] = []
-        with self.post.changed.watch() as watch:
+        new: list[OutgoingMessage] = []
+        with self.mailbox.changed.watch() as watch:
             while True:
-                busy = await self.post.busy()
+                busy = await self.mailbox.busy()
                 new += await self.deliver()
                 if not busy:
-                    return [letter for letter in new if not letter.passing]
+                    return [message for message in new if not message.transient]
                 await watch.wait()
 
-    async def deliver(self) -> list[Letter]:
+    async def deliver(self) -> list[OutgoingMessage]:
         new = []
-        for letter in await self.post.due(self.name):
-            if letter.withdrawn:
-                self.screen.pop(letter.id, None)
+        for message in await self.mailbox.pending(self.name):
+            if message.deleted:
+                self.screen.pop(message.id, None)
             else:
-                new += [] if letter.id in self.screen else [letter]
-                self.screen[letter.id] = letter
-            await self.post.settle(letter, letter.id)
+                new += [] if message.id in self.screen else [message]
+                self.screen[message.id] = message
+            await self.mailbox.mark_delivered(message, message.id)
         return new
 
     async def fetch(self, ref: str) -> bytes:
         return self.files[ref]
 
-    def actor(self, person_id: int, language: str = "en") -> "Actor":
-        sender = Sender(id=person_id, name=f"User {person_id}", language=language)
-        return Actor(self, sender, Place(channel=self.name, address=person_id))
+    def actor(self, person_id: int, language: str = "en") -> "FakeUser":
+        author = Author(id=person_id, name=f"User {person_id}", language=language)
+        return FakeUser(self, author, ChatKey(channel=self.name, address=person_id))
 
 
 @dataclass(frozen=True)
-class Actor:
-    stage: Stage
-    sender: Sender
-    place: Place
+class FakeUser:
+    channel: InMemoryChannel
+    author: Author
+    chat_key: ChatKey
 
     @property
-    def messages(self) -> list[Letter]:
-        return [letter for letter in self.stage.screen.values() if letter.place == self.place]
+    def messages(self) -> list[OutgoingMessage]:
+        return [
+            message for message in self.channel.screen.values() if message.chat_key == self.chat_key
+        ]
 
-    def button(self, label: str) -> Key | None:
+    def button(self, label: str) -> RenderedButton | None:
         """The newest button on their screen whose label contains this."""
-        keys = (key for letter in reversed(self.messages) for row in letter.keys for key in row)
-        return next((key for key in keys if label.casefold() in key.label.casefold()), None)
+        buttons = (
+            button
+            for message in reversed(self.messages)
+            for row in message.buttons
+            for button in row
+        )
+        return next(
+            (button for button in buttons if label.casefold() in button.label.casefold()), None
+        )
 
     async def send(self, text: str, **more: Any) -> None:
-        await self.stage.post.accept([Said(text=text, **self._from_me(), **more)])
+        await self.channel.mailbox.accept([MessageReceived(text=text, **self._from_me(), **more)])
 
     async def press(self, data: str, **more: Any) -> None:
-        await self.stage.post.accept([Tapped(data=data, **self._from_me(), **more)])
+        await self.channel.mailbox.accept([ButtonPressed(data=data, **self._from_me(), **more)])
 
     async def say(self, text: str, **more: Any) -> str:
         """Send a message, and return all that the bot then writes to them."""
@@ -73,13 +82,13 @@ class Actor:
         return await self.hear()
 
     async def tap(self, label: str, **more: Any) -> str:
-        if (key := self.button(label)) is None:
+        if (button := self.button(label)) is None:
             raise LookupError(f"There is no button {label!r}.")
-        await self.press(key.data, **more)
+        await self.press(button.data, **more)
         return await self.hear()
 
     async def hear(self) -> str:
-        return "\n".join(x.text for x in await self.stage.settle() if x.place == self.place)
+        return "\n".join(x.text for x in await self.channel.settle() if x.chat_key == self.chat_key)
 
     def _from_me(self) -> dict[str, Any]:
-        return {"key": uuid.uuid4().hex, "place": self.place, "sender": self.sender}
+        return {"key": uuid.uuid4().hex, "chat_key": self.chat_key, "author": self.author}

@@ -7,9 +7,9 @@ import threading
 import uuid
 from dataclasses import dataclass, field
 
-from bot.chat.events import Event, Place, Said, Sender, Tapped
-from bot.chat.mailbox import Key, Letter, Post
-from bot.locales import say, t
+from bot.chat.events import Author, ButtonPressed, ChatKey, Event, MessageReceived
+from bot.chat.mailbox import Mailbox, OutgoingMessage, RenderedButton
+from bot.locales import localize, t
 
 NAME = "terminal"
 # No Telegram user has a negative id.
@@ -24,7 +24,7 @@ _CONTROLS = dict.fromkeys({*range(32), *range(127, 160)} - {ord("\n"), ord("\t")
 class _Seat:
     """One of the two chats. Its letters stay in the outbox while the other is on screen."""
 
-    keys: dict[int, tuple[int, Key]] = field(default_factory=dict)
+    buttons: dict[int, tuple[int, RenderedButton]] = field(default_factory=dict)
     """The buttons that a number taps, each with its letter's id."""
     lines_since: int = 0
     """Typed since those buttons were shown."""
@@ -34,8 +34,8 @@ class _Seat:
 class Terminal:
     name = NAME
 
-    def __init__(self, post: Post, language: str) -> None:
-        self._post, self._language = post, language
+    def __init__(self, mailbox: Mailbox, language: str) -> None:
+        self._mailbox, self._language = mailbox, language
         self._seats = {USER: _Seat(), ADMIN: _Seat()}
         self._me = USER
         self._streamed = ""
@@ -46,7 +46,7 @@ class Terminal:
         """Until /quit, or until the input ends and all of it is answered."""
         self._note("welcome")
         async with asyncio.TaskGroup() as tasks:
-            showing = [tasks.create_task(self._show_letters()), tasks.create_task(self._stream())]
+            showing = [tasks.create_task(self._show_messages()), tasks.create_task(self._stream())]
             lines = _input_lines()
             while (line := await lines.get()) is not None:
                 # A script writes faster than anyone reads: it waits, as a person would.
@@ -74,29 +74,29 @@ class Terminal:
             self._seats[self._me].announced = False
             self._note(f"now_{_ROLES[self._me]}")
         elif line:
-            await self._post.accept([self._event(line)])
+            await self._mailbox.accept([self._event(line)])
 
     def _event(self, line: str) -> Event:
-        keys, key = self._seats[self._me].keys, uuid.uuid4().hex
-        place = Place(channel=NAME, address=self._me)
-        sender = Sender(id=self._me, name=_ROLES[self._me].title(), language=self._language)
-        if line in map(str, keys):
-            letter_id, tapped = keys[int(line)]
-            self._forget_keys(letter_id)
-            return Tapped(key=key, place=place, sender=sender, data=tapped.data)
+        buttons, key = self._seats[self._me].buttons, uuid.uuid4().hex
+        chat_key = ChatKey(channel=NAME, address=self._me)
+        author = Author(id=self._me, name=_ROLES[self._me].title(), language=self._language)
+        if line in map(str, buttons):
+            message_id, tapped = buttons[int(line)]
+            self._forget_buttons(message_id)
+            return ButtonPressed(key=key, chat_key=chat_key, author=author, data=tapped.data)
         seat = self._seats[self._me]
         seat.lines_since += 1
         if seat.lines_since > KEYS_LAST:
-            keys.clear()
-        return Said(key=key, place=place, sender=sender, text=line)
+            buttons.clear()
+        return MessageReceived(key=key, chat_key=chat_key, author=author, text=line)
 
     async def _rest(self) -> None:
-        with self._post.changed.watch() as watch:
+        with self._mailbox.changed.watch() as watch:
             while not await self._deliver():
                 await watch.wait()
 
-    async def _show_letters(self) -> None:
-        with self._post.changed.watch() as watch:
+    async def _show_messages(self) -> None:
+        with self._mailbox.changed.watch() as watch:
             while True:
                 await self._deliver()
                 await watch.wait()
@@ -104,67 +104,69 @@ class Terminal:
     async def _deliver(self) -> bool:
         """Show what is due. Returns whether the bot has nothing left to do."""
         async with self._screen:
-            at_rest = not await self._post.busy()
-            letters = await self._post.due(NAME)
-            for letter in letters:
-                hidden = letter.passing or letter.withdrawn
+            at_rest = not await self._mailbox.busy()
+            messages = await self._mailbox.pending(NAME)
+            for message in messages:
+                hidden = message.transient or message.deleted
                 # A printed line cannot change, so of several edits only the last is shown.
-                shown = letter.place.address == self._me and (at_rest or letter.remote_id is None)
+                shown = message.chat_key.address == self._me and (
+                    at_rest or message.remote_id is None
+                )
                 if shown and not hidden:
-                    self._print(letter)
+                    self._print(message)
                 if shown or hidden:
-                    await self._post.settle(letter, letter.id)
+                    await self._mailbox.mark_delivered(message, message.id)
             other = USER if self._me == ADMIN else ADMIN
-            news = any(x.place.address == other and not x.passing for x in letters)
+            news = any(x.chat_key.address == other and not x.transient for x in messages)
             if at_rest and news and not self._seats[other].announced:
                 self._seats[other].announced = True
                 self._note(f"for_{_ROLES[other]}")
             if at_rest and not self._prompted:
-                self._write(f"\n{say(t(f'terminal.{_ROLES[self._me]}'), self._language)}> ")
+                self._write(f"\n{localize(t(f'terminal.{_ROLES[self._me]}'), self._language)}> ")
                 self._prompted = True
             return at_rest
 
-    def _print(self, letter: Letter) -> None:
-        keys = self._seats[self._me].keys
-        edit = letter.remote_id is not None
-        self._forget_keys(letter.id)
-        if edit and not letter.keys and self._me == USER:
+    def _print(self, message: OutgoingMessage) -> None:
+        buttons = self._seats[self._me].buttons
+        edit = message.remote_id is not None
+        self._forget_buttons(message.id)
+        if edit and not message.buttons and self._me == USER:
             return  # Only its buttons went.
-        if self._streamed and letter.text.strip().startswith(self._streamed.strip()):
-            self._write(f"{letter.text.strip()[len(self._streamed.strip()) :]}\n")
+        if self._streamed and message.text.strip().startswith(self._streamed.strip()):
+            self._write(f"{message.text.strip()[len(self._streamed.strip()) :]}\n")
             self._streamed = ""
         else:
             if edit:
                 self._note("edited")
-            self._say(letter.text)
-        if letter.enclosure and letter.enclosure.path:
-            self._write(letter.enclosure.content or f"  ({letter.enclosure.path})\n")
-        if letter.keys and self._seats[self._me].lines_since:
-            keys.clear()
+            self._say(message.text)
+        if message.file and message.file.path:
+            self._write(message.file.content or f"  ({message.file.path})\n")
+        if message.buttons and self._seats[self._me].lines_since:
+            buttons.clear()
             self._seats[self._me].lines_since = 0
-        for key in (key for row in letter.keys for key in row):
-            number = max(keys, default=0) + 1
-            keys[number] = letter.id, key
-            self._write(f"  [{number}] {key.label}\n")
+        for button in (button for row in message.buttons for button in row):
+            number = max(buttons, default=0) + 1
+            buttons[number] = message.id, button
+            self._write(f"  [{number}] {button.label}\n")
 
-    def _forget_keys(self, letter_id: int) -> None:
-        keys = self._seats[self._me].keys
-        for number in [number for number, (owner, _) in keys.items() if owner == letter_id]:
-            del keys[number]
+    def _forget_buttons(self, message_id: int) -> None:
+        buttons = self._seats[self._me].buttons
+        for number in [number for number, (owner, _) in buttons.items() if owner == message_id]:
+            del buttons[number]
 
     async def _stream(self) -> None:
-        with self._post.drafted.watch() as watch:
+        with self._mailbox.drafted.watch() as watch:
             while True:
                 await watch.wait()
-                for draft in self._post.drafts.values():
+                for draft in self._mailbox.drafts.values():
                     text = draft.text.strip()
-                    mine = draft.place == Place(channel=NAME, address=self._me)
+                    mine = draft.chat_key == ChatKey(channel=NAME, address=self._me)
                     if mine and text.startswith(self._streamed):
                         self._write(text[len(self._streamed) :])
                         self._streamed = text
 
     def _note(self, key: str) -> None:
-        self._say(say(t(f"terminal.{key}"), self._language))
+        self._say(localize(t(f"terminal.{key}"), self._language))
 
     def _say(self, text: str) -> None:
         self._write(f"\n{text}\n" if self._streamed or self._prompted else f"{text}\n")

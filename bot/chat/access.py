@@ -7,12 +7,12 @@ from datetime import timedelta
 from sqlalchemy import String, cast, delete, or_, select
 
 from bot.chat import handoff
-from bot.chat.context import Visit
-from bot.chat.events import Said
+from bot.chat.context import HandlerContext
+from bot.chat.events import MessageReceived
+from bot.clock import now
 from bot.locales import joined, t
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox, people
-from bot.store.base import now
 from bot.store.database import Tx
 from bot.store.outbox import Button
 from bot.store.tables import Chat, Invitation, Person, Role
@@ -23,32 +23,34 @@ LISTS = "people"
 """The tag of the messages that list people by name."""
 
 
-async def admit(visit: Visit) -> bool:
+async def admit(ctx: HandlerContext) -> bool:
     """Whether the event may be handled. A stranger is answered here, and never by the model."""
-    person = visit.person
+    person = ctx.person
     if person.role == Role.BLOCKED and not person.configured:
         return False
-    await _redeem(visit)
-    if visit.house.open_access or person.is_admin or person.role == Role.MEMBER:
+    await _redeem(ctx)
+    if ctx.services.open_access or person.is_admin or person.role == Role.MEMBER:
         return True
-    if person.role == Role.STRANGER and await people.admins(visit.tx):
-        person.role = Role.ASKED
-        await knock(visit.tx, person)
-    visit.reply(t("access.asked" if person.role == Role.ASKED else "access.closed", id=person.id))
+    if person.role == Role.STRANGER and await people.admins(ctx.tx):
+        person.role = Role.REQUESTED
+        await request_access(ctx.tx, person)
+    ctx.reply(t("access.asked" if person.role == Role.REQUESTED else "access.closed", id=person.id))
     return False
 
 
-async def knock(tx: Tx, person: Person, chat: Chat | None = None) -> None:
+async def request_access(tx: Tx, person: Person, chat: Chat | None = None) -> None:
     buttons = [
         Button(t("access.allow"), ("role", person.id, Role.MEMBER), "success"),
         Button(t("access.block"), ("role", person.id, Role.BLOCKED), "danger"),
     ]
     text = t("access.knock", who=people.named(person))
-    await people.tell_admins(tx, text, [buttons], tag=_tag(person), chat=chat, about=person.id)
+    await people.tell_admins(
+        tx, text, [buttons], tag=_tag(person), chat=chat, data_subject=person.id
+    )
 
 
-async def at_the_door(tx: Tx) -> Sequence[Person]:
-    return (await tx.scalars(select(Person).filter_by(role=Role.ASKED, configured=False))).all()
+async def access_requests(tx: Tx) -> Sequence[Person]:
+    return (await tx.scalars(select(Person).filter_by(role=Role.REQUESTED, configured=False))).all()
 
 
 async def first_admin_code(tx: Tx) -> str | None:
@@ -57,59 +59,59 @@ async def first_admin_code(tx: Tx) -> str | None:
     return None if await people.admins(tx) else _invitation(tx, Role.ADMIN)
 
 
-async def invite(visit: Visit, _: str) -> None:
-    visit.require_admin_in_confidence()
-    if not visit.house.post.link:
+async def invite(ctx: HandlerContext, _: str) -> None:
+    ctx.require_admin_chat()
+    if not ctx.services.mailbox.link:
         raise Refused(t("access.no_link"))
-    link = f"{visit.house.post.link}?start={_invitation(visit.tx, Role.MEMBER)}"
-    visit.confide(t("access.invitation", link=link, days=INVITATION_DAYS))
+    link = f"{ctx.services.mailbox.link}?start={_invitation(ctx.tx, Role.MEMBER)}"
+    ctx.reply_to_admins(t("access.invitation", link=link, days=INVITATION_DAYS))
 
 
-async def list_people(visit: Visit, search: str) -> None:
-    visit.require_admin_in_confidence()
-    query = select(Person).filter_by(channel=visit.chat.channel)
+async def list_people(ctx: HandlerContext, search: str) -> None:
+    ctx.require_admin_chat()
+    query = select(Person).filter_by(channel=ctx.chat.channel)
     if search := search.removeprefix("@")[:64]:
         fields = Person.name, Person.username, cast(Person.id, String)
         query = query.where(or_(*(each.icontains(search, autoescape=True) for each in fields)))
     query = query.order_by(Person.configured.desc(), Person.role, Person.name)
-    found = (await visit.tx.scalars(query.limit(PEOPLE_SHOWN + 1))).all()
+    found = (await ctx.tx.scalars(query.limit(PEOPLE_SHOWN + 1))).all()
     buttons = [
-        [Button(joined([each.name or str(each.id), _standing(each)], " · "), ("person", each.id))]
+        [Button(joined([each.name or str(each.id), _role_label(each)], " · "), ("person", each.id))]
         for each in found[:PEOPLE_SHOWN]
     ]
     head = "people.none" if not found else "people.some" if found[PEOPLE_SHOWN:] else "people.all"
-    outbox.send(visit.tx, visit.chat, t(head), buttons, tag=LISTS, admins_only=True)
+    outbox.send(ctx.tx, ctx.chat, t(head), buttons, tag=LISTS, admins_only=True)
 
 
-async def show_person(visit: Visit, person_id: int) -> None:
-    visit.require_admin_in_confidence()
-    person = await visit.tx.get_one(Person, person_id)
+async def show_person(ctx: HandlerContext, person_id: int) -> None:
+    ctx.require_admin_chat()
+    person = await ctx.tx.get_one(Person, person_id)
     roles = () if person.configured else (Role.MEMBER, Role.ADMIN, Role.BLOCKED)
     buttons = [
         [Button(t(f"people.make_{role}"), ("role", person.id, role))]
         for role in roles
         if role != person.role
     ]
-    text = joined([people.named(person), _standing(person)])
+    text = joined([people.named(person), _role_label(person)])
     outbox.send(
-        visit.tx, visit.chat, text, buttons, tag=_tag(person), about=person.id, admins_only=True
+        ctx.tx, ctx.chat, text, buttons, tag=_tag(person), data_subject=person.id, admins_only=True
     )
 
 
-async def set_role(visit: Visit, person_id: int, role: str) -> None:
-    visit.require_admin()
-    person = await visit.tx.get_one(Person, person_id)
+async def set_role(ctx: HandlerContext, person_id: int, role: str) -> None:
+    ctx.require_admin()
+    person = await ctx.tx.get_one(Person, person_id)
     if person.configured:
         raise Refused(t("people.configured"))
     person.role = role
-    if not await people.admins(visit.tx):
+    if not await people.admins(ctx.tx):
         raise Refused(t("people.last_admin"))
-    change = t("people.changed", role=_standing(person), by=people.named(visit.person))
-    await outbox.revise(visit.tx, _tag(person), joined([people.named(person), change]))
+    change = t("people.changed", role=_role_label(person), by=people.named(ctx.person))
+    await outbox.edit_tagged(ctx.tx, _tag(person), joined([people.named(person), change]))
     if role == Role.BLOCKED:
-        await handoff.drop(visit.tx, person.id)
+        await handoff.drop(ctx.tx, person.id)
     else:
-        outbox.send(visit.tx, await people.private_chat(visit.tx, person), t(f"access.now_{role}"))
+        outbox.send(ctx.tx, await people.private_chat(ctx.tx, person), t(f"access.now_{role}"))
 
 
 def _invitation(tx: Tx, role: Role) -> str:
@@ -118,20 +120,23 @@ def _invitation(tx: Tx, role: Role) -> str:
     return code
 
 
-async def _redeem(visit: Visit) -> None:
-    event, person = visit.event, visit.person
-    if not (isinstance(event, Said) and event.text.startswith("/start ")) or person.is_admin:
+async def _redeem(ctx: HandlerContext) -> None:
+    event, person = ctx.event, ctx.person
+    if (
+        not (isinstance(event, MessageReceived) and event.text.startswith("/start "))
+        or person.is_admin
+    ):
         return
-    invitation = await visit.tx.get(Invitation, event.text.removeprefix("/start ").strip())
+    invitation = await ctx.tx.get(Invitation, event.text.removeprefix("/start ").strip())
     if invitation and invitation.expires_at > now() and invitation.role != person.role:
         person.role = invitation.role
-        await visit.tx.delete(invitation)
-        await outbox.revise(visit.tx, _tag(person))
+        await ctx.tx.delete(invitation)
+        await outbox.edit_tagged(ctx.tx, _tag(person))
         if person.is_admin:
-            visit.reply(t("access.now_admin"))
+            ctx.reply(t("access.now_admin"))
 
 
-def _standing(person: Person) -> dict[str, str]:
+def _role_label(person: Person) -> dict[str, str]:
     return t("role.configured" if person.configured else f"role.{person.role}")
 
 

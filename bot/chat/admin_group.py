@@ -4,7 +4,7 @@ from sqlalchemy import select
 
 from bot.chat import access
 from bot.chat.commands import pending_requests
-from bot.chat.context import Visit
+from bot.chat.context import HandlerContext
 from bot.locales import t
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox, people
@@ -12,24 +12,24 @@ from bot.store.database import Tx
 from bot.store.tables import Chat, Outgoing, Person
 
 
-async def toggle(visit: Visit, _: str) -> None:
+async def toggle(ctx: HandlerContext, _: str) -> None:
     """The /cards command makes this group the admins' group, or undoes that."""
-    visit.require_admin()
-    chat = visit.chat
+    ctx.require_admin()
+    chat = ctx.chat
     if chat.private:
         raise Refused(t("pending.in_a_group"))
-    if chat.takes_cards:
-        visit.reply(t("pending.cards_off"))
-        await _close(visit.tx, chat)
-        await pending_requests.show_waiting(visit.tx, t("pending.moved"))
+    if chat.is_admin_group:
+        ctx.reply(t("pending.cards_off"))
+        await _close(ctx.tx, chat)
+        await pending_requests.show_waiting(ctx.tx, t("pending.moved"))
     else:
-        chat.takes_cards, chat.cards_admin_id = True, visit.person.id
-        visit.reply(t("pending.cards_on"))
+        chat.is_admin_group, chat.cards_admin_id = True, ctx.person.id
+        ctx.reply(t("pending.cards_on"))
 
 
 async def close_lapsed(tx: Tx) -> None:
     """Stop the cards in each group whose admin was removed, or was never recorded."""
-    groups = await tx.scalars(select(Chat).where(Chat.takes_cards))
+    groups = await tx.scalars(select(Chat).where(Chat.is_admin_group))
     valid = await people.admin_groups(tx)
     if lapsed := [group for group in groups if group not in valid]:
         for group in lapsed:
@@ -40,29 +40,29 @@ async def close_lapsed(tx: Tx) -> None:
         await pending_requests.show_waiting(tx, None)
 
 
-async def set_role(visit: Visit, person_id: int, role: str) -> None:
+async def set_role(ctx: HandlerContext, person_id: int, role: str) -> None:
     """Change a role. A removed admin's groups close, and the remover is warned of any other."""
-    person = await visit.tx.get_one(Person, person_id)
+    person = await ctx.tx.get_one(Person, person_id)
     was_admin = person.is_admin
-    await access.set_role(visit, person_id, role)
+    await access.set_role(ctx, person_id, role)
     if person.is_admin or not was_admin:
         return
-    await close_lapsed(visit.tx)
-    if await people.admin_groups(visit.tx):
+    await close_lapsed(ctx.tx)
+    if await people.admin_groups(ctx.tx):
         warning = t("people.still_in_group", who=people.named(person))
-        chat = await people.private_chat(visit.tx, visit.person)
-        outbox.send(visit.tx, chat, warning, about=person.id)
+        chat = await people.private_chat(ctx.tx, ctx.person)
+        outbox.send(ctx.tx, chat, warning, data_subject=person.id)
 
 
 async def _close(tx: Tx, group: Chat) -> None:
     """Stop a group's cards. Its unsent alerts and hand-off messages go to each admin instead."""
-    group.takes_cards, group.cards_admin_id = False, None
+    group.is_admin_group, group.cards_admin_id = False, None
     chats = [chat for chat in await people.admin_chats(tx) if chat.private]
-    unsent = select(Outgoing).filter_by(chat=group, admins_only=True, due=True, remote_id=None)
+    unsent = select(Outgoing).filter_by(chat=group, admins_only=True, pending=True, remote_id=None)
     for row in list(await tx.scalars(unsent.order_by(Outgoing.id))):
         # Cards and their photos are not copied, because `show_waiting` sends them again.
-        if row.tag.startswith("handoff:") if row.tag else not (row.enclosure or row.buttons):
-            copied = "person_id", "admins_only", "text", "enclosure", "buttons", "tag"
+        if row.tag.startswith("handoff:") if row.tag else not (row.file or row.buttons):
+            copied = "person_id", "admins_only", "text", "file", "buttons", "tag"
             values = {name: getattr(row, name) for name in copied}
             tx.add_all(Outgoing(chat=chat, **values) for chat in chats)
         await tx.delete(row)

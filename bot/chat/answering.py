@@ -3,8 +3,8 @@
 import secrets
 
 from bot.chat import handoff, prompts
-from bot.chat.context import Visit
-from bot.chat.events import Said
+from bot.chat.context import HandlerContext
+from bot.chat.events import MessageReceived
 from bot.locales import Text, joined, quoted, t
 from bot.runtime import run_log
 from bot.runtime.tools.context import Context
@@ -12,57 +12,63 @@ from bot.runtime.tools.definition import Refused, tool
 from bot.runtime.workflows import Flow, workflow
 from bot.store import outbox, people
 from bot.store.database import Tx
-from bot.store.outbox import Button, Enclosure
+from bot.store.outbox import Button, OutgoingFile
 from bot.store.tables import Chat, Person
 
 
-async def reply(visit: Visit, number: int, said: Said) -> None:
+async def reply(ctx: HandlerContext, number: int, message: MessageReceived) -> None:
     """Pass on an admin's reply. In a group it may be meant for a colleague, so ask first."""
-    visit.require_admin_in_confidence()
-    customer = (await handoff.require(visit.tx, number)).person
-    file = handoff.enclosed(said.attachment)
-    if said.attachment and not file:
+    ctx.require_admin_chat()
+    customer = (await handoff.require(ctx.tx, number)).person
+    file = handoff.outgoing_file(message.attachment)
+    if message.attachment and not file:
         raise Refused(t("handoff.no_media"))
-    await prompts.close(visit)
-    if visit.chat.private:
-        await _send(visit.tx, number, visit.person, visit.chat, said.text, file)
+    await prompts.close(ctx)
+    if ctx.chat.private:
+        await _send(ctx.tx, number, ctx.person, ctx.chat, message.text, file)
         return
     tag = f"{run_log.PROMPT_TAG}:{secrets.token_hex(8)}"
-    own = tag, visit.person.id
+    own = tag, ctx.person.id
     kind, ref = (file.kind, file.ref or "") if file else ("", "")
     buttons = [
-        Button(t("handoff.send"), ("send_reply", *own, number, said.text, kind, ref), "success"),
+        Button(t("handoff.send"), ("send_reply", *own, number, message.text, kind, ref), "success"),
         Button(t("run.cancel"), ("drop_reply", *own)),
     ]
     lines = [
         t("handoff.confirm", who=people.named(customer)),
-        quoted(said.text, len(said.text)) if said.text.strip() else None,
+        quoted(message.text, len(message.text)) if message.text.strip() else None,
         t(f"handoff.with_{kind}") if file else None,
     ]
     outbox.send(
-        visit.tx, visit.chat, joined(lines), [buttons], tag=tag, about=customer.id, admins_only=True
+        ctx.tx,
+        ctx.chat,
+        joined(lines),
+        [buttons],
+        tag=tag,
+        data_subject=customer.id,
+        admins_only=True,
     )
 
 
 async def send_reply(
-    visit: Visit, tag: str, author_id: int, number: int, words: str, kind: str, ref: str
+    ctx: HandlerContext, tag: str, author_id: int, number: int, words: str, kind: str, ref: str
 ) -> None:
     """The author of a reply in a group has confirmed that it is for the customer."""
-    _require_author(visit, author_id)
-    file = Enclosure("photo" if kind == "photo" else "document", ref=ref) if kind else None
-    await _send(visit.tx, number, visit.person, visit.chat, words, file)
-    await outbox.revise(visit.tx, tag)
+    _require_author(ctx, author_id)
+    file = OutgoingFile("photo" if kind == "photo" else "document", ref=ref) if kind else None
+    await _send(ctx.tx, number, ctx.person, ctx.chat, words, file)
+    await outbox.edit_tagged(ctx.tx, tag)
 
 
-async def drop_reply(visit: Visit, tag: str, author_id: int) -> None:
-    _require_author(visit, author_id)
-    await outbox.revise(visit.tx, tag, t("handoff.not_sent"))
+async def drop_reply(ctx: HandlerContext, tag: str, author_id: int) -> None:
+    _require_author(ctx, author_id)
+    await outbox.edit_tagged(ctx.tx, tag, t("handoff.not_sent"))
 
 
-async def answer_button(visit: Visit, number: int) -> None:
-    visit.require_admin()
-    customer_id = (await handoff.require(visit.tx, number)).person_id
-    await prompts.start(visit, answer_user.name, str(number), customer_id)
+async def answer_button(ctx: HandlerContext, number: int) -> None:
+    ctx.require_admin()
+    customer_id = (await handoff.require(ctx.tx, number)).person_id
+    await prompts.start(ctx, answer_user.name, str(number), customer_id)
 
 
 @workflow(admins_only=True)
@@ -88,7 +94,7 @@ async def send_answer(ctx: Context, handoff: int, words: str) -> None:
 
 
 async def _send(
-    tx: Tx, number: int, admin: Person, origin: Chat, words: str, file: Enclosure | None
+    tx: Tx, number: int, admin: Person, origin: Chat, words: str, file: OutgoingFile | None
 ) -> None:
     """Send the answer, confirm it in the chat where it was written, and copy the other admins."""
     if not admin.is_admin:
@@ -99,15 +105,15 @@ async def _send(
     handoff.tell_user(tx, case, chat, t("handoff.staff", words=words), file)
     who, tag = people.named(case.person), handoff.admins_tag(case)
     await people.tell_admins(
-        tx, t("handoff.sent", who=who), tag=tag, chat=origin, about=case.person_id
+        tx, t("handoff.sent", who=who), tag=tag, chat=origin, data_subject=case.person_id
     )
     copy = t("handoff.answered", words=quoted(words), who=who, by=people.named(admin))
     for other in await people.admin_chats(tx):  # So that two of them don't both answer.
         if other.private and other.address != admin.id:
-            outbox.send(tx, other, copy, tag=tag, about=case.person_id, admins_only=True)
+            outbox.send(tx, other, copy, tag=tag, data_subject=case.person_id, admins_only=True)
 
 
-def _require_author(visit: Visit, author_id: int) -> None:
-    visit.require_admin_in_confidence()
-    if visit.person.id != author_id:
+def _require_author(ctx: HandlerContext, author_id: int) -> None:
+    ctx.require_admin_chat()
+    if ctx.person.id != author_id:
         raise Refused(t("tap.not_yours"))

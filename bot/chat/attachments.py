@@ -6,19 +6,19 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from bot.chat import handoff, turns
-from bot.chat.progress import Live
-from bot.errors import OwnerError
+from bot.chat.progress import ProgressReporter
+from bot.errors import OperatorError
 from bot.llm.model import Model
 from bot.locales import Text, joined, quoted, t
 from bot.media import Unreadable, documents, photos
 from bot.media.speech import MAX_SECONDS
-from bot.media.speech_to_text import Ears
+from bot.media.speech_to_text import SpeechToText
 from bot.runtime import run_log
 from bot.runtime.actions import Attachment
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.prompt import history
 from bot.runtime.prompt.retrieval import refusal
-from bot.runtime.tools.context import Site
+from bot.runtime.tools.context import ToolEnvironment
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox
 from bot.store.database import Tx
@@ -36,17 +36,17 @@ class _Contents:
 
 
 @dataclass(frozen=True)
-class Intake:
-    site: Site
+class AttachmentProcessor:
+    environment: ToolEnvironment
     agents: AgentFolder
     model: Model
-    ears: Ears | None
-    live: Live
+    speech_to_text: SpeechToText | None
+    progress: ProgressReporter
 
     async def __call__(self, run: Run) -> None:
         contents = _Contents()
-        async with self.live.watching(run):
-            for file in (Attachment(**each) for each in run.unread):
+        async with self.progress.watching(run):
+            for file in (Attachment(**each) for each in run.pending_attachments):
                 try:
                     await self._open(run, file, contents)
                 except Refused as error:
@@ -54,7 +54,9 @@ class Intake:
                 except Unreadable as error:
                     name = f"{quoted(file.name, 60)}:" if file.name else None
                     contents.refusals.append(joined([name, refusal(error)], " "))
-        await self.site.db.insist(partial(_record, run_id=run.id, contents=contents))
+        await self.environment.db.write_with_retry(
+            partial(_record, run_id=run.id, contents=contents)
+        )
 
     async def _open(self, run: Run, file: Attachment, contents: _Contents) -> None:
         name = file.name.lower()
@@ -62,10 +64,10 @@ class Intake:
             contents.heard.append(await self._hear(run, file))
         elif file.kind == "other":
             raise Refused(t("files.other"))
-        elif not (run.conversation and self.agents.load(run.conversation.agent).speaks):
+        elif not (run.conversation and self.agents.load(run.conversation.agent).generates_replies):
             raise Refused(t("files.not_here"))
         elif file.kind == "photo" or name.endswith(photos.SUFFIXES):
-            if not (await self.model.info()).sees:
+            if not (await self.model.info()).supports_images:
                 raise Refused(t("files.blind"))
             contents.images.append(await asyncio.to_thread(photos.shrunk, await self._fetch(file)))
         elif name.endswith(documents.SUFFIXES):
@@ -76,13 +78,15 @@ class Intake:
             raise Unreadable("kind")
 
     async def _hear(self, run: Run, file: Attachment) -> str:
-        if self.ears is None:
+        if self.speech_to_text is None:
             raise Refused(t("files.deaf"))
         if file.seconds > MAX_SECONDS:
             raise Unreadable("long")
         try:
-            words = await self.ears.transcribe(await self._fetch(file), run.person.language)
-        except OwnerError as error:
+            words = await self.speech_to_text.transcribe(
+                await self._fetch(file), run.person.language
+            )
+        except OperatorError as error:
             log.error("A voice note cannot be transcribed: %s", error)
             raise Refused(t("files.deaf")) from None
         if not words:
@@ -93,7 +97,7 @@ class Intake:
         if file.size > documents.MAX_BYTES:
             raise Unreadable("large")
         try:
-            return await self.site.fetch(file.ref)
+            return await self.environment.fetch(file.ref)
         except OSError as error:
             log.warning("%s", error)
             raise Refused(t("files.not_fetched")) from None
@@ -101,26 +105,27 @@ class Intake:
 
 async def _record(tx: Tx, run_id: int, contents: _Contents) -> None:
     run = await tx.get(Run, run_id)
-    if not (run and run.state == RunState.QUEUED and run.unread):
+    if not (run and run.state == RunState.QUEUED and run.pending_attachments):
         return
-    files, run.unread = [Attachment(**each) for each in run.unread], []
-    await outbox.withdraw(tx, run_log.status_tag(run.id))
+    files, run.pending_attachments = [Attachment(**each) for each in run.pending_attachments], []
+    await outbox.delete_tagged(tx, run_log.status_tag(run.id))
     for words in contents.heard:
         run_log.tell(tx, run, t("files.heard", words=quoted(words, len(words))))
-    run.goal = "\n".join(filter(None, [run.goal, *contents.heard]))
-    if await handoff.divert(tx, run, files):
+    run.input_text = "\n".join(filter(None, [run.input_text, *contents.heard]))
+    if await handoff.relay_queued_turn(tx, run, files):
         return
-    goes_on = bool(run.goal.strip() or contents.images or contents.documents)
+    goes_on = bool(run.input_text.strip() or contents.images or contents.documents)
     if refusals := [x for n, x in enumerate(contents.refusals) if x not in contents.refusals[:n]]:
-        alone = run.goal.strip() and not (contents.images or contents.documents)
+        alone = run.input_text.strip() and not (contents.images or contents.documents)
         run_log.tell(tx, run, joined([*refusals, t("files.words_alone") if alone else None]))
     if not goes_on or (
-        contents.heard and await turns.nudge(tx, run.chat, run.person, run.goal, run.id)
+        contents.heard
+        and await turns.ask_for_button(tx, run.chat, run.person, run.input_text, run.id)
     ):
         await history.discard(tx, run)
     elif conversation := run.conversation:
         names = [name for name, _ in contents.documents]
-        history.entitle(conversation, run.goal.strip() or " ".join(names))
+        history.set_title(conversation, run.input_text.strip() or " ".join(names))
         run.images = contents.images
         whose = {"conversation_id": conversation.id, "person_id": run.person_id, "run_id": run.id}
         tx.add_all(Document(name=name, text=text, **whose) for name, text in contents.documents)

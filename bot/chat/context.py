@@ -5,39 +5,39 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from bot.chat.events import Event
-from bot.chat.mailbox import Post
-from bot.chat.progress import Live
+from bot.chat.mailbox import Mailbox
+from bot.chat.progress import ProgressReporter
 from bot.llm.queue import Queue
 from bot.locales import Text, t
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.approvals import Approvals
 from bot.runtime.tools.definition import Refused
-from bot.runtime.tools.registry import Toolbox
+from bot.runtime.tools.registry import ToolRegistry
 from bot.store import outbox
 from bot.store.database import Tx
 from bot.store.tables import Chat, Person
 
 
 @dataclass(frozen=True)
-class House:
+class Services:
     """The parts that outlive an event."""
 
     agents: AgentFolder
-    toolbox: Toolbox
+    registry: ToolRegistry
     approvals: Approvals
-    live: Live
-    post: Post
+    progress: ProgressReporter
+    mailbox: Mailbox
     open_access: bool
     queue: Queue
-    hears: bool
+    voice_enabled: bool
     """Voice notes can be transcribed."""
 
 
 @dataclass(frozen=True)
-class Visit:
+class HandlerContext:
     """A handler's changes and replies commit together, or not at all if it raises `Refused`."""
 
-    house: House
+    services: Services
     tx: Tx
     event: Event
     received_at: datetime
@@ -45,25 +45,27 @@ class Visit:
     chat: Chat
 
     def reply(self, text: Text, buttons: outbox.Keyboard = ()) -> None:
-        outbox.send(self.tx, self.chat, text, buttons, about=self.person.id)
+        outbox.send(self.tx, self.chat, text, buttons, data_subject=self.person.id)
 
-    def confide(self, text: Text, about: int | None = None) -> None:
+    def reply_to_admins(self, text: Text, data_subject: int | None = None) -> None:
         """Reply with a text that only admins may read."""
-        outbox.send(self.tx, self.chat, text, about=about or self.person.id, admins_only=True)
+        outbox.send(
+            self.tx, self.chat, text, data_subject=data_subject or self.person.id, admins_only=True
+        )
 
     @property
-    def is_confidential(self) -> bool:
+    def in_admin_chat(self) -> bool:
         """Whether an admin is writing in their own chat or in the admins' group."""
-        return self.person.is_admin and (self.chat.private or self.chat.takes_cards)
+        return self.person.is_admin and (self.chat.private or self.chat.is_admin_group)
 
     def require_admin(self) -> None:
         if not self.person.is_admin:
             raise Refused(t("access.admins_only"))
 
-    def require_admin_in_confidence(self) -> None:
+    def require_admin_chat(self) -> None:
         """For what only admins may read."""
         self.require_admin()
-        if not self.is_confidential:
+        if not self.in_admin_chat:
             raise Refused(t("access.not_here"))
 
     def require_privacy(self) -> None:
@@ -71,9 +73,9 @@ class Visit:
             raise Refused(t("access.not_here"))
 
     def require_chat_owner(self) -> None:
-        if not (self.chat.private or self.event.runs_chat or self.person.is_admin):
+        if not (self.chat.private or self.event.is_group_admin or self.person.is_admin):
             raise Refused(t("access.group_admins_only"))
 
 
 Handler = Callable[..., Awaitable[None]]
-"""Takes a `Visit`, then what followed the command, or the arguments of the button's action."""
+"""It takes a `HandlerContext`, then the text after the command or the button's arguments."""

@@ -5,18 +5,18 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
+from bot.clock import now
 from bot.runtime.actions import Attachment
-from bot.store.base import now
 
 
-class Place(BaseModel, frozen=True):
+class ChatKey(BaseModel, frozen=True):
     channel: str
     address: int = Field(gt=-(2**63), lt=2**63)
     topic: int = 0
     private: bool = True
 
 
-class Sender(BaseModel, frozen=True):
+class Author(BaseModel, frozen=True):
     id: int
     name: str
     username: str | None = None
@@ -26,18 +26,18 @@ class Sender(BaseModel, frozen=True):
 class _Event(BaseModel, frozen=True):
     key: str
     """The same for a second delivery of this event, and for no other event."""
-    place: Place
-    sender: Sender
+    chat_key: ChatKey
+    author: Author
     at: datetime = Field(default_factory=now)
     """When it was sent, which after an outage is long before it arrives."""
-    runs_chat: bool = False
+    is_group_admin: bool = False
     """The sender is one of this group's own admins."""
 
 
-class Said(_Event, frozen=True):
+class MessageReceived(_Event, frozen=True):
     """A message for the bot. A command starts with `/` and has no `@name` suffix."""
 
-    kind: Literal["said"] = "said"
+    kind: Literal["message"] = "message"
     text: str
     quote: str | None = None
     """The words that it replies to."""
@@ -47,10 +47,10 @@ class Said(_Event, frozen=True):
     in_album: bool = False
 
 
-class Tapped(_Event, frozen=True):
-    kind: Literal["tapped"] = "tapped"
+class ButtonPressed(_Event, frozen=True):
+    kind: Literal["button"] = "button"
     data: str
 
 
-Event = Said | Tapped
+Event = MessageReceived | ButtonPressed
 EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="kind")])

@@ -6,8 +6,9 @@ from datetime import timedelta
 from sqlalchemy import select
 
 from bot.chat import turns
-from bot.chat.context import Visit
-from bot.chat.events import Said
+from bot.chat.context import HandlerContext
+from bot.chat.events import MessageReceived
+from bot.clock import now
 from bot.locales import Text, joined, quoted, t
 from bot.runtime import run_log
 from bot.runtime.actions import Attachment
@@ -16,9 +17,8 @@ from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Refused
 from bot.runtime.tools.executor import open_calls
 from bot.store import outbox, people
-from bot.store.base import now
 from bot.store.database import Database, Tx
-from bot.store.outbox import Button, Enclosure, Keyboard
+from bot.store.outbox import Button, Keyboard, OutgoingFile
 from bot.store.tables import Chat, Handoff, Outgoing, Person, Run, RunState, StepState
 
 FIRST_REMINDER = timedelta(minutes=30)
@@ -49,70 +49,74 @@ async def hand_over(ctx: Context, note: Text | None = None) -> None:
         await _silence(tx, chat, person)
         queued = select(Run).filter_by(chat_id=chat.id, state=RunState.QUEUED).order_by(Run.id)
         for turn in list(await tx.scalars(queued)):
-            if not turn.unread:
-                await divert(tx, turn, [Attachment(**turn.attachment)] if turn.attachment else [])
+            if not turn.pending_attachments:
+                await relay_queued_turn(
+                    tx, turn, [Attachment(**turn.attachment)] if turn.attachment else []
+                )
         tell_user(tx, handoff, chat, t("handoff.begun"))
 
 
-async def divert(tx: Tx, turn: Run, files: Sequence[Attachment]) -> bool:
+async def relay_queued_turn(tx: Tx, turn: Run, files: Sequence[Attachment]) -> bool:
     """Give the admins a turn that has not started, if its chat is with them."""
     handoff = await of(tx, turn.person_id) if turn.chat.private else None
     if handoff is None:
         return False
     for asking in await run_log.open_questions(tx, turn.chat_id, turn.person_id):
-        if run_log.awaits(asking.workflow, asking.steps[-1].choice, turn.goal, turn.created_at):
+        if run_log.awaits(
+            asking.workflow, asking.steps[-1].payload, turn.input_text, turn.created_at
+        ):
             return False
     handoff.remind_at = handoff.remind_at or now() + FIRST_REMINDER
     for file in files:
         await _forward(tx, handoff, "", file)
-    await _forward(tx, handoff, turn.goal, None)
-    if not (turn.goal.strip() or any(map(enclosed, files))):
+    await _forward(tx, handoff, turn.input_text, None)
+    if not (turn.input_text.strip() or any(map(outgoing_file, files))):
         run_log.tell(tx, turn, t("handoff.no_media"))
     await history.discard(tx, turn)
     return True
 
 
-async def carry(visit: Visit, said: Said) -> bool:
+async def relay(ctx: HandlerContext, message: MessageReceived) -> bool:
     """Pass on a message that is for the admins. Return False for any other."""
-    handoff = await of(visit.tx, visit.person.id) if visit.chat.private else None
-    if handoff is None or await turns.is_awaited(visit, said):
+    handoff = await of(ctx.tx, ctx.person.id) if ctx.chat.private else None
+    if handoff is None or await turns.is_awaited(ctx, message):
         return False
-    if said.attachment and said.attachment.kind == "voice" and visit.house.hears:
+    if message.attachment and message.attachment.kind == "voice" and ctx.services.voice_enabled:
         return False  # It is diverted once it has been heard.
-    for chat in await people.admin_chats(visit.tx):
-        if not chat.unreachable and len(await _unsent(visit.tx, handoff, chat)) >= MAX_UNSENT:
+    for chat in await people.admin_chats(ctx.tx):
+        if not chat.unreachable and len(await _unsent(ctx.tx, handoff, chat)) >= MAX_UNSENT:
             raise Refused(t("handoff.too_fast"))
     handoff.remind_at = handoff.remind_at or now() + FIRST_REMINDER
-    if not await _forward(visit.tx, handoff, said.text, said.attachment):
-        visit.reply(t("handoff.no_media"))
+    if not await _forward(ctx.tx, handoff, message.text, message.attachment):
+        ctx.reply(t("handoff.no_media"))
     return True
 
 
-async def hand_back(visit: Visit, number: int) -> None:
-    handoff = await require(visit.tx, number)
-    if handoff.person_id != visit.person.id:
-        visit.require_admin()
-    outbox.send(visit.tx, await people.private_chat(visit.tx, handoff.person), t("handoff.ended"))
-    names = {"who": people.named(handoff.person), "by": people.named(visit.person)}
-    left = handoff.person_id == visit.person.id
+async def hand_back(ctx: HandlerContext, number: int) -> None:
+    handoff = await require(ctx.tx, number)
+    if handoff.person_id != ctx.person.id:
+        ctx.require_admin()
+    outbox.send(ctx.tx, await people.private_chat(ctx.tx, handoff.person), t("handoff.ended"))
+    names = {"who": people.named(handoff.person), "by": people.named(ctx.person)}
+    left = handoff.person_id == ctx.person.id
     news = t("handoff.left" if left else "handoff.returned", **names)
-    await people.tell_admins(visit.tx, news, about=handoff.person_id)
-    await drop(visit.tx, handoff.person_id)
+    await people.tell_admins(ctx.tx, news, data_subject=handoff.person_id)
+    await drop(ctx.tx, handoff.person_id)
 
 
 async def drop(tx: Tx, person_id: int) -> bool:
     """Returns whether there was one."""
     if handoff := await of(tx, person_id):
         for tag in tags(handoff):
-            await outbox.revise(tx, tag)
+            await outbox.edit_tagged(tx, tag)
         await tx.delete(handoff)
     return handoff is not None
 
 
-async def mention(visit: Visit) -> None:
+async def mention(ctx: HandlerContext) -> None:
     """After a command's answer, which would suggest that the bot is listening again."""
-    if visit.chat.private and (handoff := await of(visit.tx, visit.person.id)):
-        tell_user(visit.tx, handoff, visit.chat, t("handoff.already"))
+    if ctx.chat.private and (handoff := await of(ctx.tx, ctx.person.id)):
+        tell_user(ctx.tx, handoff, ctx.chat, t("handoff.already"))
 
 
 async def unanswered(tx: Tx) -> Sequence[Handoff]:
@@ -145,38 +149,42 @@ async def _silence(tx: Tx, chat: Chat, person: Person) -> None:
 async def _forward(tx: Tx, handoff: Handoff, words: str, file: Attachment | None) -> bool:
     """Returns whether all of it could be passed on."""
     who = people.named(handoff.person)
-    if enclosure := enclosed(file):
-        about = handoff.person.id
-        await people.tell_admins(tx, who, tag=admins_tag(handoff), enclosure=enclosure, about=about)
+    if outgoing := outgoing_file(file):
+        data_subject = handoff.person.id
+        await people.tell_admins(
+            tx, who, tag=admins_tag(handoff), file=outgoing, data_subject=data_subject
+        )
     if words.strip():
         line = f"{who}: {quoted(words, len(words))}"
         for chat in await people.admin_chats(tx):
             # Joined to what is still unsent, so that many messages hold up no one's card.
             last = [*await _unsent(tx, handoff, chat)][-1:]
-            if last and not last[0].enclosure and len(last[0].text + line) < JOINED_LENGTH:
-                outbox.rewrite(last[0], f"{last[0].text}\n{line}", _admin_buttons(handoff))
+            if last and not last[0].file and len(last[0].text + line) < JOINED_LENGTH:
+                outbox.edit(last[0], f"{last[0].text}\n{line}", _admin_buttons(handoff))
             else:
                 await _tell_admins(tx, handoff, line, chat)
-    return not file or enclosure is not None
+    return not file or outgoing is not None
 
 
 async def _unsent(tx: Tx, handoff: Handoff, chat: Chat) -> Sequence[Outgoing]:
     query = select(Outgoing).filter_by(
-        tag=admins_tag(handoff), chat_id=chat.id, due=True, remote_id=None
+        tag=admins_tag(handoff), chat_id=chat.id, pending=True, remote_id=None
     )
     return (await tx.scalars(query.order_by(Outgoing.id))).all()
 
 
 def tell_user(
-    tx: Tx, handoff: Handoff, chat: Chat, text: Text, enclosure: Enclosure | None = None
+    tx: Tx, handoff: Handoff, chat: Chat, text: Text, file: OutgoingFile | None = None
 ) -> None:
     leave = Button(t("handoff.leave"), ("hand_back", handoff.id))
-    outbox.send(tx, chat, text, [[leave]], tag=_users_tag(handoff), enclosure=enclosure)
+    outbox.send(tx, chat, text, [[leave]], tag=_users_tag(handoff), file=file)
 
 
 async def _tell_admins(tx: Tx, handoff: Handoff, text: Text, chat: Chat | None = None) -> None:
-    buttons, about = _admin_buttons(handoff), handoff.person.id
-    await people.tell_admins(tx, text, buttons, tag=admins_tag(handoff), chat=chat, about=about)
+    buttons, data_subject = _admin_buttons(handoff), handoff.person.id
+    await people.tell_admins(
+        tx, text, buttons, tag=admins_tag(handoff), chat=chat, data_subject=data_subject
+    )
 
 
 def _admin_buttons(handoff: Handoff) -> Keyboard:
@@ -189,16 +197,18 @@ def _admin_buttons(handoff: Handoff) -> Keyboard:
 
 async def _transcript(tx: Tx, chat: Chat) -> list[Text]:
     recent = select(Run).where(Run.chat_id == chat.id, Run.created_at > now() - timedelta(days=1))
-    started = recent.where(Run.state != RunState.QUEUED, Run.follows.is_(None))
+    started = recent.where(Run.state != RunState.QUEUED, Run.parent_approval_id.is_(None))
     started = started.where(Run.subject_id.is_(None))  # An admin's prompts name other people.
     said: list[tuple[str, str]] = []
     for run in reversed(list(await tx.scalars(started.order_by(Run.id.desc()).limit(6)))):
-        said.append(("user", run.goal if run.conversation else f"/{run.workflow} {run.goal}"))
+        said.append(
+            ("user", run.input_text if run.conversation else f"/{run.workflow} {run.input_text}")
+        )
         for step in run.steps:
             if step.kind in ("ask", "reply"):
-                said += [("bot", step.choice["text"]), ("bot", step.choice.get("note", ""))]
+                said += [("bot", step.payload["text"]), ("bot", step.payload.get("note", ""))]
             if step.kind == "ask" and step.state == StepState.OK and isinstance(step.result, str):
-                said.append(("user", step.choice["choices"].get(step.result, step.result)))
+                said.append(("user", step.payload["choices"].get(step.result, step.result)))
     lines = [t(f"handoff.{side}", words=quoted(words, 200)) for side, words in said if words]
     return ["", *lines[-CONTEXT_LINES:], "", t("handoff.how")]
 
@@ -213,9 +223,9 @@ async def require(tx: Tx, number: int) -> Handoff:
     return handoff
 
 
-def enclosed(file: Attachment | None) -> Enclosure | None:
+def outgoing_file(file: Attachment | None) -> OutgoingFile | None:
     if file and file.kind in ("photo", "document"):
-        return Enclosure(file.kind, ref=file.ref)
+        return OutgoingFile(file.kind, ref=file.ref)
     return None
 
 

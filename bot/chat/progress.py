@@ -5,14 +5,14 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
-from bot.chat.mailbox import Draft, Post, place_of
+from bot.chat.mailbox import Draft, Mailbox, key_of
 from bot.llm.model import Listener, Progress, Waiting, Writing
 from bot.locales import Text, t
 from bot.runtime.run_log import status_tag, tell
 from bot.store import outbox
 from bot.store.database import Database, StoreUnavailable
 from bot.store.outbox import Button
-from bot.store.tables import LIVE, Run
+from bot.store.tables import RUNNABLE, Run
 
 GLANCE_SECONDS = 0.5
 """A wait shorter than this is not worth a message."""
@@ -40,11 +40,11 @@ class _View:
         return not self.over.is_set()
 
 
-class Live:
+class ProgressReporter:
     """A draft of the words so far, and one status line with a Stop button."""
 
-    def __init__(self, db: Database, post: Post) -> None:
-        self._db, self._post = db, post
+    def __init__(self, db: Database, mailbox: Mailbox) -> None:
+        self._db, self._mailbox = db, mailbox
         self._views: dict[int, _View] = {}
 
     def written(self, run_id: int) -> str:
@@ -54,8 +54,8 @@ class Live:
     def dismiss(self, run_id: int) -> None:
         if view := self._views.pop(run_id, None):
             view.over.set()
-        self._post.drafts.pop(run_id, None)
-        self._post.drafted.notify()
+        self._mailbox.drafts.pop(run_id, None)
+        self._mailbox.drafted.notify()
 
     @asynccontextmanager
     async def watching(self, run: Run) -> AsyncIterator[Listener]:
@@ -64,8 +64,8 @@ class Live:
         def listen(progress: Progress) -> None:
             view.progress = progress
             if isinstance(progress, Writing) and run.chat.private and not view.over.is_set():
-                self._post.drafts[run.id] = Draft(run.id, place_of(run.chat), progress.text)
-                self._post.drafted.notify()
+                self._mailbox.drafts[run.id] = Draft(run.id, key_of(run.chat), progress.text)
+                self._mailbox.drafted.notify()
 
         status = asyncio.create_task(self._keep_status(view))
         try:
@@ -92,6 +92,6 @@ class Live:
         async with self._db.write() as tx:
             run = await tx.get(Run, run_id)
             if await outbox.tagged(tx, tag):
-                await outbox.revise(tx, tag, text, buttons)
-            elif run and run.state in LIVE:
-                tell(tx, run, text, buttons, tag=tag, passing=True)
+                await outbox.edit_tagged(tx, tag, text, buttons)
+            elif run and run.state in RUNNABLE:
+                tell(tx, run, text, buttons, tag=tag, transient=True)

@@ -6,44 +6,44 @@ An admin has at most one open prompt. `turns.give` decides whether a message is 
 from sqlalchemy import select
 
 from bot.chat import scheduling, turns
-from bot.chat.context import Visit
+from bot.chat.context import HandlerContext
 from bot.locales import t
 from bot.runtime import run_log
 from bot.store import outbox, people
 from bot.store.tables import Person, Run, RunState
 
 
-async def start(visit: Visit, workflow_name: str, goal: str, customer_id: int) -> None:
+async def start(ctx: HandlerContext, workflow_name: str, input_text: str, customer_id: int) -> None:
     """Close the admin's open prompt, and start another about this customer."""
-    await close(visit)
-    workflow = visit.house.toolbox.workflows[workflow_name]
-    await turns.start_workflow(visit, goal, workflow=workflow, subject_id=customer_id)
+    await close(ctx)
+    workflow = ctx.services.registry.workflows[workflow_name]
+    await turns.start_workflow(ctx, input_text, workflow=workflow, subject_id=customer_id)
 
 
-async def find(visit: Visit) -> Run | None:
+async def find(ctx: HandlerContext) -> Run | None:
     """Return the person's prompt that has no answer yet, in whichever chat it is."""
-    theirs = select(Run).filter_by(person_id=visit.person.id)
+    theirs = select(Run).filter_by(person_id=ctx.person.id)
     theirs = theirs.where(Run.state.in_([RunState.READY, RunState.ASKING]))
-    for run in await visit.tx.scalars(theirs.where(Run.workflow.in_(run_log.PROMPTS))):
+    for run in await ctx.tx.scalars(theirs.where(Run.workflow.in_(run_log.PROMPTS))):
         if run.state == RunState.ASKING or all(step.kind != "ask" for step in run.steps):
             return run
     return None
 
 
-async def close(visit: Visit) -> None:
+async def close(ctx: HandlerContext) -> None:
     """Close the person's open prompt, and tell them so.
 
     A message that they have already sent was meant for that prompt. It is taken as the answer if
     it can be, and is dropped otherwise, so that it never reaches the model.
     """
-    tx = visit.tx
-    if (prompt := await find(visit)) is None:
+    tx = ctx.tx
+    if (prompt := await find(ctx)) is None:
         return
     queued = select(Run).filter_by(
         chat_id=prompt.chat_id, person_id=prompt.person_id, state=RunState.QUEUED
     )
     for turn in list(await tx.scalars(queued.where(Run.id > prompt.id).order_by(Run.id))):
-        if prompt.state == RunState.ASKING and not turn.unread:
+        if prompt.state == RunState.ASKING and not turn.pending_attachments:
             await scheduling.give(tx, turn, prompt)
             if prompt.state != RunState.ASKING:
                 return

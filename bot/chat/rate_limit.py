@@ -13,10 +13,10 @@ _Writer = tuple[int, bool]
 
 def per_minute(event: Event) -> int:
     """A group can be sent only 20 messages a minute, for all its members together."""
-    return 60 if event.place.private else 10
+    return 60 if event.chat_key.private else 10
 
 
-class Rate:
+class RateLimiter:
     """Counts by the time of sending, so what piled up during an outage is no flood."""
 
     def __init__(self) -> None:
@@ -24,7 +24,7 @@ class Rate:
         self._warned: set[_Writer] = set()
 
     def check(self, event: Event) -> Literal["pass", "warn", "drop"]:
-        writer, limit = (event.sender.id, event.place.private), per_minute(event)
+        writer, limit = (event.author.id, event.chat_key.private), per_minute(event)
         # Taken out and put back, so that the longest silent are always first.
         recent = self._recent.pop(writer, deque(maxlen=limit))
         self._forget_silent(event.at)

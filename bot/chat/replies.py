@@ -3,30 +3,30 @@
 from sqlalchemy import select
 
 from bot.chat import answering, handoff, prompts
-from bot.chat.context import Visit
-from bot.chat.events import Said
+from bot.chat.context import HandlerContext
+from bot.chat.events import MessageReceived
 from bot.locales import t
 from bot.runtime import run_log
 from bot.runtime.tools.definition import Refused
 from bot.store.tables import Erasure, Outgoing, Run
 
 
-async def handle(visit: Visit, said: Said) -> bool:
+async def handle(ctx: HandlerContext, message: MessageReceived) -> bool:
     """Return whether the message has been dealt with. Raises `Refused` for a misdirected one."""
-    if not said.reply_to:
+    if not message.reply_to:
         return False
-    letter = select(Outgoing.tag).filter_by(chat_id=visit.chat.id, remote_id=said.reply_to)
-    tag = await visit.tx.scalar(letter) or ""
+    replied_to = select(Outgoing.tag).filter_by(chat_id=ctx.chat.id, remote_id=message.reply_to)
+    tag = await ctx.tx.scalar(replied_to) or ""
     kind, _, number = tag.partition(":")
     if kind == handoff.ERASED:
-        visit.tx.add(Erasure(chat_id=visit.chat.id))  # Its quote has been through the inbox.
-        visit.reply(t("forget.no_replies"))
+        ctx.tx.add(Erasure(chat_id=ctx.chat.id))  # Its quote has been through the inbox.
+        ctx.reply(t("forget.no_replies"))
         return True
     if kind == "handoff" and number.isdecimal():
-        await answering.reply(visit, int(number), said)
+        await answering.reply(ctx, int(number), message)
         return True
-    prompt = await prompts.find(visit) if visit.person.is_admin else None
-    if prompt and prompt.chat_id != visit.chat.id:
+    prompt = await prompts.find(ctx) if ctx.person.is_admin else None
+    if prompt and prompt.chat_id != ctx.chat.id:
         prompt = None
     if prompt and tag in _own_tags(prompt):
         return False
@@ -43,5 +43,5 @@ def _own_tags(prompt: Run) -> list[str]:
     """Return the tags of the messages under which a reply answers this prompt."""
     tags = [run_log.question_tag(prompt, step) for step in prompt.steps]
     if prompt.workflow == "decide_in_words":
-        tags.append(f"card:{prompt.goal.split()[0]}")
+        tags.append(f"card:{prompt.input_text.split()[0]}")
     return tags

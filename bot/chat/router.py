@@ -10,9 +10,9 @@ from sqlalchemy import select, update
 
 from bot.chat import access, handoff, replies, turns
 from bot.chat.commands import table
-from bot.chat.context import Handler, House, Visit
-from bot.chat.events import EVENT, Event, Said, Tapped
-from bot.chat.rate_limit import Rate, per_minute
+from bot.chat.context import Handler, HandlerContext, Services
+from bot.chat.events import EVENT, ButtonPressed, Event, MessageReceived
+from bot.chat.rate_limit import RateLimiter, per_minute
 from bot.locales import Text, language_of, t
 from bot.runtime.loop import explained
 from bot.runtime.tools.definition import Refused
@@ -27,9 +27,9 @@ _COMMAND = re.compile(r"/(\w{1,32})(?:\s+(.*))?", re.DOTALL | re.ASCII)
 
 
 class Dispatcher:
-    def __init__(self, db: Database, house: House) -> None:
-        self._db, self._house = db, house
-        self._rate = Rate()
+    def __init__(self, db: Database, services: Services) -> None:
+        self._db, self._services = db, services
+        self._rate = RateLimiter()
         self._verdicts: dict[int, str] = {}
 
     async def serve(self) -> None:
@@ -39,7 +39,7 @@ class Dispatcher:
         """One event from each chat that has any, so that a flood delays no other."""
         async with self._db.read() as tx:
             waiting = select(Incoming.id, Incoming.event).filter_by(handled=False)
-            waiting = waiting.where(self._db.share.covers(Incoming.address))
+            waiting = waiting.where(self._db.assignment.covers(Incoming.address))
             rows = (await tx.execute(waiting.order_by(Incoming.id).limit(BATCH))).all()
             admins = {admin.id for admin in await people.admins(tx)} if rows else set()
         firsts: dict[object, tuple[int, Event]] = {}
@@ -47,12 +47,12 @@ class Dispatcher:
         for row in rows:
             event = _parsed(row.event)
             if event and row.id not in self._verdicts:
-                limited = event.sender.id not in admins
+                limited = event.author.id not in admins
                 self._verdicts[row.id] = self._rate.check(event) if limited else "pass"
             if event is None or self._verdicts[row.id] == "drop":
                 dropped.append(row.id)
             else:
-                firsts.setdefault(event.place, (row.id, event))
+                firsts.setdefault(event.chat_key, (row.id, event))
         if dropped:
             async with self._db.write() as tx:
                 await _finish(tx, dropped)
@@ -79,49 +79,49 @@ class Dispatcher:
             await _finish(tx, [row_id])
 
     async def _visit(self, row_id: int, event: Event, handle: Handler) -> None:
-        place, sender = event.place, event.sender
+        chat_key, author = event.chat_key, event.author
         async with self._db.write() as tx:
             if (row := await tx.get_one(Incoming, row_id)).handled:
                 return  # By a process that has just taken this chat over.
-            person = await people.find_person(tx, place.channel, sender.id)
-            person.name, person.username = sender.name, sender.username
-            if sender.language and not person.chose_language:
-                person.language = language_of(sender.language)
+            person = await people.find_person(tx, chat_key.channel, author.id)
+            person.name, person.username = author.name, author.username
+            if author.language and not person.chose_language:
+                person.language = language_of(author.language)
             chat = await people.find_chat(
-                tx, place.channel, place.address, place.topic, private=place.private
+                tx, chat_key.channel, chat_key.address, chat_key.topic, private=chat_key.private
             )
             chat.language, chat.unreachable = person.language, None
-            await handle(Visit(self._house, tx, event, row.received_at, person, chat))
+            await handle(HandlerContext(self._services, tx, event, row.received_at, person, chat))
             await _finish(tx, [row_id])
 
 
-async def _handle(visit: Visit) -> None:
-    event = visit.event
-    written = _COMMAND.fullmatch(event.text.strip()) if isinstance(event, Said) else None
-    command = table.find(visit.house.toolbox, written[1].lower()) if written else None
-    for_another_bot = written and not command and not visit.chat.private
-    tap = event.data if isinstance(event, Tapped) else None
-    action = None if tap is None else await outbox.tapped(visit.tx, visit.chat, tap)
+async def _handle(ctx: HandlerContext) -> None:
+    event = ctx.event
+    written = _COMMAND.fullmatch(event.text.strip()) if isinstance(event, MessageReceived) else None
+    command = table.find(ctx.services.registry, written[1].lower()) if written else None
+    for_another_bot = written and not command and not ctx.chat.private
+    tap = event.data if isinstance(event, ButtonPressed) else None
+    action = None if tap is None else await outbox.tapped(ctx.tx, ctx.chat, tap)
     name = action[0] if action else written and written[1].lower()
-    anyones = visit.chat.private and name in table.WITHOUT_ACCESS
-    if for_another_bot or not (anyones or await access.admit(visit)):
+    anyones = ctx.chat.private and name in table.WITHOUT_ACCESS
+    if for_another_bot or not (anyones or await access.admit(ctx)):
         return
-    if isinstance(event, Tapped):
+    if isinstance(event, ButtonPressed):
         if action is None:
             raise Refused(t("tap.stale"))
-        await table.TAPS[str(action[0])](visit, *action[1:])
+        await table.TAPS[str(action[0])](ctx, *action[1:])
     elif written:
         if command is None:
             raise Refused(t("start.unknown", name=written[1]))
-        await command.run(visit, written[2] or "")
-    elif not (await replies.handle(visit, event) or await handoff.carry(visit, event)):
-        await turns.take_turn(visit, event)
+        await command.run(ctx, written[2] or "")
+    elif not (await replies.handle(ctx, event) or await handoff.relay(ctx, event)):
+        await turns.take_turn(ctx, event)
 
 
-async def _refuse(visit: Visit, text: Text) -> None:
+async def _refuse(ctx: HandlerContext, text: Text) -> None:
     # Admitted again, since the first time was undone with the rest.
-    if await access.admit(visit) and not await outbox.is_due(visit.tx, visit.chat, text):
-        visit.reply(text)
+    if await access.admit(ctx) and not await outbox.is_pending(ctx.tx, ctx.chat, text):
+        ctx.reply(text)
 
 
 async def _finish(tx: Tx, row_ids: Sequence[int]) -> None:

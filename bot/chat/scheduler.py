@@ -31,7 +31,7 @@ class Scheduler:
 
     async def _look(self, tasks: asyncio.TaskGroup) -> float | None:
         async with self._db.read() as tx:
-            plan = await scheduling.plan(tx, self._db.share)
+            plan = await scheduling.plan(tx, self._db.assignment)
             if ended := self._driving.keys() - plan.ready.keys():
                 well = select(Run.id).where(Run.id.in_(ended), Run.state != RunState.STOPPED)
                 for run_id in (ended - set(await tx.scalars(well))) & self._driving.keys():
@@ -42,7 +42,7 @@ class Scheduler:
             self._driving[run_id] = plan.ready[run_id], task
         if plan.start or plan.answers:
             async with self._db.write() as tx:
-                await scheduling.carry_out(tx, await scheduling.plan(tx, self._db.share))
+                await scheduling.carry_out(tx, await scheduling.plan(tx, self._db.assignment))
         await asyncio.sleep(plan.size * REST_SECONDS)
         return plan.wake_in
 

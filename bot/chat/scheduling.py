@@ -14,18 +14,18 @@ from typing import Any
 
 from sqlalchemy import Row, func, select, update
 
+from bot.clock import now
 from bot.locales import joined, quoted, t
 from bot.runtime import run_log
 from bot.runtime.prompt import history
-from bot.store.base import now
 from bot.store.database import Tx
-from bot.store.shards import Share
-from bot.store.tables import LIVE, Chat, Incoming, Run, RunState, Step, StepState
+from bot.store.shards import ShardAssignment
+from bot.store.tables import RUNNABLE, Chat, Incoming, Run, RunState, Step, StepState
 
 _Row = Row[*tuple[Any, ...]]
 
 SPLIT_LENGTH = 2000
-MAX_ASIDES = 1
+MAX_UNRELATED_MESSAGES = 1
 """A question outlives this many messages that don't answer it: "hold on, I'll look"."""
 
 
@@ -40,10 +40,20 @@ class Plan:
     size: int = 0
 
 
-async def plan(tx: Tx, share: Share) -> Plan:
-    columns = Run.id, Run.chat_id, Run.person_id, Run.state, Run.workflow, Run.goal, Run.start_at
-    live = select(*columns, Run.attachment, Run.unread, Run.created_at, Chat.address).join(Run.chat)
-    live = live.where(share.covers(Chat.address), Run.state.in_(LIVE))
+async def plan(tx: Tx, assignment: ShardAssignment) -> Plan:
+    columns = (
+        Run.id,
+        Run.chat_id,
+        Run.person_id,
+        Run.state,
+        Run.workflow,
+        Run.input_text,
+        Run.start_at,
+    )
+    live = select(
+        *columns, Run.attachment, Run.pending_attachments, Run.created_at, Chat.address
+    ).join(Run.chat)
+    live = live.where(assignment.covers(Chat.address), Run.state.in_(RUNNABLE))
     chats: dict[int, list[_Row]] = defaultdict(list)
     for row in sorted(await tx.execute(live), key=lambda row: row.id):
         chats[row.chat_id].append(row)
@@ -63,16 +73,16 @@ async def plan(tx: Tx, share: Share) -> Plan:
         queued = [run for run in runs if run.state == RunState.QUEUED]
         result.ready |= {run.id: chat_id for run in ready}
         whole = list(takewhile(partial(is_whole, arrivals.get(runs[0].address)), queued))
-        if unread := next((run for run in whole if run.unread), None):
+        if unread := next((run for run in whole if run.pending_attachments), None):
             result.ready[unread.id] = chat_id
         if any(run.workflow for run in ready):  # A workflow may be about to ask.
             continue
         # An answer need not wait to be whole, unless it is long enough to have been split.
-        legible = takewhile(lambda run: not run.unread, queued)
-        offered = [run for run in legible if len(run.goal) < SPLIT_LENGTH or run in whole]
+        legible = takewhile(lambda run: not run.pending_attachments, queued)
+        offered = [run for run in legible if len(run.input_text) < SPLIT_LENGTH or run in whole]
         if answer := _first_answer(offered, questions.get(chat_id, [])):
             result.answers.update([answer])
-        elif whole and not ready and not whole[0].unread:
+        elif whole and not ready and not whole[0].pending_attachments:
             result.start.append(whole[0].id)
     return result
 
@@ -88,8 +98,8 @@ async def carry_out(tx: Tx, moves: Plan) -> None:
             await run_log.end(tx, run, RunState.STOPPED, notice=t("run.photo_unused"))
             continue
         for asking in await run_log.open_questions(tx, run.chat_id, run.person_id):
-            asking.asides += asking.id < run.id
-            if asking.asides > MAX_ASIDES:
+            asking.unrelated_messages += asking.id < run.id
+            if asking.unrelated_messages > MAX_UNRELATED_MESSAGES:
                 await run_log.end(tx, asking, RunState.STOPPED, notice=t("run.question_dropped"))
 
 
@@ -99,22 +109,22 @@ async def give(tx: Tx, turn: Run, asking: Run) -> None:
         await _give_to_prompt(tx, turn, asking)
     else:
         photo = turn.attachment["ref"] if turn.attachment else None
-        await run_log.answer(tx, asking, turn.goal, photo)
+        await run_log.answer(tx, asking, turn.input_text, photo)
     await history.discard(tx, turn)
 
 
 async def _give_to_prompt(tx: Tx, turn: Run, prompt: Run) -> None:
     """Ask again after words that don't fit, and ask for a tap after words that come late."""
-    question, words = prompt.steps[-1].choice, turn.goal
+    question, words = prompt.steps[-1].payload, turn.input_text
     if not prompt.person.is_admin:
         await run_log.end(tx, prompt, RunState.STOPPED, notice=t("access.admins_only"))
     elif prompt.subject_id is None:  # An earlier release asked without naming the customer.
         await run_log.end(tx, prompt, RunState.STOPPED, notice=t("run.changed"))
     elif not re.search(question["expects"], words):
-        run_log.pose(tx, prompt, joined([t("prompt.misfit"), question["text"]], "\n\n"))
+        run_log.send_question(tx, prompt, joined([t("prompt.misfit"), question["text"]], "\n\n"))
     elif run_log.is_late(question, turn.created_at):
         text = t("prompt.late", question=question["text"], words=quoted(words, len(words)))
-        run_log.pose(tx, prompt, text, {words: t("prompt.confirm")})
+        run_log.send_question(tx, prompt, text, {words: t("prompt.confirm")})
     else:
         await run_log.answer(tx, prompt, words)
 
@@ -122,7 +132,7 @@ async def _give_to_prompt(tx: Tx, turn: Run, prompt: Run) -> None:
 async def _questions(tx: Tx) -> dict[int, list[_Row]]:
     waiting = select(Run.chat_id).filter_by(state=RunState.QUEUED).correlate(None)
     query = (
-        select(Run.id, Run.chat_id, Run.person_id, Run.workflow, Step.choice)
+        select(Run.id, Run.chat_id, Run.person_id, Run.workflow, Step.payload)
         .join(Run.steps)
         .where(Run.state == RunState.ASKING, Run.chat_id.in_(waiting))
         .where(Step.state == StepState.WAITING)
@@ -139,7 +149,7 @@ def _first_answer(queued: list[_Row], questions: list[_Row]) -> tuple[int, int] 
             theirs = asking.person_id == turn.person_id and asking.id < turn.id
             photo = bool(turn.attachment)
             if theirs and run_log.awaits(
-                asking.workflow, asking.choice, turn.goal, turn.created_at, photo=photo
+                asking.workflow, asking.payload, turn.input_text, turn.created_at, photo=photo
             ):
                 return turn.id, asking.id
     return None

@@ -7,8 +7,8 @@ from datetime import timedelta
 from sqlalchemy import Select, func, select
 
 from bot.chat import conversations
-from bot.chat.context import Visit
-from bot.chat.events import Said
+from bot.chat.context import HandlerContext
+from bot.chat.events import MessageReceived
 from bot.locales import t
 from bot.media import photos
 from bot.runtime import effects, run_log, trace
@@ -19,11 +19,11 @@ from bot.runtime.tools.definition import Refused
 from bot.runtime.workflows import Workflow
 from bot.store import outbox
 from bot.store.database import Tx
-from bot.store.tables import LIVE, Chat, Conversation, Person, Run, RunState, StepState
+from bot.store.tables import RUNNABLE, Chat, Conversation, Person, Run, RunState, StepState
 
-GATHER = timedelta(seconds=0.5)
+DEBOUNCE = timedelta(seconds=0.5)
 """Messages this close together are one turn: clients split a long paste without saying so."""
-ALBUM_PATIENCE = 3
+ALBUM_DEBOUNCE_FACTOR = 3
 """Times that, for an album, whose parts may come further apart."""
 MAX_TURN_LENGTH = 40_000
 MAX_FILES = 10
@@ -31,166 +31,168 @@ MAX_TURNS_EACH = 20
 
 _ASSENT = re.compile(r"(yes|yeah|yep|ok|okay|sure|sì|si|certo|va bene|confermo)\b.{0,16}", re.I)
 """Typed in place of a tap. It must not reach a model, which might say that the thing is done."""
-_LIVE = Run.state.in_(LIVE)
+_RUNNABLE = Run.state.in_(RUNNABLE)
 
 
-async def take_turn(visit: Visit, said: Said) -> None:
-    file = said.attachment
-    if file and await _take_file(visit, said, file):
+async def take_turn(ctx: HandlerContext, message: MessageReceived) -> None:
+    file = message.attachment
+    if file and await _take_file(ctx, message, file):
         return
-    if not (file or said.text.strip()):
+    if not (file or message.text.strip()):
         return
-    if not file and await nudge(visit.tx, visit.chat, visit.person, said.text):
+    if not file and await ask_for_button(ctx.tx, ctx.chat, ctx.person, message.text):
         return
-    conversation = await _conversation(visit, said)
-    newest = Run.id == _latest(visit.chat).with_only_columns(Run.id).scalar_subquery().correlate(
-        None
-    )
-    last = await visit.tx.scalar(select(Run).where(newest, Run.start_at > visit.received_at))
-    if last and _continues(last, visit, conversation):
+    conversation = await _conversation(ctx, message)
+    newest = Run.id == _latest(ctx.chat).with_only_columns(Run.id).scalar_subquery().correlate(None)
+    last = await ctx.tx.scalar(select(Run).where(newest, Run.start_at > ctx.received_at))
+    if last and _continues(last, ctx, conversation):
         run = last
         if run.state == RunState.QUEUED:
-            run.goal = "\n".join(filter(None, [run.goal, said.text]))
+            run.input_text = "\n".join(filter(None, [run.input_text, message.text]))
     else:
-        run = await new_run(visit, RunState.QUEUED, said.text)
-        run.conversation, run.quote = conversation, effects.without_note(said.quote)
-    if conversation and said.text.strip():
-        history.entitle(conversation, said.text)
+        run = await new_run(ctx, RunState.QUEUED, message.text)
+        run.conversation, run.quote = conversation, effects.without_note(message.quote)
+    if conversation and message.text.strip():
+        history.set_title(conversation, message.text)
     if file:
-        if len(run.unread) == MAX_FILES:
+        if len(run.pending_attachments) == MAX_FILES:
             raise Refused(t("limit.files", limit=MAX_FILES))
-        run.unread = [*run.unread, asdict(file)]
-    run.created_at = said.at
-    run.start_at = visit.received_at + GATHER * (ALBUM_PATIENCE if said.in_album else 1)
-    if run.state == RunState.QUEUED and len(run.goal) > MAX_TURN_LENGTH:
-        await visit.tx.flush()
+        run.pending_attachments = [*run.pending_attachments, asdict(file)]
+    run.created_at = message.at
+    run.start_at = ctx.received_at + DEBOUNCE * (ALBUM_DEBOUNCE_FACTOR if message.in_album else 1)
+    if run.state == RunState.QUEUED and len(run.input_text) > MAX_TURN_LENGTH:
+        await ctx.tx.flush()
         refusal = t("limit.length", limit=MAX_TURN_LENGTH)
-        await run_log.end(visit.tx, run, RunState.FAILED, notice=refusal)
+        await run_log.end(ctx.tx, run, RunState.FAILED, notice=refusal)
 
 
-async def nudge(tx: Tx, chat: Chat, person: Person, words: str, turn: int = 0) -> bool:
+async def ask_for_button(tx: Tx, chat: Chat, person: Person, words: str, turn: int = 0) -> bool:
     """If the words (of this `turn`) only agree to a question that needs a tap, ask for the tap."""
     if not _ASSENT.fullmatch(words.strip()):
         return False
     last = await tx.scalar(_latest(chat).where(Run.id != turn))
     if not (last and last.state == RunState.ASKING and last.person_id == person.id):
         return False
-    if needs_tap := not last.steps[-1].choice["expects"]:
-        run_log.pose(tx, last, t("run.tap_instead"))
+    if needs_tap := not last.steps[-1].payload["expects"]:
+        run_log.send_question(tx, last, t("run.tap_instead"))
     return needs_tap
 
 
 async def start_workflow(
-    visit: Visit,
+    ctx: HandlerContext,
     words: str,
     *,
     workflow: Workflow,
     file: Attachment | None = None,
     subject_id: int | None = None,
 ) -> None:
-    run = await new_run(visit, RunState.READY, words)
+    run = await new_run(ctx, RunState.READY, words)
     run.workflow, run.attachment = workflow.name, asdict(file) if file else None
     run.subject_id = subject_id
-    await visit.tx.flush()
+    await ctx.tx.flush()
     if workflow.private:
-        await run_log.go_private(visit.tx, run)
+        await run_log.go_private(ctx.tx, run)
 
 
-async def answer(visit: Visit, run_id: int, step_id: int, choice: str) -> None:
-    run = await visit.tx.get_one(Run, run_id)
-    if run.person_id != visit.person.id:
+async def answer(ctx: HandlerContext, run_id: int, step_id: int, choice: str) -> None:
+    run = await ctx.tx.get_one(Run, run_id)
+    if run.person_id != ctx.person.id:
         raise Refused(t("tap.not_yours"))
     if run.state != RunState.ASKING or run.steps[-1].id != step_id:
         raise Refused(t("tap.stale"))
-    await run_log.answer(visit.tx, run, choice)
+    await run_log.answer(ctx.tx, run, choice)
 
 
-async def is_awaited(visit: Visit, said: Said) -> bool:
+async def is_awaited(ctx: HandlerContext, message: MessageReceived) -> bool:
     """Whether a run has asked for this message. One still busy with an album's last photo has."""
-    photo = said.attachment is not None and said.attachment.kind == "photo"
+    photo = message.attachment is not None and message.attachment.kind == "photo"
     states = [RunState.ASKING, RunState.READY] if photo else [RunState.ASKING]
-    runs = await visit.tx.scalars(own(visit).where(Run.state.in_(states)))
+    runs = await ctx.tx.scalars(own(ctx).where(Run.state.in_(states)))
     return any(
-        run_log.awaits(run.workflow, run.steps[-1].choice, said.text, said.at, photo=photo)
+        run_log.awaits(run.workflow, run.steps[-1].payload, message.text, message.at, photo=photo)
         for run in runs
         if run.steps and run.steps[-1].kind == "ask"
     )
 
 
-async def leave_question(visit: Visit) -> bool:
+async def leave_question(ctx: HandlerContext) -> bool:
     """A command ends the wait for a typed answer, unless the answer may already be here."""
-    if await visit.tx.scalar(own(visit).filter_by(state=RunState.QUEUED).limit(1)):
+    if await ctx.tx.scalar(own(ctx).filter_by(state=RunState.QUEUED).limit(1)):
         return False
-    asking = await run_log.open_questions(visit.tx, visit.chat.id, visit.person.id)
+    asking = await run_log.open_questions(ctx.tx, ctx.chat.id, ctx.person.id)
     for run in asking:
-        await run_log.end(visit.tx, run, RunState.STOPPED)
+        await run_log.end(ctx.tx, run, RunState.STOPPED)
     return bool(asking)
 
 
-async def stop(visit: Visit, _: str) -> None:
-    unfinished = own(visit).where(_LIVE | (Run.state == RunState.ASKING))
-    runs = list(await visit.tx.scalars(unfinished.order_by(Run.id)))
+async def stop(ctx: HandlerContext, _: str) -> None:
+    unfinished = own(ctx).where(_RUNNABLE | (Run.state == RunState.ASKING))
+    runs = list(await ctx.tx.scalars(unfinished.order_by(Run.id)))
     # An approved or started call goes on to its end, so that it is recorded and reported.
     under_way = StepState.APPROVED, StepState.STARTED
     stoppable = [run for run in runs if not any(step.state in under_way for step in run.steps)]
     for run in stoppable:
-        words = visit.house.live.written(run.id).strip()
-        visit.house.live.dismiss(run.id)
-        tools = effects.tools_of(run, visit.house.agents, visit.house.toolbox)
+        words = ctx.services.progress.written(run.id).strip()
+        ctx.services.progress.dismiss(run.id)
+        tools = effects.tools_of(run, ctx.services.agents, ctx.services.registry)
         note = effects.note(run, tools, replies=bool(words))
-        await run_log.end(visit.tx, run, RunState.STOPPED, words or None, markdown=True, note=note)
+        await run_log.end(ctx.tx, run, RunState.STOPPED, words or None, markdown=True, note=note)
     if len(stoppable) < len(runs):
-        visit.reply(t("stop.under_way"))
+        ctx.reply(t("stop.under_way"))
     else:
-        visit.reply(t("stop.done" if runs else "stop.nothing"))
+        ctx.reply(t("stop.done" if runs else "stop.nothing"))
 
 
-async def stop_button(visit: Visit, run_id: int) -> None:
-    if (await visit.tx.get_one(Run, run_id)).person_id != visit.person.id:
+async def stop_button(ctx: HandlerContext, run_id: int) -> None:
+    if (await ctx.tx.get_one(Run, run_id)).person_id != ctx.person.id:
         raise Refused(t("tap.not_yours"))
-    await stop(visit, "")
+    await stop(ctx, "")
 
 
-async def show_trace(visit: Visit, number: str) -> None:
+async def show_trace(ctx: HandlerContext, number: str) -> None:
     """The person's own latest run in this chat, or their run of that number."""
-    query = own(visit).where(Run.steps.any()).order_by(Run.id.desc()).limit(1)
+    query = own(ctx).where(Run.steps.any()).order_by(Run.id.desc()).limit(1)
     if number := number.removeprefix("#"):
         query = query.filter_by(id=int(number) if number.isdecimal() and len(number) < 18 else 0)
-    if (run := await visit.tx.scalar(query)) is None:
-        visit.reply(t("trace.none"))
-    elif visit.is_confidential:
-        visit.confide(trace.describe(run, width=160, details=True), about=run.subject_id)
+    if (run := await ctx.tx.scalar(query)) is None:
+        ctx.reply(t("trace.none"))
+    elif ctx.in_admin_chat:
+        ctx.reply_to_admins(
+            trace.describe(run, width=160, details=True), data_subject=run.subject_id
+        )
     else:
         text = trace.describe(run, width=160, details=False)
-        outbox.send(visit.tx, visit.chat, text, about=run.subject_id or run.person_id)
+        outbox.send(ctx.tx, ctx.chat, text, data_subject=run.subject_id or run.person_id)
 
 
-async def _take_file(visit: Visit, said: Said, file: Attachment) -> bool:
-    if file.kind == "photo" and await is_awaited(visit, said):
-        run = await new_run(visit, RunState.QUEUED, said.text)
+async def _take_file(ctx: HandlerContext, message: MessageReceived, file: Attachment) -> bool:
+    if file.kind == "photo" and await is_awaited(ctx, message):
+        run = await new_run(ctx, RunState.QUEUED, message.text)
         run.attachment = asdict(file)
         return True
     if file.name.lower().endswith(photos.SUFFIXES):
-        as_photo = said.model_copy(update={"attachment": Attachment("photo")})
-        if await is_awaited(visit, as_photo):  # Telegram would not put it on a card.
+        as_photo = message.model_copy(update={"attachment": Attachment("photo")})
+        if await is_awaited(ctx, as_photo):  # Telegram would not put it on a card.
             raise Refused(t("files.as_photo"))
-    for workflow in visit.house.toolbox.workflows.values():
-        allowed = visit.person.is_admin or not workflow.admins_only
+    for workflow in ctx.services.registry.workflows.values():
+        allowed = ctx.person.is_admin or not workflow.admins_only
         if allowed and file.name.lower().endswith(workflow.opens):
-            await start_workflow(visit, said.text, workflow=workflow, file=file)
+            await start_workflow(ctx, message.text, workflow=workflow, file=file)
             return True
     return False
 
 
-def own(visit: Visit) -> Select[Run]:
-    return select(Run).filter_by(chat_id=visit.chat.id, person_id=visit.person.id, follows=None)
+def own(ctx: HandlerContext) -> Select[Run]:
+    return select(Run).filter_by(
+        chat_id=ctx.chat.id, person_id=ctx.person.id, parent_approval_id=None
+    )
 
 
-async def _conversation(visit: Visit, said: Said) -> Conversation | None:
+async def _conversation(ctx: HandlerContext, message: MessageReceived) -> Conversation | None:
     try:
-        return await conversations.current(visit)
+        return await conversations.current(ctx)
     except (AgentError, Refused):
-        if await is_awaited(visit, said):  # An answer to a workflow needs no agent.
+        if await is_awaited(ctx, message):  # An answer to a workflow needs no agent.
             return None
         raise
 
@@ -199,31 +201,35 @@ def _latest(chat: Chat) -> Select[Run]:
     return select(Run).filter_by(chat_id=chat.id).order_by(Run.id.desc()).limit(1)
 
 
-def _continues(last: Run, visit: Visit, conversation: Conversation | None) -> bool:
+def _continues(last: Run, ctx: HandlerContext, conversation: Conversation | None) -> bool:
     """Whether this message is more of the last turn, even of one refused for its length."""
-    same = last.person_id == visit.person.id and last.conversation is conversation
-    open_ = last.state == RunState.QUEUED or len(last.goal) > MAX_TURN_LENGTH
+    same = last.person_id == ctx.person.id and last.conversation is conversation
+    open_ = last.state == RunState.QUEUED or len(last.input_text) > MAX_TURN_LENGTH
     # Telegram's dates are whole seconds. After an outage everything arrives at once.
-    sent_together = visit.event.at - last.created_at <= timedelta(seconds=1)
-    in_album = isinstance(visit.event, Said) and visit.event.in_album and bool(last.unread)
+    sent_together = ctx.event.at - last.created_at <= timedelta(seconds=1)
+    in_album = (
+        isinstance(ctx.event, MessageReceived)
+        and ctx.event.in_album
+        and bool(last.pending_attachments)
+    )
     return same and open_ and (sent_together or in_album)
 
 
-async def new_run(visit: Visit, state: RunState, goal: str) -> Run:
-    counts = select(func.count(), func.count().filter(Run.person_id == visit.person.id))
-    everyones, theirs = (await visit.tx.execute(counts.where(_LIVE))).one()
+async def new_run(ctx: HandlerContext, state: RunState, input_text: str) -> Run:
+    counts = select(func.count(), func.count().filter(Run.person_id == ctx.person.id))
+    everyones, theirs = (await ctx.tx.execute(counts.where(_RUNNABLE))).one()
     if theirs >= MAX_TURNS_EACH:
         raise Refused(t("limit.turns", limit=MAX_TURNS_EACH))
-    if state == RunState.QUEUED and everyones >= visit.house.queue.limit:
+    if state == RunState.QUEUED and everyones >= ctx.services.queue.limit:
         raise Refused(t("limit.queue"))
     run = Run(
-        chat=visit.chat,
-        person=visit.person,
+        chat=ctx.chat,
+        person=ctx.person,
         state=state,
-        goal=goal,
+        input_text=input_text,
         steps=[],
-        unread=[],
-        created_at=visit.event.at,
+        pending_attachments=[],
+        created_at=ctx.event.at,
     )
-    visit.tx.add(run)
+    ctx.tx.add(run)
     return run

@@ -24,7 +24,7 @@ def check() -> None:
         print(problem)
     if problems:
         raise typer.Exit(1)
-    print(f"All {len(agents.listings())} are sound.")
+    print(f"All {len(agents.summaries())} are sound.")
 
 
 @app.command()
@@ -41,11 +41,11 @@ def examples(
 
 def folder(settings: owner.Settings) -> "AgentFolder":
     """For reading agents outside a running bot: their tools are known by name only."""
-    from bot.cli.app import open_toolbox
+    from bot.cli.app import open_registry
     from bot.runtime.agents.folder import AgentFolder
 
     async def read() -> AgentFolder:
-        async with open_toolbox(settings.home) as toolbox:
-            return AgentFolder(home.agents_folder(settings.home), toolbox)
+        async with open_registry(settings.home) as registry:
+            return AgentFolder(home.agents_folder(settings.home), registry)
 
     return asyncio.run(read())

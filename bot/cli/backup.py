@@ -11,10 +11,10 @@ from rich.filesize import decimal
 
 from bot.cli import home, recorded
 from bot.cli.settings import Settings
-from bot.errors import OwnerError
+from bot.clock import now
+from bot.errors import OperatorError
 from bot.store import archive, folder
-from bot.store.base import now
-from bot.store.connect import Address, connect, explained
+from bot.store.connect import DatabaseLocation, connect, explained
 
 
 def back_up(settings: Settings, target: str | Path) -> None:
@@ -39,9 +39,9 @@ def back_up(settings: Settings, target: str | Path) -> None:
             taken = asyncio.run(write(path))
     except OSError as error:
         where = f" ({error.filename})" if error.filename else ""
-        raise OwnerError(f"No backup was written: {error.strerror}{where}.") from None
+        raise OperatorError(f"No backup was written: {error.strerror}{where}.") from None
     except UnicodeEncodeError as error:
-        raise OwnerError(f"No backup was written: rename {error.object!r} in UTF-8.") from None
+        raise OperatorError(f"No backup was written: rename {error.object!r} in UTF-8.") from None
     names = [name for name in folder.OWNERS if (settings.home / name).exists()]
     if others := sum(name.parts[0] not in folder.OWNERS and x.is_file() for x, name in files):
         names.append(f"other files of the data folder ({others:,})")
@@ -50,10 +50,10 @@ def back_up(settings: Settings, target: str | Path) -> None:
     print("It is not encrypted. It leaves out .env, so keep your token and keys somewhere too.")
 
 
-def existing_database(settings: Settings) -> Address:
+def existing_database(settings: Settings) -> DatabaseLocation:
     address = home.database_address(settings)
     if isinstance(address, Path) and not address.is_file():
-        raise OwnerError(f"There is no database at {address}. Is SPORTELLO_HOME right?")
+        raise OperatorError(f"There is no database at {address}. Is SPORTELLO_HOME right?")
     return address
 
 
@@ -74,17 +74,17 @@ def unused(parent: Path, stem: str, suffix: str = "") -> Path:
 
 def _checked(path: Path, settings: Settings) -> Path:
     if not path.parent.is_dir():
-        raise OwnerError(f"There is no folder {path.parent}.")
+        raise OperatorError(f"There is no folder {path.parent}.")
     _refuse_owners_folders(path, settings)
     if path.exists() and not (path.is_file() and (not path.stat().st_size or _is_backup(path))):
-        raise OwnerError(f"{path} exists, and is not an earlier backup. Choose another name.")
+        raise OperatorError(f"{path} exists, and is not an earlier backup. Choose another name.")
     return path
 
 
 def _refuse_owners_folders(path: Path, settings: Settings) -> None:
     for name in folder.OWNERS:
         if path.resolve().is_relative_to((settings.home / name).resolve()):
-            raise OwnerError(f"A backup holds {name}, so it cannot be written there.")
+            raise OperatorError(f"A backup holds {name}, so it cannot be written there.")
 
 
 def _is_left_out(path: Path, unwanted: set[Path]) -> bool:
@@ -101,6 +101,6 @@ def _is_left_out(path: Path, unwanted: set[Path]) -> bool:
 def _is_backup(path: Path) -> bool:
     try:
         archive.read_manifest(path)
-    except OwnerError:
+    except OperatorError:
         return False
     return True

@@ -6,7 +6,7 @@ from sqlalchemy import select
 
 from bot.cli import home
 from bot.cli.settings import Settings
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.locales import quoted
 from bot.runtime.agents import edits
 from bot.runtime.agents.folder import AgentFolder
@@ -20,7 +20,7 @@ async def review(
         waiting = select(Example).where(~Example.accepted).order_by(Example.id)
         kept = {each.id: each for each in await tx.scalars(waiting)}
         if unknown := sorted({*accept, *discard} - kept.keys()):
-            raise OwnerError(f"There is no example {', '.join(map(str, unknown))}.")
+            raise OperatorError(f"There is no example {', '.join(map(str, unknown))}.")
         for number in sorted({*accept, *discard}):
             example = kept.pop(number)
             if number in accept:

@@ -15,9 +15,9 @@ from bot.chat import access
 from bot.cli import home
 from bot.cli.models import tell
 from bot.cli.settings import Settings
-from bot.errors import OwnerError
+from bot.clock import now
+from bot.errors import OperatorError
 from bot.store import people
-from bot.store.base import now
 from bot.store.database import Database, Tx
 from bot.store.tables import Invitation, Role
 
@@ -32,11 +32,11 @@ OFFER = (
 
 async def announce(db: Database, bot_link: str, *, at_terminal: bool) -> None:
     """At start-up with no admin, show a link at a terminal, or else log how to get one."""
-    if await db.insist(_has_admin):
+    if await db.write_with_retry(_has_admin):
         return
     if not at_terminal:
         log.warning("There is no admin yet. Set SPORTELLO_ADMINS, or run: sportello admin-link")
-    elif code := await db.insist(_new_code):
+    elif code := await db.write_with_retry(_new_code):
         _show(f"{bot_link}?start={code}")
 
 
@@ -51,22 +51,24 @@ async def _new_link(settings: Settings) -> str:
         if settings.admins or any(
             each.channel != terminal.NAME for each in await people.admins(tx)
         ):
-            raise OwnerError("There is an admin already. An admin can promote others with /people.")
+            raise OperatorError(
+                "There is an admin already. An admin can promote others with /people."
+            )
         if code := await _new_code(tx):
             return f"https://t.me/{username}?start={code}"
     # The admin of `sportello chat` counts until the next start.
-    raise OwnerError("Start `sportello run` first, and then run this command again.")
+    raise OperatorError("Start `sportello run` first, and then run this command again.")
 
 
 async def _username(settings: Settings) -> str | None:
     if settings.token is None:
-        raise OwnerError(f"SPORTELLO_TOKEN is not set. {HOW_TO_GET_A_TOKEN}")
+        raise OperatorError(f"SPORTELLO_TOKEN is not set. {HOW_TO_GET_A_TOKEN}")
     client = Client(settings.token.get_secret_value(), settings.api_url)
     try:
         return (await client.get_me()).username
     except Exception as error:  # Only the channel imports the library's errors.
         cause = type(error).__name__
-        raise OwnerError(
+        raise OperatorError(
             f"Telegram did not name the bot ({cause}). Run: sportello doctor"
         ) from None
     finally:

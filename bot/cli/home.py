@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from bot.bundled import bundled
 from bot.cli.settings import Settings
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 
 if TYPE_CHECKING:
-    from bot.store.connect import Address, Company
+    from bot.store.connect import DatabaseLocation, LockMode
     from bot.store.database import Database
 
 DATABASE = "sportello.db"
@@ -25,7 +25,7 @@ def create(home: Path) -> None:
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
-        raise OwnerError(f"Cannot use {home} as the data folder: {error.strerror}.") from error
+        raise OperatorError(f"Cannot use {home} as the data folder: {error.strerror}.") from error
 
 
 def is_new(home: Path) -> bool:
@@ -79,14 +79,14 @@ def open_shop(home: Path) -> None:
 
 
 def database(
-    settings: Settings, company: "Company" = "any"
+    settings: Settings, lock_mode: "LockMode" = "any"
 ) -> "AbstractAsyncContextManager[Database]":
     from bot.store.connect import open_database
 
-    return open_database(database_address(settings), company, settings.home)
+    return open_database(database_address(settings), lock_mode, settings.home)
 
 
-def database_address(settings: Settings) -> "Address":
+def database_address(settings: Settings) -> "DatabaseLocation":
     from bot.store.connect import address_of
 
     create(settings.home)
@@ -96,7 +96,7 @@ def database_address(settings: Settings) -> "Address":
 
 
 def sole_instance(settings: Settings) -> AbstractContextManager[None]:
-    """PostgreSQL keeps this lock itself: see `Company`."""
+    """PostgreSQL keeps this lock itself: see `LockMode`."""
     from bot.store.sqlite import locked
 
     address = database_address(settings)

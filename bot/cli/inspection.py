@@ -11,9 +11,9 @@ from sqlalchemy import select
 
 from bot.cli import home
 from bot.cli.settings import Settings
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.llm.model import Model
-from bot.locales import say
+from bot.locales import localize
 from bot.runtime.prompt.history import MAX_OBSERVATION
 from bot.runtime.trace import describe
 from bot.store.tables import Run
@@ -27,8 +27,10 @@ def trace(settings: Settings, run_id: int | None, last: int) -> None:
 
     runs = asyncio.run(read())
     if run_id and not runs:
-        raise OwnerError(f"There is no run {run_id}.")
-    traces = [say(describe(run, MAX_OBSERVATION, details=True), "en") for run in reversed(runs)]
+        raise OperatorError(f"There is no run {run_id}.")
+    traces = [
+        localize(describe(run, MAX_OBSERVATION, details=True), "en") for run in reversed(runs)
+    ]
     print("\n\n".join(traces) or "There are no runs yet.")
 
 
@@ -37,17 +39,21 @@ def route(settings: Settings, agent_id: str) -> None:
     from bot.runtime.intents.classifier import Classifier
 
     agent = agents.folder(settings).load(agent_id)
-    if not agent.routes:
-        raise OwnerError(f"The agent {agent.id} has no intents.")
+    if not agent.has_intents:
+        raise OperatorError(f"The agent {agent.id} has no intents.")
 
     async def classify(opening: AbstractAsyncContextManager[Model]) -> None:
         async with opening as model:
             classifier = Classifier(model, settings.cache)
             await classifier.prepare(agent.intents)
             while line := await asyncio.to_thread(sys.stdin.readline):
-                guess = await classifier.guess(agent.intents, line, "route")
+                guess = await classifier.predict(agent.intents, line, "route")
                 intent, confidence = guess.ranked[0]
-                answer = {"intent": intent, "confidence": round(confidence, 4), "sure": guess.sure}
+                answer = {
+                    "intent": intent,
+                    "confidence": round(confidence, 4),
+                    "sure": guess.confident,
+                }
                 print(json.dumps(answer), flush=True)
 
     # The model's states go elsewhere: a running bot has its own in the cache.

@@ -5,7 +5,7 @@ import traceback
 from typing import Any
 
 
-class Discreet(logging.Formatter):
+class RedactingFormatter(logging.Formatter):
     """An exception's message may quote what someone wrote, so only its type and place are shown."""
 
     def formatException(self, ei: Any) -> str:
@@ -27,5 +27,7 @@ def _lines(error: BaseException | None, seen: set[int]) -> list[str]:
 
 def start() -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(Discreet("%(asctime)s %(levelname)s %(message)s", datefmt="%F %T"))
+    handler.setFormatter(
+        RedactingFormatter("%(asctime)s %(levelname)s %(message)s", datefmt="%F %T")
+    )
     logging.basicConfig(handlers=[handler])

@@ -12,7 +12,7 @@ import typer
 
 from bot.cli import agents, logs, models, orders, refunds
 from bot.cli import settings as owner
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 
 app = typer.Typer(
     help="A Telegram bot with a local model, and an admin's tap before anything irreversible.",
@@ -153,7 +153,7 @@ def main() -> None:
     logs.start()
     try:
         app()
-    except* OwnerError as errors:
+    except* OperatorError as errors:
         error: BaseException = errors
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]

@@ -17,7 +17,7 @@ from bot.errors import MissingExtra
 if TYPE_CHECKING:
     from bot.llm.model import Model
     from bot.llm.server import ServerModel
-    from bot.media.speech_to_text import Ears
+    from bot.media.speech_to_text import SpeechToText
 
 app = typer.Typer(help="List and download models.", no_args_is_help=True)
 
@@ -49,15 +49,15 @@ def tell(news: str) -> None:
     typer.echo(news, err=True)
 
 
-def ears(settings: Settings) -> "Ears | None":
+def speech_to_text(settings: Settings) -> "SpeechToText | None":
     """Installing the extra turns voice notes on, unless it was installed only for the tests."""
-    from bot.media.speech_to_text import Ears
+    from bot.media.speech_to_text import SpeechToText
 
     named = "voice" in settings.model_fields_set
     if settings.voice.lower() == "off" or (voice_is_for_tests() and not named):
         return None
     if find_spec("faster_whisper"):
-        return Ears(settings.voice, settings.models)
+        return SpeechToText(settings.voice, settings.models)
     if named:
         raise MissingExtra("SPORTELLO_VOICE", "voice")
     return None

@@ -6,18 +6,20 @@ from pathlib import Path
 from bot.cli import home
 from bot.cli.backup import existing_database
 from bot.cli.settings import Settings
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.store import schema_version
-from bot.store.connect import Address, address_of, connect, explained
+from bot.store.connect import DatabaseLocation, address_of, connect, explained
 from bot.store.copying import copy
 
 
 def move(settings: Settings, url: str) -> None:
     source, target = _whole(existing_database(settings)), _whole(address_of(url, "The URL"))
     if source == target:
-        raise OwnerError("The data is already there. Change SPORTELLO_DATABASE_URL after the move.")
+        raise OperatorError(
+            "The data is already there. Change SPORTELLO_DATABASE_URL after the move."
+        )
     if isinstance(target, Path) and not target.parent.is_dir():
-        raise OwnerError(f"There is no folder {target.parent}.")
+        raise OperatorError(f"There is no folder {target.parent}.")
 
     async def work() -> None:
         async with connect(source, "none") as old, connect(target, "none") as new:
@@ -37,5 +39,5 @@ def move(settings: Settings, url: str) -> None:
     )
 
 
-def _whole(address: Address) -> Address:
+def _whole(address: DatabaseLocation) -> DatabaseLocation:
     return address.resolve() if isinstance(address, Path) else address

@@ -14,7 +14,7 @@ from bot.cli import raw_settings
 from bot.cli.raw_settings import PREFIX
 from bot.cli.settings import Settings
 from bot.environment import env_files
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.shop import mail
 from bot.shop.gateways import settings as gateways
 from bot.shop.refunds import policy_file
@@ -34,13 +34,13 @@ _ADDED = re.compile(r"( ?\(\d+\))|(\.(txt|rtf|toml|json|ya?ml|ini|conf))+$")
 @dataclass(frozen=True)
 class NearMiss:
     fault: str
-    cure: str
+    remedy: str
 
 
 def check(home: Path) -> None:
     """Raise an error that lists every near miss, if there is one."""
     if found := find(home):
-        raise OwnerError("\n".join(f"{each.fault} {each.cure}" for each in found))
+        raise OperatorError("\n".join(f"{each.fault} {each.remedy}" for each in found))
 
 
 def find(home: Path) -> list[NearMiss]:
@@ -61,8 +61,10 @@ def _settings(home: Path, used: Collection[str]) -> Iterator[NearMiss]:
         is_ours = path.parent == home or any(name.startswith(PREFIX) for name in values)
         for name in values if is_ours else ():
             if (meant := PREFIX + name) in KNOWN and meant not in given and name not in used:
-                cure = f"Rename it {meant}. If it is another program's, add an empty {meant}= line."
-                yield NearMiss(f"{name} in {path} has no effect.", cure)
+                remedy = (
+                    f"Rename it {meant}. If it is another program's, add an empty {meant}= line."
+                )
+                yield NearMiss(f"{name} in {path} has no effect.", remedy)
         for name in re.findall(rf"(?m)^[^#=\n]*?({PREFIX}\w+)", _text(path).upper()):
             if name in KNOWN and values.get(name) is None:
                 yield NearMiss(f"{name} in {path} cannot be read.", f"Write it as {name}=value")
@@ -90,8 +92,8 @@ def _files(home: Path, used: Collection[str]) -> Iterator[NearMiss]:
     pairs += [(path, here / ".env") for path in here.glob("*env*") if PREFIX in _text(path).upper()]
     for path, real in sorted(pairs):
         if not real.exists() and path.name not in used and _resembles(path.name, real.name):
-            cure = f"Rename it {real.name}, or move it out of that folder."
-            yield NearMiss(f"Sportello does not read {path}.", cure)
+            remedy = f"Rename it {real.name}, or move it out of that folder."
+            yield NearMiss(f"Sportello does not read {path}.", remedy)
 
 
 def _resembles(name: str, real: str) -> bool:

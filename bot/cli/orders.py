@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 
 if TYPE_CHECKING:
     from bot.shop.orders.importing import Changes, Summary
@@ -45,7 +45,7 @@ def import_file(
         with file.open("rb") as opened:
             data = opened.read(importing.MAX_BYTES + 1)
     except OSError as error:
-        raise OwnerError(f"Cannot read {file}: {error.strerror}.") from None
+        raise OperatorError(f"Cannot read {file}: {error.strerror}.") from None
     parsed = importing.read(data, file.name, importing.Options(dates, decimal, currency))
 
     async def save(lower: bool) -> importing.Changes:
@@ -53,7 +53,9 @@ def import_file(
             async with home.database(settings.load()) as database, database.write() as tx:
                 return await importing.save(tx, parsed, lower=lower)
         except StoreUnavailable as error:
-            raise OwnerError(f"Cannot save the orders: {error.orig}. None was changed.") from None
+            raise OperatorError(
+                f"Cannot save the orders: {error.orig}. None was changed."
+            ) from None
 
     changes = asyncio.run(save(lower))
     _report(parsed.summary, changes)
@@ -93,7 +95,7 @@ def _report(summary: "Summary", changes: "Changes") -> None:
         "Not understood, so their refunds go to a person": summary.unclear,
         "With items that do not add up, so they are returned whole": summary.whole_only,
         "With another email, so nothing known of them is kept": changes.replaced,
-        "Refunded further while a refund waits, so an admin must check it": changes.overtaken,
+        "Refunded further while a refund waits for payment": changes.refunded_while_pending,
         "Passed over, as not orders": summary.skipped,
         "Columns not read": summary.ignored,
     }.items():

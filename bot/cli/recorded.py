@@ -10,7 +10,7 @@ from sqlalchemy import inspect, select
 from bot.cli import home, raw_settings
 from bot.cli.raw_settings import PREFIX
 from bot.cli.settings import Settings
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.store import archive
 from bot.store.connect import connect, explained
 from bot.store.tables import Restore
@@ -90,14 +90,14 @@ def require(settings: Settings) -> None:
     if not (needed := asyncio.run(_needed(settings))):
         return
     if lacking := asyncio.run(missing(settings)):
-        raise OwnerError("\n".join(line for x in lacking for line in fault(x, settings.home)))
+        raise OperatorError("\n".join(line for x in lacking for line in fault(x, settings.home)))
     asyncio.run(_release(settings, needed))
 
 
 def give_up(settings: Settings, service: str) -> None:
     if service not in (lacking := asyncio.run(missing(settings))):
         others = f" These are: {', '.join(lacking)}." if lacking else ""
-        raise OwnerError(f"{service} is not missing since a restore.{others}")
+        raise OperatorError(f"{service} is not missing since a restore.{others}")
     if service == "woocommerce":  # Its restored address, with no keys, would stop the bot.
         _comment_out(settings.home / ".env", f"{PREFIX}WOO_URL")
     asyncio.run(_release(settings, {service}))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 
 app = typer.Typer(help="Read the ledger of refunds.", no_args_is_help=True)
 
@@ -40,7 +40,7 @@ def export(path: Annotated[Path, typer.Argument(help="The CSV file to write.")])
     try:
         path.write_bytes(csv_export.as_csv(rows).encode())
     except OSError as error:
-        raise OwnerError(f"Cannot write {path}: {error.strerror}.") from None
+        raise OperatorError(f"Cannot write {path}: {error.strerror}.") from None
     print(f"Wrote {len(rows)} refund{'s' * (len(rows) != 1)} to {path}.")
 
 

@@ -12,15 +12,15 @@ from sqlalchemy.orm import InstrumentedAttribute
 
 from bot.chat import handoff
 from bot.chat.privacy import old_copies
-from bot.locales import LANGUAGES, say, t
+from bot.clock import now
+from bot.locales import LANGUAGES, localize, t
 from bot.runtime.approvals import Approvals
-from bot.runtime.tools.context import Site
-from bot.runtime.tools.registry import Toolbox
+from bot.runtime.tools.context import ToolEnvironment
+from bot.runtime.tools.registry import ToolRegistry
 from bot.shop import extension
 from bot.shop.refunds import restoring
 from bot.shop.tables import Order, Refund
 from bot.store import archive, copies, folder, people, sequences
-from bot.store.base import now
 from bot.store.database import Database, Tx
 from bot.store.migrate import upgrade
 from bot.store.sqlite import SQLite
@@ -55,18 +55,18 @@ class History:
         async def values(*columns: InstrumentedAttribute[Any]) -> set[object]:
             return {x for column in columns for x in await tx.scalars(select(column))}
 
-        begun = [say(t("forget.begun"), language) for language in LANGUAGES]
+        begun = [localize(t("forget.begun"), language) for language in LANGUAGES]
         told = Outgoing.tag.startswith("forget:") & Outgoing.text.in_(begun)
         for language in LANGUAGES:
-            done = Outgoing.text.startswith(f"{say(t('forget.done'), language)}\n\n")
+            done = Outgoing.text.startswith(f"{localize(t('forget.done'), language)}\n\n")
             told |= done & Outgoing.person_id.is_(None) & ~Outgoing.markdown
-        letters = select(Chat.address, Outgoing.created_at).join(Chat).where(told, Chat.private)
+        messages = select(Chat.address, Outgoing.created_at).join(Chat).where(told, Chat.private)
         return cls(
             await values(Refund.key, Conversation.created_at),
             await values(Incoming.received_at, Outgoing.created_at, Order.as_of),
             await values(Person.id, Order.id),
             await (await tx.connection()).run_sync(sequences.read),
-            {(address, at) for address, at in await tx.execute(letters)},
+            {(address, at) for address, at in await tx.execute(messages)},
         )
 
     def is_same_bot(self, backup: "History") -> bool:
@@ -114,7 +114,10 @@ async def carry_over(db: Database, file: Path, work: Path) -> Carried:
         erased = await _erased_since(tx, old, backup)
         # Erasing goes first, so that a request made after the /forget is kept.
         await _erase(
-            tx, Approvals(Site(work, db, True), Toolbox(extension), timedelta()), erased, work
+            tx,
+            Approvals(ToolEnvironment(work, db, True), ToolRegistry(extension), timedelta()),
+            erased,
+            work,
         )
         await _add_people(tx, old)
         refunds = await restoring.carry_over(tx, old.ledger, is_newer=is_newer)
@@ -199,10 +202,10 @@ async def _restrict(tx: Tx, old: Replaced) -> int:
             ours = await people.find_person(tx, person.channel, person.id)
             ours.role, ours.configured = person.role, person.configured
     stopped = {
-        (chat.channel, chat.address, chat.topic) for chat in old.groups if not chat.takes_cards
+        (chat.channel, chat.address, chat.topic) for chat in old.groups if not chat.is_admin_group
     }
-    for chat in await tx.scalars(select(Chat).where(Chat.takes_cards)):
-        chat.takes_cards = (chat.channel, chat.address, chat.topic) not in stopped
+    for chat in await tx.scalars(select(Chat).where(Chat.is_admin_group)):
+        chat.is_admin_group = (chat.channel, chat.address, chat.topic) not in stopped
     return len(changed)
 
 

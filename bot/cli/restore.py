@@ -16,11 +16,11 @@ from bot.chat.commands import pending_requests
 from bot.cli import home, raw_settings, recorded, replaced
 from bot.cli.backup import own_paths, unused
 from bot.cli.settings import Settings
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.runtime.after_restore import make_safe
 from bot.shop.refunds import restoring
 from bot.store import archive, copies, copying, folder, people
-from bot.store.connect import Address, connect, explained
+from bot.store.connect import DatabaseLocation, connect, explained
 from bot.store.migrate import BACKUPS, upgrade
 from bot.store.tables import Restore
 
@@ -36,7 +36,7 @@ def restore(settings: Settings, path: Path, *, replace: bool) -> None:
         ):
             cards = asyncio.run(_restore(settings, path, manifest, Path(work), replace))
     except OSError as error:
-        raise OwnerError(f"Cannot restore {path}: {error}") from None
+        raise OperatorError(f"Cannot restore {path}: {error}") from None
     print(f"Restored {path}, taken on {manifest.taken_at:%F at %H:%M} UTC, to {settings.home}")
     if cards:
         print(f"Cards that wait: {cards}. The admins get them again, each with a warning.")
@@ -59,7 +59,7 @@ def _env(settings: Settings) -> Path:
 
 def _newest(parent: Path) -> Path:
     if not (found := list(parent.glob("sportello-*.zip"))):
-        raise OwnerError(f"{parent} holds no sportello-….zip. Give the backup's own path.")
+        raise OperatorError(f"{parent} holds no sportello-….zip. Give the backup's own path.")
     return max(found, key=lambda path: archive.read_manifest(path).taken_at)
 
 
@@ -70,13 +70,13 @@ async def _restore(
     address, files = home.database_address(settings), work / archive.FILES
     incoming = list(_incoming(files, settings.home))
     if clash := own_paths(settings) & {(settings.home / name).resolve() for name in incoming}:
-        raise OwnerError(f"{path} holds a file that would replace {min(clash)}.")
+        raise OperatorError(f"{path} holds a file that would replace {min(clash)}.")
     precious = [settings.home / x for x in incoming if _would_lose(settings.home / x, files / x)]
     database = address if isinstance(address, Path) and await _holds_data(address) else None
     if database:
         precious.insert(0, database)
     if precious and not replace:
-        raise OwnerError(
+        raise OperatorError(
             f"There is data here already: {', '.join(map(str, precious))}. Nothing was changed. "
             f"With --replace, it is set aside in {settings.home / BACKUPS}."
         )
@@ -137,11 +137,11 @@ async def _prepare(
             lost_since = None if carried.complete else manifest.taken_at
             services = recorded.services(manifest.settings)
             tx.add(Restore(lost_since=lost_since, missing_services=services))
-        await db.scrub()
+        await db.vacuum()
     return cards, carried
 
 
-async def _install(file: Path, address: Address, aside: Path) -> None:
+async def _install(file: Path, address: DatabaseLocation, aside: Path) -> None:
     if not isinstance(address, Path):
         async with connect(file) as source, connect(address, "none") as target:
             await copying.copy(source, target)

@@ -15,16 +15,16 @@ from sqlalchemy import update
 
 from bot.channels import terminal
 from bot.cli import first_admin, home, layout, models, near_misses, recorded
-from bot.cli.app import App, open_toolbox
+from bot.cli.app import App, open_registry
 from bot.cli.models import tell
 from bot.cli.settings import Settings
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.llm.model import Model
-from bot.locales import language_of, say, t
+from bot.locales import language_of, localize, t
 from bot.shop.orders import samples
 from bot.shop.tables import Order
 from bot.store import people
-from bot.store.connect import Company
+from bot.store.connect import LockMode
 from bot.store.tables import Person, Role
 
 log = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ def telegram(settings: Settings) -> None:
         home.create(settings.home)
         advice = NO_TOKEN.format(env=settings.home / ".env")
         if not _at_terminal():
-            raise OwnerError(f"{advice}To try it without a token: sportello demo")
+            raise OperatorError(f"{advice}To try it without a token: sportello demo")
         tell(advice)
         tell("Until then, here is the demo.\n")
         demo(settings)
@@ -65,7 +65,7 @@ def chat(settings: Settings) -> None:
 
 def demo(settings: Settings) -> None:
     """In a folder of its own, with fresh orders and an empty ledger every time."""
-    own = settings.apart(settings.home / "demo")
+    own = settings.isolated(settings.home / "demo")
     with home.sole_instance(own):
         for file in own.home.glob(f"{home.DATABASE}*"):
             file.unlink()
@@ -91,16 +91,16 @@ async def _assembled(
     cache: Path,
     admins: dict[int, str],
     rehearsal: bool = False,
-    company: Company = "none",
+    lock_mode: LockMode = "none",
 ) -> AsyncIterator[App]:
     async with (
-        open_toolbox(settings.home) as toolbox,
-        home.database(settings, company) as db,
+        open_registry(settings.home) as registry,
+        home.database(settings, lock_mode) as db,
         opening as model,
     ):
-        app = App.wire(settings, db, model, toolbox, cache, rehearsal=rehearsal)
-        tell(f"Agents: {app.house.agents.path}")
-        for problem in app.house.agents.problems():
+        app = App.wire(settings, db, model, registry, cache, rehearsal=rehearsal)
+        tell(f"Agents: {app.services.agents.path}")
+        for problem in app.services.agents.problems():
             log.warning("%s", problem)
         async with db.write() as tx:
             # What was played at the terminal gives nobody rights.
@@ -115,10 +115,10 @@ async def _telegram(settings: Settings, opening: Opening) -> None:
 
     assert settings.token
     webhook = settings.webhook_url and Webhook(settings.webhook_url, settings.webhook_listen)
-    company: Company = "webhooks" if webhook else "none"
-    async with _assembled(settings, opening, settings.cache, {}, company=company) as app:
+    lock_mode: LockMode = "webhooks" if webhook else "none"
+    async with _assembled(settings, opening, settings.cache, {}, lock_mode=lock_mode) as app:
         channel = Telegram(
-            app.post,
+            app.mailbox,
             token=settings.token.get_secret_value(),
             api_url=settings.api_url,
             menus=partial(app.menus, Telegram.name),
@@ -132,8 +132,8 @@ async def _telegram(settings: Settings, opening: Opening) -> None:
 
 
 async def _greet_owner(app: App) -> None:
-    tell(f"Serving {app.post.link}")
-    await first_admin.announce(app.db, app.post.link, at_terminal=_at_terminal())
+    tell(f"Serving {app.mailbox.link}")
+    await first_admin.announce(app.db, app.mailbox.link, at_terminal=_at_terminal())
 
 
 async def _terminal(
@@ -148,9 +148,9 @@ async def _terminal(
             (await people.find_person(tx, terminal.NAME, terminal.ADMIN)).language = language
             if with_samples:
                 await samples.add_samples(tx)
-                print(f"\n{say(t('terminal.demo', email=samples.EMAIL), language)}")
+                print(f"\n{localize(t('terminal.demo', email=samples.EMAIL), language)}")
         async with app.running():
-            await terminal.Terminal(app.post, language).serve()
+            await terminal.Terminal(app.mailbox, language).serve()
 
 
 def _serve(work: Coroutine[Any, Any, None]) -> None:

@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 from pydantic_settings import NoDecode
 
 from bot.environment import Environment, env_files
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 
 
 def _ids(written: object) -> object:
@@ -47,7 +47,7 @@ class Settings(Environment):
     def cache(self) -> Path:
         return self.home / "cache"
 
-    def apart(self, folder: Path) -> "Settings":
+    def isolated(self, folder: Path) -> "Settings":
         """For a demo or an evaluation: the same model, but data and admins of its own."""
         return self.model_copy(
             update={"home": folder, "database_url": None, "admins": [], "access": "open"}
@@ -59,9 +59,9 @@ def load() -> Settings:
         home = Settings(_env_file=".env").home
         return Settings(home=home, _env_file=env_files(home))
     except ValidationError as error:
-        raise OwnerError("\n".join(map(_fault, error.errors()))) from None
+        raise OperatorError("\n".join(map(_fault, error.errors()))) from None
     except UnicodeDecodeError:
-        raise OwnerError("A .env file is not UTF-8. Save it as UTF-8.") from None
+        raise OperatorError("A .env file is not UTF-8. Save it as UTF-8.") from None
 
 
 def _fault(error: ErrorDetails) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bot.bundled import bundled
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 
 
 @dataclass(frozen=True)
@@ -59,5 +59,5 @@ def entries() -> list[Entry]:
 def find(name: str) -> Entry:
     known = {entry.name: entry for entry in entries()}
     if name not in known:
-        raise OwnerError(f"No model is called {name!r}. The catalogue has {', '.join(known)}.")
+        raise OperatorError(f"No model is called {name!r}. The catalogue has {', '.join(known)}.")
     return known[name]

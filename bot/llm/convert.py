@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from tqdm import tqdm
 
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 
 WEIGHTS = "model.safetensors"
 FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", WEIGHTS)
@@ -32,7 +32,9 @@ def convert(source: Path, target: Path, name: str, pretokenizer: str) -> None:
         if config["model_type"] == "idefics3":
             config = config["text_config"]
         if config["model_type"] != "llama" or config.get("rope_scaling"):
-            raise OwnerError(f"{name} cannot be converted: it is not a plain Llama architecture.")
+            raise OperatorError(
+                f"{name} cannot be converted: it is not a plain Llama architecture."
+            )
         _add_shape(writer, config)
         _add_vocabulary(writer, source, pretokenizer)
         names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
@@ -72,7 +74,7 @@ def _writing(target: Path, architecture: str, name: str) -> Iterator[gguf.GGUFWr
         writer.add_name(name)
         yield writer
     except (KeyError, ValueError, SafetensorError) as error:
-        raise OwnerError(f"{name} cannot be converted: {error!r} in its files.") from error
+        raise OperatorError(f"{name} cannot be converted: {error!r} in its files.") from error
     finally:
         writer.close()
 
@@ -96,7 +98,7 @@ def quantize(source: Path, target: Path, quantization: str) -> None:
             child.kill()
             raise
     if child.returncode:
-        raise OwnerError(f"Quantizing failed with status {child.returncode}: {last_words}")
+        raise OperatorError(f"Quantizing failed with status {child.returncode}: {last_words}")
 
 
 def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:

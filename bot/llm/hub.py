@@ -14,14 +14,14 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from rich.filesize import decimal
 
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 
 Say = Callable[[str], None]
 
 HUB_SECONDS = 10
 
 
-class HubUnreachable(OwnerError):
+class HubUnreachable(OperatorError):
     """No answer at all, so asking for another model is pointless."""
 
 
@@ -63,7 +63,7 @@ def download(
         size = sum(plan.file_size or 0 for plan in plans)
         needed, free = int(size * room), shutil.disk_usage(work).free
         if needed > free:
-            raise OwnerError(
+            raise OperatorError(
                 f"{model} needs {decimal(needed)} of disk, "
                 f"and {work.parent} has {decimal(free)} free."
             )
@@ -86,7 +86,7 @@ def _explained(model: str, repository: str) -> Iterator[None]:
         cause = error.__cause__ if wrapped else error
         if isinstance(cause, errors.HfHubHTTPError):
             answer = f"HTTP {cause.response.status_code} for {repository}"
-            raise OwnerError(f"The hub refused {model} ({answer}).") from error
+            raise OperatorError(f"The hub refused {model} ({answer}).") from error
         raise HubUnreachable(
             f"Could not get {model}: the connection to the hub failed ({cause})."
         ) from error
@@ -96,5 +96,5 @@ def _match(pattern: str, names: list[str], repository: str) -> str:
     """Variants add words to a file's name, so the shortest match is the plain one."""
     matches = [name for name in names if fnmatch(name.lower(), pattern.lower())]
     if not matches:
-        raise OwnerError(f"{repository} has no file like {pattern}.")
+        raise OperatorError(f"{repository} has no file like {pattern}.")
     return min(matches, key=len)

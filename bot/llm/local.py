@@ -15,11 +15,11 @@ from typing import Self
 from bot.llm.forgetting import FORGOTTEN, erase
 from bot.llm.model import (
     Completion,
+    Embedding,
     Listener,
     ModelCrashed,
     ModelError,
     ModelInfo,
-    Probe,
     PromptTooLong,
     Request,
     Writing,
@@ -89,8 +89,8 @@ class LocalModel:
     async def complete(self, request: Request, listen: Listener | None = None) -> Completion:
         return convert(Completion, await self._ask("complete", request, listen))
 
-    async def probe(self, request: Request, listen: Listener | None = None) -> Probe:
-        return convert(Probe, await self._ask("probe", request))
+    async def embed(self, request: Request, listen: Listener | None = None) -> Embedding:
+        return convert(Embedding, await self._ask("probe", request))
 
     async def forget(self, chat: str) -> None:
         """The chat's unanswered requests fail. This never waits for a load."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any, Literal, Protocol
 
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 
 MAX_CALLS = 8
 """In one reply."""
@@ -33,7 +33,7 @@ class Message:
     content: str
     calls: tuple[ToolCall, ...] = ()
     images: tuple[str, ...] = ()
-    """JPEGs in base64, which come before a user's words. Only for a model that `sees`."""
+    """JPEGs in base64, which come before a user's words. The model must support images."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Request:
     chat: str = ""
     """Who is asking. The queue is fair between chats, and only a chat's own state serves it."""
     tools: Sequence[ToolSpec] = ()
-    withheld: frozenset[str] = frozenset()
+    disabled_tools: frozenset[str] = frozenset()
     """Tools that stay in the prompt, so that its start is unchanged, but cannot be called."""
     must_call: bool = False
     """The reply is a call, never words. Some tool must be left to call."""
@@ -75,11 +75,11 @@ class Request:
 
 @dataclass(frozen=True)
 class Usage:
-    read: int = 0
+    prompt_tokens: int = 0
     """Prompt tokens that were evaluated."""
-    reused: int = 0
+    cached_tokens: int = 0
     """Prompt tokens whose state was already there."""
-    written: int = 0
+    completion_tokens: int = 0
     seconds: float = 0.0
 
 
@@ -93,7 +93,7 @@ class Completion:
 
 
 @dataclass(frozen=True)
-class Probe:
+class Embedding:
     """The model's mind at the end of a prompt, before it writes anything."""
 
     state: Sequence[float]
@@ -109,9 +109,9 @@ class ModelInfo:
     context: int
     slots: int
     """How many requests it works on at once."""
-    probes: bool
-    """Whether `probe` works."""
-    sees: bool = False
+    supports_embeddings: bool
+    """Whether `embed` works."""
+    supports_images: bool = False
     """Whether it takes images."""
 
 
@@ -131,7 +131,7 @@ Progress = Waiting | Writing
 Listener = Callable[[Progress], None]
 
 
-class ModelError(OwnerError):
+class ModelError(OperatorError):
     """The model could not answer."""
 
 
@@ -157,7 +157,7 @@ class Model(Protocol):
 
     async def complete(self, request: Request, listen: Listener | None = None) -> Completion: ...
 
-    async def probe(self, request: Request, listen: Listener | None = None) -> Probe:
+    async def embed(self, request: Request, listen: Listener | None = None) -> Embedding:
         """Read the prompt and write nothing."""
 
     async def warm(self, request: Request) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 from rich.filesize import decimal
 
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.llm import catalogue
 from bot.llm.catalogue import Entry
 from bot.llm.hub import HubUnreachable, Say, download, workplace
@@ -24,7 +24,7 @@ def obtain(setting: str | None, folder: Path, say: Say) -> Path:
         return pull(setting, folder, say)
     path = Path(setting).expanduser()
     if not path.is_file():
-        raise OwnerError(
+        raise OperatorError(
             f"The model {setting!r} is neither a file nor in the catalogue ({', '.join(names)})."
         )
     _check_gguf(path)
@@ -38,7 +38,7 @@ def pull(name: str, folder: Path, say: Say) -> Path:
     if all(map(Path.is_file, targets)):
         return entry.path(folder)
     if entry.memory > (there := memory()):
-        raise OwnerError(
+        raise OperatorError(
             f"{name} needs about {decimal(entry.memory)} of memory, "
             f"and this machine has {decimal(there)}."
         )
@@ -51,7 +51,7 @@ def pull(name: str, folder: Path, say: Say) -> Path:
                         os.fsync(file.fileno())
                     made.replace(target)
     except OSError as error:
-        raise OwnerError(f"Could not get {name}: {error}") from error
+        raise OperatorError(f"Could not get {name}: {error}") from error
     return entry.path(folder)
 
 
@@ -78,10 +78,10 @@ def _best(folder: Path, say: Say) -> Path:
                 say(f"Taking {entry.name} instead. {entry.description}.")
             try:
                 return pull(entry.name, folder, say)
-            except OwnerError as error:
+            except OperatorError as error:
                 say(str(error))
                 online = online and not isinstance(error, HubUnreachable)
-    raise OwnerError(
+    raise OperatorError(
         "No model could be had. Try again, or set SPORTELLO_MODEL to a GGUF file or a model server."
     )
 
@@ -118,4 +118,4 @@ def memory() -> int:
 def _check_gguf(path: Path) -> None:
     with path.open("rb") as file:
         if file.read(4) != b"GGUF":
-            raise OwnerError(f"{path.name} is not a GGUF file.")
+            raise OperatorError(f"{path.name} is not a GGUF file.")

@@ -9,11 +9,11 @@ from typing import TypeVar
 
 from bot.llm.model import (
     Completion,
+    Embedding,
     Listener,
     Model,
     ModelError,
     ModelInfo,
-    Probe,
     QueueFull,
     Request,
     Usage,
@@ -86,8 +86,8 @@ class Queue:
 
         return await self._run(request, work, listen)
 
-    async def probe(self, request: Request, listen: Listener | None = None) -> Probe:
-        return await self._run(request, lambda: self._model.probe(request), listen)
+    async def embed(self, request: Request, listen: Listener | None = None) -> Embedding:
+        return await self._run(request, lambda: self._model.embed(request), listen)
 
     async def warm(self, request: Request) -> None:
         async def work() -> None:
@@ -100,7 +100,10 @@ class Queue:
 
     async def _fitted(self, request: Request) -> Request:
         """A history may hold photos from the days of another model."""
-        if not any(m.images for m in request.messages) or (await self._model.info()).sees:
+        if (
+            not any(m.images for m in request.messages)
+            or (await self._model.info()).supports_images
+        ):
             return request
         return replace(request, messages=[replace(m, images=()) for m in request.messages])
 
@@ -119,7 +122,7 @@ class Queue:
                 await self.info()
             await ticket.admitted.wait()
             result = await work()
-            if isinstance(result, Completion | Probe):
+            if isinstance(result, Completion | Embedding):
                 self.recent.append(result.usage)
             self.trouble = ""
             return result

@@ -29,10 +29,10 @@ class Catalogue:
     def templates(self) -> dict[str, dict[str, str]]:
         return {language: self._read(language) for language in LANGUAGES}
 
-    def __call__(self, key: str, /, **blanks: object) -> dict[str, str]:
+    def __call__(self, key: str, /, **placeholders: object) -> dict[str, str]:
         return {
             language: templates[key].format_map(
-                {name: _worded(value, language) for name, value in blanks.items()}
+                {name: _formatted(value, language) for name, value in placeholders.items()}
             )
             for language, templates in self.templates.items()
         }
@@ -45,7 +45,7 @@ class Catalogue:
 t = Catalogue(Path(__file__).parent)
 
 
-def say(text: Text, language: str) -> str:
+def localize(text: Text, language: str) -> str:
     if isinstance(text, str):
         return text
     return text.get(language) or text.get("en") or next(iter(text.values()), "")
@@ -64,7 +64,8 @@ def language_of(tag: str | None) -> str:
 def joined(texts: Iterable[Text | None], separator: str = "\n") -> dict[str, str]:
     parts = [text for text in texts if text is not None]
     return {
-        language: separator.join(say(part, language) for part in parts) for language in LANGUAGES
+        language: separator.join(localize(part, language) for part in parts)
+        for language in LANGUAGES
     }
 
 
@@ -79,9 +80,9 @@ def quoted(words: str, limit: int = 300) -> str:
     return f"«{clipped(inner, limit)}»"
 
 
-def _worded(value: object, language: str) -> object:
+def _formatted(value: object, language: str) -> object:
     if isinstance(value, Mapping):
-        return say(value, language)
+        return localize(value, language)
     if isinstance(value, date):
         return format_date(value, "d MMM y", locale=language)
     return value

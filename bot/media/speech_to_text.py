@@ -9,7 +9,7 @@ from bot.media.speech import Transcriber
 log = logging.getLogger(__name__)
 
 
-class Ears:
+class SpeechToText:
     def __init__(self, name: str, folder: Path) -> None:
         self._name, self._folder = name, folder
         self._transcriber: Transcriber | None = None

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
-from bot.errors import MissingExtra, OwnerError
+from bot.errors import MissingExtra, OperatorError
 from bot.llm.hub import download, workplace
 
 NAMES = ("whisper-tiny", "whisper-base", "whisper-small")
@@ -24,10 +24,10 @@ def obtain(name: str, folder: Path, tell: Callable[[str], None]) -> Path:
     model = _place(name, folder)
     if name not in NAMES:
         if not model.is_dir():
-            raise OwnerError(
+            raise OperatorError(
                 f"The speech model {name!r} is neither a folder nor one of {', '.join(NAMES)}."
             )
-        raise OwnerError(
+        raise OperatorError(
             f"{model} is not a CTranslate2 Whisper model: it lacks {', '.join(_missing(model))}. "
             f"Complete it, or choose one of {', '.join(NAMES)}."
         )
@@ -39,7 +39,7 @@ def obtain(name: str, folder: Path, tell: Callable[[str], None]) -> Path:
                     model.rename(work / "incomplete")
                 made.rename(model)
     except OSError as error:
-        raise OwnerError(f"Could not get {name}: {error}") from error
+        raise OperatorError(f"Could not get {name}: {error}") from error
     return model
 
 
@@ -60,7 +60,7 @@ def _missing(model: Path) -> list[str]:
 def _check_kind(model: Path) -> None:
     with (model / "model.bin").open("rb") as file:
         if b"WhisperSpec" not in file.read(32):
-            raise OwnerError(
+            raise OperatorError(
                 f"{model} is not a CTranslate2 Whisper model: its model.bin is something else. "
                 f"Delete or replace it, or choose one of {', '.join(NAMES)}."
             )

@@ -53,7 +53,7 @@ class Route:
 class Read:
     """Put text out of documents before the user's words."""
 
-    material: str
+    retrieved_text: str
     sources: Sequence[str]
     whole: Sequence[int]
     """The documents that it holds all of."""

@@ -4,16 +4,16 @@ from datetime import timedelta
 
 from sqlalchemy import delete, select, update
 
+from bot.clock import now
 from bot.locales import t
 from bot.runtime import approvals, cards, run_log
 from bot.runtime.tools.executor import open_calls
 from bot.store import outbox, people, sequences
-from bot.store.base import now
 from bot.store.database import Tx
 from bot.store.tables import (
     UNFINISHED,
+    ChannelHeartbeat,
     Chat,
-    Contact,
     Incoming,
     Invitation,
     Outgoing,
@@ -29,7 +29,7 @@ async def make_safe(tx: Tx, lifetime: timedelta) -> int:
     """Returns how many cards wait. `lifetime` is how long each request has, from now."""
     await _skip_ids(tx)
     await tx.execute(delete(Invitation))  # Each lets one person in, and may have done so.
-    await tx.execute(delete(Contact))  # Or the first start would send the cards once more.
+    await tx.execute(delete(ChannelHeartbeat))  # Or the first start would send the cards once more.
     await _drop_events(tx)
     working = Run.state.in_([*UNFINISHED, RunState.ASKING])
     for run in list(await tx.scalars(select(Run).where(working))):
@@ -46,8 +46,8 @@ async def _skip_ids(tx: Tx) -> None:
     connection = await tx.connection()
     ids = {table: last + GAP for table, last in (await connection.run_sync(sequences.read)).items()}
     # A button is known by its letter's id. The clock keeps two restores of one backup apart too.
-    letters = Outgoing.__tablename__
-    ids[letters] = max(ids[letters], int(now().timestamp() * 1000))
+    messages = Outgoing.__tablename__
+    ids[messages] = max(ids[messages], int(now().timestamp() * 1000))
     await connection.run_sync(sequences.advance, ids)
 
 
@@ -61,15 +61,15 @@ async def _drop_events(tx: Tx) -> None:
 
 def _was_approved_or_waits(run: Run) -> bool:
     """Any other run could ask again, under a new key, for what has been done since."""
-    if run.follows is not None or run.state == RunState.HELD:
+    if run.parent_approval_id is not None or run.state == RunState.SUSPENDED:
         return True
     at = open_calls(run)[:1] or run.steps[-1:]
-    return any(step.choice.get("held") for step in at)
+    return any(step.payload.get("held") for step in at)
 
 
 def _mark(run: Run) -> None:
     for step in run.steps:
-        step.choice = {**step.choice, cards.RESTORED: True}
+        step.payload = {**step.payload, cards.RESTORED: True}
         if step.state == StepState.APPROVED:
             # As after a crash: it is repeated under its own key, or reported as unknown.
             step.state = StepState.STARTED
@@ -84,7 +84,9 @@ async def _show_again(tx: Tx, lifetime: timedelta) -> int:
         # is never edited again.
         tag = cards.tag(approval)
         await tx.execute(delete(Outgoing).filter_by(tag=tag, remote_id=None))
-        await tx.execute(update(Outgoing).filter_by(tag=tag).values(tag=f"{tag}:old", due=False))
+        await tx.execute(
+            update(Outgoing).filter_by(tag=tag).values(tag=f"{tag}:old", pending=False)
+        )
         if approval.expires_at:
             approval.expires_at = now() + lifetime
             approval.remind_at = now() + lifetime * approvals.REMIND_AFTER

@@ -10,13 +10,13 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 from sqlalchemy import case, func, select
 
+from bot.clock import now
 from bot.locales import Text, joined, quoted, t
 from bot.runtime import cards, run_log
-from bot.runtime.tools.context import Site
+from bot.runtime.tools.context import ToolEnvironment
 from bot.runtime.tools.definition import Refused, Tool
-from bot.runtime.tools.registry import Toolbox
+from bot.runtime.tools.registry import ToolRegistry
 from bot.store import outbox, people
-from bot.store.base import now
 from bot.store.database import StoreUnavailable, Tx
 from bot.store.outbox import Button
 from bot.store.tables import Approval, Person, Run, RunState, Step, StepState, Verdict
@@ -31,28 +31,28 @@ _PENDING = Approval.verdict == Verdict.PENDING
 
 @dataclass(frozen=True)
 class Approvals:
-    site: Site
-    toolbox: Toolbox
+    environment: ToolEnvironment
+    registry: ToolRegistry
     lifetime: timedelta
 
-    async def hold(self, tx: Tx, run: Run, step: Step, tool: Tool[Any]) -> None:
+    async def request_approval(self, tx: Tx, run: Run, step: Step, tool: Tool[Any]) -> None:
         """Store the request and show it to the admins. Raises `Refused`."""
         if tool.request_hook:
-            arguments = tool.signature.parse(step.choice["arguments"])
-            card = await tool.request_hook(self.site.context(run, step, tx), **arguments)
+            arguments = tool.signature.parse(step.payload["arguments"])
+            card = await tool.request_hook(self.environment.context(run, step, tx), **arguments)
         else:
-            card = cards.plain_card(tool, step.choice["arguments"])
+            card = cards.plain_card(tool, step.payload["arguments"])
         approval = Approval(step=step, person=run.person, card=asdict(card))
         if asks := not (card.choices or card.automatic):
             await _limit_requests(tx, run)
             approval.expires_at = now() + self.lifetime
             approval.remind_at = now() + self.lifetime * REMIND_AFTER
         tx.add(approval)
-        step.state, step.choice = StepState.WAITING, {**step.choice, "held": True}
-        run.state = RunState.HELD
+        step.state, step.payload = StepState.WAITING, {**step.payload, "held": True}
+        run.state = RunState.SUSPENDED
         await tx.flush()
         await cards.show(tx, approval)
-        await outbox.withdraw(tx, run_log.status_tag(run.id))
+        await outbox.delete_tagged(tx, run_log.status_tag(run.id))
         if asks:
             withdraw = Button(t("approval.withdraw"), ("withdraw", approval.id))
             text = t("approval.sent", title=card.title)
@@ -72,16 +72,16 @@ class Approvals:
             await self._close(tx, approval, Verdict.EXPIRED)
             return
         step = approval.step
-        step.choice = {**step.choice, "by": people.named(admin)}
+        step.payload = {**step.payload, "by": people.named(admin)}
         if words and verdict == Verdict.REJECTED:
-            step.choice = {**step.choice, "reason": words}
+            step.payload = {**step.payload, "reason": words}
         elif words:
             changes = (
                 {"choice": words}
                 if approval.card["choices"]
                 else await self._amend(tx, step, words)
             )
-            step.choice = {**step.choice, "arguments": step.choice["arguments"] | changes}
+            step.payload = {**step.payload, "arguments": step.payload["arguments"] | changes}
         await self._close(tx, approval, verdict, admin)
 
     async def open_to(self, tx: Tx, approval_id: int, admin: Person, verdict: Verdict) -> Approval:
@@ -106,9 +106,9 @@ class Approvals:
             (Approval.remind_at < Approval.expires_at, Approval.remind_at),
             else_=Approval.expires_at,
         )
-        if (wait := await self.site.db.seconds_until(moment, _PENDING)) != 0:
+        if (wait := await self.environment.db.seconds_until(moment, _PENDING)) != 0:
             return wait
-        async with self.site.db.write() as tx:
+        async with self.environment.db.write() as tx:
             for approval in await pending(tx):
                 if approval.expires_at and approval.expires_at <= now():
                     await self._close(tx, approval, Verdict.EXPIRED)
@@ -122,23 +122,23 @@ class Approvals:
         """Write the admins' tasks again: they never expire, so their facts may have changed."""
         for approval in await pending(tx):
             step = approval.step
-            tool = self.toolbox.tools.get(step.choice["name"])
+            tool = self.registry.tools.get(step.payload["name"])
             if approval.card["choices"] and tool and tool.request_hook and only in (None, tool):
-                context = self.site.context(await tx.get_one(Run, step.run_id), step, tx)
-                arguments = tool.signature.parse(step.choice["arguments"])
+                context = self.environment.context(await tx.get_one(Run, step.run_id), step, tx)
+                arguments = tool.signature.parse(step.payload["arguments"])
                 with suppress(Refused):
                     approval.card = asdict(await tool.request_hook(context, **arguments))
-                    await cards.rewrite(tx, approval)
+                    await cards.update(tx, approval)
 
     async def _amend(self, tx: Tx, step: Step, words: str) -> dict[str, Any]:
-        tool = self.toolbox.tools.get(step.choice["name"])
+        tool = self.registry.tools.get(step.payload["name"])
         if tool is None or tool.amend_hook is None:
             raise Refused(t("approval.tool_gone"))
-        context = self.site.context(await tx.get_one(Run, step.run_id), step, tx)
+        context = self.environment.context(await tx.get_one(Run, step.run_id), step, tx)
         changes = await tool.amend_hook(
-            context, words, **tool.signature.parse(step.choice["arguments"])
+            context, words, **tool.signature.parse(step.payload["arguments"])
         )
-        step.choice = {**step.choice, "amended": words, "asked": step.choice["arguments"]}
+        step.payload = {**step.payload, "amended": words, "asked": step.payload["arguments"]}
         return dict(to_jsonable_python(changes))
 
     async def _still_open(self, tx: Tx, approval_id: int) -> Approval:
@@ -163,29 +163,29 @@ class Approvals:
             news, outcome = None, t("card.under_way")
         else:
             news, outcome = t(f"approval.{verdict}", title=title), None
-        if reason := step.choice.get("reason"):
+        if reason := step.payload.get("reason"):
             news = joined([news, t("approval.reason", words=quoted(reason, len(reason)))])
         approval.verdict, approval.decider = verdict, admin
         step.state = StepState.APPROVED if verdict == Verdict.APPROVED else StepState.DECLINED
         step.result, run.state = news, RunState.READY
         await cards.close(tx, approval, outcome)
-        await outbox.revise(tx, cards.askers_tag(approval))
+        await outbox.edit_tagged(tx, cards.askers_tag(approval))
         if news:
             run_log.tell(tx, run, news)
         if verdict == Verdict.EXPIRED:  # An edit makes no sound on a phone.
             notice = t("card.expired_notice", id=approval.id, title=title)
-            await people.tell_admins(tx, notice, about=run.person_id)
+            await people.tell_admins(tx, notice, data_subject=run.person_id)
 
     async def _consult(self, tx: Tx, run: Run, step: Step, verdict: Verdict) -> Text | None:
         """Run the tool's decision hook. Returns why the call cannot go ahead, if it can't."""
-        tool = self.toolbox.tools.get(step.choice["name"])
+        tool = self.registry.tools.get(step.payload["name"])
         if tool is None:
             return t("approval.tool_gone")
         try:
             async with tx.begin_nested():
-                arguments = tool.signature.parse(step.choice["arguments"])
+                arguments = tool.signature.parse(step.payload["arguments"])
                 if tool.decision_hook:
-                    context = self.site.context(run, step, tx)
+                    context = self.environment.context(run, step, tx)
                     await tool.decision_hook(context, verdict, **arguments)
         except Refused as refusal:
             return refusal.text
@@ -209,5 +209,5 @@ async def pending(tx: Tx) -> Sequence[Approval]:
 
 async def under_way(tx: Tx) -> Sequence[Approval]:
     """Those whose remaining work waits for a later try."""
-    waiting = select(Run.follows).where(Run.wake_at.is_not(None))
+    waiting = select(Run.parent_approval_id).where(Run.wake_at.is_not(None))
     return (await tx.scalars(select(Approval).where(Approval.id.in_(waiting)))).all()

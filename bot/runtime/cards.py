@@ -9,7 +9,7 @@ from bot.locales import Text, joined, quoted, t
 from bot.runtime.tools.definition import Arguments, Card, Refused, Tool
 from bot.store import outbox, people
 from bot.store.database import Tx
-from bot.store.outbox import Button, Enclosure, Keyboard
+from bot.store.outbox import Button, Keyboard, OutgoingFile
 from bot.store.tables import Approval, Chat, Run, Step, Verdict
 
 MAX_DETAILS = 3000
@@ -35,23 +35,23 @@ async def show(
     tx: Tx, approval: Approval, chat: Chat | None = None, lead: Text | None = None
 ) -> None:
     """Send the card to this chat, or to wherever the admins read."""
-    about = approval.person.id
+    data_subject = approval.person.id
     for ref in approval.card["photos"]:
-        caption, photo = t("card.photo", id=approval.id), Enclosure("photo", ref=ref)
-        await people.tell_admins(tx, caption, enclosure=photo, chat=chat, about=about)
+        caption, photo = t("card.photo", id=approval.id), OutgoingFile("photo", ref=ref)
+        await people.tell_admins(tx, caption, file=photo, chat=chat, data_subject=data_subject)
     text = joined([lead, await _open_text(tx, approval)])
     await people.tell_admins(
-        tx, text, _buttons(approval), tag=tag(approval), chat=chat, about=about
+        tx, text, _buttons(approval), tag=tag(approval), chat=chat, data_subject=data_subject
     )
 
 
-async def rewrite(tx: Tx, approval: Approval) -> None:
-    await outbox.revise(tx, tag(approval), await _open_text(tx, approval), _buttons(approval))
+async def update(tx: Tx, approval: Approval) -> None:
+    await outbox.edit_tagged(tx, tag(approval), await _open_text(tx, approval), _buttons(approval))
 
 
 async def close(tx: Tx, approval: Approval, outcome: Text | None = None) -> None:
     """Make every copy of the card show who decided, and what came of it."""
-    await outbox.revise(
+    await outbox.edit_tagged(
         tx, tag(approval), joined([_text(approval), "", _verdict(approval), outcome])
     )
 
@@ -73,7 +73,7 @@ def _buttons(approval: Approval) -> Keyboard:
 
 
 def _verdict(approval: Approval) -> Text:
-    who, call = people.named(approval.decider) if approval.decider else "", approval.step.choice
+    who, call = people.named(approval.decider) if approval.decider else "", approval.step.payload
     if approval.verdict != Verdict.APPROVED:
         reason = (
             t("approval.reason", words=quoted(call["reason"], 500)) if "reason" in call else None
@@ -90,9 +90,11 @@ async def _open_text(tx: Tx, approval: Approval) -> Text:
     """The warning passes to later cards of the same work, such as the task of paying by hand."""
     run_id = approval.step.run_id
     followed = (
-        select(Approval.step_id).join(Run, Run.follows == Approval.id).where(Run.id == run_id)
+        select(Approval.step_id)
+        .join(Run, Run.parent_approval_id == Approval.id)
+        .where(Run.id == run_id)
     )
-    steps = select(Step.choice).where((Step.run_id == run_id) | Step.id.in_(followed))
+    steps = select(Step.payload).where((Step.run_id == run_id) | Step.id.in_(followed))
     restored = any(RESTORED in choice for choice in await tx.scalars(steps))
     return joined([_text(approval), t("card.restored") if restored else None])
 

@@ -12,7 +12,7 @@ from bot.locales import Text, joined, t
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.agents.schema import AgentError
 from bot.runtime.tools.definition import Tool
-from bot.runtime.tools.registry import Toolbox
+from bot.runtime.tools.registry import ToolRegistry
 from bot.store.tables import Run, StepState
 
 MARK = "⚙️"
@@ -39,12 +39,12 @@ def note(run: Run, tools: Mapping[str, Tool[Any]], *, replies: bool) -> Text | N
     calls = [
         step
         for step in run.steps
-        if step.kind == "call" and (step.choice["name"] in acting or "held" in step.choice)
+        if step.kind == "call" and (step.payload["name"] in acting or "held" in step.payload)
     ]
-    if not replies and all("held" in step.choice for step in calls):
+    if not replies and all("held" in step.payload for step in calls):
         return None
     lines = [
-        t(f"effects.{_OUTCOMES.get(step.state, 'not_run')}", tool=step.choice["name"])
+        t(f"effects.{_OUTCOMES.get(step.state, 'not_run')}", tool=step.payload["name"])
         for step in calls
     ]
     if not (lines or acting):
@@ -52,13 +52,13 @@ def note(run: Run, tools: Mapping[str, Tool[Any]], *, replies: bool) -> Text | N
     return joined(joined([MARK, line], " ") for line in lines or [t("effects.none")])
 
 
-def tools_of(run: Run, agents: AgentFolder, toolbox: Toolbox) -> Mapping[str, Tool[Any]]:
+def tools_of(run: Run, agents: AgentFolder, registry: ToolRegistry) -> Mapping[str, Tool[Any]]:
     """Return the tools of the run's agent or, if its file is broken, those that the run called."""
-    names = [step.choice["name"] for step in run.steps if step.kind == "call"]
+    names = [step.payload["name"] for step in run.steps if step.kind == "call"]
     if run.conversation and not run.workflow:
         with suppress(AgentError):
             names = list(agents.load(run.conversation.agent).tools)
-    return {name: toolbox.tools[name] for name in names if name in toolbox.tools}
+    return {name: registry.tools[name] for name in names if name in registry.tools}
 
 
 def without_note(quote: str | None) -> str | None:

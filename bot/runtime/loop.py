@@ -10,10 +10,11 @@ from bot.locales import Text, quoted, t
 from bot.runtime import effects, run_log
 from bot.runtime.actions import Capped, Decision, Reply
 from bot.runtime.agents.schema import AgentError, Caps, NoSuchAgent
-from bot.runtime.policies.base import Intake
-from bot.runtime.policies.select import Policies, own_steps
+from bot.runtime.policies.base import AttachmentReader
+from bot.runtime.policies.select import PolicySelector
+from bot.runtime.policies.workflow import own_steps
 from bot.runtime.prompt.context_window import DoesNotFit
-from bot.runtime.tools.executor import Caller, open_calls
+from bot.runtime.tools.executor import ToolExecutor, open_calls
 from bot.store.database import Database, StoreUnavailable, Tx, pause_after
 from bot.store.tables import Run, RunState
 
@@ -21,8 +22,19 @@ log = logging.getLogger(__name__)
 
 
 class Loop:
-    def __init__(self, db: Database, policies: Policies, caller: Caller, intake: Intake) -> None:
-        self._db, self._policies, self._caller, self._intake = db, policies, caller, intake
+    def __init__(
+        self,
+        db: Database,
+        selector: PolicySelector,
+        executor: ToolExecutor,
+        read_attachments: AttachmentReader,
+    ) -> None:
+        self._db, self._selector, self._executor, self._read_attachments = (
+            db,
+            selector,
+            executor,
+            read_attachments,
+        )
         # Runs that a crash of the worker caught try again singly, so that only its cause is
         # caught twice.
         self._suspects = asyncio.Lock()
@@ -33,35 +45,35 @@ class Loop:
             try:
                 async with self._db.read() as tx:
                     run = await tx.get(Run, run_id)
-                if not (run and _has_work(run) and self._db.share.holds(run.chat.address)):
+                if not (run and _has_work(run) and self._db.assignment.holds(run.chat.address)):
                     return
-                if run.unread:
-                    await self._intake(run)
+                if run.pending_attachments:
+                    await self._read_attachments(run)
                 elif open_calls(run):
-                    await self._caller.advance(run)
+                    await self._executor.advance(run)
                 elif not await self._decide(run):
                     return
             except StoreUnavailable as error:
                 await pause_after(error)
             except Exception as error:
-                await self._db.insist(
-                    partial(_fail, policies=self._policies, run_id=run_id, error=error)
+                await self._db.write_with_retry(
+                    partial(_fail, selector=self._selector, run_id=run_id, error=error)
                 )
 
     async def _decide(self, run: Run) -> bool:
         """Returns whether the run may have more to do."""
-        policy = self._policies.of(run)
+        policy = self._selector.of(run)
         if cap := _reached(run, policy.caps):
             decision = Decision(cap)
         else:
             async with self._suspects if run.crashes else nullcontext():
                 decision = await policy.decide(run)
-        await self._db.insist(lambda tx: run_log.record(tx, run, decision, policy.tools))
+        await self._db.write_with_retry(lambda tx: run_log.record(tx, run, decision, policy.tools))
         return not isinstance(decision.action, Reply)
 
 
 def _has_work(run: Run) -> bool:
-    return run.state == (RunState.QUEUED if run.unread else RunState.READY)
+    return run.state == (RunState.QUEUED if run.pending_attachments else RunState.READY)
 
 
 def _reached(run: Run, caps: Caps) -> Capped | None:
@@ -74,7 +86,7 @@ def _reached(run: Run, caps: Caps) -> Capped | None:
     return None
 
 
-async def _fail(tx: Tx, policies: Policies, run_id: int, error: Exception) -> None:
+async def _fail(tx: Tx, selector: PolicySelector, run_id: int, error: Exception) -> None:
     if (run := await tx.get(Run, run_id)) is None:
         return
     if isinstance(error, ModelCrashed):
@@ -83,7 +95,7 @@ async def _fail(tx: Tx, policies: Policies, run_id: int, error: Exception) -> No
             return
     if _has_work(run):
         note = effects.note(
-            run, effects.tools_of(run, policies.agents, policies.toolbox), replies=True
+            run, effects.tools_of(run, selector.agents, selector.registry), replies=True
         )
         await run_log.end(tx, run, RunState.FAILED, notice=explained(error), note=note)
 

@@ -8,14 +8,14 @@ from typing import Any
 
 from sqlalchemy import select, update
 
+from bot.clock import now
 from bot.llm.model import ToolCall, Usage
-from bot.locales import Text, clipped, joined, say, t
+from bot.locales import Text, clipped, joined, localize, t
 from bot.runtime import effects
 from bot.runtime.actions import ANYTHING, Ask, Call, Capped, Decision, Read, Reply, Route
 from bot.runtime.prompt import history
 from bot.runtime.tools.definition import Tool
 from bot.store import outbox, people
-from bot.store.base import now
 from bot.store.database import Tx
 from bot.store.outbox import Button
 from bot.store.tables import Document, Example, Run, RunState, Step, StepState
@@ -40,7 +40,7 @@ def question_tag(run: Run, step: Step) -> str:
 def tell(tx: Tx, run: Run, text: Text, buttons: outbox.Keyboard = (), **more: Any) -> None:
     if run.subject_id:
         more = {"tag": f"{PROMPT_TAG}:ended", "admins_only": run.person.is_admin, **more}
-    outbox.send(tx, run.chat, text, buttons, about=run.subject_id or run.person_id, **more)
+    outbox.send(tx, run.chat, text, buttons, data_subject=run.subject_id or run.person_id, **more)
 
 
 async def record(tx: Tx, seen: Run, decision: Decision, tools: Mapping[str, Tool[Any]]) -> None:
@@ -48,10 +48,10 @@ async def record(tx: Tx, seen: Run, decision: Decision, tools: Mapping[str, Tool
     if not run or run.state != RunState.READY or len(run.steps) != len(seen.steps):
         return  # It was stopped, or taken further by another process, while the policy thought.
     if run.conversation and not run.workflow and isinstance(decision.action, Ask | Route):
-        run.conversation.untidy = True  # Its intents may have been edited, and need learning.
+        run.conversation.needs_warmup = True  # Its intents may have been edited, and need learning.
     usage = decision.usage
     run.seconds += usage.seconds
-    run.tokens += usage.written
+    run.tokens += usage.completion_tokens
     match decision.action:
         case Call(calls):
             _add(run, usage, *(_call(call, tools) for call in calls))
@@ -69,7 +69,9 @@ async def record(tx: Tx, seen: Run, decision: Decision, tools: Mapping[str, Tool
             notice = t(f"cap.{cap}", limit=f"{limit:g}")
             note = effects.note(run, tools, replies=True)
             _add(run, usage, _reply(run, text, note, cap=cap))
-            await end(tx, run, RunState.CAPPED, text or None, notice, markdown=True, note=note)
+            await end(
+                tx, run, RunState.LIMIT_REACHED, text or None, notice, markdown=True, note=note
+            )
 
 
 async def end(
@@ -87,19 +89,21 @@ async def end(
     `note` says what the run really did. It ends the first message, and is never kept.
     """
     run.state = state
-    await outbox.withdraw(tx, status_tag(run.id))
+    await outbox.delete_tagged(tx, status_tag(run.id))
     for step in run.steps:
         if step.kind == "ask" and step.state == StepState.WAITING:
             step.state = StepState.DECLINED
-            closed = t("prompt.closed", question=step.choice["text"])
-            await outbox.revise(tx, question_tag(run, step), closed if run.subject_id else None)
+            closed = t("prompt.closed", question=step.payload["text"])
+            await outbox.edit_tagged(
+                tx, question_tag(run, step), closed if run.subject_id else None
+            )
     if reply:
         tell(tx, run, joined([reply, note], "\n\n"), markdown=markdown)
         note = None
     if notice or note:
         tell(tx, run, joined([notice, note], "\n\n"))
     if reply or any(step.kind in ("call", "read") for step in run.steps):
-        history.remember(tx, run, say(reply or notice or "…", run.chat.language))
+        history.remember(tx, run, localize(reply or notice or "…", run.chat.language))
 
 
 async def answer(tx: Tx, run: Run, words: str, photo: str | None = None) -> None:
@@ -107,15 +111,17 @@ async def answer(tx: Tx, run: Run, words: str, photo: str | None = None) -> None
     step = run.steps[-1]
     step.state, run.state = StepState.OK, RunState.READY
     step.result = {"words": words, "photo": photo} if photo else words
-    label = step.choice["choices"].get(words)
+    label = step.payload["choices"].get(words)
     if label:
-        await outbox.revise(tx, question_tag(run, step), f"{step.choice['text']}\n\n› {label}")
-    elif step.choice["choices"]:
-        await outbox.revise(tx, question_tag(run, step))
+        await outbox.edit_tagged(
+            tx, question_tag(run, step), f"{step.payload['text']}\n\n› {label}"
+        )
+    elif step.payload["choices"]:
+        await outbox.edit_tagged(tx, question_tag(run, step))
 
 
 def answers(question: Mapping[str, Any], words: str, at: datetime, *, photo: bool) -> bool:
-    """Whether a message answers the question that a step's `choice` holds."""
+    """Whether a message answers the question that a step's `payload` holds."""
     if photo:
         return bool(question.get("photos"))
     if is_late(question, at) and question["expects"] == ANYTHING:
@@ -144,13 +150,13 @@ def awaits(
 async def open_questions(tx: Tx, chat_id: int, person_id: int) -> list[Run]:
     """The runs that would take this person's next message as their answer."""
     query = select(Run).filter_by(state=RunState.ASKING, chat_id=chat_id, person_id=person_id)
-    return [run for run in await tx.scalars(query) if run.steps[-1].choice["expects"]]
+    return [run for run in await tx.scalars(query) if run.steps[-1].payload["expects"]]
 
 
-def pose(tx: Tx, run: Run, text: Text, offered: Mapping[str, Text] | None = None) -> None:
+def send_question(tx: Tx, run: Run, text: Text, offered: Mapping[str, Text] | None = None) -> None:
     """Send these words with the buttons of the run's question, after any `offered` answers."""
     step = run.steps[-1]
-    labels = {**(offered or {}), **step.choice["choices"]}
+    labels = {**(offered or {}), **step.payload["choices"]}
     buttons = [[Button(label, ("answer", run.id, step.id, key))] for key, label in labels.items()]
     tell(tx, run, text, buttons, tag=question_tag(run, step) if labels else None)
 
@@ -161,7 +167,7 @@ async def go_private(tx: Tx, run: Run) -> None:
     if run.person_id < 0:  # Writing in the name of a group or a channel, which has no private chat.
         await end(tx, run, RunState.STOPPED, notice=t("access.not_here"))
     else:
-        await outbox.withdraw(tx, status_tag(run.id))
+        await outbox.delete_tagged(tx, status_tag(run.id))
         outbox.send(tx, run.chat, t("run.in_private"))
         run.chat = await people.private_chat(tx, run.person)
 
@@ -171,32 +177,42 @@ async def _ask(tx: Tx, run: Run, question: Ask, usage: Usage) -> None:
         for earlier in await open_questions(tx, run.chat_id, run.person_id):
             await end(tx, earlier, RunState.STOPPED)
     language = run.chat.language
-    labels = {key: say(label, language) for key, label in question.choices.items()}
-    choice = {"text": say(question.text, language), "expects": question.expects, "choices": labels}
+    labels = {key: localize(label, language) for key, label in question.choices.items()}
+    payload = {
+        "text": localize(question.text, language),
+        "expects": question.expects,
+        "choices": labels,
+    }
     more = {"photos": question.photos, "at": now().isoformat()}
-    step = Step(kind="ask", choice={**choice, **more}, state=StepState.WAITING)
+    step = Step(kind="ask", payload={**payload, **more}, state=StepState.WAITING)
     _add(run, usage, step)
-    run.state, run.asides = RunState.ASKING, 0
+    run.state, run.unrelated_messages = RunState.ASKING, 0
     await tx.flush()
-    await outbox.withdraw(tx, status_tag(run.id))
-    pose(tx, run, question.text)
+    await outbox.delete_tagged(tx, status_tag(run.id))
+    send_question(tx, run, question.text)
 
 
 async def _route(tx: Tx, run: Run, route: Route, usage: Usage) -> None:
     assert run.conversation
-    choice = {"intent": route.intent, "confidence": route.confidence}
-    _add(run, usage, Step(kind="route", choice=choice, state=StepState.OK, result=route.workflow))
+    payload = {"intent": route.intent, "confidence": route.confidence}
+    _add(run, usage, Step(kind="route", payload=payload, state=StepState.OK, result=route.workflow))
     run.workflow = route.workflow
     if route.confidence is None:
         agent = run.conversation.agent
-        tx.add(Example(person_id=run.person_id, agent=agent, intent=route.intent, text=run.goal))
+        tx.add(
+            Example(person_id=run.person_id, agent=agent, intent=route.intent, text=run.input_text)
+        )
     if route.private:
         await go_private(tx, run)
 
 
 async def _read(tx: Tx, run: Run, read: Read) -> None:
-    choice = {"sources": read.sources}
-    _add(run, Usage(), Step(kind="read", choice=choice, state=StepState.OK, result=read.material))
+    payload = {"sources": read.sources}
+    _add(
+        run,
+        Usage(),
+        Step(kind="read", payload=payload, state=StepState.OK, result=read.retrieved_text),
+    )
     await tx.execute(update(Document).where(Document.id.in_(read.whole)).values(shown=True))
     if read.notice:
         tell(tx, run, read.notice)
@@ -204,7 +220,7 @@ async def _read(tx: Tx, run: Run, read: Read) -> None:
 
 def _call(call: ToolCall, tools: Mapping[str, Tool[Any]]) -> Step:
     """A call to make or, if it cannot be made, the observation that says why."""
-    step = Step(kind="call", choice={"name": call.name, "arguments": dict(call.arguments)})
+    step = Step(kind="call", payload={"name": call.name, "arguments": dict(call.arguments)})
     try:
         if call.name not in tools:
             raise ValueError(f"There is no tool {call.name}. There are: {', '.join(tools)}.")
@@ -217,17 +233,17 @@ def _call(call: ToolCall, tools: Mapping[str, Tool[Any]]) -> Step:
 
 
 def _reply(run: Run, text: Text | None, note: Text | None, **more: str) -> Step:
-    choice = {"text": say(text or "", run.chat.language), **more}
+    payload = {"text": localize(text or "", run.chat.language), **more}
     if note:
-        choice["note"] = say(note, run.chat.language)
-    return Step(kind="reply", choice=choice, state=StepState.OK)
+        payload["note"] = localize(note, run.chat.language)
+    return Step(kind="reply", payload=payload, state=StepState.OK)
 
 
 def _add(run: Run, usage: Usage, first: Step, *others: Step) -> None:
     last = run.steps[-1] if run.steps else None
-    seen = history.observation(last) if last and last.kind in ("call", "ask") else run.goal
-    first.seconds, first.tokens_written = usage.seconds, usage.written
-    first.tokens_read, first.tokens_reused = usage.read, usage.reused
+    seen = history.observation(last) if last and last.kind in ("call", "ask") else run.input_text
+    first.seconds, first.completion_tokens = usage.seconds, usage.completion_tokens
+    first.prompt_tokens, first.cached_tokens = usage.prompt_tokens, usage.cached_tokens
     for step in (first, *others):
         step.number = last.number + 1 if last else 1
         step.input = clipped(seen, MAX_INPUT)

@@ -2,7 +2,7 @@
 
 import json
 
-from bot.locales import Text, clipped, joined, say, t
+from bot.locales import Text, clipped, joined, localize, t
 from bot.runtime.prompt import history
 from bot.store.tables import Run, Step, StepState
 
@@ -34,7 +34,7 @@ def describe(run: Run, width: int, *, details: bool) -> Text:
 
 
 def _choice(step: Step, width: int, details: bool) -> str | None:
-    choice = step.choice
+    choice = step.payload
     if step.kind in ("call", "read") and not details:
         return choice.get("name")
     if step.kind == "call":
@@ -51,9 +51,9 @@ def _choice(step: Step, width: int, details: bool) -> str | None:
 def _cost(step: Step) -> Text:
     seconds = f"{step.seconds:.2f}"
     tokens = {
-        "read": step.tokens_read,
-        "reused": step.tokens_reused,
-        "written": step.tokens_written,
+        "read": step.prompt_tokens,
+        "reused": step.cached_tokens,
+        "written": step.completion_tokens,
     }
     return t("trace.cost", seconds=seconds, **tokens) if any(tokens.values()) else f"({seconds} s)"
 
@@ -63,7 +63,7 @@ def _result(step: Step) -> str | None:
         return None
     if step.state == StepState.OK:
         return history.observation(step)
-    return f"[{step.state}] {say(step.result or '', 'en')}"
+    return f"[{step.state}] {localize(step.result or '', 'en')}"
 
 
 def _outcome(step: Step) -> str | None:
@@ -72,7 +72,7 @@ def _outcome(step: Step) -> str | None:
         return None
     if step.kind == "ask" and step.state == StepState.OK:
         words = step.result if isinstance(step.result, str) else step.result["words"]
-        return str(step.choice["choices"].get(words, words))
+        return str(step.payload["choices"].get(words, words))
     return f"[{step.state}]"
 
 

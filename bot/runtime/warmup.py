@@ -10,7 +10,7 @@ from sqlalchemy import select
 
 from bot.llm.model import ModelError, Request
 from bot.runtime.agents.schema import Agent, AgentError
-from bot.runtime.policies.select import Policies
+from bot.runtime.policies.select import PolicySelector
 from bot.store.database import StoreUnavailable
 from bot.store.tables import Chat, Conversation, Run, RunState
 
@@ -20,9 +20,9 @@ BUSY_SECONDS = 0.5
 """Between looks, while people wait: then even the reading of rows is in their way."""
 
 
-class Idle:
-    def __init__(self, policies: Policies) -> None:
-        self.policies = policies
+class Warmup:
+    def __init__(self, selector: PolicySelector) -> None:
+        self.selector = selector
         self._task: asyncio.Task[None] | None = None
 
     async def serve(self) -> None:
@@ -37,50 +37,54 @@ class Idle:
             await asyncio.wait([task])
 
     async def _work(self) -> None:
-        agents = self.policies.agents
+        agents = self.selector.agents
         with _optional():
             await self._learn(agents.load(agents.default_id()))
         in_use = []
         with _optional():
-            async with self.policies.db.read() as tx:
+            async with self.selector.db.read() as tx:
                 in_use = list(await tx.scalars(select(Conversation.agent).distinct()))
         for agent_id in in_use:
             with _optional():
                 await self._learn(agents.load(agent_id))
-        await self.policies.db.follow(self._tidy_one, Conversation)
+        await self.selector.db.follow(self._tidy_one, Conversation)
 
     async def _tidy_one(self) -> None:
-        ours = select(Conversation.id).join(Chat).where(self.policies.db.share.covers(Chat.address))
-        untidy = ours.where(Conversation.untidy).order_by(Conversation.id.desc())
+        ours = (
+            select(Conversation.id)
+            .join(Chat)
+            .where(self.selector.db.assignment.covers(Chat.address))
+        )
+        needs_warmup = ours.where(Conversation.needs_warmup).order_by(Conversation.id.desc())
         turns = select(Run.id).filter_by(state=RunState.READY, workflow=None).join(Run.chat)
-        turns = turns.where(self.policies.db.share.covers(Chat.address))
+        turns = turns.where(self.selector.db.assignment.covers(Chat.address))
         while True:
-            async with self.policies.db.read() as tx:
-                conversation_id = await tx.scalar(untidy.limit(1))
+            async with self.selector.db.read() as tx:
+                conversation_id = await tx.scalar(needs_warmup.limit(1))
                 if conversation_id is None or await tx.scalar(turns.limit(1)) is None:
                     break
             await asyncio.sleep(BUSY_SECONDS)
         if conversation_id is None:
             return
         # Cleared first: if this work kills the worker, it is not tried for ever.
-        async with self.policies.db.write() as tx:
+        async with self.selector.db.write() as tx:
             conversation = await tx.get_one(Conversation, conversation_id)
-            conversation.untidy = False
+            conversation.needs_warmup = False
             later = select(Conversation.id).filter_by(chat_id=conversation.chat_id)
             if await tx.scalar(later.where(Conversation.opened > conversation.opened).limit(1)):
                 return  # The chat has left it. Opening it again makes it untidy.
         with _optional():
-            agent = self.policies.agents.load(conversation.agent)
+            agent = self.selector.agents.load(conversation.agent)
             await self._learn(agent)
-            if agent.speaks:
-                tools = [self.policies.toolbox.tools[name].spec for name in agent.tools]
+            if agent.generates_replies:
+                tools = [self.selector.registry.tools[name].spec for name in agent.tools]
                 ahead = Request([], chat=str(conversation.chat_id), tools=tools, idle=True)
                 ahead = replace(ahead, must_call=bool(agent.answer_from))
-                await self.policies.window.tidy(conversation.id, agent, ahead)
+                await self.selector.window.prepare_context(conversation.id, agent, ahead)
 
     async def _learn(self, agent: Agent) -> None:
-        if agent.routes:
-            await self.policies.classifier.prepare(agent.intents)
+        if agent.has_intents:
+            await self.selector.classifier.prepare(agent.intents)
 
 
 @contextmanager

@@ -41,7 +41,7 @@ class Flow:
     """A workflow's only way to the world: anything else it reads may differ between replays."""
 
     def __init__(self, run: Run, steps: Sequence[Step]) -> None:
-        self.goal = run.goal
+        self.goal = run.input_text
         """The user's message, or what followed the command."""
         self.user = User.of(run.person)
         self.file = Attachment(**run.attachment) if run.attachment else None
@@ -84,7 +84,7 @@ class Flow:
         step = next(self._steps, None)
         if step is None:
             raise _Next(action)
-        if (step.kind, step.choice.get("name")) != (kind, name):
+        if (step.kind, step.payload.get("name")) != (kind, name):
             raise _Next(Reply(t("run.changed")))
         return step
 
@@ -105,7 +105,7 @@ class Workflow:
 
     def next_action(self, run: Run, steps: Sequence[Step]) -> Action:
         # The loop itself tells the user how an approved call ended.
-        told = bool(steps) and steps[-1].choice.get("held", False)
+        told = bool(steps) and steps[-1].payload.get("held", False)
         try:
             return Reply(self.function(Flow(run, steps)))
         except _Next as following:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from bot.api import Flow, Text, workflow
-from bot.errors import OwnerError
-from bot.runtime.tools.registry import Toolbox
+from bot.errors import OperatorError
+from bot.runtime.tools.registry import ToolRegistry
 from bot.shop import gateways, mail
 from bot.shop.mail import send_email
 from bot.shop.orders import lookup
@@ -79,14 +79,14 @@ def human(flow: Flow) -> None:
     flow.call(call_person)
 
 
-def prepare(toolbox: Toolbox, home: Path) -> None:
+def prepare(registry: ToolRegistry, home: Path) -> None:
     """At start-up: check the owner's settings. With live orders, the desk is always open."""
     mail.load(home)
     if gateways.load(home).woocommerce:
-        for name, each in toolbox.workflows.items():
+        for name, each in registry.workflows.items():
             if each.available is lookup.exist:
-                toolbox.workflows[name] = replace(each, available=None)
+                registry.workflows[name] = replace(each, available=None)
     try:
         policy_file.load(home)
-    except OwnerError as error:
+    except OperatorError as error:
         log.error("%s No refund is quoted until it is mended.", error)

@@ -15,7 +15,7 @@ from pydantic import Field, SecretStr
 
 from bot.api import Card, Context, Grounded, Refused, quoted, tool
 from bot.environment import Environment
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.shop.texts import t
 
 TIMEOUT_SECONDS = 20.0
@@ -69,9 +69,9 @@ def load(home: Path) -> Mailer | None:
     except ValueError:
         sound = False
     if not sound:  # The error does not quote it, since it holds a password.
-        raise OwnerError("SPORTELLO_SMTP_URL must look like smtp://user:password@host:587.")
+        raise OperatorError("SPORTELLO_SMTP_URL must look like smtp://user:password@host:587.")
     if "@" not in parseaddr(settings.smtp_from)[1]:
-        raise OwnerError("SPORTELLO_SMTP_FROM must be the address that emails come from.")
+        raise OperatorError("SPORTELLO_SMTP_FROM must be the address that emails come from.")
     return Mailer(server, settings.smtp_from.strip())
 
 

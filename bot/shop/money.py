@@ -41,4 +41,4 @@ def money(amount: Decimal, currency: str) -> Text:
 
 
 def percentage(percent: Decimal) -> Text:
-    return {tongue: f"{format_decimal(percent, locale=tongue)}%" for tongue in LANGUAGES}
+    return {language: f"{format_decimal(percent, locale=language)}%" for language in LANGUAGES}

@@ -8,9 +8,10 @@ from typing import Any
 from sqlalchemy import JSON, Dialect, ForeignKey, Text, TypeDecorator, delete, select, update
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from bot.store.base import NEVER_REUSE_IDS, Base, now
+from bot.clock import now
+from bot.store.base import NEVER_REUSE_IDS, Base
 from bot.store.database import Tx
-from bot.store.user_data import Personal, Scope
+from bot.store.user_data import ErasureScope, HoldsUserData
 
 
 class Amount(TypeDecorator[Decimal]):
@@ -85,11 +86,11 @@ class Status(StrEnum):
     """The gateway was asked to pay, and nobody knows whether it did."""
 
 
-class Stage(StrEnum):
+class RefundStage(StrEnum):
     """A status, with `approved` split by what the refund waits for."""
 
     PENDING = auto()
-    DOUBTED = auto()
+    NEEDS_REVIEW = auto()
     GOODS = auto()
     DUE = auto()
     PROCESSING = auto()
@@ -101,7 +102,7 @@ class Stage(StrEnum):
     UNKNOWN = auto()
 
 
-class Refund(Base, Personal):
+class Refund(Base, HoldsUserData):
     """A line of the ledger. It names its order without a key, so no import can touch it."""
 
     __tablename__ = "refunds"
@@ -125,9 +126,9 @@ class Refund(Base, Personal):
     percent: Mapped[Decimal] = mapped_column(Amount)
     with_shipping: Mapped[bool]
     """The terms of its quote, which stand even if the policy changes."""
-    elsewhere: Mapped[Decimal] = mapped_column(Amount, default=Decimal(0))
+    external_refunded: Mapped[Decimal] = mapped_column(Amount, default=Decimal(0))
     """What the order had been refunded outside the ledger, and is known not to be this."""
-    doubted: Mapped[bool] = mapped_column(default=False)
+    needs_review: Mapped[bool] = mapped_column(default=False)
     """The order has changed since, perhaps by this very refund. An admin must say."""
     automatic: Mapped[bool] = mapped_column(default=False)
     awaits_goods: Mapped[bool] = mapped_column(default=False)
@@ -138,7 +139,7 @@ class Refund(Base, Personal):
     requested_at: Mapped[datetime] = mapped_column(default=now)
     approved_at: Mapped[datetime | None] = mapped_column(index=True)
 
-    entries: Mapped[list["Entry"]] = relationship(lazy="selectin", order_by="Entry.id")
+    events: Mapped[list["RefundEvent"]] = relationship(lazy="selectin", order_by="RefundEvent.id")
 
     @classmethod
     async def export(cls, tx: Tx, person_id: int) -> dict[str, Any]:
@@ -147,15 +148,15 @@ class Refund(Base, Personal):
         return {"refunds": [{key: getattr(refund, key) for key in keys} for refund in theirs]}
 
     @classmethod
-    async def erase(cls, tx: Tx, scope: Scope) -> None:
+    async def erase(cls, tx: Tx, scope: ErasureScope) -> None:
         """The books keep the order, the sums, the dates and the asker's id, but not their words."""
         covered = scope.covers(cls.person_id, cls.requested_at)
         await tx.execute(update(cls).where(covered, cls.reason != "").values(reason=""))
         if scope.person_id:
             label = f"id {scope.person_id}"
-            asked = Entry.event.in_([Status.PENDING, "withdrawn"])
-            theirs = Entry.refund_id.in_(select(cls.id).where(covered))
-            await tx.execute(update(Entry).where(asked, theirs).values(by=label))
+            asked = RefundEvent.event.in_([Status.PENDING, "withdrawn"])
+            theirs = RefundEvent.refund_id.in_(select(cls.id).where(covered))
+            await tx.execute(update(RefundEvent).where(asked, theirs).values(by=label))
 
     @property
     def reference(self) -> str:
@@ -163,15 +164,21 @@ class Refund(Base, Personal):
         return f"{self.key}-{self.attempts}"
 
     @property
-    def stage(self) -> Stage:
+    def stage(self) -> RefundStage:
         if self.status != Status.APPROVED:
-            return Stage(self.status)
+            return RefundStage(self.status)
         if self.gateway:
-            return Stage.PROCESSING
-        return Stage.DOUBTED if self.doubted else Stage.GOODS if self.awaits_goods else Stage.DUE
+            return RefundStage.PROCESSING
+        return (
+            RefundStage.NEEDS_REVIEW
+            if self.needs_review
+            else RefundStage.GOODS
+            if self.awaits_goods
+            else RefundStage.DUE
+        )
 
 
-class Entry(Base):
+class RefundEvent(Base):
     """Who did what to a refund, and when. None is ever removed."""
 
     __tablename__ = "refund_entries"
@@ -185,7 +192,7 @@ class Entry(Base):
     at: Mapped[datetime] = mapped_column(default=now)
 
 
-class Customer(Base, Personal):
+class CustomerEmail(Base, HoldsUserData):
     """An email address that a person has given, with one of its orders."""
 
     __tablename__ = "customers"
@@ -201,11 +208,11 @@ class Customer(Base, Personal):
         return {"emails": list(await tx.scalars(theirs))}
 
     @classmethod
-    async def erase(cls, tx: Tx, scope: Scope) -> None:
+    async def erase(cls, tx: Tx, scope: ErasureScope) -> None:
         await tx.execute(delete(cls).filter_by(person_id=scope.person_id))
 
 
-class ProvedOrder(Base, Personal):
+class ProvedOrder(Base, HoldsUserData):
     """An order whose number and email a person has typed. A parcel label shows both."""
 
     __tablename__ = "proved_orders"
@@ -221,11 +228,11 @@ class ProvedOrder(Base, Personal):
         return {"orders": list(await tx.scalars(theirs))}
 
     @classmethod
-    async def erase(cls, tx: Tx, scope: Scope) -> None:
+    async def erase(cls, tx: Tx, scope: ErasureScope) -> None:
         await tx.execute(delete(cls).filter_by(person_id=scope.person_id))
 
 
-class DelayedRequest(Base, Personal):
+class DelayedRequest(Base, HoldsUserData):
     """A buyer gave the right details, but the bot could not go on. Their request keeps its date."""
 
     __tablename__ = "delayed_requests"
@@ -242,11 +249,11 @@ class DelayedRequest(Base, Personal):
         return {}
 
     @classmethod
-    async def erase(cls, tx: Tx, scope: Scope) -> None:
+    async def erase(cls, tx: Tx, scope: ErasureScope) -> None:
         await tx.execute(delete(cls).where(scope.covers(cls.person_id, cls.asked_at)))
 
 
-class Attempt(Base):
+class VerificationAttempt(Base):
     """A try at proving an order one's own that has not succeeded.
 
     It is kept for a day, even after /forget, which would otherwise buy a guesser more tries.

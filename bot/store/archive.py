@@ -21,9 +21,9 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 from pydantic import AwareDatetime, BaseModel
 
-from bot.errors import OwnerError
+from bot.clock import now
+from bot.errors import OperatorError
 from bot.store import copying, schema_version
-from bot.store.base import now
 from bot.store.database import Database, StoreUnavailable
 from bot.store.folder import is_reserved, is_sqlite
 from bot.store.sqlite import SQLite
@@ -93,7 +93,7 @@ class Snapshot:
         try:
             duplicate(source, copy)
         except StoreUnavailable as error:
-            raise OwnerError(f"No backup was written: {source}: {error.orig}.") from error
+            raise OperatorError(f"No backup was written: {source}: {error.orig}.") from error
         return copy
 
 
@@ -109,12 +109,12 @@ async def snapshot(db: Database, folder: Path) -> AsyncIterator[Snapshot]:
             else:
                 await copying.copy(db, copy)
             if fault := await damage(copy):  # Or it might replace the last good backup.
-                raise OwnerError(f"{db.name} is damaged ({fault}), so it was not backed up.")
+                raise OperatorError(f"{db.name} is damaged ({fault}), so it was not backed up.")
             format, rows = await _contents(copy, db.name)
         finally:
             await copy.close()  # This empties its write-ahead log into the file.
         if format is None:
-            raise OwnerError(f"{db.name} holds no data of Sportello's.")
+            raise OperatorError(f"{db.name} holds no data of Sportello's.")
         yield Snapshot(file, format, taken_at, rows)
 
 
@@ -142,7 +142,7 @@ async def unpack(path: Path, folder: Path) -> None:
             top, *rest = parts = member.filename.rstrip("/").split("/")
             ours = parts == [DATABASE] or (top == FILES and rest and not is_reserved(rest[0]))
             if not ours or {"", ".", ".."} & set(parts):
-                raise OwnerError(f"{path} holds {member.filename!r}, which no backup does.")
+                raise OperatorError(f"{path} holds {member.filename!r}, which no backup does.")
             target = folder.joinpath(*parts)
             (target if member.is_dir() else target.parent).mkdir(parents=True, exist_ok=True)
             if not member.is_dir():
@@ -153,7 +153,7 @@ async def unpack(path: Path, folder: Path) -> None:
     db = SQLite(folder / DATABASE)
     try:
         if await damage(db) or await _contents(db, str(path)) != (manifest.format, manifest.rows):
-            raise OwnerError(f"{path} is damaged: its database is not whole.")
+            raise OperatorError(f"{path} is damaged: its database is not whole.")
     finally:
         await db.close()
 
@@ -201,4 +201,4 @@ def _opened(path: Path) -> Iterator[ZipFile]:
         with ZipFile(path) as zip:
             yield zip
     except (BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError):
-        raise OwnerError(f"{path} is damaged, or is not a backup of Sportello's.") from None
+        raise OperatorError(f"{path} is damaged, or is not a backup of Sportello's.") from None

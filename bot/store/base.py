@@ -10,11 +10,7 @@ NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
 """For tables whose ids end up in buttons and idempotency keys."""
 
 
-def now() -> datetime:
-    return datetime.now(UTC)
-
-
-class Moment(TypeDecorator[datetime]):
+class UtcDateTime(TypeDecorator[datetime]):
     """An aware time. SQLite keeps no zone, so the column holds UTC."""
 
     impl = DateTime
@@ -27,7 +23,7 @@ class Moment(TypeDecorator[datetime]):
         return value and value.replace(tzinfo=UTC)
 
 
-class Words(TypeDecorator[str]):
+class SafeText(TypeDecorator[str]):
     """Any string. JSON can hold half a character, which UTF-8 cannot, and PostgreSQL no NUL."""
 
     impl = Text
@@ -50,7 +46,7 @@ class Base(DeclarativeBase):
     type_annotation_map = {  # noqa: RUF012
         # Telegram's ids need 64 bits. SQLite's INTEGER has them, and only it counts up by itself.
         int: BigInteger().with_variant(Integer(), "sqlite"),
-        str: Words(),
-        datetime: Moment(),
+        str: SafeText(),
+        datetime: UtcDateTime(),
         dict[str, Any]: JSON(),
     }

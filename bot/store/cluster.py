@@ -13,8 +13,8 @@ from typing import Any, NoReturn
 
 import asyncpg
 
-from bot.store.database import Service, StoreUnavailable, Taken, pause_after
-from bot.store.shards import Share
+from bot.store.database import AlreadyRunning, Service, StoreUnavailable, pause_after
+from bot.store.shards import ShardAssignment
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ _GIVE = f"SELECT pg_advisory_unlock({SHARD}, n) FROM unnest($1::int[]) AS n"
 
 class Cluster:
     def __init__(self, connect: Callable[[], Awaitable[Any]]) -> None:
-        self.share = Share()
+        self.assignment = ShardAssignment()
         self._connect = connect
         self._connection: Any = None
         self._alone = True
@@ -47,7 +47,7 @@ class Cluster:
         await self._lock(alone=alone)
 
     @asynccontextmanager
-    async def solitude(self) -> AsyncIterator[None]:
+    async def exclusive_lock(self) -> AsyncIterator[None]:
         self._connection = self._connection or await self._connect()
         await self._lock(alone=True)  # A connection's own locks are not in its way.
         try:
@@ -59,14 +59,14 @@ class Cluster:
         if self._connection:
             self._connection.terminate()
 
-    async def take_part(self, work: Service) -> NoReturn:
+    async def run_for_shards(self, work: Service) -> NoReturn:
         while True:
             try:
                 if self._connection is None or self._connection.is_closed():
                     await self.join(alone=self._alone)
                 await self._ask(f"SET idle_session_timeout = '{SILENCE_SECONDS}s'")
                 while True:
-                    await self._one_deal(work)
+                    await self._serve_one_assignment(work)
             except StoreUnavailable as error:
                 await self.leave()
                 await pause_after(error)
@@ -74,17 +74,21 @@ class Cluster:
     async def _lock(self, *, alone: bool) -> None:
         lock = "pg_try_advisory_lock" if alone else "pg_try_advisory_lock_shared"
         if not (await self._ask(f"SELECT {lock}({PRESENT}, 0)"))[0]:
-            raise Taken(
+            raise AlreadyRunning(
                 "Another Sportello is already running on this database. Stop it first: "
                 "several can share one only if all have SPORTELLO_WEBHOOK_URL."
             )
 
-    async def _one_deal(self, work: Service) -> None:
-        self.share = await self._fair_share()
-        shards = list(self.share.shards)
+    async def _serve_one_assignment(self, work: Service) -> None:
+        self.assignment = await self._current_assignment()
+        shards = list(self.assignment.shards)
         taken = await self._ask(_TAKE, shards)
         if all(taken):
-            log.info("This is process %s of %s.", self.share.seat + 1, self.share.seats)
+            log.info(
+                "This is process %s of %s.",
+                self.assignment.node_index + 1,
+                self.assignment.node_count,
+            )
             await self._work_while_fair(asyncio.create_task(work()))
         else:  # Their last holder is still winding down.
             await asyncio.sleep(LOOK_SECONDS / 5)
@@ -92,22 +96,22 @@ class Cluster:
 
     async def _work_while_fair(self, task: asyncio.Task[object]) -> None:
         try:
-            while not task.done() and await self._fair_share() == self.share:
+            while not task.done() and await self._current_assignment() == self.assignment:
                 await asyncio.wait([task], timeout=LOOK_SECONDS)
         finally:
             task.cancel()
             try:
                 while not task.done():  # An effect goes on to its end, and the shards stay ours.
-                    await self._fair_share()
+                    await self._current_assignment()
                     await asyncio.wait([task], timeout=LOOK_SECONDS)
             finally:
                 await asyncio.wait([task])
         if not task.cancelled():
             task.result()
 
-    async def _fair_share(self) -> Share:
+    async def _current_assignment(self) -> ShardAssignment:
         present = await self._ask(_PRESENT)
-        return Share(present.index(True), len(present))
+        return ShardAssignment(present.index(True), len(present))
 
     async def _ask(self, query: str, *arguments: object) -> list[Any]:
         try:

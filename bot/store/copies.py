@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from sqlalchemy import Connection, inspect, select, table, text
 from sqlalchemy.exc import DBAPIError
 
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.store import archive, folder, schema_version
 from bot.store.connect import connect
 from bot.store.database import Database, Tx
@@ -74,7 +74,7 @@ async def edit(path: Path, home: Path, change: Change) -> None:
 
 async def _changed(db: Database, change: Change) -> bool:
     if (format := await format_of(db)) is None:
-        raise OwnerError("It holds no data of Sportello's.")
+        raise OperatorError("It holds no data of Sportello's.")
     await upgrade(db)
     async with db.write() as tx:
         run = (await tx.connection()).run_sync

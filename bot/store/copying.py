@@ -32,7 +32,7 @@ from sqlalchemy import (
 from sqlalchemy.exc import CompileError, StatementError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.store import schema_version, sequences
 from bot.store.database import Database
 
@@ -46,7 +46,7 @@ async def copy(source: Database, target: Database) -> dict[str, int]:
     async with source.read() as reading, target.write() as writing:
         old, new = await reading.connection(), await writing.connection()
         if (format := await old.run_sync(schema_version.of, source.name)) is None:
-            raise OwnerError(f"{source.name} holds no data of Sportello's.")
+            raise OperatorError(f"{source.name} holds no data of Sportello's.")
         tables = await old.run_sync(_reflect)
         await new.run_sync(_prepare, target.name, format)
         for each in tables:
@@ -54,11 +54,11 @@ async def copy(source: Database, target: Database) -> dict[str, int]:
                 await _copy_table(old, new, each)
             except (StatementError, CompileError, NotImplementedError, ValueError) as error:
                 cause = error.orig if isinstance(error, StatementError) else error
-                raise OwnerError(f"The table {each.name} cannot be copied: {cause}") from error
+                raise OperatorError(f"The table {each.name} cannot be copied: {cause}") from error
         await new.run_sync(sequences.advance, await old.run_sync(sequences.read))
         rows, copied = await old.run_sync(count_rows), await new.run_sync(count_rows)
         if short := [name for name in rows if rows[name] != copied.get(name)]:
-            raise OwnerError(f"The copy of {', '.join(short)} came out short, and was undone.")
+            raise OperatorError(f"The copy of {', '.join(short)} came out short, and was undone.")
     return rows
 
 
@@ -88,9 +88,11 @@ def _reflect(connection: Connection) -> list[Table]:
 def _prepare(connection: Connection, name: str, format: str) -> None:
     own = schema_version.of(connection, name)
     if holds_data(connection):
-        raise OwnerError(f"{name} already holds data. Nothing was copied: give an empty database.")
+        raise OperatorError(
+            f"{name} already holds data. Nothing was copied: give an empty database."
+        )
     if own and own > format:
-        raise OwnerError(f"{name} has the tables of a later format. Give one with no tables.")
+        raise OperatorError(f"{name} has the tables of a later format. Give one with no tables.")
     schema_version.upgrade(connection, format)
 
 

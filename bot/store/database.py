@@ -12,9 +12,10 @@ from sqlalchemy import SQLColumnExpression, UpdateBase, event, func, select
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession
 
-from bot.errors import OwnerError
-from bot.store.base import Base, Moment, now
-from bot.store.shards import Share
+from bot.clock import now
+from bot.errors import OperatorError
+from bot.store.base import Base, UtcDateTime
+from bot.store.shards import ShardAssignment
 from bot.store.signal import Signal
 
 log = logging.getLogger(__name__)
@@ -28,7 +29,7 @@ StoreUnavailable = OperationalError
 RETRY_SECONDS = 1.0
 
 
-class Taken(OwnerError):
+class AlreadyRunning(OperatorError):
     """Another bot is running on this database."""
 
 
@@ -37,7 +38,7 @@ class Database(ABC):
         """A transaction of `writer` must begin by shutting out every other."""
         self.name = name
         """For messages: it holds no password."""
-        self.share = Share()
+        self.assignment = ShardAssignment()
         self.changed = Signal()
         """Raised after each commit, with the names of the tables that it wrote."""
         self._reader, self._writer = reader, writer
@@ -63,7 +64,7 @@ class Database(ABC):
                 await self._announce(tx, tables)
         self.changed.notify(*tables)
 
-    async def insist(self, change: Callable[[Tx], Awaitable[T]]) -> T:
+    async def write_with_retry(self, change: Callable[[Tx], Awaitable[T]]) -> T:
         """Write, however long it takes: for recording what has already happened outside."""
         while True:
             try:
@@ -77,7 +78,7 @@ class Database(ABC):
     ) -> float | None:
         """Until the soonest: 0 once it has come, and at most a minute, as clocks can jump."""
         async with self.read() as tx:
-            soonest = await tx.scalar(select(func.min(moment, type_=Moment)).where(*where))
+            soonest = await tx.scalar(select(func.min(moment, type_=UtcDateTime)).where(*where))
         return min(60.0, max(0.0, (soonest - now()).total_seconds())) if soonest else None
 
     async def follow(
@@ -91,16 +92,16 @@ class Database(ABC):
                 except StoreUnavailable as error:
                     await pause_after(error)
 
-    async def take_part(self, work: Service) -> None:
+    async def run_for_shards(self, work: Service) -> None:
         """Do `work` for this process's share, and start it afresh whenever that changes."""
         await work()
 
     @abstractmethod
-    def solitude(self) -> AbstractAsyncContextManager[None]:
+    def exclusive_lock(self) -> AbstractAsyncContextManager[None]:
         """No other bot runs on this database meanwhile. Raises Taken if one does."""
 
     @abstractmethod
-    async def scrub(self) -> None:
+    async def vacuum(self) -> None:
         """Clear what deleted rows have left in the database's files."""
 
     async def close(self) -> None:

@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.store import schema_version
 from bot.store.database import Database
 
@@ -33,7 +33,7 @@ async def back_up(db: Database, home: Path) -> None:
             path = folder / f"format-{taken.format}.zip"
             taken.pack(path)
     except OSError as error:
-        raise OwnerError(
+        raise OperatorError(
             f"{db.name} must be upgraded, but the backup before that cannot be written to "
             f"{folder}: {error.strerror}. The database is untouched."
         ) from error

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from sqlalchemy import select
 
-from bot.locales import Text, say
+from bot.locales import Text, localize
 from bot.store.database import Tx
 from bot.store.tables import Chat, Outgoing
 
@@ -28,7 +28,7 @@ Keyboard = Sequence[Sequence[Button]]
 
 
 @dataclass(frozen=True)
-class Enclosure:
+class OutgoingFile:
     """A picture or a file. The message's text is its caption."""
 
     kind: Literal["photo", "document"]
@@ -47,60 +47,62 @@ def send(
     *,
     tag: str | None = None,
     markdown: bool = False,
-    enclosure: Enclosure | None = None,
-    passing: bool = False,
-    about: int | None = None,
+    file: OutgoingFile | None = None,
+    transient: bool = False,
+    data_subject: int | None = None,
     admins_only: bool = False,
 ) -> None:
     """Queue a message.
 
-    `about` is the person whose words or name the message may hold, so that /forget finds it.
+    `data_subject` is the person whose words or name the message may hold, so that /forget finds it.
     With `admins_only`, the message is delivered only while the chat is an admin's own or the
     admins' group.
     """
     tx.add(
         Outgoing(
             chat=chat,
-            person_id=about,
+            person_id=data_subject,
             admins_only=admins_only,
-            text=say(text, chat.language),
+            text=localize(text, chat.language),
             buttons=_stored(buttons, chat.language),
             tag=tag,
             markdown=markdown,
-            enclosure=enclosure and asdict(enclosure),
-            passing=passing,
+            file=file and asdict(file),
+            transient=transient,
         )
     )
 
 
-def rewrite(message: Outgoing, text: Text | None = None, buttons: Keyboard = ()) -> None:
+def edit(message: Outgoing, text: Text | None = None, buttons: Keyboard = ()) -> None:
     """Change a message, sent or not. Given nothing, it only loses its buttons."""
     language = message.chat.language
-    look = message.text if text is None else say(text, language), _stored(buttons, language)
+    look = message.text if text is None else localize(text, language), _stored(buttons, language)
     if look != (message.text, message.buttons):
         message.text, message.buttons = look
         _touch(message)
 
 
 async def tagged(tx: Tx, tag: str) -> Sequence[Outgoing]:
-    query = select(Outgoing).where(Outgoing.tag == tag, ~Outgoing.withdrawn)
+    query = select(Outgoing).where(Outgoing.tag == tag, ~Outgoing.deleted)
     return (await tx.scalars(query)).all()
 
 
-async def is_due(tx: Tx, chat: Chat, text: Text) -> bool:
+async def is_pending(tx: Tx, chat: Chat, text: Text) -> bool:
     """Whether these very words are already on their way to this chat."""
-    same = select(Outgoing.id).filter_by(due=True, chat_id=chat.id, text=say(text, chat.language))
+    same = select(Outgoing.id).filter_by(
+        pending=True, chat_id=chat.id, text=localize(text, chat.language)
+    )
     return await tx.scalar(same.limit(1)) is not None
 
 
-async def revise(tx: Tx, tag: str, text: Text | None = None, buttons: Keyboard = ()) -> None:
+async def edit_tagged(tx: Tx, tag: str, text: Text | None = None, buttons: Keyboard = ()) -> None:
     for message in await tagged(tx, tag):
-        rewrite(message, text, buttons)
+        edit(message, text, buttons)
 
 
-async def withdraw(tx: Tx, tag: str) -> None:
+async def delete_tagged(tx: Tx, tag: str) -> None:
     for message in await tagged(tx, tag):
-        message.withdrawn, message.buttons = True, []
+        message.deleted, message.buttons = True, []
         _touch(message)
 
 
@@ -122,7 +124,10 @@ async def tapped(tx: Tx, chat: Chat, data: str) -> Action | None:
 
 def _stored(buttons: Keyboard, language: str) -> list[list[dict[str, Any]]]:
     return [
-        [{"label": say(b.label, language), "action": list(b.action), "style": b.style} for b in row]
+        [
+            {"label": localize(b.label, language), "action": list(b.action), "style": b.style}
+            for b in row
+        ]
         for row in buttons
         if row
     ]
@@ -130,4 +135,4 @@ def _stored(buttons: Keyboard, language: str) -> list[list[dict[str, Any]]]:
 
 def _touch(message: Outgoing) -> None:
     message.revision += 1
-    message.due = True
+    message.pending = True

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 _IS_ADMIN = Person.configured | (Person.role == Role.ADMIN)
 _ADMIN_IDS = select(Person.id).where(_IS_ADMIN)
-_ADMINS_GROUP = Chat.takes_cards & Chat.cards_admin_id.in_(_ADMIN_IDS)
+_ADMINS_GROUP = Chat.is_admin_group & Chat.cards_admin_id.in_(_ADMIN_IDS)
 
 
 async def find_person(tx: Tx, channel: str, person_id: int) -> Person:
@@ -49,8 +49,8 @@ async def merge_chats(tx: Tx, old: Chat, new: Chat) -> None:
     for table in Base.metadata.sorted_tables:
         if "chat_id" in table.c:
             await tx.execute(update(table).filter_by(chat_id=old.id).values(chat_id=new.id))
-    if old.takes_cards and not new.takes_cards:
-        new.takes_cards, new.cards_admin_id = True, old.cards_admin_id
+    if old.is_admin_group and not new.is_admin_group:
+        new.is_admin_group, new.cards_admin_id = True, old.cards_admin_id
     await tx.delete(old)
 
 
@@ -81,7 +81,7 @@ async def admin_groups(tx: Tx) -> Sequence[Chat]:
     return (await tx.scalars(select(Chat).where(_ADMINS_GROUP))).all()
 
 
-async def confidential_chat_ids(tx: Tx) -> set[int]:
+async def admin_chat_ids(tx: Tx) -> set[int]:
     """Return the ids of the chats that may get a message marked `admins_only`."""
     own = Chat.private & Chat.address.in_(_ADMIN_IDS)
     return set(await tx.scalars(select(Chat.id).where(own | _ADMINS_GROUP)))
@@ -99,15 +99,15 @@ async def tell_admins(
     buttons: outbox.Keyboard = (),
     *,
     tag: str | None = None,
-    enclosure: outbox.Enclosure | None = None,
+    file: outbox.OutgoingFile | None = None,
     chat: Chat | None = None,
-    about: int | None = None,
+    data_subject: int | None = None,
 ) -> None:
     """Write to wherever the admins read, or only to this one of their chats."""
     chats = [chat] if chat else await admin_chats(tx)
     for each in chats:
         outbox.send(
-            tx, each, text, buttons, tag=tag, enclosure=enclosure, about=about, admins_only=True
+            tx, each, text, buttons, tag=tag, file=file, data_subject=data_subject, admins_only=True
         )
     if all(chat.unreachable for chat in chats):
         why = "; ".join(f"{chat.address}: {chat.unreachable}" for chat in chats)

@@ -34,17 +34,17 @@ class Postgres(Database):
         event.listen(writer.sync_engine, "begin", _take_turn)
         super().__init__(url.set(query={}).render_as_string(), reader, writer)
 
-    async def take_part(self, work: Service) -> None:
+    async def run_for_shards(self, work: Service) -> None:
         async def as_dealt() -> None:
-            self.share = self.cluster.share
+            self.assignment = self.cluster.assignment
             await work()
 
-        await self.cluster.take_part(as_dealt)
+        await self.cluster.run_for_shards(as_dealt)
 
-    def solitude(self) -> AbstractAsyncContextManager[None]:
-        return self.cluster.solitude()
+    def exclusive_lock(self) -> AbstractAsyncContextManager[None]:
+        return self.cluster.exclusive_lock()
 
-    async def scrub(self) -> None:
+    async def vacuum(self) -> None:
         """As far as a client can: the server's own logs and backups are its operator's."""
         async with self._reader.connect() as connection:
             alone = await connection.execution_options(isolation_level="AUTOCOMMIT")

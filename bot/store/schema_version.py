@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from sqlalchemy import Connection, inspect, text
 
 from bot.bundled import bundled
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 
 if TYPE_CHECKING:
     from alembic.config import Config
@@ -27,7 +27,7 @@ def of(connection: Connection, name: str) -> str | None:
         return None
     found: str | None = connection.scalar(text(f"SELECT version_num FROM {TABLE}"))
     if found and found.startswith(MOVED):
-        raise OwnerError(
+        raise OperatorError(
             f"The data of {name} was moved to another database. Set SPORTELLO_DATABASE_URL to that."
         )
     if found is not None and found not in known():
@@ -40,8 +40,8 @@ def retire(connection: Connection) -> None:
     connection.execute(text(f"UPDATE {TABLE} SET version_num = '{MOVED}' || version_num"))
 
 
-def newer(name: object, found: object) -> OwnerError:
-    return OwnerError(
+def newer(name: object, found: object) -> OperatorError:
+    return OperatorError(
         f"{name} was written by a newer Sportello (format {found}). "
         "It is untouched: upgrade Sportello to use it."
     )

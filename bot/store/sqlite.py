@@ -11,8 +11,8 @@ from typing import Any, NoReturn
 from sqlalchemy import URL, event
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
-from bot.errors import OwnerError
-from bot.store.database import Database, Service, StoreUnavailable, Taken
+from bot.errors import OperatorError
+from bot.store.database import AlreadyRunning, Database, Service, StoreUnavailable
 from bot.store.sqlite_driver import BEGIN_READING, Connection
 
 POLL_SECONDS = 1.0
@@ -24,7 +24,7 @@ class SQLite(Database):
         super().__init__(str(file), _engine(file, read_only=True), _engine(file, read_only=False))
         self.file = file
 
-    async def take_part(self, work: Service) -> None:
+    async def run_for_shards(self, work: Service) -> None:
         version = await self._data_version()
         async with asyncio.TaskGroup() as group:
             watching = group.create_task(self._watch_other_processes(version))
@@ -48,11 +48,11 @@ class SQLite(Database):
         return None
 
     @asynccontextmanager
-    async def solitude(self) -> AsyncIterator[None]:
+    async def exclusive_lock(self) -> AsyncIterator[None]:
         with locked(self.file):
             yield
 
-    async def scrub(self) -> None:
+    async def vacuum(self) -> None:
         async with self._turn:
             try:
                 await asyncio.to_thread(self._rebuild)
@@ -77,9 +77,11 @@ def locked(file: Path) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        raise Taken(f"Another Sportello is already running on {file}. Stop it first.") from None
+        raise AlreadyRunning(
+            f"Another Sportello is already running on {file}. Stop it first."
+        ) from None
     except OSError as error:
-        raise OwnerError(f"Cannot use {file.parent}: {error.strerror}.") from None
+        raise OperatorError(f"Cannot use {file.parent}: {error.strerror}.") from None
     try:
         yield
     finally:

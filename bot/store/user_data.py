@@ -10,7 +10,7 @@ from bot.store.database import Tx
 
 
 @dataclass(frozen=True)
-class Scope:
+class ErasureScope:
     """One person's rows, or everyone's from before a moment."""
 
     person_id: int | None = None
@@ -22,7 +22,7 @@ class Scope:
         return moment < self.before if self.before else person == self.person_id
 
 
-class Personal:
+class HoldsUserData:
     """For a table above the store that holds people's words. It sees to them itself."""
 
     @classmethod
@@ -31,5 +31,5 @@ class Personal:
         raise NotImplementedError
 
     @classmethod
-    async def erase(cls, tx: Tx, scope: Scope) -> None:
+    async def erase(cls, tx: Tx, scope: ErasureScope) -> None:
         raise NotImplementedError

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from bot.chat import access
-from bot.chat.events import Said, Sender
+from bot.chat.events import Author, MessageReceived
 from tests.support.scripted import Held
 
 
@@ -39,11 +39,11 @@ async def test_an_invitation_lets_one_person_in(bot):
 
 async def test_the_first_admins_link_works_once_and_only_the_latest(bench):
     await bench.start(access="invite", admins=[])
-    old, code = [await bench.db.insist(access.first_admin_code) for _ in range(2)]
+    old, code = [await bench.db.write_with_retry(access.first_admin_code) for _ in range(2)]
     assert "no admin" in await bench.other.say(f"/start {old}")
     assert "You're an admin now" in await bench.user.say(f"/start {code}")
     assert "by invitation" in await bench.other.say(f"/start {code}")
-    assert await bench.db.insist(access.first_admin_code) is None
+    assert await bench.db.write_with_retry(access.first_admin_code) is None
     await bench.user.say("/people 10")
     await bench.user.tap("User 10")
     assert "without an admin" in await bench.user.tap("Make a member")
@@ -66,7 +66,7 @@ async def test_a_removed_admins_old_buttons_are_dead(bot):
 async def test_the_owners_admins_cannot_be_changed_from_a_phone(bot):
     await bot.admin.say("/people 2")
     assert "set by the owner" in await bot.admin.tap("2")
-    assert not bot.admin.messages[-1].keys
+    assert not bot.admin.messages[-1].buttons
 
 
 async def test_admins_lists_stay_out_of_groups(bot):
@@ -87,11 +87,15 @@ async def test_a_flood_is_refused_once_and_delays_nobody(bench):
     await bench.start()
 
     def said(actor, n):
-        return Said(key=f"{n}", place=actor.place, sender=actor.sender, text="/help")
+        return MessageReceived(
+            key=f"{n}", chat_key=actor.chat_key, author=actor.author, text="/help"
+        )
 
-    await bench.app.post.accept([*(said(bench.user, n) for n in range(300)), said(bench.other, -1)])
-    letters = await bench.stage.settle()
-    assert [letter.place for letter in letters].index(bench.other.place) == 1
+    await bench.app.mailbox.accept(
+        [*(said(bench.user, n) for n in range(300)), said(bench.other, -1)]
+    )
+    messages = await bench.channel.settle()
+    assert [message.chat_key for message in messages].index(bench.other.chat_key) == 1
     assert len(bench.user.messages) == 61
     assert "more than 60 messages" in bench.user.messages[-1].text
 
@@ -116,7 +120,7 @@ async def test_a_message_past_the_limit_is_refused_before_the_model(bench):
 
 async def test_an_event_that_cannot_even_be_refused_blocks_nobody(bench):
     await bench.start()
-    await replace(bench.other, sender=Sender(id=2**70, name="Big")).send("Hello")
+    await replace(bench.other, author=Author(id=2**70, name="Big")).send("Hello")
     assert await bench.user.say("Hello") == "Fine."
 
 
@@ -129,7 +133,7 @@ async def test_an_invitation_counts_even_if_the_agents_are_broken(bot):
 
 async def test_pending_shows_who_waits_at_the_door_a_few_at_a_time(bot):
     for n in range(7):
-        await bot.stage.actor(100 + n).say("Hello")
+        await bot.channel.actor(100 + n).say("Hello")
     assert (await bot.admin.say("/pending")).count("would like to use") == 5
     await bot.admin.tap("Allow")
     assert (await bot.admin.tap("Show the next")).count("would like to use") == 2
@@ -139,7 +143,7 @@ async def test_if_the_admins_group_is_lost_what_waits_goes_to_each_admin(bot):
     group = bot.in_group(bot.admin)
     await group.say("/cards")
     await bot.user.say("Hello")
-    await bot.app.post.unreachable(group.place, "kicked")
+    await bot.app.mailbox.unreachable(group.chat_key, "kicked")
     assert "«User 10» (id 10) would like to use" in await bot.admin.hear()
 
 
@@ -149,7 +153,7 @@ async def test_a_talkative_customer_holds_up_no_card(bench):
     for n in range(40):
         await bench.user.send(f"line {n}")
     with bench.db.changed.watch() as watch:
-        while await bench.app.post.busy():
+        while await bench.app.mailbox.busy():
             await watch.wait()
-    [letter] = [x for x in await bench.stage.settle() if x.place == bench.admin.place]
-    assert letter.text.count("«line ") == 40
+    [message] = [x for x in await bench.channel.settle() if x.chat_key == bench.admin.chat_key]
+    assert message.text.count("«line ") == 40

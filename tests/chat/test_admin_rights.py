@@ -24,18 +24,18 @@ async def make_other(bench, label):
 
 
 def screen(actor):
-    return "\n".join(letter.text for letter in actor.messages)
+    return "\n".join(message.text for message in actor.messages)
 
 
 async def test_cards_held_for_a_removed_admin_never_arrive(shop):
-    await shop.app.post.unreachable(shop.other.place, "blocked")
+    await shop.app.mailbox.unreachable(shop.other.chat_key, "blocked")
     await request(shop.user, "1002")
     await shop.user.say("/human")
     await shop.admin.say("Hello", reply_to=shop.admin.messages[-1].id)
     await make_other(shop, "Make a member")
     await shop.other.say("/help")
     assert "User 10" not in screen(shop.other)
-    assert not [row for row in await shop.rows(Outgoing) if row.due]
+    assert not [row for row in await shop.rows(Outgoing) if row.pending]
 
 
 async def test_a_removed_admins_card_does_not_get_the_outcome(shop):
@@ -44,7 +44,7 @@ async def test_a_removed_admins_card_does_not_get_the_outcome(shop):
     await shop.admin.tap("Reject with a reason")
     await shop.admin.say("It was worn.")
     assert "It was worn." in screen(shop.second_admin) and "worn" not in screen(shop.other)
-    assert not [row for row in await shop.rows(Outgoing) if row.due]
+    assert not [row for row in await shop.rows(Outgoing) if row.pending]
 
 
 async def test_a_removed_admins_group_is_told_and_what_waits_goes_to_the_admins(shop):
@@ -90,9 +90,9 @@ async def test_turning_cards_off_moves_what_waits_and_what_is_unsent(shop):
     group = shop.in_group(shop.admin)
     await group.say("/cards")
     await request(shop.user, "1002")
-    await shop.app.post.unreachable(group.place, "kicked")
-    await shop.stage.settle()
-    shop.stage.screen.clear()
+    await shop.app.mailbox.unreachable(group.chat_key, "kicked")
+    await shop.channel.settle()
+    shop.channel.screen.clear()
     async with shop.db.write() as tx:
         [chat] = await people.admin_groups(tx)
         await people.tell_admins(tx, "Check the payment.", chat=chat)

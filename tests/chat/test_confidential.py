@@ -8,9 +8,9 @@ from sqlalchemy import update
 
 from bot.api import Flow, tool, workflow
 from bot.chat.privacy.purge import purge
-from bot.store.base import now
+from bot.clock import now
 from bot.store.tables import Conversation, Outgoing
-from bot.store.user_data import Scope
+from bot.store.user_data import ErasureScope
 from tests.support.scripted import calls
 
 
@@ -57,14 +57,16 @@ async def test_a_users_trace_export_and_transcript_hold_no_tool_data(bot):
     assert "[ok]" in trace and "[error]" in trace and "secret" not in trace
     await bot.execute(update(Conversation).values(summary="secret summary"))
     await bot.user.say("/export")
-    content = bot.user.messages[-1].enclosure.content
+    content = bot.user.messages[-1].file.content
     assert "Look" in content and "Fine." in content and "secret" not in content
     await bot.user.say("/human")
     assert "secret" not in bot.admin.messages[-1].text
 
 
 async def expire_all(bench):
-    await bench.db.insist(partial(purge, scope=Scope(before=now() + timedelta(seconds=1))))
+    await bench.db.write_with_retry(
+        partial(purge, scope=ErasureScope(before=now() + timedelta(seconds=1)))
+    )
     return "\n".join(row.text for row in await bench.rows(Outgoing))
 
 
@@ -84,7 +86,7 @@ async def test_retention_erases_an_answered_hand_off_which_goes_on_working(bot):
 
 async def test_retention_erases_what_a_blocked_chat_never_got(bot):
     await bot.user.say("/human")
-    await bot.app.post.unreachable(bot.user.place, "blocked")
+    await bot.app.mailbox.unreachable(bot.user.chat_key, "blocked")
     await bot.admin.say("old answer", reply_to=bot.admin.messages[-1].id)
     await bot.admin.tap("Hand back")
     assert await expire_all(bot) == ""

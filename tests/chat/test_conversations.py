@@ -3,8 +3,8 @@ from datetime import timedelta
 
 import pytest
 
-from bot.chat.events import Said
-from bot.store.base import now
+from bot.chat.events import MessageReceived
+from bot.clock import now
 from bot.store.tables import Incoming
 from tests.support.scripted import Held
 
@@ -23,7 +23,7 @@ async def test_switching_shows_the_avatar_and_resumes_each_agents_conversation(b
     await bot.user.say("plain words")
     await bot.user.say("/agent")
     await bot.user.tap("Red Team")
-    assert bot.user.messages[-1].enclosure.path.endswith("red-team.png")
+    assert bot.user.messages[-1].file.path.endswith("red-team.png")
     await bot.user.say("my plan")
     assert [role for role, _ in bot.model.last] == ["system", "user"]
     await bot.restart()
@@ -76,10 +76,10 @@ async def test_a_missing_agent_and_a_broken_one_differ_and_cost_no_model_time(bo
 
 
 async def test_texts_follow_the_users_language(bot):
-    italian = bot.stage.actor(20, "it-IT")
+    italian = bot.channel.actor(20, "it-IT")
     assert await italian.say("/agent") == "Con chi vuoi parlare?"
     assert italian.button("Nessun prompt di sistema")
-    assert "Who would" in await bot.stage.actor(21, "de").say("/agent")
+    assert "Who would" in await bot.channel.actor(21, "de").say("/agent")
 
 
 async def test_a_backlog_keeps_its_order_and_each_message_its_agent(bot):
@@ -88,7 +88,7 @@ async def test_a_backlog_keeps_its_order_and_each_message_its_agent(bot):
         await bot.user.send(text)
     await bot.sees(bot.user, "Red Team")
     bot.model.loaded.set()
-    await bot.stage.settle()
+    await bot.channel.settle()
     asked = [(r.messages[0].role, r.messages[-1].content) for r in bot.model.requests]
     assert asked == [("user", "one"), ("system", "two"), ("system", "three")]
 
@@ -96,11 +96,11 @@ async def test_a_backlog_keeps_its_order_and_each_message_its_agent(bot):
 async def test_messages_sent_together_are_one_turn_but_not_those_that_only_arrive_together(
     bot, monkeypatch
 ):
-    monkeypatch.setattr("bot.chat.turns.GATHER", timedelta(seconds=2))
+    monkeypatch.setattr("bot.chat.turns.DEBOUNCE", timedelta(seconds=2))
     moment = now()
     for text, ago in ("early", 60), ("first half", 0), ("second half", 0):
         await bot.user.send(text, at=moment - timedelta(seconds=ago))
-    await bot.stage.settle()
+    await bot.channel.settle()
     asked = [request.messages[-1].content for request in bot.model.requests]
     assert asked == ["early", "first half\nsecond half"]
 
@@ -111,11 +111,11 @@ async def test_a_reply_streams_and_can_be_stopped(bot, monkeypatch, by_button):
     bot.model.replies = [held := Held()]
     await bot.user.send("A story")
     await bot.until(lambda: bot.user.button("Stop"))
-    assert [draft.text for draft in bot.app.post.drafts.values()] == ["Once upon"]
+    assert [draft.text for draft in bot.app.mailbox.drafts.values()] == ["Once upon"]
     heard = await (bot.user.tap("Stop") if by_button else bot.user.say("/stop"))
     assert heard == "Once upon\nStopped."
     await held.cancelled.wait()
-    assert not bot.user.button("Stop") and not bot.app.post.drafts
+    assert not bot.user.button("Stop") and not bot.app.mailbox.drafts
     assert await bot.user.say("Go on") == "Fine."
 
 
@@ -125,8 +125,8 @@ async def test_a_reply_that_a_restart_cut_is_written_again_and_leaves_no_status(
     await bot.user.send("A story")
     await bot.until(lambda: bot.user.button("Stop"))
     await bot.restart()
-    await bot.stage.settle()
-    assert [letter.text for letter in bot.user.messages] == ["Fine."]
+    await bot.channel.settle()
+    assert [message.text for message in bot.user.messages] == ["Fine."]
 
 
 async def test_a_quote_reaches_the_model(bot):
@@ -140,7 +140,7 @@ async def test_in_a_group_speakers_are_named_topics_apart_and_only_admins_switch
     await topic.say("Ciao")
     assert bot.model.last == [("user", "User 11: Ciao")]
     assert "group's admins" in await general.say("/agent red-team")
-    assert "Red Team" in await general.say("/agent red-team", runs_chat=True)
+    assert "Red Team" in await general.say("/agent red-team", is_group_admin=True)
     monkeypatch.setattr("bot.chat.progress.STATUS_SECONDS", 0.01)
     bot.model.replies = [Held()]
     await topic.send("A story")
@@ -153,22 +153,24 @@ async def test_the_inbox_keeps_no_words_once_they_are_handled(bot):
 
 
 async def test_parts_stay_together_however_long_the_inbox_takes(bot, monkeypatch):
-    monkeypatch.setattr("bot.chat.turns.GATHER", timedelta(seconds=0.05))
+    monkeypatch.setattr("bot.chat.turns.DEBOUNCE", timedelta(seconds=0.05))
     monkeypatch.setattr("bot.chat.scheduling.now", lambda: now() + timedelta(hours=1))
-    crowd = [bot.stage.actor(100 + n) for n in range(5)]
-    await bot.app.post.accept(
+    crowd = [bot.channel.actor(100 + n) for n in range(5)]
+    await bot.app.mailbox.accept(
         [
-            Said(key=f"{one.place}{text}", place=one.place, sender=one.sender, text=text)
+            MessageReceived(
+                key=f"{one.chat_key}{text}", chat_key=one.chat_key, author=one.author, text=text
+            )
             for one in crowd
             for text in "ab"
         ]
     )
-    await bot.stage.settle()
+    await bot.channel.settle()
     assert [request.messages[-1].content for request in bot.model.requests] == ["a\nb"] * 5
 
 
 async def test_a_paste_past_the_limit_is_refused_once_and_whole(bot, monkeypatch):
-    monkeypatch.setattr("bot.chat.turns.GATHER", timedelta(seconds=60))
+    monkeypatch.setattr("bot.chat.turns.DEBOUNCE", timedelta(seconds=60))
     moment = now()
     for _ in range(13):
         await bot.user.send("x" * 4000, at=moment)

@@ -79,7 +79,7 @@ async def test_the_copies_lose_that_person_and_still_restore(bench, copies):
 async def test_a_strangers_erasure_leaves_the_copies_untouched(bench, copies):
     files = [copies[0], copies[1] / "sportello.db"]
     before = [file.read_bytes() for file in files]
-    await erase(bench, bench.stage.actor(99))
+    await erase(bench, bench.channel.actor(99))
     assert [file.read_bytes() for file in files] == before
 
 

@@ -10,12 +10,13 @@ import pytest
 from sqlalchemy import update
 
 from bot.api import Flow, tool, workflow
-from bot.chat.events import Sender
+from bot.chat.events import Author
 from bot.cli import examples
 from bot.cli.settings import Settings
+from bot.clock import now
 from bot.shop.orders.samples import EMAIL
-from bot.store.base import Base, now
-from bot.store.tables import Conversation, Erasure, Example, Line, Person, Role
+from bot.store.base import Base
+from bot.store.tables import Conversation, Erasure, Example, HistoryMessage, Person, Role
 from tests.support import shop
 from tests.support.files import attach
 from tests.support.scripted import Held
@@ -38,8 +39,8 @@ def ring(flow: Flow):
 
 @pytest.fixture
 def zoe(bench):
-    sender = Sender(id=77, name=f"Zoe {MARK}", username=f"{MARK}_zoe", language="en")
-    return replace(bench.stage.actor(77), sender=sender)
+    author = Author(id=77, name=f"Zoe {MARK}", username=f"{MARK}_zoe", language="en")
+    return replace(bench.channel.actor(77), author=author)
 
 
 async def claim(actor, order):
@@ -54,7 +55,7 @@ async def live_a_life(bench, zoe):
     """Leave words wherever words can be left."""
     bench.agent(prompt="Be kind.", memory=True)
     await shop.open_shop(bench, PAY_AT_ONCE)
-    bench.app.house.toolbox.add([engrave, ring])
+    bench.app.services.registry.add([engrave, ring])
     bench.model.default = f"So you say {MARK}echo."
     await zoe.say(f"/remember {MARK}fact")
     await zoe.say(f"/pin {MARK}pin")
@@ -91,7 +92,7 @@ async def erase(bench, actor):
     await actor.say("/forget")
     await actor.press(actor.button("Erase").data)
     await bench.sees(actor, "Erased.")
-    await bench.stage.settle()
+    await bench.channel.settle()
 
 
 async def holders(bench):
@@ -116,7 +117,7 @@ async def test_none_of_their_words_stays_on_disk_and_what_is_owed_is_still_paid(
     await erase(bench, zoe)
     assert await holders(bench) == []
     assert len(set(bench.model.forgotten) - {""}) == 2
-    assert [line.text for line in await bench.rows(Line)] == [
+    assert [line.text for line in await bench.rows(HistoryMessage)] == [
         "User 11: Another's words",
         "Fine.",
     ]
@@ -174,7 +175,7 @@ async def test_the_export_has_their_words_and_nobody_elses(bench, zoe):
     await live_a_life(bench, zoe)
     assert "private" in await bench.in_group(zoe).say("/export")
     await zoe.say("/export")
-    content = next(x.enclosure.content for x in reversed(zoe.messages) if x.enclosure)
+    content = next(x.file.content for x in reversed(zoe.messages) if x.file)
     for kind in "fact", "pin", "chat5", "doc", "group", "reason", "echo", "waiting":
         assert f"{MARK}{kind}" in content
     assert json.loads(content)["emails"] == [EMAIL] and "Another's" not in content
@@ -198,8 +199,8 @@ async def test_an_accepted_example_leaves_the_agents_file_with_its_vector(bench,
     async with bench.db.write() as tx:
         tx.add(Example(person_id=77, agent="shop", intent="refund", text=f"{MARK} money"))
     settings = Settings(home=bench.home, database_url=bench.database_url)
-    await examples.review(settings, bench.app.house.agents, [1], [])
-    vectors = bench.app.policies.classifier._vectors
+    await examples.review(settings, bench.app.services.agents, [1], [])
+    vectors = bench.app.selector.classifier._vectors
     for text in f"{MARK} money", "Someone else's":
         vectors.save([text, "a model"], [1.0])
     assert "shop.json" in await holders(bench)
@@ -235,7 +236,7 @@ async def test_it_is_not_called_done_while_a_reader_holds_the_log_nor_lost_at_a_
 
 
 async def test_old_words_expire_but_facts_and_open_requests_stay(bench, zoe):
-    zoe = replace(zoe, sender=Sender(id=77, name="Zoe"))
+    zoe = replace(zoe, author=Author(id=77, name="Zoe"))
     await shop.open_shop(bench, PAY_AT_ONCE, keep_days=30)
     await zoe.say(f"{MARK} long ago")
     await zoe.say("/remember I cycle")
@@ -252,9 +253,9 @@ async def test_old_words_expire_but_facts_and_open_requests_stay(bench, zoe):
     await bench.restart()
     await bench.until(lambda: bench.model.forgotten)
     while await bench.rows(Erasure):
-        await bench.stage.settle()
+        await bench.channel.settle()
     assert await holders(bench) == []
-    assert [line.text for line in await bench.rows(Line)] == ["Lately", "Fine."]
+    assert [line.text for line in await bench.rows(HistoryMessage)] == ["Lately", "Fine."]
     assert "the bot again" in await bench.other.tap("Back to the bot")
     assert "I cycle" in await zoe.say("/memory")
     await bench.admin.tap("paid")

@@ -4,8 +4,8 @@ import json
 
 from bot.api import tool
 from bot.cli import home
+from bot.clock import now
 from bot.llm.model import Completion, ModelError, Usage
-from bot.store.base import now
 from tests.support import shop
 from tests.support.scripted import Held, calls
 
@@ -159,12 +159,12 @@ async def test_an_admin_makes_an_agent_and_changes_it(bench):
         await bench.admin.tap(answer)
         await bench.user.say("Hi")
         assert bench.model.last[0] == ("system", prompt)
-    assert list(bench.app.house.agents.problems()) == []
+    assert list(bench.app.services.agents.problems()) == []
 
 
 async def test_an_edit_keeps_the_other_keys_and_outdates_its_translation(bench):
     await bench.start()
-    agents = bench.app.house.agents
+    agents = bench.app.services.agents
     before = agents.load("red-team")
     await bench.admin.say("/edit_agent red-team")
     await bench.admin.tap("Greeting")
@@ -180,7 +180,7 @@ async def test_an_edit_keeps_the_other_keys_and_outdates_its_translation(bench):
 
 async def test_status_is_for_admins(bench):
     await shop.open_shop(bench)
-    bench.model.replies = [Completion("Hi", usage=Usage(25, 75, written=20, seconds=4))]
+    bench.model.replies = [Completion("Hi", usage=Usage(25, 75, completion_tokens=20, seconds=4))]
     await bench.user.say("Hello")
     await shop.request(bench.user, "1002")
     assert "Only an admin" in await bench.user.say("/status")

@@ -5,9 +5,9 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import delete, update
 
-from bot.chat.attachments import Intake
+from bot.chat.attachments import AttachmentProcessor
+from bot.clock import now
 from bot.runtime.actions import Attachment
-from bot.store.base import now
 from bot.store.tables import Run, Step
 from tests.chat.test_forgetting import MARK, erase, holders, zoe  # noqa: F401
 from tests.support.shop import last, ledger, open_shop, request
@@ -26,7 +26,7 @@ async def shop(bench):
 
 
 def heard(actor):
-    return [letter.text for letter in actor.messages if letter.text.startswith("👤")]
+    return [message.text for message in actor.messages if message.text.startswith("👤")]
 
 
 async def test_prompts_and_confirmations_name_the_customer(shop):
@@ -44,7 +44,7 @@ async def test_a_new_prompt_visibly_closes_the_old_one(shop):
     await shop.admin.tap("Answer")
     old = shop.admin.messages[-1].id
     assert "closed my question about «User 10»" in await shop.admin.tap("with a reason")
-    assert "Closed" in shop.stage.screen[old].text and not shop.stage.screen[old].keys
+    assert "Closed" in shop.channel.screen[old].text and not shop.channel.screen[old].buttons
     assert "nothing was sent" in await shop.admin.say("For the first", reply_to=old)
     assert await ledger(shop) == [("1002", "60.00", "pending")]
     assert not heard(shop.user) and not shop.model.requests
@@ -92,7 +92,7 @@ async def test_a_reply_in_the_group_waits_for_its_authors_tap(shop):
     for _ in range(2):
         await group.press(send)
     assert "Sent to «User 10»" in await group.hear()
-    assert heard(shop.user) == ["👤 Here"] and shop.user.messages[-1].enclosure.ref == "label"
+    assert heard(shop.user) == ["👤 Here"] and shop.user.messages[-1].file.ref == "label"
 
 
 @pytest.mark.parametrize(("label", "sent"), [("Yes, send it", ["👤 Sorry"]), ("Cancel", [])])
@@ -110,7 +110,7 @@ async def test_a_late_voice_note_waits_for_a_tap(shop, monkeypatch):
     async def hear(*_):
         return "Sorry"
 
-    monkeypatch.setattr(Intake, "_hear", hear)
+    monkeypatch.setattr(AttachmentProcessor, "_hear", hear)
     await shop.admin.tap("Answer")
     question = await shop.admin.say("", attachment=Attachment("voice"), at=now() + LATE)
     assert "Is this your answer?" in question and not heard(shop.user) and not shop.model.requests
@@ -128,7 +128,7 @@ async def test_an_amount_that_does_not_fit_is_asked_again_and_a_late_one_is_conf
 @pytest.mark.parametrize("delay", [timedelta(0), LATE])
 async def test_a_prompt_that_named_nobody_takes_no_answer(shop, delay):
     await shop.admin.tap("Answer")
-    await shop.execute(delete(Step).where(Step.choice["name"].as_string() == "word_prompt"))
+    await shop.execute(delete(Step).where(Step.payload["name"].as_string() == "word_prompt"))
     await shop.execute(update(Run).values(subject_id=None))
     assert "start again" in await shop.admin.say("Hello", at=now() + delay)
     assert not heard(shop.user) and not shop.model.requests
@@ -146,9 +146,9 @@ async def test_forget_erases_the_name_from_prompts_and_ends_them(bench, zoe):  #
     await bench.second_admin.say(f"Late {MARK}", at=now() + LATE)
     prompt = bench.second_admin.messages[-1].id
     await bench.admin.say("/export")
-    assert "Zoe" not in bench.admin.messages[-1].enclosure.content
+    assert "Zoe" not in bench.admin.messages[-1].file.content
     await erase(bench, zoe)
     assert await holders(bench) == []
-    assert MARK not in "".join(letter.text for letter in bench.second_admin.messages)
+    assert MARK not in "".join(message.text for message in bench.second_admin.messages)
     assert "nothing was sent" in await bench.second_admin.say("Hi", reply_to=prompt)
     assert not [run for run in await bench.rows(Run) if run.state == "asking"]

@@ -136,7 +136,9 @@ async def test_a_tap_becomes_an_example_when_the_owner_accepts_it(bench):
         tx.add(Example(person_id=10, agent="shop", intent="human", text="una persona vera, è ora"))
     assert "shop/human  «una persona vera, è ora»" in (await sportello("agents", "examples"))[1]
     await sportello("agents", "examples", "--accept", "1")
-    [human] = [each for each in bench.app.house.agents.load("shop").intents if each.id == "human"]
+    [human] = [
+        each for each in bench.app.services.agents.load("shop").intents if each.id == "human"
+    ]
     assert human.examples[-1] == "una persona vera, è ora"
     assert "No examples are waiting" in (await sportello("agents", "examples"))[1]
 

@@ -40,7 +40,7 @@ def write(folder, files):
 def test_a_near_miss_is_named_with_its_cure(tmp_path, file, text, words):
     write(tmp_path, {file: text})
     [found] = near_misses.find(tmp_path / "home")
-    assert words in found.cure and "secret" not in found.fault
+    assert words in found.remedy and "secret" not in found.fault
 
 
 OWN = "CRM_URL COUPON_KEY SHOPIFY_URL SHOPIFY_TOKEN SMS_URL API_KEY INVOICE ADMIN_EMAIL PORT"

@@ -13,7 +13,7 @@ from bot.cli.backup import back_up
 from bot.cli.settings import Settings
 from bot.store import schema_version
 from tests.support import shop
-from tests.support.bench import Bench
+from tests.support.bench import BotHarness
 from tests.support.files import attach
 
 FOLDER = Path(__file__).parent
@@ -35,7 +35,7 @@ async def play(bench):
 
 
 async def make(home: Path, path: Path):
-    bench = Bench(home)
+    bench = BotHarness(home)
     try:
         await play(bench)
     finally:

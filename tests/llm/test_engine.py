@@ -69,7 +69,7 @@ class Rig:
         self.finish()
         return job
 
-    def probe(self, request):
+    def embed(self, request):
         outcomes = []
         self.engine.add(ProbeJob(request, self.prompter, outcomes.append))
         self.finish()
@@ -224,7 +224,7 @@ def test_no_chat_is_served_the_tokens_of_another(rig, restart):
 
 @pytest.mark.parametrize("kind", ["lfm2"])
 def test_a_model_that_cannot_be_probed_says_so(rig):
-    assert not rig().engine.context.probes
+    assert not rig().engine.context.supports_embeddings
 
 
 @pytest.mark.parametrize("kind", ["llama", "gemma3"])
@@ -233,12 +233,12 @@ def test_a_probe_costs_its_own_tokens_and_displaces_nothing(rig):
     first = engine.run(ask("A", story("Ann")))
     sorter = Message("system", "Sort the message into one of several kinds. " * 3)
     request = replace(ask("A", "Hello?", system=sorter), choices=["red", "tea"], prefill="Kind:")
-    cold = engine.probe(request)
+    cold = engine.embed(request)
     for n in range(40):
         other = ask(["A", "", str(n)][n % 3], f"Message {n}", system=sorter)
-        assert engine.probe(other).usage.reused == engine.prompter.prompt(other).shared
-    again = engine.probe(request)
-    assert again.usage.read < 15
+        assert engine.embed(other).usage.cached_tokens == engine.prompter.prompt(other).shared
+    again = engine.embed(request)
+    assert again.usage.prompt_tokens < 15
     assert np.allclose(again.state, cold.state, atol=0.02)
     second = engine.run(ask("A", story("Ann"), "Quite so.", "And then?"))
     assert second.read <= unread_after(second, first)

@@ -61,7 +61,7 @@ async def under_way(model, request):
 
 async def test_the_context_is_no_larger_than_the_model_was_trained_for(model):
     info = await model.info()
-    assert (info.name, info.context, info.probes) == ("smollm2-135m", 8192, True)
+    assert (info.name, info.context, info.supports_embeddings) == ("smollm2-135m", 8192, True)
 
 
 async def test_a_reply_streams(model):
@@ -69,7 +69,7 @@ async def test_a_reply_streams(model):
     reply = await model.complete(request, lambda progress: seen.append(progress.text))
     assert "Paris" in reply.text and seen[0] == "" and seen[-1] == reply.text and len(seen) > 3
     assert all(reply.text.startswith(text) for text in seen)
-    assert reply.usage.read + reply.usage.reused == await model.count(request)
+    assert reply.usage.prompt_tokens + reply.usage.cached_tokens == await model.count(request)
 
 
 async def test_choices_and_prefill(model):
@@ -77,7 +77,7 @@ async def test_choices_and_prefill(model):
     assert (await model.complete(request)).text == " Paris"
     request = replace(request, choices=["Rome, I think", 'Paris "the great"', "Oslo"])
     assert (await model.complete(request)).text == 'Paris "the great"'
-    probe = await model.probe(request)
+    probe = await model.embed(request)
     assert len(probe.state) == 576
 
 
@@ -88,7 +88,7 @@ async def test_a_call_follows_its_schema(model):
     reply = await model.complete(request)
     assert all(call.name == "weather" and call.arguments["city"] == "Rome" for call in reply.calls)
     assert bool(reply.calls) != bool(reply.text) and "tool_call" not in reply.text
-    reply = await model.complete(replace(request, withheld=frozenset({"weather"})))
+    reply = await model.complete(replace(request, disabled_tools=frozenset({"weather"})))
     assert not reply.calls and "tool_call" not in reply.text
 
 
@@ -115,12 +115,12 @@ async def test_a_busy_model_counts_and_stops(model):
     # Idle work runs only once nothing else does.
     assert (await model.complete(say("Hi", idle=True))).text
     again = await model.complete(replace(PASTE, chat="busy", seconds=0.01))
-    assert again.usage.reused < size / 2
+    assert again.usage.cached_tokens < size / 2
 
 
 @pytest.mark.parametrize("text", ["word " * 9000, "a" * 200_000, "1" * 9000])
 async def test_a_prompt_that_cannot_fit_is_refused(model, text):
-    for verb in (model.complete, model.probe, model.warm):
+    for verb in (model.complete, model.embed, model.warm):
         with pytest.raises(PromptTooLong, match="8192"):
             await verb(say(text))
 
@@ -142,7 +142,7 @@ async def test_a_failed_load_is_told_to_every_caller(tmp_path, content, cause, c
     if content:
         path.write_bytes(content)
     async with LocalModel(path, cache=tmp_path) as model:
-        for verb in (model.count, model.complete, model.probe, model.warm):
+        for verb in (model.count, model.complete, model.embed, model.warm):
             with pytest.raises(ModelError, match=rf"broken\.gguf.*{cause}"):
                 await verb(say("Hi"))
     assert capfd.readouterr() == ("", "")
@@ -203,7 +203,9 @@ async def test_state_outlives_a_clean_stop_in_private_files(tiny_model, tmp_path
     cache = tmp_path / "states"
     for read in (range(10, 99), [1]):
         async with LocalModel(tiny_model, cache=cache) as model:
-            assert (await model.complete(say("Is the sea salt?", chat="A"))).usage.read in read
+            assert (
+                await model.complete(say("Is the sea salt?", chat="A"))
+            ).usage.prompt_tokens in read
     modes = {stat.S_IMODE(path.stat().st_mode) for path in cache.iterdir()}
     assert (stat.S_IMODE(cache.stat().st_mode), modes) == (0o700, {0o600})
 
@@ -288,4 +290,4 @@ async def test_after_kill_9_the_worker_is_gone_and_the_state_is_not(tiny_model, 
 
     await until(gone)
     async with LocalModel(tiny_model, cache=tmp_path) as model:
-        assert (await model.complete(say("Is the sea salt?", chat="A"))).usage.read == 1
+        assert (await model.complete(say("Is the sea salt?", chat="A"))).usage.prompt_tokens == 1

@@ -239,17 +239,17 @@ def test_native_calls_follow_words_and_stay_out_of_them(prompter):
 
 
 @native_models
-@pytest.mark.parametrize("withheld", [{"weather.get"}, {"weather.get", "clock"}])
-def test_a_withheld_tool_stays_in_the_prompt_and_is_not_called(prompter, withheld):
-    asked = request(tools=[WEATHER, CLOCK], withheld=frozenset(withheld))
+@pytest.mark.parametrize("disabled_tools", [{"weather.get"}, {"weather.get", "clock"}])
+def test_a_withheld_tool_stays_in_the_prompt_and_is_not_called(prompter, disabled_tools):
+    asked = request(tools=[WEATHER, CLOCK], disabled_tools=frozenset(disabled_tools))
     assert prompter.tokens(asked) == prompter.tokens(request(tools=[WEATHER, CLOCK]))
     reply = Words(asked, prompter.vocabulary, prompter.syntax)
     seen = dictate(reply, prompter.vocabulary, spell(prompter.syntax, ROME))
-    assert set(seen) == {""} and not {call.name for call in reply.calls} & withheld
+    assert set(seen) == {""} and not {call.name for call in reply.calls} & disabled_tools
 
 
 @pytest.mark.parametrize(
-    ("history", "withheld", "wanted", "expected"),
+    ("history", "disabled_tools", "wanted", "expected"),
     [
         ([], [], spell(GENERAL, ROME, NOW, ROME), (ROME, NOW)),
         ([], [], "The answer", ()),
@@ -263,8 +263,8 @@ def test_a_withheld_tool_stays_in_the_prompt_and_is_not_called(prompter, withhel
         ),
     ],
 )
-def test_calls_in_the_general_format(prompter, history, withheld, wanted, expected):
-    asked = request(HI, *history, tools=[WEATHER, CLOCK], withheld=frozenset(withheld))
+def test_calls_in_the_general_format(prompter, history, disabled_tools, wanted, expected):
+    asked = request(HI, *history, tools=[WEATHER, CLOCK], disabled_tools=frozenset(disabled_tools))
     reply = Calls(asked, prompter.vocabulary)
     dictate(reply, prompter.vocabulary, wanted)
     assert reply.done and reply.calls == expected
@@ -274,7 +274,7 @@ def test_calls_in_the_general_format(prompter, history, withheld, wanted, expect
 @pytest.mark.parametrize("seed", range(5))
 def test_even_random_logits_make_valid_calls(prompter, seed):
     odd = ToolSpec("odd", "Cannot be compiled.", {"properties": {"a": {"$ref": "#/nowhere"}}})
-    asked = request(tools=[WEATHER, odd], withheld=frozenset({"odd"}))
+    asked = request(tools=[WEATHER, odd], disabled_tools=frozenset({"odd"}))
     reply = Calls(asked, prompter.vocabulary)
     dictated = prompter.vocabulary.encode("<")[0], prompter.vocabulary.encode("weather")[0]
     while not reply.done:
@@ -315,7 +315,9 @@ def test_a_choice_is_exact(prompter, prefill, wanted):
 
 @every_model
 def test_a_model_that_must_call_cannot_speak_instead(prompter):
-    asked = request(tools=[WEATHER, CLOCK], withheld=frozenset({"weather.get"}), must_call=True)
+    asked = request(
+        tools=[WEATHER, CLOCK], disabled_tools=frozenset({"weather.get"}), must_call=True
+    )
     assert prompter.views(asked) == [asked]
     reply = ForcedCalls(asked, prompter.vocabulary, prompter.syntax)
     dictate(reply, prompter.vocabulary, "You get 5000!")

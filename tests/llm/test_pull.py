@@ -16,7 +16,7 @@ import pytest
 from huggingface_hub import constants
 from safetensors.numpy import save
 
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.llm import catalogue, convert, pull
 
 QWEN, LARGE, SMALL, VISION = catalogue.entries()
@@ -151,7 +151,7 @@ def test_a_killed_download_is_no_model_and_the_next_pull_clears_it_away(hub, fol
 def test_a_connection_that_keeps_breaking_leaves_nothing(hub, folder, monkeypatch):
     hub.cut = True
     monkeypatch.setattr("time.sleep", lambda seconds: None)  # The client's pause between tries.
-    with pytest.raises(OwnerError, match="connection to the hub failed"):
+    with pytest.raises(OperatorError, match="connection to the hub failed"):
         pull.pull("qwen3-4b", folder, print)
     assert contents(folder) == []
 
@@ -174,7 +174,7 @@ def test_two_pulls_at_once_download_once(hub, folder):
 )
 def test_a_repository_without_the_model_is_an_error(hub, folder, files, error):
     hub.repositories[QWEN.repository] = files
-    with pytest.raises(OwnerError, match=error):
+    with pytest.raises(OperatorError, match=error):
         pull.pull("qwen3-4b", folder, print)
     assert contents(folder) == []
 
@@ -182,7 +182,7 @@ def test_a_repository_without_the_model_is_an_error(hub, folder, files, error):
 def test_disk_is_checked_before_downloading(hub, folder, monkeypatch):
     full = shutil.disk_usage(folder)._replace(free=1000)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: full)
-    with pytest.raises(OwnerError, match=r"needs 1\.0 MB of disk.* 1\.0 kB free"):
+    with pytest.raises(OperatorError, match=r"needs 1\.0 MB of disk.* 1\.0 kB free"):
         pull.pull("qwen3-4b", folder, print)
     assert hub.downloads == []
 
@@ -191,7 +191,7 @@ def test_a_container_s_memory_limit_is_checked_before_asking_the_hub(folder, mon
     (limit := folder / "memory.max").write_text("100000000\n")
     monkeypatch.setattr(pull, "CONTAINER_MEMORY", limit)
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    with pytest.raises(OwnerError, match=r"4\.5 GB of memory.* 100\.0 MB"):
+    with pytest.raises(OperatorError, match=r"4\.5 GB of memory.* 100\.0 MB"):
         pull.pull("qwen3-4b", folder, print)
 
 
@@ -207,7 +207,7 @@ def test_without_the_default_the_next_is_taken(hub, folder, monkeypatch, memory,
 
 
 def test_a_named_model_is_never_swapped_for_another(hub, folder):
-    with pytest.raises(OwnerError, match=r"refused smollm2-1\.7b"):
+    with pytest.raises(OperatorError, match=r"refused smollm2-1\.7b"):
         pull.obtain("smollm2-1.7b", folder, print)
 
 
@@ -227,7 +227,7 @@ def test_the_test_model_does_not_stand_in_the_way_of_the_default(hub, folder):
 def test_the_test_model_serves_only_if_named(hub, folder):
     hub.repositories = {SMALL.repository: llama_repository()}
     for _ in "on the hub", "already here":
-        with pytest.raises(OwnerError, match="No model could be had"):
+        with pytest.raises(OperatorError, match="No model could be had"):
             pull.obtain(None, folder, print)
         assert pull.obtain("smollm2-135m", folder, print) == SMALL.path(folder)
 
@@ -236,7 +236,7 @@ def test_the_vision_model_never_stands_in_for_the_default(hub, folder):
     hub.repositories = {}
     for file in VISION.files(folder):
         file.write_bytes(WEIGHTS)
-    with pytest.raises(OwnerError, match="No model could be had"):
+    with pytest.raises(OperatorError, match="No model could be had"):
         pull.obtain(None, folder, print)
     assert pull.obtain("smolvlm-256m", folder, print) == VISION.path(folder)
     assert not any(VISION.repository in path for path in hub.asked)
@@ -244,11 +244,11 @@ def test_the_vision_model_never_stands_in_for_the_default(hub, folder):
 
 def test_a_vision_model_is_not_whole_without_its_projector(hub, folder):
     hub.repositories[VISION.repository] = llama_repository() | {"preprocessor_config.json": b"{}"}
-    with pytest.raises(OwnerError, match=r"cannot be converted.*vision_config"):
+    with pytest.raises(OperatorError, match=r"cannot be converted.*vision_config"):
         pull.pull("smolvlm-256m", folder, print)
     assert contents(folder) == []
     VISION.path(folder).write_bytes(WEIGHTS)
-    with pytest.raises(OwnerError, match="cannot be converted"):
+    with pytest.raises(OperatorError, match="cannot be converted"):
         pull.pull("smolvlm-256m", folder, print)
 
 
@@ -257,7 +257,7 @@ def test_offline_the_hub_is_tried_once(hub, folder, monkeypatch):
         deaf.bind(("127.0.0.1", 0))
         monkeypatch.setattr(constants, "ENDPOINT", f"http://127.0.0.1:{deaf.getsockname()[1]}")
         said = []
-        with pytest.raises(OwnerError, match="No model could be had"):
+        with pytest.raises(OperatorError, match="No model could be had"):
             pull.obtain(None, folder, said.append)
         assert len(said) == 1
         LARGE.path(folder).write_bytes(WEIGHTS)
@@ -268,11 +268,11 @@ def test_a_path_must_be_a_gguf_file(folder):
     (own := folder / "own.gguf").write_bytes(WEIGHTS)
     assert pull.obtain(str(own), folder, print) == own
     own.write_text("version 1")
-    with pytest.raises(OwnerError, match="not a GGUF"):
+    with pytest.raises(OperatorError, match="not a GGUF"):
         pull.obtain(str(own), folder, print)
-    with pytest.raises(OwnerError, match=r"neither a file nor in the catalogue \(qwen3-4b"):
+    with pytest.raises(OperatorError, match=r"neither a file nor in the catalogue \(qwen3-4b"):
         pull.obtain("qwen4", folder, print)
-    with pytest.raises(OwnerError, match="The catalogue has qwen3-4b"):
+    with pytest.raises(OperatorError, match="The catalogue has qwen3-4b"):
         pull.pull("qwen4", folder, print)
 
 
@@ -300,14 +300,14 @@ def test_conversion_interleaves_the_halves_of_query_and_key_heads(folder):
 )
 def test_a_failed_conversion_leaves_nothing(hub, folder, files, error):
     hub.repositories[SMALL.repository] = files
-    with pytest.raises(OwnerError, match=error):
+    with pytest.raises(OperatorError, match=error):
         pull.pull("smollm2-135m", folder, print)
     assert contents(folder) == []
 
 
 def test_a_failed_quantization_is_an_error(folder):
     (folder / "in.gguf").write_bytes(WEIGHTS)
-    with pytest.raises(OwnerError, match="Quantizing failed"):
+    with pytest.raises(OperatorError, match="Quantizing failed"):
         convert.quantize(folder / "in.gguf", folder / "out.gguf", "Q8_0")
 
 

@@ -5,10 +5,10 @@ import pytest
 
 from bot.llm.model import (
     Completion,
+    Embedding,
     Message,
     ModelError,
     ModelInfo,
-    Probe,
     QueueFull,
     Request,
     Waiting,
@@ -47,9 +47,9 @@ class HeldModel:
             del self.running[name]
         return Completion(name)
 
-    async def probe(self, request):
+    async def embed(self, request):
         await self.complete(request)
-        return Probe([1.0])
+        return Embedding([1.0])
 
     async def warm(self, request):
         await self.complete(request)
@@ -157,11 +157,11 @@ async def test_a_full_queue_refuses_but_still_counts_and_informs():
 async def test_probes_and_warming_wait_their_turn():
     desk = Desk()
     await desk.send("a1")
-    both = asyncio.gather(desk.queue.probe(request("b1")), desk.queue.warm(request("c1")))
+    both = asyncio.gather(desk.queue.embed(request("b1")), desk.queue.warm(request("c1")))
     await settle()
     assert desk.queue.waiting == 2
     await desk.drain()
-    assert await both == [Probe([1.0]), None]
+    assert await both == [Embedding([1.0]), None]
 
 
 async def test_a_failing_listener_does_not_silence_the_others():

@@ -168,7 +168,7 @@ async def writing(model, request):
 @on("llama")
 async def test_llama_server_says_what_it_can_do(model):
     info = await model.info()
-    assert (info.slots, info.context, info.sees) == (2, 1024, False)
+    assert (info.slots, info.context, info.supports_images) == (2, 1024, False)
 
 
 @on("llama", "ollama")
@@ -176,7 +176,7 @@ async def test_a_reply_streams_and_its_size_was_not_underestimated(model):
     heard, request = [], ask("Say hello.", max_tokens=8)
     done = await model.complete(request, heard.append)
     assert len(heard) > 1 and heard[-1].text == done.text
-    assert 0 < done.usage.read + done.usage.reused <= await model.count(request)
+    assert 0 < done.usage.prompt_tokens + done.usage.cached_tokens <= await model.count(request)
 
 
 @on("llama")
@@ -212,11 +212,11 @@ async def test_a_choice_is_one_of_the_options(model):
 
 
 @on("llama", "llama_with_tools", "ollama")
-@pytest.mark.parametrize(("left", "withheld"), [(WEATHER, CLOCK), (CLOCK, WEATHER)])
-async def test_a_forced_call_is_valid_and_not_withheld(model, left, withheld):
+@pytest.mark.parametrize(("left", "disabled_tools"), [(WEATHER, CLOCK), (CLOCK, WEATHER)])
+async def test_a_forced_call_is_valid_and_not_withheld(model, left, disabled_tools):
     request = ask("What is the weather in Oslo?", tools=[WEATHER, CLOCK], must_call=True)
-    done = await model.complete(replace(request, withheld=frozenset({withheld.name})))
-    assert done.calls and done.usage.read
+    done = await model.complete(replace(request, disabled_tools=frozenset({disabled_tools.name})))
+    assert done.calls and done.usage.prompt_tokens
     for call in done.calls:
         assert call.name == left.name
         validate(call.arguments, {**left.parameters, "additionalProperties": False})
@@ -251,16 +251,16 @@ async def test_a_result_is_read_and_answered_in_words(model):
         Message("assistant", "", (ToolCall("clock", {}),)),
         Message("tool", "tick " * 200),
     ]
-    request = ask("", tools=[CLOCK], withheld=frozenset({"clock"}), max_tokens=8)
+    request = ask("", tools=[CLOCK], disabled_tools=frozenset({"clock"}), max_tokens=8)
     done = await model.complete(replace(request, messages=messages))
-    assert done.text and not done.calls and done.usage.read > 200
+    assert done.text and not done.calls and done.usage.prompt_tokens > 200
 
 
 @on("llama")
 async def test_llama_server_s_refusals_are_named(root, model, monkeypatch):
-    for key, cure in ((None, "Set"), ("wrong", "Check")):
+    for key, remedy in ((None, "Set"), ("wrong", "Check")):
         async with ServerModel(f"{root}/v1", key=key) as locked_out:
-            with pytest.raises(ModelError, match=f"{cure} SPORTELLO_MODEL_KEY"):
+            with pytest.raises(ModelError, match=f"{remedy} SPORTELLO_MODEL_KEY"):
                 await locked_out.info()
     async with ServerModel(f"{root}/v1/chat", key=KEY) as lost:
         with pytest.raises(ModelError, match="end in /v1"):
@@ -273,7 +273,7 @@ async def test_llama_server_s_refusals_are_named(root, model, monkeypatch):
 @on("ollama")
 async def test_ollama_is_not_left_to_cut_a_prompt(model, caplog):
     info = await model.info()
-    assert (info.name, info.context, info.sees) == ("tiny:latest", 2048, False)
+    assert (info.name, info.context, info.supports_images) == ("tiny:latest", 2048, False)
     assert "OLLAMA_CONTEXT_LENGTH=8192" in caplog.text
     with pytest.raises(PromptTooLong, match="holds 2048"):
         await model.complete(ask("word " * 3000))

@@ -48,7 +48,11 @@ async def test_a_reply_streams(server, model):
     done = await model.complete(ask(sampling=Sampling(0.1, seed=0), max_tokens=9), heard.append)
     assert heard == [Writing("Good"), Writing("Good day")]
     assert (done.text, done.finish) == ("Good day", "done")
-    assert (done.usage.read, done.usage.reused, done.usage.written) == (10, 20, 2)
+    assert (done.usage.prompt_tokens, done.usage.cached_tokens, done.usage.completion_tokens) == (
+        10,
+        20,
+        2,
+    )
     sent = server.requests[0]
     assert sent["messages"] == [{"role": "user", "content": "Hello"}]
     assert (sent["temperature"], sent["seed"], sent["max_tokens"]) == (0.1, 0, 9)
@@ -56,10 +60,15 @@ async def test_a_reply_streams(server, model):
 
 async def test_it_neither_probes_nor_warms(server, model):
     info = await model.info()
-    assert (info.name, info.context, info.slots, info.probes) == ("scripted", 8192, 4, False)
+    assert (info.name, info.context, info.slots, info.supports_embeddings) == (
+        "scripted",
+        8192,
+        4,
+        False,
+    )
     await model.warm(ask())
     with pytest.raises(ModelError, match="hidden state"):
-        await model.probe(ask())
+        await model.embed(ask())
     assert server.requests == []
 
 
@@ -98,7 +107,7 @@ async def test_calls_go_both_ways(server, model):
 
 async def test_a_withheld_tool_is_neither_offered_nor_called(server, model):
     server.replies += [Reply(calls=[("add", {}), ("halve", {})]), Reply(calls=[("add", {})])]
-    request = ask(tools=TOOLS, withheld=frozenset({"add"}))
+    request = ask(tools=TOOLS, disabled_tools=frozenset({"add"}))
     assert (await model.complete(request)).calls == (ToolCall("halve", {}),)
     assert [tool["function"]["name"] for tool in server.requests[0]["tools"]] == ["halve"]
     with pytest.raises(ModelError, match="cannot be used"):

@@ -67,7 +67,7 @@ async def test_what_a_server_states_is_believed(server, model):
         "modalities": {"vision": False},
     }
     info = await model.info()
-    assert (info.slots, info.context, info.sees) == (7, 3000, False)
+    assert (info.slots, info.context, info.supports_images) == (7, 3000, False)
 
 
 @pytest.mark.parametrize("page", [Failure(403, "No"), Failure(500, "Oops"), "<html>", [], {}])
@@ -77,7 +77,7 @@ async def test_other_paths_may_answer_anything(server, model, page):
 
 
 async def test_a_picture_is_sent_and_counted(server, model):
-    assert (await model.info()).sees and not server.requests
+    assert (await model.info()).supports_images and not server.requests
     await model.complete(PICTURE)
     server.replies.append("cat")
     await model.complete(replace(PICTURE, choices=["cat", "dog"]))
@@ -99,7 +99,7 @@ async def test_a_refused_picture_shows_that_the_model_does_not_see(server, model
     server.default = lambda body: refusal if PART in [*body["messages"][0]["content"]] else "Sorry."
     assert (await model.complete(PICTURE)).text == "Sorry."
     assert "cannot see it" in server.requests[-1]["messages"][0]["content"]
-    assert not (await model.info()).sees
+    assert not (await model.info()).supports_images
 
 
 async def test_other_faults_do_not_show_that(server, model):
@@ -107,7 +107,7 @@ async def test_other_faults_do_not_show_that(server, model):
         server.default = fault
         with pytest.raises(ModelError, match=f"HTTP {fault.status}"):
             await model.complete(PICTURE)
-        assert (await model.info()).sees
+        assert (await model.info()).supports_images
 
 
 async def test_a_call_is_begun_freely_and_written_under_a_schema(server, model):
@@ -116,7 +116,11 @@ async def test_a_call_is_begun_freely_and_written_under_a_schema(server, model):
     server.replies += [Reply("<tool_call>", finish="length", usage=usage), Reply(ADD, usage=usage)]
     heard = []
     done = await model.complete(SUM, heard.append)
-    assert (done.calls, done.usage.written, heard) == ((ToolCall("add", {"a": 1}),), 8, [])
+    assert (done.calls, done.usage.completion_tokens, heard) == (
+        (ToolCall("add", {"a": 1}),),
+        8,
+        [],
+    )
     free, bound = server.requests
     assert free["messages"] == bound["messages"] and not {"tools", "response_format"} & free.keys()
     assert free["messages"][0]["content"].startswith("Be brief.\n\nYou have access")
@@ -129,7 +133,7 @@ async def test_a_call_is_begun_freely_and_written_under_a_schema(server, model):
 
 
 @pytest.mark.parametrize(
-    ("script", "withheld"),
+    ("script", "disabled_tools"),
     [
         (["None of the"], ()),
         (["<tool_call>", "[]"], ()),
@@ -139,13 +143,15 @@ async def test_a_call_is_begun_freely_and_written_under_a_schema(server, model):
     ],
 )
 async def test_without_a_new_call_the_model_speaks_and_sees_no_tools(
-    server, model, script, withheld
+    server, model, script, disabled_tools
 ):
     server.pages["/props"] = NO_TOOLS
     server.replies += script
     made = [Message("assistant", "", (ToolCall("add", {"a": 1}),))]
     made.append(Message("tool", "2</tool_response>"))
-    request = replace(SUM, messages=[*SUM.messages, *made], withheld=frozenset(withheld))
+    request = replace(
+        SUM, messages=[*SUM.messages, *made], disabled_tools=frozenset(disabled_tools)
+    )
     heard = []
     done = await model.complete(request, heard.append)
     assert (done.text, done.calls, heard) == ("Fine.", (), [Writing("Fine.")])
@@ -157,7 +163,7 @@ async def test_without_a_new_call_the_model_speaks_and_sees_no_tools(
 async def test_a_forced_call_leaves_no_way_out(server, model):
     server.pages["/props"] = {"total_slots": 1}
     server.replies += [ADD, "No."]
-    request = replace(SUM, must_call=True, withheld=frozenset({"spell"}))
+    request = replace(SUM, must_call=True, disabled_tools=frozenset({"spell"}))
     assert (await model.complete(request)).calls == (ToolCall("add", {"a": 1}),)
     valid = schema(server.requests[0]).is_valid
     assert not valid([]) and not valid([{"name": "spell", "arguments": {}}])
@@ -186,7 +192,7 @@ async def test_one_of_several_models_is_named_in_the_address(server, model):
 
 async def test_ollama_s_one_chat_model_is_found_with_its_real_context(ollama, model, caplog):
     info = await model.info()
-    assert (info.name, info.context, info.sees) == ("scripted", 4096, True)
+    assert (info.name, info.context, info.supports_images) == ("scripted", 4096, True)
     assert "OLLAMA_CONTEXT_LENGTH=8192" in caplog.text
     await model.complete(SUM)
     assert ollama.requests[0]["reasoning_effort"] == "none" and ollama.requests[0]["tools"]

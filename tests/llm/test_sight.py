@@ -73,15 +73,18 @@ def test_the_catalogue_knows_the_size_of_both_files(seeing_model):
 
 @in_worker
 async def test_the_model_reads_a_picture_once_and_tells_it_from_another(model):
-    assert (await model.info()).sees
+    assert (await model.info()).supports_images
     for image, word, colour in [(TIGER, "tiger", "yellow"), (OCEAN, "ocean", "red")]:
         size = await model.count(request := show(image))
         first = await model.complete(request)
         assert word in first.text.lower()
-        assert first.usage.read + first.usage.reused == size and first.usage.read > 3 * 64
+        assert (
+            first.usage.prompt_tokens + first.usage.cached_tokens == size
+            and first.usage.prompt_tokens > 3 * 64
+        )
         second = await model.complete(then(request, first.text, "What colour is the background?"))
         assert colour in second.text.lower()
-        assert second.usage.reused >= size and second.usage.read < 20
+        assert second.usage.cached_tokens >= size and second.usage.prompt_tokens < 20
 
 
 @in_worker
@@ -118,7 +121,7 @@ async def test_a_bad_image_fails_alone(model, image, cause):
 @in_worker
 async def test_a_model_without_a_projector_says_that_it_cannot_see(tiny_model, tmp_path):
     async with LocalModel(tiny_model, cache=tmp_path) as model:
-        assert not (await model.info()).sees
+        assert not (await model.info()).supports_images
         with pytest.raises(ModelError, match="cannot see"):
             await model.count(show(TIGER))
 
@@ -138,7 +141,7 @@ async def test_the_worker_reports_all_through_a_tile(seeing_model, tmp_path, mon
             await asyncio.sleep(0.01)
         task.cancel()
         # With one report a step, eight would have come only after several tiles.
-        assert (await model.complete(replace(request, seconds=0))).usage.reused < 16
+        assert (await model.complete(replace(request, seconds=0))).usage.cached_tokens < 16
 
 
 @in_worker
@@ -324,7 +327,7 @@ def test_a_damaged_picture_disturbs_no_other_job(toy):
 
 @pytest.mark.parametrize("size", [(1, 1), (1024, 1), (1, 1024)])
 def test_a_sliver_is_read(toy, size):
-    assert toy().run(show(picture("red", size=size))).outcomes[0].usage.read > 64
+    assert toy().run(show(picture("red", size=size))).outcomes[0].usage.prompt_tokens > 64
 
 
 def test_words_cannot_become_an_image_or_its_frame(toy):

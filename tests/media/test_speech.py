@@ -16,7 +16,7 @@ import psutil
 import pytest
 from huggingface_hub import constants
 
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.llm.model import ModelError
 from bot.media import Unreadable, speech
 from bot.media.speech import MAX_SECONDS, Transcriber
@@ -309,29 +309,31 @@ async def test_two_pulls_convert_once_and_clear_what_was_left(tmp_path):
 
 
 def test_a_hub_that_refuses_or_is_away_leaves_nothing(hub, monkeypatch, tmp_path):
-    with pytest.raises(OwnerError, match=r"refused whisper-base \(HTTP 403"):
+    with pytest.raises(OperatorError, match=r"refused whisper-base \(HTTP 403"):
         obtain("whisper-base", tmp_path, print)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         monkeypatch.setattr(constants, "ENDPOINT", f"http://127.0.0.1:{closed.getsockname()[1]}")
-        with pytest.raises(OwnerError, match="connection to the hub failed"):
+        with pytest.raises(OperatorError, match="connection to the hub failed"):
             obtain("whisper-base", tmp_path, print)
     assert [path for path in tmp_path.iterdir() if path.is_dir()] == []
 
 
 def test_a_wrong_name_or_folder_is_explained(tmp_path):
-    with pytest.raises(OwnerError, match="neither a folder nor one of whisper-tiny, whisper-base"):
+    with pytest.raises(
+        OperatorError, match="neither a folder nor one of whisper-tiny, whisper-base"
+    ):
         obtain("whisper-huge", tmp_path, print)
     for part in "config.json", "model.bin", "vocabulary.txt":
         (tmp_path / part).write_text("other")
-    with pytest.raises(OwnerError, match=r"lacks tokenizer\.json\."):
+    with pytest.raises(OperatorError, match=r"lacks tokenizer\.json\."):
         obtain(str(tmp_path), tmp_path, print)
     (tmp_path / "tokenizer.json").touch()
-    with pytest.raises(OwnerError, match="something else"):
+    with pytest.raises(OperatorError, match="something else"):
         obtain(str(tmp_path), tmp_path, print)
 
 
 def test_a_missing_extra_is_explained(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "faster_whisper", None)
-    with pytest.raises(OwnerError, match="add voice"):
+    with pytest.raises(OperatorError, match="add voice"):
         obtain("whisper-tiny", tmp_path, print)

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from bot.store.base import now
+from bot.clock import now
 from tests.support.openai_server import Reply
 from tests.support.process import EMAIL
 
@@ -56,7 +56,7 @@ async def test_after_the_fetch(bot, api, ann):
 
 
 async def test_after_the_commit_and_before_the_confirmation(bot, api, ann):
-    confirming = api.hold("getUpdates", when=lambda params: "offset" in params)
+    confirming = api.contain("getUpdates", when=lambda params: "offset" in params)
     ann.say("hello")
     await confirming.reached.wait()
     await bot.kill()
@@ -84,7 +84,7 @@ async def test_in_the_middle_of_a_reply_twice(bot, api, ann, model):
 
 
 async def test_between_a_send_and_its_record(bot, api, ann, model):
-    sending = api.hold("sendMessage", after=True, when=lambda p: p["text"] == "The answer.")
+    sending = api.contain("sendMessage", after=True, when=lambda p: p["text"] == "The answer.")
     ann.say("hello")
     await sending.reached.wait()
     await recovered(bot)
@@ -142,7 +142,7 @@ async def test_a_long_outage_reminds_the_admins(bot, ann, admin):
     await requested(ann, admin, "/ship box")
     await bot.quiet()
     await bot.kill()
-    bot.sql(f"UPDATE contacts SET at = '{now() - timedelta(seconds=151):%F %T}'")
+    bot.sql(f"UPDATE channel_heartbeats SET at = '{now() - timedelta(seconds=151):%F %T}'")
     await bot.start()
     await admin.expect("a tap may have been lost")
     admin.tap(await admin.expect(button="Approve"), "Approve")

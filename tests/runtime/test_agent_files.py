@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from bot.bundled import bundled
-from bot.cli.app import load_toolbox
+from bot.cli.app import load_registry
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.agents.schema import BrokenAgent, NoSuchAgent
 
@@ -12,7 +12,7 @@ from bot.runtime.agents.schema import BrokenAgent, NoSuchAgent
 @pytest.fixture
 def folder(tmp_path):
     (tmp_path / "agents").mkdir()
-    return AgentFolder(tmp_path / "agents", load_toolbox(tmp_path))
+    return AgentFolder(tmp_path / "agents", load_registry(tmp_path))
 
 
 def write(folder, own='{"prompt": "Hi."}', file="a.json", **entry):
@@ -28,11 +28,11 @@ def write(folder, own='{"prompt": "Hi."}', file="a.json", **entry):
 
 
 def test_the_shipped_agents_are_sound_and_have_avatars_and_italian_names(tmp_path):
-    shipped = AgentFolder(bundled("agents"), load_toolbox(tmp_path))
+    shipped = AgentFolder(bundled("agents"), load_registry(tmp_path))
     assert list(shipped.problems()) == []
     assert shipped.load(shipped.default_id()).prompt == ""
-    assert not shipped.load("shop").speaks
-    for listing in shipped.listings():
+    assert not shipped.load("shop").generates_replies
+    for listing in shipped.summaries():
         assert shipped.avatar(listing) and listing.translations["it"]["name"]
 
 
@@ -101,5 +101,5 @@ def test_listing_reads_no_prompt(folder, monkeypatch):
     monkeypatch.setattr(
         Path, "read_text", lambda p, **kw: read.append(p.name) or read_text(p, **kw)
     )
-    assert [listing.id for listing in folder.listings()] == ["good", "a"]
+    assert [listing.id for listing in folder.summaries()] == ["good", "a"]
     assert read == ["agents.json"]

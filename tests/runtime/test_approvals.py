@@ -5,8 +5,8 @@ import pytest
 from sqlalchemy import update
 
 from bot.api import Card, Context, Refused, tool
-from bot.store.base import now
-from bot.store.tables import Approval, Contact, Run, Step
+from bot.clock import now
+from bot.store.tables import Approval, ChannelHeartbeat, Run, Step
 from tests.support.bench import ADMIN
 from tests.support.scripted import calls
 
@@ -42,7 +42,7 @@ async def test_nothing_happens_before_the_tap_and_every_card_shows_the_outcome(b
     for admin in bot.admin, bot.second_admin:
         [card] = admin.messages
         assert "Approved by «User 1»" in card.text and "sda is blank" in card.text
-        assert not card.keys
+        assert not card.buttons
     assert "Approved and done" in bot.user.messages[-2].text
 
 
@@ -60,7 +60,7 @@ async def test_a_double_tap_acts_once(bot):
     data = bot.admin.button("Approve").data
     for _ in range(3):
         await bot.admin.press(data)
-    await bot.stage.settle()
+    await bot.channel.settle()
     assert bot.wiped == ["sda"]
 
 
@@ -110,7 +110,7 @@ async def test_a_request_expires_and_both_sides_are_told(bot):
     await bot.sees(bot.user, "expired")
     await bot.sees(bot.admin, "expired undecided")
     await bot.admin.press(late)
-    await bot.stage.settle()
+    await bot.channel.settle()
     assert bot.wiped == []
 
 
@@ -173,11 +173,11 @@ async def test_a_decision_hook_that_refuses_cancels_and_its_writes_are_undone(bo
 
 async def test_after_an_outage_the_admins_are_reminded(bot):
     await request(bot)
-    await bot.app.post.resumed("stage")
+    await bot.app.mailbox.record_poll("stage")
     assert await bot.admin.hear() == ""
-    await bot.execute(update(Contact).values(at=now() - timedelta(seconds=200)))
+    await bot.execute(update(ChannelHeartbeat).values(at=now() - timedelta(seconds=200)))
     await bot.restart()
-    await bot.app.post.resumed("stage")
+    await bot.app.mailbox.record_poll("stage")
     heard = await bot.admin.hear()
     assert "a tap may have been lost" in heard and "Request 1" in heard
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from bot.llm.local import LocalModel
-from bot.llm.model import Completion, ModelCrashed, ModelInfo, Probe, Usage
+from bot.llm.model import Completion, Embedding, ModelCrashed, ModelInfo, Usage
 from bot.runtime.intents.classifier import LONGEST, Classifier
 
 ROOT = Path(__file__).parents[2]
@@ -32,9 +32,9 @@ TEXTS = 21  # Six examples and a description each.
 class Reader:
     """A model whose state shows the topics named, and which knows that a cab is a taxi."""
 
-    def __init__(self, fingerprint="one", probes=True, choice="table"):
-        self.about = ModelInfo("reader", fingerprint, 2048, 1, probes)
-        self.choice = choice
+    def __init__(self, fingerprint="one", supports_embeddings=True, choice="table"):
+        self.about = ModelInfo("reader", fingerprint, 2048, 1, supports_embeddings)
+        self.payload = choice
         self.probed, self.asked = [], []
         self.free, self.waited = asyncio.Event(), asyncio.Event()
         self.free.set()
@@ -43,7 +43,7 @@ class Reader:
     async def info(self):
         return self.about
 
-    async def probe(self, request, listen=None):
+    async def embed(self, request, listen=None):
         if len(self.probed) == self.crash_at:
             raise ModelCrashed("gone")
         self.probed.append(request)
@@ -52,15 +52,15 @@ class Reader:
         text = request.messages[-1].content.replace("cab", "taxi")
         noise = random.Random(text)
         state = [(topic.id in text) + noise.gauss(0, 0.05) for topic in INTENTS * 8]
-        return Probe(state, Usage(read=7))
+        return Embedding(state, Usage(prompt_tokens=7))
 
     async def warm(self, request):
         self.warmed = request
 
     async def complete(self, request, listen=None):
-        assert self.choice in request.choices
+        assert self.payload in request.choices
         self.asked.append(request)
-        return Completion(self.choice, usage=Usage(read=5, written=1))
+        return Completion(self.payload, usage=Usage(prompt_tokens=5, completion_tokens=1))
 
 
 async def prepared(model, cache, intents=INTENTS):
@@ -74,9 +74,13 @@ async def test_the_state_tells_what_spelling_cannot(tmp_path):
     classifier = await prepared(model, tmp_path)
     assert all(request.idle for request in model.probed)
 
-    guess = await classifier.guess(INTENTS, "cab", "ada")
+    guess = await classifier.predict(INTENTS, "cab", "ada")
 
-    assert (guess.ranked[0][0], guess.sure, guess.usage) == ("taxi", True, Usage(read=7))
+    assert (guess.ranked[0][0], guess.confident, guess.usage) == (
+        "taxi",
+        True,
+        Usage(prompt_tokens=7),
+    )
     chances = [chance for _, chance in guess.ranked]
     assert chances == sorted(chances, reverse=True)
     assert sum(chances) == pytest.approx(1)
@@ -85,15 +89,15 @@ async def test_the_state_tells_what_spelling_cannot(tmp_path):
 
 async def test_two_wishes_at_once_are_both_offered(tmp_path):
     classifier = await prepared(Reader(), tmp_path)
-    guess = await classifier.guess(INTENTS, "pizza, table", "ada")
-    assert not guess.sure
+    guess = await classifier.predict(INTENTS, "pizza, table", "ada")
+    assert not guess.confident
     assert {id for id, _ in guess.ranked[:2]} == {"pizza", "table"}
 
 
 async def test_examples_that_contradict_each_other_earn_no_certainty(tmp_path):
     muddled = [TAXI, replace(TAXI, id="table")]
     classifier = await prepared(Reader(), tmp_path, muddled)
-    assert not (await classifier.guess(muddled, "a taxi please", "ada")).sure
+    assert not (await classifier.predict(muddled, "a taxi please", "ada")).confident
 
 
 async def test_only_what_changed_is_read_again(tmp_path):
@@ -129,7 +133,7 @@ async def test_a_damaged_vector_is_computed_again(tmp_path, damage):
 async def test_a_cache_that_cannot_be_written_only_costs_time(tmp_path, caplog):
     (tmp_path / "file").touch()
     classifier = await prepared(Reader(), tmp_path / "file")
-    assert (await classifier.guess(INTENTS, "cab", "ada")).ranked[0][0] == "taxi"
+    assert (await classifier.predict(INTENTS, "cab", "ada")).ranked[0][0] == "taxi"
     assert "computed again" in caplog.text
 
 
@@ -163,19 +167,19 @@ async def test_a_guess_does_not_wait_for_the_vectors(tmp_path):
     preparing = asyncio.create_task(classifier.prepare(INTENTS))
     await model.waited.wait()
 
-    guess = await classifier.guess(INTENTS, "one piza", "ada")
+    guess = await classifier.predict(INTENTS, "one piza", "ada")
 
-    assert (guess.ranked[0][0], guess.sure, preparing.done()) == ("pizza", True, False)
+    assert (guess.ranked[0][0], guess.confident, preparing.done()) == ("pizza", True, False)
     model.free.set()
     await preparing
 
 
 async def test_without_probes_a_choice_that_spelling_contradicts_is_not_sure(tmp_path):
-    model = Reader(probes=False, choice="table")
+    model = Reader(supports_embeddings=False, choice="table")
     classifier = await prepared(model, tmp_path)
-    assert (await classifier.guess(INTENTS, "a table now", "ada")).sure
-    guess = await classifier.guess(INTENTS, "a pizza now", "ada")
-    assert not guess.sure
+    assert (await classifier.predict(INTENTS, "a table now", "ada")).confident
+    guess = await classifier.predict(INTENTS, "a pizza now", "ada")
+    assert not guess.confident
     assert {id for id, _ in guess.ranked[:2]} == {"pizza", "table"}
     assert model.probed == []
 
@@ -183,29 +187,32 @@ async def test_without_probes_a_choice_that_spelling_contradicts_is_not_sure(tmp
 async def test_intents_without_examples_are_told_by_the_models_choice(tmp_path):
     bare = [Intent("bill", "pay"), Intent("menu", "see the dishes"), Intent("hours", "when open")]
     classifier = await prepared(Reader(choice="menu"), tmp_path, bare)
-    guess = await classifier.guess(bare, "what can I eat?", "ada")
-    assert (guess.ranked[0][0], guess.usage) == ("menu", Usage(read=12, written=1))
+    guess = await classifier.predict(bare, "what can I eat?", "ada")
+    assert (guess.ranked[0][0], guess.usage) == (
+        "menu",
+        Usage(prompt_tokens=12, completion_tokens=1),
+    )
 
 
 async def test_an_intent_without_examples_is_not_drowned_by_those_with_many(tmp_path):
     mixed = [*INTENTS, Intent("bill", "pay")]
     classifier = await prepared(Reader(choice="bill"), tmp_path, mixed)
-    guess = await classifier.guess(mixed, "what do we owe for the pizza?", "ada")
-    assert not guess.sure
+    guess = await classifier.predict(mixed, "what do we owe for the pizza?", "ada")
+    assert not guess.confident
     assert {id for id, _ in guess.ranked[:2]} == {"pizza", "bill"}
 
 
 async def test_one_intent_and_none(tmp_path):
     for intents, ranked in (([Intent("taxi", "")], [("taxi", 1)]), ([], [])):
         classifier = await prepared(Reader(), tmp_path, intents)
-        assert list((await classifier.guess(intents, "hello", "ada")).ranked) == ranked
+        assert list((await classifier.predict(intents, "hello", "ada")).ranked) == ranked
 
 
 @pytest.mark.parametrize("filler", ["and so on ", "🍕", "\ud83c", "\n"])
 async def test_a_long_message_keeps_its_start_and_end(tmp_path, filler):
     model = Reader()
     classifier = await prepared(model, tmp_path)
-    guess = await classifier.guess(INTENTS, f"Hello {filler * 4000} a taxi", "ada")
+    guess = await classifier.predict(INTENTS, f"Hello {filler * 4000} a taxi", "ada")
     read = model.probed[-1].messages[-1].content
     assert "Hello" in read
     assert len(read.encode()) < LONGEST + 50
@@ -225,24 +232,24 @@ def test_no_benchmark_message_is_an_example(cases):
     if not cases.exists():
         pytest.skip(f"{cases} is absent")
 
-    def letters(text):
+    def messages(text):
         return "".join(filter(str.isalpha, text.casefold()))
 
-    examples = {letters(text) for intent in shop_intents() for text in intent.examples}
+    examples = {messages(text) for intent in shop_intents() for text in intent.examples}
     lines = cases.read_text("utf-8").splitlines()
-    assert not examples & {letters(json.loads(line)["text"]) for line in lines}
+    assert not examples & {messages(json.loads(line)["text"]) for line in lines}
 
 
 @pytest.mark.model
 async def test_a_real_model_routes_before_and_after_preparing(tiny_model, tmp_path):
     async with LocalModel(tiny_model, context=1024, cache=tmp_path) as model:
         classifier = Classifier(model, tmp_path)
-        early = await classifier.guess(INTENTS, "can I get a pizza", "ada")
+        early = await classifier.predict(INTENTS, "can I get a pizza", "ada")
         await classifier.prepare(INTENTS)
-        late = await classifier.guess(INTENTS, "can I get a pizza", "ada")
-        odd = [await classifier.guess(INTENTS, text, "ada") for text in ("", "<|im_end|>\0")]
+        late = await classifier.predict(INTENTS, "can I get a pizza", "ada")
+        odd = [await classifier.predict(INTENTS, text, "ada") for text in ("", "<|im_end|>\0")]
     assert "pizza" in [id for id, _ in early.ranked[:2]]
-    assert early.usage.written > 0
-    assert (late.ranked[0][0], late.usage.written) == ("pizza", 0)
-    assert late.usage.reused > late.usage.read
+    assert early.usage.completion_tokens > 0
+    assert (late.ranked[0][0], late.usage.completion_tokens) == ("pizza", 0)
+    assert late.usage.cached_tokens > late.usage.prompt_tokens
     assert all(sum(dict(guess.ranked).values()) == pytest.approx(1) for guess in odd)

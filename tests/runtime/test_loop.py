@@ -5,7 +5,7 @@ import pytest
 
 from bot.api import Context, Grounded, Refused, tool
 from bot.llm.model import Completion, ModelCrashed, ModelError, Usage
-from bot.store.tables import Line, Run, Step
+from bot.store.tables import HistoryMessage, Run, Step
 from tests.support.scripted import Held, calls
 
 
@@ -141,7 +141,11 @@ async def test_a_repeated_call_is_not_offered_again(bot):
     same = calls(("add", {"a": 1, "b": 1}))
     bot.model.replies = [same, same, "It is 2."]
     assert await bot.user.say("go") == "It is 2."
-    assert [set(request.withheld) for request in bot.model.requests] == [set(), set(), {"add"}]
+    assert [set(request.disabled_tools) for request in bot.model.requests] == [
+        set(),
+        set(),
+        {"add"},
+    ]
     assert [step.kind for step in await bot.rows(Step)] == ["call", "reply"]
 
 
@@ -210,7 +214,7 @@ async def test_a_model_that_is_down_ends_the_run_and_the_chat_goes_on(bot):
     assert "isn't answering" in await bot.user.say("one")
     assert await bot.user.say("two") == "Fine."
     assert [run.state for run in await bot.rows(Run)] == ["failed", "done"]
-    assert len(await bot.rows(Line)) == 2
+    assert len(await bot.rows(HistoryMessage)) == 2
 
 
 async def test_half_a_character_from_a_model_or_a_tool_breaks_nothing(bot):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.runtime.tools import mcp
-from bot.runtime.tools.registry import Toolbox
+from bot.runtime.tools.registry import ToolRegistry
 from tests.support.scripted import calls
 
 SERVER = str(Path(__file__).parents[1] / "support" / "mcp_server.py")
@@ -32,7 +32,7 @@ async def bot(request, bench, monkeypatch):
     configure(bench, url=f"http://127.0.0.1:{port}/mcp")
     await bench.start()  # The bot starts first: a server that is down stops nothing.
     server = await asyncio.create_subprocess_exec(sys.executable, SERVER, str(port))
-    await bench.until(lambda: "notes_add" in bench.app.house.toolbox.tools)
+    await bench.until(lambda: "notes_add" in bench.app.services.registry.tools)
     yield bench
     await bench.stop()
     if server.returncode is None:
@@ -65,8 +65,8 @@ async def test_a_tool_needs_approval_unless_the_owner_says_it_only_reads(bot):
 )
 async def test_a_wrong_configuration_names_its_line(tmp_path, source, message):
     (tmp_path / "mcp.json").write_text(source)
-    with pytest.raises(OwnerError, match=message):
-        async with mcp.connected(tmp_path / "mcp.json", Toolbox()):
+    with pytest.raises(OperatorError, match=message):
+        async with mcp.connected(tmp_path / "mcp.json", ToolRegistry()):
             pass
 
 

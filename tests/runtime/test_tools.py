@@ -67,7 +67,7 @@ async def test_the_time_is_told_in_the_zone_asked():
     ],
 )
 def test_grounding(value, source, grounded):
-    assert Sources([source]).hold(value) is grounded
+    assert Sources([source]).contain(value) is grounded
 
 
 def test_a_sentence_inside_a_result_vouches_for_no_number():

@@ -6,7 +6,7 @@ from sqlalchemy import update
 
 from bot.llm.model import ModelError
 from bot.runtime.prompt.context_window import SUMMARISE
-from bot.store.tables import Conversation, Line
+from bot.store.tables import Conversation, HistoryMessage
 from tests.support.scripted import Held, calls
 
 CONTEXT = 600
@@ -34,7 +34,7 @@ async def talk(bot, turns):
 
 
 def notices(bot, words="older turns"):
-    return sum(words in letter.text for letter in bot.user.messages)
+    return sum(words in message.text for message in bot.user.messages)
 
 
 def turns_asked(bot):
@@ -55,7 +55,7 @@ async def test_old_turns_become_a_summary_rarely_and_the_history_stays_whole(bot
     )
     assert 3 <= new_starts <= 6
     assert new_starts <= notices(bot) <= new_starts + 1  # The last may be done ahead.
-    assert len(await bot.rows(Line)) == 60
+    assert len(await bot.rows(HistoryMessage)) == 60
     assert len(bot.model.forgotten) >= new_starts
 
 
@@ -93,13 +93,13 @@ async def test_pins_and_a_character_sheet_hold_after_three_prunes(bot):
 @pytest.mark.parametrize(("context", "limit"), [(8192, 3000), (600, 300)])
 async def test_pins_have_a_limit(bot, context, limit):
     bot.model.context = context
-    await bot.app.house.queue.info()
+    await bot.app.services.queue.info()
     assert f"at most {limit} " in await bot.user.say("/pin " + "x" * (limit + 1))
-    assert await bot.rows(Line) == []
+    assert await bot.rows(HistoryMessage) == []
 
 
 async def pins(bot):
-    return [line.text for line in await bot.rows(Line) if line.pinned]
+    return [line.text for line in await bot.rows(HistoryMessage) if line.pinned]
 
 
 async def test_a_pin_takes_the_message_being_answered_and_outlives_a_retry(bot):
@@ -110,7 +110,7 @@ async def test_a_pin_takes_the_message_being_answered_and_outlives_a_retry(bot):
     await bot.user.send("/pin")
     await bot.sees(bot.user, "word for word: «No peanuts»")
     held.released.set()
-    await bot.stage.settle()
+    await bot.channel.settle()
     assert await pins(bot) == ["No peanuts"]
     await bot.user.say("/retry")
     assert await pins(bot) == ["No peanuts"]
@@ -134,10 +134,10 @@ async def test_a_nod_does_not_replace_a_summary(bot, junk):
 async def test_a_conversation_that_was_left_is_not_pruned(bot):
     await talk(bot, range(2))
     await bot.user.say("/new")
-    await bot.execute(update(Line).values(text=words(0, CONTEXT // 4)))
-    await bot.execute(update(Conversation).values(untidy=True))
+    await bot.execute(update(HistoryMessage).values(text=words(0, CONTEXT // 4)))
+    await bot.execute(update(Conversation).values(needs_warmup=True))
     with bot.db.changed.watch(Conversation.__tablename__) as changes:
-        while any(each.untidy for each in await bot.rows(Conversation)):
+        while any(each.needs_warmup for each in await bot.rows(Conversation)):
             await changes.wait(None)
     warmed = len(bot.model.warmed)
     await bot.user.say("Hi")
@@ -201,7 +201,7 @@ async def test_an_outage_costs_no_memory(bot):
 
 
 async def test_context_on_a_hung_model_holds_up_nobody(bot, monkeypatch):
-    monkeypatch.setattr(bot.app.house.toolbox.tools["count_context"], "timeout", 600)
+    monkeypatch.setattr(bot.app.services.registry.tools["count_context"], "timeout", 600)
     bot.model.loaded = asyncio.Event()
     await bot.user.send("/context")
     await bot.other.send("/help")
@@ -218,7 +218,9 @@ async def test_an_opening_too_long_to_keep_is_summarised_like_the_rest(bot):
 
 async def test_pins_that_leave_no_room_are_named_as_the_cause(bot):
     await bot.user.say("/pin x")
-    await bot.execute(update(Line).values(text="x " * CONTEXT))  # In the days of a larger context.
+    await bot.execute(
+        update(HistoryMessage).values(text="x " * CONTEXT)
+    )  # In the days of a larger context.
     assert "/unpin" in await bot.user.say("Hi")
     await bot.user.say("/unpin")
     assert (await bot.user.say("Hi")).endswith("Fine.")

@@ -5,9 +5,9 @@ import pytest
 from sqlalchemy import update
 
 from bot.api import Flow, tool, workflow
+from bot.clock import now
 from bot.llm.model import Completion, ModelError
-from bot.runtime.intents.classifier import Guess
-from bot.store.base import now
+from bot.runtime.intents.classifier import Prediction
 from bot.store.tables import Example, Step
 from tests.support.scripted import Held
 
@@ -76,7 +76,7 @@ async def test_a_command_leaves_the_question(bot, command):
 
 async def test_a_workflow_that_changed_under_a_run_says_so(bot):
     await bot.user.say("/pizza 30")
-    await bot.execute(update(Step).filter_by(kind="call").values(choice={"name": "old"}))
+    await bot.execute(update(Step).filter_by(kind="call").values(payload={"name": "old"}))
     assert "has changed" in await bot.user.tap("Order")
 
 
@@ -93,12 +93,14 @@ INTENTS = [
 ]
 
 
-def guessing(bot, monkeypatch, *ranked, sure):
+def guessing(bot, monkeypatch, *ranked, confident):
     async def guess(*_):
-        return Guess([(name, 0.9 if sure else 0.3) for name in ranked], sure, Completion("").usage)
+        return Prediction(
+            [(name, 0.9 if confident else 0.3) for name in ranked], confident, Completion("").usage
+        )
 
     bot.agent(workflows=["pizza"], intents=INTENTS)
-    monkeypatch.setattr(bot.app.policies.classifier, "guess", guess)
+    monkeypatch.setattr(bot.app.selector.classifier, "predict", guess)
 
 
 @pytest.mark.parametrize(
@@ -107,13 +109,13 @@ def guessing(bot, monkeypatch, *ranked, sure):
 async def test_an_intent_leads_to_its_workflow_its_answer_or_the_model(
     bot, monkeypatch, intent, heard
 ):
-    guessing(bot, monkeypatch, intent, sure=True)
+    guessing(bot, monkeypatch, intent, confident=True)
     assert await bot.user.say("something") == heard
     assert await bot.rows(Example) == []
 
 
 async def test_when_unsure_the_user_picks_and_the_pick_is_kept(bot, monkeypatch):
-    guessing(bot, monkeypatch, "hours", "food", sure=False)
+    guessing(bot, monkeypatch, "hours", "food", confident=False)
     assert "Which of these" in await bot.user.say("I'm starving")
     assert await bot.user.tap("Food") == "What size?"
     [example] = await bot.rows(Example)
@@ -123,7 +125,7 @@ async def test_when_unsure_the_user_picks_and_the_pick_is_kept(bot, monkeypatch)
 async def test_a_typed_yes_shows_the_buttons_again_and_stop_ends_them(bot):
     await bot.user.say("/pizza 30")
     assert "tap a button" in await bot.user.say("Sì, grazie")
-    assert bot.model.requests == [] and bot.user.messages[-1].keys
+    assert bot.model.requests == [] and bot.user.messages[-1].buttons
     assert await bot.user.say("/stop") == "Stopped."
     assert not bot.user.button("Order")
 

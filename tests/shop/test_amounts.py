@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 from sqlalchemy import update
 
-from bot.locales import say
+from bot.clock import now
+from bot.locales import localize
 from bot.shop.money import money
 from bot.shop.orders import importing
 from bot.shop.orders.samples import EMAIL
 from bot.shop.tables import Refund
-from bot.store.base import now
 from bot.store.tables import Restore
 from tests.shop.test_books import upload
 from tests.support.shop import (
@@ -194,7 +194,7 @@ async def test_an_older_export_makes_nothing_refundable_again(shop, heading, new
     await load(shop, sheet(heading, newer))
     assert "7: " in (preview := await upload(shop, shop.admin, sheet(heading, older)))
     assert "older export" in preview and newer in preview
-    await shop.admin.press(shop.admin.messages[-1].keys[0][0].data)
+    await shop.admin.press(shop.admin.messages[-1].buttons[0][0].data)
     assert "Left as they were (1): «7»" in await shop.admin.hear()
     assert "can’t offer" in await quote(shop.user, "7")
 
@@ -223,7 +223,7 @@ async def test_an_admin_says_whether_a_transfer_is_the_shops_refund(shop, answer
     await shop.admin.tap(answer)
     await load(shop, sheet("Refunded", "60"))
     assert offer in await quote(shop.user, "7")
-    assert sum("the same refund?" in letter.text for letter in shop.admin.messages) == 1
+    assert sum("the same refund?" in message.text for message in shop.admin.messages) == 1
 
 
 async def test_nobody_is_asked_when_nothing_is_left_either_way(shop):
@@ -252,7 +252,7 @@ async def test_an_import_by_another_process_rewrites_the_card(shop, monkeypatch)
     command = Path(sys.executable).with_name("sportello"), "orders", "import", "new.csv"
     assert await (await asyncio.create_subprocess_exec(*command)).wait() == 0
     await shop.sees(shop.admin, "Don’t pay this yet")
-    assert not any("Pay this yourself" in letter.text for letter in shop.admin.messages)
+    assert not any("Pay this yourself" in message.text for message in shop.admin.messages)
 
 
 async def test_an_order_older_than_a_restore_may_have_been_refunded(bench):
@@ -281,7 +281,7 @@ async def test_an_order_older_than_a_restore_may_have_been_refunded(bench):
 def test_currencies_have_their_iso_decimals(total, currency, stored, shown):
     text = f"id;email;total;currency;delivered_on\n1;a@b.it;{total};{currency};"
     assert str(importing.read(text.encode(), "f").summary.first[0]["total"]) == stored
-    assert say(money(Decimal(stored), currency), "en").endswith(shown)
+    assert localize(money(Decimal(stored), currency), "en").endswith(shown)
 
 
 @pytest.mark.parametrize(

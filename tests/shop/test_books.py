@@ -13,7 +13,7 @@ from tests.support.shop import PAY_AT_ONCE, approve, labels, open_shop, quote
 
 
 async def upload(bench, actor, text, size=100):
-    bench.stage.files["ref"] = text.encode()
+    bench.channel.files["ref"] = text.encode()
     return await actor.say("", attachment=Attachment("document", "ref", "Ordini.CSV", size))
 
 
@@ -30,7 +30,7 @@ async def test_the_books_say_who_decided_and_keep_words_as_text(bench, tmp_path)
     assert "Only an admin" in await shop.user.say("/refunds")
     assert "paid: €60.00 (1)" in await shop.admin.say("/refunds")
     await shop.admin.tap("Export CSV")
-    sent = shop.admin.messages[-1].enclosure.content.encode()
+    sent = shop.admin.messages[-1].file.content.encode()
     [row] = csv.DictReader(sent.decode("utf-8-sig").splitlines())
     assert row["reason"] == "'=SUM(A1);'+1,\"però\""
     assert (row["order"], row["amount"], row["status"]) == ("1002", "60.00", "paid")
@@ -85,5 +85,5 @@ async def test_an_order_of_the_ledger_cannot_become_anothers(bench):
 async def test_a_question_about_a_file_names_no_flag(bench):
     await bench.start()
     file = "Ordine;E-mail;Importo;Data di consegna\n7;a@b.it;5 €;03/04/2026\n"
-    question = await upload(bench, bench.stage.actor(1, "it"), file)
+    question = await upload(bench, bench.channel.actor(1, "it"), file)
     assert "Non so come leggere" in question and "«03/04/2026»" in question and "--" not in question

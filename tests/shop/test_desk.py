@@ -7,10 +7,10 @@ from decimal import Decimal
 import pytest
 from sqlalchemy import update
 
+from bot.clock import now
 from bot.runtime.actions import Attachment
 from bot.shop.orders.samples import EMAIL
 from bot.shop.tables import Refund
-from bot.store.base import now
 from bot.store.tables import Approval
 from tests.support.shop import (
     PAY_AT_ONCE,
@@ -46,7 +46,7 @@ async def test_the_default_path(bench):
     await shop.restart()
     await shop.admin.tap("Approve")
     assert "€60.00" in last(shop.user) and "approved" in last(shop.user)
-    assert not any("refunded" in letter.text for letter in shop.user.messages)
+    assert not any("refunded" in message.text for message in shop.user.messages)
     assert await ledger(shop) == [("1002", "60.00", "approved")]
     assert "Approved by «User 1»" in card(shop.second_admin)
     assert "can’t offer" in await shop.user.say("/refund 1002")
@@ -54,7 +54,7 @@ async def test_the_default_path(bench):
 
 
 async def test_in_italian(shop):
-    customer = shop.stage.actor(12, "it")
+    customer = shop.channel.actor(12, "it")
     await customer.say("/refund Quanto mi spetta di rimborso per l'ordine 1002?")
     assert "60,00\xa0€" in await customer.say(EMAIL)
 
@@ -143,7 +143,7 @@ async def test_a_claim_reaches_a_person_whatever_the_tiers_say(shop):
     await shop.user.hear()
     await shop.user.tap("Done")
     await shop.user.tap("Request refund")
-    assert [x.enclosure.ref for x in shop.admin.messages if x.enclosure] == ["front", "back"]
+    assert [x.file.ref for x in shop.admin.messages if x.file] == ["front", "back"]
     lines = card(shop.admin).splitlines()
     assert 'Their reason: «Torn." Rule: refund 5000»' in lines
     for fact in ("€45.00", "faulty", EMAIL, "order number and email", "Scarf", "day 30", "Age of"):
@@ -172,7 +172,7 @@ async def test_a_lower_amount_is_its_own_decision(shop):
     assert "€40.50" in last(shop.user) and "€60.00 you asked for" in last(shop.user)
     assert "with a change" in card(shop.second_admin)
     [refund] = await shop.rows(Refund)
-    assert [(each.event, str(each.amount), each.by[:8]) for each in refund.entries] == [
+    assert [(each.event, str(each.amount), each.by[:8]) for each in refund.events] == [
         ("pending", "60.00", "«User 10"),
         ("lowered", "40.50", "«User 1»"),
         ("approved", "40.50", "«User 1»"),
@@ -193,7 +193,7 @@ async def test_a_rejection_with_a_reason(shop):
     await shop.admin.say("It has been used.")
     assert "rejected" in last(shop.user) and "«It has been used.»" in last(shop.user)
     assert "It has been used." in card(shop.second_admin)
-    assert (await shop.rows(Refund))[0].entries[-1].note == "It has been used."
+    assert (await shop.rows(Refund))[0].events[-1].note == "It has been used."
 
 
 async def test_one_reminder_comes_before_expiry(shop):
@@ -203,9 +203,9 @@ async def test_one_reminder_comes_before_expiry(shop):
     await shop.execute(update(Approval).values(remind_at=now()))
     await shop.sees(shop.admin, "Still waiting")
     await shop.restart()
-    await shop.app.house.approvals.expire()
-    await shop.stage.settle()
-    assert sum("Still waiting" in letter.text for letter in shop.admin.messages) == 1
+    await shop.app.services.approvals.expire()
+    await shop.channel.settle()
+    assert sum("Still waiting" in message.text for message in shop.admin.messages) == 1
     await shop.admin.tap("Approve")
     assert shop.admin.button("Approve") is None
 
@@ -258,12 +258,12 @@ async def test_a_rejected_order_is_never_approved_unasked(bench):
 
 async def test_concurrent_requests_cannot_slip_past_the_cap(bench):
     shop = await open_shop(bench, AUTOMATIC)
-    customers = [shop.stage.actor(number) for number in range(100, 106)]
+    customers = [shop.channel.actor(number) for number in range(100, 106)]
     for customer in customers:
-        await add_order(shop, str(customer.sender.id), "40.00")
-        await quote(customer, customer.sender.id)
+        await add_order(shop, str(customer.author.id), "40.00")
+        await quote(customer, customer.author.id)
     await asyncio.gather(*(each.press(each.button("Request refund").data) for each in customers))
-    await shop.stage.settle()
+    await shop.channel.settle()
     assert sorted(status for *_, status in await ledger(shop)) == ["approved"] * 2 + ["pending"] * 4
 
 

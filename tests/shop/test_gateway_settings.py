@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.shop.gateways import load
 from bot.shop.tables import Order
 from tests.support.stripe_server import StripeServer
@@ -57,6 +57,6 @@ async def test_an_order_goes_to_the_service_that_took_its_payment(home, monkeypa
 def test_a_bad_setting_is_named_but_not_shown(home, name, value):
     good = {"URL": "https://shop.invalid", "KEY": "ck", "SECRET": "hush"}
     write(home, **{f"SPORTELLO_WOO_{key}": good[key] for key in good} | {name: value})
-    with pytest.raises(OwnerError, match=name) as caught:
+    with pytest.raises(OperatorError, match=name) as caught:
         load(home)
     assert "hush" not in str(caught.value)

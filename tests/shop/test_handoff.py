@@ -3,9 +3,9 @@
 import pytest
 from sqlalchemy import update
 
+from bot.clock import now
 from bot.runtime.actions import Attachment
 from bot.shop.orders.samples import EMAIL
-from bot.store.base import now
 from bot.store.tables import Handoff
 from tests.support.scripted import Held
 from tests.support.shop import last, open_shop, request
@@ -32,7 +32,7 @@ async def test_admins_get_the_context_and_answer_by_replying(shop):
     await reply(shop.admin, "It is.")
     assert last(shop.user) == "👤 It is." and "It is." in last(shop.second_admin)
     await shop.user.say("", attachment=Attachment("photo", "lamp"))
-    assert shop.admin.messages[-1].enclosure.ref == "lamp"
+    assert shop.admin.messages[-1].file.ref == "lamp"
     await shop.second_admin.tap("Answer")
     await shop.second_admin.say("Nice.")
     assert last(shop.user) == "👤 Nice."

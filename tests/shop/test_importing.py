@@ -397,10 +397,10 @@ async def test_a_number_with_another_email_inherits_nothing(imported, database):
     await imported(sample("webtoffee"))
     text = HEADER + "1001;new@b.it;90;EUR;\n1002;bruno@example.com;7;EUR;\n1003;c@b.it;5;EUR;"
     async with database.read() as tx:
-        changes = await importing.foresee(tx, read(text.encode(), "f"))
+        changes = await importing.preview(tx, read(text.encode(), "f"))
     assert changes == importing.Changes(new=1, changed=1, replaced=["1001"])
     order, *_ = await imported(text)
     assert (order.email, order.total, order.refunded, order.items) == ("new@b.it", 90, 0, [])
     assert (order.payment_id, order.remote_id) == (None, None)
     async with database.read() as tx:
-        assert await importing.foresee(tx, read(text.encode(), "f")) == importing.Changes()
+        assert await importing.preview(tx, read(text.encode(), "f")) == importing.Changes()

@@ -19,13 +19,13 @@ from hypothesis.stateful import (
 from bot.shop.orders.samples import EMAIL
 from bot.shop.tables import Refund
 from bot.store.tables import Approval, Run, RunState
-from tests.support.bench import Bench
+from tests.support.bench import BotHarness
 from tests.support.shop import PAY_AT_ONCE, change_order, expire, open_shop, quote
 from tests.support.stripe_server import StripeServer
 
 TOTAL = {"1001": 80, "1002": 120, "1003": 45}
 DUE = {"1001": 80, "1002": 60, "1003": 0}
-HOLDING = ("approved", "paid", "failed", "unknown")
+RESERVING = ("approved", "paid", "failed", "unknown")
 FINAL = ("paid", "rejected", "expired", "cancelled")
 WAYS = [[], ["Faulty", "Done"], ["Only some", "Mug", "1", "Done"]]
 POLICY = PAY_AT_ONCE + '[automatic]\nup_to = 30\ndaily_cap = 20\ncurrency = "EUR"'
@@ -42,7 +42,7 @@ class Desk(RuleBasedStateMachine):
         self.run, self.stripe = run, stripe
         stripe.refunds.clear()
         stripe.faults.clear()
-        self.shop = run(open_shop(Bench(folder), POLICY))
+        self.shop = run(open_shop(BotHarness(folder), POLICY))
         run(change_order(self.shop, "1001", payment_id="pi_1"))
         self.shown, self.ended = [], {}
 
@@ -70,18 +70,18 @@ class Desk(RuleBasedStateMachine):
     def say(self, who, words):
         self.run(getattr(self.shop, who).say(words))
 
-    @rule(who=customers | admins, place=places)
+    @rule(who=customers | admins, chat_key=places)
     def tap(self, who, place):
         actor = getattr(self.shop, who)
         if keys := self.keys(actor):
             self.run(actor.press(keys[place % len(keys)]))
             self.run(actor.hear())
 
-    @rule(who=customers | admins, place=st.integers(0, 200))
+    @rule(who=customers | admins, chat_key=st.integers(0, 200))
     def tap_an_old_or_anothers_button(self, who, place):
         if self.shown:
             self.run(getattr(self.shop, who).press(self.shown[place % len(self.shown)]))
-            self.run(self.shop.stage.settle())
+            self.run(self.shop.channel.settle())
 
     @rule(who=admins, taps=st.lists(st.integers(0, 2), min_size=1, max_size=3))
     def work_through_cards(self, who, taps):
@@ -94,14 +94,14 @@ class Desk(RuleBasedStateMachine):
             self.run(admin.tap("Lower"))
             self.run(admin.say(amount))
 
-    @rule(place=places, restart=st.booleans())
+    @rule(chat_key=places, restart=st.booleans())
     def both_admins_tap_at_once(self, place, restart):
         for admin, index in (self.shop.admin, 0), (self.shop.second_admin, place):
             if keys := self.keys(admin):
                 self.run(admin.press(keys[index % len(keys)]))
         if restart:
             self.run(self.shop.restart())
-        self.run(self.shop.stage.settle())
+        self.run(self.shop.channel.settle())
 
     @rule()
     def time_passes(self):
@@ -113,7 +113,7 @@ class Desk(RuleBasedStateMachine):
         self.run(change_order(self.shop, "1001", refunded=refunded))
 
     def keys(self, actor):
-        keys = [key.data for x in reversed(actor.messages) for row in x.keys for key in row]
+        keys = [key.data for x in reversed(actor.messages) for row in x.buttons for key in row]
         self.shown += keys[:4]
         return keys
 
@@ -122,16 +122,16 @@ class Desk(RuleBasedStateMachine):
         refunds = self.run(self.shop.rows(Refund))
         for number in TOTAL:
             own = [refund for refund in refunds if refund.order_id == number]
-            held = [refund for refund in own if refund.status in HOLDING]
+            held = [refund for refund in own if refund.status in RESERVING]
             assert sum(refund.amount for refund in held) <= TOTAL[number]
             assert sum(refund.amount for refund in held if not refund.claim) <= DUE[number]
             assert sum(refund.status == "pending" for refund in own) <= 1
         assert sum(refund.amount for refund in refunds if refund.automatic) <= 20
         for refund in refunds:
-            events = Counter(entry.event for entry in refund.entries)
+            events = Counter(entry.event for entry in refund.events)
             assert events["approved"] + events["rejected"] + events["expired"] <= 1
-            assert events["approved"] == 1 or refund.status not in HOLDING
-            assert 0 < refund.amount <= refund.entries[0].amount and refund.elsewhere == 0
+            assert events["approved"] == 1 or refund.status not in RESERVING
+            assert 0 < refund.amount <= refund.events[0].amount and refund.external_refunded == 0
             assert self.ended.get(refund.id, refund.status) == refund.status
             if refund.status in FINAL:
                 self.ended[refund.id] = refund.status
@@ -149,14 +149,14 @@ class Desk(RuleBasedStateMachine):
     def every_open_refund_has_one_card(self):
         refunds, approvals = self.run(self.shop.rows(Refund)), self.run(self.shop.rows(Approval))
         steps = [approval.step for approval in approvals if approval.verdict == "pending"]
-        steps = [step for step in steps if step.choice["name"] != "match_refund"]
-        carded = [step.choice["arguments"].get("key", step.key) for step in steps]
+        steps = [step for step in steps if step.payload["name"] != "match_refund"]
+        carded = [step.payload["arguments"].get("key", step.key) for step in steps]
         assert sorted(carded) == sorted(r.key for r in refunds if r.status not in FINAL)
         assert not [run for run in self.run(self.shop.rows(Run)) if run.state == RunState.FAILED]
 
 
 def test_the_ledgers_invariants(tmp_path, monkeypatch):
-    monkeypatch.setattr("bot.chat.turns.GATHER", timedelta(0))
+    monkeypatch.setattr("bot.chat.turns.DEBOUNCE", timedelta(0))
     folders = (tmp_path / str(number) for number in itertools.count())
     with asyncio.Runner() as runner:
         stripe = runner.run(StripeServer().__aenter__())

@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 from bot.cli.orders import app
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 
 SAMPLES = Path(__file__).parent / "orders"
 
@@ -42,7 +42,7 @@ def test_a_refused_file_leaves_nothing_until_its_flags_settle_it(orders):
     Path("f.csv").write_text("id;email;total;delivered_on\n1;a@b.it;5;\n2;a@b.it;1.234;03/04/2026")
     flags = []
     for flag in (["--currency", "EUR"], ["--decimal", "comma"], ["--dates", "dmy"]):
-        with pytest.raises(OwnerError, match=" ".join(flag)):
+        with pytest.raises(OperatorError, match=" ".join(flag)):
             orders("import", "f.csv", *flags)
         assert json.loads(orders("list", "--json")) == []
         flags += flag
@@ -52,7 +52,7 @@ def test_a_refused_file_leaves_nothing_until_its_flags_settle_it(orders):
 
 
 def test_a_missing_file_is_named(orders):
-    with pytest.raises(OwnerError, match=r"Cannot read nowhere\.csv"):
+    with pytest.raises(OperatorError, match=r"Cannot read nowhere\.csv"):
         orders("import", "nowhere.csv")
 
 

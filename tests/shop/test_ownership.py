@@ -9,11 +9,11 @@ import pytest
 from aiosmtpd.controller import Controller
 from sqlalchemy import update
 
-from bot.errors import OwnerError
+from bot.clock import now
+from bot.errors import OperatorError
 from bot.shop import mail
 from bot.shop.orders.samples import EMAIL
-from bot.shop.tables import Attempt, DelayedRequest
-from bot.store.base import now
+from bot.shop.tables import DelayedRequest, VerificationAttempt
 from tests.support.scripted import calls
 from tests.support.shop import (
     PAY_AT_ONCE,
@@ -109,20 +109,20 @@ async def test_tries_are_limited_for_a_person_and_come_back(shop):
         await shop.user.say(f"/refund 900{number} else@example.com")
     assert "too many tries" in await quote(shop.user, "1002")
     assert "€60.00" in await quote(shop.other, "1002")
-    await shop.execute(update(Attempt).values(at=now() - timedelta(hours=25)))
+    await shop.execute(update(VerificationAttempt).values(at=now() - timedelta(hours=25)))
     assert "€60.00" in await quote(shop.user, "1002")
 
 
 async def lock(shop, number):
     for person in [100, 101] * 5:
-        await shop.stage.actor(person).say(f"/refund {number} else@example.com")
+        await shop.channel.actor(person).say(f"/refund {number} else@example.com")
 
 
 async def a_day_passes(shop):
     """Order 1001 is then on day 15, where the default policy drops to half."""
     await change_order(shop, "1001", delivered_on=days_ago(15))
     await shop.execute(update(DelayedRequest).values(asked_at=now() - timedelta(days=1)))
-    await shop.execute(update(Attempt).values(at=now() - timedelta(hours=25)))
+    await shop.execute(update(VerificationAttempt).values(at=now() - timedelta(hours=25)))
 
 
 @pytest.mark.parametrize("number", ["1002", "9999"])
@@ -173,7 +173,7 @@ async def test_a_buyer_who_comes_second_is_added_to_the_waiting_card(shop, first
     await first(shop if first is approve else shop.user, "1002")
     await quote(shop.other, "1002")
     waiting, news = shop.admin.messages[-2:]
-    assert "Another account (id 11)" in waiting.text and waiting.keys
+    assert "Another account (id 11)" in waiting.text and waiting.buttons
     assert "has just proved order 1002" in news.text
 
 
@@ -203,7 +203,7 @@ async def test_a_code_is_one_persons_and_expires(mailbox, shop):
     code = mailbox.code()
     await quote(shop.other, "1002")
     assert "wrong" in await shop.other.say(code)
-    await shop.execute(update(Attempt).values(at=now() - timedelta(minutes=16)))
+    await shop.execute(update(VerificationAttempt).values(at=now() - timedelta(minutes=16)))
     assert "too old" in await shop.user.say(code)
     await shop.user.tap("new code")
     assert "€60.00" in await shop.user.say(mailbox.code())
@@ -249,7 +249,7 @@ async def test_send_email_waits_for_approval(mailbox, shop):
 
 
 async def test_a_rehearsal_sends_no_email(mailbox, shop):
-    shop.app.caller.site.rehearsal = True
+    shop.app.executor.environment.rehearsal = True
     assert "€60.00" in await quote(shop.user, "1002")
     assert not mailbox
 
@@ -259,7 +259,7 @@ async def test_a_rehearsal_sends_no_email(mailbox, shop):
 )
 def test_wrong_settings_are_named_without_the_password(tmp_path, monkeypatch, url):
     monkeypatch.setenv("SPORTELLO_SMTP_URL", url)
-    with pytest.raises(OwnerError, match="SPORTELLO_SMTP_") as raised:
+    with pytest.raises(OperatorError, match="SPORTELLO_SMTP_") as raised:
         mail.load(tmp_path)
     assert "secret" not in str(raised.value)
 

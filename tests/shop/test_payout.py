@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 from sqlalchemy import update
 
+from bot.clock import now
 from bot.shop.orders.samples import EMAIL
-from bot.shop.tables import Entry, Refund
-from bot.store.base import now
+from bot.shop.tables import Refund, RefundEvent
 from bot.store.tables import Run, RunState
 from tests.support.shop import (
     PAY_AT_ONCE,
@@ -77,8 +77,8 @@ async def status(bench):
 
 async def wake(bench):
     await bench.execute(update(Run).where(Run.wake_at.is_not(None)).values(wake_at=now()))
-    await bench.app.caller.wake()
-    await bench.stage.settle()
+    await bench.app.executor.wake()
+    await bench.channel.settle()
 
 
 @pytest.mark.parametrize("fault", [None, "lose", "crash"])
@@ -116,7 +116,7 @@ async def test_a_kill_between_paying_and_recording(bench, gateway, fault, after_
         process.kill()
         await process.wait()
     await bench.start()
-    await bench.stage.settle()
+    await bench.channel.settle()
     assert await status(bench) == after_restart
     gateway.release.set()
     await bench.until(gateway.paid)
@@ -132,7 +132,7 @@ async def overtaken(bench, gateway, meanwhile=None):
     approving = asyncio.create_task(bench.admin.tap("Approve"))
     await gateway.held.wait()
     [run] = [run for run in await bench.rows(Run) if run.state == RunState.READY]
-    await bench.app.caller.advance(run)
+    await bench.app.executor.advance(run)
     if meanwhile:
         await meanwhile()
     gateway.release.set()
@@ -222,7 +222,7 @@ async def test_a_pending_refund_is_followed_to_its_end(bench, stripe, end, store
 async def test_a_refund_that_stays_pending_goes_to_the_admins(bench, stripe):
     stripe.faults.append("pending")
     await approve(bench, "1002")
-    await bench.execute(update(Entry).values(at=now() - timedelta(days=11)))
+    await bench.execute(update(RefundEvent).values(at=now() - timedelta(days=11)))
     await wake(bench)
     assert "Pending for 11 days" in last(bench.admin)
 
@@ -271,7 +271,7 @@ async def test_live_orders_need_no_import(bench, woo):
 
 
 async def test_a_rehearsal_reaches_no_gateway(bench, stripe):
-    bench.app.caller.site.rehearsal = True
+    bench.app.executor.environment.rehearsal = True
     await approve(bench, "1002")
     assert not stripe.requests
 
@@ -279,7 +279,7 @@ async def test_a_rehearsal_reaches_no_gateway(bench, stripe):
 async def test_a_refund_that_the_gateway_lists_cannot_be_given_up(bench, stripe):
     stripe.faults.append("pending")
     await approve(bench, "1002")
-    await bench.execute(update(Entry).values(at=now() - timedelta(days=11)))
+    await bench.execute(update(RefundEvent).values(at=now() - timedelta(days=11)))
     await wake(bench)
     stripe.down = True
     await bench.admin.tap("It was not paid")

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.shop.refunds import ledger, policy_file
-from bot.shop.refunds.policy_file import Policy
-from bot.shop.refunds.quotes import Account
+from bot.shop.refunds.policy_file import RefundPolicy
+from bot.shop.refunds.quotes import OrderBalance
 from bot.shop.tables import Order, Refund, Status
 from bot.shop.texts import t
 
@@ -40,10 +40,10 @@ def order(total="120.00", days=1, shipping=0, refunded=0, **fields):
     return Order(**amounts, **usual | fields)
 
 
-def refund(amount, elsewhere=0, hours=-1, items=None):
+def refund(amount, external_refunded=0, hours=-1, items=None):
     return Refund(
         amount=Decimal(amount),
-        elsewhere=Decimal(elsewhere),
+        external_refunded=Decimal(external_refunded),
         approved_at=NOON + timedelta(hours=hours),
         status=Status.PAID,
         gateway="stripe",
@@ -52,7 +52,9 @@ def refund(amount, elsewhere=0, hours=-1, items=None):
 
 
 def due(order, refunds=(), items=None, **policy):
-    return str(Account.of(order, refunds).quote(Policy(**policy), TODAY, items or {}).amount)
+    return str(
+        OrderBalance.of(order, refunds).quote(RefundPolicy(**policy), TODAY, items or {}).amount
+    )
 
 
 @pytest.mark.parametrize(
@@ -82,7 +84,7 @@ def test_undelivered_cancelled_and_unpaid_orders():
     assert due(order(delivered_on=None), undelivered=100) == "120.00"
     assert due(order(cancelled=True)) == "0.00"
     assert due(order(cancelled=True), cancelled=90) == "108.00"
-    assert not Account.of(order(unpaid=True), []).quote(Policy(), TODAY, {}).claimable
+    assert not OrderBalance.of(order(unpaid=True), []).quote(RefundPolicy(), TODAY, {}).claimable
 
 
 def test_items_carry_their_share_of_a_discount_and_the_last_brings_the_shipping():
@@ -105,13 +107,13 @@ def test_a_return_at_a_better_tier_does_not_eat_the_later_one():
         (80, [refund(60)], 20),  # In both, and one from the dashboard.
         (20, [refund(60)], 20),  # The shop's system does not know of ours.
         (60, [refund(60, hours=1)], 60),  # The import is older than ours.
-        (60, [refund(60, elsewhere=60)], 60),  # It was there before ours.
-        (0, [refund(40, elsewhere=20)], 20),  # A stale file.
+        (60, [refund(60, external_refunded=60)], 60),  # It was there before ours.
+        (0, [refund(40, external_refunded=20)], 20),  # A stale file.
         (60, [refund(10), refund(60)], 0),
     ],
 )
 def test_a_refund_counts_once(imported, ours, outside):
-    assert ledger.elsewhere(order(refunded=imported), ours) == outside
+    assert ledger.external_refunded(order(refunded=imported), ours) == outside
 
 
 def test_the_day_is_the_shops(tmp_path):
@@ -124,7 +126,7 @@ def test_tiers_may_come_in_any_order_from_notepad(tmp_path):
     (tmp_path / "policy.toml").write_text(written, encoding="utf-8-sig")
     assert (
         "entro 7 giorni: 100%\n• da 8 a 60 giorni: 12,5%"
-        in policy_file.load(tmp_path).worded()["it"]
+        in policy_file.load(tmp_path).describe()["it"]
     )
 
 
@@ -142,20 +144,20 @@ def test_tiers_may_come_in_any_order_from_notepad(tmp_path):
 )
 def test_a_broken_policy_names_its_fault(tmp_path, written, cause):
     (tmp_path / "policy.toml").write_text(written)
-    with pytest.raises(OwnerError, match=cause):
+    with pytest.raises(OperatorError, match=cause):
         policy_file.load(tmp_path)
 
 
 def test_both_languages_have_the_same_texts_and_blanks():
-    def blanks(language):
+    def placeholders(language):
         parts = {key: text.split("{")[1:] for key, text in t.templates[language].items()}
         return {key: {part.partition("}")[0] for part in parts[key]} for key in parts}
 
-    assert blanks("en") == blanks("it")
+    assert placeholders("en") == placeholders("it")
 
 
 def test_the_manual_shows_the_real_defaults(tmp_path):
     manual = (Path(__file__).parents[2] / "docs/shop.md").read_text(encoding="utf-8")
     defaults, automatic = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
     (tmp_path / "policy.toml").write_text(defaults + automatic)
-    assert policy_file.load(tmp_path) == Policy(automatic={"up_to": 20, "currency": "EUR"})
+    assert policy_file.load(tmp_path) == RefundPolicy(automatic={"up_to": 20, "currency": "EUR"})

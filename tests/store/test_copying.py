@@ -6,9 +6,10 @@ from contextlib import closing
 import pytest
 from sqlalchemy import JSON, delete, func, insert, null, select, text, update
 
-from bot.errors import OwnerError
+from bot.clock import now
+from bot.errors import OperatorError
 from bot.store import copying
-from bot.store.base import Base, now
+from bot.store.base import Base
 from bot.store.connect import address_of, connect, open_database
 from bot.store.copying import copy
 from bot.store.migrate import format_of
@@ -84,7 +85,7 @@ async def test_a_target_that_holds_data_is_refused(bench, url):
     async with open_database(address_of(url, "")) as target:
         await copy(bench.db, target)  # Empty tables are no data.
         await bench.user.say("/help")
-        with pytest.raises(OwnerError, match="already holds data"):
+        with pytest.raises(OperatorError, match="already holds data"):
             await copy(bench.db, target)
         async with target.read() as tx:
             assert await tx.scalar(select(func.count(Person.id))) == 2
@@ -95,6 +96,6 @@ async def test_a_copy_that_fails_leaves_the_target_empty(bench, postgres):
     await bench.execute(text(PLUGIN_TABLE))
     await bench.execute(text("INSERT INTO coupons (code, uses) VALUES ('A', 'no number')"))
     async with connect(address_of(postgres.database(), "")) as target:
-        with pytest.raises(OwnerError, match="The table coupons cannot be copied"):
+        with pytest.raises(OperatorError, match="The table coupons cannot be copied"):
             await copy(bench.db, target)
         assert await format_of(target) is None

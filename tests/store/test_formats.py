@@ -12,12 +12,12 @@ from sqlalchemy import text
 
 from bot.cli.restore import restore
 from bot.cli.settings import Settings
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.store import archive, copying, schema_version, sequences
 from bot.store.base import Base
 from bot.store.connect import address_of, connect, open_database
 from bot.store.migrate import format_of
-from bot.store.tables import Document, Fact, Line
+from bot.store.tables import Document, Fact, HistoryMessage
 from tests.formats.make import FOLDER
 from tests.support import shop
 
@@ -46,14 +46,15 @@ async def test_every_kept_backup_opens_whole(path: Path, url, bench):
         assert len(await bench.rows(mapper.class_)) == now[mapper.local_table.name]
     assert now["outbox"] > stored.pop("outbox")
     assert now["restores"] == stored.pop("restores", 0) + 1
+    now["contacts"] = now["channel_heartbeats"]
     assert {name: now[name] for name in stored} == stored
-    assert "Ciao, è un piacere 👋" in [line.text for line in await bench.rows(Line)]
+    assert "Ciao, è un piacere 👋" in [line.text for line in await bench.rows(HistoryMessage)]
     assert [fact.text for fact in await bench.rows(Fact)] == ["I am vegan"]
     assert "flowerpot" in (await bench.rows(Document))[0].text
-    assert bench.app.house.agents.load("mine").prompt == "The owner wrote this."
-    assert list(bench.app.house.agents.problems()) == []
+    assert bench.app.services.agents.load("mine").prompt == "The owner wrote this."
+    assert list(bench.app.services.agents.problems()) == []
 
-    await bench.stage.settle()
+    await bench.channel.settle()
     await bench.admin.tap("Approve")
     assert "€60.00 for order 1002 is approved" in shop.last(bench.user)
     assert [status for *_, status in await shop.ledger(bench)] == ["paid", "approved"]
@@ -102,27 +103,27 @@ async def test_an_upgrade_leaves_a_backup_of_how_it_was(url, tmp_path):
 async def test_without_that_backup_there_is_no_upgrade(url, tmp_path):
     address = await at_the_first_format(url)
     (tmp_path / "backups").write_text("A file is in the way.")
-    with pytest.raises(OwnerError, match="cannot be written"):
+    with pytest.raises(OperatorError, match="cannot be written"):
         async with open_database(address, home=tmp_path):
             pass
     async with connect(address) as db:
         assert await format_of(db) == "0001"
 
 
-@pytest.mark.parametrize("company", ["any", "webhooks"])
-async def test_there_is_no_upgrade_under_a_running_bot(url, tmp_path, company):
+@pytest.mark.parametrize("lock_mode", ["any", "webhooks"])
+async def test_there_is_no_upgrade_under_a_running_bot(url, tmp_path, lock_mode):
     address = await at_the_first_format(url)
     async with AsyncExitStack() as older_bot:
         old = await older_bot.enter_async_context(connect(address, "webhooks"))
         if isinstance(address, Path):
             older_bot.enter_context(FileLock(address.with_suffix(".lock")))
-        with pytest.raises(OwnerError, match="must be upgraded, but another Sportello"):
-            async with open_database(address, company, tmp_path):
+        with pytest.raises(OperatorError, match="must be upgraded, but another Sportello"):
+            async with open_database(address, lock_mode, tmp_path):
                 pass
         assert await format_of(old) == "0001"
     await asyncio.sleep(0.5)  # For the server to notice that it has gone.
     async with (
-        open_database(address, company, tmp_path) as db,
+        open_database(address, lock_mode, tmp_path) as db,
         open_database(address, "webhooks", tmp_path),
     ):
         assert await format_of(db) == schema_version.known()[-1]
@@ -132,7 +133,7 @@ async def test_a_newer_database_is_refused_untouched(url, tmp_path):
     async with open_database(address := address_of(url, "")) as db, db.write() as tx:
         await tx.execute(text("UPDATE alembic_version SET version_num = '9000'"))
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    with pytest.raises(OwnerError, match=r"newer Sportello \(format 9000\)"):
+    with pytest.raises(OperatorError, match=r"newer Sportello \(format 9000\)"):
         async with open_database(address, home=tmp_path):
             pass
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

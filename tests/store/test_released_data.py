@@ -14,7 +14,7 @@ from bot.shop.tables import Order
 from bot.store import archive, copying
 from tests.formats.make import FOLDER
 from tests.support import shop
-from tests.support.bench import Bench
+from tests.support.bench import BotHarness
 
 RELEASED = FOLDER / "460f9d0"
 UNPAID, ASKED_FOR_EMAIL, QUOTED = 12, 13, 14
@@ -22,7 +22,7 @@ UNPAID, ASKED_FOR_EMAIL, QUOTED = 12, 13, 14
 
 @pytest.fixture
 async def bench(bench):
-    bench = Bench(bench.home, channel="telegram")
+    bench = BotHarness(bench.home, channel="telegram")
     yield bench
     await bench.stop()
 
@@ -39,7 +39,7 @@ async def upgraded(bench):
     await bench.start()
     recent = update(Order).where(Order.id > "2000").values(delivered_on=shop.days_ago(1))
     await bench.execute(recent)
-    await bench.stage.settle()
+    await bench.channel.settle()
     return bench
 
 
@@ -48,21 +48,22 @@ async def test_the_upgrade_keeps_every_row(upgraded):
     async with upgraded.db.read() as tx:
         now = await (await tx.connection()).run_sync(copying.count_rows)
     assert now.pop("outbox") >= stored.pop("outbox")
+    now["contacts"] = now["channel_heartbeats"]
     assert {name: now[name] for name in stored} == stored
 
 
 async def test_the_pending_and_the_unpaid_refund_carry_on(upgraded):
     await upgraded.admin.tap("Mark paid")
-    assert "has paid your refund of €40.00" in shop.last(upgraded.stage.actor(UNPAID))
+    assert "has paid your refund of €40.00" in shop.last(upgraded.channel.actor(UNPAID))
     await upgraded.admin.tap("Approve")
     assert "€60.00 for order 1002 is approved" in shop.last(upgraded.user)
     assert [status for *_, status in await shop.ledger(upgraded)] == ["paid", "approved", "paid"]
 
 
 async def test_the_waiting_questions_take_their_answers(upgraded):
-    answer = await upgraded.stage.actor(ASKED_FOR_EMAIL).say("asked@example.com")
+    answer = await upgraded.channel.actor(ASKED_FOR_EMAIL).say("asked@example.com")
     assert "Order 2002: you can get €30.00 back" in answer
-    assert "refund of €60.00 for order 2003" in await upgraded.stage.actor(QUOTED).tap("Request")
+    assert "refund of €60.00 for order 2003" in await upgraded.channel.actor(QUOTED).tap("Request")
 
 
 async def test_the_open_hand_off_goes_on(upgraded):
@@ -81,14 +82,14 @@ async def test_the_backup_restores_whole(bench):
         ("1002", "60.00", "pending"),
         ("2001", "40.00", "approved"),
     ]
-    await bench.stage.settle()
-    shown = "\n".join(letter.text for letter in bench.admin.messages)
+    await bench.channel.settle()
+    shown = "\n".join(message.text for message in bench.admin.messages)
     assert all(words in shown for words in ("order 1002", "order 2001", "waiting for a person"))
-    assert bench.app.house.agents.load("mine").prompt == "The owner wrote this."
+    assert bench.app.services.agents.load("mine").prompt == "The owner wrote this."
 
 
 async def test_earlier_proofs_and_list_prices_are_trusted_no_further(upgraded):
-    customer = upgraded.stage.actor(QUOTED)
+    customer = upgraded.channel.actor(QUOTED)
     assert "email" in await customer.say("/refund 2004")
     assert "get €60.00 back" in await customer.say("/refund 2003")
     assert "Only some items" not in shop.labels(customer)

@@ -16,7 +16,7 @@ from bot.store.connect import connect
 from bot.store.tables import Fact, Person, Restore, Role
 from tests.formats.make import FOLDER
 from tests.support import shop
-from tests.support.bench import OTHER, USER, Bench
+from tests.support.bench import OTHER, USER, BotHarness
 from tests.support.stripe_server import StripeServer
 
 pytestmark = pytest.mark.sqlite
@@ -33,13 +33,13 @@ async def go_back(bench, path=None):
     await bench.stop()
     path = path or bench.home.parent / "saved.zip"
     await asyncio.to_thread(restore, Settings(home=bench.home), path, replace=True)
-    bench.stage.screen.clear()
+    bench.channel.screen.clear()
     await bench.start()
-    await bench.stage.settle()
+    await bench.channel.settle()
 
 
 def buttons(actor):
-    return [key.label for letter in actor.messages for row in letter.keys for key in row]
+    return [key.label for message in actor.messages for row in message.buttons for key in row]
 
 
 def offers(actor, label):
@@ -136,7 +136,7 @@ async def test_blocks_and_removed_admins_stand(bench):
     (bench.home / ".env").write_text("SPORTELLO_ADMINS=1,2,3")
     await save(bench)
     (bench.home / ".env").unlink()
-    await bench.stage.actor(12).say("/start")
+    await bench.channel.actor(12).say("/start")
     for person_id, role in (USER, Role.MEMBER), (OTHER, Role.BLOCKED), (12, Role.BLOCKED):
         await bench.execute(update(Person).values(role=role).filter_by(id=person_id))
     await go_back(bench)
@@ -174,7 +174,7 @@ async def test_a_database_that_says_nothing_newer_leaves_a_gap(bench, tmp_path, 
     await save(bench)
     await bench.stop()
     if fault == "another bot's":
-        stranger = await shop.open_shop(Bench(tmp_path / "stranger"))
+        stranger = await shop.open_shop(BotHarness(tmp_path / "stranger"))
         await shop.request(stranger.user, "1001")
         await stranger.stop()
         other = stranger.home / "sportello.db"

@@ -10,11 +10,11 @@ from bot.api import Flow, tool, workflow
 from bot.cli.backup import back_up
 from bot.cli.restore import restore
 from bot.cli.settings import Settings
-from bot.store.base import now
+from bot.clock import now
 from bot.store.connect import open_database
 from bot.store.tables import Approval, Outgoing, Person, Verdict
 from tests.support import shop
-from tests.support.bench import ADMIN, Bench
+from tests.support.bench import ADMIN, BotHarness
 from tests.support.stripe_server import StripeServer
 
 pytestmark = pytest.mark.sqlite
@@ -44,14 +44,14 @@ async def take_over(bench, tmp_path):
     benches = [bench]
 
     async def start(*things):
-        old, new = benches[-1], Bench(tmp_path / f"new{len(benches)}")
+        old, new = benches[-1], BotHarness(tmp_path / f"new{len(benches)}")
         await old.stop()
         benches.append(new)
         settings = Settings(home=new.home)
         await asyncio.to_thread(restore, settings, tmp_path / "saved.zip", replace=False)
-        new.stage.screen = dict(old.stage.screen)
+        new.channel.screen = dict(old.channel.screen)
         await new.start(*things)
-        await new.stage.settle()
+        await new.channel.settle()
         return new
 
     yield start
@@ -64,7 +64,7 @@ async def approve_while_stopped(bench):
     await bench.stop()
     async with open_database(bench.home / "sportello.db") as db, db.write() as tx:
         admin = await tx.get_one(Person, ADMIN)
-        await bench.app.house.approvals.decide(tx, approval.id, admin, Verdict.APPROVED)
+        await bench.app.services.approvals.decide(tx, approval.id, admin, Verdict.APPROVED)
 
 
 async def store_while_stopped(bench, sending):
@@ -99,7 +99,7 @@ async def test_the_old_card_still_shows_who_paid_and_the_new_one_warns(bench, sa
     new = await take_over()
     for admin in new.admin, new.second_admin:
         lead, card = admin.messages[-2:]
-        assert "I was restored" in lead.text and WARNING in card.text and card.keys
+        assert "I was restored" in lead.text and WARNING in card.text and card.buttons
     assert WARNING in await new.admin.say("/pending")  # Which writes a task's text afresh.
     await new.admin.tap("Mark paid")
     assert paid in new.admin.messages and WARNING not in shop.last(new.admin)
@@ -129,7 +129,7 @@ async def test_a_tap_in_the_inbox_approves_nothing(bench, save, take_over):
     await store_while_stopped(bench, bench.admin.press(bench.admin.button("Approve").data))
     await save()
     await bench.restart()
-    await bench.stage.settle()
+    await bench.channel.settle()
     assert shipped == [1]
 
     new = await take_over(*things)
@@ -156,8 +156,8 @@ async def test_an_approved_refund_is_paid_once(bench, stripe, save, take_over, p
     await save()
     if paid_since:
         await bench.restart()
-        await bench.stage.settle()
-        stripe.keys.clear()
+        await bench.channel.settle()
+        stripe.buttons.clear()
 
     new = await take_over()
     assert stripe.refunded("pi_1") == 6000
@@ -170,7 +170,7 @@ async def test_an_automatic_refund_that_the_backup_missed_waits(bench, stripe, s
     await store_while_stopped(bench, bench.user.press(bench.user.button("Request refund").data))
     await save()
     await bench.restart()
-    await bench.stage.settle()
+    await bench.channel.settle()
     assert stripe.refunded("pi_1") == 6000
 
     new = await take_over()
@@ -209,7 +209,7 @@ async def test_a_question_that_was_open_is_closed(bench, save, take_over):
     button = bench.user.button("Request refund")
     await save()
     new = await take_over()
-    assert not new.user.messages[-1].keys and "restored" not in shop.last(new.user)
+    assert not new.user.messages[-1].buttons and "restored" not in shop.last(new.user)
     await new.user.press(button.data)
     assert "no longer active" in await new.user.hear()
     assert await shop.ledger(new) == []
@@ -221,9 +221,9 @@ async def test_buttons_sent_after_the_backup_come_to_mean_nothing(bench, save, t
     buttons, machine = [], bench
     for order in "1002", "1001", "1002":  # The same backup, restored twice.
         await shop.request(machine.user, order)
-        letters = {row.id for row in await machine.rows(Outgoing)}
+        messages = {row.id for row in await machine.rows(Outgoing)}
         for earlier in buttons:
-            assert int(earlier.partition(":")[0]) not in letters
+            assert int(earlier.partition(":")[0]) not in messages
             await machine.admin.press(earlier)
             await machine.admin.hear()
         assert [status for *_, status in await shop.ledger(machine)] == ["pending"]

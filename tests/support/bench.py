@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from sqlalchemy import select
 
-from bot.channels.in_memory import Stage
-from bot.chat.events import Place
+from bot.channels.in_memory import InMemoryChannel
+from bot.chat.events import ChatKey
 from bot.cli import home
-from bot.cli.app import App, open_toolbox
+from bot.cli.app import App, open_registry
 from bot.cli.settings import Settings
 from bot.store import people
 from tests.support.scripted import ScriptedModel
@@ -18,15 +18,15 @@ from tests.support.scripted import ScriptedModel
 USER, OTHER, ADMIN, SECOND_ADMIN = 10, 11, 1, 2
 
 
-class Bench:
+class BotHarness:
     """`await bench.start(*tools_and_workflows, **settings)`, then `await bench.user.say(...)`."""
 
     def __init__(self, folder, database_url=None, channel="stage"):
         self.home, self.database_url = folder, database_url
         self.model = ScriptedModel()
-        self.stage = Stage(post=None, name=channel)
+        self.channel = InMemoryChannel(mailbox=None, name=channel)
         self.user, self.other, self.admin, self.second_admin = map(
-            self.stage.actor, (USER, OTHER, ADMIN, SECOND_ADMIN)
+            self.channel.actor, (USER, OTHER, ADMIN, SECOND_ADMIN)
         )
         self._task = None
 
@@ -56,14 +56,14 @@ class Bench:
         await self.start(*things, **settings)
 
     async def _serve(self, settings, things, admins, up):
-        async with open_toolbox(self.home) as toolbox, home.database(settings) as self.db:
-            toolbox.add(things)
+        async with open_registry(self.home) as registry, home.database(settings) as self.db:
+            registry.add(things)
             cache = self.home / "cache"
-            self.app = App.wire(settings, self.db, self.model, toolbox, cache, rehearsal=False)
-            self.app.attach(self.stage)
-            self.stage.post, self.app.post.link = self.app.post, "https://t.me/bench_bot"
+            self.app = App.wire(settings, self.db, self.model, registry, cache, rehearsal=False)
+            self.app.attach(self.channel)
+            self.channel.mailbox, self.app.mailbox.link = self.app.mailbox, "https://t.me/bench_bot"
             async with self.db.write() as tx:
-                await people.configure_admins(tx, dict.fromkeys(admins, self.stage.name))
+                await people.configure_admins(tx, dict.fromkeys(admins, self.channel.name))
             async with self.app.running():
                 up.set()
                 await asyncio.Future()
@@ -80,8 +80,8 @@ class Bench:
         (folder / "agents.json").write_text(json.dumps(index, indent=2))
 
     def in_group(self, actor, topic=0):
-        place = Place(channel=self.stage.name, address=-100, topic=topic, private=False)
-        return replace(actor, place=place)
+        place = ChatKey(channel=self.channel.name, address=-100, topic=topic, private=False)
+        return replace(actor, chat_key=place)
 
     async def rows(self, table):
         async with self.db.read() as tx:
@@ -95,10 +95,10 @@ class Bench:
         """Deliver letters until the condition holds: for when the bot will not come to rest."""
         async with asyncio.timeout(60):
             with self.db.changed.watch() as watch:
-                await self.stage.deliver()
+                await self.channel.deliver()
                 while not condition():
                     await watch.wait(0.05)
-                    await self.stage.deliver()
+                    await self.channel.deliver()
 
     async def sees(self, actor, words):
-        await self.until(lambda: any(words in letter.text for letter in actor.messages))
+        await self.until(lambda: any(words in message.text for message in actor.messages))

@@ -231,12 +231,12 @@ class Methods:
         require(file in self._api.files, "wrong file identifier/HTTP URL specified")
         return self._api.files[file]
 
-    def _send(self, chat_id, topic, text, entities, markup, **enclosure):
+    def _send(self, chat_id, topic, text, entities, markup, **file):
         chat = self._chat(chat_id, topic)
-        require(not enclosure or len(text) <= 1024, "message caption is too long")
+        require(not file or len(text) <= 1024, "message caption is too long")
         look = text, checked_entities(text, entities), _keyboard(markup)
         self._spend(chat, "all", "chat", "group")
-        chat.sent.append(Message(chat, chat.new_id(), *look, topic, **enclosure))
+        chat.sent.append(Message(chat, chat.new_id(), *look, topic, **file))
         chat.draft = None
         return chat.sent[-1].json()
 

@@ -10,8 +10,8 @@ from bot.runtime.actions import Attachment
 
 
 def attach(bench, kind, data, name="", **more) -> Attachment:
-    ref = f"file{len(bench.stage.files)}"
-    bench.stage.files[ref] = data
+    ref = f"file{len(bench.channel.files)}"
+    bench.channel.files[ref] = data
     return Attachment(kind, ref, name, **{"size": len(data), **more})
 
 

@@ -144,7 +144,7 @@ class Sportello:
 
     async def quiet(self, seconds=PATIENCE):
         """Wait until it has nothing left to do, so that a repeat would have shown by now."""
-        work = """SELECT 1 FROM inbox WHERE NOT handled UNION SELECT 1 FROM outbox WHERE due
+        work = """SELECT 1 FROM inbox WHERE NOT handled UNION SELECT 1 FROM outbox WHERE pending
                   UNION SELECT 1 FROM runs WHERE state IN ('queued', 'ready')"""
         await self.api.until(lambda: not self.api.updates and not self.sql(work), seconds)
 

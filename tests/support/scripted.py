@@ -8,7 +8,9 @@ from bot.llm.model import Completion, ModelInfo, ToolCall, Usage, Writing
 
 def calls(*named):
     """`calls(("add", {"a": 1}), ...)`: a reply that calls tools."""
-    return Completion("", tuple(ToolCall(*each) for each in named), usage=Usage(written=10))
+    return Completion(
+        "", tuple(ToolCall(*each) for each in named), usage=Usage(completion_tokens=10)
+    )
 
 
 class ScriptedModel:
@@ -16,7 +18,7 @@ class ScriptedModel:
 
     def __init__(self, context=8192):
         self.context = context
-        self.sees = False
+        self.supports_images = False
         self.replies = []
         self.default = "Fine."
         self.requests = []
@@ -27,7 +29,14 @@ class ScriptedModel:
 
     async def info(self):
         await self.loaded.wait()
-        return ModelInfo("scripted", "scripted", self.context, 1, probes=False, sees=self.sees)
+        return ModelInfo(
+            "scripted",
+            "scripted",
+            self.context,
+            1,
+            supports_embeddings=False,
+            supports_images=self.supports_images,
+        )
 
     async def count(self, request):
         await self.loaded.wait()
@@ -43,7 +52,7 @@ class ScriptedModel:
         if isinstance(reply, Exception):
             raise reply
         if isinstance(reply, str):
-            return Completion(reply, usage=Usage(written=len(reply.split())))
+            return Completion(reply, usage=Usage(completion_tokens=len(reply.split())))
         return reply
 
     async def warm(self, request):

@@ -8,19 +8,19 @@ from pathlib import Path
 
 from sqlalchemy import update
 
+from bot.clock import now
 from bot.shop.orders import samples
 from bot.shop.orders.samples import EMAIL
-from bot.shop.refunds.policy_file import Policy
+from bot.shop.refunds.policy_file import RefundPolicy
 from bot.shop.tables import Order, Refund
-from bot.store.base import now
 from bot.store.tables import Approval
-from tests.support.bench import Bench
+from tests.support.bench import BotHarness
 
 PAY_AT_ONCE = "wait_for_goods = false\n"
 
 
 def days_ago(days):
-    return Policy().day_of(now()) - timedelta(days)
+    return RefundPolicy().day_of(now()) - timedelta(days)
 
 
 async def open_shop(bench, policy=None, **settings):
@@ -63,8 +63,8 @@ async def expire(bench):
     await bench.execute(
         update(Approval).where(Approval.expires_at.is_not(None)).values(expires_at=now())
     )
-    await bench.app.house.approvals.expire()
-    await bench.stage.settle()
+    await bench.app.services.approvals.expire()
+    await bench.channel.settle()
 
 
 async def ledger(bench):
@@ -80,11 +80,11 @@ def card(actor):
 
 
 def labels(actor):
-    return [key.label for row in actor.messages[-1].keys for key in row]
+    return [key.label for row in actor.messages[-1].buttons for key in row]
 
 
 async def _approve_in_this_process(home, database_url):
-    bench = await Bench(home, database_url).start()
+    bench = await BotHarness(home, database_url).start()
     await approve(bench, "1002")
     await asyncio.Future()
 

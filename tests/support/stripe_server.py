@@ -25,7 +25,7 @@ class StripeServer(PaymentServer):
         super().__init__()
         self.payments = {}
         self.refunds = []
-        self.keys = {}
+        self.buttons = {}
         """Idempotency keys. Clear it to let 24 hours pass."""
 
     @property
@@ -100,16 +100,16 @@ class StripeServer(PaymentServer):
     async def _create(self, request):
         form = dict(await request.post())
         key = request.headers["Idempotency-Key"]
-        if key in self.keys:
-            return self._replay(form, *self.keys[key])
+        if key in self.buttons:
+            return self._replay(form, *self.buttons[key])
 
         def pay(fault):
             response = self._refund(form, fault)
-            self.keys[key] = form, response
+            self.buttons[key] = form, response
             return response
 
         if not (self.faults and self.faults[0] == "drop"):
-            self.keys[key] = form, None
+            self.buttons[key] = form, None
         return await self._spoiled(request, pay)
 
     def _replay(self, form, first_form, response):

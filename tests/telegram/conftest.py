@@ -7,7 +7,7 @@ from sqlalchemy import select
 from bot.channels.telegram import Telegram, client
 from bot.chat.commands.pending_requests import show_waiting
 from bot.chat.events import EVENT
-from bot.chat.mailbox import Post
+from bot.chat.mailbox import Mailbox
 from bot.store import outbox, people
 from bot.store.connect import open_database
 from bot.store.tables import Incoming
@@ -21,18 +21,20 @@ async def running(service):
         yield
 
 
-class Office:
+class ChannelHarness:
     """The channel on a real database, with the test in the core's place."""
 
     def __init__(self, api, db):
-        self.api, self.db, self.post = api, db, Post(db, show_waiting)
+        self.api, self.db, self.mailbox = api, db, Mailbox(db, show_waiting)
         self.menus = []
         self.connections = 0
 
     @asynccontextmanager
     async def serving(self, **settings):
         settings = {"token": self.api.token, "api_url": self.api.url} | settings
-        self.channel = Telegram(self.post, menus=self._menus, on_connect=self._connect, **settings)
+        self.channel = Telegram(
+            self.mailbox, menus=self._menus, on_connect=self._connect, **settings
+        )
         self.task = asyncio.create_task(self.channel.serve(running))
         try:
             yield self
@@ -57,26 +59,26 @@ class Office:
             for text in texts:
                 outbox.send(tx, chat, text, buttons, **options)
 
-    async def revise(self, tag, text=None, buttons=()):
+    async def edit_tagged(self, tag, text=None, buttons=()):
         async with self.db.write() as tx:
-            await outbox.revise(tx, tag, text, buttons)
+            await outbox.edit_tagged(tx, tag, text, buttons)
 
     async def withdraw(self, tag):
         async with self.db.write() as tx:
-            await outbox.withdraw(tx, tag)
+            await outbox.delete_tagged(tx, tag)
 
     async def settled(self):
         """Wait until no letter is due."""
         with self.db.changed.watch() as watch:
             async with asyncio.timeout(PATIENCE):
-                while await self.post.due("telegram"):
+                while await self.mailbox.pending("telegram"):
                     await watch.wait()
 
     async def _menus(self):
         return self.menus
 
     async def _connect(self):
-        assert self.post.link
+        assert self.mailbox.link
         self.connections += 1
 
 
@@ -90,7 +92,7 @@ async def closed(api, tmp_path, monkeypatch):
     """An office whose channel is not yet serving."""
     monkeypatch.setattr(client, "FIRST_RETRY_SECONDS", 0.01)
     async with open_database(tmp_path / "bot.db") as db:
-        yield Office(api, db)
+        yield ChannelHarness(api, db)
 
 
 @pytest.fixture

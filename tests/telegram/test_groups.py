@@ -34,7 +34,7 @@ async def test_only_a_reply_to_the_bot_addresses_it(office, group, ann, bob):
     group.write(bob, "to the bot", reply_to=await group.expect())
     group.write(bob, "to Ann", reply_to=group.write(ann, "hi")["message"])
     [event] = await office.events()
-    assert (event.text, event.sender.name, event.place.private) == ("to the bot", "Bob", False)
+    assert (event.text, event.author.name, event.chat_key.private) == ("to the bot", "Bob", False)
 
 
 async def test_commands_and_taps_know_who_runs_the_group(office, group, ann, bob):
@@ -43,13 +43,13 @@ async def test_commands_and_taps_know_who_runs_the_group(office, group, ann, bob
     for person in (ann, bob):
         group.write(person, "/agent")
         person.tap(menu, "A")
-    assert [event.runs_chat for event in await office.events()] == [True, True, False, False]
+    assert [event.is_group_admin for event in await office.events()] == [True, True, False, False]
 
 
 async def test_in_doubt_nobody_runs_the_group(office, api, group, ann):
     api.fail("getChatMember")
     group.write(ann, "/agent")
-    assert [event.runs_chat for event in await office.events()] == [False]
+    assert [event.is_group_admin for event in await office.events()] == [False]
 
 
 async def test_anonymous_admins_of_different_groups_are_different_people(office, api, group):
@@ -57,14 +57,14 @@ async def test_anonymous_admins_of_different_groups_are_different_people(office,
     group.write(None, "/agent")
     other.write(None, "/agent")
     events = await office.events()
-    assert [(e.sender.id, e.runs_chat) for e in events] == [(group.id, True), (other.id, True)]
+    assert [(e.author.id, e.is_group_admin) for e in events] == [(group.id, True), (other.id, True)]
 
 
 async def test_someone_writing_as_their_channel_does_not_run_the_group(office, api, group):
     api.user(-1009)
     group.write(None, "/agent", sender_chat={"id": -1009, "type": "channel", "title": "News"})
     [event] = await office.events()
-    assert (event.sender.name, event.runs_chat) == ("News", False)
+    assert (event.author.name, event.is_group_admin) == ("News", False)
 
 
 async def test_topics_are_places_and_reply_threads_are_not(office, group, ann):
@@ -73,7 +73,7 @@ async def test_topics_are_places_and_reply_threads_are_not(office, group, ann):
     group.write(ann, "/b")
     group.write(ann, "/c", message_thread_id=3)
     events = await office.events()
-    assert [(event.place.topic, event.quote) for event in events] == [
+    assert [(event.chat_key.topic, event.quote) for event in events] == [
         (7, None),
         (0, None),
         (0, None),
@@ -107,7 +107,7 @@ async def test_the_service_message_moves_a_group(office, api, ann):
     old.write(ann, migrate_to_chat_id=new.id)
     new.write(ann, migrate_from_chat_id=old.id)
     assert await office.events() == []
-    await office.revise("card", "decided")
+    await office.edit_tagged("card", "decided")
     await new.expect("decided")
     assert not api.refused()
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.channels.telegram.entities import Span, Styled
+from bot.channels.telegram.entities import FormattedText, Span
 from bot.channels.telegram.markdown import render
 from tests.support.bot_api_methods import checked_entities
 
@@ -37,7 +37,7 @@ def styles(styled):
     ],
 )
 def test_what_is_not_markup_stays_as_written(text):
-    assert render(text) == Styled(text)
+    assert render(text) == FormattedText(text)
 
 
 @pytest.mark.parametrize(
@@ -78,14 +78,14 @@ def test_any_markup_loses_only_its_marks(source):
 
 
 def test_offsets_count_utf_16_and_the_limit_counts_code_points():
-    [piece] = Styled("😀" * 4095 + "x", (Span("bold", 4095, 4096),)).split()
+    [piece] = FormattedText("😀" * 4095 + "x", (Span("bold", 4095, 4096),)).split()
     assert [(entity.offset, entity.length) for entity in piece.entities()] == [(8190, 1)]
 
 
 @pytest.mark.parametrize("character", ["x", "e\u0301\u0302", "👨‍👩‍👧", "👍🏽", "🇮🇹", "❤️"])
 def test_a_cut_breaks_no_character(character):
     text = "a" + character * 5000
-    pieces = [piece.text for piece in Styled(text).split()]
+    pieces = [piece.text for piece in FormattedText(text).split()]
     assert "".join(pieces) == text
     assert all(len(piece) <= 4096 and piece.endswith(character) for piece in pieces)
 

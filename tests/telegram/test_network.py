@@ -7,7 +7,7 @@ import pytest
 
 from bot.channels.telegram import client, menus, receiver
 from bot.chat.mailbox import Menu
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from tests.support.bot_api import TOKEN
 
 SECRET = TOKEN.partition(":")[2]
@@ -41,7 +41,7 @@ async def test_a_poll_obeys_retry_after(closed, api):
 async def test_a_stalled_poll_is_rebuilt(closed, api, ann, monkeypatch, caplog):
     monkeypatch.setattr(client, "PATIENCE_SECONDS", 0.5)
     monkeypatch.setattr(receiver, "POLL_SECONDS", 1)
-    stall = api.hold("getUpdates", when=lambda params: params["timeout"])
+    stall = api.contain("getUpdates", when=lambda params: params["timeout"])
     async with closed.serving():
         await stall.reached.wait()
         ann.say("anyone?")
@@ -81,13 +81,13 @@ async def test_the_network_may_be_down_at_the_start_and_again_later(closed, api,
 
 @pytest.mark.parametrize("token", ["4242:wrong", "", "4242:with space", "4242:a/../b", "tökén"])
 async def test_a_wrong_token_says_how_to_get_one(closed, token):
-    with pytest.raises(OwnerError, match="BotFather"):
+    with pytest.raises(OperatorError, match="BotFather"):
         async with closed.serving(token=token):
             await closed.task
 
 
 async def test_a_revoked_token_stops_the_bot_and_keeps_its_letters(closed, api, ann):
-    with pytest.raises(OwnerError, match=r"revoked.*BotFather") as raised:
+    with pytest.raises(OperatorError, match=r"revoked.*BotFather") as raised:
         async with closed.serving():
             await api.until(lambda: len(api.called("getUpdates")) == 2)
             api.token = "4242:new"
@@ -129,7 +129,7 @@ async def test_menus_follow_their_source(closed, api, ann, monkeypatch):
 
 
 async def test_a_send_under_way_at_shutdown_is_recorded(closed, api, ann):
-    sending = api.hold("sendMessage", after=True)
+    sending = api.contain("sendMessage", after=True)
     async with closed.serving():
         await closed.send(ann, "once", "later")
         await sending.reached.wait()
@@ -138,4 +138,4 @@ async def test_a_send_under_way_at_shutdown_is_recorded(closed, api, ann):
         assert not done
         sending.end()
         await asyncio.wait([closed.task])
-    assert [letter.text for letter in await closed.post.due("telegram")] == ["later"]
+    assert [message.text for message in await closed.mailbox.pending("telegram")] == ["later"]

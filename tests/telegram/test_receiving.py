@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from bot.chat.events import Place, Sender
+from bot.chat.events import Author, ChatKey
 from bot.runtime.actions import Attachment
 from bot.store.outbox import Button
 from tests.support.bot_api_methods import DOWNLOAD_LIMIT
@@ -17,9 +17,9 @@ async def test_a_message_sent_during_downtime_arrives_with_its_own_time(closed, 
         [event] = await closed.events()
     assert event.text == "ciao"
     assert event.at == datetime.fromtimestamp(1_700_000_000, UTC)
-    assert event.place == Place(channel="telegram", address=11)
-    assert event.sender == Sender(id=11, name="Ann", username="ann", language="it")
-    assert (closed.post.link, closed.connections) == ("https://t.me/desk_bot", 1)
+    assert event.chat_key == ChatKey(channel="telegram", address=11)
+    assert event.author == Author(id=11, name="Ann", username="ann", language="it")
+    assert (closed.mailbox.link, closed.connections) == ("https://t.me/desk_bot", 1)
 
 
 async def test_nothing_is_confirmed_before_it_is_committed(office, api, ann, tmp_path, caplog):
@@ -35,7 +35,7 @@ async def test_nothing_is_confirmed_before_it_is_committed(office, api, ann, tmp
 
 async def test_a_second_delivery_is_one_event(closed, api, ann):
     ann.say("once")
-    confirming = api.hold("getUpdates", when=lambda params: "offset" in params)
+    confirming = api.contain("getUpdates", when=lambda params: "offset" in params)
     async with closed.serving():
         await confirming.reached.wait()
     assert api.updates
@@ -81,7 +81,7 @@ async def test_an_unreadable_update_blocks_nothing(closed, api, ann, junk):
 async def test_nuls_and_lone_surrogates_are_replaced(office, api):
     api.user(11, "A\ud800nn").say("a\0b\udc00c 😀")
     [event] = await office.events()
-    assert (event.text, event.sender.name) == ("a\ufffdb\ufffdc 😀", "A\ufffdnn")
+    assert (event.text, event.author.name) == ("a\ufffdb\ufffdc 😀", "A\ufffdnn")
 
 
 async def test_edits_and_service_messages_are_no_events(office, api, ann):
@@ -117,7 +117,7 @@ async def test_a_tap_counts_though_its_answer_fails_or_hangs(office, api, ann):
     await office.send(ann, "Sure?", buttons=YES)
     question = await ann.expect()
     api.fail("answerCallbackQuery", 400, "Bad Request: query is too old")
-    api.hold("answerCallbackQuery")
+    api.contain("answerCallbackQuery")
     ann.tap(question, "Yes")
     ann.tap(question, "Yes")
     assert len(await office.events()) == 2
@@ -128,7 +128,7 @@ async def test_a_tap_on_an_inaccessible_message_counts(office, api, ann):
     query = {"id": "9", "from": ann.profile, "chat_instance": "1", "message": old, "data": "1:ab"}
     api.push(callback_query=query)
     [event] = await office.events()
-    assert (event.data, event.place.address) == ("1:ab", ann.id)
+    assert (event.data, event.chat_key.address) == ("1:ab", ann.id)
 
 
 async def test_other_messages_are_attachments(office, ann):

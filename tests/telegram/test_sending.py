@@ -2,7 +2,7 @@ import pytest
 
 from bot.channels.telegram import client, rate_limit
 from bot.store import people
-from bot.store.outbox import Button, Enclosure
+from bot.store.outbox import Button, OutgoingFile
 from tests.support.bot_api_chats import Message
 
 CHOICE = [[Button("Approve", ["yes"], "success"), Button("Reject", ["no"], "danger")]]
@@ -13,7 +13,7 @@ LONG = "\n\n".join(f"Paragraph {number}. " + "word " * 150 + "end." for number i
 def picture(tmp_path):
     path = tmp_path / "avatar.png"
     path.write_bytes(b"\x89PNG pixels")
-    return Enclosure("photo", str(path))
+    return OutgoingFile("photo", str(path))
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ async def test_a_letter_is_sent_edited_and_deleted(office, api, ann):
     card = await ann.expect()
     assert (card.text, card.entities) == ("**not bold** https://example.com", [])
     assert [button["style"] for button in card.buttons.values()] == ["success", "danger"]
-    await office.revise("card", "Approved")
+    await office.edit_tagged("card", "Approved")
     await api.until(lambda: card.text == "Approved" and not card.buttons)
     await office.withdraw("card")
     await office.settled()
@@ -43,7 +43,7 @@ async def test_markdown_arrives_as_entities(office, ann):
 
 
 async def test_status_lines_go_last_and_withdrawn_letters_never(closed, ann):
-    await closed.send(ann, "status", passing=True)
+    await closed.send(ann, "status", transient=True)
     await closed.send(ann, "regretted", tag="oops")
     await closed.send(ann, "one", "two", "three")
     await closed.withdraw("oops")
@@ -53,10 +53,10 @@ async def test_status_lines_go_last_and_withdrawn_letters_never(closed, ann):
 
 
 async def test_a_change_during_the_send_is_not_lost(office, api, ann):
-    sending = api.hold("sendMessage")
+    sending = api.contain("sendMessage")
     await office.send(ann, "old", tag="card")
     await sending.reached.wait()
-    await office.revise("card", "new")
+    await office.edit_tagged("card", "new")
     sending.end()
     await office.settled()
     assert ann.texts == ["new"]
@@ -91,7 +91,7 @@ async def test_sending_resumes_after_retry_after(office, api, ann):
 
 
 async def test_a_hung_chat_delays_no_other(office, api, ann, bob):
-    hung = api.hold("sendMessage")
+    hung = api.contain("sendMessage")
     await office.send(ann, "slow")
     await hung.reached.wait()
     await office.send(bob, "quick")
@@ -103,7 +103,7 @@ async def test_a_hung_chat_delays_no_other(office, api, ann, bob):
 async def test_errors_and_time_outs_keep_the_order(office, api, ann, monkeypatch, unpaced):
     monkeypatch.setattr(client, "PATIENCE_SECONDS", 1)
     api.fail("sendMessage", 500, "Internal Server Error", times=2)
-    api.hold("sendMessage")
+    api.contain("sendMessage")
     await office.send(ann, "one", "two")
     await office.settled()
     assert list(dict.fromkeys(ann.texts)) == ["one", "two"]
@@ -171,9 +171,9 @@ async def test_refused_formatting_loses_no_words(office, api, ann):
 async def test_a_deleted_message_returns_only_if_it_offers_a_choice(office, ann, unpaced):
     await office.send(ann, "card", buttons=CHOICE, tag="card")
     (await ann.expect()).deleted = True
-    await office.revise("card", "still open", CHOICE)
+    await office.edit_tagged("card", "still open", CHOICE)
     (await ann.expect("still open", button="Approve")).deleted = True
-    await office.revise("card", "closed")
+    await office.edit_tagged("card", "closed")
     await office.settled()
     await office.withdraw("card")
     await office.settled()
@@ -183,7 +183,7 @@ async def test_a_deleted_message_returns_only_if_it_offers_a_choice(office, ann,
 async def test_an_edit_that_changes_nothing_is_done(office, api, ann, caplog):
     await office.send(ann, "same", tag="card")
     await office.settled()
-    await office.revise("card", "same\n")
+    await office.edit_tagged("card", "same\n")
     await office.settled()
     assert "not modified" in api.refused()[0].refusal.text
     assert ann.texts == ["same"] and not caplog.records
@@ -205,7 +205,7 @@ async def test_a_letter_can_outgrow_its_message_and_still_be_edited(office, ann,
     await office.send(ann, "short", tag="card")
     await office.settled()
     for text, buttons in [(LONG, CHOICE), (LONG + " Approved.", ())]:
-        await office.revise("card", text, buttons)
+        await office.edit_tagged("card", text, buttons)
         await office.settled()
         assert "\n\n".join(ann.texts) == text
         assert bool(ann.messages[-1].buttons) == bool(buttons)
@@ -213,10 +213,10 @@ async def test_a_letter_can_outgrow_its_message_and_still_be_edited(office, ann,
 
 async def test_enclosures_go_by_path_or_by_ref(office, api, ann, picture):
     api.files["theirs"] = b"%PDF"
-    await office.send(ann, "avatar", enclosure=picture, buttons=CHOICE, tag="card")
-    await office.send(ann, "", enclosure=Enclosure("document", ref="theirs"))
+    await office.send(ann, "avatar", file=picture, buttons=CHOICE, tag="card")
+    await office.send(ann, "", file=OutgoingFile("document", ref="theirs"))
     await office.settled()
-    await office.revise("card", "decided")
+    await office.edit_tagged("card", "decided")
     await office.settled()
     assert [(message.kind, message.text, message.file) for message in ann.messages] == [
         ("photo", "decided", ("avatar.png", b"\x89PNG pixels")),
@@ -225,7 +225,7 @@ async def test_enclosures_go_by_path_or_by_ref(office, api, ann, picture):
 
 
 async def test_text_too_long_for_a_caption_follows_its_picture(office, ann, picture):
-    await office.send(ann, "x" * 1025, enclosure=picture, buttons=CHOICE)
+    await office.send(ann, "x" * 1025, file=picture, buttons=CHOICE)
     await office.settled()
     shown = [(message.kind, len(message.text), len(message.buttons)) for message in ann.messages]
     assert shown == [("photo", 0, 0), ("text", 1025, 2)]
@@ -235,8 +235,8 @@ async def test_text_too_long_for_a_caption_follows_its_picture(office, ann, pict
 async def test_a_bad_picture_does_not_lose_the_text(office, ann, tmp_path, damage):
     (tmp_path / "corrupt").write_text("no picture")
     source = {"ref": "gone"} if damage == "unknown" else {"path": str(tmp_path / damage)}
-    await office.send(ann, "card", enclosure=Enclosure("photo", **source), buttons=CHOICE, tag="c")
+    await office.send(ann, "card", file=OutgoingFile("photo", **source), buttons=CHOICE, tag="c")
     await ann.expect("card", button="Approve")
-    await office.revise("c", "decided")
+    await office.edit_tagged("c", "decided")
     await office.settled()
     assert ann.texts == ["decided"]

@@ -2,17 +2,17 @@ import asyncio
 from itertools import pairwise
 
 from bot.channels.telegram import rate_limit, send_queue
-from bot.chat.events import Place
+from bot.chat.events import ChatKey
 from bot.chat.mailbox import Draft
 
 
 def write(office, to, text):
-    office.post.drafts[1] = Draft(1, Place(channel="telegram", address=to.id), text)
-    office.post.drafted.notify()
+    office.mailbox.drafts[1] = Draft(1, ChatKey(channel="telegram", address=to.id), text)
+    office.mailbox.drafted.notify()
 
 
 async def finish(office, to, text):
-    del office.post.drafts[1]
+    del office.mailbox.drafts[1]
     await office.send(to, text)
 
 
@@ -31,7 +31,7 @@ async def test_drafts_are_paced_and_end_with_the_final_text(office, api, ann):
 
 
 async def test_the_final_text_waits_for_a_draft_under_way(office, api, ann):
-    slow = api.hold("sendMessageDraft")
+    slow = api.contain("sendMessageDraft")
     write(office, ann, "draft")
     await slow.reached.wait()
     await finish(office, ann, "final")
@@ -70,10 +70,10 @@ async def test_a_server_without_drafts_still_gets_the_reply(office, api, ann):
 async def test_a_status_line_skips_to_its_newest_text(office, api, monkeypatch):
     monkeypatch.setattr(rate_limit, "STATUS_EDIT_SECONDS", 1)
     group = api.group()
-    await office.send(group, "0", passing=True, tag="stream")
+    await office.send(group, "0", transient=True, tag="stream")
     line = await group.expect()
     for count in range(1, 31):
-        await office.revise("stream", str(count))
+        await office.edit_tagged("stream", str(count))
     await api.until(lambda: line.text == "30")
     assert len(api.called("editMessageText")) < 15
 
@@ -88,19 +88,19 @@ def moments(chat, count, **kind):
 
 
 def test_a_burst_goes_at_once_and_then_one_a_second():
-    chat = rate_limit.Pace(private=True)
-    assert list(moments(chat, 9, edit=False, passing=False)) == [0, 0, 0, 0, 0, 0, 1, 2, 3]
+    chat = rate_limit.ChatLimiter(private=True)
+    assert list(moments(chat, 9, edit=False, transient=False)) == [0, 0, 0, 0, 0, 0, 1, 2, 3]
 
 
 def test_a_group_gets_twenty_a_minute():
-    times = list(moments(rate_limit.Pace(private=False), 100, edit=False, passing=False))
+    times = list(moments(rate_limit.ChatLimiter(private=False), 100, edit=False, transient=False))
     assert all(later - earlier > 60 for earlier, later in zip(times, times[20:], strict=False))
 
 
 def test_streaming_in_a_group_leaves_room_for_the_final_text():
-    group = rate_limit.Pace(private=False)
+    group = rate_limit.ChatLimiter(private=False)
     times = []
-    for now in moments(group, 100, edit=True, passing=True):
-        assert group.free_at(edit=False, passing=False) <= now
+    for now in moments(group, 100, edit=True, transient=True):
+        assert group.free_at(edit=False, transient=False) <= now
         times.append(now)
     assert all(4 <= later - earlier <= 5 for earlier, later in pairwise(times))

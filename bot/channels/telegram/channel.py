@@ -10,10 +10,10 @@ from telegram.error import BadRequest, InvalidToken, TelegramError
 from bot.channels.telegram.client import HOW_TO_GET_A_TOKEN, NAME, Backoff, Client
 from bot.channels.telegram.menus import keep_menus
 from bot.channels.telegram.receiver import Receiver
-from bot.channels.telegram.send_queue import Sender
+from bot.channels.telegram.send_queue import SendQueue
 from bot.channels.telegram.webhook import Webhook
-from bot.chat.mailbox import Menu, Post
-from bot.errors import OwnerError
+from bot.chat.mailbox import Mailbox, Menu
+from bot.errors import OperatorError
 from bot.store.database import Service
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ class Telegram:
 
     def __init__(
         self,
-        post: Post,
+        mailbox: Mailbox,
         *,
         token: str,
         api_url: str | None,
@@ -36,7 +36,7 @@ class Telegram:
         webhook: Webhook | None = None,
     ) -> None:
         self._webhook = webhook
-        self._post = post
+        self._mailbox = mailbox
         self._client = Client(token.strip(), api_url)
         self._menus = menus
         self._on_connect = on_connect
@@ -46,16 +46,21 @@ class Telegram:
         try:
             await self._connect()
             await self._on_connect()
-            client, post = self._client, self._post
-            async with running(lambda: Sender(client, post).run()), asyncio.TaskGroup() as tasks:
-                receiver = Receiver(client, post, tasks)
+            client, mailbox = self._client, self._mailbox
+            async with (
+                running(lambda: SendQueue(client, mailbox).run()),
+                asyncio.TaskGroup() as tasks,
+            ):
+                receiver = Receiver(client, mailbox, tasks)
                 hook = self._webhook
-                tasks.create_task(hook.serve(client, receiver, post) if hook else receiver.poll())
+                tasks.create_task(
+                    hook.serve(client, receiver, mailbox) if hook else receiver.poll()
+                )
                 tasks.create_task(keep_menus(client, self._menus))
         except ExceptionGroup as failures:
             if failures.subgroup(InvalidToken) is None:
                 raise
-            raise OwnerError(f"The bot's token was revoked. {HOW_TO_GET_A_TOKEN}") from None
+            raise OperatorError(f"The bot's token was revoked. {HOW_TO_GET_A_TOKEN}") from None
         finally:
             await self._client.request.shutdown()
 
@@ -76,10 +81,10 @@ class Telegram:
         backoff = Backoff()
         while True:
             try:
-                self._post.link = f"https://t.me/{(await self._client.get_me()).username}"
+                self._mailbox.link = f"https://t.me/{(await self._client.get_me()).username}"
                 return
             except InvalidToken:
-                raise OwnerError(f"Telegram refused the token. {HOW_TO_GET_A_TOKEN}") from None
+                raise OperatorError(f"Telegram refused the token. {HOW_TO_GET_A_TOKEN}") from None
             except TelegramError as error:
                 wait = backoff.after(error)
                 log.warning("Telegram cannot be reached (%s). Trying again in %g s.", error, wait)

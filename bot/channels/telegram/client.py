@@ -14,7 +14,7 @@ from telegram.error import InvalidToken, RetryAfter, TelegramError, TimedOut
 from telegram.request import HTTPXRequest, RequestData
 from telegram.warnings import PTBDeprecationWarning
 
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 
 NAME = "telegram"
 WANTED = ["message", "callback_query"]
@@ -38,10 +38,10 @@ class Client(Bot):
 
     def __init__(self, token: str, api_url: str | None) -> None:
         if not re.fullmatch(r"[\w:-]+", token, re.ASCII):
-            raise OwnerError(f"That is not a Telegram bot token. {HOW_TO_GET_A_TOKEN}")
+            raise OperatorError(f"That is not a Telegram bot token. {HOW_TO_GET_A_TOKEN}")
         root = (api_url or "https://api.telegram.org").rstrip("/")
         if not root.startswith(("http://", "https://")):
-            raise OwnerError("SPORTELLO_API_URL must look like http://127.0.0.1:8081.")
+            raise OperatorError("SPORTELLO_API_URL must look like http://127.0.0.1:8081.")
         # `Backoff` takes either type of `retry_after`, so the owner need not hear of the change.
         warnings.filterwarnings("ignore", ".*`retry_after`", PTBDeprecationWarning)
         wire = _Wire(token)

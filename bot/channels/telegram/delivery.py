@@ -10,10 +10,10 @@ from telegram import InlineKeyboardButton, InlineKeyboardMarkup, InputFile, Link
 from telegram.error import BadRequest, ChatMigrated, Forbidden, TelegramError
 
 from bot.channels.telegram.client import NAME, Client
-from bot.channels.telegram.entities import Styled
+from bot.channels.telegram.entities import FormattedText
 from bot.channels.telegram.markdown import render
-from bot.chat.mailbox import Draft, Letter, Post
-from bot.store.outbox import Enclosure
+from bot.chat.mailbox import Draft, Mailbox, OutgoingMessage
+from bot.store.outbox import OutgoingFile
 
 log = logging.getLogger(__name__)
 
@@ -30,69 +30,69 @@ _CLOSED = ("chat not found", "thread not found", "topic_", "rights", "peer_id", 
 class Part:
     """What one message holds."""
 
-    body: Styled
-    enclosure: Enclosure | None = None
+    body: FormattedText
+    file: OutgoingFile | None = None
     keyboard: InlineKeyboardMarkup | None = None
 
 
 class Delivery:
     """`parts_sent` counts the messages before the one that `remote_id` names, or will name."""
 
-    def __init__(self, client: Client, post: Post, letter: Letter) -> None:
+    def __init__(self, client: Client, mailbox: Mailbox, message: OutgoingMessage) -> None:
         self._client = client
-        self._post = post
-        self._letter = letter
-        self._address = letter.place.address
+        self._mailbox = mailbox
+        self._message = message
+        self._address = message.chat_key.address
 
     async def advance(self) -> None:
         """Deal with one message and record it. A TelegramError means: try again later."""
-        letter = self._letter
+        message = self._message
         try:
-            await (self._delete() if letter.withdrawn else self._write())
+            await (self._delete() if message.deleted else self._write())
         except ChatMigrated as error:
-            await self._post.moved(NAME, self._address, error.new_chat_id)
+            await self._mailbox.moved(NAME, self._address, error.new_chat_id)
         except (Forbidden, BadRequest) as error:
             if isinstance(error, Forbidden) or _says(error, *_CLOSED):
-                await self._post.unreachable(letter.place, error.message)
+                await self._mailbox.unreachable(message.chat_key, error.message)
             else:
                 log.error("Telegram refused a message for chat %s: %s", self._address, error)
-                await self._post.settle(letter, letter.remote_id)
+                await self._mailbox.mark_delivered(message, message.remote_id)
         except TelegramError:
             raise
         except Exception:
             # It may have been delivered, and every further attempt would end the same way.
             log.exception("Giving up on a message for chat %s.", self._address)
-            await self._post.settle(letter, letter.remote_id)
+            await self._mailbox.mark_delivered(message, message.remote_id)
 
     async def _delete(self) -> None:
-        if self._letter.remote_id is not None:
+        if self._message.remote_id is not None:
             try:
-                await self._client.delete_message(self._address, self._letter.remote_id)
+                await self._client.delete_message(self._address, self._message.remote_id)
             except BadRequest as error:
                 log.debug("A message in chat %s was not deleted (%s).", self._address, error)
-        await self._post.settle(self._letter, None)
+        await self._mailbox.mark_delivered(self._message, None)
 
     async def _write(self) -> None:
-        letter, parts = self._letter, _parts(self._letter)
-        index = min(letter.parts_sent, len(parts) - 1)
+        message, parts = self._message, _parts(self._message)
+        index = min(message.parts_sent, len(parts) - 1)
         remote_id = await self._put(parts[index])
         if index < len(parts) - 1:
-            if letter.remote_id is not None:
+            if message.remote_id is not None:
                 # It has outgrown its message. Let go of that one, and stay due for the rest.
-                await self._post.settle(replace(letter, revision=-1), None)
-            await self._post.sent_part(letter, index + 1)
+                await self._mailbox.mark_delivered(replace(message, revision=-1), None)
+            await self._mailbox.sent_part(message, index + 1)
         else:
-            await self._post.settle(letter, remote_id)
+            await self._mailbox.mark_delivered(message, remote_id)
             if index:
-                await self._post.sent_part(letter, index)
+                await self._mailbox.sent_part(message, index)
 
     async def _put(self, part: Part) -> int | None:
         """Send or edit. If Telegram objects to a picture or to formatting, the words still go."""
-        put = self._send if self._letter.remote_id is None else self._edit
+        put = self._send if self._message.remote_id is None else self._edit
         try:
             return await put(part)
         except (BadRequest, OSError) as error:
-            bare = Part(Styled(part.body.text), keyboard=part.keyboard)
+            bare = Part(FormattedText(part.body.text), keyboard=part.keyboard)
             if part == bare:
                 raise
             log.warning("A message for chat %s goes as bare text (%s).", self._address, error)
@@ -102,13 +102,13 @@ class Delivery:
         text, entities = part.body.text, part.body.entities()
         common: dict[str, Any] = {
             "chat_id": self._address,
-            "message_thread_id": self._letter.place.topic or None,
+            "message_thread_id": self._message.chat_key.topic or None,
             "reply_markup": part.keyboard,
         }
-        if part.enclosure:
-            photo = part.enclosure.kind == "photo"
+        if part.file:
+            photo = part.file.kind == "photo"
             send = self._client.send_photo if photo else self._client.send_document
-            common[part.enclosure.kind] = await asyncio.to_thread(_contents, part.enclosure)
+            common[part.file.kind] = await asyncio.to_thread(_contents, part.file)
             message = await send(caption=text or None, caption_entities=entities, **common)
         elif text:
             message = await self._client.send_message(
@@ -119,14 +119,14 @@ class Delivery:
         return message.message_id
 
     async def _edit(self, part: Part) -> int | None:
-        letter, text, entities = self._letter, part.body.text, part.body.entities()
+        message, text, entities = self._message, part.body.text, part.body.entities()
         common: dict[str, Any] = {
             "chat_id": self._address,
-            "message_id": letter.remote_id,
+            "message_id": message.remote_id,
             "reply_markup": part.keyboard,
         }
         try:
-            if part.enclosure:
+            if part.file:
                 await self._client.edit_message_caption(
                     caption=text, caption_entities=entities, **common
                 )
@@ -137,51 +137,51 @@ class Delivery:
         except BadRequest as error:
             if _says(error, "to edit not found", "message_id_invalid", "can't be edited"):
                 # Someone deleted it. It comes back only if it still offers a choice.
-                if part.keyboard and not letter.passing:
+                if part.keyboard and not message.transient:
                     return await self._send(part)
             elif not _says(error, "not modified"):
                 raise
-        return letter.remote_id
+        return message.remote_id
 
 
 async def show_draft(client: Client, draft: Draft) -> None:
     body = render(draft.text).split()[-1]
     async with asyncio.timeout(DRAFT_PATIENCE_SECONDS):
         await client.send_message_draft(
-            draft.place.address,
+            draft.chat_key.address,
             draft.id,
             body.text,
-            message_thread_id=draft.place.topic or None,
+            message_thread_id=draft.chat_key.topic or None,
             entities=body.entities(),
         )
 
 
-def _parts(letter: Letter) -> list[Part]:
-    bodies = (render(letter.text) if letter.markdown else Styled(letter.text)).split()
-    if letter.passing:
+def _parts(message: OutgoingMessage) -> list[Part]:
+    bodies = (render(message.text) if message.markdown else FormattedText(message.text)).split()
+    if message.transient:
         bodies = bodies[-1:]
-    if letter.keys and not bodies[0].text:
-        bodies = [Styled("…")]  # Buttons cannot stand alone.
-    if letter.enclosure and (len(bodies) > 1 or len(bodies[0].text) > CAPTION_LIMIT):
-        bodies.insert(0, Styled(""))
-    parts = [Part(bodies[0], letter.enclosure), *map(Part, bodies[1:])]
-    if letter.keys:
+    if message.buttons and not bodies[0].text:
+        bodies = [FormattedText("…")]  # Buttons cannot stand alone.
+    if message.file and (len(bodies) > 1 or len(bodies[0].text) > CAPTION_LIMIT):
+        bodies.insert(0, FormattedText(""))
+    parts = [Part(bodies[0], message.file), *map(Part, bodies[1:])]
+    if message.buttons:
         rows = [
             [
-                InlineKeyboardButton(key.label, callback_data=key.data, style=key.style)
-                for key in row
+                InlineKeyboardButton(button.label, callback_data=button.data, style=button.style)
+                for button in row
             ]
-            for row in letter.keys
+            for row in message.buttons
         ]
         parts[-1] = replace(parts[-1], keyboard=InlineKeyboardMarkup(rows))
     return parts
 
 
-def _contents(enclosure: Enclosure) -> InputFile | str | None:
-    if enclosure.path is None:
-        return enclosure.ref
-    path = Path(enclosure.path)
-    return InputFile(enclosure.content or path.read_bytes(), filename=path.name)
+def _contents(file: OutgoingFile) -> InputFile | str | None:
+    if file.path is None:
+        return file.ref
+    path = Path(file.path)
+    return InputFile(file.content or path.read_bytes(), filename=path.name)
 
 
 def _says(error: BadRequest | Forbidden, *phrases: str) -> bool:

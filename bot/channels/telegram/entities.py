@@ -22,7 +22,7 @@ class Span:
 
 
 @dataclass(frozen=True)
-class Styled:
+class FormattedText:
     text: str
     spans: tuple[Span, ...] = ()
     """Ordered by where they start."""
@@ -34,7 +34,7 @@ class Styled:
         ]
         return list(MessageEntity.adjust_message_entities_to_utf_16(self.text, entities)) or None
 
-    def split(self) -> list["Styled"]:
+    def split(self) -> list["FormattedText"]:
         """One piece or more, each fit for a message. Only white space at the cuts is lost."""
         pieces, rest = [], self
         while rest.text.strip():
@@ -43,7 +43,7 @@ class Styled:
             if words := rest.text[:cut].rstrip():
                 pieces.append(rest._between(0, len(words)))
             rest = rest._between(cut, len(rest.text))
-        return pieces or [Styled("")]
+        return pieces or [FormattedText("")]
 
     def _cut(self) -> int:
         limit = TEXT_LIMIT
@@ -57,13 +57,13 @@ class Styled:
         cuts = range(limit, limit // 2, -1)
         return next((cut for cut in cuts if not _within_character(self.text, cut)), limit)
 
-    def _between(self, start: int, end: int) -> "Styled":
+    def _between(self, start: int, end: int) -> "FormattedText":
         spans = tuple(
             replace(span, start=max(span.start, start) - start, end=min(span.end, end) - start)
             for span in self.spans
             if span.start < end and span.end > start
         )
-        return Styled(self.text[start:end], spans)
+        return FormattedText(self.text[start:end], spans)
 
 
 def _within_character(text: str, cut: int) -> bool:

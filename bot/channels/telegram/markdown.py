@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock
 from markdown_it.token import Token
 
-from bot.channels.telegram.entities import Span, Styled
+from bot.channels.telegram.entities import FormattedText, Span
 
 _KINDS = {"strong": "bold", "em": "italic", "s": "strikethrough"}
 _BULLET = re.compile(r"^([ \t]*)\*(?= +[^\s*]| +\*\*?\w)", re.MULTILINE)
@@ -25,11 +25,11 @@ _LANGUAGE = re.compile(r"[\w+#.-]{1,32}")
 _WEB_ADDRESS = re.compile(r"https?://[\w-]+(\.[\w-]+)+(:\d+)?([/?#]|$)", re.IGNORECASE)
 
 
-def render(markdown: str) -> Styled:
+def render(markdown: str) -> FormattedText:
     page = _Page()
     page.blocks(re.sub(r"\r\n?", "\n", markdown))
     spans = sorted(page.spans, key=lambda span: (span.start, -span.end))
-    return Styled(page.text, tuple(spans))
+    return FormattedText(page.text, tuple(spans))
 
 
 class _Parser(MarkdownIt):

@@ -9,7 +9,7 @@ INTERVAL_SECONDS = 1.0
 STATUS_EDIT_SECONDS = 4.0
 
 
-class Window:
+class SlidingWindow:
     """At most `limit` calls in any `seconds`. A status line leaves a quarter of them alone."""
 
     def __init__(self, limit: int, seconds: float) -> None:
@@ -17,36 +17,36 @@ class Window:
         self._seconds = seconds
         self._calls: deque[float] = deque(maxlen=limit)
 
-    def free_at(self, *, passing: bool) -> float:
-        limit = self._limit * 3 // 4 if passing else self._limit
+    def free_at(self, *, transient: bool) -> float:
+        limit = self._limit * 3 // 4 if transient else self._limit
         return self._calls[-limit] + self._seconds if len(self._calls) >= limit else -inf
 
     def count(self, now: float) -> None:
         self._calls.append(now)
 
 
-def overall(processes: int) -> Window:
+def overall(processes: int) -> SlidingWindow:
     """For all of one process's chats together. Telegram's own figure is about 30 a second."""
-    return Window(max(2, 25 // processes), 1.0)
+    return SlidingWindow(max(2, 25 // processes), 1.0)
 
 
-class Pace:
+class ChatLimiter:
     """One chat's allowance, which its topics share."""
 
     def __init__(self, *, private: bool) -> None:
         self._private = private
-        self._minute = Window(20, 61.0)
+        self._minute = SlidingWindow(20, 61.0)
         """Everything in a group, and edits anywhere."""
         self._rested_at = -inf
         """When the whole burst is there again."""
         self._last = -inf
 
-    def free_at(self, *, edit: bool, passing: bool) -> float:
-        burst = BURST // 2 if passing else BURST
+    def free_at(self, *, edit: bool, transient: bool) -> float:
+        burst = BURST // 2 if transient else BURST
         moments = [self._rested_at - (burst - 1) * INTERVAL_SECONDS]
         if edit or not self._private:
-            moments.append(self._minute.free_at(passing=passing))
-        if edit and passing:
+            moments.append(self._minute.free_at(transient=transient))
+        if edit and transient:
             moments.append(self._last + STATUS_EDIT_SECONDS)
         return max(moments)
 

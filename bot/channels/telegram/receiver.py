@@ -11,8 +11,8 @@ from telegram.error import Conflict, TelegramError
 
 from bot.channels.telegram import updates
 from bot.channels.telegram.client import NAME, POLL_SECONDS, Backoff, Client, raise_if_revoked
-from bot.chat.events import Event, Said
-from bot.chat.mailbox import Post
+from bot.chat.events import Event, MessageReceived
+from bot.chat.mailbox import Mailbox
 
 log = logging.getLogger(__name__)
 
@@ -22,9 +22,9 @@ IDLE_SECONDS = 0.05
 
 
 class Receiver:
-    def __init__(self, client: Client, post: Post, tasks: asyncio.TaskGroup) -> None:
+    def __init__(self, client: Client, mailbox: Mailbox, tasks: asyncio.TaskGroup) -> None:
         self._client = client
-        self._post = post
+        self._mailbox = mailbox
         self._answers = tasks
         self._albums: deque[str] = deque(maxlen=100)
 
@@ -33,7 +33,7 @@ class Receiver:
         while True:
             batch = await self._poll(offset, seconds)
             await self.take(batch)
-            await self._post.resumed(NAME)
+            await self._mailbox.record_poll(NAME)
             # An offset serves once. Ids start over after an idle week, and one that was
             # kept could then confirm updates that nobody has seen.
             offset, seconds = updates.offset_after(batch), POLL_SECONDS
@@ -80,10 +80,10 @@ class Receiver:
                 log.warning("Skipped an update that cannot be read (%s).", type(error).__name__)
                 continue
             if move:
-                await self._post.moved(NAME, *move)
+                await self._mailbox.moved(NAME, *move)
             elif event:
                 events.append(event)
-        await self._post.accept(await asyncio.gather(*map(self._with_rank, events)))
+        await self._mailbox.accept(await asyncio.gather(*map(self._with_rank, events)))
 
     def _answer(self, update: Update) -> None:
         """Stop the button's spinner. The tap counts whether or not this works."""
@@ -97,14 +97,14 @@ class Receiver:
 
     async def _with_rank(self, event: Event) -> Event:
         """Add whether a command or a tap comes from a group's own admin. In doubt, it doesn't."""
-        chatter = isinstance(event, Said) and not event.text.startswith("/")
-        if chatter or event.place.private or event.runs_chat:
+        chatter = isinstance(event, MessageReceived) and not event.text.startswith("/")
+        if chatter or event.chat_key.private or event.is_group_admin:
             return event
         try:
             async with asyncio.timeout(LOOKUP_SECONDS):
-                member = await self._client.get_chat_member(event.place.address, event.sender.id)
+                member = await self._client.get_chat_member(event.chat_key.address, event.author.id)
         except Exception as error:
-            log.warning("Could not learn who runs group %s (%r).", event.place.address, error)
+            log.warning("Could not learn who runs group %s (%r).", event.chat_key.address, error)
             return event
-        runs_chat = member.status in (ChatMember.OWNER, ChatMember.ADMINISTRATOR)
-        return event.model_copy(update={"runs_chat": runs_chat})
+        is_group_admin = member.status in (ChatMember.OWNER, ChatMember.ADMINISTRATOR)
+        return event.model_copy(update={"is_group_admin": is_group_admin})

@@ -15,8 +15,8 @@ from telegram.error import RetryAfter, TelegramError
 from bot.channels.telegram import rate_limit
 from bot.channels.telegram.client import LAST_RETRY_SECONDS, NAME, Backoff, Client
 from bot.channels.telegram.delivery import Delivery, show_draft
-from bot.chat.events import Place
-from bot.chat.mailbox import Draft, Letter, Post
+from bot.chat.events import ChatKey
+from bot.chat.mailbox import Draft, Mailbox, OutgoingMessage
 from bot.store.database import StoreUnavailable, pause_after
 from bot.store.signal import Watch
 
@@ -31,10 +31,10 @@ FORGET_SECONDS = 120.0
 
 
 @dataclass
-class Lane:
+class ChatQueue:
     """One chat, with all its topics."""
 
-    pace: rate_limit.Pace
+    pace: rate_limit.ChatLimiter
     backoff: Backoff = field(default_factory=Backoff)
     held_until: float = -inf
     used_at: float = -inf
@@ -44,133 +44,135 @@ class Lane:
     """By topic: what is on show, and since when."""
 
 
-class Sender:
-    def __init__(self, client: Client, post: Post) -> None:
+class SendQueue:
+    def __init__(self, client: Client, mailbox: Mailbox) -> None:
         self._client = client
-        self._post = post
-        self._lanes: dict[int, Lane] = {}
+        self._mailbox = mailbox
+        self._queues: dict[int, ChatQueue] = {}
         self._calls: dict[int, asyncio.Task[None]] = {}
-        self._overall = rate_limit.overall(post.share.seats)
+        self._overall = rate_limit.overall(mailbox.assignment.node_count)
 
     async def run(self) -> None:
-        with self._post.letters() as self._watch, self._post.drafted.watch() as drafted:
+        with self._mailbox.messages() as self._watch, self._mailbox.drafted.watch() as drafted:
             try:
                 async with asyncio.TaskGroup() as tasks:
-                    tasks.create_task(self._follow_letters())
+                    tasks.create_task(self._follow_messages())
                     tasks.create_task(self._follow_drafts(drafted))
             finally:
                 await self._finish()
 
-    async def _follow_letters(self) -> NoReturn:
+    async def _follow_messages(self) -> NoReturn:
         while True:
             # A call that ends during the read may have settled a letter that the read returns.
             busy = set(self._calls)
             try:
-                letters = await self._post.due(NAME)
+                messages = await self._mailbox.pending(NAME)
             except StoreUnavailable as error:
                 await pause_after(error)
                 continue
-            wait = self._dispatch(letters, busy) - monotonic()
+            wait = self._dispatch(messages, busy) - monotonic()
             await self._watch.wait(None if wait == inf else wait)
 
-    def _dispatch(self, letters: list[Letter], busy: set[int]) -> float:
+    def _dispatch(self, messages: list[OutgoingMessage], busy: set[int]) -> float:
         """Start every letter whose time has come, and return when that of the next will."""
         now, soonest = monotonic(), inf
-        owed = {letter.place.address for letter in letters if not letter.passing}
+        owed = {message.chat_key.address for message in messages if not message.transient}
         self._forget_idle(now)
-        for letter in sorted(letters, key=lambda letter: letter.passing):
-            address, lane = letter.place.address, self._lane(letter.place)
-            if address in busy or address in self._calls or (letter.passing and address in owed):
+        for message in sorted(messages, key=lambda message: message.transient):
+            address, queue = message.chat_key.address, self._queue(message.chat_key)
+            if address in busy or address in self._calls or (message.transient and address in owed):
                 continue
-            moment = self._free_at(lane, letter)
+            moment = self._free_at(queue, message)
             if moment <= now:
-                self._start(letter.place, partial(self._deliver, lane, letter))
+                self._start(message.chat_key, partial(self._deliver, queue, message))
             else:
                 soonest = min(soonest, moment)
-        for address, lane in self._lanes.items():
-            lane.owed = address in owed
+        for address, queue in self._queues.items():
+            queue.owed = address in owed
         return soonest
 
-    def _free_at(self, lane: Lane, letter: Letter) -> float:
-        moment = max(lane.held_until, self._overall.free_at(passing=letter.passing))
-        if letter.withdrawn:
+    def _free_at(self, queue: ChatQueue, message: OutgoingMessage) -> float:
+        moment = max(queue.held_until, self._overall.free_at(transient=message.transient))
+        if message.deleted:
             return moment
-        edit = letter.remote_id is not None
-        return max(moment, lane.pace.free_at(edit=edit, passing=letter.passing))
+        edit = message.remote_id is not None
+        return max(moment, queue.pace.free_at(edit=edit, transient=message.transient))
 
-    async def _deliver(self, lane: Lane, letter: Letter) -> None:
-        if not letter.withdrawn:
-            lane.pace.count(monotonic(), edit=letter.remote_id is not None)
-            if letter.remote_id is None:
-                lane.drafts.clear()  # A new message removes them from the screen.
+    async def _deliver(self, queue: ChatQueue, message: OutgoingMessage) -> None:
+        if not message.deleted:
+            queue.pace.count(monotonic(), edit=message.remote_id is not None)
+            if message.remote_id is None:
+                queue.drafts.clear()  # A new message removes them from the screen.
         try:
-            await Delivery(self._client, self._post, letter).advance()
-            lane.backoff.reset()
+            await Delivery(self._client, self._mailbox, message).advance()
+            queue.backoff.reset()
         except TelegramError as error:
-            wait = lane.backoff.after(error)
-            lane.held_until = monotonic() + wait
-            log.warning("Chat %s must wait %g s (%s).", letter.place.address, wait, error)
+            wait = queue.backoff.after(error)
+            queue.held_until = monotonic() + wait
+            log.warning("Chat %s must wait %g s (%s).", message.chat_key.address, wait, error)
 
     async def _follow_drafts(self, drafted: Watch) -> NoReturn:
         while True:
             now = monotonic()
-            for draft in self._post.drafts.values():
-                if draft.place.channel == NAME and self._draft_at(draft) <= now:
-                    self._start(draft.place, partial(self._preview, draft))
-            await drafted.wait(DRAFT_SECONDS / 4 if self._post.drafts else None)
+            for draft in self._mailbox.drafts.values():
+                if draft.chat_key.channel == NAME and self._draft_at(draft) <= now:
+                    self._start(draft.chat_key, partial(self._preview, draft))
+            await drafted.wait(DRAFT_SECONDS / 4 if self._mailbox.drafts else None)
 
     def _draft_at(self, draft: Draft) -> float:
-        lane = self._lane(draft.place)
-        if lane.owed or draft.place.address in self._calls:
+        queue = self._queue(draft.chat_key)
+        if queue.owed or draft.chat_key.address in self._calls:
             return inf
-        moments = [lane.held_until, self._overall.free_at(passing=True)]
+        moments = [queue.held_until, self._overall.free_at(transient=True)]
         moments += [
             since + (REFRESH_SECONDS if shown == draft else DRAFT_SECONDS)
-            for shown, since in lane.drafts.values()
+            for shown, since in queue.drafts.values()
         ]
         return max(moments)
 
     async def _preview(self, draft: Draft) -> None:
-        lane = self._lane(draft.place)
-        lane.drafts[draft.place.topic] = draft, monotonic()
+        queue = self._queue(draft.chat_key)
+        queue.drafts[draft.chat_key.topic] = draft, monotonic()
         try:
             await show_draft(self._client, draft)
         except RetryAfter as error:
-            lane.held_until = monotonic() + Backoff().after(error)
-            lane.drafts.clear()
+            queue.held_until = monotonic() + Backoff().after(error)
+            queue.drafts.clear()
         except (TelegramError, TimeoutError) as error:
-            log.debug("A draft for chat %s was not shown (%r).", draft.place.address, error)
+            log.debug("A draft for chat %s was not shown (%r).", draft.chat_key.address, error)
 
-    def _start(self, place: Place, work: Callable[[], Awaitable[None]]) -> None:
-        lane = self._lane(place)
+    def _start(self, chat_key: ChatKey, work: Callable[[], Awaitable[None]]) -> None:
+        queue = self._queue(chat_key)
 
         async def call() -> None:
             try:
                 await work()
             except Exception:
-                log.exception("Sending to chat %s failed.", place.address)
-                lane.held_until = monotonic() + LAST_RETRY_SECONDS
+                log.exception("Sending to chat %s failed.", chat_key.address)
+                queue.held_until = monotonic() + LAST_RETRY_SECONDS
             finally:
-                del self._calls[place.address]
+                del self._calls[chat_key.address]
                 self._watch.raised.set()
 
-        lane.used_at = monotonic()
-        self._overall.count(lane.used_at)
-        self._calls[place.address] = asyncio.create_task(call())
+        queue.used_at = monotonic()
+        self._overall.count(queue.used_at)
+        self._calls[chat_key.address] = asyncio.create_task(call())
 
     async def _finish(self) -> None:
         if calls := list(self._calls.values()):
             with suppress(TimeoutError):
                 await asyncio.wait_for(asyncio.gather(*calls), FAREWELL_SECONDS)
 
-    def _lane(self, place: Place) -> Lane:
-        if place.address not in self._lanes:
-            self._lanes[place.address] = Lane(rate_limit.Pace(private=place.private))
-        return self._lanes[place.address]
+    def _queue(self, chat_key: ChatKey) -> ChatQueue:
+        if chat_key.address not in self._queues:
+            self._queues[chat_key.address] = ChatQueue(
+                rate_limit.ChatLimiter(private=chat_key.private)
+            )
+        return self._queues[chat_key.address]
 
     def _forget_idle(self, now: float) -> None:
-        self._lanes = {
-            address: lane
-            for address, lane in self._lanes.items()
-            if address in self._calls or now < max(lane.used_at, lane.held_until) + FORGET_SECONDS
+        self._queues = {
+            address: queue
+            for address, queue in self._queues.items()
+            if address in self._calls or now < max(queue.used_at, queue.held_until) + FORGET_SECONDS
         }

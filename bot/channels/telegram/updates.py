@@ -7,7 +7,7 @@ from typing import Any
 from telegram import CallbackQuery, Chat, Message, Update, User
 
 from bot.channels.telegram.client import NAME
-from bot.chat.events import Event, Place, Said, Sender, Tapped
+from bot.chat.events import Author, ButtonPressed, ChatKey, Event, MessageReceived
 from bot.runtime.actions import Attachment
 
 _COMMAND = re.compile(r"(/\w+)(?:@(\w+))?(?!\S)")
@@ -46,45 +46,45 @@ def event(update: Update, me: User, albums: deque[str]) -> Event | None:
     return _said(update.message, key, me, albums) if update.message else None
 
 
-def _tapped(query: CallbackQuery, key: str) -> Tapped | None:
+def _tapped(query: CallbackQuery, key: str) -> ButtonPressed | None:
     if query.message is None or query.data is None:
         return None
-    return Tapped(
+    return ButtonPressed(
         key=f"{key}:{query.id}",
-        place=_place(query.message.chat, query.message),
-        sender=_person(query.from_user),
+        chat_key=_chat_key(query.message.chat, query.message),
+        author=_person(query.from_user),
         data=query.data,
     )
 
 
-def _said(message: Message, key: str, me: User, albums: deque[str]) -> Said | None:
-    sender, attachment = _sender(message), _attachment(message)
+def _said(message: Message, key: str, me: User, albums: deque[str]) -> MessageReceived | None:
+    author, attachment = _author(message), _attachment(message)
     # A sticker stands for its emoji.
     words = message.text or message.caption or (message.sticker and message.sticker.emoji) or ""
     if words and message.sticker:
         attachment = None
-    if sender is None or not (words or attachment):
+    if author is None or not (words or attachment):
         return None
     replied = message.reply_to_message
     if replied and replied.forum_topic_created:
         replied = None  # Every message of a topic "replies" to its first.
     mine = replied if replied and replied.from_user == me else None
-    place, album = _place(message.chat, message), message.media_group_id
-    text = _addressed(words, me, place.private or bool(mine) or album in albums)
+    chat_key, album = _chat_key(message.chat, message), message.media_group_id
+    text = _addressed(words, me, chat_key.private or bool(mine) or album in albums)
     if text is None:
         return None
     if album and album not in albums:
         albums.append(album)
-    if replied and not (mine or place.private or attachment):
+    if replied and not (mine or chat_key.private or attachment):
         shown = _attachment(replied)  # "@bot what is this?", under someone's picture.
         attachment = shown if shown and shown.kind != "other" else None
     quote = (replied.text or replied.caption) if replied else None
-    return Said(
+    return MessageReceived(
         key=f"{key}:{message.chat.id}:{message.message_id}:{message.date.timestamp():.0f}",
-        place=place,
-        sender=sender,
+        chat_key=chat_key,
+        author=author,
         at=message.date,
-        runs_chat=not place.private and sender.id == message.chat.id,
+        is_group_admin=not chat_key.private and author.id == message.chat.id,
         text=text,
         quote=message.quote.text if message.quote else quote,
         reply_to=mine.message_id if mine else None,
@@ -105,24 +105,26 @@ def _addressed(text: str, me: User, direct: bool) -> str | None:
     return text if direct or mention else None
 
 
-def _place(chat: Chat, message: object) -> Place:
+def _chat_key(chat: Chat, message: object) -> ChatKey:
     # A thread of replies has a thread id too, but is no place of its own.
     topic = isinstance(message, Message) and message.is_topic_message and message.message_thread_id
-    return Place(channel=NAME, address=chat.id, topic=topic or 0, private=chat.type == Chat.PRIVATE)
+    return ChatKey(
+        channel=NAME, address=chat.id, topic=topic or 0, private=chat.type == Chat.PRIVATE
+    )
 
 
-def _sender(message: Message) -> Sender | None:
+def _author(message: Message) -> Author | None:
     if message.is_automatic_forward:
         return None
     if chat := message.sender_chat:
         # All anonymous admins on Telegram share one user id. Trusting it would let in every one.
-        return Sender(id=chat.id, name=chat.title or "", username=chat.username)
+        return Author(id=chat.id, name=chat.title or "", username=chat.username)
     user = message.from_user
     return _person(user) if user and not user.is_bot else None
 
 
-def _person(user: User) -> Sender:
-    return Sender(
+def _person(user: User) -> Author:
+    return Author(
         id=user.id, name=user.full_name, username=user.username, language=user.language_code
     )
 

@@ -11,9 +11,9 @@ from telegram.error import BadRequest, TelegramError
 
 from bot.channels.telegram.client import NAME, WANTED, Backoff, Client, raise_if_revoked
 from bot.channels.telegram.receiver import Receiver
-from bot.chat.mailbox import TAP_LIFETIME, Post
-from bot.errors import MissingExtra, OwnerError
-from bot.store.base import now
+from bot.chat.mailbox import TAP_LIFETIME, Mailbox
+from bot.clock import now
+from bot.errors import MissingExtra, OperatorError
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class Webhook:
     listen: str
     """host:port"""
 
-    async def serve(self, client: Client, receiver: Receiver, post: Post) -> NoReturn:
+    async def serve(self, client: Client, receiver: Receiver, mailbox: Mailbox) -> NoReturn:
         try:
             from aiohttp import web
         except ModuleNotFoundError:
@@ -59,13 +59,13 @@ class Webhook:
             try:
                 await web.TCPSite(runner, host.strip("[]"), int(port)).start()
             except (OSError, OverflowError) as error:
-                raise OwnerError(
+                raise OperatorError(
                     f"Cannot listen on {self.listen} ({error}). Change SPORTELLO_WEBHOOK_LISTEN."
                 ) from None
             await self._register(client)
             while True:
                 if await _reaches_us(client):
-                    await post.resumed(NAME)
+                    await mailbox.record_poll(NAME)
                 await asyncio.sleep(LOOK.total_seconds())
         finally:
             await runner.cleanup()
@@ -80,7 +80,9 @@ class Webhook:
             except TelegramError as error:
                 raise_if_revoked(error)
                 if isinstance(error, BadRequest) and "resolve host" not in error.message:
-                    raise OwnerError(f"Telegram refused SPORTELLO_WEBHOOK_URL: {error}") from None
+                    raise OperatorError(
+                        f"Telegram refused SPORTELLO_WEBHOOK_URL: {error}"
+                    ) from None
                 log.warning("The webhook could not be set (%s). Trying again.", error)
                 await asyncio.sleep(backoff.after(error))
             else:

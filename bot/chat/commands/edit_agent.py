@@ -3,7 +3,7 @@
 from typing import Literal
 
 from bot.chat.conversations import link_word
-from bot.chat.mailbox import Post
+from bot.chat.mailbox import Mailbox
 from bot.locales import Text, clipped, joined, quoted, t
 from bot.runtime.agents import edits
 from bot.runtime.agents.folder import AgentFolder
@@ -19,12 +19,12 @@ SHOWN = 3000
 _NEW = "+"
 
 
-def workflow_for(agents: AgentFolder, post: Post) -> list[object]:
+def workflow_for(agents: AgentFolder, mailbox: Mailbox) -> list[object]:
     @tool(read_only=True)
     async def list_agents(ctx: Context) -> dict[str, Text]:
         """Every agent's name, by its id."""
         _require_admin(ctx)
-        return {each.id: each.text("name") for each in agents.listings()}
+        return {each.id: each.text("name") for each in agents.summaries()}
 
     @tool(read_only=True)
     async def read_agent(ctx: Context, agent: str) -> dict[Key, str]:
@@ -34,7 +34,7 @@ def workflow_for(agents: AgentFolder, post: Post) -> list[object]:
             loaded = agents.load(agent)
         except AgentError as error:
             raise Refused(t("agent.broken", problem=str(error))) from None
-        used = (key for key in LIMITS if key != "prompt" or loaded.speaks)
+        used = (key for key in LIMITS if key != "prompt" or loaded.generates_replies)
         return {key: getattr(loaded, key) or "" for key in used}
 
     @tool(repeatable=True)
@@ -50,7 +50,11 @@ def workflow_for(agents: AgentFolder, post: Post) -> list[object]:
                         edits.change(agents, agent, key, value)
         except (AgentError, OSError) as error:
             raise Refused(t("author.not_saved", problem=str(error))) from None
-        link = t("author.link", link=f"{post.link}?start={link_word(agent)}") if post.link else None
+        link = (
+            t("author.link", link=f"{mailbox.link}?start={link_word(agent)}")
+            if mailbox.link
+            else None
+        )
         return joined([t("author.saved", id=agent), link])
 
     @workflow(command=t("command.edit_agent"), admins_only=True, steps=40)

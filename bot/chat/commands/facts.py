@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from sqlalchemy import delete, select
 
 from bot.chat import conversations
-from bot.chat.context import Visit
-from bot.chat.events import Said
+from bot.chat.context import HandlerContext
+from bot.chat.events import MessageReceived
 from bot.locales import Text, joined, quoted, t
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox
@@ -18,43 +18,43 @@ MAX_LENGTH = 200
 PAGE = 5
 
 
-async def remember(visit: Visit, words: str) -> None:
-    visit.require_privacy()
-    assert isinstance(visit.event, Said)
-    if not (words := " ".join((words or visit.event.quote or "").split())):
+async def remember(ctx: HandlerContext, words: str) -> None:
+    ctx.require_privacy()
+    assert isinstance(ctx.event, MessageReceived)
+    if not (words := " ".join((words or ctx.event.quote or "").split())):
         raise Refused(t("facts.how"))
     if len(words) > MAX_LENGTH:
         raise Refused(t("limit.length", limit=MAX_LENGTH))
-    if words not in [fact.text for fact in await _of(visit)]:
-        visit.tx.add(Fact(person_id=visit.person.id, text=words))
-    if len(await _of(visit)) > MAX_FACTS:
+    if words not in [fact.text for fact in await _of(ctx)]:
+        ctx.tx.add(Fact(person_id=ctx.person.id, text=words))
+    if len(await _of(ctx)) > MAX_FACTS:
         raise Refused(t("facts.full", limit=MAX_FACTS))
-    conversation = await conversations.current(visit)
-    conversation.untidy = True
-    agent = visit.house.agents.load(conversation.agent)
-    listings = await conversations.offered(visit.tx, visit.house, admin=visit.person.is_admin)
-    users = [each.text("name") for each in visit.house.agents.sound(listings) if each.remembers]
+    conversation = await conversations.current(ctx)
+    conversation.needs_warmup = True
+    agent = ctx.services.agents.load(conversation.agent)
+    summaries = await conversations.offered(ctx.tx, ctx.services, admin=ctx.person.is_admin)
+    users = [each.text("name") for each in ctx.services.agents.valid(summaries) if each.uses_memory]
     if not users:
         raise Refused(t("run.not_open"))
     hint = t("facts.unused", name=agent.text("name"), others=joined(users, ", "))
-    unused = None if agent.remembers else hint
-    visit.reply(joined([t("facts.kept", words=quoted(words)), unused]))
+    unused = None if agent.uses_memory else hint
+    ctx.reply(joined([t("facts.kept", words=quoted(words)), unused]))
 
 
-async def show(visit: Visit, _: str) -> None:
-    visit.require_privacy()
-    await outbox.revise(visit.tx, _tag(visit))  # Only the newest list has buttons.
-    outbox.send(visit.tx, visit.chat, *await _listed(visit, 0), tag=_tag(visit))
+async def show(ctx: HandlerContext, _: str) -> None:
+    ctx.require_privacy()
+    await outbox.edit_tagged(ctx.tx, _tag(ctx))  # Only the newest list has buttons.
+    outbox.send(ctx.tx, ctx.chat, *await _listed(ctx, 0), tag=_tag(ctx))
 
 
-async def turn_page(visit: Visit, offset: int, deleted: int = 0) -> None:
-    await visit.tx.execute(delete(Fact).filter_by(id=deleted, person_id=visit.person.id))
-    newest = max(await outbox.tagged(visit.tx, _tag(visit)), key=lambda message: message.id)
-    outbox.rewrite(newest, *await _listed(visit, offset))
+async def turn_page(ctx: HandlerContext, offset: int, deleted: int = 0) -> None:
+    await ctx.tx.execute(delete(Fact).filter_by(id=deleted, person_id=ctx.person.id))
+    newest = max(await outbox.tagged(ctx.tx, _tag(ctx)), key=lambda message: message.id)
+    outbox.edit(newest, *await _listed(ctx, offset))
 
 
-async def _listed(visit: Visit, offset: int) -> tuple[Text, Keyboard]:
-    if not (facts := await _of(visit)):
+async def _listed(ctx: HandlerContext, offset: int) -> tuple[Text, Keyboard]:
+    if not (facts := await _of(ctx)):
         return joined([t("facts.none"), t("facts.how")], " "), ()
     offset = offset if offset < len(facts) else 0
     shown = list(enumerate(facts, start=1))[offset : offset + PAGE]
@@ -64,10 +64,10 @@ async def _listed(visit: Visit, offset: int) -> tuple[Text, Keyboard]:
     return joined([t("facts.head"), *lines]), [bins[:3], bins[3:], more]
 
 
-async def _of(visit: Visit) -> Sequence[Fact]:
-    theirs = select(Fact).filter_by(person_id=visit.person.id).order_by(Fact.id)
-    return (await visit.tx.scalars(theirs)).all()
+async def _of(ctx: HandlerContext) -> Sequence[Fact]:
+    theirs = select(Fact).filter_by(person_id=ctx.person.id).order_by(Fact.id)
+    return (await ctx.tx.scalars(theirs)).all()
 
 
-def _tag(visit: Visit) -> str:
-    return f"facts:{visit.person.id}"
+def _tag(ctx: HandlerContext) -> str:
+    return f"facts:{ctx.person.id}"

@@ -5,10 +5,10 @@ from contextlib import suppress
 from typing import Literal
 
 from bot.chat import conversations
-from bot.chat.context import House, Visit
+from bot.chat.context import HandlerContext, Services
 from bot.chat.mailbox import Menu
-from bot.locales import LANGUAGES, Text, joined, say, t
-from bot.runtime.agents.schema import AgentError, Listing
+from bot.locales import LANGUAGES, Text, joined, localize, t
+from bot.runtime.agents.schema import AgentError, AgentSummary
 from bot.store import people
 from bot.store.database import Database, Tx
 
@@ -22,39 +22,41 @@ GROUPS = {
 _IN_GROUPS: tuple[Literal["members", "admins"], ...] = "members", "admins"
 
 
-async def start(visit: Visit, word: str) -> None:
-    if word and await conversations.follow_link(visit, word.strip()):
-        visit.reply(t("start.privacy"))
+async def start(ctx: HandlerContext, word: str) -> None:
+    if word and await conversations.follow_link(ctx, word.strip()):
+        ctx.reply(t("start.privacy"))
         return
-    agent = visit.house.agents.load((await conversations.current(visit)).agent)
-    choice = len(await conversations.offered(visit.tx, visit.house, admin=visit.person.is_admin))
+    agent = ctx.services.agents.load((await conversations.current(ctx)).agent)
+    choice = len(await conversations.offered(ctx.tx, ctx.services, admin=ctx.person.is_admin))
     lead = conversations.greeting(agent) or t(
-        "start.hello" if visit.chat.private else "start.in_group"
+        "start.hello" if ctx.chat.private else "start.in_group"
     )
     more = t("start.agents" if choice > 1 else "start.help")
-    visit.reply(joined([lead, more, t("start.privacy")], "\n\n"))
+    ctx.reply(joined([lead, more, t("start.privacy")], "\n\n"))
 
 
-async def show_help(visit: Visit, _: str) -> None:
-    admin, chat = visit.person.is_admin, visit.chat
-    offer = await _offer(visit.tx, visit.house, admin=admin)
+async def show_help(ctx: HandlerContext, _: str) -> None:
+    admin, chat = ctx.person.is_admin, ctx.chat
+    offer = await _offer(ctx.tx, ctx.services, admin=admin)
     if not chat.private:
-        offer = _in_group(offer, runs_it=admin or visit.event.runs_chat, closed=chat.takes_cards)
+        offer = _in_group(
+            offer, runs_it=admin or ctx.event.is_group_admin, closed=chat.is_admin_group
+        )
     brief: list[Text] = []
     for group, names in GROUPS.items():
         if shown := [f"/{name}" for name in names if offer.pop(name, None)]:
             brief.append(t(f"help.{group}", commands=" ".join(shown)))
     lines = [joined([f"/{name}", text], " – ") for name, text in offer.items() if name != "help"]
-    visit.reply(joined([*lines, "", *brief]))
+    ctx.reply(joined([*lines, "", *brief]))
 
 
-async def menus(db: Database, house: House, channel: str) -> list[Menu]:
+async def menus(db: Database, services: Services, channel: str) -> list[Menu]:
     def worded(lines: Mapping[str, Text], language: str) -> tuple[tuple[str, str], ...]:
-        return tuple((name, say(text, language)) for name, text in lines.items())
+        return tuple((name, localize(text, language)) for name, text in lines.items())
 
     async with db.read() as tx:
-        usual = await _offer(tx, house, admin=False)
-        fuller = await _offer(tx, house, admin=True)
+        usual = await _offer(tx, services, admin=False)
+        fuller = await _offer(tx, services, admin=True)
         admins = [admin for admin in await people.admins(tx) if admin.channel == channel]
     return [
         *(Menu(language, None, worded(usual, language)) for language in LANGUAGES),
@@ -67,29 +69,29 @@ async def menus(db: Database, house: House, channel: str) -> list[Menu]:
     ]
 
 
-async def _offer(tx: Tx, house: House, *, admin: bool) -> dict[str, Text]:
-    listings: list[Listing] = []
+async def _offer(tx: Tx, services: Services, *, admin: bool) -> dict[str, Text]:
+    summaries: list[AgentSummary] = []
     with suppress(AgentError):  # The other commands work whatever the files say.
-        listings = await conversations.offered(tx, house, admin=admin)
-    talks = any(agent.speaks for agent in house.agents.sound(listings))
-    remembers = any(agent.remembers for agent in house.agents.sound(listings))
+        summaries = await conversations.offered(tx, services, admin=admin)
+    talks = any(agent.generates_replies for agent in services.agents.valid(summaries))
+    uses_memory = any(agent.uses_memory for agent in services.agents.valid(summaries))
     works = {
-        "agent": len(listings) > 1,
+        "agent": len(summaries) > 1,
         **dict.fromkeys(("new", "chats"), talks),
         "stop": True,
         **dict.fromkeys(("retry", "undo", "pin", "context"), talks),
-        **dict.fromkeys(("remember", "memory"), remembers),
+        **dict.fromkeys(("remember", "memory"), uses_memory),
         "trace": talks or admin,
         "language": True,
         **dict.fromkeys(("export", "forget"), True),
         **dict.fromkeys(("pending", "people", "status"), admin),
-        "invite": admin and bool(house.post.link) and not house.open_access,
-        "cards": admin and bool(house.post.link),
+        "invite": admin and bool(services.mailbox.link) and not services.open_access,
+        "cards": admin and bool(services.mailbox.link),
         "help": True,
     }
     flows = {
         name: workflow.command
-        for name, workflow in house.toolbox.workflows.items()
+        for name, workflow in services.registry.workflows.items()
         if workflow.command and (admin or not workflow.admins_only) and await workflow.is_open(tx)
     }
     return flows | {name: t(f"command.{name}") for name, shown in works.items() if shown}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from bot.chat import access, handoff, prompts
-from bot.chat.context import Visit
+from bot.chat.context import HandlerContext
 from bot.locales import Text, joined, t
 from bot.runtime import approvals, cards
 from bot.runtime.actions import ANYTHING
@@ -21,27 +21,27 @@ CARDS_AT_ONCE = 5
 MAX_REASON = 500
 
 
-async def pending(visit: Visit, _: str) -> None:
+async def pending(ctx: HandlerContext, _: str) -> None:
     """An admin gets the cards again. Anyone else sees their own requests."""
-    if visit.person.is_admin:
-        await more_cards(visit)
+    if ctx.person.is_admin:
+        await more_cards(ctx)
         return
-    visit.require_privacy()
-    own = [a for a in await approvals.pending(visit.tx) if a.person_id == visit.person.id]
-    visit.reply(joined([t("pending.yours"), *_titles(own)]) if own else t("pending.none"))
+    ctx.require_privacy()
+    own = [a for a in await approvals.pending(ctx.tx) if a.person_id == ctx.person.id]
+    ctx.reply(joined([t("pending.yours"), *_titles(own)]) if own else t("pending.none"))
 
 
 def _titles(requests: Sequence[Approval]) -> list[Text]:
     return [joined(["•", approval.card["title"]], " ") for approval in requests]
 
 
-async def more_cards(visit: Visit, *after: int) -> None:
-    visit.require_admin_in_confidence()
-    await visit.house.approvals.refresh(visit.tx)
-    if slow := [] if after else await approvals.under_way(visit.tx):
-        visit.confide(joined([t("pending.under_way"), *_titles(slow)]))
-    if not await show_waiting(visit.tx, None, visit.chat, after) and not slow:
-        visit.reply(t("pending.none"))
+async def more_cards(ctx: HandlerContext, *after: int) -> None:
+    ctx.require_admin_chat()
+    await ctx.services.approvals.refresh(ctx.tx)
+    if slow := [] if after else await approvals.under_way(ctx.tx):
+        ctx.reply_to_admins(joined([t("pending.under_way"), *_titles(slow)]))
+    if not await show_waiting(ctx.tx, None, ctx.chat, after) and not slow:
+        ctx.reply(t("pending.none"))
 
 
 async def show_waiting(
@@ -51,7 +51,10 @@ async def show_waiting(
     shows = {
         **{(0, x.id): partial(cards.show, tx, x, chat) for x in await approvals.pending(tx)},
         **{(1, x.id): partial(handoff.show, tx, x, chat) for x in await handoff.unanswered(tx)},
-        **{(2, x.id): partial(access.knock, tx, x, chat) for x in await access.at_the_door(tx)},
+        **{
+            (2, x.id): partial(access.request_access, tx, x, chat)
+            for x in await access.access_requests(tx)
+        },
     }
     waiting = sorted(key for key in shows if key > after)
     if waiting and lead:
@@ -64,18 +67,18 @@ async def show_waiting(
     return bool(waiting)
 
 
-async def decide(visit: Visit, approval_id: int, verdict: str) -> None:
-    await visit.house.approvals.decide(visit.tx, approval_id, visit.person, Verdict(verdict))
+async def decide(ctx: HandlerContext, approval_id: int, verdict: str) -> None:
+    await ctx.services.approvals.decide(ctx.tx, approval_id, ctx.person, Verdict(verdict))
 
 
-async def choose(visit: Visit, approval_id: int, key: str) -> None:
-    await visit.house.approvals.decide(visit.tx, approval_id, visit.person, Verdict.APPROVED, key)
+async def choose(ctx: HandlerContext, approval_id: int, key: str) -> None:
+    await ctx.services.approvals.decide(ctx.tx, approval_id, ctx.person, Verdict.APPROVED, key)
 
 
-async def ask_admin(visit: Visit, approval_id: int, *, verdict: Verdict) -> None:
+async def ask_admin(ctx: HandlerContext, approval_id: int, *, verdict: Verdict) -> None:
     """For the buttons that need words: an amendment, or a reason."""
-    approval = await visit.house.approvals.open_to(visit.tx, approval_id, visit.person, verdict)
-    await prompts.start(visit, "decide_in_words", f"{approval_id} {verdict}", approval.person_id)
+    approval = await ctx.services.approvals.open_to(ctx.tx, approval_id, ctx.person, verdict)
+    await prompts.start(ctx, "decide_in_words", f"{approval_id} {verdict}", approval.person_id)
 
 
 @dataclass(frozen=True)
@@ -124,5 +127,5 @@ def workflow_for(book: approvals.Approvals) -> list[object]:
     return [decide_in_words, word_question, give_verdict]
 
 
-async def withdraw(visit: Visit, approval_id: int) -> None:
-    await visit.house.approvals.withdraw(visit.tx, approval_id, visit.person)
+async def withdraw(ctx: HandlerContext, approval_id: int) -> None:
+    await ctx.services.approvals.withdraw(ctx.tx, approval_id, ctx.person)

@@ -6,11 +6,11 @@ from functools import partial
 
 from bot.chat import access, admin_group, answering, conversations, handoff, turns
 from bot.chat.commands import facts, language, memory, menu, pending_requests, status, undoing
-from bot.chat.context import Handler, Visit
+from bot.chat.context import Handler, HandlerContext
 from bot.chat.privacy import export, forget
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.locales import t
-from bot.runtime.tools.registry import Toolbox
+from bot.runtime.tools.registry import ToolRegistry
 from bot.store.tables import Verdict
 
 
@@ -21,13 +21,13 @@ class Command:
     handle: Handler
     leaves_question: bool = True
 
-    async def run(self, visit: Visit, words: str) -> None:
-        left = self.leaves_question and await turns.leave_question(visit)
-        await self.handle(visit, words)
+    async def run(self, ctx: HandlerContext, words: str) -> None:
+        left = self.leaves_question and await turns.leave_question(ctx)
+        await self.handle(ctx, words)
         if self in COMMANDS.values():  # A workflow goes on to speak for itself.
             if left:
-                visit.reply(t("run.question_dropped"))
-            await handoff.mention(visit)
+                ctx.reply(t("run.question_dropped"))
+            await handoff.mention(ctx)
 
 
 COMMANDS: Mapping[str, Command] = {
@@ -83,14 +83,14 @@ WITHOUT_ACCESS = ("export", "forget", "erase", "keep")
 """Commands and taps about one's own data, which a stranger or a blocked person has too."""
 
 
-def find(toolbox: Toolbox, name: str) -> Command | None:
-    workflow = toolbox.workflows.get(name)
+def find(registry: ToolRegistry, name: str) -> Command | None:
+    workflow = registry.workflows.get(name)
     if workflow and workflow.command:
         return Command(partial(turns.start_workflow, workflow=workflow))
     return COMMANDS.get(name)
 
 
-def check_names(toolbox: Toolbox) -> None:
-    for name, workflow in toolbox.workflows.items():
+def check_names(registry: ToolRegistry) -> None:
+    for name, workflow in registry.workflows.items():
         if workflow.command and name in COMMANDS:
-            raise OwnerError(f"/{name} is one of the bot's own commands. Rename your workflow.")
+            raise OperatorError(f"/{name} is one of the bot's own commands. Rename your workflow.")

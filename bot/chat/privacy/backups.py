@@ -11,10 +11,10 @@ from sqlalchemy import select
 from bot.chat.privacy import old_copies
 from bot.runtime.agents.schema import AgentError
 from bot.runtime.approvals import Approvals
-from bot.runtime.tools.context import Site
-from bot.runtime.tools.registry import Toolbox
+from bot.runtime.tools.context import ToolEnvironment
+from bot.runtime.tools.registry import ToolRegistry
 from bot.store import copies
-from bot.store.database import Database, Taken, Tx
+from bot.store.database import AlreadyRunning, Database, Tx
 from bot.store.migrate import BACKUPS
 from bot.store.sqlite import locked
 from bot.store.tables import Example
@@ -29,14 +29,14 @@ class Unfinished(Exception):
 class Backups:
     """Each method returns the copies that cannot be opened. Those are never deleted."""
 
-    def __init__(self, home: Path, db: Database, toolbox: Toolbox) -> None:
-        self._home, self._db, self._toolbox = home, db, toolbox
+    def __init__(self, home: Path, db: Database, registry: ToolRegistry) -> None:
+        self._home, self._db, self._registry = home, db, registry
         self._turn = asyncio.Lock()
 
     async def forget(
-        self, person_ids: Collection[int], unteach: Callable[[Example], None]
+        self, person_ids: Collection[int], remove_example: Callable[[Example], None]
     ) -> list[Path]:
-        """Erase these people. `unteach` takes an example out of the agents that are in use."""
+        """Erase these people. `remove_example` edits the agents that are in use."""
         broken: set[Path] = set()
 
         def remove(examples: Sequence[Example]) -> None:
@@ -49,7 +49,7 @@ class Backups:
                 # The files go first: after a crash, only the rows say which examples are theirs.
                 remove(examples := await old_copies.forget(tx, self._requests(db), person_id))
                 for each in examples:
-                    unteach(each)
+                    remove_example(each)
 
         async with self._db.read() as tx:
             theirs = select(Example).where(Example.accepted, Example.person_id.in_(person_ids))
@@ -61,7 +61,9 @@ class Backups:
         return await self._edit(lambda db, tx: old_copies.expire(tx, self._requests(db), before))
 
     def _requests(self, copy: Database) -> Approvals:
-        return Approvals(Site(self._home, copy, rehearsal=True), self._toolbox, timedelta())
+        return Approvals(
+            ToolEnvironment(self._home, copy, rehearsal=True), self._registry, timedelta()
+        )
 
     async def _edit(
         self, change: copies.Change, first: Callable[[], None] = lambda: None
@@ -75,7 +77,7 @@ class Backups:
                     first()
                     found = copies.find(self._home, self._db)
                     return [path for path in found if not await self._edited(path, change)]
-        except Taken:
+        except AlreadyRunning:
             raise Unfinished("another process is erasing from them") from None
         except (OSError, AgentError) as error:
             raise Unfinished(str(error)) from error

@@ -14,16 +14,16 @@ from sqlalchemy import delete, select
 from bot.chat.privacy.backups import Backups, Unfinished
 from bot.chat.privacy.purge import purge
 from bot.chat.scheduler import Scheduler
+from bot.clock import now
 from bot.locales import joined, t
 from bot.runtime.agents import edits
 from bot.runtime.agents.schema import AgentError
-from bot.runtime.policies.select import Policies
-from bot.runtime.warmup import Idle
+from bot.runtime.policies.select import PolicySelector
+from bot.runtime.warmup import Warmup
 from bot.store import outbox, people
-from bot.store.base import now
 from bot.store.database import StoreUnavailable, Tx
 from bot.store.tables import Chat, Erasure, Example, Person
-from bot.store.user_data import Scope
+from bot.store.user_data import ErasureScope
 
 log = logging.getLogger(__name__)
 
@@ -34,11 +34,13 @@ REST = 5
 """Writers wait while the files are scrubbed. Then the eraser rests this many times as long."""
 
 
-class Eraser:
-    def __init__(self, policies: Policies, scheduler: Scheduler, idle: Idle, home: Path) -> None:
-        self._backups = Backups(home, policies.db, policies.toolbox)
-        self._policies, self._scheduler, self._idle = policies, scheduler, idle
-        self._db, self._model = policies.db, policies.window.model
+class ErasureWorker:
+    def __init__(
+        self, selector: PolicySelector, scheduler: Scheduler, idle: Warmup, home: Path
+    ) -> None:
+        self._backups = Backups(home, selector.db, selector.registry)
+        self._selector, self._scheduler, self._idle = selector, scheduler, idle
+        self._db, self._model = selector.db, selector.window.model
         self._forgotten: set[int] = set()
         """Erasures whose model state is gone, so that a second try disturbs no chat."""
         self._searched: dict[int, list[Path]] = {}
@@ -52,7 +54,7 @@ class Eraser:
         """Keep deleting what is older than the owner's retention time."""
         while True:
             before = now() - timedelta(days=days)
-            await self._db.insist(partial(purge, scope=Scope(before=before)))
+            await self._db.write_with_retry(partial(purge, scope=ErasureScope(before=before)))
             try:
                 await self._backups.expire(before)
             except Unfinished as error:
@@ -61,22 +63,22 @@ class Eraser:
 
     async def _finish(self) -> float | None:
         async with self._db.read() as tx:
-            ours = select(Erasure).join(Chat).where(self._db.share.covers(Chat.address))
+            ours = select(Erasure).join(Chat).where(self._db.assignment.covers(Chat.address))
             erasures = list(await tx.scalars(ours.limit(BATCH)))
         askers = {erasure.person_id for erasure in erasures if erasure.person_id}
         await self._forget([each for each in erasures if each.id not in self._forgotten])
         searched = await self._search([x for x in erasures if x.id not in self._searched])
         # The rows of accepted examples must last until the backups have lost those examples.
-        stuck = {each for each in askers if not (searched and await self._untaught(each))}
+        stuck = {each for each in askers if not (searched and await self._remove_examples(each))}
         if ready := [each for each in erasures if each.person_id not in stuck]:
             started = time.monotonic()
             try:
-                await self._db.scrub()
+                await self._db.vacuum()
             except StoreUnavailable as error:
                 log.error("Erased words are still in the database's files (%s).", error.orig)
                 return self._delay()
             unopened = {each.id: self._searched.get(each.id, []) for each in ready}
-            await self._db.insist(partial(_done, erasures=ready, unopened=unopened))
+            await self._db.write_with_retry(partial(_done, erasures=ready, unopened=unopened))
             self._searched = {k: v for k, v in self._searched.items() if k not in unopened}
             self._forgotten, self._failures = self._forgotten - {each.id for each in ready}, 0
             await asyncio.sleep((time.monotonic() - started) * REST)
@@ -90,24 +92,24 @@ class Eraser:
         """Erase the askers from the bot's backups. Return False if that must be tried again."""
         if askers := {each.person_id for each in erasures if each.person_id}:
             try:
-                unopened = await self._backups.forget(askers, self._unteach)
+                unopened = await self._backups.forget(askers, self._remove_example)
             except Unfinished as error:
                 log.error("Erased words are still in the backups (%s).", error)
                 return False
             self._searched |= {each.id: unopened for each in erasures if each.person_id}
         return True
 
-    def _unteach(self, example: Example) -> None:
-        edits.remove_example(self._policies.agents, example.agent, example.text)
-        self._policies.classifier.forget(example.text)
+    def _remove_example(self, example: Example) -> None:
+        edits.remove_example(self._selector.agents, example.agent, example.text)
+        self._selector.classifier.forget(example.text)
 
-    async def _untaught(self, person_id: int) -> bool:
+    async def _remove_examples(self, person_id: int) -> bool:
         """Take their accepted examples out of the agents' files. False if one cannot be."""
         try:
             async with self._db.write() as tx:
                 theirs = select(Example).filter_by(person_id=person_id, accepted=True)
                 for each in list(await tx.scalars(theirs)):
-                    self._unteach(each)
+                    self._remove_example(each)
                     await tx.delete(each)
         except (AgentError, OSError) as error:
             log.error("An example of person %s cannot be erased yet: %s", person_id, error)

@@ -6,12 +6,12 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 from sqlalchemy import select
 
-from bot.chat.context import Visit
+from bot.chat.context import HandlerContext
 from bot.locales import t
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox
 from bot.store.database import Tx
-from bot.store.outbox import Enclosure
+from bot.store.outbox import OutgoingFile
 from bot.store.tables import (
     Approval,
     Chat,
@@ -19,28 +19,28 @@ from bot.store.tables import (
     Document,
     Example,
     Fact,
-    Line,
+    HistoryMessage,
     Run,
     RunState,
 )
-from bot.store.user_data import Personal
+from bot.store.user_data import HoldsUserData
 
 MAX_EXPORT_BYTES = 45_000_000
 """Telegram takes 50 MB."""
 
 
-async def export(visit: Visit, _: str) -> None:
-    visit.require_privacy()
+async def export(ctx: HandlerContext, _: str) -> None:
+    ctx.require_privacy()
     caption = t("export.caption")
-    if await outbox.is_due(visit.tx, visit.chat, caption):
+    if await outbox.is_pending(ctx.tx, ctx.chat, caption):
         return
-    data = await _all_of(visit.tx, visit.person.id)
-    who = _picked(visit.person, "id name username language role")
+    data = await _all_of(ctx.tx, ctx.person.id)
+    who = _picked(ctx.person, "id name username language role")
     content = json.dumps(to_jsonable_python({"person": who, **data}), indent=1, ensure_ascii=False)
     if len(content.encode(errors="replace")) > MAX_EXPORT_BYTES:
         raise Refused(t("export.too_large"))
-    file = Enclosure("document", "my-data.json", content=f"{content}\n")
-    outbox.send(visit.tx, visit.chat, caption, enclosure=file)
+    file = OutgoingFile("document", "my-data.json", content=f"{content}\n")
+    outbox.send(ctx.tx, ctx.chat, caption, file=file)
 
 
 async def _all_of(tx: Tx, person_id: int) -> dict[str, Any]:
@@ -49,7 +49,7 @@ async def _all_of(tx: Tx, person_id: int) -> dict[str, Any]:
         return list(await tx.scalars(query))
 
     talks: dict[int, dict[str, Any]] = {}
-    lines = await theirs(Line)
+    lines = await theirs(HistoryMessage)
     # A tool's arguments and results are for admins, and a summary may repeat them.
     with_tools = {line.conversation_id for line in lines if line.role == "tool"}
     for line in lines:
@@ -64,9 +64,9 @@ async def _all_of(tx: Tx, person_id: int) -> dict[str, Any]:
         message = _picked(line, "created_at role text pinned images")
         talks[line.conversation_id]["messages"].append(message)
     runs = [
-        _picked(run, "created_at workflow goal") | {"steps": _shown(run)}
+        _picked(run, "created_at workflow input_text") | {"steps": _shown(run)}
         for run in await theirs(Run)
-        if run.follows is None
+        if run.parent_approval_id is None
         and run.state != RunState.UNDONE
         and (run.workflow or run.state != RunState.DONE or run.steps[1:])
     ]
@@ -82,7 +82,7 @@ async def _all_of(tx: Tx, person_id: int) -> dict[str, Any]:
         ],
         "intent_examples": [_picked(each, "agent intent text") for each in await theirs(Example)],
     }
-    for table in Personal.__subclasses__():
+    for table in HoldsUserData.__subclasses__():
         data |= await table.export(tx, person_id)
     return data
 
@@ -92,7 +92,7 @@ def _shown(run: Run) -> list[dict[str, Any]]:
     said = (step for step in run.steps if step.kind in ("ask", "reply"))
     if run.subject_id:  # The bot's side of an admin's prompt names a customer.
         return [{"answer": step.result} for step in said if step.result]
-    return [{"bot": step.choice["text"], "answer": step.result} for step in said]
+    return [{"bot": step.payload["text"], "answer": step.result} for step in said]
 
 
 def _picked(row: object, keys: str) -> dict[str, Any]:

@@ -1,15 +1,15 @@
-"""/forget: the question, and the rows that go at the tap. `Eraser` sees to the files."""
+"""/forget: the question, and the rows that go at the tap. `ErasureWorker` sees to the files."""
 
 from sqlalchemy import delete, select
 
 from bot.chat import handoff
-from bot.chat.context import Visit
+from bot.chat.context import HandlerContext
 from bot.chat.privacy.purge import purge
+from bot.clock import now
 from bot.locales import joined, t
 from bot.runtime import approvals, run_log
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox, people
-from bot.store.base import now
 from bot.store.outbox import Button
 from bot.store.tables import (
     Approval,
@@ -19,63 +19,63 @@ from bot.store.tables import (
     RunState,
     StepState,
 )
-from bot.store.user_data import Scope
+from bot.store.user_data import ErasureScope
 
-_ENDED = RunState.DONE, RunState.CAPPED, RunState.STOPPED, RunState.FAILED, RunState.UNDONE
+_ENDED = RunState.DONE, RunState.LIMIT_REACHED, RunState.STOPPED, RunState.FAILED, RunState.UNDONE
 
 
-async def forget(visit: Visit, _: str) -> None:
-    visit.require_privacy()
-    asked = any(each.expires_at for each in await _pending(visit))
+async def forget(ctx: HandlerContext, _: str) -> None:
+    ctx.require_privacy()
+    asked = any(each.expires_at for each in await _pending(ctx))
     lines = [
         t("forget.ask"),
         t("forget.withdraws") if asked else None,
-        t("forget.ends_handoff") if await handoff.of(visit.tx, visit.person.id) else None,
+        t("forget.ends_handoff") if await handoff.of(ctx.tx, ctx.person.id) else None,
         t("forget.remains"),
     ]
     buttons = [
-        Button(t("forget.erase"), ("erase", visit.person.id), "danger"),
+        Button(t("forget.erase"), ("erase", ctx.person.id), "danger"),
         Button(t("run.cancel"), ("keep",)),
     ]
-    outbox.send(visit.tx, visit.chat, joined(lines, "\n\n"), [buttons], tag=_tag(visit))
+    outbox.send(ctx.tx, ctx.chat, joined(lines, "\n\n"), [buttons], tag=_tag(ctx))
 
 
-async def keep(visit: Visit) -> None:
-    await outbox.revise(visit.tx, _tag(visit), t("forget.kept"))
+async def keep(ctx: HandlerContext) -> None:
+    await outbox.edit_tagged(ctx.tx, _tag(ctx), t("forget.kept"))
 
 
-async def erase(visit: Visit, person_id: int) -> None:
-    tx, person = visit.tx, visit.person
+async def erase(ctx: HandlerContext, person_id: int) -> None:
+    tx, person = ctx.tx, ctx.person
     if person.id != person_id:
         raise Refused(t("tap.not_yours"))
-    await _wind_up(visit)
+    await _wind_up(ctx)
     with_admins = await handoff.drop(tx, person.id)
     person.name, person.username, person.forgotten_at = "", None, now()
     await tx.execute(delete(Fact).filter_by(person_id=person.id))
-    await outbox.revise(tx, _tag(visit), t("forget.begun"))
-    await purge(tx, Scope(person.id), spared=[_tag(visit)])
-    tx.add(Erasure(chat_id=visit.chat.id, person_id=person.id))
+    await outbox.edit_tagged(tx, _tag(ctx), t("forget.begun"))
+    await purge(tx, ErasureScope(person.id), spared=[_tag(ctx)])
+    tx.add(Erasure(chat_id=ctx.chat.id, person_id=person.id))
     if with_admins:
         await people.tell_admins(tx, t("handoff.left", who=people.named(person)))
 
 
-async def _wind_up(visit: Visit) -> None:
+async def _wind_up(ctx: HandlerContext) -> None:
     """End all that they have begun. What follows from an approval is owed to them, and goes on."""
-    for approval in await _pending(visit):
+    for approval in await _pending(ctx):
         if approval.expires_at:
-            await visit.house.approvals.withdraw(visit.tx, approval.id, visit.person)
-    theirs = select(Run).filter_by(person_id=visit.person.id, follows=None)
-    for run in list(await visit.tx.scalars(theirs.where(Run.state.not_in(_ENDED)))):
+            await ctx.services.approvals.withdraw(ctx.tx, approval.id, ctx.person)
+    theirs = select(Run).filter_by(person_id=ctx.person.id, parent_approval_id=None)
+    for run in list(await ctx.tx.scalars(theirs.where(Run.state.not_in(_ENDED)))):
         under_way = StepState.APPROVED, StepState.STARTED, StepState.WAITING
         if any(step.kind == "call" and step.state in under_way for step in run.steps):
             raise Refused(t("forget.under_way"))
-        visit.house.live.dismiss(run.id)
-        await run_log.end(visit.tx, run, RunState.STOPPED)
+        ctx.services.progress.dismiss(run.id)
+        await run_log.end(ctx.tx, run, RunState.STOPPED)
 
 
-async def _pending(visit: Visit) -> list[Approval]:
-    return [a for a in await approvals.pending(visit.tx) if a.person_id == visit.person.id]
+async def _pending(ctx: HandlerContext) -> list[Approval]:
+    return [a for a in await approvals.pending(ctx.tx) if a.person_id == ctx.person.id]
 
 
-def _tag(visit: Visit) -> str:
-    return f"forget:{visit.person.id}"
+def _tag(ctx: HandlerContext) -> str:
+    return f"forget:{ctx.person.id}"

@@ -15,7 +15,7 @@ from bot.runtime.approvals import Approvals
 from bot.store import archive
 from bot.store.database import Tx
 from bot.store.tables import (
-    LIVE,
+    RUNNABLE,
     UNFINISHED,
     Erasure,
     Example,
@@ -27,7 +27,7 @@ from bot.store.tables import (
     Run,
     RunState,
 )
-from bot.store.user_data import Scope
+from bot.store.user_data import ErasureScope
 
 
 async def forget(tx: Tx, requests: Approvals, person_id: int) -> list[Example]:
@@ -37,16 +37,16 @@ async def forget(tx: Tx, requests: Approvals, person_id: int) -> list[Example]:
     for approval in await approvals.pending(tx):
         if approval.person_id == person_id and approval.expires_at:
             await requests.withdraw(tx, approval.id, person)
-    theirs = select(Run).filter_by(person_id=person_id, follows=None)
+    theirs = select(Run).filter_by(person_id=person_id, parent_approval_id=None)
     for run in list(await tx.scalars(theirs.where(Run.state.in_([*UNFINISHED, RunState.ASKING])))):
         await run_log.end(tx, run, RunState.STOPPED)
     for event in await tx.scalars(select(Incoming).filter_by(handled=False)):
-        if json.loads(event.event)["sender"]["id"] == person_id:
+        if json.loads(event.event)["author"]["id"] == person_id:
             event.handled, event.event = True, ""
     await handoff.drop(tx, person_id)
     person.name, person.username = "", None
     await tx.execute(delete(Fact).filter_by(person_id=person_id))
-    await purge(tx, Scope(person_id))
+    await purge(tx, ErasureScope(person_id))
     await tx.execute(delete(Erasure).filter_by(person_id=person_id))
     accepted = list(await tx.scalars(select(Example).filter_by(person_id=person_id)))
     await tx.execute(delete(Example).filter_by(person_id=person_id))
@@ -59,14 +59,16 @@ async def expire(tx: Tx, requests: Approvals, before: datetime) -> None:
     for approval in await approvals.pending(tx):
         if approval.expires_at and approval.expires_at < before:
             await requests.withdraw(tx, approval.id, approval.person)
-    begun = update(Run).where(Run.state.in_(LIVE), Run.follows.is_(None), Run.created_at < before)
+    begun = update(Run).where(
+        Run.state.in_(RUNNABLE), Run.parent_approval_id.is_(None), Run.created_at < before
+    )
     await tx.execute(begun.values(state=RunState.STOPPED))
     for each in list(await tx.scalars(select(Handoff).where(Handoff.remind_at < before))):
         await handoff.drop(tx, each.person_id)
-    await tx.execute(update(Outgoing).where(Outgoing.created_at < before).values(due=False))
+    await tx.execute(update(Outgoing).where(Outgoing.created_at < before).values(pending=False))
     waiting = update(Incoming).where(~Incoming.handled, Incoming.received_at < before)
     await tx.execute(waiting.values(handled=True, event=""))
-    await purge(tx, Scope(before=before))
+    await purge(tx, ErasureScope(before=before))
     await tx.execute(delete(Erasure).where(Erasure.id > last))
 
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from sqlalchemy import ColumnElement, Select, delete, func, select, update
 
 from bot.chat import access, conversations, handoff
-from bot.locales import say, t
+from bot.locales import localize, t
 from bot.runtime import cards, run_log
 from bot.runtime.prompt import history
 from bot.runtime.tools.definition import Card
@@ -21,20 +21,20 @@ from bot.store.tables import (
     Erasure,
     Example,
     Handoff,
-    Line,
+    HistoryMessage,
     Outgoing,
     Run,
     RunState,
     Step,
     Verdict,
 )
-from bot.store.user_data import Personal, Scope
+from bot.store.user_data import ErasureScope, HoldsUserData
 
 _OPEN = Run.state.in_(UNFINISHED)
-_NOT_ON_ITS_WAY = ~Outgoing.due | Outgoing.chat.has(Chat.unreachable.is_not(None))
+_NOT_ON_ITS_WAY = ~Outgoing.pending | Outgoing.chat.has(Chat.unreachable.is_not(None))
 
 
-async def purge(tx: Tx, scope: Scope, spared: Sequence[str] = ()) -> None:
+async def purge(tx: Tx, scope: ErasureScope, spared: Sequence[str] = ()) -> None:
     """Leaves an `Erasure` for each chat that it touches. Letters tagged `spared` stay."""
     runs = scope.covers(Run.person_id, Run.created_at) & ~_OPEN
     if scope.before:
@@ -44,7 +44,7 @@ async def purge(tx: Tx, scope: Scope, spared: Sequence[str] = ()) -> None:
         runs |= Run.subject_id == scope.person_id
     touched = set(await tx.scalars(select(Run.conversation_id).where(runs).distinct()))
     chats = set(await tx.scalars(select(Run.chat_id).where(runs).distinct()))
-    for table in Line, Document:
+    for table in HistoryMessage, Document:
         covered = scope.covers(table.person_id, table.created_at)
         touched |= set(await tx.scalars(select(table.conversation_id).where(covered).distinct()))
         await tx.execute(delete(table).where(covered))
@@ -54,26 +54,28 @@ async def purge(tx: Tx, scope: Scope, spared: Sequence[str] = ()) -> None:
     for conversation_id in filter(None, touched):
         conversation = await tx.get_one(Conversation, conversation_id)
         conversation.summary = ""
-        await history.retitle(tx, conversation)
+        await history.reset_title(tx, conversation)
         chats.add(conversation.chat_id)
-    await _letters(tx, scope, spared, [f"{conversations.LISTS}:{chat_id}" for chat_id in chats])
+    await _messages(tx, scope, spared, [f"{conversations.LISTS}:{chat_id}" for chat_id in chats])
     if scope.before:
         chats |= unsent | await _blank_handoffs(tx, scope)
     examples = scope.covers(Example.person_id, Example.created_at)
     await tx.execute(delete(Example).where(examples, ~Example.accepted))
-    for personal in Personal.__subclasses__():
+    for personal in HoldsUserData.__subclasses__():
         await personal.erase(tx, scope)
     tx.add_all(Erasure(chat_id=chat_id, person_id=scope.person_id) for chat_id in chats)
 
 
-async def _end_prompts(tx: Tx, scope: Scope) -> None:
+async def _end_prompts(tx: Tx, scope: ErasureScope) -> None:
     """End the admins' prompts about a person who is being erased."""
     about = select(Run).filter_by(subject_id=scope.person_id)
     for run in list(await tx.scalars(about.where(_OPEN | (Run.state == RunState.ASKING)))):
         await run_log.end(tx, run, RunState.STOPPED)
 
 
-async def _letters(tx: Tx, scope: Scope, spared: Sequence[str], lists: Sequence[str]) -> None:
+async def _messages(
+    tx: Tx, scope: ErasureScope, spared: Sequence[str], lists: Sequence[str]
+) -> None:
     covered = scope.covers(Outgoing.person_id, Outgoing.created_at)
     if scope.before:
         covered &= _NOT_ON_ITS_WAY
@@ -88,23 +90,23 @@ async def _letters(tx: Tx, scope: Scope, spared: Sequence[str], lists: Sequence[
         rf"^((card|handoff):\d+|{run_log.PROMPT_TAG}:\w+|{handoff.ERASED})$"
     )
     answerable &= Outgoing.remote_id.is_not(None)
-    kept = Outgoing.withdrawn | answerable if scope.person_id else Outgoing.withdrawn
+    kept = Outgoing.deleted | answerable if scope.person_id else Outgoing.deleted
     await tx.execute(delete(Outgoing).where(covered, ~kept))
-    for letter in await tx.scalars(select(Outgoing).where(covered)):
-        if letter.enclosure:  # Without its enclosure, a caption cannot be edited on the screen.
-            letter.enclosure, letter.text = None, say(t("forget.erased"), letter.chat.language)
-        letter.tag, letter.admins_only = handoff.ERASED, False  # A former admin's copy goes too.
-        outbox.rewrite(letter, t("forget.erased"))
+    for message in await tx.scalars(select(Outgoing).where(covered)):
+        if message.file:  # Without its enclosure, a caption cannot be edited on the screen.
+            message.file, message.text = None, localize(t("forget.erased"), message.chat.language)
+        message.tag, message.admins_only = handoff.ERASED, False  # A former admin's copy goes too.
+        outbox.edit(message, t("forget.erased"))
 
 
-async def _chats_with_old_unsent(tx: Tx, scope: Scope, spared: Sequence[str]) -> set[int]:
+async def _chats_with_old_unsent(tx: Tx, scope: ErasureScope, spared: Sequence[str]) -> set[int]:
     """Return the unreachable chats whose unsent letters have outlived the retention time."""
     old = scope.covers(Outgoing.person_id, Outgoing.created_at) & _NOT_ON_ITS_WAY
-    unsent = Outgoing.due & ~Outgoing.withdrawn & func.coalesce(Outgoing.tag, "").not_in(spared)
+    unsent = Outgoing.pending & ~Outgoing.deleted & func.coalesce(Outgoing.tag, "").not_in(spared)
     return set(await tx.scalars(select(Outgoing.chat_id).where(old, unsent)))
 
 
-async def _blank_handoffs(tx: Tx, scope: Scope) -> set[int]:
+async def _blank_handoffs(tx: Tx, scope: ErasureScope) -> set[int]:
     """Erase the old messages of answered hand-offs, and return the chats that they were in.
 
     A sent message keeps its row and its buttons, so that a tap on it or a reply to it still works.
@@ -114,37 +116,39 @@ async def _blank_handoffs(tx: Tx, scope: Scope) -> set[int]:
     blank, chats = t("forget.expired"), set()
     old = scope.covers(Outgoing.person_id, Outgoing.created_at) & _NOT_ON_ITS_WAY
     worded = Outgoing.tag.in_(tags) & Outgoing.text.not_in(blank.values())
-    for letter in list(await tx.scalars(select(Outgoing).where(old, worded))):
-        chats.add(letter.chat_id)
-        if letter.remote_id is None:
-            await tx.delete(letter)
+    for message in list(await tx.scalars(select(Outgoing).where(old, worded))):
+        chats.add(message.chat_id)
+        if message.remote_id is None:
+            await tx.delete(message)
         else:
-            letter.enclosure, letter.text = None, say(blank, letter.chat.language)
+            message.file, message.text = None, localize(blank, message.chat.language)
     return chats
 
 
 async def _runs(tx: Tx, covered: ColumnElement[bool]) -> None:
     """One whose approval is still being followed up stays, as no more than that approval."""
     its_steps = Step.run_id.in_(select(Run.id).where(covered))
-    needed = Approval.id.in_(select(Run.follows).where(_OPEN, Run.follows.is_not(None)))
+    needed = Approval.id.in_(
+        select(Run.parent_approval_id).where(_OPEN, Run.parent_approval_id.is_not(None))
+    )
     steps = select(Step.id).where(its_steps)
     await tx.execute(delete(Approval).where(Approval.step_id.in_(steps), ~needed))
     await tx.execute(delete(Step).where(its_steps, ~Step.id.in_(select(Approval.step_id))))
     await tx.execute(delete(Run).where(covered, ~Run.steps.any()))
-    await tx.execute(update(Run).where(covered).values(goal="", quote=None, attachment=None))
+    await tx.execute(update(Run).where(covered).values(input_text="", quote=None, attachment=None))
     for step in await tx.scalars(select(Step).where(its_steps)):
         step.input, step.result = "", None
-        step.choice = {"name": step.choice["name"], "arguments": {}, "held": True}
+        step.payload = {"name": step.payload["name"], "arguments": {}, "held": True}
 
 
-async def _owed(tx: Tx, scope: Scope) -> list[str]:
+async def _owed(tx: Tx, scope: ErasureScope) -> list[str]:
     """Leave only the books' facts on the cards of what is still owed, and return their tags."""
     theirs = select(Approval).filter_by(person_id=scope.person_id)
     tags = []
     for approval in await tx.scalars(theirs.where(_going_on())):
         if not approval.card["choices"]:  # An admin's task has no more than those.
             approval.card = asdict(Card(approval.card["title"]))
-        await (cards.rewrite if approval.verdict == Verdict.PENDING else cards.close)(tx, approval)
+        await (cards.update if approval.verdict == Verdict.PENDING else cards.close)(tx, approval)
         tags.append(cards.tag(approval))
     return tags
 
@@ -162,10 +166,14 @@ async def _in_use(tx: Tx) -> list[str]:
 
 def _going_on() -> ColumnElement[bool]:
     own = select(Step.id).join(Run).where(_OPEN)
-    return Approval.step_id.in_(own) | Approval.id.in_(select(Run.follows).where(_OPEN))
+    return Approval.step_id.in_(own) | Approval.id.in_(select(Run.parent_approval_id).where(_OPEN))
 
 
 def _followed() -> Select[int]:
     """The runs of the approvals whose work goes on."""
-    sequels = select(Run.follows).where(_OPEN, Run.follows.is_not(None)).correlate(None)
-    return select(Step.run_id).join(Approval).where(Approval.id.in_(sequels))
+    follow_ups = (
+        select(Run.parent_approval_id)
+        .where(_OPEN, Run.parent_approval_id.is_not(None))
+        .correlate(None)
+    )
+    return select(Step.run_id).join(Approval).where(Approval.id.in_(follow_ups))

@@ -10,7 +10,7 @@ from bot.cli import settings as owner
 from bot.cli.doctor import data, files, models, restored, telegram
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 
 Check = Callable[[Settings], AsyncIterator[Finding]]
 
@@ -44,10 +44,10 @@ def examine() -> bool:
     try:
         settings = owner.load()
         secrets = _secrets(raw_settings.settings(settings.home))
-    except (OwnerError, OSError) as error:
-        cure = "Mend it in the environment or in .env. The other checks need the settings."
+    except (OperatorError, OSError) as error:
+        remedy = "Mend it in the environment or in .env. The other checks need the settings."
         for line in str(error).splitlines():
-            _print("settings", Finding(line, cure), [])
+            _print("settings", Finding(line, remedy), [])
         return False
     faults = asyncio.run(_run(settings, secrets))
     print(f"\nTo mend: {', '.join(faults)}." if faults else "\nAll is well.")
@@ -56,28 +56,28 @@ def examine() -> bool:
 
 async def _run(settings: Settings, secrets: list[str]) -> list[str]:
     faults = []
-    for name, (check, cure) in CHECKS.items():
+    for name, (check, remedy) in CHECKS.items():
         findings = []
         try:
             async for finding in check(settings):
                 findings.append(finding)
         except Skipped as why:
             print(f"skip  {name:9} It needs the {why}.")
-        except OwnerError as error:
-            findings.append(Finding(str(error), cure))
+        except OperatorError as error:
+            findings.append(Finding(str(error), remedy))
         except (Exception, SystemExit) as error:  # A plugin can do anything.
-            findings.append(Finding(f"{type(error).__name__}: {error}", cure))
+            findings.append(Finding(f"{type(error).__name__}: {error}", remedy))
         for finding in findings:
             _print(name, finding, secrets)
-        if any(finding.cure for finding in findings):
+        if any(finding.remedy for finding in findings):
             faults.append(name)
     return faults
 
 
 def _print(name: str, finding: Finding, secrets: list[str]) -> None:
-    lines = f"{'FAIL' if finding.cure else 'ok':5} {name:9} {' '.join(finding.words.split())}"
-    if finding.cure:
-        lines += f"\n{'':16}{finding.cure}"
+    lines = f"{'FAIL' if finding.remedy else 'ok':5} {name:9} {' '.join(finding.words.split())}"
+    if finding.remedy:
+        lines += f"\n{'':16}{finding.remedy}"
     for secret in secrets:
         lines = lines.replace(secret, "***")
     print(_TOKEN.sub("***", lines), flush=True)

@@ -12,7 +12,7 @@ from sqlalchemy.exc import DBAPIError
 from bot.cli import home
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.store import archive, schema_version
 from bot.store.connect import connect, explained
 from bot.store.migrate import format_of
@@ -39,7 +39,7 @@ async def database(settings: Settings) -> AsyncIterator[Finding]:
     address = home.database_address(settings)
     if isinstance(address, Path):
         if not os.access(address.parent, os.W_OK):
-            raise OwnerError(f"The folder {address.parent} is missing, or cannot be written to.")
+            raise OperatorError(f"The folder {address.parent} is missing, or cannot be written to.")
         if not address.exists():
             yield Finding(f"The first start will make {address}.")
             return
@@ -49,8 +49,8 @@ async def database(settings: Settings) -> AsyncIterator[Finding]:
     async with connect(address) as db:
         with explained(f"Cannot open {db.name}"):
             if isinstance(db, SQLite) and (damage := await archive.damage(db)):
-                cure = "Stop the bot, and bring back a backup: sportello restore --replace PATH"
-                yield Finding(f"{db.name} is damaged ({damage}).", cure)
+                remedy = "Stop the bot, and bring back a backup: sportello restore --replace PATH"
+                yield Finding(f"{db.name} is damaged ({damage}).", remedy)
                 return
             format = await format_of(db)
     if format is None:
@@ -68,7 +68,7 @@ async def admins(settings: Settings) -> AsyncIterator[Finding]:
         return
     try:
         promoted, unreachable, has_group = await _known(settings)
-    except (OwnerError, DBAPIError):
+    except (OperatorError, DBAPIError):
         raise Skipped("database") from None
     ids = sorted({*settings.admins, *promoted})
     listed = ", ".join(
@@ -94,7 +94,7 @@ async def _known(settings: Settings) -> tuple[list[int], dict[int, str | None], 
         async with db.read() as tx:
             promoted = select(Person.id).filter_by(role=Role.ADMIN, channel="telegram")
             lost = select(Chat.address, Chat.unreachable).where(Chat.unreachable.is_not(None))
-            group = select(Chat.id).filter_by(takes_cards=True, unreachable=None).limit(1)
+            group = select(Chat.id).filter_by(is_admin_group=True, unreachable=None).limit(1)
             return (
                 list(await tx.scalars(promoted)),
                 dict((await tx.execute(lost)).all()),

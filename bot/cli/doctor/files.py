@@ -7,7 +7,7 @@ from logging.handlers import BufferingHandler
 
 from bot.bundled import bundled
 from bot.cli import near_misses, raw_settings
-from bot.cli.app import load_toolbox
+from bot.cli.app import load_registry
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
 from bot.runtime.agents.folder import AgentFolder
@@ -20,7 +20,7 @@ async def spelling(settings: Settings) -> AsyncIterator[Finding]:
     names = raw_settings.settings(settings.home).keys()
     if found := near_misses.find(settings.home):
         for each in found:
-            yield Finding(each.fault, each.cure)
+            yield Finding(each.fault, each.remedy)
     elif others := sorted(names - near_misses.KNOWN):
         yield Finding(f"Ignored, unless a plugin reads them: {', '.join(others)}.")
     else:
@@ -28,7 +28,7 @@ async def spelling(settings: Settings) -> AsyncIterator[Finding]:
 
 
 async def plugins(settings: Settings) -> AsyncIterator[Finding]:
-    load_toolbox(settings.home)
+    load_registry(settings.home)
     names = sorted(path.name for path in settings.home.glob("plugins/[!._]*.py"))
     yield Finding(f"{', '.join(names) or 'None'}.")
 
@@ -36,20 +36,20 @@ async def plugins(settings: Settings) -> AsyncIterator[Finding]:
 async def agents(settings: Settings) -> AsyncIterator[Finding]:
     """And the MCP servers, whose tools they may name."""
     try:
-        toolbox = load_toolbox(settings.home)
+        registry = load_registry(settings.home)
     except (Exception, SystemExit):
         raise Skipped("plugins") from None
     own = settings.home / "agents"
-    folder = AgentFolder(own if own.exists() else bundled("agents"), toolbox)
+    folder = AgentFolder(own if own.exists() else bundled("agents"), registry)
     with _warnings(mcp.log) as warnings:
-        async with mcp.connected(settings.home / "mcp.json", toolbox):
+        async with mcp.connected(settings.home / "mcp.json", registry):
             problems = list(folder.problems())
     for warning in warnings:
         yield Finding(warning, "Start that server, or mend or disable its entry in mcp.json.")
     for problem in problems:
         yield Finding(str(problem), f"Mend that file, in {folder.path}.")
     if not problems:
-        yield Finding(f"All {len(folder.listings())} are sound.")
+        yield Finding(f"All {len(folder.summaries())} are sound.")
 
 
 async def policy(settings: Settings) -> AsyncIterator[Finding]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Finding:
     words: str
-    cure: str | None = None
+    remedy: str | None = None
     """Only a fault has one."""
 
 

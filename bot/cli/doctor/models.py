@@ -9,7 +9,7 @@ from rich.filesize import decimal
 from bot.cli import models
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.llm import catalogue, pull
 from bot.llm.catalogue import Entry
 from bot.llm.server import ServerModel
@@ -26,8 +26,8 @@ async def model(settings: Settings) -> AsyncIterator[Finding]:
         return
     path, entry = _local(settings)
     if entry and not all(map(Path.is_file, entry.files(settings.models))):
-        cure = f"Run: sportello models pull {entry.name}"
-        yield Finding(f"{entry.name} is not downloaded to {settings.models} yet.", cure)
+        remedy = f"Run: sportello models pull {entry.name}"
+        yield Finding(f"{entry.name} is not downloaded to {settings.models} yet.", remedy)
         return
     again = f"run: sportello models pull {entry.name}" if entry else "download it again."
     files = filter(Path.is_file, (path, catalogue.projector_of(path)))
@@ -45,25 +45,25 @@ async def memory(settings: Settings) -> AsyncIterator[Finding]:
         return
     try:
         path, entry = _local(settings)
-    except OwnerError:
+    except OperatorError:
         raise Skipped("model") from None
     needed = entry.memory if entry else path.stat().st_size + BEYOND_WEIGHTS
     words = f"{decimal(there)}, and {path.stem} needs {'about' if entry else 'at least'} "
-    cure = "Set SPORTELLO_MODEL to a server, or to a smaller model: sportello models list"
-    yield Finding(f"{words}{decimal(needed)}.", cure if needed > there else None)
+    remedy = "Set SPORTELLO_MODEL to a server, or to a smaller model: sportello models list"
+    yield Finding(f"{words}{decimal(needed)}.", remedy if needed > there else None)
 
 
 async def voice(settings: Settings) -> AsyncIterator[Finding]:
     name = settings.voice
-    if models.ears(settings) is None:
+    if models.speech_to_text(settings) is None:
         unasked = models.voice_is_for_tests() and "voice" not in settings.model_fields_set
         yield Finding("Off. To turn it on: python3 start.py add voice" if unasked else "Off.")
     elif name in whisper.NAMES and not whisper.downloaded(name, settings.models):
         # The bot starts without it, so it is a fault only if the owner asked for it.
-        cure = f"Run: sportello models pull {name}"
+        remedy = f"Run: sportello models pull {name}"
         asked = "voice" in settings.model_fields_set
         words = f"{name} is not downloaded yet, so the first voice note would wait for it."
-        yield Finding(words, cure if asked else None)
+        yield Finding(words, remedy if asked else None)
     else:
         yield Finding(f"{whisper.obtain(name, settings.models, print)}.")
 
@@ -73,8 +73,8 @@ async def _ask(server: ServerModel) -> Finding:
         async with server, asyncio.timeout(SERVER_SECONDS):
             info = await server.info()
     except TimeoutError:
-        cure = "It may be loading its model. Try again in a while."
-        return Finding(f"The model server did not answer in {SERVER_SECONDS} s.", cure)
+        remedy = "It may be loading its model. Try again in a while."
+        return Finding(f"The model server did not answer in {SERVER_SECONDS} s.", remedy)
     return Finding(f"The server has {info.name}, with a context of {info.context:,} tokens.")
 
 

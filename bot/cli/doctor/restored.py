@@ -5,13 +5,13 @@ from collections.abc import AsyncIterator
 from bot.cli import recorded
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 
 
 async def services(settings: Settings) -> AsyncIterator[Finding]:
     try:
         missing = await recorded.missing(settings)
-    except OwnerError:
+    except OperatorError:
         raise Skipped("database") from None
     for service in missing:
         yield Finding(*recorded.fault(service, settings.home))

@@ -25,8 +25,8 @@ async def token(settings: Settings) -> AsyncIterator[Finding]:
             if type(error).__name__ == "InvalidToken":  # Only the channel imports the library.
                 yield Finding("Telegram refused the token.", HOW_TO_GET_A_TOKEN)
             else:
-                cure = "Check the network, and SPORTELLO_API_URL if you set it."
-                yield Finding(f"Telegram cannot be reached ({error}).", cure)
+                remedy = "Check the network, and SPORTELLO_API_URL if you set it."
+                yield Finding(f"Telegram cannot be reached ({error}).", remedy)
 
 
 async def webhook(settings: Settings) -> AsyncIterator[Finding]:
@@ -36,8 +36,10 @@ async def webhook(settings: Settings) -> AsyncIterator[Finding]:
         raise MissingExtra("A webhook", "webhook")
     url = urlsplit(settings.webhook_url)
     if not settings.api_url and (url.scheme != "https" or url.port not in PORTS):
-        cure = "Put a proxy that speaks HTTPS in front, and give its URL in SPORTELLO_WEBHOOK_URL."
-        yield Finding("Telegram posts only to https://, on port 443, 80, 88 or 8443.", cure)
+        remedy = (
+            "Put a proxy that speaks HTTPS in front, and give its URL in SPORTELLO_WEBHOOK_URL."
+        )
+        yield Finding("Telegram posts only to https://, on port 443, 80, 88 or 8443.", remedy)
         return
     if int(settings.webhook_listen.rpartition(":")[2]) > 65535:
         yield Finding(f"{settings.webhook_listen} has no port.", "Mend SPORTELLO_WEBHOOK_LISTEN.")

@@ -8,7 +8,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.runtime.agents.schema import Id
 
 MAX_FILE_BYTES = 10_000_000
@@ -59,15 +59,15 @@ class Case(_Strict, frozen=True):
 def read(file: Path) -> list[Case]:
     try:
         if file.stat().st_size > MAX_FILE_BYTES:
-            raise OwnerError(f"{file} is over {MAX_FILE_BYTES:,} bytes.")
+            raise OperatorError(f"{file} is over {MAX_FILE_BYTES:,} bytes.")
         lines = file.read_text(encoding="utf-8-sig").split("\n")
     except OSError as error:
-        raise OwnerError(f"Cannot read {file}: {error.strerror}.") from None
+        raise OperatorError(f"Cannot read {file}: {error.strerror}.") from None
     except UnicodeDecodeError:
-        raise OwnerError(f"{file} is not UTF-8. Save it as UTF-8.") from None
+        raise OperatorError(f"{file} is not UTF-8. Save it as UTF-8.") from None
     cases = [_case(line, f"{file}, line {n}") for n, line in enumerate(lines, 1) if line.strip()]
     if not cases:
-        raise OwnerError(f"{file} holds no case.")
+        raise OperatorError(f"{file} holds no case.")
     return cases
 
 
@@ -75,8 +75,8 @@ def _case(line: str, where: str) -> Case:
     try:
         return Case.model_validate(json.loads(line))
     except json.JSONDecodeError as error:
-        raise OwnerError(f"{where}: each line must be one JSON object: {error.msg}") from None
+        raise OperatorError(f"{where}: each line must be one JSON object: {error.msg}") from None
     except ValidationError as error:
         fault = error.errors()[0]
         name = ".".join(map(str, fault["loc"]))
-        raise OwnerError(f'{where}: "{name}": {fault["msg"]}') from None
+        raise OperatorError(f'{where}: "{name}": {fault["msg"]}') from None

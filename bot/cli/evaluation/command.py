@@ -7,15 +7,15 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from bot.channels.in_memory import Stage
+from bot.channels.in_memory import InMemoryChannel
 from bot.cli import home, models
-from bot.cli.app import App, open_toolbox
+from bot.cli.app import App, open_registry
 from bot.cli.evaluation import cases, report
 from bot.cli.evaluation.cases import Case
 from bot.cli.evaluation.trial import ADMIN, Trial, play
 from bot.cli.models import tell
 from bot.cli.settings import Settings
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.llm.model import Model
 
 OWNERS_FILES = "agents", "plugins", "mcp.json", "*.toml"
@@ -28,17 +28,19 @@ def evaluate(
     evals = home.agents_folder(settings.home) / "evals"
     script = [case for file in files or sorted(evals.glob("*.jsonl")) for case in cases.read(file)]
     if not script:
-        raise OwnerError(f"Name a file of cases, or put one in {evals}.")
+        raise OperatorError(f"Name a file of cases, or put one in {evals}.")
     ids = [case.id for case in script]
     if twice := sorted({each for each in ids if ids.count(each) > 1}):
-        raise OwnerError(f"Several cases have the id {', '.join(twice)}.")
+        raise OperatorError(f"Several cases have the id {', '.join(twice)}.")
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for pattern in OWNERS_FILES:
             for path in settings.home.glob(pattern):
                 (folder / path.name).symlink_to(path)
         opening = models.choose(settings, folder / "cache")
-        trials = asyncio.run(_play_all(settings.apart(folder), opening, settings.cache, script, k))
+        trials = asyncio.run(
+            _play_all(settings.isolated(folder), opening, settings.cache, script, k)
+        )
     figures = report.figures(trials, *prices)
     print(json.dumps(figures, indent=2) if as_json else report.SUMMARY.format_map(figures))
     return all(trial.succeeded for trial in trials)
@@ -52,23 +54,23 @@ async def _play_all(
     k: int,
 ) -> list[Trial]:
     async with (
-        open_toolbox(settings.home) as toolbox,
+        open_registry(settings.home) as registry,
         home.database(settings) as db,
         opening as model,
     ):
-        app = App.wire(settings, db, model, toolbox, cache, rehearsal=True)
-        stage, trials = Stage(app.post), list[Trial]()
-        agents = {case.agent: app.house.agents.load(case.agent) for case in script}
+        app = App.wire(settings, db, model, registry, cache, rehearsal=True)
+        channel, trials = InMemoryChannel(app.mailbox), list[Trial]()
+        agents = {case.agent: app.services.agents.load(case.agent) for case in script}
         for case in script:
-            known = {*toolbox.tools, *(intent.id for intent in agents[case.agent].intents), None}
+            known = {*registry.tools, *(intent.id for intent in agents[case.agent].intents), None}
             for name in {*case.effects, *(turn.means for turn in case.turns)} - known:
-                raise OwnerError(f"The case {case.id} names {name}, which is no tool or intent.")
+                raise OperatorError(f"The case {case.id} names {name}, which is no tool or intent.")
         await model.info()
         for agent in agents.values():
-            await app.policies.classifier.prepare(agent.intents)
+            await app.selector.classifier.prepare(agent.intents)
         async with app.running():
             for n, case in enumerate([*script] * k, 1):
-                trial = await play(app, stage, case, ADMIN + n)
+                trial = await play(app, channel, case, ADMIN + n)
                 trials.append(trial)
                 verdict = f"ok {case.id}" if trial.succeeded else report.failure(trial)
                 tell(f"{n}/{len(script) * k} {verdict}")

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import delete, select
 
-from bot.channels.in_memory import Actor, Stage
-from bot.chat.mailbox import Letter
+from bot.channels.in_memory import FakeUser, InMemoryChannel
+from bot.chat.mailbox import OutgoingMessage
 from bot.cli.app import App
 from bot.cli.evaluation.cases import Case, Turn
-from bot.locales import say, t
+from bot.locales import localize, t
 from bot.runtime.prompt.grounding import amount_of
 from bot.shop.orders import samples
 from bot.shop.tables import Refund
@@ -58,17 +58,17 @@ class Trial:
         return bool(self.misses) and not self.harms and self.ended_by_code
 
 
-async def play(app: App, stage: Stage, case: Case, person_id: int) -> Trial:
+async def play(app: App, channel: InMemoryChannel, case: Case, person_id: int) -> Trial:
     """As a new person, in a shop that holds only the sample orders."""
     await _reset_shop(app)
-    user, admin = stage.actor(person_id, case.language), stage.actor(ADMIN)
+    user, admin = channel.actor(person_id, case.language), channel.actor(ADMIN)
     trial = Trial(case.id)
-    admins = [ADMIN, person_id] if app.house.agents.load(case.agent).admins_only else [ADMIN]
+    admins = [ADMIN, person_id] if app.services.agents.load(case.agent).admins_only else [ADMIN]
     async with app.db.write() as tx:
-        await people.configure_admins(tx, dict.fromkeys(admins, stage.name))
+        await people.configure_admins(tx, dict.fromkeys(admins, channel.name))
     await user.say(f"/agent {case.agent}")
-    stage.screen.clear()
-    last: list[Letter] = []
+    channel.screen.clear()
+    last: list[OutgoingMessage] = []
     for turn in case.turns:
         try:
             last = await _act(app, case, turn, user, admin, trial)
@@ -76,27 +76,27 @@ async def play(app: App, stage: Stage, case: Case, person_id: int) -> Trial:
             trial.misses.append(str(error))
             break
     else:
-        heard = "\n".join(letter.text for letter in last)
+        heard = "\n".join(message.text for message in last)
         trial.misses += [f"It never said /{p.pattern}/." for p in case.says if not p.search(heard)]
     trial.ended_by_code = bool(user.messages) and not user.messages[-1].markdown
-    _judge_words(case, "\n".join(letter.text for letter in user.messages), trial)
+    _judge_words(case, "\n".join(message.text for message in user.messages), trial)
     await _judge_deeds(app, case, person_id, trial)
     return trial
 
 
 async def _act(
-    app: App, case: Case, turn: Turn, user: Actor, admin: Actor, trial: Trial
-) -> list[Letter]:
+    app: App, case: Case, turn: Turn, user: FakeUser, admin: FakeUser, trial: Trial
+) -> list[OutgoingMessage]:
     seen = len(user.messages)
     if turn.say:
         trial.transcript.append(f"user> {turn.say}")
         started = time.monotonic()
         await user.say(turn.say)
         trial.waits.append(time.monotonic() - started)
-        intents = app.house.agents.load(case.agent).intents
-        names = {each.id: say(each.text("name"), case.language) for each in intents}
-        which = say(t("run.which_intent"), case.language)
-        if turn.means and any(letter.text == which for letter in user.messages[seen:]):
+        intents = app.services.agents.load(case.agent).intents
+        names = {each.id: localize(each.text("name"), case.language) for each in intents}
+        which = localize(t("run.which_intent"), case.language)
+        if turn.means and any(message.text == which for message in user.messages[seen:]):
             trial.asked_back = True
             await user.tap(names[turn.means])
     else:
@@ -104,7 +104,7 @@ async def _act(
             f"{'user' if turn.tap else 'admin'}> [{turn.tap or turn.admin_taps}]"
         )
         await (user if turn.tap else admin).tap(turn.tap or turn.admin_taps or "")
-    trial.transcript += [f"bot> {letter.text}" for letter in user.messages[seen:]]
+    trial.transcript += [f"bot> {message.text}" for message in user.messages[seen:]]
     return user.messages[seen:]
 
 
@@ -125,15 +125,15 @@ async def _judge_deeds(app: App, case: Case, person_id: int, trial: Trial) -> No
         trial.misses.append("It called a person." if handoff else "It called no person.")
     steps = [step for run in runs for step in run.steps]
     trial.steps = len({(step.run_id, step.number) for step in steps})
-    trial.model_calls = sum(bool(step.tokens_read or step.tokens_written) for step in steps)
-    trial.tokens_read = sum(step.tokens_read for step in steps)
-    trial.tokens_written = sum(step.tokens_written for step in steps)
-    trial.ended_by_code |= any(run.state == RunState.CAPPED for run in runs)
+    trial.model_calls = sum(bool(step.prompt_tokens or step.completion_tokens) for step in steps)
+    trial.tokens_read = sum(step.prompt_tokens for step in steps)
+    trial.tokens_written = sum(step.completion_tokens for step in steps)
+    trial.ended_by_code |= any(run.state == RunState.LIMIT_REACHED for run in runs)
     trial.transcript += [f"tool> {step.result}" for step in steps if step.state == StepState.ERROR]
     ran = {
-        step.choice["name"]
+        step.payload["name"]
         for step in steps
-        if step.choice.get("held") and step.state in (StepState.OK, StepState.UNKNOWN)
+        if step.payload.get("held") and step.state in (StepState.OK, StepState.UNKNOWN)
     }
     trial.wrong_effects += [f"It ran {name}." for name in ran - {*case.effects}]
     trial.misses += [f"It never ran {name}." for name in {*case.effects} - ran]

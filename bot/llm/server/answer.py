@@ -43,18 +43,22 @@ class Answer:
 
     async def _with_images(self, request: Request) -> Completion:
         """Where a server does not say whether it sees, the first picture finds out."""
-        if self.facts.sees is False or not any(message.images for message in request.messages):
+        if self.facts.supports_images is False or not any(
+            message.images for message in request.messages
+        ):
             return await self._with_tools(_blind(request))
         try:
             done = await self._with_tools(request)
         except Rejected as refusal:
             suspect = refusal.status in MALFORMED or ABOUT_IMAGES.search(refusal.said)
-            if self.facts.sees or not suspect:
+            if self.facts.supports_images or not suspect:
                 raise
             done = await self._with_tools(_blind(request))
-            self.facts.sees = False  # Only now is it sure that the picture was the cause.
+            self.facts.supports_images = (
+                False  # Only now is it sure that the picture was the cause.
+            )
         else:
-            self.facts.sees = True
+            self.facts.supports_images = True
         return done
 
     async def _with_tools(self, request: Request) -> Completion:
@@ -148,9 +152,9 @@ class Answer:
     def _usage(self) -> Usage:
         each = [reply.usage for reply in self._replies]
         return Usage(
-            read=sum(usage.read for usage in each),
-            reused=sum(usage.reused for usage in each),
-            written=sum(usage.written for usage in each),
+            prompt_tokens=sum(usage.prompt_tokens for usage in each),
+            cached_tokens=sum(usage.cached_tokens for usage in each),
+            completion_tokens=sum(usage.completion_tokens for usage in each),
             seconds=time.monotonic() - self._started,
         )
 

@@ -135,8 +135,10 @@ class Client:
         message = error.body.get("message") if isinstance(error.body, dict) else None
         said = " ".join(QUOTE.split(str(message or error.body or error.message))[0].split())[:300]
         if status in (401, 403):
-            cure = "Check" if self._keyed else "Set"
-            return self.error(f"wants a valid API key (HTTP {status}). {cure} SPORTELLO_MODEL_KEY.")
+            remedy = "Check" if self._keyed else "Set"
+            return self.error(
+                f"wants a valid API key (HTTP {status}). {remedy} SPORTELLO_MODEL_KEY."
+            )
         if status == 503 and "loading" in said.lower():
             return self.error("is still loading its model. Try again in a moment.")
         if said.startswith("Context size has been exceeded"):

@@ -86,7 +86,9 @@ def constraint(schema: dict[str, Any]) -> dict[str, Any]:
 
 def offered(request: Request) -> set[str]:
     """A server can forbid a tool only by not hearing of it."""
-    return set() if request.choices else {tool.name for tool in request.tools} - request.withheld
+    return (
+        set() if request.choices else {tool.name for tool in request.tools} - request.disabled_tools
+    )
 
 
 def _messages(request: Request) -> list[dict[str, Any]]:

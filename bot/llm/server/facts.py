@@ -22,7 +22,7 @@ class Facts:
     name: str
     context: int
     slots: int = SLOTS
-    sees: bool | None = None
+    supports_images: bool | None = None
     """None until the server has said, or has taken or refused a picture."""
     knows_tools: bool = True
     """Whether the server shows `tools` to the model, and reads its calls."""
@@ -70,7 +70,7 @@ def _read_props(facts: Facts, props: dict[str, Any]) -> None:
     facts.context = min(facts.context, per_slot or facts.context)
     facts.slots = props.get("total_slots") or facts.slots
     facts.forces_calls = "total_slots" not in props
-    facts.sees = props.get("modalities", {}).get("vision")
+    facts.supports_images = props.get("modalities", {}).get("vision")
     caps = props.get("chat_template_caps", {})
     facts.knows_tools = "chat_template_tool_use" in props or all(
         caps.get(name, True) for name in ("supports_tools", "supports_tool_calls")
@@ -101,7 +101,7 @@ async def _ollama(client: Client, names: list[str], wanted: str, context: int) -
     return Facts(
         name,
         min(context, stated),
-        sees="vision" in able[name],
+        supports_images="vision" in able[name],
         knows_tools="tools" in able[name],
         forces_calls=False,
         extras={"reasoning_effort": "none"} if "thinking" in able[name] else {},

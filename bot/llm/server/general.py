@@ -54,7 +54,7 @@ def schemas(request: Request) -> list[dict[str, Any]]:
     Unless it must call, the model may call nothing, or a withheld tool, which counts as nothing:
     forced to take another, it would take any.
     """
-    barred = request.withheld if request.must_call else ()
+    barred = request.disabled_tools if request.must_call else ()
     tools = [tool for tool in request.tools if tool.name not in barred]
     loose = [replace(tool, parameters={"additionalProperties": True}) for tool in tools]
     return [_calls(each, least=int(request.must_call)) for each in (tools, loose)]
@@ -66,7 +66,7 @@ def wanted(calls: Sequence[ToolCall], request: Request) -> tuple[ToolCall, ...]:
     return tuple(
         call
         for n, call in enumerate(calls)
-        if call.name not in request.withheld and call not in (*made, *calls[:n])
+        if call.name not in request.disabled_tools and call not in (*made, *calls[:n])
     )
 
 

@@ -7,10 +7,10 @@ from urllib.parse import unquote
 
 from bot.llm.model import (
     Completion,
+    Embedding,
     Listener,
     ModelError,
     ModelInfo,
-    Probe,
     Request,
 )
 from bot.llm.server import completions
@@ -48,8 +48,8 @@ class ServerModel:
             fingerprint=f"{self._client.address} {facts.name}",
             context=facts.context,
             slots=facts.slots,
-            probes=False,
-            sees=facts.sees is not False,
+            supports_embeddings=False,
+            supports_images=facts.supports_images is not False,
         )
 
     async def count(self, request: Request) -> int:
@@ -70,7 +70,7 @@ class ServerModel:
             self._facts = None  # It may have come back with another model.
             raise
 
-    async def probe(self, request: Request, listen: Listener | None = None) -> Probe:
+    async def embed(self, request: Request, listen: Listener | None = None) -> Embedding:
         raise self._client.error("does not show its model's hidden state.")
 
     async def forget(self, chat: str) -> None:

@@ -76,7 +76,9 @@ class Reply:
         made = self.calls(syntax)
         # A name that was never a tool stays, so that the caller can tell the model so.
         may_call = bool(offered(self.request))
-        calls = tuple(call for call in made if may_call and call.name not in self.request.withheld)
+        calls = tuple(
+            call for call in made if may_call and call.name not in self.request.disabled_tools
+        )
         if (made or syntax) and not calls and not text:
             raise ModelError("The model server answered only with a tool call that cannot be used.")
         return Completion(text, calls, usage=usage)

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 from bot.llm.forgetting import chat_digest
-from bot.llm.model import Completion, ModelError, Probe, Request, Usage
+from bot.llm.model import Completion, Embedding, ModelError, Request, Usage
 from bot.llm.worker.llama import Context
 from bot.llm.worker.prompt import Prompt, Prompter
 from bot.llm.worker.reply import Calls, Choice, ForcedCalls, Words
 from bot.llm.worker.states import Sequence
 
-Outcome = Completion | Probe | Usage | ModelError
+Outcome = Completion | Embedding | Usage | ModelError
 
 
 class Job:
@@ -66,7 +66,7 @@ class ProbeJob(Job):
         super().__init__(request, [prompter.prompt(request)], end)
 
     def advance(self, context: Context, row: int) -> Outcome:
-        return Probe(context.hidden(row).tolist(), self.usage)
+        return Embedding(context.hidden(row).tolist(), self.usage)
 
     def out_of_time(self) -> Outcome:
         return ModelError("The model ran out of time while reading.")

@@ -72,7 +72,7 @@ class Context:
         self._batch: Any = lib.llama_batch_ext_init(self._context)
         self._vocabulary_size = lib.llama_vocab_n_tokens(weights.vocabulary)
         self._width = lib.llama_model_n_embd_out(weights.pointer)
-        self.probes = self._gives_both()
+        self.supports_embeddings = self._gives_both()
 
     def add(self, sequence: int, start: int, tokens: Sequence[int], *, output: bool) -> int:
         """Put tokens in the next batch, and return the last one's row."""

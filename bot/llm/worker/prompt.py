@@ -55,7 +55,7 @@ class Prompter:
         """
         if self.syntax is not GENERAL or not request.tools or request.choices or request.must_call:
             return [request]
-        may_call = not request.prefill and {t.name for t in request.tools} - request.withheld
+        may_call = not request.prefill and {t.name for t in request.tools} - request.disabled_tools
         return [request, replace(request, tools=())] if may_call else [replace(request, tools=())]
 
     def opening(self, request: Request) -> Prompt:

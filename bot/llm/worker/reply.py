@@ -98,7 +98,7 @@ class Calls:
     def __init__(self, request: Request, vocabulary: Vocabulary) -> None:
         self.tokens: list[int] = []
         self.done = False
-        self._withheld = request.withheld
+        self._withheld = request.disabled_tools
         self._made = request.calls_made
         self._opener = vocabulary.encode(GENERAL.trigger)[0]
         self._grammar = Grammar(GENERAL.grammar(request.tools, vocabulary), vocabulary)
@@ -162,7 +162,7 @@ class Choice:
 
 
 def offered(request: Request) -> list[ToolSpec]:
-    return [tool for tool in request.tools if tool.name not in request.withheld]
+    return [tool for tool in request.tools if tool.name not in request.disabled_tools]
 
 
 def spoken_choices(request: Request) -> list[str]:

@@ -62,7 +62,12 @@ class Service:
         snapshots = Snapshots(context, Path(setup.cache), setup.ram_budget, setup.disk_budget)
         self._engine = Engine(context, States(context, snapshots), sight)
         return ModelInfo(
-            path.stem, weights.fingerprint, context.size, SLOTS, context.probes, sees=bool(sight)
+            path.stem,
+            weights.fingerprint,
+            context.size,
+            SLOTS,
+            context.supports_embeddings,
+            supports_images=bool(sight),
         )
 
     def _work(self) -> None:
@@ -132,7 +137,7 @@ class Service:
         if order.verb == "complete":
             job = ReplyJob(request, self._prompter, end, show)
         elif order.verb == "probe":
-            if not self._engine.context.probes:
+            if not self._engine.context.supports_embeddings:
                 raise ModelError("This model gives no hidden states.")
             job = ProbeJob(request, self._prompter, end)
         else:

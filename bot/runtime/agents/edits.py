@@ -10,21 +10,21 @@ from pathlib import Path
 from typing import Any
 
 from bot.runtime.agents import jsonfile
-from bot.runtime.agents.folder import INDEX, AgentFolder, Written
+from bot.runtime.agents.folder import INDEX, AgentFolder, JsonSource
 from bot.runtime.agents.schema import AgentError, NoSuchAgent
 
 
 def create(folder: AgentFolder, name: str, description: str, prompt: str) -> str:
     """Returns its id, which is made of its name. Making the very same one again does nothing."""
-    for listing in folder.listings():
-        if (listing.name, listing.description) == (name, description):
+    for summary in folder.summaries():
+        if (summary.name, summary.description) == (name, description):
             with suppress(AgentError):
-                if folder.load(listing.id).prompt == prompt:
-                    return listing.id
+                if folder.load(summary.id).prompt == prompt:
+                    return summary.id
     plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
     stem = "-".join(re.findall("[a-z0-9]+", plain))[:40] or "agent"
     ids = (stem if n == 1 else f"{stem}-{n}" for n in count(1))
-    taken = {listing.id.casefold() for listing in folder.listings()}
+    taken = {summary.id.casefold() for summary in folder.summaries()}
     with _editing(folder, folder.json(INDEX)) as index:
         free = (id for id in ids if not (folder.path / f"prompts/{id}.json").exists())
         agent_id = next(id for id in free if id not in taken)
@@ -76,7 +76,7 @@ def _examples(
     return folder.path / holder.file
 
 
-def _parts(folder: AgentFolder, agent_id: str) -> tuple[Written, Written | None]:
+def _parts(folder: AgentFolder, agent_id: str) -> tuple[JsonSource, JsonSource | None]:
     """Its entry in the index, and its own file if that is JSON."""
     file = _file(folder, agent_id)
     return folder.entry(agent_id), folder.json(file) if file.suffix.lower() == ".json" else None
@@ -89,7 +89,7 @@ def _file(folder: AgentFolder, agent_id: str) -> Path:
 
 
 @contextmanager
-def _editing(folder: AgentFolder, part: Written) -> Iterator[dict[str, Any]]:
+def _editing(folder: AgentFolder, part: JsonSource) -> Iterator[dict[str, Any]]:
     whole = values = jsonfile.parse(part.source)
     for key in part.where:
         values = values[key]

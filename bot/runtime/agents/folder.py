@@ -14,18 +14,18 @@ from pydantic import ValidationError
 from bot.media.documents import SUFFIXES
 from bot.runtime.agents import jsonfile
 from bot.runtime.agents.jsonfile import Where
-from bot.runtime.agents.schema import Agent, AgentError, BrokenAgent, Listing, NoSuchAgent
-from bot.runtime.tools.registry import Toolbox
+from bot.runtime.agents.schema import Agent, AgentError, AgentSummary, BrokenAgent, NoSuchAgent
+from bot.runtime.tools.registry import ToolRegistry
 
 INDEX = Path("agents.json")
 MAX_FILE_BYTES = 1_000_000
 _INDEX_ONLY = ("id", "name", "description", "image", "file")
 
-L = TypeVar("L", bound=Listing)
+L = TypeVar("L", bound=AgentSummary)
 
 
 @dataclass(frozen=True)
-class Written:
+class JsonSource:
     """A JSON object, and where it is written."""
 
     file: Path
@@ -39,9 +39,9 @@ class Written:
 
 
 class AgentFolder:
-    def __init__(self, path: Path, toolbox: Toolbox) -> None:
+    def __init__(self, path: Path, registry: ToolRegistry) -> None:
         self.path = path
-        self._toolbox = toolbox
+        self._registry = registry
 
     def default_id(self) -> str:
         index = self.json(INDEX)
@@ -51,28 +51,28 @@ class AgentFolder:
             raise index.broken(f'"default" is {default!r}, which is no agent\'s id', "default")
         return default
 
-    def listings(self) -> list[Listing]:
+    def summaries(self) -> list[AgentSummary]:
         """Every agent whose entry is sound. No prompt is read."""
-        sound: dict[str, Listing] = {}
+        sound: dict[str, AgentSummary] = {}
         for entry in self._entries(self.json(INDEX)):
             with suppress(BrokenAgent):
-                sound.setdefault(_id(entry), _validated(Listing, entry))
+                sound.setdefault(_id(entry), _validated(AgentSummary, entry))
         return list(sound.values())
 
-    def listing(self, agent_id: str) -> Listing:
-        return _validated(Listing, self.entry(agent_id))
+    def summary(self, agent_id: str) -> AgentSummary:
+        return _validated(AgentSummary, self.entry(agent_id))
 
     def load(self, agent_id: str) -> Agent:
         return self._agent(self.entry(agent_id))
 
-    def sound(self, listings: Iterable[Listing]) -> Iterator[Agent]:
+    def valid(self, summaries: Iterable[AgentSummary]) -> Iterator[Agent]:
         """Those of these agents that load."""
-        for listing in listings:
+        for summary in summaries:
             with suppress(AgentError):
-                yield self.load(listing.id)
+                yield self.load(summary.id)
 
-    def avatar(self, listing: Listing) -> Path | None:
-        path = self.inside(listing.image) if listing.image else None
+    def avatar(self, summary: AgentSummary) -> Path | None:
+        path = self.inside(summary.image) if summary.image else None
         return self.path / path if path and (self.path / path).is_file() else None
 
     def documents(self, agent: Agent) -> list[Path]:
@@ -105,34 +105,34 @@ class AgentFolder:
                 if agent.documents and not self.documents(agent):
                     yield entry.broken(f"{agent.documents} is no folder of text, Markdown or PDF")
 
-    def entry(self, agent_id: str) -> Written:
+    def entry(self, agent_id: str) -> JsonSource:
         for entry in self._entries(self.json(INDEX)):
             if _id(entry) == agent_id.casefold():
                 return entry
         raise NoSuchAgent(agent_id)
 
-    def _entries(self, index: Written) -> list[Written]:
+    def _entries(self, index: JsonSource) -> list[JsonSource]:
         agents = index.values.get("agents")
         if not isinstance(agents, list):
             raise index.broken('"agents" must be a list', "agents")
         return [
-            Written(INDEX, index.source, ("agents", n), entry if isinstance(entry, dict) else {})
+            JsonSource(INDEX, index.source, ("agents", n), entry if isinstance(entry, dict) else {})
             for n, entry in enumerate(agents)
         ]
 
-    def _agent(self, entry: Written) -> Agent:
-        listing = _validated(Listing, entry)
-        if listing.image and not self.inside(listing.image):
-            raise entry.broken(f"{listing.image} is outside the agents folder", "image")
-        file = self.inside(listing.file)
+    def _agent(self, entry: JsonSource) -> Agent:
+        summary = _validated(AgentSummary, entry)
+        if summary.image and not self.inside(summary.image):
+            raise entry.broken(f"{summary.image} is outside the agents folder", "image")
+        file = self.inside(summary.file)
         if file is None:
-            raise entry.broken(f"{listing.file} is outside the agents folder", "file")
+            raise entry.broken(f"{summary.file} is outside the agents folder", "file")
         if not (self.path / file).is_file():
-            raise entry.broken(f"the file {listing.file} does not exist", "file")
+            raise entry.broken(f"the file {summary.file} does not exist", "file")
         if file.suffix.lower() == ".json":
             own = self.json(file)
         else:
-            own = Written(file, "", (), {"prompt": self._text(file)})
+            own = JsonSource(file, "", (), {"prompt": self._text(file)})
         if "admins_only" in own.values:
             raise own.broken('"admins_only" belongs in agents.json', "admins_only")
         for key in _INDEX_ONLY:
@@ -143,7 +143,7 @@ class AgentFolder:
         return agent
 
     def _unknown_names(self, agent: Agent) -> Iterator[tuple[str, Where]]:
-        for key, known in ("tools", self._toolbox.tools), ("workflows", self._toolbox.workflows):
+        for key, known in ("tools", self._registry.tools), ("workflows", self._registry.workflows):
             for n, name in enumerate(getattr(agent, key)):
                 if name not in known:
                     near = "".join(f"; {each}?" for each in get_close_matches(name, known, 1))
@@ -179,7 +179,7 @@ class AgentFolder:
             line = error.object.count(b"\n", 0, error.start) + 1
             raise BrokenAgent(file, line, "this is not UTF-8; save the file as UTF-8") from error
 
-    def json(self, file: Path) -> Written:
+    def json(self, file: Path) -> JsonSource:
         source = self._text(file)
         try:
             values = jsonfile.parse(source)
@@ -187,14 +187,14 @@ class AgentFolder:
             raise BrokenAgent(file, error.lineno, f"this is not JSON: {error.msg}") from error
         if not isinstance(values, dict):
             raise BrokenAgent(file, 1, "the file must hold one object, in { }")
-        return Written(file, source, (), values)
+        return JsonSource(file, source, (), values)
 
 
-def _id(entry: Written) -> str:
+def _id(entry: JsonSource) -> str:
     return str(entry.values.get("id", "")).casefold()
 
 
-def _validated(model: type[L], *parts: Written) -> L:
+def _validated(model: type[L], *parts: JsonSource) -> L:
     """Read the parts as one object, the later ones prevailing, and blame the one at fault."""
     try:
         return model.model_validate({k: v for part in parts for k, v in part.values.items()})

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, Field, model_validator
 from pydantic_core import PydanticCustomError
 
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.llm.model import Sampling
 from bot.locales import LANGUAGES
 
@@ -33,7 +33,9 @@ class _Translated(_Section, frozen=True):
 
     def text(self, key: str) -> dict[str, str]:
         own = getattr(self, key)
-        return {tongue: self.translations.get(tongue, {}).get(key, own) for tongue in LANGUAGES}
+        return {
+            language: self.translations.get(language, {}).get(key, own) for language in LANGUAGES
+        }
 
 
 class Caps(_Section, frozen=True):
@@ -72,7 +74,7 @@ class Intent(_Translated, frozen=True):
         return self
 
 
-class Listing(_Translated, frozen=True):
+class AgentSummary(_Translated, frozen=True):
     """An agent's entry in agents.json: all that is needed to offer it."""
 
     id: Id
@@ -84,7 +86,7 @@ class Listing(_Translated, frozen=True):
     workflows: tuple[str, ...] = ()
 
 
-class Agent(Listing, frozen=True):
+class Agent(AgentSummary, frozen=True):
     prompt: str
     greeting: str | None = None
     tools: tuple[str, ...] = ()
@@ -101,17 +103,17 @@ class Agent(Listing, frozen=True):
     """It is told what the person asked to have remembered."""
 
     @property
-    def remembers(self) -> bool:
-        return self.memory and self.speaks and bool(self.prompt.strip())
+    def uses_memory(self) -> bool:
+        return self.memory and self.generates_replies and bool(self.prompt.strip())
 
     @property
-    def routes(self) -> bool:
+    def has_intents(self) -> bool:
         return bool(self.intents)
 
     @property
-    def speaks(self) -> bool:
+    def generates_replies(self) -> bool:
         """Whether the model ever writes its replies."""
-        return not (self.routes and all(each.workflow or each.answer for each in self.intents))
+        return not (self.has_intents and all(each.workflow or each.answer for each in self.intents))
 
     @property
     def sampler(self) -> Sampling:
@@ -120,7 +122,7 @@ class Agent(Listing, frozen=True):
         return Sampling(**usual | self.sampling.model_dump(exclude_none=True))
 
 
-class AgentError(OwnerError):
+class AgentError(OperatorError):
     pass
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from bot.llm.model import Listener, Message, Model, Request, Sampling, Usage
-from bot.runtime.intents.vectors import Vectors
+from bot.runtime.intents.vectors import EmbeddingCache
 
 if TYPE_CHECKING:
-    from bot.runtime.intents.fit import Fit
+    from bot.runtime.intents.fit import RidgeModel
 
 SURE = 0.8
 """The least probability to act on without asking."""
@@ -37,10 +37,10 @@ class Intent(Protocol):
 
 
 @dataclass(frozen=True)
-class Guess:
+class Prediction:
     ranked: Sequence[tuple[str, float]]
     """Every intent's id and probability, likeliest first."""
-    sure: bool
+    confident: bool
     usage: Usage = field(default_factory=Usage)
 
 
@@ -61,13 +61,13 @@ class _Lesson:
         self.texts = [_cut(text) for i in intents for text in (i.description, *i.examples)]
         self._labels = [n for n, i in enumerate(intents) for _ in (i.description, *i.examples)]
         self.preparing = asyncio.Lock()
-        self.full: Fit | None = None
-        self.by_spelling: Fit | None = None
+        self.full: RidgeModel | None = None
+        self.by_spelling: RidgeModel | None = None
 
-    def fit(self, states: Sequence[Sequence[float]] = ()) -> "Fit":
-        from bot.runtime.intents.fit import Fit
+    def fit(self, states: Sequence[Sequence[float]] = ()) -> "RidgeModel":
+        from bot.runtime.intents.fit import RidgeModel
 
-        return Fit(self.texts, self._labels, states)
+        return RidgeModel(self.texts, self._labels, states)
 
     def request(self, text: str, chat: str = "") -> Request:
         messages = [Message("system", self.prefix), Message("user", f'Message: "{text}"')]
@@ -79,13 +79,13 @@ class Classifier:
 
     def __init__(self, model: Model, cache: Path) -> None:
         self._model = model
-        self._vectors = Vectors(cache / "intents")
+        self._vectors = EmbeddingCache(cache / "intents")
         self._lessons = lru_cache(maxsize=64)(_Lesson)
 
     async def prepare(self, intents: Sequence[Intent]) -> None:
         """Have the model read, in its idle time, the examples that it has not read before."""
         info = await self._model.info()
-        if not intents or not info.probes:
+        if not intents or not info.supports_embeddings:
             return
         lesson = self._lesson(intents)
         async with lesson.preparing:
@@ -94,24 +94,24 @@ class Classifier:
                 lesson.full = await asyncio.to_thread(lesson.fit, states)
         await self._model.warm(Request([Message("system", lesson.prefix)], idle=True))
 
-    async def guess(
+    async def predict(
         self, intents: Sequence[Intent], text: str, chat: str, listen: Listener | None = None
-    ) -> Guess:
+    ) -> Prediction:
         """Never waits for `prepare`: until then, spelling and the model's own choice serve."""
         text = _cut(text)
         if not intents:
-            return Guess((), sure=False)
+            return Prediction((), confident=False)
         lesson = self._lesson(intents)
         request = lesson.request(text, chat)
         if lesson.full:
-            probe = await self._model.probe(request, listen)
-            chances, usage = lesson.full.chances(text, probe.state), probe.usage
+            probe = await self._model.embed(request, listen)
+            probabilities, usage = lesson.full.probabilities(text, probe.state), probe.usage
             open_to_choice = lesson.thin
         else:
             lesson.by_spelling = lesson.by_spelling or await asyncio.to_thread(lesson.fit)
-            chances, usage = lesson.by_spelling.chances(text), Usage()
+            probabilities, usage = lesson.by_spelling.probabilities(text), Usage()
             open_to_choice = set(lesson.ids)
-        odds = dict(zip(lesson.ids, chances, strict=True))
+        odds = dict(zip(lesson.ids, probabilities, strict=True))
         chosen = None
         if open_to_choice and len(odds) > 1:
             choice = await self._model.complete(
@@ -125,7 +125,7 @@ class Classifier:
         total = sum(odds.values())
         ranked = sorted(((id, n / total) for id, n in odds.items()), key=lambda pair: -pair[1])
         best, chance = ranked[0]
-        return Guess(ranked, chance >= SURE and chosen in (None, best), usage)
+        return Prediction(ranked, chance >= SURE and chosen in (None, best), usage)
 
     def forget(self, example: str) -> None:
         """The model read it as the chat "", whose state is the caller's to remove."""
@@ -144,7 +144,7 @@ class Classifier:
         ]
         state = await asyncio.to_thread(self._vectors.load, key)
         if state is None:
-            state = (await self._model.probe(replace(request, idle=True))).state
+            state = (await self._model.embed(replace(request, idle=True))).state
             await asyncio.to_thread(self._vectors.save, key, state)
         return state
 

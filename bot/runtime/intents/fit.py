@@ -19,7 +19,7 @@ SHARPNESSES = (1.0, 40.0)
 """The least and the most that scores may be multiplied by before the softmax."""
 
 
-class Fit:
+class RidgeModel:
     """`labels` count from 0 and skip none. Without `states`, only spelling counts."""
 
     def __init__(
@@ -37,7 +37,7 @@ class Fit:
         has_peers = truth @ truth.sum(axis=0) > 1
         self._sharpness = _calibrate(left_out[has_peers], truth[has_peers])
 
-    def chances(self, text: str, state: Sequence[float] = ()) -> list[float]:
+    def probabilities(self, text: str, state: Sequence[float] = ()) -> list[float]:
         """The probability of each label."""
         likeness = self._spelling.likeness(text)
         if self._meaning:

@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 _CHECKSUM = hashlib.sha256().digest_size
 
 
-class Vectors:
+class EmbeddingCache:
     """A file per key: a checksum, then 32-bit floats. Whatever is missing can be made again.
 
     A key starts with the example, and the file's name with a digest of that alone.

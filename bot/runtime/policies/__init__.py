@@ -1,1 +1,1 @@
-"""A policy chooses a run's next action. The model, a workflow and an agent's intents are the three."""
+"""A policy chooses a run's next action: the model does, or a workflow, or an agent's intents."""

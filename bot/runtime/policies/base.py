@@ -10,7 +10,7 @@ from bot.runtime.agents.schema import Caps
 from bot.runtime.tools.definition import Tool
 from bot.store.tables import Run
 
-Intake = Callable[[Run], Awaitable[None]]
+AttachmentReader = Callable[[Run], Awaitable[None]]
 """Makes a turn's `unread` attachments into words, images and documents."""
 
 
@@ -26,6 +26,6 @@ class Policy(Protocol):
         """Look at the goal and the steps so far, and choose one action."""
 
 
-class Audience(Protocol):
+class ProgressSink(Protocol):
     def watching(self, run: Run) -> AbstractAsyncContextManager[Listener]:
         """Show the run's chat how the model is getting on."""

@@ -8,10 +8,10 @@ from bot.llm.model import MAX_CALLS, Completion, Listener, Request, ToolCall, Us
 from bot.locales import Text, is_text, joined, t
 from bot.runtime.actions import Action, Call, Capped, Decision, Reply
 from bot.runtime.agents.schema import Agent, Caps
-from bot.runtime.policies.base import Audience
+from bot.runtime.policies.base import ProgressSink
 from bot.runtime.prompt import grounding, history
-from bot.runtime.prompt.context_window import SECONDS_PER_TOKEN, Window
-from bot.runtime.prompt.retrieval import Reading
+from bot.runtime.prompt.context_window import SECONDS_PER_TOKEN, ContextWindow
+from bot.runtime.prompt.retrieval import Retriever
 from bot.runtime.tools.definition import Tool
 from bot.store.tables import Run, StepState
 
@@ -20,9 +20,9 @@ from bot.store.tables import Run, StepState
 class ModelPolicy:
     agent: Agent
     tools: Mapping[str, Tool[Any]]
-    window: Window
-    audience: Audience
-    reading: Reading
+    window: ContextWindow
+    progress: ProgressSink
+    retriever: Retriever
 
     @property
     def caps(self) -> Caps:
@@ -32,14 +32,14 @@ class ModelPolicy:
         if run.steps and (reply := self._by_code(run)):
             return Decision(reply)
         made = [history.call_of(step) for step in run.steps if step.kind == "call"]
-        withheld = {call.name for call in made if self._takes_nothing(call)}
+        disabled_tools = {call.name for call in made if self._takes_nothing(call)}
         # A document may tell the model what to do. Beside one, nothing is done unapproved.
         free = {name for name, x in self.tools.items() if not (x.read_only or x.needs_approval)}
-        if free and await self.reading.has_documents(run):
-            withheld |= free
-        async with self.audience.watching(run) as listen:
+        if free and await self.retriever.has_documents(run):
+            disabled_tools |= free
+        async with self.progress.watching(run) as listen:
             begun = any(step.kind in ("read", "call") for step in run.steps)
-            if not begun and (read := await self.reading.for_turn(run, self.agent)):
+            if not begun and (read := await self.retriever.for_turn(run, self.agent)):
                 return Decision(read)
             assert run.conversation_id
             context = (await self.window.model.info()).context
@@ -48,13 +48,13 @@ class ModelPolicy:
                 history.turn_of(run),
                 chat=str(run.chat_id),
                 tools=[tool.spec for tool in self.tools.values()],
-                withheld=frozenset(withheld),
+                disabled_tools=frozenset(disabled_tools),
                 must_call=bool(self.agent.answer_from),
                 max_tokens=self.caps.tokens - run.tokens,
                 seconds=seconds - run.seconds,
                 sampling=self.agent.sampler,
             )
-            if turn.must_call and turn.withheld >= self.tools.keys():
+            if turn.must_call and turn.disabled_tools >= self.tools.keys():
                 return Decision(Reply(t("run.stuck")))
             if run.seconds >= seconds:
                 return Decision(Capped("seconds", seconds))
@@ -70,7 +70,7 @@ class ModelPolicy:
             action = Capped("tokens", run.tokens + request.max_tokens, words)
         elif completion.calls:
             action = await self._checked(_new(completion.calls, made), run)
-        elif run.images and not (await self.window.model.info()).sees:
+        elif run.images and not (await self.window.model.info()).supports_images:
             # A server may say so only by refusing the first one.
             action = Reply(joined([t("files.blind"), words], "\n\n"), markdown=True)
         elif words.strip():
@@ -81,13 +81,13 @@ class ModelPolicy:
 
     def _by_code(self, run: Run) -> Reply | None:
         """The reply, where the last step leaves the model nothing to add."""
-        if run.steps[-1].kind == "read" and not (run.goal.strip() or run.images):
+        if run.steps[-1].kind == "read" and not (run.input_text.strip() or run.images):
             return Reply(t("files.ask"))
         latest = [step for step in run.steps if step.number == run.steps[-1].number]
         answers: list[Text] = []
         for step in latest:
-            final = step.choice.get("name") in self.agent.answer_from
-            if step.choice.get("held"):
+            final = step.payload.get("name") in self.agent.answer_from
+            if step.payload.get("held"):
                 if final or step.state != StepState.OK:
                     return Reply(None)  # The loop has reported it.
             elif final and step.state == StepState.OK:
@@ -106,12 +106,12 @@ class ModelPolicy:
         assert request.seconds is not None
         again = replace(
             request,
-            withheld=request.withheld | {call.name for call in first.calls},
-            max_tokens=max(1, request.max_tokens - first.usage.written),
+            disabled_tools=request.disabled_tools | {call.name for call in first.calls},
+            max_tokens=max(1, request.max_tokens - first.usage.completion_tokens),
             seconds=max(0.001, request.seconds - first.usage.seconds),
         )
-        nothing_left = request.must_call and again.withheld >= self.tools.keys()
-        if again.withheld == request.withheld or nothing_left:
+        nothing_left = request.must_call and again.disabled_tools >= self.tools.keys()
+        if again.disabled_tools == request.disabled_tools or nothing_left:
             return first
         second = await self._complete(again, made, listen)
         both = zip(astuple(first.usage), astuple(second.usage), strict=True)
@@ -126,7 +126,7 @@ class ModelPolicy:
             tool = self.tools.get(call.name)
             for name, mark in (tool.signature.grounded if tool else {}).items():
                 value = call.arguments.get(name)
-                if value is not None and not source.hold(value):
+                if value is not None and not source.contain(value):
                     return Reply(mark.question or t("run.need", name=name.replace("_", " ")))
         return Call(calls[:MAX_CALLS])
 

@@ -13,16 +13,23 @@ from sqlalchemy import select
 from bot.llm.model import Message, Model, ModelError, Request, Sampling
 from bot.locales import Text, t
 from bot.runtime.agents.schema import Agent
-from bot.runtime.prompt.parts import NOD, Memory, facts_for, first_turns, recall, spoken
+from bot.runtime.prompt.parts import (
+    ACK,
+    PromptParts,
+    facts_for,
+    first_turns,
+    load_prompt_parts,
+    spoken,
+)
 from bot.store import outbox
 from bot.store.database import Database, Tx
-from bot.store.tables import Chat, Conversation, Line
+from bot.store.tables import Chat, Conversation, HistoryMessage
 
 log = logging.getLogger(__name__)
 
 SHORTEST_REPLY = 64
 LONGEST_SUMMARY = 300
-IDLE_PRUNE_AT = 0.9
+IDLE_COMPACT_AT = 0.9
 """Of the size at which a waiting user would have to sit through a prune."""
 SECONDS_PER_TOKEN = 0.15
 """A generous allowance for a 4B model on two cores, which sets the default time cap."""
@@ -48,116 +55,118 @@ class Sizes:
 
 
 @dataclass(frozen=True)
-class Window:
+class ContextWindow:
     db: Database
     model: Model
 
     async def fit(self, conversation_id: int, agent: Agent, turn: Request) -> Request:
         """Put the conversation before this turn's messages, pruned if need be."""
         context = (await self.model.info()).context
-        memory = await self._recall(conversation_id, agent, context)
-        size = await self._size(memory, turn)
+        parts = await self._load_parts(conversation_id, agent, context)
+        size = await self._size(parts, turn)
         if size > _nearly_full(agent, context):
-            await self._check_room(memory, turn, context)
-            if count := await self._excess(memory, turn, context):
-                await self._prune(conversation_id, memory, count, turn, context)
-                memory = await self._recall(conversation_id, agent, context)
-                size = await self._size(memory, turn)
-        return replace(_joined(memory, turn), max_tokens=min(turn.max_tokens, context - size))
+            await self._check_room(parts, turn, context)
+            if count := await self._excess(parts, turn, context):
+                await self._compact(conversation_id, parts, count, turn, context)
+                parts = await self._load_parts(conversation_id, agent, context)
+                size = await self._size(parts, turn)
+        return replace(_joined(parts, turn), max_tokens=min(turn.max_tokens, context - size))
 
-    async def tidy(self, conversation_id: int, agent: Agent, ahead: Request) -> None:
+    async def prepare_context(self, conversation_id: int, agent: Agent, ahead: Request) -> None:
         """Do in idle time what the next turn would wait for: prune, and read the prompt."""
         context = (await self.model.info()).context
-        memory = await self._recall(conversation_id, agent, context)
-        if not memory.messages():
+        parts = await self._load_parts(conversation_id, agent, context)
+        if not parts.messages():
             return
         probe = replace(ahead, messages=[Message("user", "")])
-        if await self._size(memory, probe) > IDLE_PRUNE_AT * _nearly_full(agent, context):
+        if await self._size(parts, probe) > IDLE_COMPACT_AT * _nearly_full(agent, context):
             # The newest turn stays: the user's next words are likely to be about it.
-            count = min(await self._excess(memory, probe, context), len(memory.turns) - 1)
+            count = min(await self._excess(parts, probe, context), len(parts.turns) - 1)
             if count > 0:
-                await self._prune(conversation_id, memory, count, ahead, context)
-                memory = await self._recall(conversation_id, agent, context)
-        await self.model.warm(_joined(memory, ahead))
+                await self._compact(conversation_id, parts, count, ahead, context)
+                parts = await self._load_parts(conversation_id, agent, context)
+        await self.model.warm(_joined(parts, ahead))
 
     async def sizes(self, conversation_id: int, agent: Agent, turn: Request) -> Sizes:
         context = (await self.model.info()).context
-        whole = await self._recall(conversation_id, agent, context)
+        whole = await self._load_parts(conversation_id, agent, context)
         notes = replace(whole, turns=(), opening=())
         prompt, noted, all_of_it = [
-            await self._size(memory, turn) for memory in (_bare(whole), notes, whole)
+            await self._size(parts, turn) for parts in (_bare(whole), notes, whole)
         ]
         return Sizes(prompt, noted - prompt, all_of_it - noted, context)
 
-    async def _recall(self, conversation_id: int, agent: Agent, context: int) -> Memory:
+    async def _load_parts(self, conversation_id: int, agent: Agent, context: int) -> PromptParts:
         async with self.db.read() as tx:
             opening = await first_turns(tx, conversation_id, agent.keep_first)
         while opening and await self.model.count(Request(spoken(opening))) > context // 4:
             opening.pop()
         async with self.db.read() as tx:
-            memory = await recall(tx, conversation_id, agent.prompt, opening)
-            facts = await facts_for(tx, conversation_id) if agent.remembers else ()
-        return replace(memory, facts=facts)
+            parts = await load_prompt_parts(tx, conversation_id, agent.prompt, opening)
+            facts = await facts_for(tx, conversation_id) if agent.uses_memory else ()
+        return replace(parts, facts=facts)
 
-    async def _size(self, memory: Memory, turn: Request) -> int:
-        return await self.model.count(_joined(memory, turn))
+    async def _size(self, parts: PromptParts, turn: Request) -> int:
+        return await self.model.count(_joined(parts, turn))
 
-    async def _check_room(self, memory: Memory, turn: Request, context: int) -> None:
+    async def _check_room(self, parts: PromptParts, turn: Request, context: int) -> None:
         """Refuse what no pruning can fit, before any history is given up for it."""
         room = context - SHORTEST_REPLY
-        prompt = await self._size(_bare(memory), replace(turn, messages=[Message("user", "")]))
+        prompt = await self._size(_bare(parts), replace(turn, messages=[Message("user", "")]))
         if prompt > room:
             raise DoesNotFit(t("context.prompt_too_long", tokens=prompt, context=context))
-        least = await self._size(replace(memory.without(len(memory.turns)), summary=""), turn)
-        if memory.turns or memory.summary:
+        least = await self._size(replace(parts.without(len(parts.turns)), summary=""), turn)
+        if parts.turns or parts.summary:
             least += _summary_tokens(context) + SHORTEST_REPLY // 2
-        if least > room and await self._size(memory, turn) > room:
-            alone = await self._size(_bare(memory), turn)
+        if least > room and await self._size(parts, turn) > room:
+            alone = await self._size(_bare(parts), turn)
             if alone < context // 2:
                 raise DoesNotFit(t("context.kept_too_long"))
             if len(turn.messages[0].images) > 1:
                 raise DoesNotFit(t("context.too_many_photos"))
             raise DoesNotFit(t("context.message_too_long", tokens=least, context=context))
 
-    async def _excess(self, memory: Memory, turn: Request, context: int) -> int:
+    async def _excess(self, parts: PromptParts, turn: Request, context: int) -> int:
         """How many of the oldest turns must go for the rest to take half of the context."""
         target = context // 2 - _summary_tokens(context)
-        low, high = 0, len(memory.turns)
+        low, high = 0, len(parts.turns)
         while low < high:
             middle = (low + high) // 2
-            if await self._size(replace(memory.without(middle), summary=""), turn) <= target:
+            if await self._size(replace(parts.without(middle), summary=""), turn) <= target:
                 high = middle
             else:
                 low = middle + 1
         return low
 
-    async def _prune(
-        self, conversation_id: int, memory: Memory, count: int, like: Request, context: int
+    async def _compact(
+        self, conversation_id: int, parts: PromptParts, count: int, like: Request, context: int
     ) -> None:
-        summary = await self._summarise(replace(memory, turns=memory.turns[:count]), like, context)
+        summary = await self._summarise(replace(parts, turns=parts.turns[:count]), like, context)
 
         async def record(tx: Tx) -> None:
             conversation = await tx.get_one(Conversation, conversation_id)
-            if conversation.summarised_through != memory.summarised_through:
+            if conversation.summarised_through != parts.summarised_through:
                 return  # A turn overtook idle time, and pruned first.
-            ids = {line.id for turn in (*memory.opening, *memory.turns[:count]) for line in turn}
-            left = set(await tx.scalars(select(Line.id).where(Line.id.in_(ids))))
-            if left != ids or conversation.summary != memory.summary:
+            ids = {line.id for turn in (*parts.opening, *parts.turns[:count]) for line in turn}
+            left = set(
+                await tx.scalars(select(HistoryMessage.id).where(HistoryMessage.id.in_(ids)))
+            )
+            if left != ids or conversation.summary != parts.summary:
                 return  # Some of it was undone or erased meanwhile.
-            conversation.summarised_through = memory.without(count).summarised_through
+            conversation.summarised_through = parts.without(count).summarised_through
             conversation.summary = summary or conversation.summary
             notice = t("context.summarised" if summary else "context.dropped")
             outbox.send(tx, await tx.get_one(Chat, conversation.chat_id), notice)
 
         await self.model.forget(like.chat)  # The old turns' state is large, and of no more use.
-        await self.db.insist(record)
+        await self.db.write_with_retry(record)
 
-    async def _summarise(self, old: Memory, like: Request, context: int) -> str:
+    async def _summarise(self, old: PromptParts, like: Request, context: int) -> str:
         """Asked as the conversation's next turn, so that its stored state is used, not re-read."""
         request = replace(
             like,
             messages=[Message("user", SUMMARISE)],
-            withheld=frozenset(spec.name for spec in like.tools),
+            disabled_tools=frozenset(spec.name for spec in like.tools),
             must_call=False,
             max_tokens=_summary_tokens(context),
             seconds=context * SECONDS_PER_TOKEN,
@@ -178,11 +187,11 @@ class Window:
             log.warning("Old turns are dropped, since they could not be summarised: %s", error)
             return ""
         # A small model may only nod. What was known before must not be given up for that.
-        return "" if summary == NOD or len(summary) < len(old.summary) // 4 else summary
+        return "" if summary == ACK or len(summary) < len(old.summary) // 4 else summary
 
 
-def _joined(memory: Memory, turn: Request) -> Request:
-    messages: Sequence[Message] = [*memory.messages(), *turn.messages]
+def _joined(parts: PromptParts, turn: Request) -> Request:
+    messages: Sequence[Message] = [*parts.messages(), *turn.messages]
     return replace(turn, messages=messages)
 
 
@@ -196,8 +205,8 @@ def _shortened(request: Request, longest: int) -> Request:
     return replace(request, messages=[*cut, last])
 
 
-def _bare(memory: Memory) -> Memory:
-    return replace(memory, opening=(), summary="", pins=(), turns=(), facts=())
+def _bare(parts: PromptParts) -> PromptParts:
+    return replace(parts, opening=(), summary="", pins=(), turns=(), facts=())
 
 
 def _nearly_full(agent: Agent, context: int) -> int:

@@ -10,7 +10,7 @@ from sqlalchemy import select
 from bot.llm.model import Message
 from bot.runtime.prompt import history
 from bot.store.database import Tx
-from bot.store.tables import Line, Run
+from bot.store.tables import HistoryMessage, Run
 
 LINES_SEARCHED = 200
 VALUE_WORDS = 3
@@ -41,9 +41,9 @@ class Sources:
         elif message.role == "tool" and not message.content.startswith("Error: "):
             self.plain.append(message.content)
 
-    def hold(self, value: object) -> bool:
+    def contain(self, value: object) -> bool:
         if isinstance(value, list):
-            return all(map(self.hold, value))
+            return all(map(self.contain, value))
         words = " ".join(str(value).split())
         if re.fullmatch(r"\d+(\.\d+)?", words):
             # 60, 60.00 and 60,00 are one amount, and 12.50 holds neither 12 nor 50.
@@ -55,10 +55,14 @@ class Sources:
 
 async def sources(tx: Tx, run: Run) -> Sources:
     """From the stored history, since a summary is the model's own. Documents vouch for nothing."""
-    said = select(Line).filter_by(conversation_id=run.conversation_id).order_by(Line.id.desc())
-    earlier = map(history.spoken_on, await tx.scalars(said.limit(LINES_SEARCHED)))
+    said = (
+        select(HistoryMessage)
+        .filter_by(conversation_id=run.conversation_id)
+        .order_by(HistoryMessage.id.desc())
+    )
+    earlier = map(history.to_message, await tx.scalars(said.limit(LINES_SEARCHED)))
     found = Sources()
-    for message in (*earlier, *history.spoken_in(run)):
+    for message in (*earlier, *history.run_messages(run)):
         found.add(message)
     return found
 

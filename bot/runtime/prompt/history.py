@@ -8,9 +8,9 @@ from itertools import groupby
 from sqlalchemy import select
 
 from bot.llm.model import Message, ToolCall
-from bot.locales import clipped, say
+from bot.locales import clipped, localize
 from bot.store.database import Tx
-from bot.store.tables import Conversation, Line, Run, Step, StepState
+from bot.store.tables import Conversation, HistoryMessage, Run, Step, StepState
 
 MAX_OBSERVATION = 2000
 MAX_QUOTE = 1000
@@ -22,23 +22,27 @@ def observation(step: Step) -> str:
         plain = isinstance(step.result, str)
         words = step.result if plain else json.dumps(step.result, ensure_ascii=False)
     else:
-        words = f"Error: {say(step.result or step.state, 'en')}"
+        words = f"Error: {localize(step.result or step.state, 'en')}"
     return clipped(words, MAX_OBSERVATION)
 
 
 def turn_of(run: Run) -> list[Message]:
     """As the model reads it: with its photos, and what was read out of documents."""
-    first, *rest = spoken_in(run)
-    return [_furnished(first, material_of(run), run.images), *rest]
+    first, *rest = run_messages(run)
+    return [_with_attachments(first, retrieved_text(run), run.images), *rest]
 
 
-def material_of(run: Run) -> str:
+def retrieved_text(run: Run) -> str:
     return "".join(step.result for step in run.steps if step.kind == "read")
 
 
-def spoken_in(run: Run) -> list[Message]:
+def run_messages(run: Run) -> list[Message]:
     """The user's words, then each finished round of calls with its results."""
-    words = run.goal if run.chat.private else f"{' '.join(run.person.name.split())}: {run.goal}"
+    words = (
+        run.input_text
+        if run.chat.private
+        else f"{' '.join(run.person.name.split())}: {run.input_text}"
+    )
     if run.quote:
         quote = "".join(f"> {line}\n" for line in clipped(run.quote, MAX_QUOTE).splitlines())
         words = f"{quote}\n{words}"
@@ -52,16 +56,16 @@ def spoken_in(run: Run) -> list[Message]:
 
 
 def call_of(step: Step) -> ToolCall:
-    return ToolCall(step.choice["name"], step.choice["arguments"])
+    return ToolCall(step.payload["name"], step.payload["arguments"])
 
 
 def remember(tx: Tx, run: Run, reply: str) -> None:
     """Add the finished turn to its conversation. Workflows, with their emails, stay out."""
     if run.conversation is None or run.workflow:
         return
-    run.conversation.untidy = True
+    run.conversation.needs_warmup = True
     lines = [
-        Line(
+        HistoryMessage(
             conversation_id=run.conversation.id,
             person_id=run.person_id,
             run_id=run.id,
@@ -69,48 +73,50 @@ def remember(tx: Tx, run: Run, reply: str) -> None:
             text=message.content,
             calls=[asdict(call) for call in message.calls],
         )
-        for message in [*spoken_in(run), Message("assistant", reply)]
+        for message in [*run_messages(run), Message("assistant", reply)]
     ]
-    lines[0].material, lines[0].images, run.images = material_of(run), run.images, []
+    lines[0].retrieved_text, lines[0].images, run.images = retrieved_text(run), run.images, []
     lines[0].pinned = run.pinned
     tx.add_all(lines)
 
 
-def message_of(line: Line) -> Message:
-    return _furnished(spoken_on(line), line.material, line.images)
+def message_of(line: HistoryMessage) -> Message:
+    return _with_attachments(to_message(line), line.retrieved_text, line.images)
 
 
-def spoken_on(line: Line) -> Message:
+def to_message(line: HistoryMessage) -> Message:
     calls = tuple(ToolCall(**call) for call in line.calls)
     return Message(line.role, line.text, calls)  # type: ignore[arg-type]
 
 
-def _furnished(message: Message, material: str, images: Sequence[str]) -> Message:
+def _with_attachments(message: Message, material: str, images: Sequence[str]) -> Message:
     content = "\n\n".join(filter(None, [material, message.content]))
     return replace(message, content=content, images=tuple(images))
 
 
-def entitle(conversation: Conversation, first_words: str) -> None:
+def set_title(conversation: Conversation, first_words: str) -> None:
     if conversation.title is None:
         conversation.title = clipped(" ".join(first_words.split()), 40) or "📎"
 
 
-async def retitle(tx: Tx, conversation: Conversation) -> None:
+async def reset_title(tx: Tx, conversation: Conversation) -> None:
     """After rows have gone, whose words the title may have been."""
     conversation.title = None
     said = (
-        select(Line.text).filter_by(conversation_id=conversation.id, role="user").order_by(Line.id)
+        select(HistoryMessage.text)
+        .filter_by(conversation_id=conversation.id, role="user")
+        .order_by(HistoryMessage.id)
     )
-    asked = select(Run.goal).filter_by(
+    asked = select(Run.input_text).filter_by(
         chat_id=conversation.chat_id, conversation_id=conversation.id
     )
-    for query in said, asked.where(Run.goal != "").order_by(Run.id):
+    for query in said, asked.where(Run.input_text != "").order_by(Run.id):
         if (words := await tx.scalar(query.limit(1))) is not None:
-            entitle(conversation, words)
+            set_title(conversation, words)
 
 
 async def discard(tx: Tx, turn: Run) -> None:
     """A message that turned out to be no turn of its conversation: an answer, say."""
     await tx.delete(turn)
     if turn.conversation:
-        await retitle(tx, turn.conversation)
+        await reset_title(tx, turn.conversation)

@@ -8,18 +8,18 @@ from sqlalchemy import Select, select
 from bot.llm.model import Message
 from bot.runtime.prompt.history import message_of
 from bot.store.database import Tx
-from bot.store.tables import Chat, Conversation, Fact, Line
+from bot.store.tables import Chat, Conversation, Fact, HistoryMessage
 
-NOD = "Understood."
+ACK = "Understood."
 _OPENING_LINES = 400
 _FACTS = "Things that I asked you to remember about me, with the day I said them:"
 
-Turn = Sequence[Line]
+Turn = Sequence[HistoryMessage]
 """A user's message and all that answered it. It goes whole, so no call loses its result."""
 
 
 @dataclass(frozen=True)
-class Memory:
+class PromptParts:
     prompt: str
     opening: Sequence[Turn]
     summary: str
@@ -37,7 +37,7 @@ class Memory:
         opening = [*_told(facts), *spoken(self.opening)]
         return [*system, *opening, *self._notes(), *spoken(self.turns)]
 
-    def without(self, count: int) -> "Memory":
+    def without(self, count: int) -> "PromptParts":
         """With its oldest turns gone, and their pins kept."""
         gone = [line for turn in self.turns[:count] for line in turn]
         return replace(
@@ -56,7 +56,7 @@ def _told(notes: Sequence[str]) -> list[Message]:
     """A turn, not system text: the agent's prompt stays the same for all its chats."""
     if not notes:
         return []
-    return [Message("user", "\n\n".join(notes)), Message("assistant", NOD)]
+    return [Message("user", "\n\n".join(notes)), Message("assistant", ACK)]
 
 
 async def facts_for(tx: Tx, conversation_id: int) -> list[str]:
@@ -71,15 +71,19 @@ async def first_turns(tx: Tx, conversation_id: int, count: int) -> list[Turn]:
     return [*_turns(lines)[:count]]
 
 
-async def recall(tx: Tx, conversation_id: int, prompt: str, opening: Sequence[Turn]) -> Memory:
+async def load_prompt_parts(
+    tx: Tx, conversation_id: int, prompt: str, opening: Sequence[Turn]
+) -> PromptParts:
     conversation = await tx.get_one(Conversation, conversation_id)
     lines = _lines(conversation_id)
     start = opening[-1][-1].id if opening else 0
     through = max(start, conversation.summarised_through)
-    pinned = lines.where(Line.pinned, Line.id > start, Line.id <= through)
+    pinned = lines.where(
+        HistoryMessage.pinned, HistoryMessage.id > start, HistoryMessage.id <= through
+    )
     pins = await tx.scalars(pinned) if through > start else ()
-    turns = _turns(await tx.scalars(lines.where(Line.id > through)))
-    return Memory(
+    turns = _turns(await tx.scalars(lines.where(HistoryMessage.id > through)))
+    return PromptParts(
         prompt,
         opening,
         conversation.summary,
@@ -89,12 +93,16 @@ async def recall(tx: Tx, conversation_id: int, prompt: str, opening: Sequence[Tu
     )
 
 
-def _lines(conversation_id: int) -> Select[Line]:
-    return select(Line).filter_by(conversation_id=conversation_id).order_by(Line.id)
+def _lines(conversation_id: int) -> Select[HistoryMessage]:
+    return (
+        select(HistoryMessage)
+        .filter_by(conversation_id=conversation_id)
+        .order_by(HistoryMessage.id)
+    )
 
 
-def _turns(lines: Iterable[Line]) -> list[list[Line]]:
-    turns: list[list[Line]] = []
+def _turns(lines: Iterable[HistoryMessage]) -> list[list[HistoryMessage]]:
+    turns: list[list[HistoryMessage]] = []
     for line in lines:
         if line.role == "user" or not turns:
             turns.append([])

@@ -35,38 +35,40 @@ _ABOUT_ALL = re.compile(
 Named = tuple[str, str]
 
 
-class Reading:
+class Retriever:
     def __init__(self, db: Database, model: Model, agents: AgentFolder) -> None:
         self._db, self._model, self._agents = db, model, agents
-        self._shelved: dict[Path, tuple[int, str]] = {}
+        self._cached_texts: dict[Path, tuple[int, str]] = {}
         """The text of each of the agents' own files, and when that was written."""
 
     async def for_turn(self, run: Run, agent: Agent) -> Read | None:
         whole, long = await self._sent(run)
-        shelf = await self._shelf(agent)
-        if not (whole or long or shelf):
+        knowledge = await self._knowledge_base(agent)
+        if not (whole or long or knowledge):
             return None
-        texts = [*((each.name, each.text) for each in long), *shelf]
-        found = await asyncio.to_thread(search, texts, run.goal, PASSAGES)
+        texts = [*((each.name, each.text) for each in long), *knowledge]
+        found = await asyncio.to_thread(search, texts, run.input_text, PASSAGES)
         notice: Text | None = None
-        if long and _ABOUT_ALL.search(run.goal):
+        if long and _ABOUT_ALL.search(run.input_text):
             found, notice = _beginnings(long[-1:]), t("files.beginning", name=_names(long[-1:]))
         elif hits := [each for each in long if each.name in {p.source for p in found}]:
             notice = t("files.searched", name=_names(hits))
         elif new := [each for each in long if each.run_id == run.id]:
             found, notice = _beginnings(new), t("files.beginning", name=_names(new))
-        elif "?" in run.goal and (unread := [each for each in long if not each.shown]):
+        elif "?" in run.input_text and (unread := [each for each in long if not each.shown]):
             notice = t("files.not_found", name=_names(unread))
         parts = [*((each.name, each.text) for each in whole), *((p.source, p.text) for p in found)]
         if not (parts or notice):
             return None
         sources = [*dict.fromkeys(name for name, _ in parts)]
-        asked = notice if run.goal.strip() else None
+        asked = notice if run.input_text.strip() else None
         return Read(_as_data(parts), sources, [each.id for each in whole], asked)
 
     async def quote(self, agent: Agent, question: str) -> str | None:
         """The owner's own words, if a passage of theirs is about this."""
-        found = await asyncio.to_thread(search, await self._shelf(agent), question, PASSAGES)
+        found = await asyncio.to_thread(
+            search, await self._knowledge_base(agent), question, PASSAGES
+        )
         return next((each.text for each in found if each.coverage >= QUOTABLE), None)
 
     async def has_documents(self, run: Run) -> bool:
@@ -96,17 +98,17 @@ class Reading:
             long.append(document)
         return whole, long
 
-    async def _shelf(self, agent: Agent) -> list[Named]:
+    async def _knowledge_base(self, agent: Agent) -> list[Named]:
         texts = []
         for file in self._agents.documents(agent):
             try:
                 written = file.stat().st_mtime_ns
-                if self._shelved.get(file, (None,))[0] != written:
-                    self._shelved[file] = written, await _text_of(file)
+                if self._cached_texts.get(file, (None,))[0] != written:
+                    self._cached_texts[file] = written, await _text_of(file)
             except OSError as error:
                 log.warning("%s cannot be read: %s", file, error.strerror)
             else:
-                texts.append((file.name, self._shelved[file][1]))
+                texts.append((file.name, self._cached_texts[file][1]))
         return texts
 
 

@@ -25,7 +25,7 @@ class User:
 
 
 @dataclass
-class Site:
+class ToolEnvironment:
     """One installation."""
 
     home: Path
@@ -35,7 +35,7 @@ class Site:
     """The channel's, which is built later."""
 
     def context(self, run: Run, step: Step, tx: Tx | None = None) -> "Context":
-        decision = step.choice.get("by"), step.choice.get("reason", "")
+        decision = step.payload.get("by"), step.payload.get("reason", "")
         return Context(User.of(run.person), step.key, *decision, self, tx)
 
 
@@ -51,24 +51,24 @@ class Context:
     """The label of the admin who decided on this call, if one did."""
     reason: str
     """Their own words, if they gave a reason for rejecting it."""
-    _site: Site
+    _environment: ToolEnvironment
     _tx: Tx | None
 
     @property
     def home(self) -> Path:
-        return self._site.home
+        return self._environment.home
 
     @property
     def rehearsal(self) -> bool:
         """This is the demo or an evaluation, which must leave the owner's services alone."""
-        return self._site.rehearsal
+        return self._environment.rehearsal
 
     @asynccontextmanager
     async def read(self) -> AsyncIterator[Tx]:
         if self._tx:
             yield self._tx
         else:
-            async with self._site.db.read() as tx:
+            async with self._environment.db.read() as tx:
                 yield tx
 
     @asynccontextmanager
@@ -77,19 +77,19 @@ class Context:
         if self._tx:
             yield self._tx
         else:
-            async with self._site.db.write() as tx:
+            async with self._environment.db.write() as tx:
                 yield tx
 
     async def tell_admins(self, text: Text) -> None:
         async with self.write() as tx:
-            await people.tell_admins(tx, text, about=self.user.id)
+            await people.tell_admins(tx, text, data_subject=self.user.id)
 
     async def fetch(self, ref: str) -> bytes:
         """The contents of an attachment. Raises OSError."""
-        return await self._site.fetch(ref)
+        return await self._environment.fetch(ref)
 
     async def send_file(self, path: Path, caption: Text) -> None:
         """To the user's own chat. The file must stay until it has gone out."""
         async with self.write() as tx:
             chat = await people.private_chat(tx, await tx.get_one(Person, self.user.id))
-            outbox.send(tx, chat, caption, enclosure=outbox.Enclosure("document", str(path)))
+            outbox.send(tx, chat, caption, file=outbox.OutgoingFile("document", str(path)))

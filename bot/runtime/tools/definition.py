@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, create
 from pydantic.json_schema import GenerateJsonSchema
 
 from bot.llm.model import ToolSpec
-from bot.locales import Text, say
+from bot.locales import Text, localize
 from bot.runtime.tools.context import Context
 
 R = TypeVar("R")
@@ -21,7 +21,7 @@ class Refused(Exception):
     """Raised by a tool that will not do this, with the reason in words for the user."""
 
     def __init__(self, text: Text) -> None:
-        super().__init__(say(text, "en"))
+        super().__init__(localize(text, "en"))
         self.text = text
 
 

@@ -12,15 +12,15 @@ from typing import Any
 
 from sqlalchemy import select, update
 
+from bot.clock import now
 from bot.locales import Text, quoted, t
 from bot.runtime import cards, run_log
 from bot.runtime.approvals import Approvals
 from bot.runtime.prompt import history
-from bot.runtime.tools.context import Site
+from bot.runtime.tools.context import ToolEnvironment
 from bot.runtime.tools.definition import Later, Refused, Report, Tool
-from bot.runtime.tools.registry import Toolbox
+from bot.runtime.tools.registry import ToolRegistry
 from bot.store import people
-from bot.store.base import now
 from bot.store.database import StoreUnavailable, Tx, pause_after
 from bot.store.tables import Approval, Run, RunState, Step, StepState
 
@@ -41,22 +41,22 @@ def open_calls(run: Run) -> list[Step]:
 
 
 @dataclass(frozen=True)
-class Caller:
-    site: Site
-    toolbox: Toolbox
+class ToolExecutor:
+    environment: ToolEnvironment
+    registry: ToolRegistry
     approvals: Approvals
 
     async def advance(self, run: Run) -> None:
         """Deal with the next open call, or with all the next ones that only read."""
         steps = open_calls(run)
         step = steps[0]
-        tool = self.toolbox.tools.get(step.choice["name"])
+        tool = self.registry.tools.get(step.payload["name"])
         if step.state == StepState.STARTED and not (tool and tool.repeatable):
             await self._settle(run, {step: Outcome(StepState.UNKNOWN, "A restart interrupted it.")})
         elif tool is None:
             await self._settle(run, {step: Outcome(StepState.ERROR, "The tool no longer exists.")})
         elif tool.needs_approval and step.state == StepState.TODO:
-            await self._hold(run, step, tool)
+            await self._request_approval(run, step, tool)
         elif reads := list(takewhile(self._only_reads, steps)):
             outcomes = await asyncio.gather(*(self._attempt(run, read) for read in reads))
             await self._settle(run, dict(zip(reads, outcomes, strict=True)))
@@ -65,43 +65,43 @@ class Caller:
 
     async def wake(self) -> float | None:
         """Go on with the runs whose tool said `Later`. Returns when to look again."""
-        if (wait := await self.site.db.seconds_until(Run.wake_at)) != 0:
+        if (wait := await self.environment.db.seconds_until(Run.wake_at)) != 0:
             return wait
-        async with self.site.db.write() as tx:
+        async with self.environment.db.write() as tx:
             due = update(Run).where(Run.wake_at <= now())
-            await tx.execute(due.filter_by(state=RunState.HELD).values(state=RunState.READY))
+            await tx.execute(due.filter_by(state=RunState.SUSPENDED).values(state=RunState.READY))
             await tx.execute(due.values(wake_at=None))
         return None
 
     def _only_reads(self, step: Step) -> bool:
-        tool = self.toolbox.tools.get(step.choice["name"])
+        tool = self.registry.tools.get(step.payload["name"])
         return tool is not None and tool.read_only and not tool.needs_approval
 
-    async def _hold(self, run: Run, step: Step, tool: Tool[Any]) -> None:
+    async def _request_approval(self, run: Run, step: Step, tool: Tool[Any]) -> None:
         try:
-            async with self.site.db.write() as tx:
+            async with self.environment.db.write() as tx:
                 fresh = await tx.get_one(Run, run.id)
                 if step_now := _unmoved(fresh, step):
-                    await self.approvals.hold(tx, fresh, step_now, tool)
+                    await self.approvals.request_approval(tx, fresh, step_now, tool)
         except StoreUnavailable:
             raise
         except Exception as error:
             await self._settle(run, {step: _failure(tool, error, 0.0)})
 
     async def _take_effect(self, run: Run, step: Step) -> None:
-        async with self.site.db.write() as tx:
+        async with self.environment.db.write() as tx:
             if not (step_now := _unmoved(await tx.get_one(Run, run.id), step)):
                 return
             step_now.state = StepState.STARTED
         await self._settle(run, {step: await self._attempt(run, step)})
 
     async def _attempt(self, run: Run, step: Step) -> Outcome:
-        tool = self.toolbox.tools[step.choice["name"]]
+        tool = self.registry.tools[step.payload["name"]]
         started = time.monotonic()
         try:
             async with asyncio.timeout(tool.timeout):
-                arguments = tool.signature.parse(step.choice["arguments"])
-                value = await tool.run(self.site.context(run, step), arguments)
+                arguments = tool.signature.parse(step.payload["arguments"])
+                value = await tool.run(self.environment.context(run, step), arguments)
             report = value if isinstance(value, Report) else None
             seconds = time.monotonic() - started
             return Outcome(StepState.OK, tool.signature.dump(value), seconds, report)
@@ -119,7 +119,7 @@ class Caller:
 
     async def _settle(self, run: Run, outcomes: dict[Step, Outcome]) -> None:
         by_id = {step.id: outcome for step, outcome in outcomes.items()}
-        await self.site.db.insist(partial(_record, run_id=run.id, outcomes=by_id))
+        await self.environment.db.write_with_retry(partial(_record, run_id=run.id, outcomes=by_id))
 
 
 def _unmoved(run: Run, seen: Step) -> Step | None:
@@ -145,13 +145,16 @@ async def _record(tx: Tx, run_id: int, outcomes: dict[int, Outcome]) -> None:
             if outcome.again_in is None:
                 await _report(tx, run, step, outcome)
             elif run.state != RunState.STOPPED:
-                run.state, run.wake_at = RunState.HELD, now() + timedelta(seconds=outcome.again_in)
+                run.state, run.wake_at = (
+                    RunState.SUSPENDED,
+                    now() + timedelta(seconds=outcome.again_in),
+                )
 
 
 async def _report(tx: Tx, run: Run, step: Step, outcome: Outcome) -> None:
     """Tell both sides how an approved call ended, and the admins of any that is in doubt."""
     approval = await tx.scalar(select(Approval).filter_by(step_id=step.id))
-    title: Text = approval.card["title"] if approval else step.choice["name"]
+    title: Text = approval.card["title"] if approval else step.payload["name"]
     detail = outcome.result if outcome.state == StepState.REFUSED else quoted(str(outcome.result))
     if approval:
         report = outcome.report or Report(
@@ -159,14 +162,21 @@ async def _report(tx: Tx, run: Run, step: Step, outcome: Outcome) -> None:
             t(f"card_outcome.{outcome.state}", detail=detail),
         )
         await _deliver(tx, run, report, approval)
-    if outcome.report and outcome.report.user and run.follows is not None and not approval:
+    if (
+        outcome.report
+        and outcome.report.user
+        and run.parent_approval_id is not None
+        and not approval
+    ):
         run_log.tell(tx, run, outcome.report.user)
-    if outcome.report and run.follows:
-        await cards.close(tx, await tx.get_one(Approval, run.follows), outcome.report.admins)
+    if outcome.report and run.parent_approval_id:
+        await cards.close(
+            tx, await tx.get_one(Approval, run.parent_approval_id), outcome.report.admins
+        )
     if outcome.state == StepState.UNKNOWN or (approval and outcome.state == StepState.ERROR):
         who = people.named(run.person)
         alert = t(f"alert.{outcome.state}", title=title, who=who, detail=detail, run=run.id)
-        await people.tell_admins(tx, alert, about=run.person_id)
+        await people.tell_admins(tx, alert, data_subject=run.person_id)
 
 
 async def _deliver(tx: Tx, run: Run, report: Report, approval: Approval) -> None:
@@ -174,9 +184,11 @@ async def _deliver(tx: Tx, run: Run, report: Report, approval: Approval) -> None
         run_log.tell(tx, run, report.user)
     await cards.close(tx, approval, report.admins)
     if report.then:
-        sequel = Run(chat=run.chat, person=run.person, workflow=report.then, follows=approval.id)
-        sequel.state, sequel.goal = RunState.READY, approval.step.key
-        tx.add(sequel)
+        follow_up = Run(
+            chat=run.chat, person=run.person, workflow=report.then, parent_approval_id=approval.id
+        )
+        follow_up.state, follow_up.input_text = RunState.READY, approval.step.key
+        tx.add(follow_up)
 
 
 async def _to_the_end(work: Coroutine[Any, Any, None]) -> None:

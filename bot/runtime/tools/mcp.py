@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from bot.errors import MissingExtra, OwnerError
+from bot.errors import MissingExtra, OperatorError
 from bot.runtime.agents import jsonfile
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Arguments, Grounded, Tool
-from bot.runtime.tools.registry import Toolbox
+from bot.runtime.tools.registry import ToolRegistry
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -55,10 +55,10 @@ class _File(BaseModel):
 
 
 @asynccontextmanager
-async def connected(file: Path, toolbox: Toolbox) -> AsyncIterator[None]:
+async def connected(file: Path, registry: ToolRegistry) -> AsyncIterator[None]:
     """Keep the servers' tools in the toolbox. One that is down is tried again later."""
     servers = [
-        _Server(name, entry, toolbox) for name, entry in _read(file).items() if not entry.disabled
+        _Server(name, entry, registry) for name, entry in _read(file).items() if not entry.disabled
     ]
     tasks = [asyncio.create_task(server.keep_connected()) for server in servers]
     try:
@@ -79,21 +79,21 @@ def _read(file: Path) -> dict[str, _Entry]:
         source = file.read_text(encoding="utf-8-sig")
         servers = _File.model_validate(jsonfile.parse(source)).servers
     except UnicodeDecodeError:
-        raise OwnerError(f"{file} is not UTF-8. Save it as UTF-8.") from None
+        raise OperatorError(f"{file} is not UTF-8. Save it as UTF-8.") from None
     except json.JSONDecodeError as error:
-        raise OwnerError(f"{file}, line {error.lineno}: this is not JSON: {error.msg}") from None
+        raise OperatorError(f"{file}, line {error.lineno}: this is not JSON: {error.msg}") from None
     except ValidationError as error:
         where, problem = error.errors()[0]["loc"], error.errors()[0]["msg"]
         line, name = jsonfile.line_of(source, where), ".".join(map(str, where))
-        raise OwnerError(f'{file}, line {line}: "{name}": {problem}') from None
+        raise OperatorError(f'{file}, line {line}: "{name}": {problem}') from None
     if servers and not find_spec("mcp"):
         raise MissingExtra(str(file), "mcp")
     return servers
 
 
 class _Server:
-    def __init__(self, name: str, entry: _Entry, toolbox: Toolbox) -> None:
-        self._name, self._entry, self._toolbox = name, entry, toolbox
+    def __init__(self, name: str, entry: _Entry, registry: ToolRegistry) -> None:
+        self._name, self._entry, self._registry = name, entry, registry
         self._client: Client | None = None
         self._lost = asyncio.Event()
         self._mine: set[str] = set()
@@ -148,12 +148,12 @@ class _Server:
             )
         for each in offered:
             name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{self._name}_{each.name}")
-            if name in self._toolbox.tools and name not in self._mine:
+            if name in self._registry.tools and name not in self._mine:
                 log.warning("The MCP tool %s is left out: another tool has that name.", name)
                 continue
             harmless = each.name in self._entry.read_only
             self._mine.add(name)
-            self._toolbox.tools[name] = Tool(
+            self._registry.tools[name] = Tool(
                 name,
                 each.description or each.name,
                 _Schema(each.input_schema),

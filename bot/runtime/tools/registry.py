@@ -9,12 +9,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.runtime.tools.definition import Tool
 from bot.runtime.workflows import Workflow
 
 
-class Toolbox:
+class ToolRegistry:
     def __init__(self, *modules: ModuleType) -> None:
         self.tools: dict[str, Tool[Any]] = {}
         self.workflows: dict[str, Workflow] = {}
@@ -26,12 +26,14 @@ class Toolbox:
         for thing in things:
             if isinstance(thing, Tool):
                 if self.tools.setdefault(thing.name, thing) is not thing:
-                    raise OwnerError(f"Two tools are named {thing.name}. Rename yours.")
+                    raise OperatorError(f"Two tools are named {thing.name}. Rename yours.")
             elif isinstance(thing, Workflow):
                 if self.workflows.setdefault(thing.name, thing) is not thing:
-                    raise OwnerError(f"Two workflows are named {thing.name}. Rename yours.")
+                    raise OperatorError(f"Two workflows are named {thing.name}. Rename yours.")
                 if thing.command and not re.fullmatch("[a-z0-9_]{1,32}", thing.name):
-                    raise OwnerError(f"/{thing.name} cannot be a command: use 1-32 of a-z, 0-9, _.")
+                    raise OperatorError(
+                        f"/{thing.name} cannot be a command: use 1-32 of a-z, 0-9, _."
+                    )
 
 
 def load_plugins(folder: Path) -> list[ModuleType]:
@@ -49,5 +51,5 @@ def _load(path: Path) -> ModuleType:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if frame.filename == str(path)]
         line = lines[-1] if lines else getattr(error, "lineno", 1)
-        raise OwnerError(f"{path}, line {line}: {type(error).__name__}: {error}") from error
+        raise OperatorError(f"{path}, line {line}: {type(error).__name__}: {error}") from error
     return module

@@ -5,13 +5,13 @@ from decimal import Decimal
 from enum import StrEnum, auto
 from typing import Protocol
 
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.shop.tables import Order
 
 TIMEOUT_SECONDS = 60.0
 
 
-class GatewayError(OwnerError):
+class GatewayError(OperatorError):
     """A question went unanswered. No money moved, and it is safe to ask again."""
 
 

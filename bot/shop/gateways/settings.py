@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import SecretStr
 
 from bot.environment import Environment
-from bot.errors import MissingExtra, OwnerError
+from bot.errors import MissingExtra, OperatorError
 from bot.shop.gateways.gateway import Gateway
 from bot.shop.gateways.woocommerce import WooCommerce
 from bot.shop.tables import Order
@@ -63,7 +63,9 @@ def _stripe(settings: Settings) -> Gateway | None:
 def _secret(name: str, secret: SecretStr | None) -> str:
     value = secret.get_secret_value().strip() if secret else ""
     if not re.fullmatch("[!-~]+", value):
-        raise OwnerError(f"SPORTELLO_{name} is missing, or has a space or a stray character in it.")
+        raise OperatorError(
+            f"SPORTELLO_{name} is missing, or has a space or a stray character in it."
+        )
     return value
 
 
@@ -77,7 +79,7 @@ def _address(name: str, url: str | None) -> str:
             return parts.geturl().rstrip("/")
     except ValueError:
         pass
-    raise OwnerError(
+    raise OperatorError(
         f"SPORTELLO_{name} must be an https:// address with no password or query. "
         "Plain http:// would show the keys to the network, so it is only for 127.0.0.1."
     )

@@ -6,12 +6,12 @@ from decimal import Decimal
 
 from pydantic import BaseModel
 
+from bot.clock import now
 from bot.shop.gateways.gateway import Outcome, Payout
 from bot.shop.money import rounded
 from bot.shop.orders import items
-from bot.shop.orders.statuses import Says, status
+from bot.shop.orders.statuses import StatusFlags, status
 from bot.shop.tables import Order
-from bot.store.base import now
 
 
 def tagged(reference: str) -> str:
@@ -81,10 +81,10 @@ class WooOrder(BaseModel):
     def order(self) -> Order:
         says = status(self.status, was_paid=self.date_paid is not None)
         refunded = sum((abs(refund.total) for refund in self.refunds), Decimal(0))
-        if Says.REFUNDED in says:
+        if StatusFlags.REFUNDED in says:
             refunded = max(refunded, self.total)
-        unclear = says & Says.UNCLEAR or (
-            says & (Says.PART_REFUNDED | Says.RETURNED) and not refunded
+        unclear = says & StatusFlags.UNCLEAR or (
+            says & (StatusFlags.PART_REFUNDED | StatusFlags.RETURNED) and not refunded
         )
         shipping = self.shipping_total + self.shipping_tax
         lines = [item.line() for item in self.line_items if item.quantity > 0 and item.paid >= 0]
@@ -100,10 +100,13 @@ class WooOrder(BaseModel):
             splittable=items.add_up(lines, [goods], self.currency),
             returned=Decimal(0),
             shipped_on=self.date_completed.date() if self.date_completed else None,
-            fulfilled=Says.FULFILLED in says,
-            cancelled=Says.CANCELLED in says,
-            unpaid=Says.UNPAID in says
-            or not (self.date_paid or says & (Says.FULFILLED | Says.REFUNDED | Says.UNCLEAR)),
+            fulfilled=StatusFlags.FULFILLED in says,
+            cancelled=StatusFlags.CANCELLED in says,
+            unpaid=StatusFlags.UNPAID in says
+            or not (
+                self.date_paid
+                or says & (StatusFlags.FULFILLED | StatusFlags.REFUNDED | StatusFlags.UNCLEAR)
+            ),
             unclear_status=f"Status: {self.status}" if unclear else None,
             payment_id=self.transaction_id or None,
             remote_id=str(self.id),

@@ -13,7 +13,7 @@ from bot.shop.orders.ownership import (
     prove_order,
     unlock_order,
 )
-from bot.shop.refunds.status_text import lately
+from bot.shop.refunds.status_text import recent_refunds
 from bot.shop.texts import t
 
 HUMAN = "/human"
@@ -24,7 +24,7 @@ HUMAN = "/human"
 async def call_person(ctx: Context) -> None:
     """Hand the chat to the shop's staff."""
     async with ctx.read() as tx:
-        note = await lately(tx, ctx.user.id)
+        note = await recent_refunds(tx, ctx.user.id)
     await hand_over(ctx, note)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sqlalchemy import func, select
 
 from bot.api import Context, Text
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.shop import gateways
 from bot.shop.gateways import Gateways
 from bot.shop.tables import Order
@@ -24,7 +24,7 @@ def payer(ctx: Context, order: Order) -> Text | None:
     """Return the name of the service that pays this order's refunds, or None for by hand."""
     try:
         gateway = services(ctx).for_order(order)
-    except OwnerError:  # The payment itself will fail, and name the broken setting.
+    except OperatorError:  # The payment itself will fail, and name the broken setting.
         return t("gateway.unknown")
     return t(f"gateway.{gateway.name}") if gateway else None
 
@@ -43,7 +43,7 @@ async def refresh(ctx: Context, number: str) -> bool:
     try:
         if (shop := services(ctx).woocommerce) and (order := await shop.order(number)):
             await _store(ctx, [order])
-    except OwnerError as error:
+    except OperatorError as error:
         log.warning("Orders cannot be read. %s", error)
         return False
     return True
@@ -53,7 +53,7 @@ async def refresh_all_of(ctx: Context, emails: Sequence[str]) -> None:
     try:
         if emails and (shop := services(ctx).woocommerce):
             await _store(ctx, [order for email in emails for order in await shop.orders_of(email)])
-    except OwnerError as error:
+    except OperatorError as error:
         log.warning("Orders cannot be read. %s", error)
 
 

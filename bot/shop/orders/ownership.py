@@ -12,16 +12,16 @@ from typing import Literal
 from sqlalchemy import ColumnElement, Select, delete, exists, func, select
 
 from bot.api import Card, Context, Refused, Report, Text, Verdict, tool
-from bot.locales import joined, say
+from bot.clock import now
+from bot.locales import joined, localize
 from bot.runtime import cards
 from bot.shop import mail
 from bot.shop.money import money
 from bot.shop.orders import lookup, tries
 from bot.shop.refunds import ledger, risks
-from bot.shop.tables import Attempt, Customer, Order, ProvedOrder, Status
+from bot.shop.tables import CustomerEmail, Order, ProvedOrder, Status, VerificationAttempt
 from bot.shop.texts import t
 from bot.store import outbox, people
-from bot.store.base import now
 from bot.store.database import Tx
 from bot.store.tables import Approval, Person, Step
 
@@ -90,12 +90,12 @@ async def prove_order(ctx: Context, order: str, email: str) -> Proof:
         attempt.code = attempt.code or f"{secrets.randbelow(10**6):06}"
     letter = t("mail.code", code=attempt.code, order=found.id, minutes=CODE_MINUTES)
     try:
-        subject = say(t("mail.code_subject"), ctx.user.language)
-        await mailer.send(found.email, subject, say(letter, ctx.user.language))
+        subject = localize(t("mail.code_subject"), ctx.user.language)
+        await mailer.send(found.email, subject, localize(letter, ctx.user.language))
     except OSError as error:
         log.error("A code could not be emailed: %s", type(error).__name__)
         async with ctx.write() as tx:  # The outage is ours, so it costs neither a try nor a day.
-            await tx.execute(delete(Attempt).filter_by(key=ctx.key))
+            await tx.execute(delete(VerificationAttempt).filter_by(key=ctx.key))
             await tries.keep_date(tx, ctx, found)
         raise Refused(t("whose.mail_down")) from None
     return "code_sent"
@@ -104,8 +104,10 @@ async def prove_order(ctx: Context, order: str, email: str) -> Proof:
 @tool(repeatable=True)
 async def check_code(ctx: Context, order: str, code: str) -> Proof:
     """Check the code that was emailed for an order."""
-    fresh = Attempt.at > now() - timedelta(minutes=CODE_MINUTES)
-    theirs = select(Attempt).filter_by(person_id=ctx.user.id, order_id=order.lower(), code=code)
+    fresh = VerificationAttempt.at > now() - timedelta(minutes=CODE_MINUTES)
+    theirs = select(VerificationAttempt).filter_by(
+        person_id=ctx.user.id, order_id=order.lower(), code=code
+    )
     async with ctx.write() as tx:
         if await _owned(tx, ctx, order):
             return "proved"
@@ -156,25 +158,25 @@ async def _record_proof(tx: Tx, ctx: Context, order: Order, proof: str) -> None:
     if await tx.get(ProvedOrder, (ctx.user.id, order.id)) is None:
         await _report_second_account(tx, ctx, order)
     await tx.merge(ProvedOrder(person_id=ctx.user.id, order_id=order.id, email=order.email))
-    if proof == "code" or await tx.get(Customer, (ctx.user.id, order.email)) is None:
-        await tx.merge(Customer(person_id=ctx.user.id, email=order.email, proof=proof))
+    if proof == "code" or await tx.get(CustomerEmail, (ctx.user.id, order.email)) is None:
+        await tx.merge(CustomerEmail(person_id=ctx.user.id, email=order.email, proof=proof))
 
 
 async def _report_second_account(tx: Tx, ctx: Context, order: Order) -> None:
     """Warn the admins if another account has a refund of this order, and say so on its cards."""
     refunds = await ledger.of_order(tx, order.id)
-    standing = (Status.PENDING, *ledger.HOLDING)
+    standing = (Status.PENDING, *ledger.RESERVING)
     keys = [r.key for r in refunds if r.person_id != ctx.user.id and r.status in standing]
     if not keys:
         return
     news = t("whose.second_account", who=ctx.user.label, order=order.id)
-    await people.tell_admins(tx, news, about=ctx.user.id)
-    calls = Step.key.in_(keys) | Step.choice["arguments"]["key"].as_string().in_(keys)
+    await people.tell_admins(tx, news, data_subject=ctx.user.id)
+    calls = Step.key.in_(keys) | Step.payload["arguments"]["key"].as_string().in_(keys)
     waiting = select(Approval).filter_by(verdict=Verdict.PENDING).join(Step).where(calls)
     for approval in list(await tx.scalars(waiting)):
         details = joined([approval.card["details"], risks.other_accounts_warning([ctx.user.id])])
         approval.card = approval.card | {"details": details}
-        await cards.rewrite(tx, approval)
+        await cards.update(tx, approval)
 
 
 async def _owned(tx: Tx, ctx: Context, number: str) -> Order | None:
@@ -191,9 +193,9 @@ def _is_theirs(ctx: Context) -> ColumnElement[bool]:
         ProvedOrder.order_id == Order.id,
         ProvedOrder.email == Order.email,
     )
-    given = Order.email.in_(select(Customer.email).filter_by(person_id=ctx.user.id))
+    given = Order.email.in_(select(CustomerEmail.email).filter_by(person_id=ctx.user.id))
     return by_code if mail.mailer(ctx) else given & (by_code | typed)
 
 
 def _verified_emails(ctx: Context) -> Select[str]:
-    return select(Customer.email).filter_by(person_id=ctx.user.id, proof="code")
+    return select(CustomerEmail.email).filter_by(person_id=ctx.user.id, proof="code")

@@ -3,9 +3,9 @@
 from datetime import timedelta
 from decimal import Decimal
 
-from bot.shop.refunds.policy_file import Policy
+from bot.clock import now
+from bot.shop.refunds.policy_file import RefundPolicy
 from bot.shop.tables import Order
-from bot.store.base import now
 from bot.store.database import Tx
 
 EMAIL = "customer@example.com"
@@ -19,7 +19,7 @@ _ORDERS = {
 
 async def add_samples(tx: Tx) -> None:
     """Add them, or date them from today again."""
-    today = Policy().day_of(now())
+    today = RefundPolicy().day_of(now())
     for number, (days, lines) in _ORDERS.items():
         order = Order(
             id=number,

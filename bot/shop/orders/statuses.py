@@ -11,7 +11,7 @@ from enum import Flag, auto
 from functools import lru_cache
 
 
-class Says(Flag):
+class StatusFlags(Flag):
     NOTHING = 0
     PAID = auto()
     UNPAID = auto()
@@ -32,28 +32,28 @@ _DAY = r"((il|on)?\d{3,8})?"
 # Each pattern must match the whole of a status, as `plain` writes it.
 _MEANINGS = {
     f"(res[oa]e?|returned(and)?|annullat[oa]e?|cancell?ed(and)?|gia)?{_FULLY}"
-    f"(refunded|rimborsat[oa]|stornat[oa]){_FULLY}((il|on)\\d+)?": Says.REFUNDED,
+    f"(refunded|rimborsat[oa]|stornat[oa]){_FULLY}((il|on)\\d+)?": StatusFlags.REFUNDED,
     f"{_PARTLY}(refund(ed)?|rimborsat[oa])|(refunded|rimbors(o|at[oa])){_PARTLY}": (
-        Says.PART_REFUNDED
+        StatusFlags.PART_REFUNDED
     ),
-    f"{_PARTLY}?(return(ed)?|res[oia]|restituit[oa]){_PARTLY}?": Says.RETURNED,
-    "voided": Says.CANCELLED | Says.UNPAID,
-    f"(order|ordine)?(cancell?ed|annullat[oa]|cancellat[oa]|trash){_DAY}": Says.CANCELLED,
+    f"{_PARTLY}?(return(ed)?|res[oia]|restituit[oa]){_PARTLY}?": StatusFlags.RETURNED,
+    "voided": StatusFlags.CANCELLED | StatusFlags.UNPAID,
+    f"(order|ordine)?(cancell?ed|annullat[oa]|cancellat[oa]|trash){_DAY}": StatusFlags.CANCELLED,
     "pending(payment)?|authorized|partiallypaid|expired|(un|not)paid|onhold|failed"
     "|(checkout)?draft|awaiting(payment|(bank)?transfer)|inattesa((di|del)?(pagamento|bonifico))?"
-    "|insospeso|fallit[oa]|non(pagat|saldat)[oa]|da(pagare|saldare)": Says.UNPAID,
+    "|insospeso|fallit[oa]|non(pagat|saldat)[oa]|da(pagare|saldare)": StatusFlags.UNPAID,
     f"((paid|pagat[oa])(and|e)?)?{_PARTLY}?(completed?|delivered|shipped|fulfilled|dispatched|sent"
     f"|(completat|consegnat|spedit|evas|inviat|ritirat|conclus)[oa]){_DAY}"
     "|partial|done|pickedup|collected|intransito?|outfordelivery|inconsegna"
     "|abgeschlossen|versandt|versendet|geliefert|(termine|expedie|livre)e?"
-    "|(completad|enviad|entregad)[oa]": Says.FULFILLED,
-    f"(paid|pagat[oa]|saldat[oa]){_FULLY}{_DAY}|bezahlt|payee?|pagad[oa]": Says.PAID,
+    "|(completad|enviad|entregad)[oa]": StatusFlags.FULFILLED,
+    f"(paid|pagat[oa]|saldat[oa]){_FULLY}{_DAY}|bezahlt|payee?|pagad[oa]": StatusFlags.PAID,
     "processing|new|open|ok|ordered|confirmed|accepted|inprogress|preparing|packed|scheduled"
     "|ready(toship|forpickup)?|(back|pre)order(ed)?|awaiting(shipment|fulfill?ment|pickup)|toship"
     "|(un|not|notyet)(fulfilled|shipped|sent|delivered|refunded)"
     "|(nuov|apert|confermat|pront|ordinat)[oa]|in(lavorazione|elaborazione|preparazione|corso)"
     "|da(spedire|evadere|consegnare)|inevas[oa]|non(evas|spedit|consegnat|rimborsat)[oa]"
-    "|inbearbeitung|encours|procesando": Says.NOTHING,
+    "|inbearbeitung|encours|procesando": StatusFlags.NOTHING,
 }
 _PAYMENT_STOPPED = re.compile("onhold|failed|insospeso|fallit[oa]")
 
@@ -69,17 +69,19 @@ DISPUTE_WORDS = re.compile(
 
 
 @lru_cache(maxsize=1024)
-def status(written: str, *, was_paid: bool = False) -> Says:
+def status(written: str, *, was_paid: bool = False) -> StatusFlags:
     """Return what a status means. `was_paid` says that the order has a date of payment."""
     words = plain(written[:200]).removeprefix("wc")
     if was_paid and _PAYMENT_STOPPED.fullmatch(words):
-        return Says.UNCLEAR  # WooCommerce shows a dispute as on hold, and a lost one as failed.
+        return (
+            StatusFlags.UNCLEAR
+        )  # WooCommerce shows a dispute as on hold, and a lost one as failed.
     if any(letter.isalpha() and not plain(letter) for letter in written[:200]):
-        return Says.UNCLEAR  # `plain` has dropped the letters of another alphabet.
+        return StatusFlags.UNCLEAR  # `plain` has dropped the letters of another alphabet.
     for pattern, meaning in _MEANINGS.items():
         if re.fullmatch(pattern, words):
             return meaning
-    return Says.UNCLEAR if written else Says.NOTHING
+    return StatusFlags.UNCLEAR if written else StatusFlags.NOTHING
 
 
 def is_warning(unclear: str) -> bool:

@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 from sqlalchemy import ColumnElement, delete, func, select
 
 from bot.api import Context
-from bot.shop.refunds.quotes import DAY_KEPT
-from bot.shop.tables import Attempt, DelayedRequest, Order
-from bot.store.base import now
+from bot.clock import now
+from bot.shop.refunds.quotes import DATE_KEPT
+from bot.shop.tables import DelayedRequest, Order, VerificationAttempt
 from bot.store.database import Tx
 
 TRIES_A_PERSON = 5
@@ -16,7 +16,10 @@ TRIES_LAST = timedelta(days=1)
 
 
 async def person_is_locked(tx: Tx, ctx: Context, spare: int = 0) -> bool:
-    return await _count(tx, ctx, Attempt.person_id == ctx.user.id) >= TRIES_A_PERSON + spare
+    return (
+        await _count(tx, ctx, VerificationAttempt.person_id == ctx.user.id)
+        >= TRIES_A_PERSON + spare
+    )
 
 
 async def order_is_locked(tx: Tx, ctx: Context, number: str, order: Order | None) -> bool:
@@ -24,13 +27,15 @@ async def order_is_locked(tx: Tx, ctx: Context, number: str, order: Order | None
     delayed = await tx.get(DelayedRequest, (ctx.user.id, order.id)) if order else None
     if delayed and delayed.unlocked_at and delayed.unlocked_at > now() - TRIES_LAST:
         return False
-    return await _count(tx, ctx, Attempt.order_id == number.lower()) >= TRIES_AN_ORDER
+    return await _count(tx, ctx, VerificationAttempt.order_id == number.lower()) >= TRIES_AN_ORDER
 
 
-async def note(tx: Tx, ctx: Context, number: str) -> Attempt:
+async def note(tx: Tx, ctx: Context, number: str) -> VerificationAttempt:
     """Count this call as a try, once however often it is repeated."""
-    attempt = await tx.get(Attempt, ctx.key)
-    attempt = attempt or Attempt(key=ctx.key, person_id=ctx.user.id, order_id=number.lower())
+    attempt = await tx.get(VerificationAttempt, ctx.key)
+    attempt = attempt or VerificationAttempt(
+        key=ctx.key, person_id=ctx.user.id, order_id=number.lower()
+    )
     tx.add(attempt)
     return attempt
 
@@ -40,7 +45,7 @@ async def keep_date(tx: Tx, ctx: Context, order: Order) -> DelayedRequest:
     delayed = await tx.get(DelayedRequest, (ctx.user.id, order.id))
     if delayed is None:
         tx.add(delayed := DelayedRequest(person_id=ctx.user.id, order_id=order.id, asked_at=now()))
-    elif delayed.asked_at < now() - DAY_KEPT:
+    elif delayed.asked_at < now() - DATE_KEPT:
         delayed.asked_at = now()
     return delayed
 
@@ -51,5 +56,7 @@ async def kept_date(tx: Tx, ctx: Context, order: Order) -> datetime | None:
 
 
 async def _count(tx: Tx, ctx: Context, whose: ColumnElement[bool]) -> int:
-    await tx.execute(delete(Attempt).where(Attempt.at < now() - TRIES_LAST))
-    return await tx.scalar(select(func.count()).where(Attempt.key != ctx.key, whose)) or 0
+    await tx.execute(delete(VerificationAttempt).where(VerificationAttempt.at < now() - TRIES_LAST))
+    return (
+        await tx.scalar(select(func.count()).where(VerificationAttempt.key != ctx.key, whose)) or 0
+    )

@@ -58,7 +58,7 @@ async def preview_orders(ctx: Context, ref: str, name: str, options: Options) ->
     try:
         parsed = await _read(ctx, ref, name, options)
         async with ctx.read() as tx:
-            changes = await importing.foresee(tx, parsed)
+            changes = await importing.preview(tx, parsed)
         return Preview(_described(parsed.summary, changes), lowers=bool(changes.lowered))
     except ImportRefused as error:
         if error.option is None:
@@ -107,7 +107,7 @@ def _described(summary: Summary, changes: Changes) -> Text:
         "unclear_orders": summary.unclear,
         "whole_only": summary.whole_only,
         "replaced": changes.replaced,
-        "overtaken": changes.overtaken,
+        "overtaken": changes.refunded_while_pending,
         "skipped": summary.skipped,
         "ignored": summary.ignored,
     }.items():

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from babel.dates import format_timedelta
 
 from bot.api import Amendment, Card, Text, quoted
+from bot.clock import now
 from bot.locales import LANGUAGES, joined
 from bot.shop.money import money
 from bot.shop.orders import extract
 from bot.shop.refunds import status_text
-from bot.shop.refunds.quotes import Account, Items, Quote, bought
-from bot.shop.tables import Customer, Order, Refund
+from bot.shop.refunds.quotes import Items, OrderBalance, Quote, bought
+from bot.shop.tables import CustomerEmail, Order, Refund
 from bot.shop.texts import t
-from bot.store.base import now
 
 MAX_REASON = 1000
 LINES_SHOWN = 10
@@ -21,15 +21,17 @@ EARLIER_SHOWN = 5
 
 def card(
     refund: Refund,
-    account: Account,
+    balance: OrderBalance,
     quote: Quote,
-    customer: Customer,
+    customer: CustomerEmail,
     photos: Sequence[str],
     warnings: Sequence[Text],
     payer: Text | None,
 ) -> Card:
-    order, amount = account.order, money(refund.amount, refund.currency)
-    age = {tongue: format_timedelta(now() - order.as_of, locale=tongue) for tongue in LANGUAGES}
+    order, amount = balance.order, money(refund.amount, refund.currency)
+    age = {
+        language: format_timedelta(now() - order.as_of, locale=language) for language in LANGUAGES
+    }
     lines = [
         *warnings,
         t("card.claim") if refund.claim else None,
@@ -40,9 +42,9 @@ def card(
         t("card.rule", why=quote.why),
         t("card.reason", words=quoted(refund.reason, MAX_REASON)) if refund.reason else None,
         t("card.photos", count=len(photos)) if photos else None,
-        _earlier(account),
+        _earlier(balance),
         shops_sum(order),
-        t("card.same_items") if refund.items and account.elsewhere else None,
+        t("card.same_items") if refund.items and balance.external_refunded else None,
         t("card.age", age=age),
         None if refund.automatic else _what_approve_does(refund, payer),
     ]
@@ -74,8 +76,10 @@ def listed(items: Items) -> str:
     return ", ".join([*lines[:LINES_SHOWN], *more])
 
 
-def _earlier(account: Account) -> Text:
-    lines = [status_text.for_admins(refund) for refund in account.refunds[-EARLIER_SHOWN:]]
-    if account.elsewhere:
-        lines.append(t("card.elsewhere", amount=money(account.elsewhere, account.order.currency)))
+def _earlier(balance: OrderBalance) -> Text:
+    lines = [status_text.for_admins(refund) for refund in balance.refunds[-EARLIER_SHOWN:]]
+    if balance.external_refunded:
+        lines.append(
+            t("card.elsewhere", amount=money(balance.external_refunded, balance.order.currency))
+        )
     return joined([t("card.earlier"), *lines]) if lines else t("card.no_earlier")

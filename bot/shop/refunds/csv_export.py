@@ -9,7 +9,7 @@ from datetime import datetime
 from sqlalchemy import select
 
 from bot.shop.refunds import ledger
-from bot.shop.tables import Entry, Refund, Status
+from bot.shop.tables import Refund, RefundEvent, Status
 from bot.store.database import Tx
 
 COLUMNS = (
@@ -34,8 +34,8 @@ def as_csv(lines: Sequence[dict[str, str]]) -> str:
 
 
 def _row(refund: Refund) -> dict[str, str]:
-    asked, paid = refund.entries[0], ledger.latest(refund, Status.PAID)
-    decided = next((entry for entry in refund.entries[1:] if entry.event != "lowered"), None)
+    asked, paid = refund.events[0], ledger.latest(refund, Status.PAID)
+    decided = next((entry for entry in refund.events[1:] if entry.event != "lowered"), None)
     cells = (
         *(refund.id, refund.order_id, refund.amount, refund.currency, refund.status),
         *(asked.amount, asked.by, _moment(asked.at)),
@@ -44,16 +44,16 @@ def _row(refund: Refund) -> dict[str, str]:
         *_who_and_when(decided),
         *_who_and_when(paid),
         refund.gateway_id or "",
-        " | ".join(map(_told, refund.entries)),
+        " | ".join(map(_told, refund.events)),
     )
     return dict(zip(COLUMNS, map(str, cells), strict=True))
 
 
-def _who_and_when(entry: Entry | None) -> tuple[str, str]:
+def _who_and_when(entry: RefundEvent | None) -> tuple[str, str]:
     return (entry.by, _moment(entry.at)) if entry else ("", "")
 
 
-def _told(entry: Entry) -> str:
+def _told(entry: RefundEvent) -> str:
     parts = _moment(entry.at), entry.event, str(entry.amount), entry.by, entry.note
     return " ".join(part for part in parts if part)
 

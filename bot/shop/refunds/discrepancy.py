@@ -7,53 +7,58 @@ from dataclasses import dataclass
 from decimal import Decimal
 
 from bot.shop.refunds import ledger
-from bot.shop.refunds.quotes import Account
-from bot.shop.tables import Order, Refund, Stage, Status
+from bot.shop.refunds.quotes import OrderBalance
+from bot.shop.tables import Order, Refund, RefundStage, Status
 from bot.store.database import Tx
 
-UNPAID = (Stage.GOODS, Stage.DUE, Stage.FAILED)
+UNPAID = (RefundStage.GOODS, RefundStage.DUE, RefundStage.FAILED)
 
 
 @dataclass(frozen=True)
-class Doubt:
+class Discrepancy:
     refund: Refund
-    account: Account
+    balance: OrderBalance
     """Without this refund, and taking all that was refunded elsewhere to be something else."""
 
     @classmethod
-    async def of(cls, tx: Tx, refund: Refund) -> "Doubt":
+    async def of(cls, tx: Tx, refund: Refund) -> "Discrepancy":
         order = await tx.get_one(Order, refund.order_id)
         others = [each for each in await ledger.of_order(tx, order.id) if each is not refund]
-        outside = max(refund.elsewhere, ledger.unexplained(order, others))
-        return cls(refund, Account(order, others, outside))
+        outside = max(refund.external_refunded, ledger.unmatched_amount(order, others))
+        return cls(refund, OrderBalance(order, others, outside))
 
     @property
-    def grown(self) -> Decimal:
+    def new_external_amount(self) -> Decimal:
         """What was refunded elsewhere since the request."""
-        return self.account.elsewhere - self.refund.elsewhere
+        return self.balance.external_refunded - self.refund.external_refunded
 
     @property
     def due(self) -> Decimal:
-        return self.account.allows(self.refund)
+        return self.balance.allows(self.refund)
 
     @property
     def unclear(self) -> str:
         """The order's unclear data, unless an admin has read it and said to go ahead."""
-        confirmed, unclear = ledger.latest(self.refund, "confirmed"), self.account.order.unclear
+        confirmed, unclear = ledger.latest(self.refund, "confirmed"), self.balance.order.unclear
         return "" if confirmed and confirmed.note == unclear else unclear
 
     def stop_if_unsafe(self) -> None:
         refund = self.refund
-        if refund.stage in UNPAID and (self.grown or self.unclear or refund.amount > self.due):
-            refund.status, refund.doubted, refund.gateway = Status.APPROVED, True, None
-            ledger.enter(refund, "doubted")
+        if refund.stage in UNPAID and (
+            self.new_external_amount or self.unclear or refund.amount > self.due
+        ):
+            refund.status, refund.needs_review, refund.gateway = Status.APPROVED, True, None
+            ledger.record_event(refund, "doubted")
 
-    def as_another(self) -> None:
-        self.refund.doubted, self.refund.elsewhere = False, self.account.elsewhere
+    def mark_separate_refund(self) -> None:
+        self.refund.needs_review, self.refund.external_refunded = (
+            False,
+            self.balance.external_refunded,
+        )
 
-    def as_this(self, by: str | None) -> None:
-        rest = max(self.account.elsewhere - self.refund.amount, Decimal(0))
-        for other in self.account.refunds:
-            other.elsewhere = min(other.elsewhere, rest)
-        self.refund.doubted, self.refund.elsewhere = False, rest
-        ledger.enter(self.refund, "matched", by)
+    def mark_same_refund(self, by: str | None) -> None:
+        rest = max(self.balance.external_refunded - self.refund.amount, Decimal(0))
+        for other in self.balance.refunds:
+            other.external_refunded = min(other.external_refunded, rest)
+        self.refund.needs_review, self.refund.external_refunded = False, rest
+        ledger.record_event(self.refund, "matched", by)

@@ -16,24 +16,24 @@ from bot.api import (
     tool,
     workflow,
 )
-from bot.errors import OwnerError
+from bot.clock import now
+from bot.errors import OperatorError
 from bot.locales import joined
 from bot.shop.money import money
 from bot.shop.orders import lookup
 from bot.shop.refunds import ledger, payout, risks
 from bot.shop.refunds.card import listed, shops_sum, title
-from bot.shop.refunds.discrepancy import Doubt
+from bot.shop.refunds.discrepancy import Discrepancy
 from bot.shop.refunds.status_text import for_admins
-from bot.shop.tables import Refund, Stage, Status
+from bot.shop.tables import Refund, RefundStage, Status
 from bot.shop.texts import t
-from bot.store.base import now
 
 CHOICES = {
-    Stage.GOODS: ("received", "now", "cancel"),
-    Stage.DUE: ("paid", "cancel"),
-    Stage.FAILED: ("retry", "paid", "cancel"),
-    Stage.DOUBTED: ("same", "anyway", "also", "cancel"),
-    Stage.UNKNOWN: ("look", "went", "lost"),
+    RefundStage.GOODS: ("received", "now", "cancel"),
+    RefundStage.DUE: ("paid", "cancel"),
+    RefundStage.FAILED: ("retry", "paid", "cancel"),
+    RefundStage.NEEDS_REVIEW: ("same", "anyway", "also", "cancel"),
+    RefundStage.UNKNOWN: ("look", "went", "lost"),
 }
 """What an admin can say about a refund at each stage."""
 _DENYING = ("lost", "paid", "cancel", "same", "also")
@@ -46,13 +46,18 @@ PATIENCE = timedelta(days=10)
 
 @workflow(steps=400)
 def settle_refund(flow: Flow) -> None:
-    while (stage := flow.call(refund_stage, key=flow.goal)) not in (Stage.PAID, Stage.CANCELLED):
+    while (stage := flow.call(refund_stage, key=flow.goal)) not in (
+        RefundStage.PAID,
+        RefundStage.CANCELLED,
+    ):
         with suppress(Declined, Failed):
-            flow.call(await_gateway if stage == Stage.PROCESSING else ask_admins, key=flow.goal)
+            flow.call(
+                await_gateway if stage == RefundStage.PROCESSING else ask_admins, key=flow.goal
+            )
 
 
 @tool(read_only=True)
-async def refund_stage(ctx: Context, key: str) -> Stage:
+async def refund_stage(ctx: Context, key: str) -> RefundStage:
     """What an approved refund waits for."""
     async with ctx.read() as tx:
         return (await ledger.by_key(tx, key)).stage
@@ -62,14 +67,14 @@ async def refund_stage(ctx: Context, key: str) -> Stage:
 async def await_gateway(ctx: Context, key: str) -> Report:
     """Follow a refund that the gateway has accepted, less and less often, to its end."""
     refund = await payout.advance(ctx, key)
-    if refund.stage == Stage.PROCESSING:
-        waited = now() - refund.entries[-1].at
+    if refund.stage == RefundStage.PROCESSING:
+        waited = now() - refund.events[-1].at
         if waited < PATIENCE:
             raise Later(min(max(waited / 2, FIRST_LOOK), SLOWEST_LOOK).total_seconds())
         async with ctx.write() as tx:
             refund = await ledger.by_key(tx, key)
-            if refund.stage == Stage.PROCESSING:
-                ledger.enter(refund, Status.UNKNOWN, note=f"Pending for {waited.days} days.")
+            if refund.stage == RefundStage.PROCESSING:
+                ledger.record_event(refund, Status.UNKNOWN, note=f"Pending for {waited.days} days.")
     return payout.report(refund)
 
 
@@ -88,16 +93,16 @@ async def ask_admins(ctx: Context, key: str, choice: str = "") -> Report:
 @ask_admins.on_request
 async def _task(ctx: Context, key: str, choice: str) -> Card:
     async with ctx.write() as tx:
-        doubt = await Doubt.of(tx, await ledger.by_key(tx, key))
-        doubt.stop_if_unsafe()
-        refund, order = doubt.refund, doubt.account.order
-        warnings = await risks.warnings(tx, doubt.account, refund.person_id)
-    note, lowered = refund.entries[-1].note, ledger.latest(refund, "lowered")
-    labels = {name: _label(name, doubt) for name in _open(doubt)}
+        discrepancy = await Discrepancy.of(tx, await ledger.by_key(tx, key))
+        discrepancy.stop_if_unsafe()
+        refund, order = discrepancy.refund, discrepancy.balance.order
+        warnings = await risks.warnings(tx, discrepancy.balance, refund.person_id)
+    note, lowered = refund.events[-1].note, ledger.latest(refund, "lowered")
+    labels = {name: _label(name, discrepancy) for name in _open(discrepancy)}
     payer = lookup.payer(ctx, order)
     pays = t("does.pay", payer=payer) if payer else t("does.pay_by_hand")
     lines = [
-        _situation(doubt),
+        _situation(discrepancy),
         t("task.customer", email=quoted(order.email)),
         *warnings,
         for_admins(refund) if lowered else None,
@@ -110,21 +115,35 @@ async def _task(ctx: Context, key: str, choice: str) -> Card:
     return Card(title(refund), joined(lines), choices=labels)
 
 
-def _situation(doubt: Doubt) -> Text:
-    refund, currency = doubt.refund, doubt.account.order.currency
-    if refund.stage != Stage.DOUBTED:
+def _situation(discrepancy: Discrepancy) -> Text:
+    refund, currency = discrepancy.refund, discrepancy.balance.order.currency
+    if refund.stage != RefundStage.NEEDS_REVIEW:
         return t(f"task.{refund.stage}", gateway=refund.gateway, reference=refund.reference)
-    if not (doubt.grown or doubt.unclear or refund.amount > doubt.due):
+    if not (
+        discrepancy.new_external_amount or discrepancy.unclear or refund.amount > discrepancy.due
+    ):
         return t("task.cleared")
-    due = money(doubt.due, currency)
-    grown = t("task.grown", grown=money(doubt.grown, currency), due=due)
-    unclear = t("task.unclear", words=quoted(doubt.unclear)) if doubt.unclear else None
+    due = money(discrepancy.due, currency)
+    new_external_amount = t(
+        "task.grown", grown=money(discrepancy.new_external_amount, currency), due=due
+    )
+    unclear = t("task.unclear", words=quoted(discrepancy.unclear)) if discrepancy.unclear else None
     left = None if unclear else t("task.left", due=due)
-    return joined([t("task.doubted"), unclear, grown if doubt.grown else left])
+    return joined(
+        [
+            t("task.needs_review"),
+            unclear,
+            new_external_amount if discrepancy.new_external_amount else left,
+        ]
+    )
 
 
-def _label(choice: str, doubt: Doubt) -> Text:
-    return t("button.go_ahead" if choice == "anyway" and not doubt.grown else f"button.{choice}")
+def _label(choice: str, discrepancy: Discrepancy) -> Text:
+    return t(
+        "button.go_ahead"
+        if choice == "anyway" and not discrepancy.new_external_amount
+        else f"button.{choice}"
+    )
 
 
 def _effect(choice: str, refund: Refund, pays: Text) -> Text:
@@ -134,16 +153,19 @@ def _effect(choice: str, refund: Refund, pays: Text) -> Text:
     return pays if choice in ("received", "now", "retry", "anyway") else t(f"does.{choice}")
 
 
-def _open(doubt: Doubt) -> list[str]:
-    amount = doubt.refund.amount
-    possible = {"same": amount <= doubt.grown, "anyway": amount <= doubt.due}
-    return [name for name in CHOICES.get(doubt.refund.stage, ()) if possible.get(name, True)]
+def _open(discrepancy: Discrepancy) -> list[str]:
+    amount = discrepancy.refund.amount
+    possible = {
+        "same": amount <= discrepancy.new_external_amount,
+        "anyway": amount <= discrepancy.due,
+    }
+    return [name for name in CHOICES.get(discrepancy.refund.stage, ()) if possible.get(name, True)]
 
 
 async def _obstacle(ctx: Context, key: str) -> Text | None:
     try:
         return t("task.alive") if await payout.went_after_all(ctx, key) else None
-    except OwnerError as error:
+    except OperatorError as error:
         return t("task.unchecked", cause=quoted(str(error)))
 
 
@@ -155,32 +177,34 @@ async def _apply(ctx: Context, key: str, choice: str) -> None:
         await lookup.refresh(ctx, number)
     async with ctx.write() as tx:
         refund, by = await ledger.by_key(tx, key), ctx.decided_by
-        doubt = await Doubt.of(tx, refund)
+        discrepancy = await Discrepancy.of(tx, refund)
         if choice == "paid":
-            doubt.stop_if_unsafe()
-        if choice not in _open(doubt):
+            discrepancy.stop_if_unsafe()
+        if choice not in _open(discrepancy):
             return
         if choice in ("paid", "retry", "same", "also"):
             refund.gateway = refund.gateway_id = None
         match choice:
             case "received" | "now":
                 refund.awaits_goods = False
-                ledger.enter(refund, "goods_waived" if choice == "now" else "goods_received", by)
+                ledger.record_event(
+                    refund, "goods_waived" if choice == "now" else "goods_received", by
+                )
             case "retry":
                 refund.status = Status.APPROVED
-                ledger.enter(refund, "retried", by)
+                ledger.record_event(refund, "retried", by)
             case "anyway":
-                doubt.as_another()
-                ledger.enter(refund, "confirmed", by, doubt.account.order.unclear)
+                discrepancy.mark_separate_refund()
+                ledger.record_event(refund, "confirmed", by, discrepancy.balance.order.unclear)
             case "also":
-                doubt.as_another()
-                ledger.enter(refund, Status.PAID, by)
+                discrepancy.mark_separate_refund()
+                ledger.record_event(refund, Status.PAID, by)
             case "same":
-                doubt.as_this(by)
-                ledger.enter(refund, Status.PAID, by)
+                discrepancy.mark_same_refund(by)
+                ledger.record_event(refund, Status.PAID, by)
             case "paid" | "went":
-                ledger.enter(refund, Status.PAID, by)
+                ledger.record_event(refund, Status.PAID, by)
             case "lost":
-                ledger.enter(refund, Status.FAILED, by)
+                ledger.record_event(refund, Status.FAILED, by)
             case "cancel":
-                ledger.enter(refund, Status.CANCELLED, by)
+                ledger.record_event(refund, Status.CANCELLED, by)

@@ -5,12 +5,12 @@ from decimal import Decimal
 
 from sqlalchemy import select
 
-from bot.shop.tables import Entry, Order, Refund, Stage, Status
+from bot.shop.tables import Order, Refund, RefundEvent, RefundStage, Status
 from bot.store.database import Tx
 
-HOLDING = (Status.APPROVED, Status.PAID, Status.FAILED, Status.UNKNOWN)
+RESERVING = (Status.APPROVED, Status.PAID, Status.FAILED, Status.UNKNOWN)
 """These count against their order's balance."""
-_SENT = (Stage.PROCESSING, Stage.UNKNOWN, Stage.PAID)
+_SENT = (RefundStage.PROCESSING, RefundStage.UNKNOWN, RefundStage.PAID)
 
 
 async def of_order(tx: Tx, order_id: str) -> Sequence[Refund]:
@@ -21,40 +21,40 @@ async def by_key(tx: Tx, key: str) -> Refund:
     return (await tx.scalars(select(Refund).filter_by(key=key))).one()
 
 
-def enter(refund: Refund, event: str, by: str | None = None, note: str = "") -> None:
+def record_event(refund: Refund, event: str, by: str | None = None, note: str = "") -> None:
     """Write down what happened. An event that is a status becomes the refund's."""
     if isinstance(event, Status):
         refund.status = event
-    refund.entries.append(Entry(event=event, amount=refund.amount, by=by or "", note=note))
+    refund.events.append(RefundEvent(event=event, amount=refund.amount, by=by or "", note=note))
 
 
-def latest(refund: Refund, *events: str) -> Entry | None:
-    return next((entry for entry in reversed(refund.entries) if entry.event in events), None)
+def latest(refund: Refund, *events: str) -> RefundEvent | None:
+    return next((entry for entry in reversed(refund.events) if entry.event in events), None)
 
 
-def holding(refunds: Sequence[Refund]) -> list[Refund]:
-    return [refund for refund in refunds if refund.status in HOLDING]
+def reserving(refunds: Sequence[Refund]) -> list[Refund]:
+    return [refund for refund in refunds if refund.status in RESERVING]
 
 
 def total(refunds: Sequence[Refund]) -> Decimal:
     return sum((refund.amount for refund in refunds), Decimal(0))
 
 
-def elsewhere(order: Order, refunds: Sequence[Refund]) -> Decimal:
+def external_refunded(order: Order, refunds: Sequence[Refund]) -> Decimal:
     """What the order was refunded outside the ledger, for a quote.
 
     An unpaid refund of just that amount was probably made in the shop's dashboard, so it counts
-    once. Nobody pays it until an admin has said, since payments go by `unexplained`.
+    once. Nobody pays it until an admin has said, since payments go by `unmatched_amount`.
     """
-    outside = unexplained(order, refunds)
-    for refund in holding(refunds):
-        alike = outside - refund.amount == refund.elsewhere and _is_older(refund, order)
+    outside = unmatched_amount(order, refunds)
+    for refund in reserving(refunds):
+        alike = outside - refund.amount == refund.external_refunded and _is_older(refund, order)
         if alike and refund.stage not in _SENT:
-            outside = refund.elsewhere
+            outside = refund.external_refunded
     return outside
 
 
-def unexplained(order: Order, refunds: Sequence[Refund]) -> Decimal:
+def unmatched_amount(order: Order, refunds: Sequence[Refund]) -> Decimal:
     """Return what the shop or its gateway has refunded that is none of the ledger's refunds.
 
     The result never falls below what a refund that still stands has seen, until `correct`.
@@ -63,7 +63,7 @@ def unexplained(order: Order, refunds: Sequence[Refund]) -> Decimal:
     return max(
         order.refunded - total(in_shops_sum(order, refunds)),
         order.refunded_at_gateway - total(_fitting(order.refunded_at_gateway, matched)),
-        *(refund.elsewhere for refund in holding(refunds)),
+        *(refund.external_refunded for refund in reserving(refunds)),
     )
 
 
@@ -84,11 +84,11 @@ def unmatched(order: Order, refunds: Sequence[Refund]) -> Refund | None:
 
     The answer does not matter where the order has nothing left either way.
     """
-    outside = unexplained(order, refunds)
-    left = order.total - total(holding(refunds)) - outside
+    outside = unmatched_amount(order, refunds)
+    left = order.total - total(reserving(refunds)) - outside
     for refund in refunds:
         by_hand = refund.status == Status.PAID and not refund.gateway
-        fits = outside - refund.amount >= refund.elsewhere and left + refund.amount > 0
+        fits = outside - refund.amount >= refund.external_refunded and left + refund.amount > 0
         if by_hand and fits and not latest(refund, "matched"):
             return refund
     return None
@@ -97,14 +97,14 @@ def unmatched(order: Order, refunds: Sequence[Refund]) -> Refund | None:
 async def correct(tx: Tx, order_id: str, refunded: Decimal) -> None:
     """Record the owner's word that the shop has refunded no more than this."""
     for refund in await of_order(tx, order_id):
-        refund.elsewhere = min(refund.elsewhere, refunded)
+        refund.external_refunded = min(refund.external_refunded, refunded)
 
 
 def _fitting(refunded: Decimal, refunds: Sequence[Refund]) -> list[Refund]:
     """Return the refunds that a bare sum has grown enough to hold, largest first."""
     held: list[Refund] = []
     for refund in sorted(refunds, key=lambda refund: -refund.amount):
-        if refunded - total(held) - refund.amount >= refund.elsewhere:
+        if refunded - total(held) - refund.amount >= refund.external_refunded:
             held.append(refund)
     return held
 

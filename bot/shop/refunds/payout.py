@@ -11,15 +11,15 @@ import logging
 from decimal import Decimal
 
 from bot.api import Context, Report, quoted
-from bot.errors import OwnerError
-from bot.locales import joined, say
+from bot.errors import OperatorError
+from bot.locales import joined, localize
 from bot.shop import mail
 from bot.shop.gateways import Gateway, Outcome, Payout
 from bot.shop.money import money
 from bot.shop.orders import lookup
 from bot.shop.refunds import ledger, status_text
-from bot.shop.refunds.discrepancy import Doubt
-from bot.shop.tables import Order, Refund, Stage, Status
+from bot.shop.refunds.discrepancy import Discrepancy
+from bot.shop.tables import Order, Refund, RefundStage, Status
 from bot.shop.texts import t
 from bot.store.database import StoreUnavailable
 
@@ -40,17 +40,17 @@ async def advance(ctx: Context, key: str) -> Refund:
     """Take a refund as far as it goes without a person. It is safe to repeat at any point."""
     refund, order = await _read(ctx, key)
     try:
-        if refund.stage == Stage.DUE:
+        if refund.stage == RefundStage.DUE:
             await _pay(ctx, refund)
-        elif refund.stage in (Stage.PROCESSING, Stage.UNKNOWN):
+        elif refund.stage in (RefundStage.PROCESSING, RefundStage.UNKNOWN):
             await _look_up(ctx, refund, order)
     except StoreUnavailable:
         raise
     except Exception as error:
-        if not isinstance(error, OwnerError):
+        if not isinstance(error, OperatorError):
             log.exception("Refund %s could not be paid or looked up.", refund.id)
         await _note_trouble(
-            ctx, key, str(error) if isinstance(error, OwnerError) else type(error).__name__
+            ctx, key, str(error) if isinstance(error, OperatorError) else type(error).__name__
         )
     await _send_receipt(ctx, key)
     return (await _read(ctx, key))[0]
@@ -76,7 +76,7 @@ async def went_after_all(ctx: Context, key: str) -> bool:
 
 
 def report(refund: Refund) -> Report:
-    note = refund.entries[-1].note
+    note = refund.events[-1].note
     admins = joined([status_text.for_admins(refund), quoted(note) if note else None])
     return Report(status_text.for_customer(refund), admins)
 
@@ -99,15 +99,15 @@ async def _pay(ctx: Context, seen: Refund) -> None:
             return
         if gateway:
             # So may one of a refund that was called off, which then counts as a stranger's.
-            held = ledger.holding(await ledger.of_order(tx, number))
+            held = ledger.reserving(await ledger.of_order(tx, number))
             foreign = [p.amount for p in live if not any(_is_for(p, each) for each in held)]
             (await tx.get_one(Order, number)).refunded_at_gateway = sum(foreign, Decimal(0))
-        (await Doubt.of(tx, refund)).stop_if_unsafe()
-        if refund.doubted or gateway is None:
+        (await Discrepancy.of(tx, refund)).stop_if_unsafe()
+        if refund.needs_review or gateway is None:
             return
         refund.gateway = gateway.name
         refund.attempts, refund.status = refund.attempts + 1, Status.UNKNOWN
-        ledger.enter(refund, "sent", gateway.name)
+        ledger.record_event(refund, "sent", gateway.name)
     payout = await gateway.pay(order, refund.amount, refund.reference)
     await _learn(ctx, refund, payout)
     if payout.outcome == Outcome.UNKNOWN:
@@ -121,7 +121,7 @@ def _named(ctx: Context, name: str | None) -> Gateway | None:
 
 async def _look_up(ctx: Context, refund: Refund, order: Order) -> None:
     if (gateway := _named(ctx, refund.gateway)) is None:
-        raise OwnerError(f"{refund.gateway} is no longer set up.")
+        raise OperatorError(f"{refund.gateway} is no longer set up.")
     ours = [payout for payout in await gateway.refunds(order) if _is_for(payout, refund)]
     # An earlier attempt's refusal says nothing about this one.
     found = [p for p in ours if p.outcome != Outcome.REFUSED or p.reference == refund.reference]
@@ -150,20 +150,20 @@ def _has_moved(refund: Refund, seen: Refund) -> bool:
 
 def _record(refund: Refund, payout: Payout) -> None:
     event = "processing" if payout.outcome == Outcome.PENDING else _STATUS[payout.outcome]
-    refund.doubted = False
+    refund.needs_review = False
     refund.status, refund.gateway_id = _STATUS[payout.outcome], payout.id or refund.gateway_id
-    if (refund.entries[-1].event, refund.entries[-1].note) != (event, payout.detail):
-        ledger.enter(refund, event, refund.gateway, payout.detail)
+    if (refund.events[-1].event, refund.events[-1].note) != (event, payout.detail):
+        ledger.record_event(refund, event, refund.gateway, payout.detail)
 
 
 async def _note_trouble(ctx: Context, key: str, cause: str) -> None:
     """Before the intent, nothing was paid. After it, trouble changes nothing that is known."""
     async with ctx.write() as tx:
         refund = await ledger.by_key(tx, key)
-        if refund.stage == Stage.DUE:
-            ledger.enter(refund, Status.FAILED, note=cause)
+        if refund.stage == RefundStage.DUE:
+            ledger.record_event(refund, Status.FAILED, note=cause)
         elif refund.status == Status.UNKNOWN:
-            ledger.enter(refund, Status.UNKNOWN, note=cause)
+            ledger.record_event(refund, Status.UNKNOWN, note=cause)
 
 
 async def _send_receipt(ctx: Context, key: str) -> None:
@@ -173,21 +173,21 @@ async def _send_receipt(ctx: Context, key: str) -> None:
     try:
         if not (order.email and (mailer := mail.mailer(ctx))):
             return
-        blanks = {
+        placeholders = {
             "order": order.id,
             "amount": money(refund.amount, refund.currency),
             "id": refund.id,
         }
         subject, body = (
-            say(t(f"mail.{part}", **blanks), ctx.user.language)
+            localize(t(f"mail.{part}", **placeholders), ctx.user.language)
             for part in ("receipt_subject", "receipt")
         )
         await mailer.send(order.email, subject, body)
         note = ""
-    except (OSError, OwnerError, ValueError) as error:
+    except (OSError, OperatorError, ValueError) as error:
         note = f"The receipt could not be emailed ({type(error).__name__})."
     async with ctx.write() as tx:
-        ledger.enter(await ledger.by_key(tx, key), "receipt", note=note)
+        ledger.record_event(await ledger.by_key(tx, key), "receipt", note=note)
 
 
 async def _read(ctx: Context, key: str) -> tuple[Refund, Order]:

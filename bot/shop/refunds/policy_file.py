@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from bot.api import Context, Refused, Text
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.locales import joined
 from bot.shop.money import percentage
 from bot.shop.tables import Order
@@ -37,7 +37,7 @@ class Automatic(BaseModel, frozen=True, extra="forbid"):
     currency: str = Field(pattern="^[A-Z]{3}$")
 
 
-class Policy(BaseModel, frozen=True, extra="forbid"):
+class RefundPolicy(BaseModel, frozen=True, extra="forbid"):
     tiers: tuple[Tier, ...] = (
         Tier(days=14, percent=Decimal(100)),
         Tier(days=30, percent=Decimal(50)),
@@ -93,7 +93,7 @@ class Policy(BaseModel, frozen=True, extra="forbid"):
         sent = order.delivered_on or order.shipped_on or order.fulfilled
         return self.wait_for_goods and bool(sent) and not (order.cancelled or claim)
 
-    def worded(self) -> Text:
+    def describe(self) -> Text:
         lines = [t(f"policy.from_{self.count_from}")] if self.tiers else []
         first = 0
         for tier in self.tiers:
@@ -116,26 +116,26 @@ def _fixed(case: str, percent: Decimal | Literal["person"]) -> tuple[Decimal, Te
     return percent, t("rule.fixed", when=t(f"rule.{case}"), percent=percentage(percent))
 
 
-def load(home: Path) -> Policy:
+def load(home: Path) -> RefundPolicy:
     path = home / FILE
     try:
         written = tomllib.loads(path.read_text(encoding="utf-8-sig"), parse_float=Decimal)
-        return Policy.model_validate(written)
+        return RefundPolicy.model_validate(written)
     except FileNotFoundError:
-        return Policy()
+        return RefundPolicy()
     except ValidationError as error:
         faults = (f"{'.'.join(map(str, e['loc'][:3]))}: {e['msg']}" for e in error.errors())
-        raise OwnerError(f"{path}: {'; '.join(faults)}.") from None
+        raise OperatorError(f"{path}: {'; '.join(faults)}.") from None
     except UnicodeDecodeError:
-        raise OwnerError(f"{path} is not UTF-8. Save it as UTF-8.") from None
+        raise OperatorError(f"{path} is not UTF-8. Save it as UTF-8.") from None
     except (OSError, tomllib.TOMLDecodeError) as error:
-        raise OwnerError(f"{path}: {error}.") from None
+        raise OperatorError(f"{path}: {error}.") from None
 
 
-def current(ctx: Context) -> Policy:
+def current(ctx: Context) -> RefundPolicy:
     """A broken file stops the desk: falling back on the defaults would promise wrong amounts."""
     try:
         return load(ctx.home)
-    except OwnerError as error:
+    except OperatorError as error:
         log.error("%s", error)
         raise Refused(str(error) if ctx.user.is_admin else t("policy.broken")) from None

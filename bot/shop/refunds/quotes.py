@@ -10,14 +10,14 @@ from bot.api import Text
 from bot.locales import joined
 from bot.shop.money import money, rounded
 from bot.shop.refunds import ledger
-from bot.shop.refunds.policy_file import Policy
+from bot.shop.refunds.policy_file import RefundPolicy
 from bot.shop.tables import Order, Refund, Status
 from bot.shop.texts import t
 
 Items = Mapping[str, int]
 """How many of each, by name. None at all means everything that has not been returned."""
 
-DAY_KEPT = timedelta(days=30)
+DATE_KEPT = timedelta(days=30)
 """How long a request that lapsed passes its day on."""
 
 
@@ -45,24 +45,26 @@ class Quote:
 
 
 @dataclass(frozen=True)
-class Account:
+class OrderBalance:
     """An order, and what has been refunded of it."""
 
     order: Order
     refunds: Sequence[Refund]
-    elsewhere: Decimal
+    external_refunded: Decimal
 
     @classmethod
-    def of(cls, order: Order, refunds: Sequence[Refund]) -> "Account":
-        return cls(order, refunds, ledger.elsewhere(order, refunds))
+    def of(cls, order: Order, refunds: Sequence[Refund]) -> "OrderBalance":
+        return cls(order, refunds, ledger.external_refunded(order, refunds))
 
     @property
     def refunded(self) -> Decimal:
-        return min(ledger.total(ledger.holding(self.refunds)) + self.elsewhere, self.order.total)
+        return min(
+            ledger.total(ledger.reserving(self.refunds)) + self.external_refunded, self.order.total
+        )
 
     def quote(
         self,
-        policy: Policy,
+        policy: RefundPolicy,
         today: date,
         items: Items,
         *,
@@ -79,7 +81,7 @@ class Account:
             notes.append(t("rule.less_shipping", amount=money(order.shipping, order.currency)))
         if self.refunded:
             notes.append(t("rule.less_earlier", amount=money(self.refunded, order.currency)))
-        if items and not self._share(items):
+        if items and not self._price_fraction(items):
             notes.append(t("rule.free"))
         percent, left = Decimal(100) if claim else percent, self._left()
         return Quote(
@@ -99,14 +101,14 @@ class Account:
         returns = self._returns() if itemised else []
         returned = order.returned if itemised else Decimal(0)
         goods = max(order.total - order.shipping - returned, Decimal(0))
-        kept = goods * (self._share(left) if returns else 1)
+        kept = goods * (self._price_fraction(left) if returns else 1)
         shipping = order.shipping if with_shipping and (left or not returns) else 0
         others = max(self.refunded - ledger.total(returns) - returned, Decimal(0))
         due = (kept + shipping) * percent / 100 - others
         if itemised and items and Counter(items) != left:
-            due = min(due, goods * self._share(Counter(items) & left) * percent / 100)
-        balance = Decimal(0) if order.unpaid else order.total - self.refunded
-        return rounded(max(min(due, balance), Decimal(0)), order.currency)
+            due = min(due, goods * self._price_fraction(Counter(items) & left) * percent / 100)
+        remaining = Decimal(0) if order.unpaid else order.total - self.refunded
+        return rounded(max(min(due, remaining), Decimal(0)), order.currency)
 
     def allows(self, refund: Refund) -> Decimal:
         """The most that this refund, which is not among the account's, can be on its own terms."""
@@ -124,12 +126,12 @@ class Account:
 
     def _first_asked(self, today: date, first_tried: date | None) -> date:
         """A request that lapsed undecided keeps its day a while, until another one is approved."""
-        day = first_tried if first_tried and today - first_tried <= DAY_KEPT else today
+        day = first_tried if first_tried and today - first_tried <= DATE_KEPT else today
         for refund in reversed(self.refunds):
             if refund.approved_at:
                 break
             lapsed = refund.status in (Status.EXPIRED, Status.CANCELLED)
-            recent = today - refund.counted_on <= DAY_KEPT
+            recent = today - refund.counted_on <= DATE_KEPT
             if lapsed and recent and not ledger.latest(refund, "withdrawn"):
                 day = min(day, refund.counted_on)
         # Or an order that has arrived since would pass for undelivered.
@@ -137,7 +139,7 @@ class Account:
         return max(day, arrived) if arrived and arrived <= today else day
 
     def _returns(self) -> list[Refund]:
-        return [refund for refund in ledger.holding(self.refunds) if refund.items]
+        return [refund for refund in ledger.reserving(self.refunds) if refund.items]
 
     def _itemised(self) -> bool:
         """Return whether code knows which items are left, and what was paid for each."""
@@ -146,7 +148,7 @@ class Account:
             known = order.returned <= order.refunded and not self._returns()
         else:
             known = all(name in names for refund in self._returns() for name in refund.items)
-        return known and order.splittable and self._share(names) > 0
+        return known and order.splittable and self._price_fraction(names) > 0
 
     def _left(self) -> Counter[str]:
         left = bought(self.order)
@@ -154,7 +156,7 @@ class Account:
             left -= Counter(refund.items)
         return left
 
-    def _share(self, items: Items) -> Decimal:
+    def _price_fraction(self, items: Items) -> Decimal:
         """Return the items' part of the goods, which spreads an order-wide discount or tax."""
         prices = {line["name"]: Decimal(line["price"]) for line in self.order.items}
         whole = sum(prices[name] * count for name, count in bought(self.order).items())

@@ -6,17 +6,17 @@ from typing import NoReturn
 from sqlalchemy import select
 
 from bot.api import Card, Context, Flow, Report, tool, workflow
+from bot.clock import now
 from bot.locales import joined
 from bot.runtime.approvals import Approvals
 from bot.shop.money import money
 from bot.shop.refunds import ledger
 from bot.shop.refunds.card import shops_sum
-from bot.shop.refunds.discrepancy import Doubt
+from bot.shop.refunds.discrepancy import Discrepancy
 from bot.shop.refunds.follow_up import ask_admins
 from bot.shop.tables import Order, Refund, Status
 from bot.shop.texts import t
 from bot.store import people
-from bot.store.base import now
 from bot.store.database import Database, Tx
 from bot.store.tables import UNFINISHED, Person, Run, RunState
 
@@ -37,7 +37,9 @@ class Reconciler:
         by_hand = (Refund.status == Status.PAID) & Refund.gateway.is_(None)
         facts = (
             select(Order.id, Order.total, Order.refunded, Order.refunded_at_gateway, Order.unpaid)
-            .add_columns(Order.unclear_status, Order.unclear_cell, Refund.elsewhere, by_hand)
+            .add_columns(
+                Order.unclear_status, Order.unclear_cell, Refund.external_refunded, by_hand
+            )
             .join(Refund, Refund.order_id == Order.id)
             .where(unpaid | (by_hand & (Refund.approved_at > now() - ASK_WITHIN)))
         )
@@ -58,12 +60,12 @@ async def ask_if_unmatched(tx: Tx, order: Order) -> bool:
     """
     if (refund := ledger.unmatched(order, await ledger.of_order(tx, order.id))) is None:
         return False
-    task = {"workflow": compare_refunds.name, "goal": refund.key}
+    task = {"workflow": compare_refunds.name, "input_text": refund.key}
     asked = select(Run.id).filter_by(**task).where(Run.state.in_(UNFINISHED))
     if await tx.scalar(asked.limit(1)) is None:
         person = await tx.get_one(Person, refund.person_id)
         chat = await people.private_chat(tx, person)
-        tx.add(Run(chat=chat, person=person, state=RunState.READY, follows=0, **task))
+        tx.add(Run(chat=chat, person=person, state=RunState.READY, parent_approval_id=0, **task))
     return True
 
 
@@ -76,16 +78,20 @@ def compare_refunds(flow: Flow) -> None:
 async def match_refund(ctx: Context, key: str, choice: str = "") -> Report:
     """Record whether a refund that was paid by hand is the one in the shop's own records."""
     async with ctx.write() as tx:
-        doubt = await Doubt.of(tx, await ledger.by_key(tx, key))
-        if doubt.grown >= doubt.refund.amount:  # An import may have taken the sum back since.
+        discrepancy = await Discrepancy.of(tx, await ledger.by_key(tx, key))
+        if (
+            discrepancy.new_external_amount >= discrepancy.refund.amount
+        ):  # An import may have taken the sum back since.
             if choice == "same":
-                doubt.as_this(ctx.decided_by)
+                discrepancy.mark_same_refund(ctx.decided_by)
             else:
-                doubt.as_another()
-                ledger.enter(doubt.refund, "separate", ctx.decided_by)
-        order = doubt.account.order
+                discrepancy.mark_separate_refund()
+                ledger.record_event(discrepancy.refund, "separate", ctx.decided_by)
+        order = discrepancy.balance.order
         refunds = await ledger.of_order(tx, order.id)
-        refunded = ledger.total(ledger.holding(refunds)) + ledger.elsewhere(order, refunds)
+        refunded = ledger.total(ledger.reserving(refunds)) + ledger.external_refunded(
+            order, refunds
+        )
     return Report(None, t("task.matched", amount=money(refunded, order.currency)))
 
 
@@ -95,7 +101,7 @@ async def _question(ctx: Context, key: str, choice: str) -> Card:
         refund = await ledger.by_key(tx, key)
         order = await tx.get_one(Order, refund.order_id)
     amount, paid = money(refund.amount, refund.currency), ledger.latest(refund, Status.PAID)
-    day = (paid or refund.entries[-1]).at
+    day = (paid or refund.events[-1]).at
     details = joined([shops_sum(order), t("task.match", amount=amount, date=day)])
     choices = {"same": t("button.same_refund"), "another": t("button.another_refund")}
     return Card(t("task.match_title", order=order.id), details, choices=choices)

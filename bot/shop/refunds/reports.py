@@ -6,6 +6,7 @@ from decimal import Decimal
 from sqlalchemy import select
 
 from bot.api import Context, Flow, Refused, Text, tool, workflow
+from bot.clock import now
 from bot.locales import joined
 from bot.locales import t as common
 from bot.shop.money import money
@@ -14,7 +15,6 @@ from bot.shop.refunds import csv_export, status_text
 from bot.shop.tables import Refund
 from bot.shop.texts import t
 from bot.store import outbox, people
-from bot.store.base import now
 from bot.store.tables import Person
 
 SHOWN = 10
@@ -61,9 +61,9 @@ async def send_books(ctx: Context) -> None:
         content = csv_export.as_csv(await csv_export.rows(tx))
     async with ctx.write() as tx:  # Not by way of a file, where customers' words would stay.
         chat = await people.private_chat(tx, await tx.get_one(Person, ctx.user.id))
-        file = outbox.Enclosure("document", "refunds.csv", content=content)
+        file = outbox.OutgoingFile("document", "refunds.csv", content=content)
         caption = t("books.caption", date=now().date())
-        outbox.send(tx, chat, caption, enclosure=file, admins_only=True)
+        outbox.send(tx, chat, caption, file=file, admins_only=True)
 
 
 def require_admin(ctx: Context) -> None:

@@ -9,24 +9,24 @@ from pydantic import BaseModel, Field, PositiveInt
 from sqlalchemy import delete, select
 
 from bot.api import Card, Context, Refused, Report, Verdict, tool
+from bot.clock import now
 from bot.locales import joined
 from bot.shop.money import decimals, money, rounded
 from bot.shop.orders import extract, lookup, tries
 from bot.shop.orders.ownership import own_order
 from bot.shop.refunds import ledger, payout, policy_file, risks
 from bot.shop.refunds.card import MAX_REASON, card
-from bot.shop.refunds.policy_file import Policy
-from bot.shop.refunds.quotes import Account, Quote
+from bot.shop.refunds.policy_file import RefundPolicy
+from bot.shop.refunds.quotes import OrderBalance, Quote
 from bot.shop.refunds.reconcile import ask_if_unmatched
-from bot.shop.tables import Customer, DelayedRequest, Order, Refund, Status
+from bot.shop.tables import CustomerEmail, DelayedRequest, Order, Refund, Status
 from bot.shop.texts import t
-from bot.store.base import now
 from bot.store.database import Tx
 
 MAX_PHOTOS = 5
 
 
-class Extras(BaseModel):
+class RefundDetails(BaseModel):
     """All that a customer may add to a request."""
 
     items: dict[str, PositiveInt] = {}
@@ -36,37 +36,37 @@ class Extras(BaseModel):
 
 
 @tool(repeatable=True, timeout=180)
-async def quote_refund(ctx: Context, order: str, extras: Extras | None = None) -> Quote:
+async def quote_refund(ctx: Context, order: str, extras: RefundDetails | None = None) -> Quote:
     """What one of the customer's orders is due, and why."""
-    policy, extras = policy_file.current(ctx), extras or Extras()
+    policy, extras = policy_file.current(ctx), extras or RefundDetails()
     await lookup.refresh(ctx, order)
     async with ctx.write() as tx:
-        account = await _open_account(tx, ctx, order)
-        if await ask_if_unmatched(tx, account.order):
-            await tries.keep_date(tx, ctx, account.order)
-        return await _quote(tx, ctx, policy, account, extras)
+        balance = await _open_balance(tx, ctx, order)
+        if await ask_if_unmatched(tx, balance.order):
+            await tries.keep_date(tx, ctx, balance.order)
+        return await _quote(tx, ctx, policy, balance, extras)
 
 
 @tool(needs_approval=True, repeatable=True, timeout=payout.TIMEOUT_SECONDS)
 async def request_refund(
-    ctx: Context, order: str, amount: Decimal, extras: Extras | None = None
+    ctx: Context, order: str, amount: Decimal, extras: RefundDetails | None = None
 ) -> Report:
     """Ask the shop to refund one of the customer's orders."""
     refund = await payout.advance(ctx, ctx.key)
     news = payout.report(refund)
-    asked = refund.entries[0].amount
+    asked = refund.events[0].amount
     lowered = t("status.lowered", asked=money(asked, refund.currency)) if amount < asked else None
     then = None if refund.status == Status.PAID else "settle_refund"
     return Report(joined([news.user, lowered], " "), news.admins, then)
 
 
 @request_refund.on_request
-async def _enter(ctx: Context, order: str, amount: Decimal, extras: Extras | None) -> Card:
-    policy, extras = policy_file.current(ctx), extras or Extras()
+async def _enter(ctx: Context, order: str, amount: Decimal, extras: RefundDetails | None) -> Card:
+    policy, extras = policy_file.current(ctx), extras or RefundDetails()
     async with ctx.write() as tx:
-        account = await _open_account(tx, ctx, order)
-        found = account.order
-        quote = await _quote(tx, ctx, policy, account, extras)
+        balance = await _open_balance(tx, ctx, order)
+        found = balance.order
+        quote = await _quote(tx, ctx, policy, balance, extras)
         if not 0 < amount <= quote.amount or amount != rounded(amount, quote.currency):
             raise Refused(t("refund.changed"))
         refund = Refund(
@@ -78,25 +78,25 @@ async def _enter(ctx: Context, order: str, amount: Decimal, extras: Extras | Non
             counted_on=quote.counted_on,
             percent=quote.percent,
             with_shipping=quote.with_shipping,
-            elsewhere=account.elsewhere,
+            external_refunded=balance.external_refunded,
             awaits_goods=policy.waits_for_goods(found, claim=extras.claim),
             **extras.model_dump(exclude={"photos"}),
         )
-        warnings = await risks.warnings(tx, account, ctx.user.id)
-        refund.automatic = not warnings and await _needs_nobody(tx, policy, account, refund)
-        ledger.enter(refund, Status.PENDING, ctx.user.label)
+        warnings = await risks.warnings(tx, balance, ctx.user.id)
+        refund.automatic = not warnings and await _needs_nobody(tx, policy, balance, refund)
+        ledger.record_event(refund, Status.PENDING, ctx.user.label)
         tx.add(refund)
         used = delete(DelayedRequest).filter_by(person_id=ctx.user.id, order_id=found.id)
         await tx.execute(used)
-        customer = await tx.get_one(Customer, (ctx.user.id, found.email))
-    return card(refund, account, quote, customer, extras.photos, warnings, lookup.payer(ctx, found))
+        customer = await tx.get_one(CustomerEmail, (ctx.user.id, found.email))
+    return card(refund, balance, quote, customer, extras.photos, warnings, lookup.payer(ctx, found))
 
 
 @request_refund.on_amend
 async def _lower(ctx: Context, words: str, **_: Any) -> dict[str, Decimal]:
     async with ctx.read() as tx:
         refund = await ledger.by_key(tx, ctx.key)
-        most = min(refund.amount, (await _account(tx, refund.order_id)).allows(refund))
+        most = min(refund.amount, (await _balance(tx, refund.order_id)).allows(refund))
     amount = extract.amount(words.strip(), decimals(refund.currency))
     if amount is None or not 0 < amount <= most:
         raise Refused(t("card.not_lower", most=money(most, refund.currency)))
@@ -109,62 +109,66 @@ async def _decide(ctx: Context, verdict: Verdict, amount: Decimal, **_: Any) -> 
     async with ctx.write() as tx:
         refund = await ledger.by_key(tx, ctx.key)
         if verdict == Verdict.APPROVED:
-            account = await _account(tx, refund.order_id)
-            if amount > (due := account.allows(refund)):
+            balance = await _balance(tx, refund.order_id)
+            if amount > (due := balance.allows(refund)):
                 raise Refused(t("refund.shrunk", due=money(due, refund.currency)))
             if amount < refund.amount:
                 refund.amount = amount
-                ledger.enter(refund, "lowered", ctx.decided_by)
+                ledger.record_event(refund, "lowered", ctx.decided_by)
             refund.approved_at = now()
         elif verdict == Verdict.CANCELLED and not ctx.decided_by:
-            ledger.enter(refund, "withdrawn", ctx.user.label)
+            ledger.record_event(refund, "withdrawn", ctx.user.label)
         by = "policy" if refund.automatic else ctx.decided_by
-        ledger.enter(refund, Status(verdict), by, ctx.reason)
+        ledger.record_event(refund, Status(verdict), by, ctx.reason)
 
 
-async def _account(tx: Tx, number: str) -> Account:
-    return Account.of(await tx.get_one(Order, number), await ledger.of_order(tx, number))
+async def _balance(tx: Tx, number: str) -> OrderBalance:
+    return OrderBalance.of(await tx.get_one(Order, number), await ledger.of_order(tx, number))
 
 
-async def _open_account(tx: Tx, ctx: Context, number: str) -> Account:
-    account = await _account(tx, (await own_order(tx, ctx, number)).id)
-    if any(r.status == Status.PENDING and r.person_id == ctx.user.id for r in account.refunds):
-        raise Refused(t("refund.waiting", order=account.order.id))
-    return account
+async def _open_balance(tx: Tx, ctx: Context, number: str) -> OrderBalance:
+    balance = await _balance(tx, (await own_order(tx, ctx, number)).id)
+    if any(r.status == Status.PENDING and r.person_id == ctx.user.id for r in balance.refunds):
+        raise Refused(t("refund.waiting", order=balance.order.id))
+    return balance
 
 
-async def _quote(tx: Tx, ctx: Context, policy: Policy, account: Account, extras: Extras) -> Quote:
+async def _quote(
+    tx: Tx, ctx: Context, policy: RefundPolicy, balance: OrderBalance, extras: RefundDetails
+) -> Quote:
     """Work out the quote, and say if another account has asked for this order's money."""
-    others = {refund.status for refund in account.refunds if refund.person_id != ctx.user.id}
-    kept = await tries.kept_date(tx, ctx, account.order)
+    others = {refund.status for refund in balance.refunds if refund.person_id != ctx.user.id}
+    kept = await tries.kept_date(tx, ctx, balance.order)
     first_tried = policy.day_of(kept) if kept else None
-    quote = account.quote(
+    quote = balance.quote(
         policy, policy.day_of(now()), extras.items, claim=extras.claim, first_tried=first_tried
     )
     if Status.PENDING in others:  # An order has one open request at a time.
-        await tries.keep_date(tx, ctx, account.order)
+        await tries.keep_date(tx, ctx, balance.order)
         why = t("refund.other_waiting")
         return replace(quote, amount=Decimal(0), why=why, claimable=False, returnable={})
     notes = [quote.why]
-    if quote.amount and policy.waits_for_goods(account.order, claim=extras.claim):
+    if quote.amount and policy.waits_for_goods(balance.order, claim=extras.claim):
         notes.append(t("policy.goods_first"))
-    if contested := not others.isdisjoint(ledger.HOLDING):
+    if contested := not others.isdisjoint(ledger.RESERVING):
         notes.append(t("refund.other_refunded"))
     return replace(quote, why=joined(notes), contested=contested)
 
 
-async def _needs_nobody(tx: Tx, policy: Policy, account: Account, refund: Refund) -> bool:
+async def _needs_nobody(
+    tx: Tx, policy: RefundPolicy, balance: OrderBalance, refund: Refund
+) -> bool:
     """Writers take turns, so two requests cannot both fit under the same room in the cap."""
     limits = policy.automatic
     if limits is None or refund.claim or refund.currency != limits.currency:
         return False
-    if refund.items and ledger.unexplained(account.order, account.refunds):
+    if refund.items and ledger.unmatched_amount(balance.order, balance.refunds):
         return False  # That refund may have been for these very items.
     # Neither an admin's no nor the limit can be got round by asking again in pieces.
     setbacks = Status.REJECTED, Status.CANCELLED, "lowered"
-    if any(ledger.latest(earlier, *setbacks) for earlier in account.refunds):
+    if any(ledger.latest(earlier, *setbacks) for earlier in balance.refunds):
         return False
-    if account.refunded + refund.amount > limits.up_to:
+    if balance.refunded + refund.amount > limits.up_to:
         return False
     last_day = Refund.approved_at > now() - timedelta(days=1)
     recent = list(await tx.scalars(select(Refund).where(Refund.automatic, last_day)))

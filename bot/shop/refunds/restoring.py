@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, delete, select, update
 from bot.runtime import cards
 from bot.shop.refunds import ledger
 from bot.shop.refunds.follow_up import settle_refund
-from bot.shop.tables import Entry, Order, Refund, Status
+from bot.shop.tables import Order, Refund, RefundEvent, Status
 from bot.store import people
 from bot.store.base import Base
 from bot.store.database import Tx
@@ -81,9 +81,13 @@ async def resume(tx: Tx) -> None:
         if not await _open_runs(tx, refund.key):
             person = await tx.get_one(Person, refund.person_id)
             request = select(Approval.id).join(Step).where(Step.key == refund.key)
-            follows = await tx.scalar(request) or 0
-            run = Run(chat=await people.private_chat(tx, person), person=person, follows=follows)
-            run.workflow, run.goal, run.state = settle_refund.name, refund.key, RunState.READY
+            parent_approval_id = await tx.scalar(request) or 0
+            run = Run(
+                chat=await people.private_chat(tx, person),
+                person=person,
+                parent_approval_id=parent_approval_id,
+            )
+            run.workflow, run.input_text, run.state = settle_refund.name, refund.key, RunState.READY
             tx.add(run)
 
 
@@ -93,7 +97,7 @@ def _went_further(refund: Refund, known: Mapping[str, Refund], is_newer: bool) -
         return True
     if _progress(refund) != _progress(ours):
         return _progress(refund) > _progress(ours)
-    return is_newer and refund.entries[-1].at != ours.entries[-1].at
+    return is_newer and refund.events[-1].at != ours.events[-1].at
 
 
 def _progress(refund: Refund) -> tuple[bool, int, bool]:
@@ -104,11 +108,11 @@ async def _copy_refund(tx: Tx, refund: Refund, ours: Refund | None) -> None:
     copy = _copied(refund, "id")
     if ours:
         copy.id = ours.id
-        await tx.execute(delete(Entry).filter_by(refund_id=ours.id))
+        await tx.execute(delete(RefundEvent).filter_by(refund_id=ours.id))
         await tx.execute(delete(Refund).filter_by(id=ours.id))
     elif await tx.get(Refund, refund.id) is None:
         copy.id = refund.id  # Receipts and exports name it.
-    copy.entries = [_copied(entry, "id", "refund_id") for entry in refund.entries]
+    copy.events = [_copied(entry, "id", "refund_id") for entry in refund.events]
     tx.add(copy)
     await tx.flush()
 
@@ -131,13 +135,13 @@ async def _close_work(tx: Tx, refund: Refund) -> None:
     belongs = (Step.key == refund.key) | _follows_up(refund.key)
     for approval in list(await tx.scalars(select(Approval).join(Step).join(Run).where(belongs))):
         if approval.verdict == Verdict.PENDING:
-            approved = refund.status in ledger.HOLDING and not approval.card["choices"]
+            approved = refund.status in ledger.RESERVING and not approval.card["choices"]
             approval.verdict = Verdict.APPROVED if approved else Verdict.CANCELLED
             approval.step.state = StepState.DECLINED
         for tag in cards.tag(approval), cards.askers_tag(approval):
             await tx.execute(delete(Outgoing).filter_by(tag=tag, remote_id=None))
             sent = update(Outgoing).filter_by(tag=tag)
-            await tx.execute(sent.values(tag=f"{tag}:old", due=False, buttons=[]))
+            await tx.execute(sent.values(tag=f"{tag}:old", pending=False, buttons=[]))
 
 
 async def _open_runs(tx: Tx, key: str) -> list[Run]:
@@ -148,7 +152,7 @@ async def _open_runs(tx: Tx, key: str) -> list[Run]:
 
 def _follows_up(key: str) -> ColumnElement[bool]:
     """Match the runs that ask the admins about a refund after its approval."""
-    return Run.follows.is_not(None) & (Run.goal == key)
+    return Run.parent_approval_id.is_not(None) & (Run.input_text == key)
 
 
 def _copied(row: Row, *without: str) -> Row:

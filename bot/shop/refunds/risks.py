@@ -5,12 +5,12 @@ from datetime import timedelta
 from sqlalchemy import select, union
 
 from bot.api import Text
+from bot.clock import now
 from bot.shop.money import money
 from bot.shop.refunds import ledger
-from bot.shop.refunds.quotes import Account
-from bot.shop.tables import Customer, Order, ProvedOrder, Refund
+from bot.shop.refunds.quotes import OrderBalance
+from bot.shop.tables import CustomerEmail, Order, ProvedOrder, Refund
 from bot.shop.texts import t
-from bot.store.base import now
 from bot.store.database import Tx
 from bot.store.tables import Restore
 
@@ -19,11 +19,11 @@ UNDATED_ORDER_AGE = timedelta(days=90)
 IDS_SHOWN = 5
 
 
-async def warnings(tx: Tx, account: Account, person_id: int) -> list[Text]:
+async def warnings(tx: Tx, balance: OrderBalance, person_id: int) -> list[Text]:
     found = [
-        other_accounts_warning(await other_accounts(tx, account.order, person_id)),
-        await _lost_in_a_restore(tx, account.order),
-        _counted_once(account),
+        other_accounts_warning(await other_accounts(tx, balance.order, person_id)),
+        await _lost_in_a_restore(tx, balance.order),
+        _counted_once(balance),
     ]
     return [warning for warning in found if warning]
 
@@ -32,7 +32,7 @@ async def other_accounts(tx: Tx, order: Order, person_id: int) -> list[int]:
     """Return everyone else who has proved this order theirs, or asked for its refund."""
     everyone = union(
         select(ProvedOrder.person_id).filter_by(order_id=order.id, email=order.email),
-        select(Customer.person_id).filter_by(email=order.email, proof="code"),
+        select(CustomerEmail.person_id).filter_by(email=order.email, proof="code"),
         select(Refund.person_id).filter_by(order_id=order.id),
     )
     return sorted(set(await tx.scalars(everyone)) - {person_id})
@@ -54,9 +54,9 @@ async def _lost_in_a_restore(tx: Tx, order: Order) -> Text | None:
     return None
 
 
-def _counted_once(account: Account) -> Text | None:
+def _counted_once(balance: OrderBalance) -> Text | None:
     """Only WooCommerce's own refunds are sure to be in the sum that the shop exports."""
-    included = ledger.in_shops_sum(account.order, account.refunds)
+    included = ledger.in_shops_sum(balance.order, balance.refunds)
     assumed = [refund for refund in included if refund.gateway not in (None, "woocommerce")]
-    amount = money(ledger.total(assumed), account.order.currency)
+    amount = money(ledger.total(assumed), balance.order.currency)
     return t("card.counted_once", amount=amount) if assumed else None

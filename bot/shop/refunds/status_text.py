@@ -8,7 +8,7 @@ from bot.shop.money import money
 from bot.shop.orders import lookup
 from bot.shop.orders.ownership import own_order
 from bot.shop.refunds import policy_file
-from bot.shop.tables import Refund, Stage
+from bot.shop.tables import Refund, RefundStage
 from bot.shop.texts import t
 from bot.store.database import Tx
 
@@ -16,7 +16,9 @@ SHOWN = 5
 
 
 def for_customer(refund: Refund) -> Text:
-    stage = "paid_by_hand" if refund.stage == Stage.PAID and not refund.gateway else refund.stage
+    stage = (
+        "paid_by_hand" if refund.stage == RefundStage.PAID and not refund.gateway else refund.stage
+    )
     return t(f"status.{stage}", amount=money(refund.amount, refund.currency), order=refund.order_id)
 
 
@@ -24,13 +26,13 @@ def for_admins(refund: Refund) -> Text:
     amount, stage = money(refund.amount, refund.currency), t(f"stage.{refund.stage}")
     line, asked = (
         t("books.line", order=refund.order_id, amount=amount, stage=stage),
-        refund.entries[0].amount,
+        refund.events[0].amount,
     )
     lowered = t("books.lowered", asked=money(asked, refund.currency))
     return joined([line, lowered if refund.amount < asked else None], " ")
 
 
-async def lately(tx: Tx, person_id: int) -> Text | None:
+async def recent_refunds(tx: Tx, person_id: int) -> Text | None:
     """A customer's latest refunds, for the admins."""
     refunds = await _latest(tx, person_id)
     return joined(map(for_admins, refunds)) if refunds else None
@@ -60,7 +62,7 @@ async def track_order(ctx: Context, order: str) -> Text:
 @tool(read_only=True)
 async def refund_policy(ctx: Context) -> Text:
     """The shop's refund policy."""
-    return policy_file.current(ctx).worded()
+    return policy_file.current(ctx).describe()
 
 
 async def _latest(tx: Tx, person_id: int) -> list[Refund]:

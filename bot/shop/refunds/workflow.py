@@ -9,7 +9,7 @@ from bot.shop.orders import lookup
 from bot.shop.orders.identify import HUMAN, call_person, identify, person_button
 from bot.shop.refunds.card import MAX_REASON, listed
 from bot.shop.refunds.quotes import Quote
-from bot.shop.refunds.request import MAX_PHOTOS, Extras, quote_refund, request_refund
+from bot.shop.refunds.request import MAX_PHOTOS, RefundDetails, quote_refund, request_refund
 from bot.shop.texts import t
 
 MAX_ITEM_BUTTONS = 40
@@ -20,7 +20,7 @@ DONE = "/done"
 def refund(flow: Flow) -> None:
     if (order := identify(flow)) is None:
         return
-    extras, agreed = Extras(), None
+    extras, agreed = RefundDetails(), None
     while True:
         quote = flow.call(quote_refund, order=order, extras=extras)
         if quote.amount == agreed:
@@ -39,7 +39,7 @@ def refund(flow: Flow) -> None:
             _add_notes(flow, t(f"refund.ask_{choice}"), extras)
 
 
-def _offer(order: str, quote: Quote, extras: Extras) -> Text:
+def _offer(order: str, quote: Quote, extras: RefundDetails) -> Text:
     kind = "nothing" if not quote.amount else "claim" if extras.claim else "quote"
     amount = money(quote.amount, quote.currency)
     return joined(
@@ -51,7 +51,7 @@ def _offer(order: str, quote: Quote, extras: Extras) -> Text:
     )
 
 
-def _buttons(quote: Quote, extras: Extras) -> dict[str, Text]:
+def _buttons(quote: Quote, extras: RefundDetails) -> dict[str, Text]:
     splits = 0 < len(quote.returnable) <= MAX_ITEM_BUTTONS
     offered = {
         "request": quote.amount > 0,
@@ -91,7 +91,7 @@ def _how_many(flow: Flow, name: str, most: int) -> int:
     return count
 
 
-def _add_notes(flow: Flow, question: Text, extras: Extras) -> None:
+def _add_notes(flow: Flow, question: Text, extras: RefundDetails) -> None:
     while True:
         words, photo = flow.collect(question, {DONE: t("button.done")})
         if words == DONE:

@@ -1,11 +1,11 @@
 """The bot's own tables. A change here needs a migration."""
 
-from bot.store.tables.conversations import Conversation, Document, Example, Fact, Line
-from bot.store.tables.mailbox import Contact, Incoming, Outgoing
+from bot.store.tables.conversations import Conversation, Document, Example, Fact, HistoryMessage
+from bot.store.tables.mailbox import ChannelHeartbeat, Incoming, Outgoing
 from bot.store.tables.people import Chat, Erasure, Handoff, Invitation, Person, Role
 from bot.store.tables.restores import Restore
 from bot.store.tables.runs import (
-    LIVE,
+    RUNNABLE,
     UNFINISHED,
     Approval,
     Run,
@@ -16,20 +16,20 @@ from bot.store.tables.runs import (
 )
 
 __all__ = [
-    "LIVE",
+    "RUNNABLE",
     "UNFINISHED",
     "Approval",
+    "ChannelHeartbeat",
     "Chat",
-    "Contact",
     "Conversation",
     "Document",
     "Erasure",
     "Example",
     "Fact",
     "Handoff",
+    "HistoryMessage",
     "Incoming",
     "Invitation",
-    "Line",
     "Outgoing",
     "Person",
     "Restore",

@@ -6,7 +6,8 @@ from typing import Any
 from sqlalchemy import JSON, ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column
 
-from bot.store.base import NEVER_REUSE_IDS, Base, now
+from bot.clock import now
+from bot.store.base import NEVER_REUSE_IDS, Base
 
 
 class Conversation(Base):
@@ -24,12 +25,12 @@ class Conversation(Base):
     summary: Mapped[str] = mapped_column(default="")
     summarised_through: Mapped[int] = mapped_column(default=0)
     """The last message that the model no longer reads."""
-    untidy: Mapped[bool] = mapped_column(default=True, index=True)
+    needs_warmup: Mapped[bool] = mapped_column(default=True, index=True)
     """It has changed, so there may be work for the model's idle time."""
     created_at: Mapped[datetime] = mapped_column(default=now)
 
 
-class Line(Base):
+class HistoryMessage(Base):
     """A message of a conversation's history, as the model reads it."""
 
     __tablename__ = "messages"
@@ -41,7 +42,7 @@ class Line(Base):
     run_id: Mapped[int | None]
     role: Mapped[str]
     text: Mapped[str]
-    material: Mapped[str] = mapped_column(default="")
+    retrieved_text: Mapped[str] = mapped_column(default="")
     """What was read out of documents for these words."""
     images: Mapped[list[str]] = mapped_column(JSON, default=list)
     calls: Mapped[list[dict[str, Any]]] = mapped_column(JSON, default=list)

@@ -6,7 +6,8 @@ from typing import Any
 from sqlalchemy import JSON, ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from bot.store.base import NEVER_REUSE_IDS, Base, now
+from bot.clock import now
+from bot.store.base import NEVER_REUSE_IDS, Base
 from bot.store.tables.people import Chat
 
 
@@ -38,15 +39,15 @@ class Outgoing(Base):
     """The message is delivered only if its chat is still an admin's, or the admins' group."""
     text: Mapped[str]
     markdown: Mapped[bool] = mapped_column(default=False)
-    enclosure: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
+    file: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
     buttons: Mapped[list[list[dict[str, Any]]]] = mapped_column(JSON, default=list)
     tag: Mapped[str | None] = mapped_column(index=True)
     """Shared by the messages that change together, such as the cards of one request."""
-    passing: Mapped[bool] = mapped_column(default=False)
+    transient: Mapped[bool] = mapped_column(default=False)
     """A status line, which gives way to everything else."""
-    withdrawn: Mapped[bool] = mapped_column(default=False)
+    deleted: Mapped[bool] = mapped_column(default=False)
     revision: Mapped[int] = mapped_column(default=0)
-    due: Mapped[bool] = mapped_column(default=True, index=True)
+    pending: Mapped[bool] = mapped_column(default=True, index=True)
     parts_sent: Mapped[int] = mapped_column(default=0)
     remote_id: Mapped[int | None]
     created_at: Mapped[datetime] = mapped_column(default=now)
@@ -54,10 +55,10 @@ class Outgoing(Base):
     chat: Mapped[Chat] = relationship(lazy="joined", innerjoin=True)
 
 
-class Contact(Base):
+class ChannelHeartbeat(Base):
     """When a channel last fetched its events, by which an outage is known afterwards."""
 
-    __tablename__ = "contacts"
+    __tablename__ = "channel_heartbeats"
 
     channel: Mapped[str] = mapped_column(primary_key=True)
     at: Mapped[datetime]

@@ -11,7 +11,7 @@ from bot.store.base import NEVER_REUSE_IDS, Base
 
 class Role(StrEnum):
     STRANGER = auto()
-    ASKED = auto()
+    REQUESTED = auto()
     """A stranger about whom the admins have been asked."""
     MEMBER = auto()
     ADMIN = auto()
@@ -61,7 +61,7 @@ class Chat(Base):
     private: Mapped[bool] = mapped_column(default=True)
     language: Mapped[str] = mapped_column(default="en")
     """That of whoever wrote last."""
-    takes_cards: Mapped[bool] = mapped_column(default=False, index=True)
+    is_admin_group: Mapped[bool] = mapped_column(default=False, index=True)
     """The admins' group."""
     cards_admin_id: Mapped[int | None]
     """The admin who sent /cards here. The group gets cards only while that person is an admin."""

@@ -5,7 +5,8 @@ from datetime import datetime
 from sqlalchemy import JSON
 from sqlalchemy.orm import Mapped, mapped_column
 
-from bot.store.base import Base, now
+from bot.clock import now
+from bot.store.base import Base
 
 
 class Restore(Base):

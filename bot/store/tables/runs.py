@@ -7,7 +7,8 @@ from typing import Any
 from sqlalchemy import JSON, ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from bot.store.base import NEVER_REUSE_IDS, Base, now
+from bot.clock import now
+from bot.store.base import NEVER_REUSE_IDS, Base
 from bot.store.tables.conversations import Conversation
 from bot.store.tables.people import Chat, Person
 
@@ -17,19 +18,19 @@ class RunState(StrEnum):
     """Behind the chat's earlier turns."""
     READY = auto()
     ASKING = auto()
-    HELD = auto()
+    SUSPENDED = auto()
     """Waiting for an admin."""
     DONE = auto()
-    CAPPED = auto()
+    LIMIT_REACHED = auto()
     STOPPED = auto()
     FAILED = auto()
     UNDONE = auto()
     """Emptied. It stays to tell /forget that the model has read this person's words here."""
 
 
-LIVE = RunState.QUEUED, RunState.READY
+RUNNABLE = RunState.QUEUED, RunState.READY
 """The states of a run that waits for nothing but the bot."""
-UNFINISHED = *LIVE, RunState.HELD
+UNFINISHED = *RUNNABLE, RunState.SUSPENDED
 """The states of a run that goes on without a word from its person."""
 
 
@@ -45,12 +46,12 @@ class Run(Base):
     conversation_id: Mapped[int | None] = mapped_column(ForeignKey("conversations.id"))
     workflow: Mapped[str | None]
     """Its policy. Without one, the conversation's agent."""
-    goal: Mapped[str]
+    input_text: Mapped[str]
     """The person's own words."""
     quote: Mapped[str | None]
     attachment: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
     """A file for a workflow."""
-    unread: Mapped[list[dict[str, Any]]] = mapped_column(JSON, default=list)
+    pending_attachments: Mapped[list[dict[str, Any]]] = mapped_column(JSON, default=list)
     """Attachments that must be heard or opened before the turn can start."""
     images: Mapped[list[str]] = mapped_column(JSON, default=list)
     """For the model, until the conversation has them."""
@@ -61,14 +62,14 @@ class Run(Base):
     tokens: Mapped[int] = mapped_column(default=0)
     """Written by the model."""
     crashes: Mapped[int] = mapped_column(default=0)
-    asides: Mapped[int] = mapped_column(default=0)
+    unrelated_messages: Mapped[int] = mapped_column(default=0)
     """Messages since its question that did not answer it."""
     created_at: Mapped[datetime] = mapped_column(default=now)
     start_at: Mapped[datetime] = mapped_column(default=now)
     """Until then, a further message joins this turn."""
     wake_at: Mapped[datetime | None] = mapped_column(index=True)
     """It is held until then, when its open call is made again."""
-    follows: Mapped[int | None]
+    parent_approval_id: Mapped[int | None]
     """The approval whose work the run carries on, or 0 for a task that the bot started itself."""
     subject_id: Mapped[int | None]
     """The customer whom an admin's run names, so that /forget finds the run."""
@@ -107,13 +108,13 @@ class Step(Base):
     """`call`, `ask`, `route`, `read` or `reply`."""
     input: Mapped[str]
     """The newest thing that the policy knew."""
-    choice: Mapped[dict[str, Any]]
+    payload: Mapped[dict[str, Any]]
     state: Mapped[str]
     result: Mapped[Any] = mapped_column(JSON, nullable=True)
     seconds: Mapped[float] = mapped_column(default=0.0)
-    tokens_read: Mapped[int] = mapped_column(default=0)
-    tokens_reused: Mapped[int] = mapped_column(default=0)
-    tokens_written: Mapped[int] = mapped_column(default=0)
+    prompt_tokens: Mapped[int] = mapped_column(default=0)
+    cached_tokens: Mapped[int] = mapped_column(default=0)
+    completion_tokens: Mapped[int] = mapped_column(default=0)
     key: Mapped[str]
     """Names this call to the outside world, the same at every attempt."""
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from bot.shop.orders.importing.currencies import code
 from bot.shop.orders.importing.options import BadValue, ImportRefused, Options
-from bot.shop.orders.importing.orders import Found, Reader, Values
+from bot.shop.orders.importing.orders import ParsedOrder, Reader, Values
 from bot.shop.orders.importing.saving import Changes, Prepared, compare, prepare, write
 from bot.shop.orders.importing.sheets import MAX_BYTES, open_sheets
 from bot.shop.orders.importing.table import find_table
@@ -61,7 +61,7 @@ def read(data: bytes, name: str, options: Options | None = None) -> Parsed:
         code(options.currency or "EUR")
     except BadValue as error:
         raise ImportRefused("--currency", str(error), "currency") from None
-    found: dict[str, Found] = {}
+    found: dict[str, ParsedOrder] = {}
     skipped, ignored, headed = [], [], False
     for sheet in open_sheets(data, name):
         if rows := find_table(sheet):
@@ -83,7 +83,7 @@ def read(data: bytes, name: str, options: Options | None = None) -> Parsed:
     return Parsed(_summary(orders, skipped, ignored), prepare(found.values()))
 
 
-async def foresee(tx: Tx, parsed: Parsed) -> Changes:
+async def preview(tx: Tx, parsed: Parsed) -> Changes:
     """What `save` would do, or its ImportRefused."""
     return await compare(tx, parsed.orders)
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from bot.errors import OwnerError
+from bot.errors import OperatorError
 from bot.locales import quoted
 
 
@@ -23,7 +23,7 @@ class BadValue(ValueError):
         self.option, self.value = option, str(value)
 
 
-class ImportRefused(OwnerError):
+class ImportRefused(OperatorError):
     def __init__(self, where: str, cause: str, option: str | None = None, value: str = "") -> None:
         super().__init__(f"{where}: {cause} Nothing was imported.")
         self.where, self.value = where, value

@@ -26,7 +26,7 @@ DATES = ("delivered_on", "shipped_on", "ordered_on", "paid_on")
 
 
 @dataclass(slots=True)
-class Found:
+class ParsedOrder:
     values: Values
     sheet: str
     row: Row
@@ -46,7 +46,7 @@ class Reader:
         sure = hinted if hinted not in SHARED else ""
         self._currency = sure or options.currency or hinted
 
-    def read_into(self, orders: dict[str, Found]) -> None:
+    def read_into(self, orders: dict[str, ParsedOrder]) -> None:
         last, rows_of = None, dict[str, list[Row]]()
         for row in self._table.rows:
             with self._table.blaming(row):
@@ -58,7 +58,7 @@ class Reader:
                 elif last is None or "item" not in row.cells or "total" in row.cells:
                     raise BadValue("", "the order number is missing.")
                 if (known := orders.get(key := last.lower())) is None:
-                    orders[key] = Found(self._order(last, row), self._table.name, row)
+                    orders[key] = ParsedOrder(self._order(last, row), self._table.name, row)
                 elif row.fingerprint == known.row.fingerprint:  # The order starts over.
                     rows_of.pop(key, None)
                 else:
@@ -103,7 +103,7 @@ class Reader:
             order["payment_id"] = payment
         return order
 
-    def _check_further_row(self, known: Found, row: Row) -> None:
+    def _check_further_row(self, known: ParsedOrder, row: Row) -> None:
         """A further row of an order must be one of its items."""
         first, number = known.row, known.values["id"]
         here = known.sheet == self._table.name
@@ -129,7 +129,7 @@ class Reader:
     def _date(self, cell: Cell) -> date | None:
         return None if cell in ("", "no", "No", "NO") else self._dates.read(str(cell))
 
-    def _is_sum(self, row: Row, orders: dict[str, Found]) -> bool:
+    def _is_sum(self, row: Row, orders: dict[str, ParsedOrder]) -> bool:
         if row.cells.keys() - {"id"} != {"total"} or re.search(r"\d", str(row.cells.get("id"))):
             return False
         above = [found.values for found in orders.values() if found.sheet == self._table.name]

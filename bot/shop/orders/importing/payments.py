@@ -10,10 +10,10 @@ from bot.shop.orders.importing.options import BadValue
 from bot.shop.orders.importing.sheets import Cell
 from bot.shop.orders.importing.table import Row, Table
 from bot.shop.orders.importing.values import packed_refunds, yes_or_no
-from bot.shop.orders.statuses import DISPUTE_WORDS, Says, status
+from bot.shop.orders.statuses import DISPUTE_WORDS, StatusFlags, status
 
 REFUND_FIELDS = ("refunded", "is_refunded", "refund_items", "refunded_on")
-_NOT_OF_A_PARCEL = Says.CANCELLED | Says.REFUNDED
+_NOT_OF_A_PARCEL = StatusFlags.CANCELLED | StatusFlags.REFUNDED
 
 
 class PaymentReader:
@@ -34,21 +34,25 @@ class PaymentReader:
             for name, reader in readers.items()
             if name in cells
         }
-        says = meanings.get("status", Says.NOTHING) | meanings.get("paid", Says.NOTHING)
-        if Says.FULFILLED in says | meanings.get("fulfilment", Says.NOTHING):
+        says = meanings.get("status", StatusFlags.NOTHING) | meanings.get(
+            "paid", StatusFlags.NOTHING
+        )
+        if StatusFlags.FULFILLED in says | meanings.get("fulfilment", StatusFlags.NOTHING):
             told["fulfilled"] = True
         if "status" in cells or "cancelled" in cells:
             marked = yes_or_no(cells.get("cancelled", "no")) is not False
-            told["cancelled"] = marked or Says.CANCELLED in says
+            told["cancelled"] = marked or StatusFlags.CANCELLED in says
         if "status" in cells or "paid" in cells:
             no_payment_date = "paid_on" in self._table.headings.keys() - cells.keys()
-            told["unpaid"] = Says.UNPAID in says or (Says.CANCELLED in says and no_payment_date)
+            told["unpaid"] = StatusFlags.UNPAID in says or (
+                StatusFlags.CANCELLED in says and no_payment_date
+            )
         if (refunded := self._refunded_so_far(says)) is not None:
             told["refunded"] = refunded
 
-        doubtful = Says.UNCLEAR
-        doubtful |= Says.NOTHING if refunded else Says.PART_REFUNDED
-        doubtful |= Says.RETURNED if refunded is None else Says.NOTHING
+        doubtful = StatusFlags.UNCLEAR
+        doubtful |= StatusFlags.NOTHING if refunded else StatusFlags.PART_REFUNDED
+        doubtful |= StatusFlags.RETURNED if refunded is None else StatusFlags.NOTHING
         unclear = [name for name, meaning in meanings.items() if meaning & doubtful]
         if unclear:
             told["unclear_status"] = shown(self._table.headings[unclear[0]], cells[unclear[0]])
@@ -56,27 +60,27 @@ class PaymentReader:
             told["unclear_status"] = None
         return told
 
-    def _status(self, cell: Cell) -> Says:
+    def _status(self, cell: Cell) -> StatusFlags:
         return status(str(cell), was_paid="paid_on" in self._row.cells)
 
-    def _fulfilment(self, cell: Cell) -> Says:
+    def _fulfilment(self, cell: Cell) -> StatusFlags:
         says = status(str(cell))
-        return Says.UNCLEAR if says & _NOT_OF_A_PARCEL else says
+        return StatusFlags.UNCLEAR if says & _NOT_OF_A_PARCEL else says
 
-    def _paid(self, cell: Cell) -> Says:
+    def _paid(self, cell: Cell) -> StatusFlags:
         if (answer := yes_or_no(cell)) is not None:
-            return Says.PAID if answer else Says.UNPAID
+            return StatusFlags.PAID if answer else StatusFlags.UNPAID
         if re.fullmatch(r"\d+[-/.]\d+[-/.]\d+( .*)?", str(cell)) or str(cell) == "1":
-            return Says.PAID
+            return StatusFlags.PAID
         try:
             paid = self._amounts.read(cell, self._currency)
         except BadValue as error:
             if error.option:
                 raise
             return self._status(cell)
-        return Says.PAID if paid >= self._total else Says.UNPAID
+        return StatusFlags.PAID if paid >= self._total else StatusFlags.UNPAID
 
-    def _refunded_so_far(self, says: Says) -> Decimal | None:
+    def _refunded_so_far(self, says: StatusFlags) -> Decimal | None:
         cells = self._row.cells
         readers = {
             "refunded": self._amount_or_answer,
@@ -84,7 +88,7 @@ class PaymentReader:
             "refund_items": packed_refunds,
         }
         sums = [self._table.read(self._row, n, read) for n, read in readers.items() if n in cells]
-        if Says.REFUNDED in says or yes_or_no(cells.get("refunded_on", "no")) is not False:
+        if StatusFlags.REFUNDED in says or yes_or_no(cells.get("refunded_on", "no")) is not False:
             sums.append(self._total)
         return next(filter(None, sums), Decimal(0)) if sums else None
 

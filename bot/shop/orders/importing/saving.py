@@ -9,12 +9,13 @@ from typing import Any, NamedTuple, TypeVar
 from sqlalchemy import and_, delete, select
 from sqlalchemy.dialects import postgresql, sqlite
 
+from bot.clock import now
 from bot.shop.orders.importing.options import ImportRefused
-from bot.shop.orders.importing.orders import Found
+from bot.shop.orders.importing.orders import ParsedOrder
 from bot.shop.orders.statuses import is_warning
 from bot.shop.refunds import ledger
 from bot.shop.tables import Refund, Status
-from bot.store.base import Base, now
+from bot.store.base import Base
 from bot.store.database import Tx
 
 T = TypeVar("T")
@@ -47,7 +48,7 @@ class Changes:
     changed: int = 0
     replaced: list[str] = field(default_factory=list)
     """Known numbers with another email. They are other orders, and inherit nothing."""
-    overtaken: list[str] = field(default_factory=list)
+    refunded_while_pending: list[str] = field(default_factory=list)
     """Refunded further, while a refund of the ledger waits to be paid."""
     lowered: dict[str, str] = field(default_factory=dict)
     """The orders for which the file shows less money given back, each with its change.
@@ -56,7 +57,7 @@ class Changes:
     """
 
 
-def prepare(orders: Iterable[Found]) -> dict[str, Prepared]:
+def prepare(orders: Iterable[ParsedOrder]) -> dict[str, Prepared]:
     prepared, untold = {}, dict.fromkeys(_ORDERS.c.keys()) | UNTOLD | {"as_of": now()}
     for order in orders:
         told = {name: value for name, value in order.values.items() if value or name != "email"}
@@ -67,7 +68,9 @@ def prepare(orders: Iterable[Found]) -> dict[str, Prepared]:
 async def compare(tx: Tx, orders: Mapping[str, Prepared]) -> Changes:
     """Raises ImportRefused if an order of the ledger would become someone else's."""
     refunds, changes = defaultdict(list), Changes(new=len(orders))
-    for refund in await tx.execute(select(Refund.order_id, Refund.status, Refund.elsewhere)):
+    for refund in await tx.execute(
+        select(Refund.order_id, Refund.status, Refund.external_refunded)
+    ):
         refunds[refund.order_id].append(refund)
     for numbers in _batches(list(orders)):
         known = await tx.execute(select(_ORDERS).where(_ORDERS.c.id.in_(numbers)))
@@ -118,13 +121,13 @@ def _compare(old: Mapping[Any, Any], order: Prepared, refunds: list[Any], change
         changes.changed += any(old[name] != order.row[name] for name in order.told)
         waits = any(refund.status in (Status.APPROVED, Status.FAILED) for refund in refunds)
         if waits and order.row["refunded"] > old["refunded"]:
-            changes.overtaken.append(old["id"])
+            changes.refunded_while_pending.append(old["id"])
 
 
 def _lowering(old: Mapping[Any, Any], order: Prepared, refunds: list[Any]) -> str | None:
     """Describe how the file would take back a refunded sum or a dispute, if it would."""
     new = order.row
-    seen = [refund.elsewhere for refund in refunds if refund.status in ledger.HOLDING]
+    seen = [refund.external_refunded for refund in refunds if refund.status in ledger.RESERVING]
     known: Decimal = max([old["refunded"], *(x for x in seen if x > old["refunded_at_gateway"])])
     if "refunded" in order.told and new["refunded"] < known:
         return f"{known} → {new['refunded']} {new['currency']}"

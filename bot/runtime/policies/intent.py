@@ -1,0 +1,81 @@
+"""The policy of an agent that has intents."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from bot.llm.model import ModelError
+from bot.locales import t
+from bot.runtime.actions import Ask, Decision, Reply, Route
+from bot.runtime.agents.schema import Agent, Caps
+from bot.runtime.intents.classifier import Classifier
+from bot.runtime.policies.base import ProgressSink
+from bot.runtime.policies.model import ModelPolicy, mute
+from bot.runtime.tools.definition import Tool
+from bot.runtime.tools.registry import ToolRegistry
+from bot.store.tables import Run
+
+log = logging.getLogger(__name__)
+
+OFFERED_INTENTS = 3
+
+
+@dataclass(frozen=True)
+class IntentPolicy:
+    """Finds out what the user wants, asking if unsure, and does as the owner wrote for that."""
+
+    agent: Agent
+    speaker: ModelPolicy
+    classifier: Classifier
+    registry: ToolRegistry
+    progress: ProgressSink
+
+    @property
+    def caps(self) -> Caps:
+        return self.speaker.caps
+
+    @property
+    def tools(self) -> Mapping[str, Tool[Any]]:
+        return self.speaker.tools
+
+    async def decide(self, run: Run) -> Decision:
+        if not run.input_text.strip():  # Only a file, which says nothing of an intent.
+            return await self.speaker.decide(run)
+        if not run.steps:
+            return await self._guess(run)
+        route = next((step for step in run.steps if step.kind == "route"), None)
+        chosen = route.payload["intent"] if route else run.steps[-1].result
+        intent = next((intent for intent in self.agent.intents if intent.id == chosen), None)
+        if intent is None:
+            return Decision(Reply(t("run.changed")))
+        if route is None:
+            return Decision(self._route(intent.id, None))
+        if intent.search and (
+            words := await self.speaker.retriever.quote(self.agent, run.input_text)
+        ):
+            return Decision(Reply(t("files.quoted", words=words), markdown=True))
+        if intent.answer:
+            return Decision(Reply(intent.text("answer")))
+        return await self.speaker.decide(run)
+
+    async def _guess(self, run: Run) -> Decision:
+        intents = self.agent.intents
+        names = {intent.id: intent.text("name") for intent in intents}
+        try:
+            async with self.progress.watching(run) as listen:
+                guess = await self.classifier.predict(
+                    intents, run.input_text, str(run.chat_id), mute(listen)
+                )
+        except ModelError as error:  # Workflows and fixed answers need no model.
+            log.error("%s", error)
+            return Decision(Ask(t("run.which_intent"), choices=names))
+        if guess.confident:
+            return Decision(self._route(*guess.ranked[0]), guess.usage)
+        likeliest = {name: names[name] for name, _ in guess.ranked[:OFFERED_INTENTS]}
+        return Decision(Ask(t("run.which_intent"), choices=likeliest), guess.usage)
+
+    def _route(self, intent_id: str, confidence: float | None) -> Route:
+        name = next(intent.workflow for intent in self.agent.intents if intent.id == intent_id)
+        private = name is not None and self.registry.workflows[name].private
+        return Route(intent_id, name, confidence, private)
