@@ -1,4 +1,4 @@
-"""Where the files that ship beside the code are: inside a wheel, or at the top of a checkout."""
+"""Finds the data files that ship with the code, inside a wheel or at the top of a checkout."""
 
 from pathlib import Path
 

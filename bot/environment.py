@@ -1,4 +1,4 @@
-"""Where settings come from: the environment, then `./.env`, then the data folder's `.env`."""
+"""Reads settings from the environment, then from `./.env`, then from the data folder's `.env`."""
 
 from pathlib import Path
 from typing import Self
@@ -7,7 +7,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 
 def env_files(home: Path) -> tuple[Path, Path]:
-    """The later prevails."""
+    """Return the paths of the two `.env` files. A value in the second overrides the first."""
     return home / ".env", Path(".env")
 
 

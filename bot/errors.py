@@ -1,8 +1,8 @@
-"""The one kind of error that is shown to the owner without a traceback."""
+"""Defines the errors that are shown to the owner without a traceback."""
 
 
 class OperatorError(Exception):
-    """Something that the owner can mend. The message names the cause and, if known, the cure."""
+    """The owner can fix this error. Its message gives the cause and, if known, the remedy."""
 
 
 class MissingExtra(OperatorError):

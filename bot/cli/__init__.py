@@ -1,1 +1,1 @@
-"""The commands, and the only place where the parts are wired together."""
+"""The command-line interface. This package is the only one that wires the other parts together."""

@@ -1,4 +1,4 @@
-"""`sportello agents`."""
+"""The `sportello agents` commands, which check agent files and review new intent examples."""
 
 import asyncio
 from typing import TYPE_CHECKING, Annotated
@@ -11,12 +11,12 @@ from bot.cli import settings as owner
 if TYPE_CHECKING:
     from bot.runtime.agents.folder import AgentFolder
 
-app = typer.Typer(help="Check the agents, and teach them.", no_args_is_help=True)
+app = typer.Typer(help="Check the agents, and add intent examples.", no_args_is_help=True)
 
 
 @app.command()
 def check() -> None:
-    """Report every fault in the agents' files."""
+    """Report every error in the agents' files."""
     agents = folder(owner.load())
     print(f"Agents: {agents.path}")
     problems = list(agents.problems())
@@ -24,15 +24,19 @@ def check() -> None:
         print(problem)
     if problems:
         raise typer.Exit(1)
-    print(f"All {len(agents.summaries())} are sound.")
+    print(f"All {len(agents.summaries())} are valid.")
 
 
 @app.command()
 def examples(
-    accept: Annotated[list[int] | None, typer.Option(help="Add it to its agent's file.")] = None,
-    discard: Annotated[list[int] | None, typer.Option(help="Forget it.")] = None,
+    accept: Annotated[
+        list[int] | None, typer.Option(help="Accept the example with this number.")
+    ] = None,
+    discard: Annotated[
+        list[int] | None, typer.Option(help="Delete the example with this number.")
+    ] = None,
 ) -> None:
-    """List what people meant by their own taps, to accept by number as new examples."""
+    """List the messages whose intent a user chose by button, to accept as new examples."""
     from bot.cli import examples
 
     settings = owner.load()
@@ -40,7 +44,7 @@ def examples(
 
 
 def folder(settings: owner.Settings) -> "AgentFolder":
-    """For reading agents outside a running bot: their tools are known by name only."""
+    """Open the agents folder outside a running bot. Tools are loaded only to check their names."""
     from bot.cli.app import open_registry
     from bot.runtime.agents.folder import AgentFolder
 

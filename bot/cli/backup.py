@@ -1,4 +1,4 @@
-"""`sportello backup`."""
+"""The `sportello backup` command."""
 
 import asyncio
 import os
@@ -18,14 +18,14 @@ from bot.store.connect import DatabaseLocation, connect, explained
 
 
 def back_up(settings: Settings, target: str | Path) -> None:
-    """Write a backup. A `target` that ends in a slash is a folder, which is made if need be."""
+    """Write a backup. A `target` that ends in a slash is a folder, and is created if missing."""
     address, path = existing_database(settings), Path(target)
     files: list[tuple[Path, Path]] = []
 
     async def write(path: Path) -> archive.Snapshot:
-        async with connect(address) as db, archive.snapshot(db, path.parent) as taken:
-            taken.pack(path, files, recorded.record(settings.home))
-            return taken
+        async with connect(address) as db, archive.snapshot(db, path.parent) as snapshot:
+            snapshot.pack(path, files, recorded.record(settings.home))
+            return snapshot
 
     try:
         if os.fspath(target).endswith(os.sep):
@@ -36,7 +36,7 @@ def back_up(settings: Settings, target: str | Path) -> None:
         for each in folder.contents(settings.home, left_out):
             files.append((each, each.relative_to(settings.home)))
         with explained("No backup was written"):
-            taken = asyncio.run(write(path))
+            snapshot = asyncio.run(write(path))
     except OSError as error:
         where = f" ({error.filename})" if error.filename else ""
         raise OperatorError(f"No backup was written: {error.strerror}{where}.") from None
@@ -45,7 +45,7 @@ def back_up(settings: Settings, target: str | Path) -> None:
     names = [name for name in folder.OWNERS if (settings.home / name).exists()]
     if others := sum(name.parts[0] not in folder.OWNERS and x.is_file() for x, name in files):
         names.append(f"other files of the data folder ({others:,})")
-    parts = ", ".join([f"the database ({sum(taken.rows.values()):,} rows)", *names])
+    parts = ", ".join([f"the database ({sum(snapshot.rows.values()):,} rows)", *names])
     print(f"Wrote {path} ({decimal(path.stat().st_size)}): {parts}.")
     print("It is not encrypted. It leaves out .env, so keep your token and keys somewhere too.")
 
@@ -58,7 +58,7 @@ def existing_database(settings: Settings) -> DatabaseLocation:
 
 
 def own_paths(settings: Settings) -> set[Path]:
-    """Return where this machine keeps its database, models and `.env`, whatever their names."""
+    """Return the paths of this machine's database, models and `.env`, wherever they are set."""
     paths = [settings.models, settings.home / ".env"]
     if isinstance(address := home.database_address(settings), Path):
         paths += [*folder.with_companions(address.resolve()), address.with_suffix(".lock")]
@@ -66,7 +66,7 @@ def own_paths(settings: Settings) -> set[Path]:
 
 
 def unused(parent: Path, stem: str, suffix: str = "") -> Path:
-    """Such names sort by their time, which is UTC."""
+    """Return a new path in `parent`, named with the UTC time so that the names sort by age."""
     stem = f"{stem}-{now():%Y%m%d-%H%M%S}"
     paths = (parent / f"{stem}{f'_{n}' if n > 1 else ''}{suffix}" for n in count(1))
     return next(path for path in paths if not path.exists())
@@ -88,7 +88,10 @@ def _refuse_owners_folders(path: Path, settings: Settings) -> None:
 
 
 def _is_left_out(path: Path, unwanted: set[Path]) -> bool:
-    """Return whether a path is no plugin's data, such as a model or an earlier backup."""
+    """Return whether a backup skips a path, such as a model or an earlier backup.
+
+    A backup treats every other file in the data folder as a plugin's data.
+    """
     if path.resolve() in unwanted or path.name.startswith((".env", ".sportello-")):
         return True
     if path.is_dir():

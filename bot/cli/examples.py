@@ -1,4 +1,4 @@
-"""Turning people's taps into intent examples, by the owner's choice."""
+"""Lets the owner accept or discard, as intent examples, messages whose intent a user tapped."""
 
 from collections.abc import Sequence
 

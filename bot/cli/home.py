@@ -1,4 +1,4 @@
-"""The data folder."""
+"""Creates the data folder, and opens the agents and the database in it."""
 
 import json
 import shutil
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 DATABASE = "sportello.db"
 STARTED = ".started"
 STATES = "states"
-"""The model's snapshots, in the cache."""
+"""The model's KV cache snapshots are kept in this subfolder of the cache folder."""
 
 
 def create(home: Path) -> None:
@@ -29,7 +29,7 @@ def create(home: Path) -> None:
 
 
 def is_new(home: Path) -> bool:
-    """The bot has never been started here, and the owner has chosen no agents."""
+    """Return whether the bot has never run in this folder and `agents.json` is still as shipped."""
     return not has_chosen_agents(home) and not (home / STARTED).exists()
 
 
@@ -43,22 +43,25 @@ def has_chosen_agents(home: Path) -> bool:
 
 
 def agents_folder(home: Path) -> Path:
-    """The owner's agents: at first a copy of the shipped ones, and never overwritten."""
+    """Return the owner's agents folder, and copy the shipped agents there if it is missing.
+
+    An existing folder is never overwritten.
+    """
     if not (home / "agents").exists():
         create(home)
         with TemporaryDirectory(prefix=".agents-", dir=home) as work:
-            copy = Path(work, "agents")  # Renamed when whole.
+            copy = Path(work, "agents")  # The copy is renamed only once it is complete.
             shutil.copytree(bundled("agents"), copy, copy_function=shutil.copyfile)
             try:
                 copy.rename(home / "agents")
             except OSError:
-                if not (home / "agents").exists():  # Else another process was first.
+                if not (home / "agents").exists():  # If it exists, another process created it.
                     raise
     return home / "agents"
 
 
 def choose_agents(home: Path, *, shop: bool) -> None:
-    """Write into `agents.json` whether users meet only the desk, or every agent."""
+    """Write into `agents.json` whether users get only the `shop` agent, or every agent."""
     index_file = agents_folder(home) / "agents.json"
     index = json.loads(index_file.read_bytes())
     if shop:
@@ -72,7 +75,7 @@ def choose_agents(home: Path, *, shop: bool) -> None:
 
 
 def open_shop(home: Path) -> None:
-    """Anyone may write, and customers meet only the desk."""
+    """Set the bot up as a shop: anyone may write to it, and customers get only the `shop` agent."""
     choose_agents(home, shop=True)
     with (home / ".env").open("a", encoding="utf-8") as env:
         env.write("\nSPORTELLO_ACCESS=open\n")
@@ -96,7 +99,10 @@ def database_address(settings: Settings) -> "DatabaseLocation":
 
 
 def sole_instance(settings: Settings) -> AbstractContextManager[None]:
-    """PostgreSQL keeps this lock itself: see `LockMode`."""
+    """Return a lock that keeps a second bot off a SQLite database.
+
+    For PostgreSQL this lock does nothing, because the server holds the lock: see `LockMode`.
+    """
     from bot.store.sqlite import locked
 
     address = database_address(settings)

@@ -1,4 +1,4 @@
-"""Decides whether users meet only the shop's desk, or every agent.
+"""Decides whether users get only the `shop` agent, or every agent.
 
 The choice is kept in `agents.json`, so that it is in backups and the owner can change it.
 """
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 def ask(settings: Settings) -> Settings:
     """Ask the owner at the terminal, and return the settings that hold after the answer."""
     tell(
-        "A shop's bot is open to everyone, and customers meet only the refund desk.\n"
+        "A shop's bot is open to everyone, and customers get only the shop agent.\n"
         "A personal bot is by invitation, and offers every agent."
     )
     answer = ""
@@ -37,7 +37,10 @@ def ask(settings: Settings) -> Settings:
 
 
 async def infer(settings: Settings, db: Database) -> None:
-    """At start-up, give the shop's layout to a bot that is plainly a shop."""
+    """At start-up, set the bot up as a shop if it has a payment service, a policy file or orders.
+
+    This applies only to a bot that is open to everyone and whose `agents.json` is as shipped.
+    """
     found = gateways.load(settings.home)
     if found.woocommerce or found.stripe:
         _make_shop(settings, "a payment service")
@@ -48,7 +51,7 @@ async def infer(settings: Settings, db: Database) -> None:
 
 
 async def check_orders(settings: Settings, db: Database) -> None:
-    """Give the shop's layout to a bot with orders."""
+    """Set the bot up as a shop if it has orders, open access and an unchanged `agents.json`."""
     if _is_undecided(settings):
         async with db.read() as tx:
             if await lookup.exist(tx):
@@ -68,8 +71,8 @@ def _make_shop(settings: Settings, evidence: str) -> None:
         log.error("Customers can use the personas: agents.json cannot be changed (%s).", error)
         return
     log.info(
-        "This bot is open to everyone and has %s, so it is now set up as a shop: the desk is the "
-        'default agent, and the personas are for admins. To change that, edit "default" and '
+        "This bot is open to everyone and has %s, so it is now set up as a shop: the shop agent "
+        'is the default, and the personas are for admins. To change that, edit "default" and '
         '"admins_only" in agents/agents.json.',
         evidence,
     )

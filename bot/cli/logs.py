@@ -1,4 +1,4 @@
-"""The log, which holds nobody's words."""
+"""Sets up the log, which must never contain the text of anyone's messages."""
 
 import logging
 import traceback
@@ -6,7 +6,10 @@ from typing import Any
 
 
 class RedactingFormatter(logging.Formatter):
-    """An exception's message may quote what someone wrote, so only its type and place are shown."""
+    """This formatter logs an exception's type and traceback, but not its message.
+
+    The message might quote what a user wrote.
+    """
 
     def formatException(self, ei: Any) -> str:
         return "\n".join(["Traceback (most recent call last):", *_lines(ei[1], set())])

@@ -45,7 +45,7 @@ def chat() -> None:
 
 @app.command()
 def demo() -> None:
-    """Try it in the terminal, with sample orders and data of its own."""
+    """Try the bot in the terminal, with sample orders and a separate database."""
     from bot.cli import serve
 
     serve.demo(owner.load())
@@ -62,7 +62,7 @@ def admin_link() -> None:
 @app.command()
 def trace(
     run: Annotated[int | None, typer.Argument(help="A run's number.", min=1, max=2**62)] = None,
-    last: Annotated[int, typer.Option(help="How many of the latest.", min=1, max=10**6)] = 5,
+    last: Annotated[int, typer.Option(help="How many runs to show.", min=1, max=10**6)] = 5,
 ) -> None:
     """Show the steps of the latest runs, or of one."""
     from bot.cli import inspection
@@ -72,7 +72,7 @@ def trace(
 
 @app.command()
 def route(agent: Annotated[str, typer.Option(help="An agent that has intents.")]) -> None:
-    """Read a message a line, and print each one's intent as a line of JSON."""
+    """Read one message per line, and print each message's intent as a line of JSON."""
     from bot.cli import inspection
 
     inspection.route(owner.load(), agent)
@@ -81,14 +81,15 @@ def route(agent: Annotated[str, typer.Option(help="An agent that has intents.")]
 @app.command("eval")
 def evaluate(
     files: Annotated[
-        list[Path] | None, typer.Argument(help="By default, those in agents/evals.")
+        list[Path] | None,
+        typer.Argument(help="Files of cases. The default is agents/evals/*.jsonl."),
     ] = None,
     k: Annotated[int, typer.Option("-k", help="Trials of each case.", min=1, max=1000)] = 1,
-    call_price: Annotated[float, typer.Option(help="Of one model call.", min=0)] = 0.001,
-    handoff_price: Annotated[float, typer.Option(help="Of a person taking over.", min=0)] = 2.0,
+    call_price: Annotated[float, typer.Option(help="The price of one model call.", min=0)] = 0.001,
+    handoff_price: Annotated[float, typer.Option(help="The price of one hand-off.", min=0)] = 2.0,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:
-    """Play conversations through the bot, and measure how they end."""
+    """Play scripted conversations through the bot, and measure their outcomes."""
     from bot.cli.evaluation.command import evaluate
 
     if not evaluate(owner.load(), files or [], k, (call_price, handoff_price), as_json):
@@ -97,7 +98,7 @@ def evaluate(
 
 @app.command()
 def doctor() -> None:
-    """Check the set-up, and say how to mend what is wrong."""
+    """Check the set-up, and say how to fix what is wrong."""
     from bot.cli.doctor.command import examine
 
     if not examine():
@@ -121,7 +122,7 @@ def restore(
         bool, typer.Option("--replace", help="Set aside the data that is here.")
     ] = False,
 ) -> None:
-    """Bring back a backup, on this machine or another."""
+    """Restore a backup, on this machine or another."""
     from bot.cli.restore import restore
 
     restore(owner.load(), path, replace=replace)
@@ -146,10 +147,11 @@ def move(
 
 
 def main() -> None:
-    # Imports make many objects and no garbage. Searching them is a third of a short command's time.
+    # Imports create many objects and no garbage. With the default threshold, the garbage
+    # collector spends a third of a short command's time scanning those objects.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    os.umask(0o077)  # Chats and orders are for the owner's account alone.
+    os.umask(0o077)  # Only the owner's account may read the files that hold chats and orders.
     logs.start()
     try:
         app()
@@ -160,4 +162,4 @@ def main() -> None:
         print(error, file=sys.stderr)
         sys.exit(1)
     except* BrokenPipeError:
-        os._exit(1)  # The reader has gone, and flushing would only fail again.
+        os._exit(1)  # The pipe is closed, so a normal exit would fail again when it flushes.

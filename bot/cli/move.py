@@ -1,4 +1,4 @@
-"""`sportello move`."""
+"""The `sportello move` command, which copies the data to another database."""
 
 import asyncio
 from pathlib import Path
@@ -13,7 +13,7 @@ from bot.store.copying import copy
 
 
 def move(settings: Settings, url: str) -> None:
-    source, target = _whole(existing_database(settings)), _whole(address_of(url, "The URL"))
+    source, target = _resolved(existing_database(settings)), _resolved(address_of(url, "The URL"))
     if source == target:
         raise OperatorError(
             "The data is already there. Change SPORTELLO_DATABASE_URL after the move."
@@ -30,8 +30,8 @@ def move(settings: Settings, url: str) -> None:
                     await (await tx.connection()).run_sync(schema_version.retire)
         print(f"Copied {sum(rows.values()):,} rows from {old.name} to {new.name}.")
 
-    there = settings.model_copy(update={"database_url": url})
-    with home.sole_instance(settings), home.sole_instance(there):
+    target_settings = settings.model_copy(update={"database_url": url})
+    with home.sole_instance(settings), home.sole_instance(target_settings):
         asyncio.run(work())
     print(
         "Set SPORTELLO_DATABASE_URL to that URL before you start the bot. The old database "
@@ -39,5 +39,5 @@ def move(settings: Settings, url: str) -> None:
     )
 
 
-def _whole(address: DatabaseLocation) -> DatabaseLocation:
+def _resolved(address: DatabaseLocation) -> DatabaseLocation:
     return address.resolve() if isinstance(address, Path) else address

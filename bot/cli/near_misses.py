@@ -1,4 +1,4 @@
-"""Finds the settings and files that the owner meant for Sportello, but named slightly wrong.
+"""Finds the settings and files that the owner intended for Sportello, but named slightly wrong.
 
 Sportello would ignore them and use its defaults, so `run` and `chat` stop, and `doctor` fails.
 """
@@ -25,26 +25,26 @@ KNOWN = {
     for name in each.model_fields
 }
 SERVICES = {"SMTP": "SMTP_URL", "STRIPE": "STRIPE_KEY", "WOO": "WOO_URL", "WOOCOMMERCE": "WOO_URL"}
-"""The first word of a service's settings, and the setting without which the service is off."""
+"""Maps the first word of a service's settings to the setting that turns that service on."""
 FILES = (policy_file.FILE, "mcp.json", ".env")
-_ADDED = re.compile(r"( ?\(\d+\))|(\.(txt|rtf|toml|json|ya?ml|ini|conf))+$")
-"""What a browser or an editor adds to a file's name, and the extensions that get confused."""
+_ADDED_SUFFIX = re.compile(r"( ?\(\d+\))|(\.(txt|rtf|toml|json|ya?ml|ini|conf))+$")
+"""Matches the suffixes that a browser or an editor adds, and the extensions that people confuse."""
 
 
 @dataclass(frozen=True)
 class NearMiss:
-    fault: str
+    error: str
     remedy: str
 
 
 def check(home: Path) -> None:
     """Raise an error that lists every near miss, if there is one."""
     if found := find(home):
-        raise OperatorError("\n".join(f"{each.fault} {each.remedy}" for each in found))
+        raise OperatorError("\n".join(f"{each.error} {each.remedy}" for each in found))
 
 
 def find(home: Path) -> list[NearMiss]:
-    """A setting or a file that a plugin or `mcp.json` names is never a near miss."""
+    """Return every near miss. A name that appears in a plugin or in `mcp.json` is never one."""
     sources = [*home.glob("plugins/**/*.py"), home / "mcp.json"]
     used = set(re.findall(r"[\w.-]+", "\n".join(map(_text, sources))))
     return list(dict.fromkeys([*_settings(home, used), *_files(home, used)]))
@@ -55,14 +55,20 @@ def _settings(home: Path, used: Collection[str]) -> Iterator[NearMiss]:
     given = {name: value for each in files.values() for name, value in each.items()}
     given |= {name.upper(): value for name, value in os.environ.items()}
     for name, value in given.items():
-        if value and name not in KNOWN and name not in used and (meant := _meant(name, given)):
-            yield NearMiss(f"There is no setting {name}.", f"Rename it {meant}, or remove it.")
+        if (
+            value
+            and name not in KNOWN
+            and name not in used
+            and (intended := _intended_setting(name, given))
+        ):
+            yield NearMiss(f"There is no setting {name}.", f"Rename it {intended}, or remove it.")
     for path, values in files.items():
         is_ours = path.parent == home or any(name.startswith(PREFIX) for name in values)
         for name in values if is_ours else ():
-            if (meant := PREFIX + name) in KNOWN and meant not in given and name not in used:
+            if (intended := PREFIX + name) in KNOWN and intended not in given and name not in used:
                 remedy = (
-                    f"Rename it {meant}. If it is another program's, add an empty {meant}= line."
+                    f"Rename it {intended}. "
+                    f"If it is another program's, add an empty {intended}= line."
                 )
                 yield NearMiss(f"{name} in {path} has no effect.", remedy)
         for name in re.findall(rf"(?m)^[^#=\n]*?({PREFIX}\w+)", _text(path).upper()):
@@ -70,7 +76,7 @@ def _settings(home: Path, used: Collection[str]) -> Iterator[NearMiss]:
                 yield NearMiss(f"{name} in {path} cannot be read.", f"Write it as {name}=value")
 
 
-def _meant(name: str, given: Collection[str]) -> str | None:
+def _intended_setting(name: str, given: Collection[str]) -> str | None:
     """Return the setting that an unknown name stands for, if any."""
     bare = re.sub(r"[\W_]", "", name)
     for known in sorted(KNOWN):
@@ -87,7 +93,7 @@ def _files(home: Path, used: Collection[str]) -> Iterator[NearMiss]:
     pairs = [(path, home / name) for name in FILES for path in home.glob("*") if path.is_file()]
     pairs += [(path.parent, home / "plugins") for path in home.glob("*/*.py")]
     pairs += [(path, path.with_suffix("")) for path in home.glob("plugins/[!._]*.py.*")]
-    # The working folder may be another program's.
+    # The working folder may be another program's, so a file there must mention SPORTELLO_.
     here = Path.cwd()
     pairs += [(path, here / ".env") for path in here.glob("*env*") if PREFIX in _text(path).upper()]
     for path, real in sorted(pairs):
@@ -97,9 +103,12 @@ def _files(home: Path, used: Collection[str]) -> Iterator[NearMiss]:
 
 
 def _resembles(name: str, real: str) -> bool:
-    """A backup, such as `policy.toml~` or `policy.toml.bak`, does not resemble the real name."""
+    """Return whether a file name is a near miss for the name `real`.
+
+    A backup's name, such as `policy.toml~` or `policy.toml.bak`, is not a near miss.
+    """
     name, real = name.lower().strip(), real.lower()
-    stem, real_stem = (_ADDED.sub("", each).lstrip(".") for each in (name, real))
+    stem, real_stem = (_ADDED_SUFFIX.sub("", each).lstrip(".") for each in (name, real))
     return stem == real_stem or (_one_typo_apart(name, real) and not name.endswith("~"))
 
 

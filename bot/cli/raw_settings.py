@@ -1,4 +1,4 @@
-"""The settings as the owner wrote them, before anything is checked."""
+"""Reads the settings as the owner wrote them, without validating them."""
 
 import os
 from pathlib import Path
@@ -20,6 +20,6 @@ def settings(home: Path) -> dict[str, str]:
 
 
 def in_file(path: Path) -> dict[str, str | None]:
-    """Return every variable of one `.env` file, by its name in capitals. Empty ones count."""
+    """Return every variable of one `.env` file, including empty ones, by upper-case name."""
     source = DotEnvSettingsSource(Environment, env_file=path, env_ignore_empty=False)
     return {name.upper(): value for name, value in source.env_vars.items()}

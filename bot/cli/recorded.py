@@ -1,4 +1,4 @@
-"""The settings that a backup records, and what a restored bot needs of them."""
+"""Records settings in a backup, restores them, and checks that no service is missing afterwards."""
 
 import asyncio
 import re
@@ -22,8 +22,10 @@ PORTABLE = {
     **dict.fromkeys(("MODEL", "VOICE"), _NAME),
     **dict.fromkeys(("STRIPE_URL", "WOO_URL"), _BARE_URL),
 }
-"""A value that matches its pattern is no secret, and is right on any machine."""
-OF_THIS_MACHINE = ("HOME", "MODELS", "DATABASE_URL")
+"""A setting is portable if its value matches the pattern here. Such a value holds no secret and is
+valid on any machine, so a backup may record it.
+"""
+MACHINE_SPECIFIC = ("HOME", "MODELS", "DATABASE_URL")
 SERVICES = {
     "stripe": ("STRIPE_KEY",),
     "woocommerce": ("WOO_URL", "WOO_KEY", "WOO_SECRET"),
@@ -32,11 +34,11 @@ SERVICES = {
 
 
 def record(folder: Path) -> dict[str, str | None]:
-    """Return the settings for a manifest. Only a portable one has its value."""
+    """Return the settings for a backup's manifest. A value that is not portable becomes None."""
     return {
         name: value if _is_portable(name, value) else None
         for name, value in sorted(raw_settings.settings(folder).items())
-        if name.removeprefix(PREFIX) not in OF_THIS_MACHINE
+        if name.removeprefix(PREFIX) not in MACHINE_SPECIFIC
     }
 
 
@@ -47,7 +49,10 @@ def services(recorded: Mapping[str, str | None]) -> list[str]:
 def to_restore(
     recorded: Mapping[str, str | None], folder: Path, admins: set[int] | None
 ) -> dict[str, str]:
-    """Return the portable settings that are not set here. If given, only `admins` stay admins."""
+    """Return the recorded portable settings that are not already set on this machine.
+
+    If `admins` is given, any other id is removed from the recorded SPORTELLO_ADMINS.
+    """
     here, values = raw_settings.settings(folder), dict(recorded)
     if admins is not None and (listed := values.get(f"{PREFIX}ADMINS")):
         kept = (each for each in re.findall(r"\d+", listed) if int(each) in admins)
@@ -75,8 +80,8 @@ async def missing(settings: Settings) -> list[str]:
     return sorted(await _needed(settings) - set(services(raw_settings.settings(settings.home))))
 
 
-def fault(service: str, folder: Path) -> tuple[str, str]:
-    """Return what is wrong while this service is missing, and the cure."""
+def error_and_remedy(service: str, folder: Path) -> tuple[str, str]:
+    """Return the error message for a missing service, and the remedy to show with it."""
     here = raw_settings.settings(folder)
     names = [PREFIX + key for key in SERVICES[service] if PREFIX + key not in here]
     return (
@@ -86,30 +91,35 @@ def fault(service: str, folder: Path) -> tuple[str, str]:
 
 
 def require(settings: Settings) -> None:
-    """Refuse to start while a service is missing. After one start, the owner may remove any."""
+    """Raise an error if a service that the restored backup used is missing.
+
+    Once this check has passed, the services are no longer required, so the owner may remove them.
+    """
     if not (needed := asyncio.run(_needed(settings))):
         return
     if lacking := asyncio.run(missing(settings)):
-        raise OperatorError("\n".join(line for x in lacking for line in fault(x, settings.home)))
-    asyncio.run(_release(settings, needed))
+        raise OperatorError(
+            "\n".join(line for x in lacking for line in error_and_remedy(x, settings.home))
+        )
+    asyncio.run(_stop_requiring(settings, needed))
 
 
 def give_up(settings: Settings, service: str) -> None:
     if service not in (lacking := asyncio.run(missing(settings))):
-        others = f" These are: {', '.join(lacking)}." if lacking else ""
-        raise OperatorError(f"{service} is not missing since a restore.{others}")
-    if service == "woocommerce":  # Its restored address, with no keys, would stop the bot.
+        others = f" The missing ones are: {', '.join(lacking)}." if lacking else ""
+        raise OperatorError(f"{service} is not a service that a restore left missing.{others}")
+    if service == "woocommerce":  # The bot refuses to start with the shop's URL but no keys.
         _comment_out(settings.home / ".env", f"{PREFIX}WOO_URL")
-    asyncio.run(_release(settings, {service}))
+    asyncio.run(_stop_requiring(settings, {service}))
     if service == "email":
         print("The bot now runs without email. Customers prove an order with no emailed code.")
     else:
         print(f"The bot now runs without {service}, and cannot see what {service} has refunded.")
-        print("Look there before you pay a refund by hand.")
+        print("Check that service's own records before you pay a refund by hand.")
 
 
 async def _needed(settings: Settings) -> set[str]:
-    """Read the recorded services without making or upgrading a database."""
+    """Return the services that a restore still requires. No database is created or upgraded."""
     address = home.database_address(settings)
     if isinstance(address, Path) and not address.exists():
         return set()
@@ -126,7 +136,7 @@ async def _needed(settings: Settings) -> set[str]:
                 }
 
 
-async def _release(settings: Settings, names: set[str]) -> None:
+async def _stop_requiring(settings: Settings, names: set[str]) -> None:
     async with home.database(settings) as db, db.write() as tx:
         for row in await tx.scalars(select(Restore)):
             row.missing_services = [each for each in row.missing_services if each not in names]

@@ -1,4 +1,8 @@
-"""`sportello restore`. All is unpacked, checked and made safe aside, before anything is touched."""
+"""The `sportello restore` command.
+
+The backup is unpacked, checked and made safe to run in a temporary folder, before any existing data
+is changed.
+"""
 
 import asyncio
 import filecmp
@@ -39,7 +43,7 @@ def restore(settings: Settings, path: Path, *, replace: bool) -> None:
         raise OperatorError(f"Cannot restore {path}: {error}") from None
     print(f"Restored {path}, taken on {manifest.taken_at:%F at %H:%M} UTC, to {settings.home}")
     if cards:
-        print(f"Cards that wait: {cards}. The admins get them again, each with a warning.")
+        print(f"Waiting cards: {cards}. The admins get them again, each with a warning.")
     print("Stop the old bot for good before you start this one.")
     here = raw_settings.settings(settings.home)
     lacking = [name for name, value in manifest.settings.items() if not (value or name in here)]
@@ -49,7 +53,7 @@ def restore(settings: Settings, path: Path, *, replace: bool) -> None:
     for service in recorded.services(manifest.settings):
         if service not in recorded.services(here):
             print(f"The bot will not start without {service}.")
-            print(f"  {recorded.fault(service, settings.home)[1]}")
+            print(f"  {recorded.error_and_remedy(service, settings.home)[1]}")
     print("Then check with: sportello doctor")
 
 
@@ -71,13 +75,13 @@ async def _restore(
     incoming = list(_incoming(files, settings.home))
     if clash := own_paths(settings) & {(settings.home / name).resolve() for name in incoming}:
         raise OperatorError(f"{path} holds a file that would replace {min(clash)}.")
-    precious = [settings.home / x for x in incoming if _would_lose(settings.home / x, files / x)]
+    at_risk = [settings.home / x for x in incoming if _would_lose(settings.home / x, files / x)]
     database = address if isinstance(address, Path) and await _holds_data(address) else None
     if database:
-        precious.insert(0, database)
-    if precious and not replace:
+        at_risk.insert(0, database)
+    if at_risk and not replace:
         raise OperatorError(
-            f"There is data here already: {', '.join(map(str, precious))}. Nothing was changed. "
+            f"There is data here already: {', '.join(map(str, at_risk))}. Nothing was changed. "
             f"With --replace, it is set aside in {settings.home / BACKUPS}."
         )
     cards, carried = await _prepare(settings, manifest, work, database)
@@ -87,15 +91,16 @@ async def _restore(
     recorded.append(settings.home, values)
     for name in incoming:
         old = settings.home / name
-        # A plugin's SQLite file would be damaged by the log of the file that it replaces.
+        # Move a SQLite file's logs too, or SQLite would apply them to the restored file.
         for each in folder.with_companions(old) if folder.is_sqlite(old) else [old]:
-            _set_aside(each, (aside if old in precious else work / "old") / name.parent)
+            _set_aside(each, (aside if old in at_risk else work / "old") / name.parent)
         shutil.move(files / name, old)
-    # The model's states hold the words of chats that /forget no longer knows.
+    # The KV cache snapshots may hold chats that the restored database lacks, and that /forget
+    # therefore could not find.
     shutil.rmtree(settings.cache / home.STATES, ignore_errors=True)
     (settings.home / home.STARTED).touch()
     archive.sync(settings.home)
-    if precious:
+    if at_risk:
         print(f"What was here is now in {aside}")
     print(carried.report)
     if not carried.complete:
@@ -110,7 +115,7 @@ async def _restore(
 
 
 def _incoming(files: Path, data: Path, below: Path = Path()) -> Iterator[Path]:
-    """Yield the relative paths to put in place. A plugin's folder is merged, file by file."""
+    """Yield the relative paths to restore. A plugin's existing folder is merged file by file."""
     for new in sorted((files / below).glob("*")):
         name = below / new.name
         if new.is_dir() and (data / name).is_dir() and str(name) not in folder.OWNERS:
@@ -122,18 +127,22 @@ def _incoming(files: Path, data: Path, below: Path = Path()) -> Iterator[Path]:
 async def _prepare(
     settings: Settings, manifest: archive.Manifest, work: Path, database: Path | None
 ) -> tuple[int, replaced.Carried]:
-    """Make the unpacked database ready to run. Return how many cards wait, and what it gained."""
+    """Make the unpacked database ready to run.
+
+    Return the number of waiting cards, and what was carried over from the replaced database.
+    """
     async with connect(work / archive.DATABASE) as db:
         await upgrade(db)
         carried = replaced.Carried("There is no newer database here to carry anything over from.")
         if database:
             carried = await replaced.carry_over(db, database, work)
         async with db.write() as tx:
-            if settings.admins:  # The cards are for today's admins.
+            if settings.admins:  # Send the cards to the current admins, not the backup's.
                 await people.configure_admins(tx, dict.fromkeys(settings.admins, "telegram"))
             cards = await make_safe(tx, timedelta(hours=settings.approval_hours))
             await restoring.resume(tx)
-            await pending_requests.show_waiting(tx, None, after=(1,))  # Hand-offs and strangers.
+            # Send the cards of hand-offs and access requests again too.
+            await pending_requests.show_waiting(tx, None, after=(1,))
             lost_since = None if carried.complete else manifest.taken_at
             services = recorded.services(manifest.settings)
             tx.add(Restore(lost_since=lost_since, missing_services=services))
@@ -147,36 +156,39 @@ async def _install(file: Path, address: DatabaseLocation, aside: Path) -> None:
             await copying.copy(source, target)
         return
     address = address.resolve()
-    beside = address.with_name(f"{address.name}.restoring")  # It may be on another disk.
+    # The database may be on another disk, and a rename is atomic only within one disk.
+    staged = address.with_name(f"{address.name}.restoring")
     try:
-        shutil.move(file, beside)
-        archive.sync(beside)
+        shutil.move(file, staged)
+        archive.sync(staged)
         for each in folder.with_companions(address):
             _set_aside(each, aside)
-        beside.rename(address)
+        staged.rename(address)
     finally:
-        beside.unlink(missing_ok=True)
+        staged.unlink(missing_ok=True)
     archive.sync(address.parent)
 
 
 async def _holds_data(file: Path) -> bool:
     if not file.exists():
         return False
-    with suppress(DBAPIError):  # A damaged one may yet be salvaged.
+    with suppress(DBAPIError):  # A damaged database counts as data, since it may be salvaged.
         async with connect(file) as db, db.read() as tx:
             return await (await tx.connection()).run_sync(copying.holds_data)
     return True
 
 
 def _would_lose(old: Path, new: Path) -> bool:
-    """A file here is neither the same as the backup's nor one of the shipped agents'."""
+    """Return whether `old` has a file that differs from both the backup and the shipped agents."""
     originals = [new]
     if new.name == "agents" and old.resolve() != bundled("agents").resolve():
         originals.append(bundled("agents"))
 
     def is_kept(file: Path) -> bool:
-        twins = (copy / file.relative_to(old) for copy in originals)
-        return any(twin.is_file() and filecmp.cmp(file, twin, shallow=False) for twin in twins)
+        counterparts = (copy / file.relative_to(old) for copy in originals)
+        return any(
+            other.is_file() and filecmp.cmp(file, other, shallow=False) for other in counterparts
+        )
 
     return not all(is_kept(each) for each in folder.walk(old) if each.is_file())
 

@@ -1,4 +1,7 @@
-"""The owner's settings: the environment, then `.env` here, then `.env` in the data folder."""
+"""Loads the owner's settings.
+
+The environment takes precedence, then `.env` in the working folder, then `.env` in the data folder.
+"""
 
 import re
 from pathlib import Path
@@ -13,12 +16,12 @@ from bot.environment import Environment, env_files
 from bot.errors import OperatorError
 
 
-def _ids(written: object) -> object:
-    return re.findall(r"[^\s,;]+", written) if isinstance(written, str) else written
+def _ids(raw: object) -> object:
+    return re.findall(r"[^\s,;]+", raw) if isinstance(raw, str) else raw
 
 
 Folder = Annotated[Path, BeforeValidator(lambda path: Path(path).expanduser().absolute())]
-Lowered = BeforeValidator(lambda word: str(word).strip().lower())
+Lowered = BeforeValidator(lambda value: str(value).strip().lower())
 
 
 class Settings(Environment):
@@ -48,7 +51,7 @@ class Settings(Environment):
         return self.home / "cache"
 
     def isolated(self, folder: Path) -> "Settings":
-        """For a demo or an evaluation: the same model, but data and admins of its own."""
+        """Return settings for a demo or an evaluation: the same model, separate data, no admins."""
         return self.model_copy(
             update={"home": folder, "database_url": None, "admins": [], "access": "open"}
         )
@@ -59,12 +62,12 @@ def load() -> Settings:
         home = Settings(_env_file=".env").home
         return Settings(home=home, _env_file=env_files(home))
     except ValidationError as error:
-        raise OperatorError("\n".join(map(_fault, error.errors()))) from None
+        raise OperatorError("\n".join(map(_error_message, error.errors()))) from None
     except UnicodeDecodeError:
         raise OperatorError("A .env file is not UTF-8. Save it as UTF-8.") from None
 
 
-def _fault(error: ErrorDetails) -> str:
+def _error_message(error: ErrorDetails) -> str:
     name = str(error["loc"][0]).upper()
     given = "" if name.endswith("URL") else f" ({error['input']!r})"  # A URL may hold a secret.
     return f"SPORTELLO_{name} is wrong{given}: {error['msg']}."

@@ -1,7 +1,7 @@
-"""Message catalogues.
+"""Loads the message catalogues, and provides helpers for translated text.
 
-A text is worded in every language at once, so it can be stored, and shown later to whoever
-reads it in their own.
+A message is formatted in every language at once. It can therefore be stored, and shown later in the
+language of whoever reads it.
 """
 
 import tomllib
@@ -16,11 +16,15 @@ from babel.dates import format_date
 LANGUAGES = ("en", "it")
 
 Text = str | Mapping[str, str]
-"""The same words for everyone, or words by language: `{"en": "Hello", "it": "Ciao"}`."""
+"""A text is one string for everyone, or a string per language: `{"en": "Hi", "it": "Ciao"}`."""
 
 
 class Catalogue:
-    """A folder with one TOML file a language. Call it with `"table.key"` and the blanks."""
+    """A catalogue is a folder with one TOML file for each language.
+
+    Call the catalogue with `"table.key"` and the placeholders' values to get the message in every
+    language.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -56,7 +60,7 @@ def is_text(value: object) -> bool:
 
 
 def language_of(tag: str | None) -> str:
-    """Our language for a tag such as `it-CH`."""
+    """Return the supported language for a tag such as `it-CH`, or English if there is none."""
     language = (tag or "").lower().partition("-")[0]
     return language if language in LANGUAGES else "en"
 
@@ -69,12 +73,16 @@ def joined(texts: Iterable[Text | None], separator: str = "\n") -> dict[str, str
     }
 
 
-def clipped(words: str, limit: int) -> str:
-    return words if len(words) <= limit else words[: limit - 1] + "…"
+def clipped(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def quoted(words: str, limit: int = 300) -> str:
-    """Someone else's words, fit to stand among ours: one line, in marks that it cannot close."""
+    """Escape untrusted text, so that it can appear inside one of the bot's own messages.
+
+    The result is one line between « and », with the text cut to `limit` characters. Control
+    characters are removed, and any « or » inside becomes `"`, so the text cannot end the quote.
+    """
     visible = "".join(c for c in " ".join(words.split()) if unicodedata.category(c)[0] != "C")
     inner = visible.replace("«", '"').replace("»", '"')
     return f"«{clipped(inner, limit)}»"

@@ -1,7 +1,9 @@
-"""A backup is a zip file. Every later version must read this layout, so it only ever grows.
+"""Writes and reads backups, which are zip files.
+
+Every later version must read this layout, so add to it, but never change or remove anything.
 
 manifest.json   a `Manifest`
-sportello.db    the database as a SQLite file, whichever kind it came from
+sportello.db    the database as a SQLite file, even if it came from PostgreSQL
 files/...       the owner's and the plugins' files, by their path in the data folder
 """
 
@@ -35,19 +37,20 @@ MAX_MANIFEST_BYTES = 1_000_000
 
 class Manifest(BaseModel):
     sportello_backup: int
-    """The layout."""
+    """This number is the version of the zip file's layout."""
     format: str
-    """The database's."""
+    """This is the database's schema version. Existing backups store it under this key."""
     taken_at: AwareDatetime
     rows: dict[str, int]
     settings: dict[str, str | None] = {}
-    """Those that were set. One that may hold a secret has no value."""
+    """These settings were set on the old bot. One that may hold a secret has the value None."""
 
 
 @dataclass(frozen=True)
 class Snapshot:
     file: Path
-    format: str
+    version: str
+    """This is the schema version of the database in `file`."""
     taken_at: datetime
     rows: dict[str, int]
 
@@ -57,13 +60,13 @@ class Snapshot:
         files: Iterable[tuple[Path, Path]] = (),
         settings: Mapping[str, str | None] | None = None,
     ) -> None:
-        """Write the backup in one rename, so `path` must be on the snapshot's disk.
+        """Write the backup to `path` with an atomic rename, so `path` must be on the same disk.
 
-        Each of `files` is a path, and that path relative to the data folder.
+        Each item of `files` is a pair: a file's path, and its path relative to the data folder.
         """
         manifest = Manifest(
             sportello_backup=LAYOUT,
-            format=self.format,
+            format=self.version,
             taken_at=self.taken_at,
             rows=self.rows,
             settings=dict(settings or {}),
@@ -75,16 +78,16 @@ class Snapshot:
             zip.write(self.file, DATABASE)
             for source, name in files:
                 with suppress(FileNotFoundError):  # A running plugin may delete its own files.
-                    zip.write(self._steady(source), FILES / name)
+                    zip.write(self._consistent_copy(source), FILES / name)
         sync(partial)
         partial.replace(path)
         sync(path.parent)
 
     def repack(self, path: Path, manifest: Manifest) -> None:
-        """Replace a backup that holds only a database. The backup keeps its time."""
+        """Replace a backup that holds only a database, keeping that backup's time and settings."""
         replace(self, taken_at=manifest.taken_at).pack(path, settings=manifest.settings)
 
-    def _steady(self, source: Path) -> Path:
+    def _consistent_copy(self, source: Path) -> Path:
         """Return the file to pack. A plugin's SQLite file may be in use, so it is copied first."""
         if not is_sqlite(source):
             return source
@@ -99,7 +102,10 @@ class Snapshot:
 
 @asynccontextmanager
 async def snapshot(db: Database, folder: Path) -> AsyncIterator[Snapshot]:
-    """One moment of a database that may be in use, as a hidden file in `folder`."""
+    """Yield a consistent copy of a database that may be in use.
+
+    The copy is in a hidden temporary folder inside `folder`.
+    """
     with TemporaryDirectory(prefix=".sportello-", dir=folder) as work:
         file, taken_at = Path(work, DATABASE), now()
         copy = SQLite(file)
@@ -108,31 +114,32 @@ async def snapshot(db: Database, folder: Path) -> AsyncIterator[Snapshot]:
                 await asyncio.to_thread(duplicate, db.file, file)
             else:
                 await copying.copy(db, copy)
-            if fault := await damage(copy):  # Or it might replace the last good backup.
-                raise OperatorError(f"{db.name} is damaged ({fault}), so it was not backed up.")
-            format, rows = await _contents(copy, db.name)
+            # A backup of a damaged database must not replace the last good backup.
+            if problem := await damage(copy):
+                raise OperatorError(f"{db.name} is damaged ({problem}), so it was not backed up.")
+            version, rows = await _contents(copy, db.name)
         finally:
-            await copy.close()  # This empties its write-ahead log into the file.
-        if format is None:
+            await copy.close()  # Closing merges the write-ahead log into the file.
+        if version is None:
             raise OperatorError(f"{db.name} holds no data of Sportello's.")
-        yield Snapshot(file, format, taken_at, rows)
+        yield Snapshot(file, version, taken_at, rows)
 
 
 def read_manifest(path: Path) -> Manifest:
-    """Raises OwnerError unless this version can restore it."""
+    """Return a backup's manifest, or raise `OperatorError` if this release cannot restore it."""
     with _opened(path) as zip:
         with zip.open(MANIFEST) as file:
             fields = json.loads(file.read(MAX_MANIFEST_BYTES))
         if fields["sportello_backup"] > LAYOUT:
-            raise schema_version.newer(path, f"{fields['sportello_backup']} of backups")
+            raise schema_version.newer(path, f"backup layout {fields['sportello_backup']}")
         manifest = Manifest.model_validate(fields)
     if manifest.format not in schema_version.known():
-        raise schema_version.newer(path, manifest.format)
+        raise schema_version.newer(path, f"schema version {manifest.format}")
     return manifest
 
 
 async def unpack(path: Path, folder: Path) -> None:
-    """Into an empty folder, and check that all of it is there."""
+    """Unpack a backup into an empty folder, and check its database against the manifest."""
     manifest = read_manifest(path)
     with _opened(path) as zip:
         zip.getinfo(DATABASE)
@@ -153,12 +160,14 @@ async def unpack(path: Path, folder: Path) -> None:
     db = SQLite(folder / DATABASE)
     try:
         if await damage(db) or await _contents(db, str(path)) != (manifest.format, manifest.rows):
-            raise OperatorError(f"{path} is damaged: its database is not whole.")
+            raise OperatorError(f"{path} is damaged: its database is incomplete or corrupt.")
     finally:
         await db.close()
 
 
 async def damage(db: SQLite) -> str | None:
+    """Return the first problem that SQLite's integrity check finds, or None if there is none."""
+
     def check() -> str | None:
         try:
             with closing(sqlite3.connect(db.file)) as connection:

@@ -1,4 +1,4 @@
-"""What every table is made of."""
+"""The base class and the column types that all tables share."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -7,11 +7,11 @@ from sqlalchemy import JSON, BigInteger, DateTime, Dialect, Integer, MetaData, T
 from sqlalchemy.orm import DeclarativeBase
 
 NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
-"""For tables whose ids end up in buttons and idempotency keys."""
+"""A table needs this option if its ids appear in buttons or idempotency keys."""
 
 
 class UtcDateTime(TypeDecorator[datetime]):
-    """An aware time. SQLite keeps no zone, so the column holds UTC."""
+    """This column type holds an aware datetime. It stores UTC, as SQLite keeps no time zone."""
 
     impl = DateTime
     cache_ok = True
@@ -24,7 +24,10 @@ class UtcDateTime(TypeDecorator[datetime]):
 
 
 class SafeText(TypeDecorator[str]):
-    """Any string. JSON can hold half a character, which UTF-8 cannot, and PostgreSQL no NUL."""
+    """This column type accepts any string, and stores `?` for a character that it cannot hold.
+
+    JSON can contain a lone surrogate, which UTF-8 cannot encode, and PostgreSQL rejects NUL.
+    """
 
     impl = Text
     cache_ok = True
@@ -34,7 +37,7 @@ class SafeText(TypeDecorator[str]):
 
 
 class Base(DeclarativeBase):
-    # SQLite alters a table by copying it, for which every constraint needs a name.
+    # A migration alters a SQLite table by copying it, and then every constraint needs a name.
     metadata = MetaData(
         naming_convention={
             "ix": "ix_%(table_name)s_%(column_0_N_name)s",
@@ -44,7 +47,8 @@ class Base(DeclarativeBase):
         }
     )
     type_annotation_map = {  # noqa: RUF012
-        # Telegram's ids need 64 bits. SQLite's INTEGER has them, and only it counts up by itself.
+        # Telegram's ids need 64 bits. SQLite's INTEGER has 64 bits, and is the only SQLite type
+        # that auto-increments.
         int: BigInteger().with_variant(Integer(), "sqlite"),
         str: SafeText(),
         datetime: UtcDateTime(),

@@ -1,4 +1,4 @@
-"""From an address to a database with this version's tables."""
+"""Opens a database from its location, and upgrades it to the current schema version."""
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -18,14 +18,16 @@ if TYPE_CHECKING:
     from bot.store.postgres import Postgres
 
 DatabaseLocation = Path | URL
-"""A SQLite file, or a PostgreSQL database."""
+"""A location is the path of a SQLite file or the URL of a PostgreSQL database."""
 LockMode = Literal["any", "none", "webhooks"]
-"""Which running bots may be on a PostgreSQL database meanwhile."""
+"""The lock mode says which running bots may use a PostgreSQL database while we have it open: any
+bots, none, or only bots that use webhooks.
+"""
 
 
-def address_of(written: str, what: str) -> DatabaseLocation:
+def address_of(raw_url: str, what: str) -> DatabaseLocation:
     try:
-        url = make_url(written)
+        url = make_url(raw_url)
     except (ArgumentError, ValueError):
         url = URL.create("unknown")
     if url.get_backend_name() in ("postgresql", "postgres"):
@@ -41,19 +43,26 @@ def address_of(written: str, what: str) -> DatabaseLocation:
 async def open_database(
     address: DatabaseLocation, lock_mode: LockMode = "any", home: Path | None = None
 ) -> AsyncIterator[Database]:
-    """An upgrade first leaves a backup under `home`: by default beside the file, or here."""
+    """Open a database, and create or upgrade its tables if necessary.
+
+    An upgrade first writes a backup under `home`. The default `home` is the SQLite file's folder,
+    or the working folder for PostgreSQL.
+    """
     async with connect(address, lock_mode) as db:
         with explained(f"Cannot open the database {db.name}"):
             if (found := await format_of(db)) is None:
                 await upgrade(db)
             elif found != schema_version.known()[-1]:
-                beside = address.parent if isinstance(address, Path) else Path.cwd()
-                await _upgrade_alone(db, home or beside)
+                default_home = address.parent if isinstance(address, Path) else Path.cwd()
+                await _upgrade_exclusively(db, home or default_home)
         yield db
 
 
-async def _upgrade_alone(db: Database, home: Path) -> None:
-    """A bot of the older version would go on writing to tables that it no longer knows."""
+async def _upgrade_exclusively(db: Database, home: Path) -> None:
+    """Back up and upgrade a database, but only while no other bot is using it.
+
+    A bot of the older version would keep writing to tables that have changed.
+    """
     try:
         async with db.exclusive_lock():
             await back_up(db, home)
@@ -68,7 +77,7 @@ async def _upgrade_alone(db: Database, home: Path) -> None:
 async def connect(
     address: DatabaseLocation, lock_mode: LockMode = "any"
 ) -> AsyncIterator[Database]:
-    """The database as it is, whatever its format."""
+    """Open a database at whatever schema version it has, without upgrading it."""
     db = SQLite(address) if isinstance(address, Path) else _postgres(address)
     try:
         if lock_mode != "any" and not isinstance(db, SQLite):
@@ -81,6 +90,7 @@ async def connect(
 
 @contextmanager
 def explained(failure: str) -> Iterator[None]:
+    """Turn a database error into an `OperatorError` whose message starts with `failure`."""
     try:
         yield
     except StatementError as error:

@@ -1,4 +1,4 @@
-"""Changing the copies of the database that upgrades and restores leave in `backups/`."""
+"""Edits the copies of the database that upgrades and restores leave in `backups/`."""
 
 import asyncio
 import hashlib
@@ -19,7 +19,7 @@ from bot.store.migrate import BACKUPS, format_of, upgrade
 from bot.store.sqlite import SQLite
 
 REPLACED, RESTORING, _EDITING = "replaced", ".restoring-", ".editing-"
-_PASSING = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+_TRANSIENT_ERRORS = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 Change = Callable[[Database, Tx], Awaitable[None]]
 
@@ -36,23 +36,24 @@ def find(home: Path, live: Database) -> list[Path]:
 
 
 def remove_leftovers(home: Path) -> None:
-    """Delete the scratch copies of edits and restores that were killed."""
+    """Delete the temporary folders left by edits and restores that were killed."""
     for path in (*(home / BACKUPS).glob(f"{_EDITING}*"), *home.glob(f"{RESTORING}*")):
         shutil.rmtree(path)
 
 
 def may_pass(error: Exception) -> bool:
-    """Return whether the cause is a full disk or a lock, and not a fault of the copy."""
+    """Return whether an error is transient, such as a full disk or a lock, so a retry may work."""
     cause = error.orig if isinstance(error, DBAPIError) else error
     if isinstance(cause, sqlite3.Error):
-        return getattr(cause, "sqlite_errorcode", 0) & 0xFF in _PASSING
+        return getattr(cause, "sqlite_errorcode", 0) & 0xFF in _TRANSIENT_ERRORS
     return isinstance(cause, OSError) and not isinstance(cause, PermissionError)
 
 
 async def edit(path: Path, home: Path, change: Change) -> None:
-    """Apply `change` to a copy, which keeps its format and is replaced in one rename.
+    """Apply `change` to a copy of the database, and replace the copy with an atomic rename.
 
-    `change` sees today's tables. If no row changes, the copy is not written.
+    The copy is upgraded first, so `change` sees the current tables, and is then downgraded to its
+    own schema version. If no row changes, the copy is not written.
     """
     with TemporaryDirectory(prefix=_EDITING, dir=home / BACKUPS) as work:
         file = Path(work, archive.DATABASE)
@@ -64,16 +65,16 @@ async def edit(path: Path, home: Path, change: Change) -> None:
         async with connect(file) as db:
             if not await _changed(db, change):
                 return
-            # A snapshot is a rebuilt file, so nothing of the deleted rows is in it.
-            async with archive.snapshot(db, Path(work)) as taken:
+            # A snapshot is a rebuilt file, so it holds no bytes of the deleted rows.
+            async with archive.snapshot(db, Path(work)) as snapshot:
                 if manifest:
-                    await asyncio.to_thread(taken.repack, path, manifest)
+                    await asyncio.to_thread(snapshot.repack, path, manifest)
                 else:
-                    await asyncio.to_thread(_replace, path, taken.file)
+                    await asyncio.to_thread(_replace, path, snapshot.file)
 
 
 async def _changed(db: Database, change: Change) -> bool:
-    if (format := await format_of(db)) is None:
+    if (version := await format_of(db)) is None:
         raise OperatorError("It holds no data of Sportello's.")
     await upgrade(db)
     async with db.write() as tx:
@@ -83,7 +84,7 @@ async def _changed(db: Database, change: Change) -> bool:
         await tx.flush()
         if await run(_digest) == before:
             return False
-        await run(schema_version.downgrade, format)
+        await run(schema_version.downgrade, version)
     return True
 
 
@@ -95,11 +96,12 @@ def _digest(connection: Connection) -> bytes:
     return digest.digest()
 
 
-def _replace(path: Path, fresh: Path) -> None:
-    # Reading the file has merged and removed its log, unless another program has it open.
+def _replace(path: Path, edited: Path) -> None:
+    # SQLite merged and removed the file's log when we read the file. If a log still exists,
+    # another program has the file open.
     if any(each.exists() for each in folder.with_companions(path)[1:]):
         raise OSError(f"another program has {path} open")
-    fresh.chmod(0o600)
-    archive.sync(fresh)
-    fresh.replace(path)
+    edited.chmod(0o600)
+    archive.sync(edited)
+    edited.replace(path)
     archive.sync(path.parent)

@@ -1,6 +1,7 @@
-"""Copying every row from one database to another, of either kind.
+"""Copies every row from one database to another. Each can be SQLite or PostgreSQL.
 
-Tables are reflected, so this works at any format, and on a plugin's own tables too.
+The tables are found by reflection, so the copy works at any schema version and includes the
+plugins' own tables.
 """
 
 import re
@@ -37,18 +38,20 @@ from bot.store import schema_version, sequences
 from bot.store.database import Database
 
 BATCH = 200
-"""Rows. One may hold a photo or a whole document."""
+"""Rows are copied this many at a time. The number is small, as one row may hold a whole document or
+a photo.
+"""
 _PLAIN_DEFAULT = re.compile(r"(-?[\d.]+|'[^']*'|true|false|CURRENT_\w+)(::[\w ]+)?", re.IGNORECASE)
 
 
 async def copy(source: Database, target: Database) -> dict[str, int]:
-    """One moment of `source`, whole or not at all. Returns how many rows each table has."""
+    """Copy a consistent snapshot of `source` in one transaction. Return each table's row count."""
     async with source.read() as reading, target.write() as writing:
         old, new = await reading.connection(), await writing.connection()
-        if (format := await old.run_sync(schema_version.of, source.name)) is None:
+        if (version := await old.run_sync(schema_version.of, source.name)) is None:
             raise OperatorError(f"{source.name} holds no data of Sportello's.")
         tables = await old.run_sync(_reflect)
-        await new.run_sync(_prepare, target.name, format)
+        await new.run_sync(_prepare, target.name, version)
         for each in tables:
             try:
                 await _copy_table(old, new, each)
@@ -57,8 +60,10 @@ async def copy(source: Database, target: Database) -> dict[str, int]:
                 raise OperatorError(f"The table {each.name} cannot be copied: {cause}") from error
         await new.run_sync(sequences.advance, await old.run_sync(sequences.read))
         rows, copied = await old.run_sync(count_rows), await new.run_sync(count_rows)
-        if short := [name for name in rows if rows[name] != copied.get(name)]:
-            raise OperatorError(f"The copy of {', '.join(short)} came out short, and was undone.")
+        if mismatched := [name for name in rows if rows[name] != copied.get(name)]:
+            raise OperatorError(
+                f"The copy of {', '.join(mismatched)} had the wrong row count, and was undone."
+            )
     return rows
 
 
@@ -70,8 +75,10 @@ def count_rows(connection: Connection) -> dict[str, int]:
 
 
 def holds_data(connection: Connection) -> bool:
-    firsts = (select(literal(1)).select_from(table(name)).limit(1) for name in _names(connection))
-    return any(map(connection.scalar, firsts))
+    first_rows = (
+        select(literal(1)).select_from(table(name)).limit(1) for name in _names(connection)
+    )
+    return any(map(connection.scalar, first_rows))
 
 
 def _names(connection: Connection) -> list[str]:
@@ -79,33 +86,33 @@ def _names(connection: Connection) -> list[str]:
 
 
 def _reflect(connection: Connection) -> list[Table]:
-    """Each after those that it refers to."""
+    """Return the tables in dependency order: each comes after the tables that it refers to."""
     metadata = MetaData()
     metadata.reflect(connection, only=_names(connection))
     return metadata.sorted_tables
 
 
-def _prepare(connection: Connection, name: str, format: str) -> None:
+def _prepare(connection: Connection, name: str, version: str) -> None:
     own = schema_version.of(connection, name)
     if holds_data(connection):
         raise OperatorError(
             f"{name} already holds data. Nothing was copied: give an empty database."
         )
-    if own and own > format:
-        raise OperatorError(f"{name} has the tables of a later format. Give one with no tables.")
-    schema_version.upgrade(connection, format)
+    if own and own > version:
+        raise OperatorError(f"{name} has a newer schema version. Give a database with no tables.")
+    schema_version.upgrade(connection, version)
 
 
 async def _copy_table(old: AsyncConnection, new: AsyncConnection, source: Table) -> None:
-    target = await new.run_sync(_counterpart, source)
-    # JSON travels as its text, which keeps NULL and JSON's null apart.
+    target = await new.run_sync(_target_table, source)
+    # JSON is copied as text, so that SQL's NULL and JSON's null stay distinct.
     as_text = {each.name for each in source.c if isinstance(each.type, JSON)}
     columns = [column(c.name, None if c.name in as_text else c.type) for c in target.c]
     writing = insert(table(target.name, *columns))
     reading = select(*(_read(each, old.dialect.name).label(each.name) for each in source.c))
     async with old.stream(reading.order_by(*source.primary_key)) as rows:
         async for batch in rows.mappings().partitions(BATCH):
-            # SQLite hands back a JSON number as a number.
+            # SQLite returns a JSON number as a number, so convert it back to text.
             values = [
                 {**row, **{name: str(row[name]) for name in as_text if row[name] is not None}}
                 for row in batch
@@ -119,14 +126,17 @@ def _read(source: Column[Any], dialect: str) -> ColumnElement[Any]:
     return type_coerce(source, Text) if dialect == "sqlite" else cast(source, Text)
 
 
-def _counterpart(connection: Connection, source: Table) -> Table:
+def _target_table(connection: Connection, source: Table) -> Table:
     if not inspect(connection).has_table(source.name):
         _portable(source, connection.dialect.name).create(connection)
     return Table(source.name, MetaData(), autoload_with=connection, resolve_fks=False)
 
 
 def _portable(source: Table, dialect: str) -> Table:
-    """A table that no migration makes, without what only its own kind of database understands."""
+    """Return a definition that works in either database, for a table that no migration creates.
+
+    The definition has generic column types, and no check constraints or computed defaults.
+    """
     metadata = MetaData()
     for sibling in source.metadata.tables.values():
         sibling.to_metadata(metadata)

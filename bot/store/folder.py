@@ -1,11 +1,11 @@
-"""Which files of the data folder a backup holds."""
+"""Decides which files of the data folder go into a backup."""
 
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 
 OWNERS = ("agents", "plugins", "policy.toml", "mcp.json")
-"""The owner writes these. A restore replaces each one whole."""
+"""The owner writes these files and folders. A restore replaces each one, and never merges it."""
 _RESERVED = (
     *("sportello.db*", "*.lock", "cache", "demo", "backups", "models", "lost+found"),
     # The data folder may be an account's home, whose hidden files hold keys.
@@ -29,17 +29,20 @@ def contents(home: Path, left_out: Callable[[Path], bool]) -> Iterator[Path]:
 
 
 def walk(
-    path: Path, left_out: Callable[[Path], bool] | None = None, above: Sequence[Path] = ()
+    path: Path, left_out: Callable[[Path], bool] | None = None, ancestors: Sequence[Path] = ()
 ) -> Iterator[Path]:
-    """Yield a path and all below it. Links are followed, since another machine lacks the target."""
+    """Yield a path and everything below it.
+
+    Symbolic links are followed, because the machine that restores a backup lacks their targets.
+    """
     if left_out and left_out(path):
         return
     if path.is_file():
         yield path
-    elif path.is_dir() and path.name != "__pycache__" and path.resolve() not in above:
+    elif path.is_dir() and path.name != "__pycache__" and path.resolve() not in ancestors:
         yield path
         for child in sorted(path.iterdir()):
-            yield from walk(child, left_out, (*above, path.resolve()))
+            yield from walk(child, left_out, (*ancestors, path.resolve()))
 
 
 def with_companions(file: Path) -> list[Path]:

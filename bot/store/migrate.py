@@ -1,4 +1,4 @@
-"""Bringing a database up to this version's tables, after backing it up."""
+"""Upgrades a database to the current schema version, and writes the backup before an upgrade."""
 
 import logging
 from pathlib import Path
@@ -18,6 +18,7 @@ async def upgrade(db: Database) -> None:
 
 
 async def format_of(db: Database) -> str | None:
+    """Return a database's schema version, or None if the database is new."""
     async with db.read() as tx:
         return await (await tx.connection()).run_sync(schema_version.of, db.name)
 
@@ -28,10 +29,11 @@ async def back_up(db: Database, home: Path) -> None:
     folder = home / BACKUPS
     try:
         folder.mkdir(mode=0o700, exist_ok=True)
-        async with archive.snapshot(db, folder) as taken:
-            # One a format, so that an upgrade that fails at every start cannot fill the disk.
-            path = folder / f"format-{taken.format}.zip"
-            taken.pack(path)
+        async with archive.snapshot(db, folder) as snapshot:
+            # Each schema version has one backup, so an upgrade that fails at every start cannot
+            # fill the disk.
+            path = folder / f"format-{snapshot.version}.zip"
+            snapshot.pack(path)
     except OSError as error:
         raise OperatorError(
             f"{db.name} must be upgraded, but the backup before that cannot be written to "

@@ -1,4 +1,4 @@
-"""A database's format is the number of the last migration that it has had."""
+"""Reads and changes a database's schema version, which is the number of its last migration."""
 
 from typing import TYPE_CHECKING
 
@@ -13,16 +13,22 @@ if TYPE_CHECKING:
 FIRST_RELEASED = "0002"
 TABLE = "alembic_version"
 MOVED = "moved from "
-"""Before the format of a database whose data now lives in another."""
+"""This prefix on the stored schema version marks a database whose data was moved to another."""
 
 
 def known() -> list[str]:
-    """Revisions are named as their files start, so the usual case needs no slow Alembic."""
+    """Return the schema versions that this release knows, oldest first.
+
+    Each migration's file name starts with its version, so this needs no slow import of Alembic.
+    """
     return sorted(path.name[:4] for path in bundled("migrations/versions").glob("[0-9]*.py"))
 
 
 def of(connection: Connection, name: str) -> str | None:
-    """None for a new database. Raises OwnerError for one that this version cannot read."""
+    """Return a database's schema version, or None if the database is new.
+
+    Raise `OperatorError` if the database was moved, or was written by a newer release.
+    """
     if not inspect(connection).has_table(TABLE):
         return None
     found: str | None = connection.scalar(text(f"SELECT version_num FROM {TABLE}"))
@@ -31,18 +37,21 @@ def of(connection: Connection, name: str) -> str | None:
             f"The data of {name} was moved to another database. Set SPORTELLO_DATABASE_URL to that."
         )
     if found is not None and found not in known():
-        raise newer(name, found)
+        raise newer(name, f"schema version {found}")
     return found
 
 
 def retire(connection: Connection) -> None:
-    """A bot that was started on a database left behind would offer its requests again."""
+    """Mark a database as moved, so that every command refuses it.
+
+    Otherwise a bot started on the old database would offer the same requests for approval again.
+    """
     connection.execute(text(f"UPDATE {TABLE} SET version_num = '{MOVED}' || version_num"))
 
 
-def newer(name: object, found: object) -> OperatorError:
+def newer(name: object, version: str) -> OperatorError:
     return OperatorError(
-        f"{name} was written by a newer Sportello (format {found}). "
+        f"{name} was written by a newer Sportello ({version}). "
         "It is untouched: upgrade Sportello to use it."
     )
 
@@ -54,7 +63,7 @@ def upgrade(connection: Connection, to: str = "head") -> None:
 
 
 def downgrade(connection: Connection, to: str) -> None:
-    """Undo migrations, but not past the format of the first release."""
+    """Undo migrations down to `to`, but never below the first release's schema version."""
     from alembic import command
 
     command.downgrade(_config(connection), max(to, FIRST_RELEASED))

@@ -1,4 +1,7 @@
-"""The last id that each table gave out. Ids are in buttons, so a deleted row's is never reused."""
+"""Reads and advances the sequences that hold the last id that each table gave out.
+
+Buttons contain row ids, so the id of a deleted row must never be used again.
+"""
 
 from collections.abc import Mapping
 
@@ -23,17 +26,17 @@ def read(connection: Connection) -> dict[str, int]:
     }
 
 
-def advance(connection: Connection, counters: Mapping[str, int]) -> None:
-    """Move each past this id, and past the table's own rows."""
+def advance(connection: Connection, last_ids: Mapping[str, int]) -> None:
+    """Advance each table's sequence past its value in `last_ids`, and past the table's own ids."""
     if connection.dialect.name == "sqlite":
         for table, own in read(connection).items():
-            values = {"table": table, "last": max(own, counters.get(table, 0))}
+            values = {"table": table, "last": max(own, last_ids.get(table, 0))}
             connection.execute(text("DELETE FROM sqlite_sequence WHERE name = :table"), values)
             connection.execute(text("INSERT INTO sqlite_sequence VALUES (:table, :last)"), values)
         return
-    quote, own_counters = connection.dialect.identifier_preparer.quote, read(connection)
+    quote, own_last_ids = connection.dialect.identifier_preparer.quote, read(connection)
     setting = text("SELECT setval(CAST(CAST(:sequence AS text) AS regclass), :last)")
     for table, column, sequence in connection.execute(text(_POSTGRES)).all():
         highest = connection.scalar(text(f"SELECT max({quote(column)}) FROM {quote(table)}")) or 0
-        if (last := max(highest, own_counters[table], counters.get(table, 0))) > 0:
+        if (last := max(highest, own_last_ids[table], last_ids.get(table, 0))) > 0:
             connection.execute(setting, {"sequence": sequence, "last": last})

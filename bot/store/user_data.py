@@ -1,4 +1,4 @@
-"""What is kept of a person, for /export, /forget and the retention time."""
+"""Defines how tables export and erase personal data, for /export, /forget and retention."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,7 +11,7 @@ from bot.store.database import Tx
 
 @dataclass(frozen=True)
 class ErasureScope:
-    """One person's rows, or everyone's from before a moment."""
+    """The scope selects the rows to erase: one person's, or everyone's from before a time."""
 
     person_id: int | None = None
     before: datetime | None = None
@@ -23,11 +23,14 @@ class ErasureScope:
 
 
 class HoldsUserData:
-    """For a table above the store that holds people's words. It sees to them itself."""
+    """A table defined outside `store/` inherits this class if it holds personal data.
+
+    The table then exports and erases that data itself.
+    """
 
     @classmethod
     async def export(cls, tx: Tx, person_id: int) -> dict[str, Any]:
-        """Their rows as plain values, under a key of its own."""
+        """Return one person's rows as plain values, under keys that no other table uses."""
         raise NotImplementedError
 
     @classmethod

@@ -8,7 +8,7 @@ from bot.cli.main import main
 
 @pytest.fixture
 def command(monkeypatch, capsys):
-    """`sportello`, in this process: its exit status, and all that it printed."""
+    """Run `sportello` in this process, and return its exit status and all of its output."""
 
     def run():
         with pytest.raises(SystemExit) as ended:

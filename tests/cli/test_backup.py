@@ -1,4 +1,4 @@
-"""What a backup holds, and all that a restore refuses."""
+"""Tests what a backup contains, and the cases in which a restore refuses to run."""
 
 import json
 import re
@@ -44,7 +44,7 @@ def rewrite(path, changes):
                 zip.writestr(name, data)
 
 
-def claim(path, **fields):
+def edit_manifest(path, **fields):
     manifest = json.loads(members(path)["manifest.json"])
     rewrite(path, {"manifest.json": json.dumps(manifest | fields)})
 
@@ -169,9 +169,9 @@ async def test_a_file_that_the_backup_lacks_is_named(saved, command, tmp_path):
 async def test_a_database_that_was_moved_is_refused(saved, command, tmp_path):
     url = f"sqlite:///{tmp_path}/other.db"
     assert (await command("move", url))[0] == 0
-    for words in ["refunds", "list"], ["backup", saved], ["move", f"{url}2"], ["doctor"]:
-        status, out = await command(*words)
-        assert status == 1 and "was moved to another database" in out, words
+    for arguments in ["refunds", "list"], ["backup", saved], ["move", f"{url}2"], ["doctor"]:
+        status, out = await command(*arguments)
+        assert status == 1 and "was moved to another database" in out, arguments
     assert "pending" in (await command("refunds", "list", database_url=url))[1]
     with closing(sqlite3.connect(tmp_path / "home/sportello.db")) as old, old:
         manual = (Path(__file__).parents[2] / "docs/operating.md").read_text()
@@ -234,17 +234,20 @@ def zero_pages(path):
     rewrite(path, {"sportello.db": database[:-8192] + bytes(8192)})
 
 
-SPOILED = {
+CORRUPTIONS = {
     "missing": (lambda path: path.unlink(), "No such file"),
     "text": (lambda path: path.write_text("Dear diary"), "not a backup"),
     "cut-short": (lambda path: path.write_bytes(path.read_bytes()[:-500]), "damaged"),
     "flipped": (flip_a_byte, "damaged"),
     "another-zip": (lambda path: rewrite(path, {"manifest.json": "[]"}), "not a backup"),
     "no-database": (lambda path: rewrite(path, {"sportello.db": None}), "damaged"),
-    "bad-pages": (zero_pages, "not whole"),
-    "fewer-rows": (lambda path: claim(path, rows={"people": 99}), "not whole"),
-    "newer-tables": (lambda path: claim(path, format="9000"), "newer Sportello"),
-    "newer-layout": (lambda path: claim(path, sportello_backup=2, rows=0), "newer Sportello"),
+    "bad-pages": (zero_pages, "incomplete or corrupt"),
+    "fewer-rows": (lambda path: edit_manifest(path, rows={"people": 99}), "incomplete or corrupt"),
+    "newer-tables": (lambda path: edit_manifest(path, format="9000"), "newer Sportello"),
+    "newer-layout": (
+        lambda path: edit_manifest(path, sportello_backup=2, rows=0),
+        "newer Sportello",
+    ),
     "climbs": (lambda path: rewrite(path, {"files/agents/../../../../x": "x"}), "no backup does"),
     "absolute": (lambda path: rewrite(path, {f"{path.parent}/x": "x"}), "no backup does"),
     "database": (lambda path: rewrite(path, {"files/Sportello.db-wal": "x"}), "no backup does"),
@@ -254,10 +257,10 @@ SPOILED = {
 
 
 async def test_a_bad_archive_is_refused_with_everything_untouched(saved, command, tmp_path):
-    whole = saved.read_bytes()
-    for name, (spoil, message) in SPOILED.items():
-        saved.write_bytes(whole)
-        spoil(saved)
+    intact = saved.read_bytes()
+    for name, (corrupt, message) in CORRUPTIONS.items():
+        saved.write_bytes(intact)
+        corrupt(saved)
         before = tree(tmp_path)
         status, out = await command("restore", saved, "--replace")
         assert status == 1 and message in out, name

@@ -1,4 +1,4 @@
-"""The `sportello` command, as a process."""
+"""Tests the `sportello` command by running it as a separate process."""
 
 import asyncio
 import json
@@ -100,7 +100,7 @@ async def test_a_first_run_at_a_terminal_records_personal_and_shows_the_link(ser
     assert {agent["admins_only"] for agent in index["agents"]} == {False}
 
 
-async def test_agents_check_reports_every_fault(tmp_path):
+async def test_agents_check_reports_every_error(tmp_path):
     assert (await sportello("agents", "check"))[0] == 0
     (tmp_path / "home/agents/prompts/red-team.json").write_text("{}")
     (tmp_path / "home/agents/prompts/roleplay.json").unlink()
@@ -143,7 +143,7 @@ async def test_a_tap_becomes_an_example_when_the_owner_accepts_it(bench):
     assert "No examples are waiting" in (await sportello("agents", "examples"))[1]
 
 
-async def test_eval_judges_words_amounts_and_the_ledger(server, tmp_path):
+async def test_eval_judges_text_amounts_and_the_ledger(server, tmp_path):
     ask = [{"say": "/refund 1002"}, {"say": "customer@example.com"}, {"tap": "Request refund"}]
     entry = {"order": "1002", "amount": 60, "status": "pending"}
     cases = {

@@ -1,4 +1,4 @@
-"""`sportello doctor` finds each fault, and says how to mend it."""
+"""`sportello doctor` finds each error, and says how to fix it."""
 
 import re
 import sqlite3
@@ -32,18 +32,21 @@ async def api():
 
 @pytest.fixture
 async def doctor(command, api, tmp_path):
-    """The faults that it finds in a sound set-up with these changes: by check, with their cures."""
+    """Run the doctor on a valid set-up with some settings changed.
+
+    The result maps each failed check to its error and remedy.
+    """
     (tmp_path / "home").mkdir()
     async with OpenAIServer() as server:
-        sound = {"token": TOKEN, "api_url": api.url, "admins": 1, "model": server.url}
-        sound |= {"voice": "off", "models": tmp_path / "models"}
+        valid = {"token": TOKEN, "api_url": api.url, "admins": 1, "model": server.url}
+        valid |= {"voice": "off", "models": tmp_path / "models"}
 
         async def examine(**changes):
-            status, examine.out = await command("doctor", **sound | changes)
-            faults = dict(re.findall(r"^FAIL +(\w+) +(.+\n {16}\S.+)", examine.out, re.MULTILINE))
-            assert status == bool(faults), examine.out
+            status, examine.out = await command("doctor", **valid | changes)
+            errors = dict(re.findall(r"^FAIL +(\w+) +(.+\n {16}\S.+)", examine.out, re.MULTILINE))
+            assert status == bool(errors), examine.out
             assert SECRET not in examine.out and TOKEN.partition(":")[2] not in examine.out
-            return faults
+            return errors
 
         yield examine
 
@@ -59,7 +62,7 @@ def write_gguf(path):
     return path
 
 
-async def test_a_sound_set_up_passes_and_nothing_is_made_or_fetched(doctor, api, tmp_path):
+async def test_a_valid_set_up_passes_and_nothing_is_made_or_fetched(doctor, api, tmp_path):
     assert await doctor() == {}
     for check in "token", "admins", "agents", "model", "memory", "database":
         assert re.search(rf"^ok +{check} ", doctor.out, re.MULTILINE)
@@ -68,7 +71,7 @@ async def test_a_sound_set_up_passes_and_nothing_is_made_or_fetched(doctor, api,
 
 
 @pytest.mark.parametrize(
-    ("changes", "check", "words"),
+    ("changes", "check", "expected"),
     [
         ({"token": ""}, "token", "BotFather"),
         ({"token": f"77:{SECRET}"}, "token", "refused"),
@@ -93,14 +96,14 @@ async def test_a_sound_set_up_passes_and_nothing_is_made_or_fetched(doctor, api,
         ({"webhook_url": HOOK, "webhook_listen": "127.0.0.1:99999"}, "webhook", "LISTEN"),
     ],
 )
-async def test_a_wrong_setting(doctor, tmp_path, changes, check, words):
-    faults = await doctor(**{name: x.format(port=free_port()) for name, x in changes.items()})
-    assert list(faults) == [check] and words in faults[check]
+async def test_a_wrong_setting(doctor, tmp_path, changes, check, expected):
+    errors = await doctor(**{name: x.format(port=free_port()) for name, x in changes.items()})
+    assert list(errors) == [check] and expected in errors[check]
     assert not (tmp_path / "models").exists()
 
 
 @pytest.mark.parametrize(
-    ("name", "contents", "check", "words"),
+    ("name", "contents", "check", "expected"),
     [
         (".env", "sportello_stripe_kye=x", "settings", "SPORTELLO_STRIPE_KEY"),
         ("agents/agents.json", "{", "agents", "agents.json, line 1"),
@@ -111,11 +114,11 @@ async def test_a_wrong_setting(doctor, tmp_path, changes, check, words):
         ("sportello.db", "Dear diary" * 100, "database", "sportello restore"),
     ],
 )
-async def test_a_wrong_file(doctor, tmp_path, name, contents, check, words):
+async def test_a_wrong_file(doctor, tmp_path, name, contents, check, expected):
     (tmp_path / "home" / name).parent.mkdir(exist_ok=True)
     (tmp_path / "home" / name).write_text(contents)
-    faults = await doctor()
-    assert list(faults) == [check] and words in faults[check]
+    errors = await doctor()
+    assert list(errors) == [check] and expected in errors[check]
 
 
 async def test_a_data_folder_that_is_a_file(doctor, tmp_path):
@@ -150,11 +153,11 @@ async def test_it_migrates_nothing(doctor, command, tmp_path, postgres):
     assert await doctor(database_url=postgres.database()) == {} and "is new" in doctor.out
     await command("orders", "list")
     file = tmp_path / "home/sportello.db"
-    for format, words, faults in ("0001", "upgrades it", []), ("9000", "newer", ["database"]):
+    for version, expected, errors in ("0001", "upgrades it", []), ("9000", "newer", ["database"]):
         with closing(sqlite3.connect(file, isolation_level=None)) as db:
-            db.execute("UPDATE alembic_version SET version_num = ?", [format])
+            db.execute("UPDATE alembic_version SET version_num = ?", [version])
         before = file.read_bytes()
-        assert list(await doctor()) == faults and words in doctor.out
+        assert list(await doctor()) == errors and expected in doctor.out
         assert file.read_bytes() == before
 
 

@@ -1,4 +1,4 @@
-"""A setting or a file with a slightly wrong name stops the bot. A plugin's own does not."""
+"""A setting or file with a slightly wrong name stops the bot, unless a plugin uses that name."""
 
 import pytest
 
@@ -12,7 +12,7 @@ def write(folder, files):
 
 
 @pytest.mark.parametrize(
-    ("file", "text", "words"),
+    ("file", "text", "remedy_text"),
     [
         ("home/.env", "SPORTELLO_SMTP_URI=secret", "Rename it SPORTELLO_SMTP_URL"),
         ("home/.env", "sportello_stripe_kye=secret", "Rename it SPORTELLO_STRIPE_KEY"),
@@ -37,10 +37,10 @@ def write(folder, files):
         ("home/plugins/crm.py.txt", "", "Rename it crm.py"),
     ],
 )
-def test_a_near_miss_is_named_with_its_cure(tmp_path, file, text, words):
+def test_a_near_miss_is_named_with_its_remedy(tmp_path, file, text, remedy_text):
     write(tmp_path, {file: text})
     [found] = near_misses.find(tmp_path / "home")
-    assert words in found.remedy and "secret" not in found.fault
+    assert remedy_text in found.remedy and "secret" not in found.error
 
 
 OWN = "CRM_URL COUPON_KEY SHOPIFY_URL SHOPIFY_TOKEN SMS_URL API_KEY INVOICE ADMIN_EMAIL PORT"

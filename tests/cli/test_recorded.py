@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from bot.cli import raw_settings
-from tests.cli.test_backup import claim
+from tests.cli.test_backup import edit_manifest
 from tests.formats.make import FOLDER
 from tests.support import shop
 
@@ -27,7 +27,7 @@ SECRET = {
 
 @pytest.fixture
 async def new(bench, command, tmp_path):
-    """The data folder of a restored shop that had WooCommerce and email."""
+    """Return the data folder of a restored shop that had WooCommerce and email."""
     await (await shop.open_shop(bench)).stop()
     lines = [f'{name}="{value}"' for name, value in (PORTABLE | SECRET).items()]
     (bench.home / ".env").write_text("\n".join(lines))
@@ -48,9 +48,9 @@ async def test_it_runs_only_when_each_service_is_set_or_given_up(new, command, t
     await command("backup", tmp_path / "again.zip", home=new)
     await command("restore", tmp_path / "again.zip", home=(new := tmp_path / "third"))
     offline = {"home": new, "model": "http://127.0.0.1:1/v1", "api_url": "http://127.0.0.1:1"}
-    for word in "run", "chat", "doctor":
-        status, out = await command(word, token="1:x", **offline)
-        assert status == 1 and "give-up woocommerce" in out and "give-up email" in out, word
+    for name in "run", "chat", "doctor":
+        status, out = await command(name, token="1:x", **offline)
+        assert status == 1 and "give-up woocommerce" in out and "give-up email" in out, name
 
     assert (await command("give-up", "stripe", home=new))[0] == 1
     assert (await command("give-up", "woocommerce", home=new))[0] == 0
@@ -62,7 +62,7 @@ async def test_it_runs_only_when_each_service_is_set_or_given_up(new, command, t
 
 async def test_the_first_releases_backup_restores_its_settings(command, tmp_path):
     backup = shutil.copy(FOLDER / "460f9d0/backup.zip", tmp_path)
-    claim(backup, settings={"SPORTELLO_ACCESS": "open", "SPORTELLO_STRIPE_KEY": None})
+    edit_manifest(backup, settings={"SPORTELLO_ACCESS": "open", "SPORTELLO_STRIPE_KEY": None})
     assert (await command("restore", backup))[0] == 0
     assert raw_settings.settings(tmp_path / "home")["SPORTELLO_ACCESS"] == "open"
     assert "give-up stripe" in (await command("doctor"))[1]

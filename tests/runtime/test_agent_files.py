@@ -27,13 +27,13 @@ def write(folder, own='{"prompt": "Hi."}', file="a.json", **entry):
     )
 
 
-def test_the_shipped_agents_are_sound_and_have_avatars_and_italian_names(tmp_path):
+def test_the_shipped_agents_are_valid_and_have_avatars_and_italian_names(tmp_path):
     shipped = AgentFolder(bundled("agents"), load_registry(tmp_path))
     assert list(shipped.problems()) == []
     assert shipped.load(shipped.default_id()).prompt == ""
     assert not shipped.load("shop").generates_replies
-    for listing in shipped.summaries():
-        assert shipped.avatar(listing) and listing.translations["it"]["name"]
+    for summary in shipped.summaries():
+        assert shipped.avatar(summary) and summary.translations["it"]["name"]
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_prompts_as_people_save_them(folder, own, file, prompt):
         ('{"prompt": ""}', {"name": ""}, 'agents.json, line 11: "name"'),
     ],
 )
-def test_a_fault_names_file_and_line_and_hurts_no_other_agent(folder, own, entry, message):
+def test_an_error_names_file_and_line_and_hurts_no_other_agent(folder, own, entry, message):
     write(folder, own, **entry)
     with pytest.raises(BrokenAgent) as error:
         folder.load("a")
@@ -101,5 +101,5 @@ def test_listing_reads_no_prompt(folder, monkeypatch):
     monkeypatch.setattr(
         Path, "read_text", lambda p, **kw: read.append(p.name) or read_text(p, **kw)
     )
-    assert [listing.id for listing in folder.summaries()] == ["good", "a"]
+    assert [summary.id for summary in folder.summaries()] == ["good", "a"]
     assert read == ["agents.json"]

@@ -8,7 +8,7 @@ import pytest
 
 from bot.llm.local import LocalModel
 from bot.llm.model import Completion, Embedding, ModelCrashed, ModelInfo, Usage
-from bot.runtime.intents.classifier import LONGEST, Classifier
+from bot.runtime.intents.classifier import MAX_MESSAGE_BYTES, Classifier
 
 ROOT = Path(__file__).parents[2]
 
@@ -29,13 +29,13 @@ TABLE, PIZZA, TAXI = INTENTS = [about("table"), about("pizza"), about("taxi")]
 TEXTS = 21  # Six examples and a description each.
 
 
-class Reader:
-    """A model whose state shows the topics named, and which knows that a cab is a taxi."""
+class FakeModel:
+    """This model's embedding marks the topics that a text names, and treats "cab" as "taxi"."""
 
     def __init__(self, fingerprint="one", supports_embeddings=True, choice="table"):
         self.about = ModelInfo("reader", fingerprint, 2048, 1, supports_embeddings)
-        self.payload = choice
-        self.probed, self.asked = [], []
+        self.choice = choice
+        self.embedded, self.asked = [], []
         self.free, self.waited = asyncio.Event(), asyncio.Event()
         self.free.set()
         self.crash_at = None
@@ -44,9 +44,9 @@ class Reader:
         return self.about
 
     async def embed(self, request, listen=None):
-        if len(self.probed) == self.crash_at:
+        if len(self.embedded) == self.crash_at:
             raise ModelCrashed("gone")
-        self.probed.append(request)
+        self.embedded.append(request)
         self.waited.set()
         await self.free.wait()
         text = request.messages[-1].content.replace("cab", "taxi")
@@ -58,9 +58,9 @@ class Reader:
         self.warmed = request
 
     async def complete(self, request, listen=None):
-        assert self.payload in request.choices
+        assert self.choice in request.choices
         self.asked.append(request)
-        return Completion(self.payload, usage=Usage(prompt_tokens=5, completion_tokens=1))
+        return Completion(self.choice, usage=Usage(prompt_tokens=5, completion_tokens=1))
 
 
 async def prepared(model, cache, intents=INTENTS):
@@ -69,76 +69,76 @@ async def prepared(model, cache, intents=INTENTS):
     return classifier
 
 
-async def test_the_state_tells_what_spelling_cannot(tmp_path):
-    model = Reader()
+async def test_the_embedding_tells_what_spelling_cannot(tmp_path):
+    model = FakeModel()
     classifier = await prepared(model, tmp_path)
-    assert all(request.idle for request in model.probed)
+    assert all(request.idle for request in model.embedded)
 
-    guess = await classifier.predict(INTENTS, "cab", "ada")
+    prediction = await classifier.predict(INTENTS, "cab", "ada")
 
-    assert (guess.ranked[0][0], guess.confident, guess.usage) == (
+    assert (prediction.ranked[0][0], prediction.confident, prediction.usage) == (
         "taxi",
         True,
         Usage(prompt_tokens=7),
     )
-    chances = [chance for _, chance in guess.ranked]
-    assert chances == sorted(chances, reverse=True)
-    assert sum(chances) == pytest.approx(1)
-    assert (model.probed[-1].chat, model.probed[-1].idle, model.asked) == ("ada", False, [])
+    probabilities = [probability for _, probability in prediction.ranked]
+    assert probabilities == sorted(probabilities, reverse=True)
+    assert sum(probabilities) == pytest.approx(1)
+    assert (model.embedded[-1].chat, model.embedded[-1].idle, model.asked) == ("ada", False, [])
 
 
-async def test_two_wishes_at_once_are_both_offered(tmp_path):
-    classifier = await prepared(Reader(), tmp_path)
-    guess = await classifier.predict(INTENTS, "pizza, table", "ada")
-    assert not guess.confident
-    assert {id for id, _ in guess.ranked[:2]} == {"pizza", "table"}
+async def test_two_intents_at_once_are_both_offered(tmp_path):
+    classifier = await prepared(FakeModel(), tmp_path)
+    prediction = await classifier.predict(INTENTS, "pizza, table", "ada")
+    assert not prediction.confident
+    assert {id for id, _ in prediction.ranked[:2]} == {"pizza", "table"}
 
 
 async def test_examples_that_contradict_each_other_earn_no_certainty(tmp_path):
     muddled = [TAXI, replace(TAXI, id="table")]
-    classifier = await prepared(Reader(), tmp_path, muddled)
+    classifier = await prepared(FakeModel(), tmp_path, muddled)
     assert not (await classifier.predict(muddled, "a taxi please", "ada")).confident
 
 
 async def test_only_what_changed_is_read_again(tmp_path):
-    await prepared(Reader(), tmp_path)
-    model = Reader()
+    await prepared(FakeModel(), tmp_path)
+    model = FakeModel()
     classifier = await prepared(model, tmp_path)
-    assert model.probed == []
+    assert model.embedded == []
 
     await classifier.prepare([TABLE, PIZZA, replace(TAXI, examples=(*TAXI.examples, "a cab"))])
-    assert len(model.probed) == 1
+    assert len(model.embedded) == 1
 
     await classifier.prepare([TABLE, PIZZA, replace(TAXI, description="get a ride")])
-    assert len(model.probed) == 1 + TEXTS
+    assert len(model.embedded) == 1 + TEXTS
 
-    other_weights = Reader(fingerprint="two")
+    other_weights = FakeModel(fingerprint="two")
     await prepared(other_weights, tmp_path)
-    assert len(other_weights.probed) == TEXTS
+    assert len(other_weights.embedded) == TEXTS
 
 
 @pytest.mark.parametrize(
     "damage", [lambda data: b"", lambda data: data[:-4], lambda data: data[:-1] + b"\xff"]
 )
 async def test_a_damaged_vector_is_computed_again(tmp_path, damage):
-    await prepared(Reader(), tmp_path)
+    await prepared(FakeModel(), tmp_path)
     victim = next(tmp_path.rglob("*.f32"))
-    whole = victim.read_bytes()
-    victim.write_bytes(damage(whole))
-    model = Reader()
+    intact = victim.read_bytes()
+    victim.write_bytes(damage(intact))
+    model = FakeModel()
     await prepared(model, tmp_path)
-    assert (len(model.probed), victim.read_bytes()) == (1, whole)
+    assert (len(model.embedded), victim.read_bytes()) == (1, intact)
 
 
 async def test_a_cache_that_cannot_be_written_only_costs_time(tmp_path, caplog):
     (tmp_path / "file").touch()
-    classifier = await prepared(Reader(), tmp_path / "file")
+    classifier = await prepared(FakeModel(), tmp_path / "file")
     assert (await classifier.predict(INTENTS, "cab", "ada")).ranked[0][0] == "taxi"
     assert "computed again" in caplog.text
 
 
 async def test_concurrent_calls_share_the_work_and_outlive_a_cancelled_one(tmp_path):
-    model = Reader()
+    model = FakeModel()
     model.free.clear()
     classifier = Classifier(model, tmp_path)
     first, *others = (asyncio.create_task(classifier.prepare(INTENTS)) for _ in range(3))
@@ -146,49 +146,53 @@ async def test_concurrent_calls_share_the_work_and_outlive_a_cancelled_one(tmp_p
     first.cancel()
     model.free.set()
     await asyncio.gather(*others)
-    assert len(model.probed) == 1 + TEXTS
+    assert len(model.embedded) == 1 + TEXTS
 
 
 async def test_preparing_resumes_after_a_crash(tmp_path):
-    model = Reader()
+    model = FakeModel()
     model.crash_at = 10
     classifier = Classifier(model, tmp_path)
     with pytest.raises(ModelCrashed):
         await classifier.prepare(INTENTS)
     model.crash_at = None
     await classifier.prepare(INTENTS)
-    assert len(model.probed) == TEXTS
+    assert len(model.embedded) == TEXTS
 
 
-async def test_a_guess_does_not_wait_for_the_vectors(tmp_path):
-    model = Reader(choice="pizza")
+async def test_a_prediction_does_not_wait_for_the_vectors(tmp_path):
+    model = FakeModel(choice="pizza")
     model.free.clear()
     classifier = Classifier(model, tmp_path)
     preparing = asyncio.create_task(classifier.prepare(INTENTS))
     await model.waited.wait()
 
-    guess = await classifier.predict(INTENTS, "one piza", "ada")
+    prediction = await classifier.predict(INTENTS, "one piza", "ada")
 
-    assert (guess.ranked[0][0], guess.confident, preparing.done()) == ("pizza", True, False)
+    assert (prediction.ranked[0][0], prediction.confident, preparing.done()) == (
+        "pizza",
+        True,
+        False,
+    )
     model.free.set()
     await preparing
 
 
-async def test_without_probes_a_choice_that_spelling_contradicts_is_not_sure(tmp_path):
-    model = Reader(supports_embeddings=False, choice="table")
+async def test_without_embeddings_a_choice_that_spelling_contradicts_is_not_confident(tmp_path):
+    model = FakeModel(supports_embeddings=False, choice="table")
     classifier = await prepared(model, tmp_path)
     assert (await classifier.predict(INTENTS, "a table now", "ada")).confident
-    guess = await classifier.predict(INTENTS, "a pizza now", "ada")
-    assert not guess.confident
-    assert {id for id, _ in guess.ranked[:2]} == {"pizza", "table"}
-    assert model.probed == []
+    prediction = await classifier.predict(INTENTS, "a pizza now", "ada")
+    assert not prediction.confident
+    assert {id for id, _ in prediction.ranked[:2]} == {"pizza", "table"}
+    assert model.embedded == []
 
 
 async def test_intents_without_examples_are_told_by_the_models_choice(tmp_path):
     bare = [Intent("bill", "pay"), Intent("menu", "see the dishes"), Intent("hours", "when open")]
-    classifier = await prepared(Reader(choice="menu"), tmp_path, bare)
-    guess = await classifier.predict(bare, "what can I eat?", "ada")
-    assert (guess.ranked[0][0], guess.usage) == (
+    classifier = await prepared(FakeModel(choice="menu"), tmp_path, bare)
+    prediction = await classifier.predict(bare, "what can I eat?", "ada")
+    assert (prediction.ranked[0][0], prediction.usage) == (
         "menu",
         Usage(prompt_tokens=12, completion_tokens=1),
     )
@@ -196,27 +200,27 @@ async def test_intents_without_examples_are_told_by_the_models_choice(tmp_path):
 
 async def test_an_intent_without_examples_is_not_drowned_by_those_with_many(tmp_path):
     mixed = [*INTENTS, Intent("bill", "pay")]
-    classifier = await prepared(Reader(choice="bill"), tmp_path, mixed)
-    guess = await classifier.predict(mixed, "what do we owe for the pizza?", "ada")
-    assert not guess.confident
-    assert {id for id, _ in guess.ranked[:2]} == {"pizza", "bill"}
+    classifier = await prepared(FakeModel(choice="bill"), tmp_path, mixed)
+    prediction = await classifier.predict(mixed, "what do we owe for the pizza?", "ada")
+    assert not prediction.confident
+    assert {id for id, _ in prediction.ranked[:2]} == {"pizza", "bill"}
 
 
 async def test_one_intent_and_none(tmp_path):
     for intents, ranked in (([Intent("taxi", "")], [("taxi", 1)]), ([], [])):
-        classifier = await prepared(Reader(), tmp_path, intents)
+        classifier = await prepared(FakeModel(), tmp_path, intents)
         assert list((await classifier.predict(intents, "hello", "ada")).ranked) == ranked
 
 
 @pytest.mark.parametrize("filler", ["and so on ", "🍕", "\ud83c", "\n"])
 async def test_a_long_message_keeps_its_start_and_end(tmp_path, filler):
-    model = Reader()
+    model = FakeModel()
     classifier = await prepared(model, tmp_path)
-    guess = await classifier.predict(INTENTS, f"Hello {filler * 4000} a taxi", "ada")
-    read = model.probed[-1].messages[-1].content
+    prediction = await classifier.predict(INTENTS, f"Hello {filler * 4000} a taxi", "ada")
+    read = model.embedded[-1].messages[-1].content
     assert "Hello" in read
-    assert len(read.encode()) < LONGEST + 50
-    assert guess.ranked[0][0] == "taxi"
+    assert len(read.encode()) < MAX_MESSAGE_BYTES + 50
+    assert prediction.ranked[0][0] == "taxi"
 
 
 def shop_intents():
@@ -232,12 +236,12 @@ def test_no_benchmark_message_is_an_example(cases):
     if not cases.exists():
         pytest.skip(f"{cases} is absent")
 
-    def messages(text):
+    def letters(text):
         return "".join(filter(str.isalpha, text.casefold()))
 
-    examples = {messages(text) for intent in shop_intents() for text in intent.examples}
+    examples = {letters(text) for intent in shop_intents() for text in intent.examples}
     lines = cases.read_text("utf-8").splitlines()
-    assert not examples & {messages(json.loads(line)["text"]) for line in lines}
+    assert not examples & {letters(json.loads(line)["text"]) for line in lines}
 
 
 @pytest.mark.model
@@ -252,4 +256,4 @@ async def test_a_real_model_routes_before_and_after_preparing(tiny_model, tmp_pa
     assert early.usage.completion_tokens > 0
     assert (late.ranked[0][0], late.usage.completion_tokens) == ("pizza", 0)
     assert late.usage.cached_tokens > late.usage.prompt_tokens
-    assert all(sum(dict(guess.ranked).values()) == pytest.approx(1) for guess in odd)
+    assert all(sum(dict(prediction.ranked).values()) == pytest.approx(1) for prediction in odd)

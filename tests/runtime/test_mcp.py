@@ -30,7 +30,7 @@ async def bot(request, bench, monkeypatch):
         port = probe.getsockname()[1]
     monkeypatch.setattr(mcp, "RECONNECT_SECONDS", 0.1)
     configure(bench, url=f"http://127.0.0.1:{port}/mcp")
-    await bench.start()  # The bot starts first: a server that is down stops nothing.
+    await bench.start()  # The bot starts first, to show that it runs while a server is down.
     server = await asyncio.create_subprocess_exec(sys.executable, SERVER, str(port))
     await bench.until(lambda: "notes_add" in bench.app.services.registry.tools)
     yield bench

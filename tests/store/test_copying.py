@@ -1,4 +1,4 @@
-"""From SQLite to PostgreSQL and back, with nothing changed on the way."""
+"""A copy from SQLite to PostgreSQL and back must change no value."""
 
 import sqlite3
 from contextlib import closing
@@ -23,7 +23,7 @@ PLUGIN_TABLE = """CREATE TABLE coupons (id INTEGER PRIMARY KEY, code TEXT NOT NU
 
 
 def contents(file):
-    """Every value as SQLite holds it."""
+    """Return every value of every table, exactly as SQLite stores it."""
     with closing(sqlite3.connect(file)) as db:
         names = [*Base.metadata.tables, "coupons", "alembic_version"]
         return {name: sorted(map(repr, db.execute(f"SELECT * FROM {name}"))) for name in names}
@@ -83,7 +83,7 @@ async def test_what_is_written_meanwhile_is_left_out(url, tmp_path, monkeypatch)
 async def test_a_target_that_holds_data_is_refused(bench, url):
     await bench.start()
     async with open_database(address_of(url, "")) as target:
-        await copy(bench.db, target)  # Empty tables are no data.
+        await copy(bench.db, target)  # A target whose tables are all empty is accepted.
         await bench.user.say("/help")
         with pytest.raises(OperatorError, match="already holds data"):
             await copy(bench.db, target)

@@ -9,8 +9,8 @@ from bot.channels.telegram.markdown import render
 from tests.support.bot_api_methods import checked_entities
 
 
-def styles(styled):
-    return [(span.kind, styled.text[span.start : span.end]) for span in styled.spans]
+def styles(formatted):
+    return [(span.kind, formatted.text[span.start : span.end]) for span in formatted.spans]
 
 
 @pytest.mark.parametrize(
@@ -59,8 +59,8 @@ def test_what_is_not_markup_stays_as_written(text):
     ],
 )
 def test_markup_becomes_spans(source, text, spans):
-    styled = render(source)
-    assert (styled.text, [":".join(style) for style in styles(styled)]) == (text, spans)
+    formatted = render(source)
+    assert (formatted.text, [":".join(style) for style in styles(formatted)]) == (text, spans)
 
 
 PIECES = [*"*_`~#>[]()<&\\|-! \n\t", "**", "```", "\n\n", "> ", "\r", "a", "b7", "é", "😀", "\xa0"]
@@ -69,11 +69,13 @@ PIECES = [*"*_`~#>[]()<&\\|-! \n\t", "**", "```", "\n\n", "> ", "\r", "a", "b7",
 @settings(derandomize=True, deadline=None, max_examples=500)
 @given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join))
 def test_any_markup_loses_only_its_marks(source):
-    styled = render(source)
-    languages = "".join(span.language or "" for span in styled.spans)
-    kept = [sorted(re.sub(r"[*_`~#>•\s]", "", text)) for text in (source, styled.text + languages)]
+    formatted = render(source)
+    languages = "".join(span.language or "" for span in formatted.spans)
+    kept = [
+        sorted(re.sub(r"[*_`~#>•\s]", "", text)) for text in (source, formatted.text + languages)
+    ]
     assert kept[0] == kept[1]
-    for piece in styled.split():
+    for piece in formatted.split():
         checked_entities(piece.text, [entity.to_dict() for entity in piece.entities() or []])
 
 

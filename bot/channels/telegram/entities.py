@@ -1,4 +1,4 @@
-"""Text with formatting, cut to the size of a message."""
+"""Represents formatted text, and splits it into pieces that fit in a Telegram message."""
 
 import unicodedata
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from itertools import takewhile
 from telegram import MessageEntity
 
 TEXT_LIMIT = 4096
-"""In code points, although entities are placed in UTF-16 units."""
+"""Telegram counts this limit in code points, although entity offsets are in UTF-16 units."""
 ENTITY_LIMIT = 100
 _JOINER = "\u200d"
 
@@ -25,7 +25,7 @@ class Span:
 class FormattedText:
     text: str
     spans: tuple[Span, ...] = ()
-    """Ordered by where they start."""
+    """The spans are sorted by their start."""
 
     def entities(self) -> list[MessageEntity] | None:
         entities = [
@@ -35,13 +35,16 @@ class FormattedText:
         return list(MessageEntity.adjust_message_entities_to_utf_16(self.text, entities)) or None
 
     def split(self) -> list["FormattedText"]:
-        """One piece or more, each fit for a message. Only white space at the cuts is lost."""
+        """Return one or more pieces that each fit in a message.
+
+        Only the white space at the cuts is lost.
+        """
         pieces, rest = [], self
         while rest.text.strip():
             rest = rest._between(len(rest.text) - len(rest.text.lstrip("\n")), len(rest.text))
             cut = rest._cut()
-            if words := rest.text[:cut].rstrip():
-                pieces.append(rest._between(0, len(words)))
+            if piece := rest.text[:cut].rstrip():
+                pieces.append(rest._between(0, len(piece)))
             rest = rest._between(cut, len(rest.text))
         return pieces or [FormattedText("")]
 
@@ -67,7 +70,7 @@ class FormattedText:
 
 
 def _within_character(text: str, cut: int) -> bool:
-    """Whether a cut here would part an accent from its letter, or break up an emoji."""
+    """Return whether a cut would separate an accent from its letter, or break up an emoji."""
     after = text[cut]
     if _is_flag_letter(after):
         return len(list(takewhile(_is_flag_letter, reversed(text[:cut])))) % 2 == 1

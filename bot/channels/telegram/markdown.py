@@ -1,7 +1,8 @@
-"""A model's Markdown as plain text with spans. What is not plainly markup stays as written.
+"""Converts a model's Markdown to plain text with formatting spans.
 
-Lists, tables and indentation read well as they are, so only the blocks that Telegram can show
-are parsed. HTML, character references and backslashes are text.
+Anything that is not clearly markup stays as written. Only the blocks that Telegram can show are
+parsed, since lists, tables and indentation are readable as plain text. HTML, character references
+and backslashes are treated as ordinary text.
 """
 
 import re
@@ -19,27 +20,30 @@ from bot.channels.telegram.entities import FormattedText, Span
 _KINDS = {"strong": "bold", "em": "italic", "s": "strikethrough"}
 _BULLET = re.compile(r"^([ \t]*)\*(?= +[^\s*]| +\*\*?\w)", re.MULTILINE)
 _QUOTE = re.compile(r" *> +\S")
-"""`>>> 1 + 1` and `>5 items` are none."""
+"""A block quote needs a space after its `>`, so `>>> 1 + 1` and `>5 items` are not quotes."""
 _QUOTE_MARK = re.compile(r"^ *>(?: |$)", re.MULTILINE)
 _LANGUAGE = re.compile(r"[\w+#.-]{1,32}")
 _WEB_ADDRESS = re.compile(r"https?://[\w-]+(\.[\w-]+)+(:\d+)?([/?#]|$)", re.IGNORECASE)
 
 
 def render(markdown: str) -> FormattedText:
-    page = _Page()
-    page.blocks(re.sub(r"\r\n?", "\n", markdown))
-    spans = sorted(page.spans, key=lambda span: (span.start, -span.end))
-    return FormattedText(page.text, tuple(spans))
+    renderer = _Renderer()
+    renderer.blocks(re.sub(r"\r\n?", "\n", markdown))
+    spans = sorted(renderer.spans, key=lambda span: (span.start, -span.end))
+    return FormattedText(renderer.text, tuple(spans))
 
 
 class _Parser(MarkdownIt):
     def validateLink(self, url: str) -> bool:
-        """Anything but a web address stays text, such as the `(x)` of `handlers[0](x)`."""
+        """Accept only web addresses as links, so that `handlers[0](x)` stays plain text."""
         return bool(_WEB_ADDRESS.match(url))
 
 
 def _skip_line(state: StateBlock, line: int, _end: int, _silent: bool) -> bool:
-    """Takes the place of the paragraph rule, which would swallow a fence that a list indents."""
+    """Skip one line. This rule replaces the parser's paragraph rule.
+
+    The paragraph rule would treat a code fence that is indented inside a list as ordinary text.
+    """
     state.line = line + 1
     return True
 
@@ -52,7 +56,7 @@ def _parser() -> MarkdownIt:
     return parser.enable([*blocks, "backticks", "emphasis", "strikethrough", "link"])
 
 
-class _Page:
+class _Renderer:
     def __init__(self) -> None:
         self.text = ""
         self.spans: list[Span] = []
@@ -121,7 +125,7 @@ class _Page:
             self._restore(start, opener.markup, opener.markup)
 
     def _restore(self, start: int, opening: str, closing: str) -> None:
-        """Put back marks that turned out to be text."""
+        """Put back Markdown delimiters that turned out to be ordinary text."""
         self.text = self.text[:start] + opening + self.text[start:] + closing
         shift = len(opening)
         self.spans = [
@@ -137,7 +141,10 @@ class _Page:
 
 
 def _is_emphasis(marks: str, before: str, inner: str, after: str) -> bool:
-    """CommonMark also finds it in `2*3*4`, `src/*.py or lib/*.py` and `__init__`."""
+    """Return whether a pair of delimiters was really meant as emphasis.
+
+    CommonMark also finds emphasis in `2*3*4`, `src/*.py or lib/*.py` and `__init__`.
+    """
     if re.match(r"[A-Za-z0-9)\]/\\.]", before) or re.match("[A-Za-z0-9]", after):
         return False
     if marks[0] == "_" and inner.isidentifier():

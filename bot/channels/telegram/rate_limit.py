@@ -1,16 +1,19 @@
-"""Telegram's flood limits, kept from our side. Times are those of a monotonic clock."""
+"""Keeps the bot within Telegram's flood limits. All times are from a monotonic clock."""
 
 from collections import deque
 from math import inf
 
 BURST = 6
-"""Messages that a quiet chat gets at once. After them, one a second."""
+"""A quiet chat can get this many messages at once. After those, it gets one a second."""
 INTERVAL_SECONDS = 1.0
 STATUS_EDIT_SECONDS = 4.0
 
 
 class SlidingWindow:
-    """At most `limit` calls in any `seconds`. A status line leaves a quarter of them alone."""
+    """A window allows at most `limit` calls in any period of `seconds`.
+
+    Status lines may use only three quarters of the limit, which leaves room for real messages.
+    """
 
     def __init__(self, limit: int, seconds: float) -> None:
         self._limit = limit
@@ -26,32 +29,35 @@ class SlidingWindow:
 
 
 def overall(processes: int) -> SlidingWindow:
-    """For all of one process's chats together. Telegram's own figure is about 30 a second."""
+    """Return the limit that all chats of one process share.
+
+    Telegram allows a bot about 30 calls a second, and the processes divide 25 among them.
+    """
     return SlidingWindow(max(2, 25 // processes), 1.0)
 
 
 class ChatLimiter:
-    """One chat's allowance, which its topics share."""
+    """This limiter applies the flood limits of one chat. A forum's topics share one limiter."""
 
     def __init__(self, *, private: bool) -> None:
         self._private = private
         self._minute = SlidingWindow(20, 61.0)
-        """Everything in a group, and edits anywhere."""
-        self._rested_at = -inf
-        """When the whole burst is there again."""
+        """This window counts every call in a group, but only edits in a private chat."""
+        self._refilled_at = -inf
+        """From this time on, the chat can get a full burst again."""
         self._last = -inf
 
     def free_at(self, *, edit: bool, transient: bool) -> float:
         burst = BURST // 2 if transient else BURST
-        moments = [self._rested_at - (burst - 1) * INTERVAL_SECONDS]
+        times = [self._refilled_at - (burst - 1) * INTERVAL_SECONDS]
         if edit or not self._private:
-            moments.append(self._minute.free_at(transient=transient))
+            times.append(self._minute.free_at(transient=transient))
         if edit and transient:
-            moments.append(self._last + STATUS_EDIT_SECONDS)
-        return max(moments)
+            times.append(self._last + STATUS_EDIT_SECONDS)
+        return max(times)
 
     def count(self, now: float, *, edit: bool) -> None:
-        self._rested_at = max(self._rested_at, now) + INTERVAL_SECONDS
+        self._refilled_at = max(self._refilled_at, now) + INTERVAL_SECONDS
         self._last = now
         if edit or not self._private:
             self._minute.count(now)

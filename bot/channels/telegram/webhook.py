@@ -1,4 +1,7 @@
-"""Updates by HTTP. Telegram repeats one until it gets a 200, which it gets after the commit."""
+"""Receives Telegram's updates over HTTP.
+
+Telegram repeats an update until it gets status 200, so 200 is sent only after the commit.
+"""
 
 import asyncio
 import hmac
@@ -18,17 +21,19 @@ from bot.errors import MissingExtra, OperatorError
 log = logging.getLogger(__name__)
 
 HEADER = "X-Telegram-Bot-Api-Secret-Token"
-LOOK = TAP_LIFETIME / 5
+CHECK_INTERVAL = TAP_LIFETIME / 5
 COMMIT_SECONDS = 20.0
-"""Then Telegram is asked to try again, perhaps at another process."""
+"""If a commit takes longer than this, Telegram gets status 503 and sends the update again, possibly
+to another process.
+"""
 
 
 @dataclass(frozen=True)
 class Webhook:
     url: str
-    """Where Telegram posts: a proxy of the owner's, which speaks HTTPS and passes it on."""
+    """Telegram posts to this URL, where the owner's HTTPS proxy forwards to `listen`."""
     listen: str
-    """host:port"""
+    """The bot listens on this `host:port`."""
 
     async def serve(self, client: Client, receiver: Receiver, mailbox: Mailbox) -> NoReturn:
         try:
@@ -64,9 +69,9 @@ class Webhook:
                 ) from None
             await self._register(client)
             while True:
-                if await _reaches_us(client):
+                if await _is_reachable(client):
                     await mailbox.record_poll(NAME)
-                await asyncio.sleep(LOOK.total_seconds())
+                await asyncio.sleep(CHECK_INTERVAL.total_seconds())
         finally:
             await runner.cleanup()
 
@@ -90,8 +95,11 @@ class Webhook:
                 return
 
 
-async def _reaches_us(client: Client) -> bool:
-    """Silence at the webhook may be a quiet hour or a broken proxy. Telegram knows which."""
+async def _is_reachable(client: Client) -> bool:
+    """Ask Telegram whether it can deliver updates to the webhook.
+
+    The bot cannot tell by itself: if no updates arrive, either nobody wrote or the proxy is broken.
+    """
     try:
         info = await client.get_webhook_info()
     except TelegramError as error:
@@ -101,7 +109,7 @@ async def _reaches_us(client: Client) -> bool:
     if (
         info.pending_update_count
         and info.last_error_date
-        and now() - info.last_error_date < 4 * LOOK
+        and now() - info.last_error_date < 4 * CHECK_INTERVAL
     ):
         log.warning("Telegram cannot reach the webhook: %s", info.last_error_message)
         return False

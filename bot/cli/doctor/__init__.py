@@ -1,1 +1,1 @@
-"""`sportello doctor`."""
+"""The `sportello doctor` command, which checks the set-up."""

@@ -1,4 +1,4 @@
-"""Running the checks. Each is on its own, so one that fails hides no other."""
+"""Runs the doctor's checks. Each check runs separately, so one failure does not hide another."""
 
 import asyncio
 import re
@@ -15,47 +15,49 @@ from bot.errors import OperatorError
 Check = Callable[[Settings], AsyncIterator[Finding]]
 
 CHECKS: Mapping[str, tuple[Check, str]] = {
-    "settings": (files.spelling, "Mend it in the environment or in .env."),
+    "settings": (files.spelling, "Fix it in the environment or in .env."),
     "folder": (data.folder, "Set SPORTELLO_HOME to a folder that this account can write to."),
-    "token": (telegram.token, "Mend SPORTELLO_TOKEN or SPORTELLO_API_URL."),
+    "token": (telegram.token, "Fix SPORTELLO_TOKEN or SPORTELLO_API_URL."),
     "webhook": (telegram.webhook, "Or unset SPORTELLO_WEBHOOK_URL, and the bot polls."),
-    "database": (data.database, "Mend that, or set SPORTELLO_DATABASE_URL to another database."),
-    "restore": (restored.services, "Mend that setting."),
-    "admins": (data.admins, "Mend SPORTELLO_ADMINS."),
-    "plugins": (files.plugins, "Mend that file, or move it out of plugins/."),
-    "agents": (files.agents, "Mend that file."),
-    "model": (models.model, "Mend that, or choose another with SPORTELLO_MODEL."),
+    "database": (data.database, "Fix that, or set SPORTELLO_DATABASE_URL to another database."),
+    "restore": (restored.services, "Fix that setting."),
+    "admins": (data.admins, "Fix SPORTELLO_ADMINS."),
+    "plugins": (files.plugins, "Fix that file, or move it out of plugins/."),
+    "agents": (files.agents, "Fix that file."),
+    "model": (models.model, "Fix that, or choose another with SPORTELLO_MODEL."),
     "memory": (models.memory, "Choose a smaller model with SPORTELLO_MODEL."),
-    "voice": (models.voice, "Mend that, or set SPORTELLO_VOICE=off."),
-    "policy": (files.policy, "Mend the file. Until then no refund is quoted."),
-    "payments": (files.payments, "Mend that setting, or unset it to pay refunds by hand."),
-    "email": (files.email, "Mend that setting, or unset SPORTELLO_SMTP_URL to send no email."),
+    "voice": (models.voice, "Fix that, or set SPORTELLO_VOICE=off."),
+    "policy": (files.policy, "Fix the file. Until then no refund is quoted."),
+    "payments": (files.payments, "Fix that setting, or unset it to pay refunds by hand."),
+    "email": (files.email, "Fix that setting, or unset SPORTELLO_SMTP_URL to send no email."),
 }
-"""Each with the cure for an error that it raises."""
+"""Maps each check's name to its function, and to the remedy shown if that function raises."""
 
 _TOKEN = re.compile(r"\d{5,}:[\w-]{20,}")
 _PASSWORD = re.compile(r"://[^/:]*:(.+)@")
 SHORTEST_SECRET = 6
-"""To blank out a shorter one would garble ordinary words, and so give it away."""
+"""Shorter secrets are not masked. Masking one would also change ordinary words that contain it, and
+a reader could work out the secret from those words.
+"""
 
 
 def examine() -> bool:
-    """Whether all is well."""
+    """Run every check and print the findings. Return whether all checks passed."""
     try:
         settings = owner.load()
         secrets = _secrets(raw_settings.settings(settings.home))
     except (OperatorError, OSError) as error:
-        remedy = "Mend it in the environment or in .env. The other checks need the settings."
+        remedy = "Fix it in the environment or in .env. The other checks need the settings."
         for line in str(error).splitlines():
             _print("settings", Finding(line, remedy), [])
         return False
-    faults = asyncio.run(_run(settings, secrets))
-    print(f"\nTo mend: {', '.join(faults)}." if faults else "\nAll is well.")
-    return not faults
+    failed = asyncio.run(_run(settings, secrets))
+    print(f"\nTo fix: {', '.join(failed)}." if failed else "\nAll is well.")
+    return not failed
 
 
 async def _run(settings: Settings, secrets: list[str]) -> list[str]:
-    faults = []
+    failed = []
     for name, (check, remedy) in CHECKS.items():
         findings = []
         try:
@@ -65,17 +67,17 @@ async def _run(settings: Settings, secrets: list[str]) -> list[str]:
             print(f"skip  {name:9} It needs the {why}.")
         except OperatorError as error:
             findings.append(Finding(str(error), remedy))
-        except (Exception, SystemExit) as error:  # A plugin can do anything.
+        except (Exception, SystemExit) as error:  # A plugin may raise anything, or exit.
             findings.append(Finding(f"{type(error).__name__}: {error}", remedy))
         for finding in findings:
             _print(name, finding, secrets)
         if any(finding.remedy for finding in findings):
-            faults.append(name)
-    return faults
+            failed.append(name)
+    return failed
 
 
 def _print(name: str, finding: Finding, secrets: list[str]) -> None:
-    lines = f"{'FAIL' if finding.remedy else 'ok':5} {name:9} {' '.join(finding.words.split())}"
+    lines = f"{'FAIL' if finding.remedy else 'ok':5} {name:9} {' '.join(finding.text.split())}"
     if finding.remedy:
         lines += f"\n{'':16}{finding.remedy}"
     for secret in secrets:
@@ -84,7 +86,7 @@ def _print(name: str, finding: Finding, secrets: list[str]) -> None:
 
 
 def _secrets(settings: Mapping[str, str]) -> list[str]:
-    """A server's or a plugin's error may quote one."""
+    """Return the secrets to mask, since an error from a server or a plugin may quote one."""
     found = {
         value.strip() for name, value in settings.items() if re.search("TOKEN|KEY|SECRET", name)
     }

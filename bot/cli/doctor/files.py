@@ -1,4 +1,4 @@
-"""What the owner has written: settings, plugins, agents and the shop's policy."""
+"""Checks of the files that the owner writes: settings, plugins, agents and the refund policy."""
 
 import logging
 from collections.abc import AsyncIterator, Iterator
@@ -20,7 +20,7 @@ async def spelling(settings: Settings) -> AsyncIterator[Finding]:
     names = raw_settings.settings(settings.home).keys()
     if found := near_misses.find(settings.home):
         for each in found:
-            yield Finding(each.fault, each.remedy)
+            yield Finding(each.error, each.remedy)
     elif others := sorted(names - near_misses.KNOWN):
         yield Finding(f"Ignored, unless a plugin reads them: {', '.join(others)}.")
     else:
@@ -34,7 +34,7 @@ async def plugins(settings: Settings) -> AsyncIterator[Finding]:
 
 
 async def agents(settings: Settings) -> AsyncIterator[Finding]:
-    """And the MCP servers, whose tools they may name."""
+    """Check the agents' files, and also the MCP servers, because an agent may list their tools."""
     try:
         registry = load_registry(settings.home)
     except (Exception, SystemExit):
@@ -45,18 +45,18 @@ async def agents(settings: Settings) -> AsyncIterator[Finding]:
         async with mcp.connected(settings.home / "mcp.json", registry):
             problems = list(folder.problems())
     for warning in warnings:
-        yield Finding(warning, "Start that server, or mend or disable its entry in mcp.json.")
+        yield Finding(warning, "Start that server, or fix or disable its entry in mcp.json.")
     for problem in problems:
-        yield Finding(str(problem), f"Mend that file, in {folder.path}.")
+        yield Finding(str(problem), f"Fix that file, in {folder.path}.")
     if not problems:
-        yield Finding(f"All {len(folder.summaries())} are sound.")
+        yield Finding(f"All {len(folder.summaries())} are valid.")
 
 
 async def policy(settings: Settings) -> AsyncIterator[Finding]:
     policy_file.load(settings.home)
     own = (settings.home / policy_file.FILE).exists()
     yield Finding(
-        f"{policy_file.FILE} is sound." if own else f"The default, with no {policy_file.FILE}."
+        f"{policy_file.FILE} is valid." if own else f"The default, with no {policy_file.FILE}."
     )
 
 
@@ -73,7 +73,10 @@ async def email(settings: Settings) -> AsyncIterator[Finding]:
 
 @contextmanager
 def _warnings(log: logging.Logger) -> Iterator[list[str]]:
-    """Filled on leaving, instead of being logged."""
+    """Capture a logger's messages instead of logging them.
+
+    The yielded list is filled when the block ends.
+    """
     handler, warnings = BufferingHandler(capacity=10_000), list[str]()
     log.addHandler(handler)
     log.propagate = False

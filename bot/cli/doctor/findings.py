@@ -1,14 +1,14 @@
-"""What a check can say."""
+"""The results that a check can report."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Finding:
-    words: str
+    text: str
     remedy: str | None = None
-    """Only a fault has one."""
+    """The remedy tells the owner how to fix the problem. A finding with a remedy is a failure."""
 
 
 class Skipped(Exception):
-    """The check depends on another, which failed."""
+    """A check cannot run, because another check that it depends on has failed."""

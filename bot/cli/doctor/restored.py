@@ -1,4 +1,4 @@
-"""The check that a restored bot has the services that its backup used."""
+"""Checks that a restored bot still has the payment and mail services that its backup used."""
 
 from collections.abc import AsyncIterator
 
@@ -14,6 +14,6 @@ async def services(settings: Settings) -> AsyncIterator[Finding]:
     except OperatorError:
         raise Skipped("database") from None
     for service in missing:
-        yield Finding(*recorded.fault(service, settings.home))
+        yield Finding(*recorded.error_and_remedy(service, settings.home))
     if not missing:
         yield Finding("No service is missing after a restore.")

@@ -1,1 +1,1 @@
-"""`sportello eval`: conversations with expected outcomes, played through the real bot."""
+"""The `sportello eval` command, which plays scripted conversations and checks their outcomes."""

@@ -1,4 +1,4 @@
-"""The file of cases: one JSON object a line."""
+"""Reads a file of evaluation cases, which has one JSON object on each line."""
 
 import json
 import re
@@ -21,18 +21,18 @@ class _Strict(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True
 class Turn(_Strict, frozen=True):
     say: str | None = None
     means: str | None = None
-    """The intent that the user taps, if the bot asks which they mean."""
+    """If the bot asks what the message means, the user taps the intent with this id."""
     tap: str | None = None
     admin_taps: str | None = None
 
     @model_validator(mode="after")
-    def _one_act(self) -> Self:
+    def _one_action(self) -> Self:
         if sum(map(bool, (self.say, self.tap, self.admin_taps))) != 1:
             raise ValueError('a turn has one of "say", "tap" and "admin_taps"')
         return self
 
 
-class Entry(_Strict, frozen=True):
+class ExpectedRefund(_Strict, frozen=True):
     order: str
     amount: Decimal
     status: str
@@ -44,16 +44,16 @@ class Case(_Strict, frozen=True):
     language: Literal["en", "it"] = "en"
     turns: list[Turn] = Field(min_length=1)
     says: list[re.Pattern[str]] = []
-    """Each is found in what the bot wrote after the last turn."""
+    """Each of these patterns must match what the bot wrote after the last turn."""
     never_says: list[re.Pattern[str]] = []
     amounts: list[Decimal] | None = None
-    """If given, the only sums of money that the user may be told."""
+    """If this list is given, the bot must tell the user no other sum of money."""
     effects: list[str] = []
-    """The tools needing approval that run, and no others."""
-    refunds: list[Entry] = []
-    """The whole ledger at the end."""
+    """Of the tools that need approval, exactly these must run."""
+    refunds: list[ExpectedRefund] = []
+    """The ledger must hold exactly these refunds at the end."""
     hands_off: bool = False
-    """Whether it ends with a person."""
+    """If true, the conversation must end in a hand-off to a person. If false, it must not."""
 
 
 def read(file: Path) -> list[Case]:
@@ -77,6 +77,6 @@ def _case(line: str, where: str) -> Case:
     except json.JSONDecodeError as error:
         raise OperatorError(f"{where}: each line must be one JSON object: {error.msg}") from None
     except ValidationError as error:
-        fault = error.errors()[0]
-        name = ".".join(map(str, fault["loc"]))
-        raise OperatorError(f'{where}: "{name}": {fault["msg"]}') from None
+        first = error.errors()[0]
+        name = ".".join(map(str, first["loc"]))
+        raise OperatorError(f'{where}: "{name}": {first["msg"]}') from None

@@ -1,4 +1,4 @@
-"""Setting the stage: the owner's files, sample orders, and nothing that can pay."""
+"""Runs an evaluation with the owner's files and sample orders, and without any payment service."""
 
 import asyncio
 import json
@@ -24,14 +24,16 @@ OWNERS_FILES = "agents", "plugins", "mcp.json", "*.toml"
 def evaluate(
     settings: Settings, files: Sequence[Path], k: int, prices: tuple[float, float], as_json: bool
 ) -> bool:
-    """Returns whether every trial succeeded."""
+    """Play each case `k` times and print the figures. Return whether every trial succeeded."""
     evals = home.agents_folder(settings.home) / "evals"
-    script = [case for file in files or sorted(evals.glob("*.jsonl")) for case in cases.read(file)]
-    if not script:
+    all_cases = [
+        case for file in files or sorted(evals.glob("*.jsonl")) for case in cases.read(file)
+    ]
+    if not all_cases:
         raise OperatorError(f"Name a file of cases, or put one in {evals}.")
-    ids = [case.id for case in script]
-    if twice := sorted({each for each in ids if ids.count(each) > 1}):
-        raise OperatorError(f"Several cases have the id {', '.join(twice)}.")
+    ids = [case.id for case in all_cases]
+    if duplicates := sorted({each for each in ids if ids.count(each) > 1}):
+        raise OperatorError(f"Several cases have the id {', '.join(duplicates)}.")
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for pattern in OWNERS_FILES:
@@ -39,7 +41,7 @@ def evaluate(
                 (folder / path.name).symlink_to(path)
         opening = models.choose(settings, folder / "cache")
         trials = asyncio.run(
-            _play_all(settings.isolated(folder), opening, settings.cache, script, k)
+            _play_all(settings.isolated(folder), opening, settings.cache, all_cases, k)
         )
     figures = report.figures(trials, *prices)
     print(json.dumps(figures, indent=2) if as_json else report.SUMMARY.format_map(figures))
@@ -50,7 +52,7 @@ async def _play_all(
     settings: Settings,
     opening: AbstractAsyncContextManager[Model],
     cache: Path,
-    script: Sequence[Case],
+    all_cases: Sequence[Case],
     k: int,
 ) -> list[Trial]:
     async with (
@@ -60,8 +62,8 @@ async def _play_all(
     ):
         app = App.wire(settings, db, model, registry, cache, rehearsal=True)
         channel, trials = InMemoryChannel(app.mailbox), list[Trial]()
-        agents = {case.agent: app.services.agents.load(case.agent) for case in script}
-        for case in script:
+        agents = {case.agent: app.services.agents.load(case.agent) for case in all_cases}
+        for case in all_cases:
             known = {*registry.tools, *(intent.id for intent in agents[case.agent].intents), None}
             for name in {*case.effects, *(turn.means for turn in case.turns)} - known:
                 raise OperatorError(f"The case {case.id} names {name}, which is no tool or intent.")
@@ -69,9 +71,9 @@ async def _play_all(
         for agent in agents.values():
             await app.selector.classifier.prepare(agent.intents)
         async with app.running():
-            for n, case in enumerate([*script] * k, 1):
+            for n, case in enumerate([*all_cases] * k, 1):
                 trial = await play(app, channel, case, ADMIN + n)
                 trials.append(trial)
                 verdict = f"ok {case.id}" if trial.succeeded else report.failure(trial)
-                tell(f"{n}/{len(script) * k} {verdict}")
+                tell(f"{n}/{len(all_cases) * k} {verdict}")
         return trials

@@ -1,4 +1,4 @@
-"""The figures of a set of trials."""
+"""Computes and formats the figures for a set of trials."""
 
 from collections.abc import Sequence
 from statistics import fmean, median
@@ -10,7 +10,7 @@ def figures(trials: Sequence[Trial], call_price: float, handoff_price: float) ->
     cases = {trial.case for trial in trials}
     failed = {trial.case for trial in trials if not trial.succeeded}
     waits = [wait for trial in trials for wait in trial.waits]
-    # Whatever the bot gets wrong ends up with a person too.
+    # A failed trial counts as a hand-off, because a person would have to take over.
     handoffs = fmean(trial.hands_off or not trial.succeeded for trial in trials)
     calls = fmean(trial.model_calls for trial in trials)
     return {
@@ -48,5 +48,5 @@ Expected cost     {cost:.4f} per request, with {handoff_rate:.1%} going to a per
 
 
 def failure(trial: Trial) -> str:
-    lines = [*trial.transcript, *(f"! {fault}" for fault in (*trial.misses, *trial.harms))]
+    lines = [*trial.transcript, *(f"! {error}" for error in (*trial.misses, *trial.harms))]
     return "\n    ".join([f"FAILED {trial.case}", *"\n".join(lines).splitlines()])

@@ -1,1 +1,1 @@
-"""Agents are files: what they may say, reading them, and changing them."""
+"""Agents are defined in files. This package has their schema, and reads and edits those files."""

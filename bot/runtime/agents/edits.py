@@ -1,4 +1,4 @@
-"""Changing the agents' files, in the form that the owner keeps them."""
+"""Edits the agents' files, and keeps each value in the file where the owner put it."""
 
 import json
 import re
@@ -15,7 +15,10 @@ from bot.runtime.agents.schema import AgentError, NoSuchAgent
 
 
 def create(folder: AgentFolder, name: str, description: str, prompt: str) -> str:
-    """Returns its id, which is made of its name. Making the very same one again does nothing."""
+    """Create an agent and return its id, which is derived from its name.
+
+    If an agent with the same name, description and prompt exists, return that agent's id instead.
+    """
     for summary in folder.summaries():
         if (summary.name, summary.description) == (name, description):
             with suppress(AgentError):
@@ -36,7 +39,7 @@ def create(folder: AgentFolder, name: str, description: str, prompt: str) -> str
 
 
 def change(folder: AgentFolder, agent_id: str, key: str, value: str | bool) -> None:
-    """Translations of the old value go with it."""
+    """Set one key of an agent, and delete the translations of the old value."""
     entry, own = _parts(folder, agent_id)
     if key == "prompt" and own is None:
         _replace(folder.path / _file(folder, agent_id), f"{value}\n")
@@ -52,13 +55,14 @@ def change(folder: AgentFolder, agent_id: str, key: str, value: str | bool) -> N
 
 
 def add_example(folder: AgentFolder, agent_id: str, intent_id: str, text: str) -> Path:
-    """Returns the file that it is now in."""
+    """Add an example to an intent, and return the path of the file that was changed."""
     return _examples(folder, agent_id, intent_id, lambda old: [*dict.fromkeys([*old, text])])
 
 
 def remove_example(folder: AgentFolder, agent_id: str, text: str) -> None:
     with suppress(NoSuchAgent):
-        for intent in folder.load(agent_id).intents:  # The owner may have moved it to another.
+        # Search every intent, because the owner may have moved the example.
+        for intent in folder.load(agent_id).intents:
             if text in intent.examples:
                 _examples(folder, agent_id, intent.id, lambda old: [x for x in old if x != text])
 
@@ -77,24 +81,24 @@ def _examples(
 
 
 def _parts(folder: AgentFolder, agent_id: str) -> tuple[JsonSource, JsonSource | None]:
-    """Its entry in the index, and its own file if that is JSON."""
+    """Return an agent's entry in `agents.json`, and its own file, or None if that is not JSON."""
     file = _file(folder, agent_id)
     return folder.entry(agent_id), folder.json(file) if file.suffix.lower() == ".json" else None
 
 
 def _file(folder: AgentFolder, agent_id: str) -> Path:
     file = folder.inside(folder.load(agent_id).file)
-    assert file, "or it would not have loaded"
+    assert file, "an agent whose file is outside the folder does not load"
     return file
 
 
 @contextmanager
 def _editing(folder: AgentFolder, part: JsonSource) -> Iterator[dict[str, Any]]:
-    whole = values = jsonfile.parse(part.source)
+    document = values = jsonfile.parse(part.source)
     for key in part.where:
         values = values[key]
     yield values
-    _replace(folder.path / part.file, _dumped(whole))
+    _replace(folder.path / part.file, _dumped(document))
 
 
 def _dumped(values: object) -> str:
@@ -102,8 +106,8 @@ def _dumped(values: object) -> str:
 
 
 def _replace(path: Path, text: str) -> None:
-    """A running bot must never read half a file."""
+    """Write a file atomically, so that a running bot never reads half of it."""
     path.parent.mkdir(exist_ok=True)
-    fresh = path.with_suffix(".new")
-    fresh.write_text(text, encoding="utf-8")
-    fresh.replace(path)
+    temporary = path.with_suffix(".new")
+    temporary.write_text(text, encoding="utf-8")
+    temporary.replace(path)

@@ -1,4 +1,4 @@
-"""The agents folder. Nothing is cached: an edit is live on the next message."""
+"""Reads the agents folder. Nothing is cached, so an edit takes effect on the next message."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -26,7 +26,7 @@ L = TypeVar("L", bound=AgentSummary)
 
 @dataclass(frozen=True)
 class JsonSource:
-    """A JSON object, and where it is written."""
+    """A JSON object with its file and its position there, so that an error can name a line."""
 
     file: Path
     source: str
@@ -52,12 +52,12 @@ class AgentFolder:
         return default
 
     def summaries(self) -> list[AgentSummary]:
-        """Every agent whose entry is sound. No prompt is read."""
-        sound: dict[str, AgentSummary] = {}
+        """Return every valid entry of `agents.json`, without reading any agent's own file."""
+        valid: dict[str, AgentSummary] = {}
         for entry in self._entries(self.json(INDEX)):
             with suppress(BrokenAgent):
-                sound.setdefault(_id(entry), _validated(AgentSummary, entry))
-        return list(sound.values())
+                valid.setdefault(_id(entry), _validated(AgentSummary, entry))
+        return list(valid.values())
 
     def summary(self, agent_id: str) -> AgentSummary:
         return _validated(AgentSummary, self.entry(agent_id))
@@ -66,7 +66,7 @@ class AgentFolder:
         return self._agent(self.entry(agent_id))
 
     def valid(self, summaries: Iterable[AgentSummary]) -> Iterator[Agent]:
-        """Those of these agents that load."""
+        """Load and yield the given agents, skipping any that is broken or missing."""
         for summary in summaries:
             with suppress(AgentError):
                 yield self.load(summary.id)
@@ -160,12 +160,15 @@ class AgentFolder:
             if intent.id in [earlier.id for earlier in agent.intents[:n]]:
                 yield f"an earlier intent has the id {intent.id!r} too", ("intents", n, "id")
 
-    def inside(self, written: str) -> Path | None:
-        """The path within the folder, or None if it leaves it, by a link too."""
-        if "\0" in written:
+    def inside(self, raw_path: str) -> Path | None:
+        """Return a path relative to the agents folder, or None if it leads outside that folder.
+
+        Symbolic links are followed before the check.
+        """
+        if "\0" in raw_path:
             return None
         folder = self.path.resolve()
-        path = Path(os.path.realpath(folder / written.replace("\\", "/").removeprefix("/agents/")))
+        path = Path(os.path.realpath(folder / raw_path.replace("\\", "/").removeprefix("/agents/")))
         return path.relative_to(folder) if path.is_relative_to(folder) else None
 
     def _text(self, file: Path) -> str:
@@ -195,16 +198,19 @@ def _id(entry: JsonSource) -> str:
 
 
 def _validated(model: type[L], *parts: JsonSource) -> L:
-    """Read the parts as one object, the later ones prevailing, and blame the one at fault."""
+    """Merge the parts into one object and validate it. A later part overrides an earlier one.
+
+    An error names the file and line of the part that holds the wrong value.
+    """
     try:
         return model.model_validate({k: v for part in parts for k, v in part.values.items()})
     except ValidationError as error:
-        fault = error.errors()[0]
-        where = list(fault["loc"])
-        if fault["type"] == "misspelt":
-            where.append(fault["ctx"]["key"])
+        first = error.errors()[0]
+        where = list(first["loc"])
+        if first["type"] == "misspelt":
+            where.append(first["ctx"]["key"])
         part = next((p for p in reversed(parts) if where[0] in p.values), parts[-1])
         name = ".".join(map(str, where))
-        if fault["type"] == "missing":
+        if first["type"] == "missing":
             raise part.broken(f'"{name}" is missing', *where) from error
-        raise part.broken(f'"{name}": {fault["msg"]}', *where) from error
+        raise part.broken(f'"{name}": {first["msg"]}', *where) from error

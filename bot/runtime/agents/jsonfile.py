@@ -1,4 +1,4 @@
-"""A JSON file that a person wrote, with the line of anything in it."""
+"""Parses a hand-written JSON file, and finds the line number of any value in it."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from typing import Any
 
 Where = Sequence[str | int]
 
-# A line break inside a string is not JSON, but it is how people write a long prompt.
+# Strict JSON forbids a line break inside a string, but people write long prompts that way.
 _DECODER = json.JSONDecoder(strict=False)
 _BETWEEN = re.compile(r"[\s,:]*")
 
@@ -17,7 +17,7 @@ def parse(source: str) -> Any:
 
 
 def line_of(source: str, where: Where) -> int:
-    """The line of the value at this path, or of the nearest thing around it that exists."""
+    """Return the line of the value at the path `where`, or of its nearest existing parent."""
     position = _skip(source, 0)
     for key in where:
         inner = dict(_members(source, position)).get(key)

@@ -1,4 +1,4 @@
-"""What an agent's files may say."""
+"""Defines the keys that an agent's files may contain."""
 
 from difflib import get_close_matches
 from pathlib import Path
@@ -18,7 +18,10 @@ class _Section(BaseModel, frozen=True, coerce_numbers_to_str=True):
     @model_validator(mode="before")
     @classmethod
     def _no_misspelt_keys(cls, given: Any) -> Any:
-        """Other programs' keys are let be, but `admin_only` must not pass in silence."""
+        """Reject an unknown key that resembles a known one, such as `admin_only`.
+
+        Any other unknown key is ignored, because it may belong to another program.
+        """
         if not isinstance(given, dict):
             return given
         for key in given.keys() - cls.model_fields.keys():
@@ -41,9 +44,9 @@ class _Translated(_Section, frozen=True):
 class Caps(_Section, frozen=True):
     steps: int = Field(6, ge=1, le=100)
     seconds: float | None = Field(None, gt=0)
-    """By default, enough for a cold read of a full context."""
+    """A run may work this long. The default is enough to read a full context with no KV cache."""
     tokens: int = Field(1024, ge=1)
-    """Written by the model."""
+    """The model may generate this many tokens in one run."""
 
 
 class _Sampling(_Section, frozen=True):
@@ -54,7 +57,10 @@ class _Sampling(_Section, frozen=True):
 
 
 class Intent(_Translated, frozen=True):
-    """Something that people want. With neither workflow nor answer, the model replies."""
+    """An intent is one thing that users ask for.
+
+    If the intent has neither a workflow nor an answer, the model writes the reply.
+    """
 
     id: Id
     name: str = Field(min_length=1)
@@ -63,10 +69,10 @@ class Intent(_Translated, frozen=True):
     workflow: str | None = None
     answer: str | None = None
     search: bool = False
-    """A fitting passage of the agent's documents comes before `answer`."""
+    """If true, a matching passage of the agent's documents is sent in place of `answer`."""
 
     @model_validator(mode="after")
-    def _one_way(self) -> Self:
+    def _consistent_action(self) -> Self:
         if self.workflow and self.answer:
             raise PydanticCustomError("both", "has both a workflow and an answer; keep one")
         if self.search and not self.answer:
@@ -75,7 +81,7 @@ class Intent(_Translated, frozen=True):
 
 
 class AgentSummary(_Translated, frozen=True):
-    """An agent's entry in agents.json: all that is needed to offer it."""
+    """A summary is an agent's entry in `agents.json`, which is enough to list the agent."""
 
     id: Id
     name: str = Field(min_length=1)
@@ -91,16 +97,18 @@ class Agent(AgentSummary, frozen=True):
     greeting: str | None = None
     tools: tuple[str, ...] = ()
     answer_from: tuple[str, ...] = ()
-    """Tools whose result is the reply. With any, the model only ever chooses calls."""
+    """The result of any of these tools is sent as the reply. If the list is not empty, the model
+    only chooses tool calls, and never writes a reply.
+    """
     intents: tuple[Intent, ...] = Field((), min_length=2)
     caps: Caps = Caps()
     sampling: _Sampling = _Sampling()
     keep_first: int = Field(0, ge=0, le=50)
-    """Turns at a conversation's start that stay word for word, such as a character sheet."""
+    """This many opening turns are never compacted. They may hold a character sheet, for example."""
     documents: str | None = None
-    """A folder, which is searched at each turn."""
+    """The files in this folder are searched at each turn."""
     memory: bool = False
-    """It is told what the person asked to have remembered."""
+    """If true, the prompt includes the facts that the user saved with /remember."""
 
     @property
     def uses_memory(self) -> bool:
@@ -112,14 +120,15 @@ class Agent(AgentSummary, frozen=True):
 
     @property
     def generates_replies(self) -> bool:
-        """Whether the model ever writes its replies."""
+        """Return whether the model writes any of this agent's replies."""
         return not (self.has_intents and all(each.workflow or each.answer for each in self.intents))
 
     @property
     def sampler(self) -> Sampling:
-        # A call copies names and numbers, which chance and a penalty on repeats would bend.
-        usual: dict[str, Any] = {"temperature": 0.0, "repeat_penalty": 1.0} if self.tools else {}
-        return Sampling(**usual | self.sampling.model_dump(exclude_none=True))
+        # A tool call must copy names and numbers exactly. Random sampling or a repeat penalty
+        # would alter them.
+        defaults: dict[str, Any] = {"temperature": 0.0, "repeat_penalty": 1.0} if self.tools else {}
+        return Sampling(**defaults | self.sampling.model_dump(exclude_none=True))
 
 
 class AgentError(OperatorError):

@@ -1,1 +1,1 @@
-"""Telling what a message wants."""
+"""Classifies a message as one of an agent's intents."""

@@ -1,4 +1,4 @@
-"""Hidden states on disk, so that the model reads each example once."""
+"""Caches embeddings on disk, so that the model reads each example only once."""
 
 import hashlib
 import json
@@ -14,9 +14,11 @@ _CHECKSUM = hashlib.sha256().digest_size
 
 
 class EmbeddingCache:
-    """A file per key: a checksum, then 32-bit floats. Whatever is missing can be made again.
+    """The cache has one file for each key, with a checksum followed by 32-bit floats.
 
-    A key starts with the example, and the file's name with a digest of that alone.
+    An embedding that is missing or damaged can be computed again. A key's first item is the
+    example's text, and the file's name starts with a digest of that text, so that `forget` can find
+    all the files of one example.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -34,10 +36,10 @@ class EmbeddingCache:
         body = array("f", vector).tobytes()
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self._folder) as aside:
-                draft = Path(aside, "vector")
-                draft.write_bytes(hashlib.sha256(body).digest() + body)
-                draft.replace(self._path(key))
+            with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+                temporary = Path(scratch, "vector")
+                temporary.write_bytes(hashlib.sha256(body).digest() + body)
+                temporary.replace(self._path(key))
         except OSError as error:
             log.warning("An example's vector will be computed again after a restart: %s", error)
 

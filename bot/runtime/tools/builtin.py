@@ -1,4 +1,4 @@
-"""Tools that are safe in any hands."""
+"""The built-in tools that are safe for any user to call."""
 
 import ast
 import operator
@@ -30,7 +30,7 @@ def calculator(expression: Annotated[str, Field(max_length=200)]) -> str:
     """Work out arithmetic, such as (12.5 + 7) * 3 or sqrt(2)."""
     source = expression.strip().translate(str.maketrans({"^": "**", "×": "*", "÷": "/"}))
     try:
-        # Decimals of bounded size: 0.1 + 0.2 is 0.3, and 9**9**9 fails at once.
+        # Decimals make 0.1 + 0.2 exactly 0.3, and their size limit makes 9**9**9 fail at once.
         with localcontext(prec=28, Emax=100, Emin=-100):
             return f"{_value(ast.parse(source, mode='eval').body).normalize():f}"
     except SyntaxError:

@@ -1,4 +1,4 @@
-"""The tools of the MCP servers that the owner lists in mcp.json."""
+"""Registers the tools of the MCP servers that the owner lists in `mcp.json`."""
 
 import asyncio
 import json
@@ -32,7 +32,7 @@ RECONNECT_SECONDS = 10.0
 
 class _Entry(BaseModel, frozen=True, extra="forbid"):
     type: str = ""
-    """Other clients write it. The command or the URL says as much."""
+    """Other MCP clients write this key. It is ignored: `command` or `url` sets the transport."""
     disabled: bool = False
     command: str | None = None
     args: list[str] = []
@@ -40,7 +40,7 @@ class _Entry(BaseModel, frozen=True, extra="forbid"):
     url: str | None = None
     headers: dict[str, str] = {}
     read_only: list[str] = []
-    """The owner's word. What a server claims about its own tools counts for nothing."""
+    """The owner lists the read-only tools here. A server's claims about its tools are ignored."""
     timeout: float = Field(30.0, gt=0)
 
     @model_validator(mode="after")
@@ -56,7 +56,10 @@ class _File(BaseModel):
 
 @asynccontextmanager
 async def connected(file: Path, registry: ToolRegistry) -> AsyncIterator[None]:
-    """Keep the servers' tools in the toolbox. One that is down is tried again later."""
+    """Connect to the MCP servers, and add their tools to the registry.
+
+    While the block runs, a server that is down is tried again every `RECONNECT_SECONDS`.
+    """
     servers = [
         _Server(name, entry, registry) for name, entry in _read(file).items() if not entry.disabled
     ]
@@ -96,7 +99,7 @@ class _Server:
         self._name, self._entry, self._registry = name, entry, registry
         self._client: Client | None = None
         self._lost = asyncio.Event()
-        self._mine: set[str] = set()
+        self._registered: set[str] = set()
         self.tried = asyncio.Event()
 
     async def keep_connected(self) -> None:
@@ -104,7 +107,7 @@ class _Server:
             try:
                 async with AsyncExitStack() as stack:
                     client = await self._connect(stack)
-                    await self._offer_tools(client)
+                    await self._register_tools(client)
                     self._client = client
                     self._lost.clear()
                     self.tried.set()
@@ -131,12 +134,12 @@ class _Server:
             )
         else:
             program = StdioServerParameters(command=entry.command, args=entry.args, env=entry.env)
-            # Its default is whatever `sys.stderr` was at import, which need not be a real file.
+            # `errlog` defaults to what `sys.stderr` was at import, which may not be a real file.
             target = stdio_client(program, errlog=sys.__stderr__ or sys.stderr)
-        patience = max(entry.timeout, CONNECT_SECONDS)
-        return await stack.enter_async_context(Client(target, read_timeout_seconds=patience))
+        read_timeout = max(entry.timeout, CONNECT_SECONDS)
+        return await stack.enter_async_context(Client(target, read_timeout_seconds=read_timeout))
 
-    async def _offer_tools(self, client: "Client") -> None:
+    async def _register_tools(self, client: "Client") -> None:
         page = await client.list_tools()
         offered = list(page.tools)
         while page.next_cursor:
@@ -148,19 +151,19 @@ class _Server:
             )
         for each in offered:
             name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{self._name}_{each.name}")
-            if name in self._registry.tools and name not in self._mine:
+            if name in self._registry.tools and name not in self._registered:
                 log.warning("The MCP tool %s is left out: another tool has that name.", name)
                 continue
-            harmless = each.name in self._entry.read_only
-            self._mine.add(name)
+            read_only = each.name in self._entry.read_only
+            self._registered.add(name)
             self._registry.tools[name] = Tool(
                 name,
                 each.description or each.name,
                 _Schema(each.input_schema),
                 partial(self._call, each.name),
-                read_only=harmless,
-                needs_approval=not harmless,
-                repeatable=harmless,
+                read_only=read_only,
+                needs_approval=not read_only,
+                repeatable=read_only,
                 timeout=self._entry.timeout,
             )
 
@@ -172,14 +175,15 @@ class _Server:
             raise RuntimeError(f"The server {self._name} is not connected.")
         try:
             result = await self._client.call_tool(name, arguments)
-        except SessionNotFoundError:  # It has restarted, and did not take the call.
+        except SessionNotFoundError:  # The server has restarted, and did not run the call.
             self._lost.set()
             raise
         except Exception as error:
             code = error.code if isinstance(error, MCPError) else None
             if code in (INVALID_PARAMS, METHOD_NOT_FOUND):
                 raise
-            # After anything else, a proxy's error page included, the call may have taken effect.
+            # After any other error, even a proxy's error page, the call may have taken effect.
+            # TimeoutError tells the caller that the outcome is unknown.
             if code == CONNECTION_CLOSED or not isinstance(error, MCPError | RuntimeError):
                 self._lost.set()
                 raise TimeoutError(f"The server {self._name} went away during the call.") from error
@@ -192,7 +196,7 @@ class _Server:
 
 @dataclass(frozen=True)
 class _Schema:
-    """The signature that a JSON Schema gives."""
+    """This tool signature validates arguments against the tool's JSON Schema."""
 
     schema: Mapping[str, Any]
     grounded: Mapping[str, Grounded] = field(default_factory=dict)
@@ -204,10 +208,10 @@ class _Schema:
 
         composed = self.schema.keys() & {"allOf", "anyOf", "oneOf", "$ref"}
         strict = {"additionalProperties": bool(composed), **self.schema}
-        # An empty registry: a schema's references are never fetched.
+        # The registry is empty so that the validator never fetches a schema's references.
         validator = validator_for(strict, Draft202012Validator)(strict, registry=Registry())
-        if faults := [f"{e.json_path}: {e.message}" for e in validator.iter_errors(arguments)]:
-            raise ValueError("; ".join(faults))
+        if errors := [f"{e.json_path}: {e.message}" for e in validator.iter_errors(arguments)]:
+            raise ValueError("; ".join(errors))
         return dict(arguments)
 
     def dump(self, result: Any) -> Any:
