@@ -1,7 +1,7 @@
 """Install Sportello into .venv if need be, then run it.
 
 python3 start.py              serve Telegram
-python3 start.py test [ARGS]  run the tests
+python3 start.py test [ARGS]  run the quick tests in parallel; --slow adds the rest
 python3 start.py add EXTRA    install an extra, such as voice
 python3 start.py ARGS         any other `sportello` command
 """
@@ -38,7 +38,9 @@ def main(arguments: "list[str]") -> None:
     os.environ["PATH"] = os.pathsep.join([str(PYTHON.parent), *os.get_exec_path()])
     if testing:
         os.chdir(ROOT)
-        command = [str(PYTHON), "-m", "pytest", *arguments[1:]]
+        # With work stealing, a worker runs neighbouring tests, which share their module's fixtures.
+        parallel = ["-n", "auto", "--dist", "worksteal"]
+        command = [str(PYTHON), "-m", "pytest", *parallel, *arguments[1:]]
     else:
         command = [str(PYTHON.with_name("sportello")), *(arguments or ["run"])]
     os.execv(command[0], command)

@@ -6,14 +6,93 @@ import platformdirs
 import pytest
 
 from bot.llm.pull import pull
+from bot.llm.worker.cores import threads
 from tests.support.bench import BotHarness
 from tests.support.bot_api import BotApi
-from tests.support.postgres import PostgresServer, programs
+from tests.support.postgres import WORKER, WORKERS, PostgresServer, programs
+
+TESTS = Path(__file__).parent
+NEEDS_FLAG = "This test is slow. Add --slow to run it."
+
+# A test is slow if it has the `slow` or `model` marker, uses one of these fixtures, or has an id
+# that starts with one of these paths.
+SLOW_FIXTURES = {"tiny_model", "hearing", "postgres"}
+SLOW_PATHS = (
+    # These tests use a real speech model.
+    "media/test_speech.py",
+    # These tests start the bot, or one of its commands, as a real process.
+    "process/",
+    "cli/test_commands.py",
+    "shop/test_on_telegram.py",
+    "shop/test_payout.py::test_a_kill_between_paying_and_recording",
+    # These tests take several seconds each, mostly to go through whole refunds or backups.
+    "chat/test_erasing_backups.py",
+    "chat/test_forgetting.py",
+    "cli/test_backup.py",
+    "shop/test_amounts.py",
+    "shop/test_invariants.py",
+    "shop/test_ownership.py",
+    "store/test_replaced.py",
+    "store/test_restored.py",
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="Run the slow tests too.")
+    parser.addoption("--postgres", action="store_true", help="Keep the bot's data in PostgreSQL.")
+
+
+def is_slow(item) -> bool:
+    test_id = f"{item.path.relative_to(TESTS).as_posix()}::{item.name}"
+    return (
+        any(marker.name in ("slow", "model") for marker in item.iter_markers())
+        or not SLOW_FIXTURES.isdisjoint(item.fixturenames)
+        or test_id.startswith(SLOW_PATHS)
+    )
+
+
+def pytest_itemcollected(item):
+    if is_slow(item):
+        item.add_marker(pytest.mark.slow)
+        if not item.config.getoption("slow"):
+            item.add_marker(pytest.mark.skip(reason=NEEDS_FLAG))
+
+
+def pytest_terminal_summary(terminalreporter):
+    skipped = terminalreporter.stats.get("skipped", [])
+    if count := sum(NEEDS_FLAG in str(report.longrepr) for report in skipped):
+        terminalreporter.write_line(f"Slow tests skipped: {count}. Add --slow to run them.")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers(config):
+    """Start one worker for each usable core, or none for a single test or for `-s`."""
+    single_test = len(config.args) == 1 and "::" in config.args[0]
+    return 0 if single_test or config.getoption("capture") == "no" else threads()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Keep a parallel test of a real model, and the processes that it starts, on its own core.
+
+    llama.cpp starts a thread for each core that it may use, and those threads spin while they
+    wait for each other. It becomes many times slower if another worker takes one of the cores.
+    """
+    if WORKERS == 1 or not item.get_closest_marker("model") or not hasattr(os, "sched_setaffinity"):
+        return (yield)
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, [cores[WORKER % len(cores)]])
+    try:
+        return (yield)
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 @pytest.fixture(scope="session")
-def tiny_model():
-    """The real smollm2-135m, pulled once and kept between runs."""
+def tiny_model(request):
+    """The real smollm2-135m, pulled once and kept between runs. Workers wait on a file lock."""
+    if not request.config.getoption("slow"):  # `is_slow` cannot see a `getfixturevalue` call.
+        pytest.skip(NEEDS_FLAG)
     cache = platformdirs.user_cache_path("sportello") / "models"
     return pull("smollm2-135m", Path(os.environ.get("SPORTELLO_MODELS") or cache), print)
 
@@ -28,12 +107,11 @@ def no_owner(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 
-def pytest_addoption(parser):
-    parser.addoption("--postgres", action="store_true", help="Keep the bot's data in PostgreSQL.")
-
-
 @pytest.fixture(scope="session")
 def postgres(request):
+    """Each pytest-xdist worker has its own server, so a test may stop it."""
+    if not (request.config.getoption("slow") or request.config.getoption("postgres")):
+        pytest.skip(NEEDS_FLAG)
     if programs() is None:
         (pytest.fail if request.config.getoption("postgres") else pytest.skip)("No PostgreSQL.")
     with PostgresServer() as server:

@@ -1,5 +1,6 @@
 """start.py in a copy of the project, with programs in .venv that only note how they were called."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 
 from bot.cli import models
 from bot.cli.settings import Settings
+from tests.conftest import SLOW_PATHS
 
 ROOT = Path(__file__).parent.parent
 PROGRAM = """#!/bin/sh
@@ -64,7 +66,7 @@ def test_the_tests_add_the_dev_extra_once(project):
     start(project)
     testing = start(project, "test", "-x")
     assert "-e .[dev]" in installs(project)[-1]
-    assert testing.stdout == "python -m pytest -x\n"
+    assert testing.stdout == "python -m pytest -n auto --dist worksteal -x\n"
     assert start(project).stderr == start(project, "test").stderr == ""
 
 
@@ -103,3 +105,22 @@ def test_a_failed_install_names_the_missing_compiler_and_is_tried_again(project)
     assert "needs a C++ compiler" in failed.stderr
     (project / "broken").unlink()
     assert start(project).returncode == 0 and len(installs(project)) == 2
+
+
+@pytest.mark.parametrize("entry", SLOW_PATHS)
+def test_the_list_of_slow_tests_names_only_tests_that_exist(entry):
+    name, _, function = entry.partition("::")
+    path = ROOT / "tests" / name
+    assert path.exists()
+    assert not function or f"def {function}(" in path.read_text()
+
+
+@pytest.mark.slow
+def test_a_slow_test_that_is_named_without_the_flag_says_how_to_run_it():
+    slow_test = "test_a_slow_test_that_is_named_without_the_flag_says_how_to_run_it"
+    assert "NESTED_PYTEST" not in os.environ, "The test ran, although it is marked as slow."
+    command = [sys.executable, "-m", "pytest", "-n", "auto", f"{__file__}::{slow_test}"]
+    environment = os.environ | {"NESTED_PYTEST": "1"}
+    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, env=environment)
+    assert "1 skipped" in done.stdout and "Add --slow" in done.stdout
+    assert "workers" not in done.stdout

@@ -2,15 +2,22 @@
 
 import asyncio
 import os
+import random
 import shutil
 import socket
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 import asyncpg
+
+WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+WORKERS = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+PORTS = range(20_000, 32_000)[WORKER % WORKERS :: WORKERS]
+_unused_ports = iter(random.sample(PORTS, len(PORTS)))  # Two test runs may share a machine.
 
 
 def programs() -> Path | None:
@@ -21,8 +28,15 @@ def programs() -> Path | None:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """Return a port that stays free until the caller's server starts, or while it restarts.
+
+    The range is below the ports that the system hands out by itself, and each pytest-xdist
+    worker has its own part of the range.
+    """
+    for port in _unused_ports:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise RuntimeError("This worker has used all of its ports.")
 
 
 def query(url, statement) -> list[tuple]:
