@@ -10,7 +10,7 @@ import segno
 from sqlalchemy import delete, update
 
 from bot.channels import terminal
-from bot.channels.telegram.client import HOW_TO_GET_A_TOKEN, Client
+from bot.channels.telegram.client import HOW_TO_GET_A_TOKEN, TelegramUnavailable, connect
 from bot.chat import access
 from bot.cli import home
 from bot.cli.models import tell
@@ -63,16 +63,11 @@ async def _new_link(settings: Settings) -> str:
 async def _username(settings: Settings) -> str | None:
     if settings.token is None:
         raise OperatorError(f"SPORTELLO_TOKEN is not set. {HOW_TO_GET_A_TOKEN}")
-    client = Client(settings.token.get_secret_value(), settings.api_url)
     try:
-        return (await client.get_me()).username
-    except Exception as error:  # Only the channel imports the library's errors.
-        cause = type(error).__name__
-        raise OperatorError(
-            f"Telegram did not name the bot ({cause}). Run: sportello doctor"
-        ) from None
-    finally:
-        await client.request.shutdown()
+        async with connect(settings.token.get_secret_value(), settings.api_url) as client:
+            return (await client.get_me()).username
+    except TelegramUnavailable as error:
+        raise OperatorError(f"{error} Run: sportello doctor") from None
 
 
 async def _has_admin(tx: Tx) -> bool:

@@ -4,7 +4,6 @@ import json
 import math
 import re
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +16,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from tqdm import tqdm
 
+from bot import processes
 from bot.errors import OperatorError
 
 WEIGHTS = "model.safetensors"
@@ -80,16 +80,16 @@ def _writing(target: Path, architecture: str, name: str) -> Iterator[gguf.GGUFWr
 
 
 def quantize(source: Path, target: Path, quantization: str) -> None:
-    command = [sys.executable, "-P", "-m", "bot.llm.worker.quantize", str(source), str(target)]
+    command = ("bot.llm.worker.quantize", source, target, quantization)
     last_words = ""
     with (
-        subprocess.Popen(
-            [*command, quantization], stderr=subprocess.PIPE, text=True, errors="replace"
-        ) as child,
+        # The child stays in this session, so that closing the terminal also stops it.
+        processes.start(*command, stderr=subprocess.PIPE, new_session=False) as child,
         tqdm(desc="Quantizing", unit=" tensors", disable=None) as bar,
     ):
         try:
-            for line in child.stderr or ():
+            for output in child.stderr or ():
+                line = output.decode(errors="replace")
                 last_words = line.strip() or last_words
                 if step := re.match(r"\[ *(\d+)/ *(\d+)\]", line):
                     bar.total = int(step[2])

@@ -1,17 +1,14 @@
 """A GGUF model in a child process, which is replaced if it dies or hangs."""
 
 import asyncio
-import contextlib
 import itertools
 import logging
-import os
 import re
-import signal
-import sys
 from asyncio.subprocess import PIPE, Process
 from pathlib import Path
 from typing import Self
 
+from bot import processes
 from bot.llm.forgetting import FORGOTTEN, erase
 from bot.llm.model import (
     Completion,
@@ -164,16 +161,8 @@ class LocalModel:
 
     async def _run_worker(self) -> tuple[bool, str]:
         """Return whether the model loaded, and why the worker ended."""
-        # -P keeps a `bot` folder in the working directory from passing for the package.
-        command = (sys.executable, "-P", "-m", "bot.llm.worker", encode(self._setup))
-        process = self._process = await asyncio.create_subprocess_exec(
-            *command,
-            stdin=PIPE,
-            stdout=PIPE,
-            stderr=PIPE,
-            env={key: value for key, value in os.environ.items() if not _is_setting(key)},
-            start_new_session=True,
-            limit=1 << 24,
+        process = self._process = await processes.start_async(
+            "bot.llm.worker", encode(self._setup), stderr=PIPE
         )
         assert process.stdin and process.stdout and process.stderr
         last_words = asyncio.create_task(_tail(process.stderr))
@@ -189,11 +178,7 @@ class LocalModel:
             for inbox in self._inboxes.values():
                 inbox.put_nowait(None)
             process.stdin.close()
-            if process.returncode is None:
-                # Not `process.kill()`, which can reap the child before asyncio has its status.
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(process.pid, signal.SIGKILL)
-            status = await process.wait()
+            status = await processes.kill(process)
         if hung:
             return loaded, "it hung"
         # A worker gets no request before it has loaded, so until then it cannot quote a chat.
@@ -213,11 +198,6 @@ class LocalModel:
                     self._settle(f"Could not load {self._setup.path}: {report.value}")
                 elif report.id in self._inboxes:
                     self._inboxes[report.id].put_nowait(report)
-
-
-def _is_setting(variable: str) -> bool:
-    """The worker needs none of the bot's settings, and some of them are secrets."""
-    return variable.upper().startswith("SPORTELLO_")
 
 
 def _recognised(last_words: str) -> str:

@@ -1,11 +1,10 @@
 """The text of a document."""
 
 import asyncio
-import sys
-from asyncio.subprocess import DEVNULL, PIPE
-from contextlib import suppress
+from asyncio.subprocess import DEVNULL
 from typing import Any
 
+from bot import processes
 from bot.media import Unreadable
 from bot.media.encoding import encoding_of
 
@@ -14,6 +13,8 @@ MAX_BYTES = 10_000_000
 MAX_PAGES = 300
 MAX_LENGTH = 1_000_000
 PDF_SECONDS = 60.0
+PDF_MEMORY_BYTES = 512 << 20
+"""The most memory that the parser may allocate for one PDF."""
 
 
 async def text_of(name: str, data: bytes) -> str:
@@ -43,20 +44,14 @@ def _plain(data: bytes) -> str:
 
 async def _pdf(data: bytes) -> str:
     """In a process that can be killed: a small file can keep a parser busy for hours."""
-    process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", "bot.media.pdf", str(MAX_PAGES), str(MAX_LENGTH)),
-        stdin=PIPE,
-        stdout=PIPE,
-        stderr=DEVNULL,
-    )
+    limits = map(str, (MAX_PAGES, MAX_LENGTH, PDF_MEMORY_BYTES))
+    process = await processes.start_async("bot.media.pdf", *limits, stderr=DEVNULL)
     try:
         output, _ = await asyncio.wait_for(process.communicate(data), PDF_SECONDS)
     except TimeoutError:
         raise Unreadable("slow") from None
     finally:
-        with suppress(ProcessLookupError):
-            process.kill()
-        await process.wait()
+        await processes.kill(process)
     text: Any = output.decode()
     if process.returncode:
         raise Unreadable(text or "damaged")

@@ -1,13 +1,20 @@
-"""A program that turns a PDF into its text, or fails with a `Reason`. Arguments: two limits."""
+"""This program reads a PDF from standard input and prints its text.
+
+Its arguments are the limits on pages, characters and bytes of memory. If the PDF is refused, the
+program prints a `Reason` and exits with status 1.
+"""
 
 import resource
 import sys
+from contextlib import suppress
 from io import BytesIO
+
+import psutil
 
 from bot.media import Unreadable
 
 MAX_CPU_SECONDS = 120
-"""In case the bot is killed, and with it the time-out."""
+"""This limit stops the parser if the bot is killed and so cannot enforce its own time-out."""
 
 
 def text_of(data: bytes, max_pages: int, max_length: int) -> str:
@@ -26,11 +33,28 @@ def text_of(data: bytes, max_pages: int, max_length: int) -> str:
     return text
 
 
-if __name__ == "__main__":
-    resource.setrlimit(resource.RLIMIT_CPU, (MAX_CPU_SECONDS, MAX_CPU_SECONDS))
+def _limit(kind: int, value: int) -> None:
+    # The call fails if a lower hard limit already applies, or if the system has no such limit.
+    with suppress(ValueError, OSError):
+        resource.setrlimit(kind, (value, value))
+
+
+def main(max_pages: int, max_length: int, max_memory: int) -> int:
+    _limit(resource.RLIMIT_CPU, MAX_CPU_SECONDS)
+    # The address space that Python starts with differs between systems, so it is not counted.
+    _limit(resource.RLIMIT_AS, psutil.Process().memory_info().vms + max_memory)
     try:
-        words = text_of(sys.stdin.buffer.read(), *map(int, sys.argv[1:]))
+        text = text_of(sys.stdin.buffer.read(), max_pages, max_length)
     except Unreadable as error:
-        sys.stdout.write(error.reason)
-        sys.exit(1)
-    sys.stdout.buffer.write(words.encode(errors="replace"))
+        reason = error.reason
+    except MemoryError:
+        reason = "slow"  # The user gets the same advice: send only the pages that matter.
+    else:
+        sys.stdout.buffer.write(text.encode(errors="replace"))
+        return 0
+    sys.stdout.write(reason)
+    return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))

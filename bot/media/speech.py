@@ -7,13 +7,12 @@ lock, and a decoder that crashed on a stranger's file would take the bot with it
 import asyncio
 import contextlib
 import json
-import os
 import subprocess
-import sys
 import weakref
 from pathlib import Path
 from typing import cast
 
+from bot import processes
 from bot.llm.model import ModelError
 from bot.media import Reason, Unreadable
 
@@ -65,15 +64,8 @@ class Transcriber:
 
 class _Worker:
     def __init__(self, model: Path) -> None:
-        # The worker needs none of the bot's settings, and some of them are secrets.
-        inherited = {k: v for k, v in os.environ.items() if not k.upper().startswith("SPORTELLO_")}
-        self.process = subprocess.Popen(
-            # -P keeps a `bot` folder in the working directory from passing for the package.
-            (sys.executable, "-P", "-m", "bot.media.speech_worker", model, str(MAX_SECONDS)),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=inherited | ENVIRONMENT,
-            start_new_session=True,
+        self.process = processes.start(
+            "bot.media.speech_worker", model, str(MAX_SECONDS), variables=ENVIRONMENT
         )
         weakref.finalize(self, _end, self.process)
 

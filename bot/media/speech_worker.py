@@ -7,7 +7,6 @@ import io
 import json
 import os
 import re
-import signal
 import sys
 import threading
 from collections.abc import Iterator
@@ -22,6 +21,7 @@ from faster_whisper import WhisperModel  # type: ignore[import-untyped]
 from faster_whisper.vad import get_speech_timestamps  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
+from bot import processes
 from bot.llm.worker.cores import threads
 from bot.media import Unreadable
 
@@ -129,17 +129,13 @@ def _answer(audio: bytes, hint: str, folder: str, max_seconds: int) -> dict[str,
 
 
 def main() -> None:
-    # The bot decides when this process ends; a signal to the whole service must not.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    # Whatever a library prints must not end up among the answers.
-    answers = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
+    requests, answers = processes.connect_to_parent()
     notes: SimpleQueue[tuple[bytes, str]] = SimpleQueue()
-    threading.Thread(target=_receive, args=(os.fdopen(os.dup(0), "rb"), notes), daemon=True).start()
+    threading.Thread(target=_receive, args=(requests, notes), daemon=True).start()
     while True:
         answer = _answer(*notes.get(), sys.argv[1], int(sys.argv[2]))
-        print(json.dumps(answer), file=answers, flush=True)
+        answers.write(json.dumps(answer).encode() + b"\n")
+        answers.flush()
 
 
 if __name__ == "__main__":

@@ -5,6 +5,8 @@ import hmac
 import logging
 import re
 import warnings
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import timedelta
 from http import HTTPStatus
 from typing import Any
@@ -31,6 +33,14 @@ HOW_TO_GET_A_TOKEN = (
 )
 _MASK = "HIDDEN-TOKEN"
 _TOO_LARGE = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+
+
+class TelegramUnavailable(OperatorError):
+    """A request to the Bot API failed. The message gives the cause and never holds the token."""
+
+
+class TokenRefused(TelegramUnavailable):
+    """Telegram does not accept the bot's token."""
 
 
 class Client(Bot):
@@ -62,6 +72,23 @@ class Client(Bot):
         if not isinstance(updates, list):
             raise TelegramError("Invalid server response")
         return updates
+
+
+@asynccontextmanager
+async def connect(token: str, api_url: str | None) -> AsyncIterator[Client]:
+    """Open a client for a few requests, for code that may not import python-telegram-bot.
+
+    The library's errors are raised as `TokenRefused` or `TelegramUnavailable`.
+    """
+    client = Client(token, api_url)
+    try:
+        yield client
+    except InvalidToken:
+        raise TokenRefused("Telegram refused the token.") from None
+    except TelegramError as error:
+        raise TelegramUnavailable(f"Telegram cannot be reached ({error}).") from None
+    finally:
+        await client.request.shutdown()
 
 
 def raise_if_revoked(error: TelegramError) -> None:

@@ -1,14 +1,18 @@
 """The token and the webhook. No update is fetched, so a running bot loses none."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from importlib.util import find_spec
 from urllib.parse import urlsplit
 
-from bot.channels.telegram.client import HOW_TO_GET_A_TOKEN, Client
+from bot.channels.telegram.client import (
+    HOW_TO_GET_A_TOKEN,
+    TelegramUnavailable,
+    TokenRefused,
+    connect,
+)
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
-from bot.errors import MissingExtra
+from bot.errors import MissingExtra, OperatorError
 
 PORTS = (None, 80, 88, 443, 8443)
 """Those to which Telegram posts."""
@@ -18,15 +22,15 @@ async def token(settings: Settings) -> AsyncIterator[Finding]:
     if settings.token is None:
         yield Finding("SPORTELLO_TOKEN is not set.", HOW_TO_GET_A_TOKEN)
         return
-    async with _client(settings) as client:
-        try:
-            yield Finding(f"It is @{(await client.get_me()).username}'s.")
-        except Exception as error:
-            if type(error).__name__ == "InvalidToken":  # Only the channel imports the library.
-                yield Finding("Telegram refused the token.", HOW_TO_GET_A_TOKEN)
-            else:
-                remedy = "Check the network, and SPORTELLO_API_URL if you set it."
-                yield Finding(f"Telegram cannot be reached ({error}).", remedy)
+    try:
+        async with connect(settings.token.get_secret_value(), settings.api_url) as client:
+            username = (await client.get_me()).username
+    except TokenRefused as error:
+        yield Finding(str(error), HOW_TO_GET_A_TOKEN)
+    except TelegramUnavailable as error:
+        yield Finding(str(error), "Check the network, and SPORTELLO_API_URL if you set it.")
+    else:
+        yield Finding(f"It is @{username}'s.")
 
 
 async def webhook(settings: Settings) -> AsyncIterator[Finding]:
@@ -42,12 +46,13 @@ async def webhook(settings: Settings) -> AsyncIterator[Finding]:
         yield Finding("Telegram posts only to https://, on port 443, 80, 88 or 8443.", remedy)
         return
     if int(settings.webhook_listen.rpartition(":")[2]) > 65535:
-        yield Finding(f"{settings.webhook_listen} has no port.", "Mend SPORTELLO_WEBHOOK_LISTEN.")
+        yield Finding(f"{settings.webhook_listen} has no port.", "Fix SPORTELLO_WEBHOOK_LISTEN.")
         return
+    secret = settings.token.get_secret_value() if settings.token else ""
     try:
-        async with _client(settings) as client:
+        async with connect(secret, settings.api_url) as client:
             info = await client.get_webhook_info()
-    except Exception:
+    except OperatorError:
         raise Skipped("token, and an answer from Telegram") from None
     if info.url != settings.webhook_url:
         yield Finding(f"The bot's next start will have Telegram post to {url.hostname}.")
@@ -58,12 +63,3 @@ async def webhook(settings: Settings) -> AsyncIterator[Finding]:
         )
     else:
         yield Finding(f"Telegram posts to {url.hostname}.")
-
-
-@asynccontextmanager
-async def _client(settings: Settings) -> AsyncIterator[Client]:
-    client = Client(settings.token.get_secret_value() if settings.token else "", settings.api_url)
-    try:
-        yield client
-    finally:
-        await client.request.shutdown()

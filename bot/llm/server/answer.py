@@ -12,6 +12,7 @@ from bot.llm.server import completions, general
 from bot.llm.server.client import Client, Rejected
 from bot.llm.server.facts import Facts
 from bot.llm.server.reply import Reply
+from bot.llm.tool_format import usable_calls
 
 if TYPE_CHECKING:
     from openai.types.chat import ChatCompletionChunk
@@ -91,7 +92,7 @@ class Answer:
         reply = await self._exchange(asking, room, general.schemas(request))
         if reply.finish == "length":
             return Completion("", finish="length", usage=self._usage())
-        if calls := general.wanted(reply.calls(reply.content), request):
+        if calls := usable_calls(reply.calls(reply.content), request):
             return Completion("", calls, usage=self._usage())
         if request.must_call:
             raise self.client.error("did not answer with a tool call, as it was told to.")

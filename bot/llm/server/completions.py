@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from bot.llm.model import Message, Request
+from bot.llm.tool_format import call_id, tool_definition
 
 IMAGE_TOKENS = 1400
 """Models differ. At a token for 28 by 28 pixels, a common rate, this covers 1024 by 1024."""
@@ -54,11 +55,7 @@ def basics(request: Request, room: int) -> dict[str, Any]:
     elif request.prefill:
         messages.append({"role": "assistant", "content": request.prefill})
     if names := offered(request):
-        body["tools"] = [
-            {"type": "function", "function": asdict(tool)}
-            for tool in request.tools
-            if tool.name in names
-        ]
+        body["tools"] = [tool_definition(tool) for tool in request.tools if tool.name in names]
         if request.must_call:
             body["tool_choice"] = "required"
     return body
@@ -99,7 +96,7 @@ def _messages(request: Request) -> list[dict[str, Any]]:
         fields: dict[str, Any] = {"role": message.role, "content": _content(message)}
         for call in message.calls:
             number += 1
-            unanswered.append(f"call{number:05}")  # Mistral's templates demand nine characters.
+            unanswered.append(call_id(number))
             function = {"name": call.name, "arguments": as_json(call.arguments)}
             fields.setdefault("tool_calls", []).append(
                 {"id": unanswered[-1], "type": "function", "function": function}

@@ -5,12 +5,11 @@ The prompt is the worker's general format, so a model behaves here much as it do
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
-from bot.llm.model import MAX_CALLS, Message, Request, Sampling, ToolCall, ToolSpec
-from bot.llm.server.completions import as_json
-from bot.llm.tool_format import TOOLS, spell
+from bot.llm.model import MAX_CALLS, Request, Sampling, ToolSpec
+from bot.llm.tool_format import prompted_messages
 
 OPENS_A_CALL = re.compile(r"\s*(<tool|<\|tool|\[\s*[{\]]|\[TOOL|\{|```(json|tool))")
 OPENING_TOKENS = 4
@@ -18,34 +17,17 @@ OPENING_TOKENS = 4
 
 def speaking(request: Request) -> Request:
     """The request without tools. Their results follow the user's words that led to them."""
-    messages: list[Message] = []
-    unanswered: list[ToolCall] = []
-    for message in request.messages:
-        if message.calls:
-            unanswered = list(message.calls)
-        elif message.role == "tool":
-            asked = (
-                messages.pop() if messages and messages[-1].role == "user" else Message("user", "")
-            )
-            source = spell(unanswered.pop(0)) if unanswered else "A tool"
-            result = f"{source} returned: {message.content}"
-            result = result.replace("</tool_response", "<\\/tool_response")
-            text = f"{asked.content}\n\n<tool_response>\n{result}\n</tool_response>"
-            messages.append(replace(asked, content=text))
-        else:
-            messages.append(message)
+    messages = prompted_messages(request.messages, ())
     return replace(request, messages=messages, tools=(), must_call=False)
 
 
 def calling(request: Request) -> Request:
     """The request with its tools in the system text, withheld ones too, to keep its start."""
-    plain = speaking(request)
-    messages = list(plain.messages)
-    own = [messages.pop(0).content] if messages and messages[0].role == "system" else []
-    tools = [{"type": "function", "function": asdict(tool)} for tool in request.tools]
-    system = Message("system", "\n\n".join([*own, TOOLS.format(tools=as_json(tools))]))
+    messages = prompted_messages(request.messages, request.tools)
     # A repeat penalty would push the model away from copying a user's words into arguments.
-    return replace(plain, messages=[system, *messages], sampling=Sampling(0, 1, 1))
+    return replace(
+        request, messages=messages, tools=(), must_call=False, sampling=Sampling(0, 1, 1)
+    )
 
 
 def schemas(request: Request) -> list[dict[str, Any]]:
@@ -58,16 +40,6 @@ def schemas(request: Request) -> list[dict[str, Any]]:
     tools = [tool for tool in request.tools if tool.name not in barred]
     loose = [replace(tool, parameters={"additionalProperties": True}) for tool in tools]
     return [_calls(each, least=int(request.must_call)) for each in (tools, loose)]
-
-
-def wanted(calls: Sequence[ToolCall], request: Request) -> tuple[ToolCall, ...]:
-    """A small model that has its answer shows it by repeating a call, so that counts as nothing."""
-    made = [] if request.must_call else request.calls_made
-    return tuple(
-        call
-        for n, call in enumerate(calls)
-        if call.name not in request.disabled_tools and call not in (*made, *calls[:n])
-    )
 
 
 def _calls(tools: Sequence[ToolSpec], least: int) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from bot.llm.model import Completion, ModelError, Request, ToolCall, Usage
+from bot.llm.reasoning import THINK_TAGS, strip_partial_tag, strip_reasoning
 from bot.llm.server.client import has_token
 from bot.llm.server.completions import as_json, estimate, offered
 
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 CALL_MARKS = ("<tool_call>", "<|tool_call", "[TOOL_CALLS]", "<|python_tag|>", "<function=")
 CALL = re.compile("|".join(map(re.escape, CALL_MARKS)))
 BARE_CALL = re.compile(r'\s*\[?\s*\{\s*"name"')
-THOUGHT = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
 
 
 @dataclass(eq=False)
@@ -61,11 +61,7 @@ class Reply:
             return ""
         if self.request.tools and '[{"name"'.startswith("[" + "".join(text.split()).lstrip("[")):
             return ""
-        for mark in (*CALL_MARKS, "<think>", "</think>"):
-            start = text.rfind(mark[0])
-            if start >= 0 and mark.startswith(text[start:]):
-                return text[:start].rstrip()
-        return text
+        return strip_partial_tag(text, (*CALL_MARKS, *THINK_TAGS)).rstrip()
 
     def completion(self, usage: Usage) -> Completion:
         text, syntax = self._split()
@@ -91,8 +87,7 @@ class Reply:
     def _split(self) -> tuple[str, str]:
         """The words, and any call syntax after them."""
         text = self.content.removeprefix(self.request.prefill)
-        # A template may have opened the thought itself, so that only its end is in the reply.
-        text = THOUGHT.sub("", text).rpartition("</think>")[2]
+        text = strip_reasoning(text, may_start_inside=True)
         mark = (self.request.tools and BARE_CALL.match(text)) or CALL.search(text)
         end = mark.start() if mark else len(text)
         words = text[:end].rstrip()

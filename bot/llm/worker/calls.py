@@ -10,6 +10,7 @@ from typing import Any
 from llguidance import LLMatcher
 
 from bot.llm.model import MAX_CALLS, ToolCall, ToolSpec
+from bot.llm.tool_format import call_id, tool_definition
 from bot.llm.worker.template import ASSISTANT, USER, Template, Turn
 from bot.llm.worker.vocabulary import Vocabulary
 
@@ -85,7 +86,7 @@ def native_syntax(template: Template) -> Syntax | None:
     """Have the template write sample calls, and take the syntax from around them."""
     name, arguments = "sample_tool", {"key": "value"}
     schema = {"type": "object", "properties": {"key": {"type": "string", "description": "Key"}}}
-    tools = [describe(ToolSpec(name, "A sample.", schema))]
+    tools = [tool_definition(ToolSpec(name, "A sample.", schema))]
     prompt = template.attempt([USER], tools, reply=True)
     spoken = template.attempt([USER, ASSISTANT], tools).partition(ASSISTANT["content"])[0]
 
@@ -102,10 +103,6 @@ def native_syntax(template: Template) -> Syntax | None:
     return Syntax(one[0], one[1], two[2] if len(two) == 5 else "", one[2].rstrip())
 
 
-def describe(tool: ToolSpec) -> Turn:
-    return {"type": "function", "function": vars(tool)}
-
-
 def calling(text: str, calls: Sequence[ToolCall]) -> Turn:
     """An assistant's turn, in the shape that templates expect."""
     listed = [
@@ -113,10 +110,6 @@ def calling(text: str, calls: Sequence[ToolCall]) -> Turn:
         for n, call in enumerate(calls)
     ]
     return {"role": "assistant", "content": text, "tool_calls": listed}
-
-
-def call_id(index: int) -> str:
-    return f"call{index:05}"
 
 
 def _terminal(text: str, vocabulary: Vocabulary) -> str:

@@ -1,13 +1,12 @@
 """From a request to the tokens that the model reads."""
 
-import json
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from bot.llm.model import Message, ModelError, Request, ToolCall
-from bot.llm.tool_format import TOOLS, spell
-from bot.llm.worker.calls import GENERAL, call_id, calling, describe, native_syntax
+from bot.llm.model import Message, ModelError, Request
+from bot.llm.tool_format import call_id, escape_result, prompted_messages, tool_definition
+from bot.llm.worker.calls import GENERAL, calling, native_syntax
 from bot.llm.worker.template import Template, Turn
 from bot.llm.worker.vocabulary import Vocabulary
 
@@ -105,9 +104,11 @@ class Prompter:
             for m in request.messages
             if m.content or m.role != "system"
         ]
-        tools = [describe(tool) for tool in request.tools]
         if self.syntax is GENERAL:
-            return self.vocabulary.disguise(_general(messages, tools)), []
+            prompted = prompted_messages(messages, request.tools)
+            turns = [{"role": message.role, "content": message.content} for message in prompted]
+            return self.vocabulary.disguise(turns), []
+        tools = [tool_definition(tool) for tool in request.tools]
         return self.vocabulary.disguise(_native(messages)), self.vocabulary.disguise(tools)
 
 
@@ -128,34 +129,7 @@ def _native(messages: Sequence[Message]) -> list[Turn]:
             ]
         elif message.role == "tool":
             call = unanswered.pop(0) if unanswered else {}
-            turns.append({"role": "tool", "content": _as_data(message.content), **call})
+            turns.append({"role": "tool", "content": escape_result(message.content), **call})
         else:
             turns.append({"role": message.role, "content": message.content})
     return turns
-
-
-def _general(messages: Sequence[Message], tools: Sequence[Turn]) -> list[Turn]:
-    """Tools go in the system text, and results after the user's words that led to them."""
-    turns: list[dict[str, str]] = []
-    unanswered: list[ToolCall] = []
-    for message in messages:
-        if message.calls:
-            unanswered = list(message.calls)
-        elif message.role == "tool":
-            if not turns or turns[-1]["role"] != "user":
-                turns.append({"role": "user", "content": ""})
-            source = spell(unanswered.pop(0)) if unanswered else "A tool"
-            result = _as_data(f"{source} returned: {message.content}")
-            turns[-1]["content"] += f"\n\n<tool_response>\n{result}\n</tool_response>"
-        else:
-            turns.append({"role": message.role, "content": message.content})
-    if tools:
-        own = [turns.pop(0)["content"]] if turns and turns[0]["role"] == "system" else []
-        offer = TOOLS.format(tools=json.dumps(tools, ensure_ascii=False))
-        turns.insert(0, {"role": "system", "content": "\n\n".join([*own, offer])})
-    return list(turns)
-
-
-def _as_data(result: str) -> str:
-    """A result cannot end the tags that mark it as one."""
-    return result.replace("</tool_response", "<\\/tool_response")

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from bot.llm.model import Request, ToolCall, ToolSpec
+from bot.llm.reasoning import THINK_TAGS, strip_partial_tag, strip_reasoning
+from bot.llm.tool_format import usable_calls
 from bot.llm.worker.calls import GENERAL, Syntax
 from bot.llm.worker.grammar import Grammar
 from bot.llm.worker.llama import Floats
@@ -16,8 +18,6 @@ from bot.llm.worker.vocabulary import Vocabulary
 
 CALL_THRESHOLD = 0.3
 """How likely the model must find a call. Under a half: a missed call becomes a made-up answer."""
-_THINK = ("<think>", "</think>")
-_THOUGHT = re.compile(r"<think>.*?(?:</think>|\Z)|</think>", re.DOTALL)
 
 
 class Words:
@@ -32,7 +32,7 @@ class Words:
         self._call_starts = _call_starts(request.tools, syntax)
         self._said = b""
         self._grammar: Grammar | None = None
-        allowed = (*_THINK, syntax.trigger) if self._tools else _THINK
+        allowed = (*THINK_TAGS, syntax.trigger) if self._tools else THINK_TAGS
         self._banned = [
             token
             for spelling, token in vocabulary.controls.items()
@@ -42,11 +42,12 @@ class Words:
     @property
     def text(self) -> str:
         """What the user may see: whole characters, and nothing that may yet become a tag."""
-        text = _THOUGHT.sub("", codecs.getincrementaldecoder("utf-8")("replace").decode(self._said))
+        text = codecs.getincrementaldecoder("utf-8")("replace").decode(self._said)
+        text = strip_reasoning(text, may_start_inside=False)
         for start in self._call_starts:
             text = text.partition(start)[0]
         if not self.done:
-            text = text[: min(_unfinished(text, tag) for tag in (*_THINK, *self._call_starts))]
+            text = strip_partial_tag(text, (*THINK_TAGS, *self._call_starts))
         return text.rstrip() if self._request.prefill else text.strip()
 
     @property
@@ -98,15 +99,13 @@ class Calls:
     def __init__(self, request: Request, vocabulary: Vocabulary) -> None:
         self.tokens: list[int] = []
         self.done = False
-        self._withheld = request.disabled_tools
-        self._made = request.calls_made
+        self._request = request
         self._opener = vocabulary.encode(GENERAL.trigger)[0]
         self._grammar = Grammar(GENERAL.grammar(request.tools, vocabulary), vocabulary)
 
     @property
     def calls(self) -> tuple[ToolCall, ...]:
-        calls = GENERAL.read(self._grammar.text)
-        return tuple(c for c in calls if c.name not in self._withheld and c not in self._made)
+        return usable_calls(GENERAL.read(self._grammar.text), self._request)
 
     def advance(self, logits: Floats) -> None:
         if not self.tokens and probability(logits, self._opener) < CALL_THRESHOLD:
@@ -114,7 +113,8 @@ class Calls:
             return
         opening = [] if self.tokens else self._grammar.forced()
         self.tokens += opening or self._grammar.advance(logits, likeliest)
-        refused = tuple(GENERAL.start + name + GENERAL.middle[0] for name in self._withheld)
+        disabled = self._request.disabled_tools
+        refused = tuple(GENERAL.start + name + GENERAL.middle[0] for name in disabled)
         self.done = self._grammar.done or self._grammar.text.startswith(refused)
 
 
@@ -176,9 +176,3 @@ def _call_starts(tools: Sequence[ToolSpec], syntax: Syntax) -> list[str]:
     bare = [f'{bracket}{{"name": "{tool.name}"' for tool in tools for bracket in ("[", "")]
     bare += [f"{tool.name}(" for tool in tools]
     return [syntax.trigger, *bare, "</tool_", "<tool_response"] if tools else []
-
-
-def _unfinished(text: str, tag: str) -> int:
-    """Where the text's ending starts to spell `tag`; its length if it does not."""
-    starts = range(max(0, len(text) - len(tag)), len(text))
-    return next((start for start in starts if tag.startswith(text[start:])), len(text))
