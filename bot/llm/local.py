@@ -54,6 +54,9 @@ class LocalModel:
         """The worker has loaded the model, so it may hold states and write them."""
         self._unsent: dict[int, str] = {}
         """The chat of each request that waits for the load."""
+        self._watchdog: asyncio.Timeout | None = None
+        """The time-out that ends a loaded worker which has stopped sending events."""
+        self._worker_idle = False
         self._ids = itertools.count(1)
         self._inboxes: dict[int, asyncio.Queue[Report | None]] = {}
 
@@ -124,6 +127,7 @@ class LocalModel:
         """The order's last report, or None if the worker ended first."""
         inbox = self._inboxes[order.id] = asyncio.Queue()
         try:
+            self._update_watchdog()
             self._send(order)
             while (report := await inbox.get()) and report.kind == "writing":
                 if listen:
@@ -133,11 +137,24 @@ class LocalModel:
             raise
         finally:
             del self._inboxes[order.id]
+            self._update_watchdog()
         return report
 
     def _send(self, order: Order) -> None:
         if self._process and self._process.stdin and not self._process.stdin.is_closing():
             self._process.stdin.write(encode(order))
+
+    def _update_watchdog(self, *, restart: bool = False) -> None:
+        """Keep the watchdog running only while the worker is busy or a request is unanswered.
+
+        An idle worker sends no events, so that neither process has to wake up.
+        """
+        if self._watchdog is None or self._watchdog.expired():
+            return
+        if self._worker_idle and not self._inboxes:
+            self._watchdog.reschedule(None)
+        elif restart or self._watchdog.when() is None:
+            self._watchdog.reschedule(asyncio.get_running_loop().time() + SILENCE_SECONDS)
 
     def _settle(self, state: ModelInfo | str) -> None:
         self._state = state
@@ -172,7 +189,7 @@ class LocalModel:
         except TimeoutError:
             hung = True
         finally:
-            loaded, self._working = self._settled.is_set(), False
+            loaded, self._working, self._watchdog = self._settled.is_set(), False, None
             if isinstance(self._state, ModelInfo):
                 self._settled.clear()
             for inbox in self._inboxes.values():
@@ -186,11 +203,12 @@ class LocalModel:
         return loaded, f"status {status} {cause}".strip()
 
     async def _listen(self, reports: asyncio.StreamReader) -> None:
-        async with asyncio.timeout(LOAD_SECONDS) as patience:
+        async with asyncio.timeout(LOAD_SECONDS) as watchdog:
             while (line := await reports.readline()).endswith(b"\n"):
                 report = decode(Report, line)
-                if report.kind == "alive":
-                    patience.reschedule(asyncio.get_running_loop().time() + SILENCE_SECONDS)
+                if report.kind in ("alive", "idle"):
+                    self._watchdog, self._worker_idle = watchdog, report.kind == "idle"
+                    self._update_watchdog(restart=True)
                 elif report.kind == "ready" and not self._settled.is_set():
                     self._working = True
                     self._settle(convert(ModelInfo, report.value))

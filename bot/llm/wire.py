@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 T = TypeVar("T")
 Verb = Literal["count", "complete", "probe", "warm", "cancel", "forget", "stop"]
-Kind = Literal["ready", "broken", "alive", "writing", "result", "too long", "error"]
+Kind = Literal["ready", "broken", "alive", "idle", "writing", "result", "too long", "error"]
 
 
 @dataclass(frozen=True)

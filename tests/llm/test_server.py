@@ -27,7 +27,7 @@ def ask(text="Hello", **fields):
 
 
 def test_the_client_is_not_imported_until_used():
-    code = "import sys, bot.llm.server; sys.exit('openai' in sys.modules)"
+    code = "import sys, bot.llm.server; sys.exit('httpx2' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -5,17 +5,14 @@ import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bot.llm.model import Completion, Listener, PromptTooLong, Request, Usage, Writing
 from bot.llm.server import completions, general
-from bot.llm.server.client import Client, Rejected
+from bot.llm.server.client import Chunk, Client, Rejected
 from bot.llm.server.facts import Facts
 from bot.llm.server.reply import Reply
 from bot.llm.tool_format import usable_calls
-
-if TYPE_CHECKING:
-    from openai.types.chat import ChatCompletionChunk
 
 MALFORMED = (400, 415, 422)
 ABOUT_IMAGES = re.compile(r"image|vision|multi-?modal", re.IGNORECASE)
@@ -121,7 +118,7 @@ class Answer:
     ) -> Reply:
         reply = Reply(request)
 
-        def take(chunk: "ChatCompletionChunk") -> None:
+        def take(chunk: Chunk) -> None:
             if reply not in self._replies:
                 self._replies.append(reply)
             reply.add(chunk)

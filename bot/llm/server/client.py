@@ -1,21 +1,27 @@
 """The connection to a server, with each way that it fails put in the owner's words."""
 
 import asyncio
+import json
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from bot.llm.model import ModelError, PromptTooLong
+from bot.llm.server.sse import EventDecoder
 
 if TYPE_CHECKING:
-    from openai import APIError
-    from openai.types.chat import ChatCompletionChunk
+    import httpx2
+
+Chunk = dict[str, Any]
+"""One event of a streamed chat completion, as the server sent it."""
 
 CONNECT_SECONDS = 10.0
 FIRST_TOKEN_SECONDS = 600.0
 """A small machine takes minutes to load a model, or to read a full context."""
 NEXT_TOKEN_SECONDS = 120.0
+DRAIN_SECONDS = 1.0
+"""How long to wait for a response to end after its last event, so as to reuse the connection."""
 OVERFLOW = re.compile(r"context[ _](size|length|window)|maximum model length", re.IGNORECASE)
 QUOTE = re.compile(r"""['"]input['"]:|input_value=| at pos \d""")
 """Where a server's complaint starts to quote the conversation, which says nothing of the cause."""
@@ -53,32 +59,31 @@ class Client:
     def __init__(self, url: str, key: str | None) -> None:
         """Imports and certificates take a second or more, so make it off the event loop."""
         import httpx2
-        import openai
 
         self.address = re.sub(r"//[^/]*@", "//", url)  # Errors never show a password.
-        self._root = url.rstrip("/").removesuffix("/v1")
+        self._url = url.rstrip("/")
         self._keyed = bool(key)
         if key and not (key.isascii() and key.isprintable() and key == key.strip()):
             raise self.error("cannot be sent SPORTELLO_MODEL_KEY: it holds a stray character.")
         try:
-            self._api = openai.AsyncOpenAI(
-                base_url=url,
-                api_key=key or "none",  # Or the client would send $OPENAI_API_KEY.
-                timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
-                max_retries=0,
-            )
+            self._completions_url = httpx2.URL(f"{self._url}/chat/completions")
         except httpx2.InvalidURL as error:
             raise self.error("has no valid address.") from error
-        _ = self._api.chat.completions  # It is imported on first use.
+        self._http = httpx2.AsyncClient(
+            headers={"Authorization": f"Bearer {key or 'none'}", "Accept": "application/json"},
+            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+            limits=httpx2.Limits(max_connections=1000, max_keepalive_connections=100),
+            follow_redirects=True,
+        )
 
     async def close(self) -> None:
-        await self._api.close()
+        await self._http.aclose()
 
     async def models(self) -> list[dict[str, Any]]:
         try:
             with self.explained():
                 async with asyncio.timeout(CONNECT_SECONDS):
-                    listed: Any = await self._api.get("/models", cast_to=object)
+                    listed = await self._fetch(f"{self._url}/models")
                 return list(listed["data"] or ())
         except Rejected as refusal:
             if refusal.status == 404:
@@ -87,42 +92,52 @@ class Client:
 
     async def native(self, path: str, body: object = None, *, loads: bool = False) -> Any:
         """Ask an endpoint of the server's own, outside /v1."""
-        url = self._root + path
+        url = self._url.removesuffix("/v1") + path
         with self.explained():
             async with asyncio.timeout(FIRST_TOKEN_SECONDS if loads else CONNECT_SECONDS):
-                if body is None:
-                    return await self._api.get(url, cast_to=object)
-                return await self._api.post(url, body=body, cast_to=object)
+                return await self._fetch(url, body)
 
-    async def stream(
-        self, body: dict[str, Any], take: "Callable[[ChatCompletionChunk], None]"
-    ) -> None:
-        """However this ends, the connection is closed: that is what stops the server's work."""
+    async def stream(self, body: dict[str, Any], on_chunk: Callable[[Chunk], None]) -> None:
+        """Request a chat completion, and pass each streamed chunk to `on_chunk`.
+
+        If this call is cancelled or fails, the connection is closed, which tells the server to
+        stop generating.
+        """
         with self.explained():
             async with (
-                asyncio.timeout(FIRST_TOKEN_SECONDS) as patience,
-                await self._api.chat.completions.create(
-                    model=body["model"], messages=[], stream=True, extra_body=body
-                ) as chunks,
+                asyncio.timeout(FIRST_TOKEN_SECONDS) as deadline,
+                self._http.stream(
+                    "POST", self._completions_url, json=body | {"stream": True}
+                ) as response,
             ):
-                async for chunk in chunks:
-                    take(chunk)
-                    if has_token(chunk):
-                        patience.reschedule(asyncio.get_running_loop().time() + NEXT_TOKEN_SECONDS)
+                await self._check_status(response)
+                decoder, reads = EventDecoder(), response.aiter_bytes()
+                async for received in reads:
+                    progressed = False
+                    for data in decoder.feed(received):
+                        if data.startswith("[DONE]"):
+                            await _drain(reads)
+                            return
+                        chunk = json.loads(data)
+                        if chunk.get("error"):
+                            raise self._complaint(0, chunk)
+                        on_chunk(chunk)
+                        progressed = progressed or has_token(chunk)
+                    if progressed:
+                        deadline.reschedule(asyncio.get_running_loop().time() + NEXT_TOKEN_SECONDS)
 
     @contextmanager
     def explained(self) -> Iterator[None]:
-        import openai
+        """Raise a `ModelError` in place of a network error or a malformed response's error."""
+        import httpx2
 
         try:
             yield
-        except (TimeoutError, openai.APITimeoutError) as error:
+        except (TimeoutError, httpx2.TimeoutException) as error:
             raise self.error("stopped answering.") from error
-        except openai.APIConnectionError as error:
+        except (httpx2.RequestError, OSError) as error:
             raise self.error("cannot be reached, or broke off. Is it running?") from error
-        except openai.APIError as error:
-            raise self._complaint(error) from None
-        except (ValueError, TypeError, AttributeError, KeyError) as error:  # Nothing is validated.
+        except (ValueError, TypeError, AttributeError, KeyError) as error:
             raise self.error(
                 "did not answer as an OpenAI-compatible server does. Does the address end in /v1?"
             ) from error
@@ -130,10 +145,21 @@ class Client:
     def error(self, what: str) -> ModelError:
         return ModelError(f"The model server at {self.address} {what}")
 
-    def _complaint(self, error: "APIError") -> ModelError:
-        status = getattr(error, "status_code", 0)  # None in mid-stream.
-        message = error.body.get("message") if isinstance(error.body, dict) else None
-        said = " ".join(QUOTE.split(str(message or error.body or error.message))[0].split())[:300]
+    async def _fetch(self, url: str, body: object = None) -> Any:
+        response = await self._http.request("GET" if body is None else "POST", url, json=body)
+        await self._check_status(response)
+        return _json_or_text(response)
+
+    async def _check_status(self, response: "httpx2.Response") -> None:
+        if not response.is_success:
+            await response.aread()
+            raise self._complaint(response.status_code, _json_or_text(response))
+
+    def _complaint(self, status: int, body: object) -> ModelError:
+        """Return the error for a server's error body. `status` is 0 for an error in mid-stream."""
+        error = body.get("error", body) if isinstance(body, dict) else body
+        message = error.get("message") if isinstance(error, dict) else None
+        said = " ".join(QUOTE.split(str(message or error or ""))[0].split())[:300]
         if status in (401, 403):
             remedy = "Check" if self._keyed else "Set"
             return self.error(
@@ -154,6 +180,27 @@ class Client:
         return Rejected(str(failure), status, said) if status else failure
 
 
-def has_token(chunk: "ChatCompletionChunk") -> bool:
-    deltas = [choice.delta for choice in chunk.choices or () if choice.delta]
-    return any(value for delta in deltas for name, value in delta if name != "role")
+def has_token(chunk: Chunk) -> bool:
+    """Return whether the chunk holds any output, such as text, reasoning or part of a call."""
+    for choice in chunk.get("choices") or ():
+        for name, value in (choice.get("delta") or {}).items():
+            if value and name != "role":
+                return True
+    return False
+
+
+def _json_or_text(response: "httpx2.Response") -> Any:
+    try:
+        return response.json()
+    except ValueError:
+        return response.text
+
+
+async def _drain(reads: AsyncIterator[bytes]) -> None:
+    """Read the rest of a response. The reply is already complete, so a failure is ignored."""
+    import httpx2
+
+    with suppress(TimeoutError, httpx2.RequestError):
+        async with asyncio.timeout(DRAIN_SECONDS):
+            async for _ in reads:
+                pass

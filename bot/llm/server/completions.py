@@ -3,7 +3,7 @@
 import json
 import re
 from collections import deque
-from dataclasses import asdict
+from string import ascii_letters
 from typing import Any
 
 from bot.llm.model import Message, Request
@@ -16,18 +16,21 @@ CONTROL_TOKEN = re.compile(
 )
 """The first character of common models' control tokens. A zero-width space after it keeps a
 server from reading a user's text as the start of another turn."""
+_LETTERS_TO_A = bytes.maketrans(ascii_letters.encode(), b"a" * len(ascii_letters))
 
 
 def estimate(request: Request) -> int:
     """Prompt tokens, on the high side: one for three letters, and one for any other byte."""
     texts = [request.prefill, *request.choices]
     for message in request.messages:
-        texts += [message.content, *(as_json(asdict(call)) for call in message.calls)]
-    texts += [as_json(asdict(tool)) for tool in request.tools]
-    pieces = re.findall(rb"(?s) ?[A-Za-z]{1,3}|.", "".join(texts).encode(errors="replace"))
+        texts += [message.content, *(as_json(vars(call)) for call in message.calls)]
+    texts += [as_json(vars(tool)) for tool in request.tools]
+    text = "".join(texts).encode(errors="replace").translate(_LETTERS_TO_A)
+    # Each group of up to three letters shrinks to one byte. A space before a word costs nothing.
+    tokens = len(text.replace(b"aaa", b"b").replace(b"aa", b"b")) - text.count(b" a")
     template = 32 + 8 * len(texts) + (160 if request.tools else 0)
     images = sum(len(message.images) for message in request.messages)
-    return len(pieces) + template + images * IMAGE_TOKENS
+    return tokens + template + images * IMAGE_TOKENS
 
 
 def basics(request: Request, room: int) -> dict[str, Any]:

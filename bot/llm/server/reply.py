@@ -3,15 +3,12 @@
 import json
 import re
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from bot.llm.model import Completion, ModelError, Request, ToolCall, Usage
 from bot.llm.reasoning import THINK_TAGS, strip_partial_tag, strip_reasoning
-from bot.llm.server.client import has_token
+from bot.llm.server.client import Chunk, has_token
 from bot.llm.server.completions import as_json, estimate, offered
-
-if TYPE_CHECKING:
-    from openai.types.chat import ChatCompletionChunk
 
 # How common models open a call. A server that does not know the model leaves these in the text.
 CALL_MARKS = ("<tool_call>", "<|tool_call", "[TOOL_CALLS]", "<|python_tag|>", "<function=")
@@ -30,25 +27,23 @@ class Reply:
     _calls: dict[int, tuple[str, str]] = field(default_factory=dict)
     _usage: Usage | None = None
 
-    def add(self, chunk: "ChatCompletionChunk") -> None:
-        if usage := chunk.usage:
-            details = usage.prompt_tokens_details
-            reused = (details and details.cached_tokens) or 0
-            self._usage = Usage(usage.prompt_tokens - reused, reused, usage.completion_tokens)
+    def add(self, chunk: Chunk) -> None:
+        if usage := chunk.get("usage"):
+            cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
+            generated = usage.get("completion_tokens") or 0
+            self._usage = Usage(usage["prompt_tokens"] - cached, cached, generated)
         self.pieces += has_token(chunk)
-        for choice in chunk.choices or ():
-            if choice.finish_reason:
-                self.finish = "length" if choice.finish_reason == "length" else "done"
-            if not (delta := choice.delta):
-                continue
-            self.content += delta.content or ""
-            for call in delta.tool_calls or ():
-                if part := call.function:
-                    name, arguments = self._calls.get(call.index, ("", ""))
-                    self._calls[call.index] = (
-                        part.name or name,
-                        arguments + (part.arguments or ""),
-                    )
+        for choice in chunk.get("choices") or ():
+            if reason := choice.get("finish_reason"):
+                self.finish = "length" if reason == "length" else "done"
+            delta = choice.get("delta") or {}
+            self.content += delta.get("content") or ""
+            for call in delta.get("tool_calls") or ():
+                if part := call.get("function"):
+                    index = call.get("index", 0)
+                    name, arguments = self._calls.get(index, ("", ""))
+                    arguments += part.get("arguments") or ""
+                    self._calls[index] = part.get("name") or name, arguments
 
     @property
     def usage(self) -> Usage:

@@ -71,18 +71,24 @@ class Service:
         )
 
     def _work(self) -> None:
-        engine, patience = self._engine, 0.0
+        """Run the engine until the bot says to stop.
+
+        When the jobs are done and every KV cache is saved, this thread reports that it is idle
+        and sleeps until the next request.
+        """
+        engine = self._engine
+        wait_seconds: float | None = None
         while True:
-            self._report(Report("alive"))
+            self._report(Report("idle" if wait_seconds is None else "alive"))
             with contextlib.suppress(queue.Empty):
-                while arrival := self._arrivals.get(timeout=0 if engine.jobs else patience):
+                while arrival := self._arrivals.get(timeout=0 if engine.jobs else wait_seconds):
                     arrival()
                 return
             if engine.jobs:
                 engine.step()
-                patience = REST_SECONDS
+                wait_seconds = REST_SECONDS
             else:
-                patience = 0 if engine.states.save_one() else REST_SECONDS
+                wait_seconds = 0 if engine.states.save_one() else None
 
     def _take_orders(self) -> None:
         """The pipe closes when the bot ends, however it ends, and takes this process along."""
