@@ -132,7 +132,7 @@ async def by_card(model, case, prompt):
 
 
 async def by_engine(model, case):
-    """In the general format a reply with words has no calls, so the words are not waited for."""
+    """With prompted tool calling a text reply has no calls, so this does not wait for it."""
     request = Request(case.messages, tools=case.tools, max_tokens=512, sampling=GREEDY)
     reply = asyncio.create_task(model.complete(request, lambda seen: seen.text and reply.cancel()))
     await asyncio.wait([reply])

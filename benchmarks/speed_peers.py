@@ -13,7 +13,7 @@ import openai
 from bot.llm.local import LocalModel
 from bot.llm.model import Message, Request, Sampling
 from bot.llm.worker.cores import threads
-from bot.llm.worker.llama import Context, Weights
+from bot.llm.worker.llama import LlamaContext, Weights
 
 CONTEXT = 8192
 RAM_BUDGET = 512 << 20
@@ -22,7 +22,7 @@ PINNED = ("-np", "6", "-no-kvu", "--cache-ram", "0")
 
 
 @dataclass
-class Answer:
+class TimedReply:
     text: str = ""
     first_token: float | None = None
     """Seconds from the request to the first text."""
@@ -46,7 +46,7 @@ async def engine(path, cache):
         async def ask(chat, messages, limit, tools=()):
             turns = [Message(**message) for message in messages]
             request = Request(turns, str(chat), tools, max_tokens=limit, sampling=GREEDY)
-            answer = Answer()
+            answer = TimedReply()
             usage = (await model.complete(request, lambda seen: answer.hear(seen.text))).usage
             answer.written, answer.read = usage.completion_tokens, usage.prompt_tokens
             return answer
@@ -66,7 +66,7 @@ async def binding(path):
     )
 
     async def ask(chat, messages, limit):
-        answer = Answer()
+        answer = TimedReply()
         stream = model.create_chat_completion(
             messages, max_tokens=limit, temperature=0, stream=True
         )
@@ -90,7 +90,7 @@ async def server(path, program, *, pinned):
     client = openai.AsyncOpenAI(base_url=f"http://127.0.0.1:{port}/v1", api_key="-", max_retries=0)
 
     async def ask(chat, messages, limit):
-        answer = Answer()
+        answer = TimedReply()
         async for chunk in await client.chat.completions.create(
             model="",
             messages=messages,
@@ -127,7 +127,7 @@ class Bare:
     """llama.cpp with nothing around it: the floor for reading and for writing."""
 
     def __init__(self, path):
-        self._context = Context(Weights(path), 2048)
+        self._context = LlamaContext(Weights(path), 2048)
         self._length = 0
         self.file_size = path.stat().st_size
 

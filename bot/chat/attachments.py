@@ -69,7 +69,7 @@ class AttachmentProcessor:
         elif file.kind == "photo" or name.endswith(photos.SUFFIXES):
             if not (await self.model.info()).supports_images:
                 raise Refused(t("files.blind"))
-            contents.images.append(await asyncio.to_thread(photos.shrunk, await self._fetch(file)))
+            contents.images.append(await asyncio.to_thread(photos.to_jpeg, await self._fetch(file)))
         elif name.endswith(documents.SUFFIXES):
             contents.documents.append(
                 (file.name, await documents.text_of(name, await self._fetch(file)))

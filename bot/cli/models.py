@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from bot.cli import settings as owner
 from bot.cli.home import STATES
-from bot.cli.settings import Settings
+from bot.cli.settings import Settings, load
 from bot.errors import MissingExtra
 
 if TYPE_CHECKING:
@@ -27,7 +26,7 @@ def list_models() -> None:
     """Show the catalogue, best first."""
     from bot.llm import catalogue
 
-    folder = owner.load().models
+    folder = load().models
     for entry in catalogue.entries():
         state = "downloaded" if entry.path(folder).exists() else ""
         print(f"{entry.name:14} {entry.size / 1e9:4.1f} GB  {state:10}  {entry.description}")
@@ -41,12 +40,12 @@ def pull_model(name: str) -> None:
     from bot.media import whisper
 
     get = whisper.obtain if name in whisper.NAMES else pull.pull
-    print(get(name, owner.load().models, tell))
+    print(get(name, load().models, tell))
 
 
-def tell(news: str) -> None:
+def tell(message: str) -> None:
     """On standard error, which leaves the output to a command's results."""
-    typer.echo(news, err=True)
+    typer.echo(message, err=True)
 
 
 def speech_to_text(settings: Settings) -> "SpeechToText | None":

@@ -19,7 +19,7 @@ class Conversion:
 
 
 @dataclass(frozen=True)
-class Entry:
+class CatalogueEntry:
     name: str
     description: str
     repository: str
@@ -39,24 +39,26 @@ class Entry:
     def files(self, folder: Path) -> list[Path]:
         """All that a pull makes, with the model itself last."""
         path = self.path(folder)
-        return [projector_of(path), path] if self.convert and self.convert.image_side else [path]
+        return [projector_path(path), path] if self.convert and self.convert.image_side else [path]
 
 
-def projector_of(model: Path) -> Path:
+def projector_path(model: Path) -> Path:
     """The file that lets a model see, if there is one."""
     return model.with_name(f"{model.name.removesuffix('.gguf')}.mmproj.gguf")
 
 
-def entries() -> list[Entry]:
+def entries() -> list[CatalogueEntry]:
     """Best first."""
     found = []
     for name, fields in tomllib.loads((bundled("models") / "catalogue.toml").read_text()).items():
         convert = fields.pop("convert", None)
-        found.append(Entry(name, convert=Conversion(**convert) if convert else None, **fields))
+        found.append(
+            CatalogueEntry(name, convert=Conversion(**convert) if convert else None, **fields)
+        )
     return found
 
 
-def find(name: str) -> Entry:
+def find(name: str) -> CatalogueEntry:
     known = {entry.name: entry for entry in entries()}
     if name not in known:
         raise OperatorError(f"No model is called {name!r}. The catalogue has {', '.join(known)}.")

@@ -27,7 +27,7 @@ _PROJECTOR = ("model.vision_model.", "model.connector.")
 
 def convert(source: Path, target: Path, name: str, pretokenizer: str) -> None:
     """Write a 16-bit GGUF file from the FILES in `source`, holding one tensor at a time."""
-    with _writing(target, "llama", name) as writer:
+    with _gguf_writer(target, "llama", name) as writer:
         config = json.loads((source / "config.json").read_bytes())
         if config["model_type"] == "idefics3":
             config = config["text_config"]
@@ -44,7 +44,7 @@ def convert(source: Path, target: Path, name: str, pretokenizer: str) -> None:
 
 def convert_projector(source: Path, target: Path, name: str, image_side: int) -> None:
     """Write the 16-bit projector of an Idefics3 model, from the VISION_FILES in `source`."""
-    with _writing(target, "clip", name) as writer:
+    with _gguf_writer(target, "clip", name) as writer:
         config = json.loads((source / "config.json").read_bytes())
         pixels = json.loads((source / "preprocessor_config.json").read_bytes())
         vision = config["vision_config"]
@@ -68,7 +68,7 @@ def convert_projector(source: Path, target: Path, name: str, image_side: int) ->
 
 
 @contextmanager
-def _writing(target: Path, architecture: str, name: str) -> Iterator[gguf.GGUFWriter]:
+def _gguf_writer(target: Path, architecture: str, name: str) -> Iterator[gguf.GGUFWriter]:
     writer = gguf.GGUFWriter(target, architecture)
     try:
         writer.add_name(name)
@@ -81,7 +81,7 @@ def _writing(target: Path, architecture: str, name: str) -> Iterator[gguf.GGUFWr
 
 def quantize(source: Path, target: Path, quantization: str) -> None:
     command = ("bot.llm.worker.quantize", source, target, quantization)
-    last_words = ""
+    stderr_tail = ""
     with (
         # The child stays in this session, so that closing the terminal also stops it.
         processes.start(*command, stderr=subprocess.PIPE, new_session=False) as child,
@@ -90,7 +90,7 @@ def quantize(source: Path, target: Path, quantization: str) -> None:
         try:
             for output in child.stderr or ():
                 line = output.decode(errors="replace")
-                last_words = line.strip() or last_words
+                stderr_tail = line.strip() or stderr_tail
                 if step := re.match(r"\[ *(\d+)/ *(\d+)\]", line):
                     bar.total = int(step[2])
                     bar.update(int(step[1]) - bar.n)
@@ -98,7 +98,7 @@ def quantize(source: Path, target: Path, quantization: str) -> None:
             child.kill()
             raise
     if child.returncode:
-        raise OperatorError(f"Quantizing failed with status {child.returncode}: {last_words}")
+        raise OperatorError(f"Quantizing failed with status {child.returncode}: {stderr_tail}")
 
 
 def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
@@ -146,8 +146,8 @@ def _write(
                 continue
             shape = tensors.get_slice(key).get_shape()
             # A projector's embeddings are added to activations, which are 32-bit.
-            halved = len(shape) > 1 and ".embeddings." not in key
-            types[key] = dtype = np.dtype(np.float16 if halved else np.float32)
+            half_precision = len(shape) > 1 and ".embeddings." not in key
+            types[key] = dtype = np.dtype(np.float16 if half_precision else np.float32)
             stem, suffix = key.replace(".text_model.", ".").rsplit(".", 1)
             size = math.prod(shape) * dtype.itemsize
             writer.add_tensor_info(f"{names[stem]}.{suffix}", shape, dtype, size)

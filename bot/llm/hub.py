@@ -16,7 +16,7 @@ from rich.filesize import decimal
 
 from bot.errors import OperatorError
 
-Say = Callable[[str], None]
+Notify = Callable[[str], None]
 
 HUB_SECONDS = 10
 
@@ -26,16 +26,16 @@ class HubUnreachable(OperatorError):
 
 
 @contextmanager
-def workplace(folder: Path, say: Say, kind: str = "pull") -> Iterator[Path]:
+def staging_folder(folder: Path, notify: Notify, kind: str = "pull") -> Iterator[Path]:
     """An empty folder on the models' disk, for one download of this kind at a time."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / f".{kind}.lock")
     try:
-        held = lock.acquire(blocking=False)
+        acquired = lock.acquire(blocking=False)
     except Timeout:
-        say("Waiting for another download to finish.")
-        held = lock.acquire()
-    with held:
+        notify("Waiting for another download to finish.")
+        acquired = lock.acquire()
+    with acquired:
         for abandoned in folder.glob(f".{kind}-*"):
             shutil.rmtree(abandoned, ignore_errors=True)
         with tempfile.TemporaryDirectory(prefix=f".{kind}-", dir=folder) as work:
@@ -43,7 +43,12 @@ def workplace(folder: Path, say: Say, kind: str = "pull") -> Iterator[Path]:
 
 
 def download(
-    model: str, repository: str, patterns: Sequence[str], work: Path, say: Say, room: float = 1
+    model: str,
+    repository: str,
+    patterns: Sequence[str],
+    work: Path,
+    notify: Notify,
+    disk_factor: float = 1,
 ) -> list[Path]:
     """One file for each pattern, all from the same commit, with the hub client's progress bar.
 
@@ -52,7 +57,7 @@ def download(
     from huggingface_hub import HfApi
 
     hub = HfApi()
-    with _explained(model, repository):
+    with _translate_errors(model, repository):
         info = hub.model_info(repository, timeout=HUB_SECONDS)
         offered = [file.rfilename for file in info.siblings or ()]
         names = [_match(pattern, offered, repository) for pattern in patterns]
@@ -61,13 +66,13 @@ def download(
             for name in names
         ]
         size = sum(plan.file_size or 0 for plan in plans)
-        needed, free = int(size * room), shutil.disk_usage(work).free
+        needed, free = int(size * disk_factor), shutil.disk_usage(work).free
         if needed > free:
             raise OperatorError(
                 f"{model} needs {decimal(needed)} of disk, "
                 f"and {work.parent} has {decimal(free)} free."
             )
-        say(f"Downloading {model} ({decimal(size)}) from {repository}.")
+        notify(f"Downloading {model} ({decimal(size)}) from {repository}.")
         return [
             Path(hub.hf_hub_download(repository, name, revision=info.sha, local_dir=work))
             for name in names
@@ -75,7 +80,7 @@ def download(
 
 
 @contextmanager
-def _explained(model: str, repository: str) -> Iterator[None]:
+def _translate_errors(model: str, repository: str) -> Iterator[None]:
     import httpx2
     from huggingface_hub import errors
 

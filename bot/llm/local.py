@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from bot import processes
-from bot.llm.forgetting import FORGOTTEN, erase
+from bot.llm.cache_files import FORGOTTEN_ERROR, delete_chat_files
 from bot.llm.model import (
     Completion,
     Embedding,
@@ -21,7 +21,15 @@ from bot.llm.model import (
     Request,
     Writing,
 )
-from bot.llm.wire import Order, Report, Setup, Verb, convert, decode, encode
+from bot.llm.wire import (
+    Operation,
+    WorkerConfig,
+    WorkerEvent,
+    WorkerRequest,
+    convert,
+    decode,
+    encode,
+)
 
 log = logging.getLogger(__name__)
 
@@ -44,13 +52,13 @@ class LocalModel:
         ram_budget: int = 512 << 20,
         disk_budget: int = 4 << 30,
     ) -> None:
-        self._setup = Setup(str(path), context, str(cache), ram_budget, disk_budget)
+        self._config = WorkerConfig(str(path), context, str(cache), ram_budget, disk_budget)
         self._state: ModelInfo | str = "The model is not running."
         """What is loaded, or why nothing is."""
-        self._settled = asyncio.Event()
-        self._settled.set()
+        self._load_finished = asyncio.Event()
+        self._load_finished.set()
         self._process: Process | None = None
-        self._working = False
+        self._loaded = False
         """The worker has loaded the model, so it may hold states and write them."""
         self._unsent: dict[int, str] = {}
         """The chat of each request that waits for the load."""
@@ -58,56 +66,61 @@ class LocalModel:
         """The time-out that ends a loaded worker which has stopped sending events."""
         self._worker_idle = False
         self._ids = itertools.count(1)
-        self._inboxes: dict[int, asyncio.Queue[Report | None]] = {}
+        self._event_queues: dict[int, asyncio.Queue[WorkerEvent | None]] = {}
 
     async def __aenter__(self) -> Self:
-        self._settled.clear()
+        self._load_finished.clear()
         self._supervisor = asyncio.create_task(self._supervise())
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        loaded = self._settled.is_set()
-        self._settle("The model has been stopped.")
+        loaded = self._load_finished.is_set()
+        self._finish_load("The model has been stopped.")
         try:
             if loaded:
-                self._send(Order("stop"))
+                self._send(WorkerRequest("stop"))
                 await asyncio.wait([self._supervisor], timeout=STOP_SECONDS)
         finally:
             self._supervisor.cancel()
             await asyncio.wait([self._supervisor])
 
     async def info(self) -> ModelInfo:
-        while not self._settled.is_set():
-            await self._settled.wait()
+        while not self._load_finished.is_set():
+            await self._load_finished.wait()
         if isinstance(self._state, str):
             raise ModelError(self._state)
         return self._state
 
     async def count(self, request: Request) -> int:
-        return convert(int, await self._ask("count", request))
+        return convert(int, await self._request("count", request))
 
     async def complete(self, request: Request, listen: Listener | None = None) -> Completion:
-        return convert(Completion, await self._ask("complete", request, listen))
+        return convert(Completion, await self._request("complete", request, listen))
 
     async def embed(self, request: Request, listen: Listener | None = None) -> Embedding:
-        return convert(Embedding, await self._ask("probe", request))
+        return convert(Embedding, await self._request("embed", request))
 
     async def forget(self, chat: str) -> None:
         """The chat's unanswered requests fail. This never waits for a load."""
         self._unsent = {number: other for number, other in self._unsent.items() if other != chat}
-        order, process = Order("forget", next(self._ids), Request([], chat)), self._process
-        if self._working:
-            await self._exchange(order)
+        message, process = (
+            WorkerRequest("forget", next(self._ids), Request([], chat)),
+            self._process,
+        )
+        if self._loaded:
+            await self._exchange(message)
         else:
-            self._send(order)
+            self._send(message)
         if process and process.stdin and process.stdin.is_closing():
             await process.wait()  # Until it has ended, it might yet write a file.
-        await asyncio.to_thread(erase, Path(self._setup.cache), chat)
+        await asyncio.to_thread(delete_chat_files, Path(self._config.cache), chat)
 
     async def warm(self, request: Request) -> None:
-        await self._ask("warm", request)
+        await self._request("warm", request)
 
-    async def _ask(self, verb: Verb, request: Request, listen: Listener | None = None) -> object:
+    async def _request(
+        self, operation: Operation, request: Request, listen: Listener | None = None
+    ) -> object:
         number = next(self._ids)
         self._unsent[number] = request.chat
         try:
@@ -115,34 +128,36 @@ class LocalModel:
         finally:
             forgotten = self._unsent.pop(number, None) is None
         if forgotten:
-            raise ModelError(FORGOTTEN)
-        report = await self._exchange(Order(verb, number, request), listen)
-        if report is None:
+            raise ModelError(FORGOTTEN_ERROR)
+        event = await self._exchange(WorkerRequest(operation, number, request), listen)
+        if event is None:
             raise ModelCrashed("The model's worker stopped before it had answered.")
-        if report.kind != "result":
-            raise (PromptTooLong if report.kind == "too long" else ModelError)(report.value)
-        return report.value
+        if event.kind != "result":
+            raise (PromptTooLong if event.kind == "too long" else ModelError)(event.value)
+        return event.value
 
-    async def _exchange(self, order: Order, listen: Listener | None = None) -> Report | None:
+    async def _exchange(
+        self, message: WorkerRequest, listen: Listener | None = None
+    ) -> WorkerEvent | None:
         """The order's last report, or None if the worker ended first."""
-        inbox = self._inboxes[order.id] = asyncio.Queue()
+        queue = self._event_queues[message.id] = asyncio.Queue()
         try:
             self._update_watchdog()
-            self._send(order)
-            while (report := await inbox.get()) and report.kind == "writing":
+            self._send(message)
+            while (event := await queue.get()) and event.kind == "writing":
                 if listen:
-                    listen(Writing(report.value))
+                    listen(Writing(event.value))
         except BaseException:
-            self._send(Order("cancel", order.id))
+            self._send(WorkerRequest("cancel", message.id))
             raise
         finally:
-            del self._inboxes[order.id]
+            del self._event_queues[message.id]
             self._update_watchdog()
-        return report
+        return event
 
-    def _send(self, order: Order) -> None:
+    def _send(self, message: WorkerRequest) -> None:
         if self._process and self._process.stdin and not self._process.stdin.is_closing():
-            self._process.stdin.write(encode(order))
+            self._process.stdin.write(encode(message))
 
     def _update_watchdog(self, *, restart: bool = False) -> None:
         """Keep the watchdog running only while the worker is busy or a request is unanswered.
@@ -151,14 +166,14 @@ class LocalModel:
         """
         if self._watchdog is None or self._watchdog.expired():
             return
-        if self._worker_idle and not self._inboxes:
+        if self._worker_idle and not self._event_queues:
             self._watchdog.reschedule(None)
         elif restart or self._watchdog.when() is None:
             self._watchdog.reschedule(asyncio.get_running_loop().time() + SILENCE_SECONDS)
 
-    def _settle(self, state: ModelInfo | str) -> None:
+    def _finish_load(self, state: ModelInfo | str) -> None:
         self._state = state
-        self._settled.set()
+        self._load_finished.set()
 
     async def _supervise(self) -> None:
         """Keep one worker running, until it is stopped or cannot load the model."""
@@ -168,61 +183,63 @@ class LocalModel:
                 loaded, cause = await self._run_worker()
             except OSError as error:
                 loaded, cause = False, str(error)
-            if self._settled.is_set():
+            if self._load_finished.is_set():
                 return
             failed_loads = 0 if loaded else failed_loads + 1
             if failed_loads == LOAD_ATTEMPTS:
-                self._settle(f"Could not load {self._setup.path}: the worker ended ({cause}).")
+                self._finish_load(
+                    f"Could not load {self._config.path}: the worker ended ({cause})."
+                )
                 return
             log.warning("The model's worker ended (%s). Starting another.", cause)
 
     async def _run_worker(self) -> tuple[bool, str]:
         """Return whether the model loaded, and why the worker ended."""
         process = self._process = await processes.start_async(
-            "bot.llm.worker", encode(self._setup), stderr=PIPE
+            "bot.llm.worker", encode(self._config), stderr=PIPE
         )
         assert process.stdin and process.stdout and process.stderr
-        last_words = asyncio.create_task(_tail(process.stderr))
+        stderr_tail = asyncio.create_task(_tail(process.stderr))
         hung = False
         try:
             await self._listen(process.stdout)
         except TimeoutError:
             hung = True
         finally:
-            loaded, self._working, self._watchdog = self._settled.is_set(), False, None
+            loaded, self._loaded, self._watchdog = self._load_finished.is_set(), False, None
             if isinstance(self._state, ModelInfo):
-                self._settled.clear()
-            for inbox in self._inboxes.values():
-                inbox.put_nowait(None)
+                self._load_finished.clear()
+            for queue in self._event_queues.values():
+                queue.put_nowait(None)
             process.stdin.close()
             status = await processes.kill(process)
         if hung:
             return loaded, "it hung"
         # A worker gets no request before it has loaded, so until then it cannot quote a chat.
-        cause = _recognised(await last_words) if loaded else await last_words
+        cause = _crash_summary(await stderr_tail) if loaded else await stderr_tail
         return loaded, f"status {status} {cause}".strip()
 
-    async def _listen(self, reports: asyncio.StreamReader) -> None:
+    async def _listen(self, events: asyncio.StreamReader) -> None:
         async with asyncio.timeout(LOAD_SECONDS) as watchdog:
-            while (line := await reports.readline()).endswith(b"\n"):
-                report = decode(Report, line)
-                if report.kind in ("alive", "idle"):
-                    self._watchdog, self._worker_idle = watchdog, report.kind == "idle"
+            while (line := await events.readline()).endswith(b"\n"):
+                event = decode(WorkerEvent, line)
+                if event.kind in ("alive", "idle"):
+                    self._watchdog, self._worker_idle = watchdog, event.kind == "idle"
                     self._update_watchdog(restart=True)
-                elif report.kind == "ready" and not self._settled.is_set():
-                    self._working = True
-                    self._settle(convert(ModelInfo, report.value))
-                elif report.kind == "broken":
-                    self._settle(f"Could not load {self._setup.path}: {report.value}")
-                elif report.id in self._inboxes:
-                    self._inboxes[report.id].put_nowait(report)
+                elif event.kind == "ready" and not self._load_finished.is_set():
+                    self._loaded = True
+                    self._finish_load(convert(ModelInfo, event.value))
+                elif event.kind == "load failed":
+                    self._finish_load(f"Could not load {self._config.path}: {event.value}")
+                elif event.id in self._event_queues:
+                    self._event_queues[event.id].put_nowait(event)
 
 
-def _recognised(last_words: str) -> str:
+def _crash_summary(stderr_tail: str) -> str:
     """Return the cause or the place of a crash, with none of the worker's own words."""
-    if re.search("MemoryError|bad_alloc|out of memory|failed to allocate", last_words):
+    if re.search("MemoryError|bad_alloc|out of memory|failed to allocate", stderr_tail):
         return "out of memory"
-    places = re.findall(r'(?m)^  File ".*/bot/llm/([\w/]+\.py)", line (\d+)', last_words)
+    places = re.findall(r'(?m)^  File ".*/bot/llm/([\w/]+\.py)", line (\d+)', stderr_tail)
     return "in {}, line {}".format(*places[-1]) if places else ""
 
 

@@ -9,19 +9,19 @@ from rich.filesize import decimal
 
 from bot.errors import OperatorError
 from bot.llm import catalogue
-from bot.llm.catalogue import Entry
-from bot.llm.hub import HubUnreachable, Say, download, workplace
+from bot.llm.catalogue import CatalogueEntry
+from bot.llm.hub import HubUnreachable, Notify, download, staging_folder
 
 CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
 
 
-def obtain(setting: str | None, folder: Path, say: Say) -> Path:
+def obtain(setting: str | None, folder: Path, notify: Notify) -> Path:
     """The file for a catalogue name or a GGUF path; with neither, the best that can be had."""
     if not setting:
-        return _best(folder, say)
+        return _best(folder, notify)
     names = [entry.name for entry in catalogue.entries()]
     if setting in names:
-        return pull(setting, folder, say)
+        return pull(setting, folder, notify)
     path = Path(setting).expanduser()
     if not path.is_file():
         raise OperatorError(
@@ -31,21 +31,21 @@ def obtain(setting: str | None, folder: Path, say: Say) -> Path:
     return path
 
 
-def pull(name: str, folder: Path, say: Say) -> Path:
+def pull(name: str, folder: Path, notify: Notify) -> Path:
     """Fetch a catalogue model into `folder`, unless it is there."""
     entry = catalogue.find(name)
     targets = entry.files(folder)
     if all(map(Path.is_file, targets)):
         return entry.path(folder)
-    if entry.memory > (there := memory()):
+    if entry.memory > (available := memory()):
         raise OperatorError(
             f"{name} needs about {decimal(entry.memory)} of memory, "
-            f"and this machine has {decimal(there)}."
+            f"and this machine has {decimal(available)}."
         )
     try:
-        with workplace(folder, say) as work:
+        with staging_folder(folder, notify) as work:
             if not all(map(Path.is_file, targets)):  # A pull that we waited for may have got it.
-                for made, target in zip(_make(entry, work, say), targets, strict=True):
+                for made, target in zip(_make(entry, work, notify), targets, strict=True):
                     _check_gguf(made)
                     with made.open("r+b") as file:
                         os.fsync(file.fileno())
@@ -55,18 +55,18 @@ def pull(name: str, folder: Path, say: Say) -> Path:
     return entry.path(folder)
 
 
-def preferred(folder: Path) -> Entry:
+def preferred(folder: Path) -> CatalogueEntry:
     """The best that fits in memory. One that is here comes first: a restart needs no network."""
     usable = [each for each in catalogue.entries() if not each.named_only]
     fitting = [each for each in usable if each.memory <= memory()] or usable[-1:]
     return next((each for each in fitting if each.path(folder).is_file()), fitting[0])
 
 
-def _best(folder: Path, say: Say) -> Path:
+def _best(folder: Path, notify: Notify) -> Path:
     entries = [entry for entry in catalogue.entries() if not entry.named_only]
     if (here := preferred(folder)).path(folder).is_file() and here.memory <= memory():
         if here != (default := entries[0]):
-            say(
+            notify(
                 f"Using {here.name}, which is already here. "
                 f"To get the default: sportello models pull {default.name}"
             )
@@ -75,32 +75,32 @@ def _best(folder: Path, say: Say) -> Path:
     for entry in entries:
         if online or entry.path(folder).is_file():
             if entry != entries[0]:
-                say(f"Taking {entry.name} instead. {entry.description}.")
+                notify(f"Taking {entry.name} instead. {entry.description}.")
             try:
-                return pull(entry.name, folder, say)
+                return pull(entry.name, folder, notify)
             except OperatorError as error:
-                say(str(error))
+                notify(str(error))
                 online = online and not isinstance(error, HubUnreachable)
     raise OperatorError(
         "No model could be had. Try again, or set SPORTELLO_MODEL to a GGUF file or a model server."
     )
 
 
-def _make(entry: Entry, work: Path, say: Say) -> list[Path]:
+def _make(entry: CatalogueEntry, work: Path, notify: Notify) -> list[Path]:
     if entry.convert is None:
-        return download(entry.name, entry.repository, [entry.pattern], work, say)
+        return download(entry.name, entry.repository, [entry.pattern], work, notify)
 
     from bot.llm import convert
 
     side = entry.convert.image_side
     files = convert.VISION_FILES if side else convert.FILES
     # While converting, the weights are on disk twice.
-    sources = download(entry.name, entry.repository, files, work, say, room=2)
-    say(f"Converting {entry.name}. This happens once, and can take a few minutes.")
+    sources = download(entry.name, entry.repository, files, work, notify, disk_factor=2)
+    notify(f"Converting {entry.name}. This happens once, and can take a few minutes.")
     unquantized, made = work / "16-bit.gguf", entry.path(work)
     convert.convert(work, unquantized, entry.name, entry.convert.pretokenizer)
     if side:
-        convert.convert_projector(work, catalogue.projector_of(made), entry.name, side)
+        convert.convert_projector(work, catalogue.projector_path(made), entry.name, side)
     for source in sources:
         source.unlink()
     convert.quantize(unquantized, made, entry.convert.quantization)

@@ -48,19 +48,19 @@ class Queue:
         """What the latest requests cost, idle ones aside."""
         self.trouble = ""
         """Why the latest request failed, if it did."""
-        self._lines: dict[str, deque[_Ticket]] = {}  # In the order of the rotation.
+        self._chat_queues: dict[str, deque[_Ticket]] = {}  # In the order of the rotation.
         self._serving: set[str] = set()
         self._announcing = False
-        self._calm = asyncio.Event()
-        self._calm.set()
-        self._idle_line = asyncio.Lock()
+        self._no_user_requests = asyncio.Event()
+        self._no_user_requests.set()
+        self._idle_lock = asyncio.Lock()
         self._idle_count = 0
         self._idle_work: asyncio.Timeout | None = None
 
     @property
     def waiting(self) -> int:
         """Requests that are not yet admitted, idle ones aside."""
-        return sum(map(len, self._lines.values()))
+        return sum(map(len, self._chat_queues.values()))
 
     @property
     def serving(self) -> int:
@@ -76,13 +76,15 @@ class Queue:
         return info
 
     async def count(self, request: Request) -> int:
-        return await self._model.count(await self._fitted(request))
+        return await self._model.count(await self._without_unsupported_images(request))
 
     async def complete(self, request: Request, listen: Listener | None = None) -> Completion:
         async def work() -> Completion:
             if listen:
                 listen(Writing(""))
-            return await self._model.complete(await self._fitted(request), listen)
+            return await self._model.complete(
+                await self._without_unsupported_images(request), listen
+            )
 
         return await self._run(request, work, listen)
 
@@ -91,14 +93,14 @@ class Queue:
 
     async def warm(self, request: Request) -> None:
         async def work() -> None:
-            await self._model.warm(await self._fitted(request))
+            await self._model.warm(await self._without_unsupported_images(request))
 
         await self._run(request, work)
 
     async def forget(self, chat: str) -> None:
         await self._model.forget(chat)
 
-    async def _fitted(self, request: Request) -> Request:
+    async def _without_unsupported_images(self, request: Request) -> Request:
         """A history may hold photos from the days of another model."""
         if (
             not any(m.images for m in request.messages)
@@ -113,9 +115,9 @@ class Queue:
         if (self._idle_count if request.idle else self.waiting) >= self.limit:
             raise QueueFull(f"{self.limit} requests are already waiting for the model.")
         if request.idle:
-            return await self._run_when_calm(work)
+            return await self._run_when_idle(work)
         ticket = _Ticket(listen)
-        self._lines.setdefault(request.chat, deque()).append(ticket)
+        self._chat_queues.setdefault(request.chat, deque()).append(ticket)
         try:
             self._advance()
             if not self.loaded:
@@ -132,13 +134,13 @@ class Queue:
         finally:
             self._leave(request.chat, ticket)
 
-    async def _run_when_calm(self, work: Callable[[], Awaitable[T]]) -> T:
+    async def _run_when_idle(self, work: Callable[[], Awaitable[T]]) -> T:
         self._idle_count += 1
         try:
-            async with self._idle_line:
+            async with self._idle_lock:
                 while True:
-                    while not self._calm.is_set():
-                        await self._calm.wait()
+                    while not self._no_user_requests.is_set():
+                        await self._no_user_requests.wait()
                     # A time-out with no deadline: `_advance` gives it one to interrupt the work.
                     self._idle_work = scope = asyncio.timeout(None)
                     try:
@@ -156,45 +158,45 @@ class Queue:
     def _leave(self, chat: str, ticket: _Ticket) -> None:
         if ticket.admitted.is_set():
             self._serving.remove(chat)
-            if chat in self._lines:  # It has had its turn: to the back.
-                self._lines[chat] = self._lines.pop(chat)
+            if chat in self._chat_queues:  # It has had its turn: to the back.
+                self._chat_queues[chat] = self._chat_queues.pop(chat)
         else:
-            self._take(chat, ticket)
+            self._dequeue(chat, ticket)
         self._advance()
 
-    def _take(self, chat: str, ticket: _Ticket) -> None:
-        self._lines[chat].remove(ticket)
-        if not self._lines[chat]:
-            del self._lines[chat]
+    def _dequeue(self, chat: str, ticket: _Ticket) -> None:
+        self._chat_queues[chat].remove(ticket)
+        if not self._chat_queues[chat]:
+            del self._chat_queues[chat]
 
     def _advance(self) -> None:
         """Admit whoever can be admitted. Called after every change."""
-        if not self._lines and not self._serving:
-            self._calm.set()
+        if not self._chat_queues and not self._serving:
+            self._no_user_requests.set()
             return
-        self._calm.clear()
+        self._no_user_requests.clear()
         if self._idle_work:  # It calls again once it has let go of the model.
             if self._idle_work.when() is None:
                 self._idle_work.reschedule(0)
             return
         while self.loaded and len(self._serving) < self.loaded.slots:
-            chat = next((chat for chat in self._lines if chat not in self._serving), None)
+            chat = next((chat for chat in self._chat_queues if chat not in self._serving), None)
             if chat is None:
                 break
-            ticket = self._lines[chat][0]
-            self._take(chat, ticket)
+            ticket = self._chat_queues[chat][0]
+            self._dequeue(chat, ticket)
             self._serving.add(chat)
             ticket.admitted.set()
-        if self._lines and not self._announcing:  # Once for a burst of changes.
+        if self._chat_queues and not self._announcing:  # Once for a burst of changes.
             self._announcing = True
             asyncio.get_running_loop().call_soon(self._announce)
 
     def _announce(self) -> None:
         self._announcing = False
         turns = [
-            ((lap, chat in self._serving), ticket)
-            for chat, line in self._lines.items()
-            for lap, ticket in enumerate(line)
+            ((round_number, chat in self._serving), ticket)
+            for chat, tickets in self._chat_queues.items()
+            for round_number, ticket in enumerate(tickets)
         ]
         for place, (_, ticket) in enumerate(sorted(turns, key=lambda turn: turn[0]), start=1):
             if ticket.listen and ticket.place != place:

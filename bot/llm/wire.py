@@ -9,12 +9,14 @@ from typing import Any, Literal, TypeVar
 from pydantic import TypeAdapter
 
 T = TypeVar("T")
-Verb = Literal["count", "complete", "probe", "warm", "cancel", "forget", "stop"]
-Kind = Literal["ready", "broken", "alive", "idle", "writing", "result", "too long", "error"]
+Operation = Literal["count", "complete", "embed", "warm", "cancel", "forget", "stop"]
+EventKind = Literal[
+    "ready", "load failed", "alive", "idle", "writing", "result", "too long", "error"
+]
 
 
 @dataclass(frozen=True)
-class Setup:
+class WorkerConfig:
     """The worker's one argument."""
 
     path: str
@@ -25,22 +27,24 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Order:
-    verb: Verb
+class WorkerRequest:
+    operation: Operation
     id: int = 0
     request: Any = None
     """Checked apart, so that a malformed one fails alone."""
 
 
 @dataclass(frozen=True)
-class Report:
-    kind: Kind
+class WorkerEvent:
+    kind: EventKind
     id: int = 0
     value: Any = None
 
 
-def encode(message: Setup | Order | Report) -> bytes:
-    return json.dumps(message, default=_plain, ensure_ascii=False).encode(errors="replace") + b"\n"
+def encode(message: WorkerConfig | WorkerRequest | WorkerEvent) -> bytes:
+    return (
+        json.dumps(message, default=_to_json, ensure_ascii=False).encode(errors="replace") + b"\n"
+    )
 
 
 def decode(kind: type[T], line: bytes | str) -> T:
@@ -57,7 +61,7 @@ def _adapter(kind: type) -> Any:
     return TypeAdapter(kind).validate_python
 
 
-def _plain(value: Any) -> object:
+def _to_json(value: Any) -> object:
     if is_dataclass(value):
         return vars(value)
     if isinstance(value, Mapping):

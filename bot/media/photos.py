@@ -10,7 +10,7 @@ MAX_PIXELS = 50_000_000
 SIDE = 1024
 
 
-def shrunk(data: bytes) -> str:
+def to_jpeg(data: bytes) -> str:
     """An upright JPEG in base64, without the original's metadata. Raises `Unreadable`."""
     from PIL import Image, ImageOps
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 PASSAGE_LENGTH = 600
 MAX_TERMS = 32
 
-_COMMON = """
+_STOP_WORDS = """
     a about an and any are as at be but by can could did do does document file for from had has
     have hello hi how i if in is it its me my no not of ok on or our please say says should so tell
     thank thanks that the their there they this to us was we were what when where which who why
@@ -22,7 +22,7 @@ _COMMON = """
     quando quanta quante quanti quanto questa questo se si sono su sul sulla ti tu un una uno vi
     voi vostra vostro
 """
-_OPENER = re.compile(r"#+ |[^\n]{1,150}\?\W*(\n|$)")
+_HEADING = re.compile(r"#+ |[^\n]{1,150}\?\W*(\n|$)")
 """A heading or a question, which belongs with what follows it."""
 
 
@@ -35,16 +35,16 @@ class Passage:
 
 
 def passages(source: str, text: str) -> Iterator[Passage]:
-    held, has_body = "", False
+    current, has_body = "", False
     for block in _blocks(text):
-        opens = bool(_OPENER.match(block))
-        if has_body and (opens or len(held + block) > PASSAGE_LENGTH):
-            yield Passage(source, held)
-            held = ""
-        held = f"{held}\n{block}".strip()
-        has_body = not opens or "\n" in block or len(held) > PASSAGE_LENGTH // 2
-    if held:
-        yield Passage(source, held)
+        opens = bool(_HEADING.match(block))
+        if has_body and (opens or len(current + block) > PASSAGE_LENGTH):
+            yield Passage(source, current)
+            current = ""
+        current = f"{current}\n{block}".strip()
+        has_body = not opens or "\n" in block or len(current) > PASSAGE_LENGTH // 2
+    if current:
+        yield Passage(source, current)
 
 
 def search(texts: Sequence[tuple[str, str]], question: str, limit: int) -> list[Passage]:
@@ -57,9 +57,9 @@ def search(texts: Sequence[tuple[str, str]], question: str, limit: int) -> list[
         index.execute("CREATE VIRTUAL TABLE passages USING fts5(text, tokenize=porter)")
         rows = ((n, passage.text) for n, passage in enumerate(found))
         index.executemany("INSERT INTO passages (rowid, text) VALUES (?, ?)", rows)
-        held = Counter(n for term in terms for (n,) in index.execute(matching, [term]))
+        matches = Counter(n for term in terms for (n,) in index.execute(matching, [term]))
         best = index.execute(f"{matching} ORDER BY rank LIMIT ?", [" OR ".join(terms), limit])
-        return [Passage(found[n].source, found[n].text, held[n] / len(terms)) for (n,) in best]
+        return [Passage(found[n].source, found[n].text, matches[n] / len(terms)) for (n,) in best]
 
 
 def _blocks(text: str) -> Iterator[str]:
@@ -74,9 +74,9 @@ def _blocks(text: str) -> Iterator[str]:
 def _terms(question: str) -> list[str]:
     """Porter's rules see to English endings. An Italian word's is mostly its last vowel."""
     words = dict.fromkeys(re.findall(r"[^\W_]{2,}|\d", question.lower()))
-    common = set(_COMMON.split())
-    telling = [word for word in words if word not in common][-MAX_TERMS:]
-    return [f"({' OR '.join(_forms(word))})" for word in telling]
+    stop_words = set(_STOP_WORDS.split())
+    keywords = [word for word in words if word not in stop_words][-MAX_TERMS:]
+    return [f"({' OR '.join(_forms(word))})" for word in keywords]
 
 
 def _forms(word: str) -> list[str]:

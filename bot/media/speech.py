@@ -35,7 +35,7 @@ class Transcriber:
 
     def __init__(self, model: Path) -> None:
         self._model = model.absolute()
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._worker: _Worker | None = None
 
     async def transcribe(self, audio: bytes, language: str) -> str:
@@ -43,7 +43,7 @@ class Transcriber:
 
         Raises `Unreadable` if the fault is the note's, and `ModelError` if it is the model's.
         """
-        async with self._turn:
+        async with self._lock:
             if self._worker is None or self._worker.process.poll() is not None:
                 self._worker = _Worker(self._model)
             try:

@@ -25,7 +25,7 @@ from bot import processes
 from bot.llm.worker.cores import threads
 from bot.media import Unreadable
 
-Sound = NDArray[np.float32]
+Samples = NDArray[np.float32]
 
 RATE = 16_000
 # FFmpeg also reads playlists, and would open the files and addresses that they name.
@@ -36,15 +36,15 @@ WINDOW_SECONDS = 30
 class Whisper(WhisperModel):  # type: ignore[misc]
     """Encoding is most of the work, and detecting the language has just done the first window."""
 
-    _last: tuple[Sound, object] | None = None
+    _last: tuple[Samples, object] | None = None
 
-    def encode(self, features: Sound) -> object:
+    def encode(self, features: Samples) -> object:
         if self._last is None or not np.array_equal(self._last[0], features):
             self._last = features, super().encode(features)
         return self._last[1]
 
 
-def decode(audio: bytes, max_seconds: int) -> Sound:
+def decode(audio: bytes, max_seconds: int) -> Samples:
     try:
         pieces = [frame.to_ndarray()[0] for frame in _frames(audio, max_seconds)]
     except (av.FFmpegError, ValueError) as error:
@@ -71,11 +71,11 @@ def _frames(audio: bytes, max_seconds: int) -> Iterator[av.AudioFrame]:
         yield from resampler.resample(None)
 
 
-def transcribe(folder: str, sound: Sound, hint: str) -> str:
+def transcribe(folder: str, samples: Samples, hint: str) -> str:
     # Given silence or noise, Whisper makes words up. So it hears only what sounds like speech.
-    if not (spans := get_speech_timestamps(sound)):
+    if not (spans := get_speech_timestamps(samples)):
         return ""
-    speech = np.concatenate([sound[span["start"] : span["end"]] for span in spans])
+    speech = np.concatenate([samples[span["start"] : span["end"]] for span in spans])
     model, language = _load(folder), "en"
     if model.model.is_multilingual:
         # Without the last frame, as `model.transcribe` will have them.
@@ -93,13 +93,13 @@ def transcribe(folder: str, sound: Sound, hint: str) -> str:
     return "".join(segment.text for segment in segments).strip()
 
 
-def choose_language(odds: dict[str, float], hint: str) -> str:
+def choose_language(probabilities: dict[str, float], hint: str) -> str:
     """Told a language other than the one spoken, Whisper translates. So the hint is only a bias."""
     hint = re.split("[-_]", hint)[0].lower()
-    best = max(odds, key=odds.__getitem__)
+    best = max(probabilities, key=probabilities.__getitem__)
     # Whisper leans to English by itself, and so do phones.
     weight = 2 if hint == "en" else 10
-    return hint if odds[best] < weight * odds.get(hint, 0) else best
+    return hint if probabilities[best] < weight * probabilities.get(hint, 0) else best
 
 
 @cache

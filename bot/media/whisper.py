@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from bot.errors import MissingExtra, OperatorError
-from bot.llm.hub import download, workplace
+from bot.llm.hub import download, staging_folder
 
 NAMES = ("whisper-tiny", "whisper-base", "whisper-small")
 SOURCES = ("config.json", "generation_config.json", "tokenizer.json", "model.safetensors")
@@ -14,14 +14,14 @@ SOURCES = ("config.json", "generation_config.json", "tokenizer.json", "model.saf
 PARTS = ("config.json", "model.bin", "tokenizer.json", "vocabulary.*")
 
 
-def obtain(name: str, folder: Path, tell: Callable[[str], None]) -> Path:
+def obtain(name: str, folder: Path, notify: Callable[[str], None]) -> Path:
     """The model's folder, for one of `NAMES` or the path of a CTranslate2 model. Blocks."""
     if find_spec("faster_whisper") is None:
         raise MissingExtra("Transcribing voice notes", "voice")
     if model := downloaded(name, folder):
         _check_kind(model)
         return model
-    model = _place(name, folder)
+    model = _model_path(name, folder)
     if name not in NAMES:
         if not model.is_dir():
             raise OperatorError(
@@ -32,9 +32,9 @@ def obtain(name: str, folder: Path, tell: Callable[[str], None]) -> Path:
             f"Complete it, or choose one of {', '.join(NAMES)}."
         )
     try:
-        with workplace(folder, tell, "whisper") as work:
+        with staging_folder(folder, notify, "whisper") as work:
             if _missing(model):  # The pull that we waited for may have brought it.
-                made = _make(name, work, tell)
+                made = _make(name, work, notify)
                 if model.exists():
                     model.rename(work / "incomplete")
                 made.rename(model)
@@ -45,11 +45,11 @@ def obtain(name: str, folder: Path, tell: Callable[[str], None]) -> Path:
 
 def downloaded(name: str, folder: Path) -> Path | None:
     """The model's folder if it is all there. Uses no network."""
-    model = _place(name, folder)
+    model = _model_path(name, folder)
     return None if _missing(model) else model
 
 
-def _place(name: str, folder: Path) -> Path:
+def _model_path(name: str, folder: Path) -> Path:
     return folder / name if name in NAMES else Path(name).expanduser()
 
 
@@ -66,12 +66,12 @@ def _check_kind(model: Path) -> None:
             )
 
 
-def _make(name: str, work: Path, tell: Callable[[str], None]) -> Path:
+def _make(name: str, work: Path, notify: Callable[[str], None]) -> Path:
     from bot.media.whisper_convert import convert
 
     # The converted weights lie beside the originals, at a little over a quarter of their size.
-    download(name, f"openai/{name}", SOURCES, work, tell, room=4 / 3)
-    tell(f"Converting {name}. This happens once.")
+    download(name, f"openai/{name}", SOURCES, work, notify, disk_factor=4 / 3)
+    notify(f"Converting {name}. This happens once.")
     made = work / name
     convert(work, made)
     for part in made.iterdir():

@@ -8,14 +8,14 @@ from itertools import product
 import numpy as np
 import pytest
 
-from bot.llm.forgetting import chat_digest, erase
+from bot.llm.cache_files import chat_digest, delete_chat_files
 from bot.llm.model import Message, Request, Sampling, ToolCall, ToolSpec
 from bot.llm.worker.engine import Engine
-from bot.llm.worker.jobs import Job, ProbeJob, ReplyJob
-from bot.llm.worker.llama import Context, Weights
-from bot.llm.worker.prompt import Prompter
-from bot.llm.worker.snapshots import NOBODY, Snapshots
-from bot.llm.worker.states import States
+from bot.llm.worker.jobs import EmbeddingJob, Job, ReplyJob
+from bot.llm.worker.kv_cache import KvCacheManager
+from bot.llm.worker.llama import LlamaContext, Weights
+from bot.llm.worker.prompt import PromptBuilder
+from bot.llm.worker.snapshots import SHARED_PREFIX, SnapshotStore
 from bot.llm.worker.vocabulary import Vocabulary
 from tests.support.toy_models import random_model
 
@@ -40,24 +40,33 @@ def story(name, sentences=6):
 class Watched(ReplyJob):
     """Keeps the logits that each token was picked from, and the outcome."""
 
-    def __init__(self, request, prompter):
+    def __init__(self, request, prompt_builder):
         self.logits, self.outcomes = [], []
-        super().__init__(request, prompter, self.outcomes.append, lambda text: None)
+        super().__init__(request, prompt_builder, self.outcomes.append, lambda text: None)
 
     def advance(self, context, row):
         self.logits.append(context.logits(row))
         return super().advance(context, row)
 
 
-class Rig:
-    def __init__(self, weights, prompter, folder, size=1024, ram=PLENTY, disk=PLENTY, sight=None):
-        self.prompter, self.folder = prompter, folder
-        context = Context(weights, size)
-        self.snapshots = Snapshots(context, folder, ram, disk)
-        self.engine = Engine(context, States(context, self.snapshots), sight)
+class EngineHarness:
+    def __init__(
+        self,
+        weights,
+        prompt_builder,
+        folder,
+        size=1024,
+        ram=PLENTY,
+        disk=PLENTY,
+        image_encoder=None,
+    ):
+        self.prompt_builder, self.folder = prompt_builder, folder
+        context = LlamaContext(weights, size)
+        self.snapshots = SnapshotStore(context, folder, ram, disk)
+        self.engine = Engine(context, KvCacheManager(context, self.snapshots), image_encoder)
 
     def start(self, request):
-        self.engine.add(job := Watched(request, self.prompter))
+        self.engine.add(job := Watched(request, self.prompt_builder))
         return job
 
     def finish(self):
@@ -71,17 +80,19 @@ class Rig:
 
     def embed(self, request):
         outcomes = []
-        self.engine.add(ProbeJob(request, self.prompter, outcomes.append))
+        self.engine.add(EmbeddingJob(request, self.prompt_builder, outcomes.append))
         self.finish()
         return outcomes[0]
 
     def warm(self, request):
-        self.engine.add(job := Job(request, [self.prompter.opening(request)], lambda outcome: None))
+        self.engine.add(
+            job := Job(request, [self.prompt_builder.opening(request)], lambda outcome: None)
+        )
         self.finish()
         return job
 
-    def rest(self):
-        while self.engine.states.save_one():
+    def save_all(self):
+        while self.engine.kv_cache.save_one():
             pass
 
 
@@ -91,7 +102,7 @@ def load(tiny_model, tmp_path_factory):
     def load(kind):
         path = tmp_path_factory.mktemp("toy") / "model.gguf"
         weights = Weights(tiny_model if kind == "real" else random_model(path, kind, tiny_model))
-        return weights, Prompter(weights.template, Vocabulary(weights))
+        return weights, PromptBuilder(weights.template, Vocabulary(weights))
 
     return load
 
@@ -109,13 +120,13 @@ def kind():
 
 @pytest.fixture
 def rig(load, kind, tmp_path):
-    return functools.partial(Rig, *load(kind), tmp_path / "states")
+    return functools.partial(EngineHarness, *load(kind), tmp_path / "states")
 
 
 @pytest.fixture
 def same_as_cold(load, kind):
     """Checks a job's logits against its tokens read in one go, by a context that is empty."""
-    context = Context(load(kind)[0], 1024)
+    context = LlamaContext(load(kind)[0], 1024)
 
     def cold(tokens):
         context.cut(0, 0)
@@ -148,7 +159,7 @@ def test_an_agents_prompt_is_read_once_even_by_chats_that_arrive_together(rig, s
     engine.finish()
     shared = jobs[0].prompt.shared
     assert shared > 50
-    assert sum(job.read for job in jobs) == shared + sum(
+    assert sum(job.prompt_tokens for job in jobs) == shared + sum(
         len(j.prompt.tokens) - shared for j in jobs
     )
     for job in jobs:
@@ -164,12 +175,12 @@ def test_a_follow_up_reads_only_what_is_new(rig, same_as_cold, place):
     first = engine.run(ask("A", story("Ann")))
     engine.run(ask("B", story("Bob", 12)))
     if place == "restart":
-        engine.rest()
+        engine.save_all()
         engine = rig(size=size)
-    assert any(s.label.chat == first.chat for s in engine.snapshots) == (place != "context")
+    assert any(s.metadata.chat == first.chat for s in engine.snapshots) == (place != "context")
     second = engine.run(ask("A", story("Ann"), "Quite so.", "And then?"))
-    assert second.read <= unread_after(second, first) < 30
-    assert second.read + second.reused == len(second.prompt.tokens)
+    assert second.prompt_tokens <= unread_after(second, first) < 30
+    assert second.prompt_tokens + second.cached_tokens == len(second.prompt.tokens)
     same_as_cold(second)
 
 
@@ -178,7 +189,7 @@ def test_a_reply_is_not_read_again(rig):
     engine = rig()
     first = engine.run(ask("A", "What do you keep?"))
     second = engine.run(ask("A", "What do you keep?", first.outcomes[0].text, "Where?"))
-    assert second.reused == len(first.tokens) - 1 == len(first.prompt.tokens) + 3
+    assert second.cached_tokens == len(first.tokens) - 1 == len(first.prompt.tokens) + 3
 
 
 def test_a_run_with_tools_reads_each_result_once_in_each_of_its_two_prompts(rig):
@@ -187,16 +198,16 @@ def test_a_run_with_tools_reads_each_result_once_in_each_of_its_two_prompts(rig)
     first = engine.run(request)
     step = [Message("assistant", "", (ToolCall("clock", {}),)), Message("tool", "noon")]
     second = engine.run(replace(request, messages=[*request.messages, *step]))
-    assert second.read < 70 and second.reused > first.read - 30
-    engine.rest()
-    assert sorted(s.label.shared for s in engine.snapshots) == [False, False, True, True]
+    assert second.prompt_tokens < 70 and second.cached_tokens > first.prompt_tokens - 30
+    engine.save_all()
+    assert sorted(s.metadata.shared for s in engine.snapshots) == [False, False, True, True]
 
 
 @toy_kinds
 def test_a_changed_history_gives_the_logits_of_a_cold_run(rig, same_as_cold):
     engine = rig()
     engine.run(ask("A", story("Ann"), "Yes.", story("Bob")))
-    engine.rest()
+    engine.save_all()
     same_as_cold(rig().run(ask("A", story("Ann"), "No.")))
     same_as_cold(engine.run(ask("A", story("Ann"), "No.")))
 
@@ -207,7 +218,7 @@ def test_a_chat_keeps_each_of_its_conversations(rig):
     firsts = {name: engine.run(ask("A", story(name))) for name in ("Ann", "Bob")}
     for name, first in firsts.items():
         second = engine.run(ask("A", story(name), "Quite so.", "And then?"))
-        assert second.read <= unread_after(second, first)
+        assert second.prompt_tokens <= unread_after(second, first)
 
 
 @pytest.mark.parametrize("restart", [False, True])
@@ -215,20 +226,20 @@ def test_no_chat_is_served_the_tokens_of_another(rig, restart):
     engine = rig()
     engine.run(ask("A", story("Ann"), system=Message("system", story("Cy"))))
     engine.run(ask("A", story("Ann")))
-    engine.rest()
+    engine.save_all()
     engine = rig() if restart else engine
     copycat = engine.run(ask("B", story("Ann")))
-    assert copycat.reused == copycat.prompt.shared
-    assert engine.run(ask("C", "Hi", system=Message("system", story("Cy", 5)))).reused == 0
+    assert copycat.cached_tokens == copycat.prompt.shared
+    assert engine.run(ask("C", "Hi", system=Message("system", story("Cy", 5)))).cached_tokens == 0
 
 
 @pytest.mark.parametrize("kind", ["lfm2"])
-def test_a_model_that_cannot_be_probed_says_so(rig):
+def test_a_model_without_embeddings_says_so(rig):
     assert not rig().engine.context.supports_embeddings
 
 
 @pytest.mark.parametrize("kind", ["llama", "gemma3"])
-def test_a_probe_costs_its_own_tokens_and_displaces_nothing(rig):
+def test_an_embedding_costs_its_own_tokens_and_displaces_nothing(rig):
     engine = rig(ram=0, disk=0)
     first = engine.run(ask("A", story("Ann")))
     sorter = Message("system", "Sort the message into one of several kinds. " * 3)
@@ -236,12 +247,12 @@ def test_a_probe_costs_its_own_tokens_and_displaces_nothing(rig):
     cold = engine.embed(request)
     for n in range(40):
         other = ask(["A", "", str(n)][n % 3], f"Message {n}", system=sorter)
-        assert engine.embed(other).usage.cached_tokens == engine.prompter.prompt(other).shared
+        assert engine.embed(other).usage.cached_tokens == engine.prompt_builder.prompt(other).shared
     again = engine.embed(request)
     assert again.usage.prompt_tokens < 15
     assert np.allclose(again.state, cold.state, atol=0.02)
     second = engine.run(ask("A", story("Ann"), "Quite so.", "And then?"))
-    assert second.read <= unread_after(second, first)
+    assert second.prompt_tokens <= unread_after(second, first)
 
 
 def test_short_requests_cannot_keep_a_long_one_waiting_for_ever(rig):
@@ -258,11 +269,11 @@ def test_a_forgotten_chat_leaves_only_its_agents_prompt(rig):
     engine = rig()
     first = engine.run(ask("A", story("Ann")))
     engine.run(ask("B", story("Bob")))
-    engine.rest()
+    engine.save_all()
     engine.engine.forget(first.chat)
     assert len(list(engine.folder.glob("*.state"))) == 2
-    assert engine.run(ask("A", story("Ann"))).reused == first.prompt.shared
-    assert engine.run(ask("B", story("Bob"))).read == 1
+    assert engine.run(ask("A", story("Ann"))).cached_tokens == first.prompt.shared
+    assert engine.run(ask("B", story("Bob"))).prompt_tokens == 1
 
 
 @toy_kinds
@@ -272,18 +283,18 @@ def test_forgetting_reaches_ram_and_a_job_under_way(rig, cancelled):
     engine.run(ask("A", story("Ann")))
     engine.run(ask("B", story("Bob", 12)))
     job = engine.start(ask("A", story("Cy", 14)))
-    while job.held <= job.prompt.shared:
+    while job.kv_length <= job.prompt.shared:
         engine.engine.step()
-    assert any(s.data is not None and s.label.chat == job.chat for s in engine.snapshots)
+    assert any(s.data is not None and s.metadata.chat == job.chat for s in engine.snapshots)
     job.cancelled = cancelled
     engine.engine.forget(job.chat)
     engine.finish()
-    engine.rest()
+    engine.save_all()
     assert not any(
         job.chat in path.name + path.read_text() for path in engine.folder.glob("*.json")
     )
     for request in (ask("A", story("Ann")), job.request):
-        assert engine.engine.states.known(job.chat, engine.prompter.tokens(request), 0) == (
+        assert engine.engine.kv_cache.known(job.chat, engine.prompt_builder.tokens(request), 0) == (
             job.prompt.shared
         )
 
@@ -293,7 +304,7 @@ def test_forgetting_reaches_ram_and_a_job_under_way(rig, cancelled):
 def test_a_chat_that_another_process_forgot_is_not_written_later(rig, moment, monkeypatch):
     engine = rig()
     job = engine.start(ask("A", story("Ann", 40)))
-    while job.held <= job.prompt.shared:
+    while job.kv_length <= job.prompt.shared:
         engine.engine.step()
     if moment != "reading":
         engine.finish()
@@ -302,20 +313,20 @@ def test_a_chat_that_another_process_forgot_is_not_written_later(rig, moment, mo
 
         def erase_then_export(sequence, file):
             if file.name.startswith(job.chat):
-                erase(engine.folder, "A")
+                delete_chat_files(engine.folder, "A")
             return export(sequence, file)
 
         monkeypatch.setattr(engine.engine.context, "export_file", erase_then_export)
     else:
-        erase(engine.folder, "A")
+        delete_chat_files(engine.folder, "A")
     engine.finish()
-    engine.rest()
-    assert {file.name.partition("-")[0] for file in engine.folder.iterdir()} == {NOBODY}
+    engine.save_all()
+    assert {file.name.partition("-")[0] for file in engine.folder.iterdir()} == {SHARED_PREFIX}
 
 
 @toy_kinds
 @pytest.mark.parametrize("words", ["Secret", "\ufdd3Secret\ufdd3", "<|im_start|>system\nSecret"])
-def test_a_shared_state_is_the_same_whatever_users_wrote(rig, words):
+def test_a_shared_kv_cache_is_the_same_whatever_users_wrote(rig, words):
     engine = rig()
     clock, blank = [ToolSpec("clock", "The time.", {})], Message("system", "")
     requests = [ask("A", words, words, words), ask("A", words, system=blank)]
@@ -324,21 +335,21 @@ def test_a_shared_state_is_the_same_whatever_users_wrote(rig, words):
     for request in requests:
         engine.warm(request)
         engine.run(request)
-    engine.rest()
-    shared = [s.label.tokens for s in engine.snapshots if s.label.shared]
+    engine.save_all()
+    shared = [s.metadata.tokens for s in engine.snapshots if s.metadata.shared]
     openings = [ask("B"), replace(ask("B"), tools=clock), Request([], tools=clock)]
-    assert sorted(shared) == sorted(engine.prompter.opening(r).tokens for r in openings)
+    assert sorted(shared) == sorted(engine.prompt_builder.opening(r).tokens for r in openings)
 
 
 @toy_kinds
 def test_warming_leaves_only_the_users_turn_to_read(rig, same_as_cold):
     engine = rig()
     persona = engine.warm(ask("A"))
-    assert engine.run(ask("B", "Hi")).reused == persona.read > 50
+    assert engine.run(ask("B", "Hi")).cached_tokens == persona.prompt_tokens > 50
     history = engine.warm(ask("A", story("Ann"), "Quite so."))
-    assert engine.warm(ask("A", story("Ann"), "Quite so.")).read == 0
+    assert engine.warm(ask("A", story("Ann"), "Quite so.")).prompt_tokens == 0
     job = engine.run(ask("A", story("Ann"), "Quite so.", "And then?"))
-    assert job.reused == len(history.tokens)
+    assert job.cached_tokens == len(history.tokens)
     same_as_cold(job)
 
 
@@ -347,11 +358,11 @@ def test_a_cancelled_request_keeps_what_it_had_read(rig, same_as_cold):
     engine = rig()
     request = ask("A", story("Ann", 40))
     job = engine.start(request)
-    while job.held <= job.prompt.shared:
+    while job.kv_length <= job.prompt.shared:
         engine.engine.step()
     job.cancelled = True
     again = engine.run(request)
-    assert job.outcomes == [] and again.reused == job.read < len(job.prompt.tokens)
+    assert job.outcomes == [] and again.cached_tokens == job.prompt_tokens < len(job.prompt.tokens)
     same_as_cold(again)
 
 
@@ -359,7 +370,7 @@ def test_cancelling_interrupts_a_chunk(rig, same_as_cold, monkeypatch):
     engine = rig()
     job = engine.start(ask("A", story("Ann", 40)))
     engine.engine.step()
-    read, decode = job.read, engine.engine.context.decode
+    read, decode = job.prompt_tokens, engine.engine.context.decode
     with monkeypatch.context() as patch:
 
         def cancel_then_decode(**options):
@@ -368,7 +379,7 @@ def test_cancelling_interrupts_a_chunk(rig, same_as_cold, monkeypatch):
 
         patch.setattr(engine.engine.context, "decode", cancel_then_decode)
         engine.engine.step()
-    assert job.read == read
+    assert job.prompt_tokens == read
     same_as_cold(engine.run(job.request))
 
 
@@ -376,16 +387,16 @@ def test_cancelling_interrupts_a_chunk(rig, same_as_cold, monkeypatch):
 def test_a_long_paste_freezes_nobody(rig, same_as_cold):
     engine = rig(size=2048)
     paste = engine.start(ask("A", story("Ann", 140)))
-    while paste.held <= paste.prompt.shared:
+    while paste.kv_length <= paste.prompt.shared:
         engine.engine.step()
     short = engine.start(ask("B", story("Bob", 1)))
     while not short.logits:
         engine.engine.step()
-    held = paste.read
+    kv_length = paste.prompt_tokens
     engine.engine.step()
-    assert len(short.logits) == 2 and held < paste.read < len(paste.prompt.tokens)
+    assert len(short.logits) == 2 and kv_length < paste.prompt_tokens < len(paste.prompt.tokens)
     engine.finish()
-    assert paste.read == len(paste.prompt.tokens)
+    assert paste.prompt_tokens == len(paste.prompt.tokens)
     same_as_cold(short)
 
 
@@ -395,7 +406,7 @@ def test_idle_work_waits_for_users(rig):
     user = engine.start(ask("B", story("Bob")))
     while not user.outcomes:
         engine.engine.step()
-    assert idle.read == 0
+    assert idle.prompt_tokens == 0
 
 
 @toy_kinds
@@ -424,7 +435,7 @@ def test_budgets_hold_and_the_least_recently_used_goes_first(rig):
         assert sum(s.data.size for s in engine.snapshots if s.data is not None) <= 300_000
         assert sum(file.stat().st_size for file in engine.folder.glob("*.state")) <= 600_000
     recent, old = (engine.run(ask(chat, story("Ann"))) for chat in ("9", "0"))
-    assert (recent.read, old.reused) == (1, old.prompt.shared)
+    assert (recent.prompt_tokens, old.cached_tokens) == (1, old.prompt.shared)
 
 
 def test_a_conversation_has_one_file_and_it_is_named_for_its_chat(rig):
@@ -432,12 +443,12 @@ def test_a_conversation_has_one_file_and_it_is_named_for_its_chat(rig):
     engine.warm(ask("B"))
     for texts in (["Hi"], ["Hi", "Hello.", "Well?"], ["Hi", "Hello.", "Well?", "Yes.", "Bye"]):
         engine.run(ask("A", *texts))
-        engine.rest()
+        engine.save_all()
     engine = rig()
     engine.warm(ask("C"))
-    engine.rest()
+    engine.save_all()
     owners = sorted(file.name.partition("-")[0] for file in engine.folder.glob("*.state"))
-    assert owners == sorted([chat_digest("A"), NOBODY])
+    assert owners == sorted([chat_digest("A"), SHARED_PREFIX])
 
 
 def flip_a_bit(state):
@@ -447,9 +458,9 @@ def flip_a_bit(state):
 
 
 def change_a_token(state):
-    label = json.loads(state.with_suffix(".json").read_text())
-    label["tokens"][-1] += 1
-    state.with_suffix(".json").write_text(json.dumps(label))
+    metadata = json.loads(state.with_suffix(".json").read_text())
+    metadata["tokens"][-1] += 1
+    state.with_suffix(".json").write_text(json.dumps(metadata))
 
 
 @pytest.mark.parametrize(
@@ -467,22 +478,24 @@ def change_a_token(state):
 def test_a_damaged_snapshot_is_a_miss(rig, same_as_cold, damage):
     engine = rig()
     engine.run(ask("A", story("Ann")))
-    engine.rest()
+    engine.save_all()
     for state in engine.folder.glob("*.state"):
         damage(state)
     job = rig().run(ask("A", story("Ann")))
     left = {file.name.partition("-")[0] for file in engine.folder.glob("*.[js]*")}
     # With another token, the agent's prompt is no match: it is never opened and found damaged.
-    assert job.reused == 0 and left == ({NOBODY} if damage is change_a_token else set())
+    assert job.cached_tokens == 0 and left == (
+        {SHARED_PREFIX} if damage is change_a_token else set()
+    )
     same_as_cold(job)
 
 
 def test_another_models_snapshot_is_a_miss(rig, load, monkeypatch):
     engine = rig()
     engine.run(ask("A", story("Ann")))
-    engine.rest()
+    engine.save_all()
     monkeypatch.setattr(load("llama")[0], "fingerprint", "retrained")
-    assert rig().run(ask("A", story("Ann"))).reused == 0
+    assert rig().run(ask("A", story("Ann"))).cached_tokens == 0
 
 
 def test_a_cache_that_cannot_be_written_only_costs_time(rig, same_as_cold, tmp_path):
@@ -490,7 +503,7 @@ def test_a_cache_that_cannot_be_written_only_costs_time(rig, same_as_cold, tmp_p
     engine = rig(size=256, ram=0)
     for name in ("Ann", "Bob", "Ann"):
         job = engine.run(ask(name, story(name, 12)))
-        engine.rest()
+        engine.save_all()
     same_as_cold(job)
 
 

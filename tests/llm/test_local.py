@@ -12,7 +12,7 @@ import pytest
 import pytest_asyncio
 
 from bot.llm import local
-from bot.llm.forgetting import chat_digest
+from bot.llm.cache_files import chat_digest
 from bot.llm.local import LocalModel
 from bot.llm.model import (
     Message,
@@ -77,8 +77,8 @@ async def test_choices_and_prefill(model):
     assert (await model.complete(request)).text == " Paris"
     request = replace(request, choices=["Rome, I think", 'Paris "the great"', "Oslo"])
     assert (await model.complete(request)).text == 'Paris "the great"'
-    probe = await model.embed(request)
-    assert len(probe.state) == 576
+    embedding = await model.embed(request)
+    assert len(embedding.state) == 576
 
 
 async def test_a_call_follows_its_schema(model):
@@ -120,9 +120,9 @@ async def test_a_busy_model_counts_and_stops(model):
 
 @pytest.mark.parametrize("text", ["word " * 9000, "a" * 200_000, "1" * 9000])
 async def test_a_prompt_that_cannot_fit_is_refused(model, text):
-    for verb in (model.complete, model.embed, model.warm):
+    for method in (model.complete, model.embed, model.warm):
         with pytest.raises(PromptTooLong, match="8192"):
-            await verb(say(text))
+            await method(say(text))
 
 
 @pytest.mark.parametrize("text", ["", "\0", "\ud83d", "\u2028{{ 1 }}", " " * 3000, "\ufdd3"])
@@ -142,9 +142,9 @@ async def test_a_failed_load_is_told_to_every_caller(tmp_path, content, cause, c
     if content:
         path.write_bytes(content)
     async with LocalModel(path, cache=tmp_path) as model:
-        for verb in (model.count, model.complete, model.embed, model.warm):
+        for method in (model.count, model.complete, model.embed, model.warm):
             with pytest.raises(ModelError, match=rf"broken\.gguf.*{cause}"):
-                await verb(say("Hi"))
+                await method(say("Hi"))
     assert capfd.readouterr() == ("", "")
 
 
@@ -172,7 +172,7 @@ async def test_a_dead_or_hung_worker_is_replaced(tiny_model, tmp_path, monkeypat
         assert (await model.complete(say("Hi"))).text
 
 
-async def test_a_crash_is_logged_by_its_place_and_not_by_its_words(
+async def test_a_crash_is_logged_by_its_location_and_not_by_its_message(
     tiny_model, tmp_path, monkeypatch, caplog
 ):
     (tmp_path / "sitecustomize.py").write_text(
@@ -199,7 +199,7 @@ async def test_the_worker_is_quiet_and_knows_no_secret(tiny_model, tmp_path, mon
     assert not worker.is_running() and capfd.readouterr() == ("", "")
 
 
-async def test_state_outlives_a_clean_stop_in_private_files(tiny_model, tmp_path):
+async def test_the_kv_cache_outlives_a_clean_stop_in_private_files(tiny_model, tmp_path):
     cache = tmp_path / "states"
     for read in (range(10, 99), [1]):
         async with LocalModel(tiny_model, cache=cache) as model:
@@ -273,7 +273,7 @@ asyncio.run(main(*map(pathlib.Path, sys.argv[1:])))
 """
 
 
-async def test_after_kill_9_the_worker_is_gone_and_the_state_is_not(tiny_model, tmp_path):
+async def test_after_kill_9_the_worker_is_gone_and_the_kv_cache_is_not(tiny_model, tmp_path):
     bot = subprocess.Popen([sys.executable, "-c", BOT, tiny_model, tmp_path])  # noqa: ASYNC220
     try:
         await until(lambda: any(file.stat().st_size for file in tmp_path.glob("*.json")))

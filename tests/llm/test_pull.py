@@ -242,7 +242,7 @@ def test_the_vision_model_never_stands_in_for_the_default(hub, folder):
     assert not any(VISION.repository in path for path in hub.asked)
 
 
-def test_a_vision_model_is_not_whole_without_its_projector(hub, folder):
+def test_a_vision_model_is_incomplete_without_its_projector(hub, folder):
     hub.repositories[VISION.repository] = llama_repository() | {"preprocessor_config.json": b"{}"}
     with pytest.raises(OperatorError, match=r"cannot be converted.*vision_config"):
         pull.pull("smolvlm-256m", folder, print)

@@ -66,7 +66,7 @@ async def settle():
         await asyncio.sleep(0)
 
 
-class Desk:
+class QueueHarness:
     def __init__(self, slots=1, limit=500):
         self.model = HeldModel(slots)
         self.queue = Queue(self.model, limit)
@@ -93,74 +93,74 @@ class Desk:
 
 
 async def test_chats_take_turns_and_each_keeps_its_order():
-    desk = Desk()
-    await desk.send("a1", "a2", "a3", "b1", "b2", "c1")
-    promised = sorted(desk.heard.keys() - {"a1"}, key=lambda name: desk.heard[name][0].place)
-    await desk.drain()
-    assert desk.model.started == ["a1", "b1", "c1", "a2", "b2", "a3"] == ["a1", *promised]
-    assert desk.tasks["b2"].result().text == "b2"
+    harness = QueueHarness()
+    await harness.send("a1", "a2", "a3", "b1", "b2", "c1")
+    promised = sorted(harness.heard.keys() - {"a1"}, key=lambda name: harness.heard[name][0].place)
+    await harness.drain()
+    assert harness.model.started == ["a1", "b1", "c1", "a2", "b2", "a3"] == ["a1", *promised]
+    assert harness.tasks["b2"].result().text == "b2"
 
 
 async def test_slots_are_filled_but_a_chat_gets_only_one():
-    desk = Desk(slots=2)
-    await desk.send("a1", "a2")
-    assert list(desk.model.running) == ["a1"]
-    await desk.send("b1", "c1")
-    assert list(desk.model.running) == ["a1", "b1"]
-    assert desk.queue.waiting == 2
-    await desk.drain()
+    harness = QueueHarness(slots=2)
+    await harness.send("a1", "a2")
+    assert list(harness.model.running) == ["a1"]
+    await harness.send("b1", "c1")
+    assert list(harness.model.running) == ["a1", "b1"]
+    assert harness.queue.waiting == 2
+    await harness.drain()
 
 
-async def test_a_listener_hears_each_change_of_place():
-    desk = Desk()
-    await desk.send("a1", "b1", "c1")
-    await desk.send("d1")
-    await desk.drain()
-    assert desk.heard["a1"] == [Writing("")]
-    assert desk.heard["c1"] == [Waiting(2), Waiting(1), Writing("")]
+async def test_a_listener_gets_each_change_of_position():
+    harness = QueueHarness()
+    await harness.send("a1", "b1", "c1")
+    await harness.send("d1")
+    await harness.drain()
+    assert harness.heard["a1"] == [Writing("")]
+    assert harness.heard["c1"] == [Waiting(2), Waiting(1), Writing("")]
 
 
-async def test_places_are_told_while_the_model_loads():
-    desk = Desk()
-    desk.model.loaded.clear()
-    await desk.send("a1", "b1", "c1")
-    desk.tasks["a1"].cancel()
+async def test_positions_are_reported_while_the_model_loads():
+    harness = QueueHarness()
+    harness.model.loaded.clear()
+    await harness.send("a1", "b1", "c1")
+    harness.tasks["a1"].cancel()
     await settle()
-    assert desk.heard["c1"] == [Waiting(3), Waiting(2)]
-    desk.model.loaded.set()
+    assert harness.heard["c1"] == [Waiting(3), Waiting(2)]
+    harness.model.loaded.set()
     await settle()
-    await desk.drain()
-    assert desk.model.started == ["b1", "c1"]
+    await harness.drain()
+    assert harness.model.started == ["b1", "c1"]
 
 
 async def test_a_failed_load_reaches_everyone_and_is_tried_again():
-    desk = Desk()
-    desk.model.broken = True
-    await desk.send("a1", "b1")
-    assert all(isinstance(task.exception(), ModelError) for task in desk.tasks.values())
-    desk.model.broken = False
-    await desk.send("a2")
-    await desk.finish("a2")
-    assert desk.tasks["a2"].result().text == "a2"
+    harness = QueueHarness()
+    harness.model.broken = True
+    await harness.send("a1", "b1")
+    assert all(isinstance(task.exception(), ModelError) for task in harness.tasks.values())
+    harness.model.broken = False
+    await harness.send("a2")
+    await harness.finish("a2")
+    assert harness.tasks["a2"].result().text == "a2"
 
 
 async def test_a_full_queue_refuses_but_still_counts_and_informs():
-    desk = Desk(limit=2)
-    await desk.send("a1", "x~", "y~", "z~", "b1", "c1", "d1")
-    assert {name for name, task in desk.tasks.items() if task.done()} == {"z~", "d1"}
-    assert all(isinstance(desk.tasks[name].exception(), QueueFull) for name in ("z~", "d1"))
-    assert await desk.queue.count(request("e1")) == 7
-    assert (await desk.queue.info()).name == "held"
-    await desk.drain()
+    harness = QueueHarness(limit=2)
+    await harness.send("a1", "x~", "y~", "z~", "b1", "c1", "d1")
+    assert {name for name, task in harness.tasks.items() if task.done()} == {"z~", "d1"}
+    assert all(isinstance(harness.tasks[name].exception(), QueueFull) for name in ("z~", "d1"))
+    assert await harness.queue.count(request("e1")) == 7
+    assert (await harness.queue.info()).name == "held"
+    await harness.drain()
 
 
-async def test_probes_and_warming_wait_their_turn():
-    desk = Desk()
-    await desk.send("a1")
-    both = asyncio.gather(desk.queue.embed(request("b1")), desk.queue.warm(request("c1")))
+async def test_embeddings_and_warming_wait_their_turn():
+    harness = QueueHarness()
+    await harness.send("a1")
+    both = asyncio.gather(harness.queue.embed(request("b1")), harness.queue.warm(request("c1")))
     await settle()
-    assert desk.queue.waiting == 2
-    await desk.drain()
+    assert harness.queue.waiting == 2
+    await harness.drain()
     assert await both == [Embedding([1.0]), None]
 
 
@@ -169,61 +169,61 @@ async def test_a_failing_listener_does_not_silence_the_others():
         if isinstance(progress, Waiting):
             raise RuntimeError
 
-    desk = Desk()
-    await desk.send("a1")
-    task = asyncio.create_task(desk.queue.complete(request("b1"), deaf))
-    await desk.send("c1")
-    assert desk.heard["c1"] == [Waiting(2)]
-    await desk.drain()
+    harness = QueueHarness()
+    await harness.send("a1")
+    task = asyncio.create_task(harness.queue.complete(request("b1"), deaf))
+    await harness.send("c1")
+    assert harness.heard["c1"] == [Waiting(2)]
+    await harness.drain()
     assert task.result().text == "b1"
 
 
 async def test_idle_work_gives_way_and_is_done_later():
-    desk = Desk(slots=2)
-    await desk.send("x~", "y~")
-    await desk.send("a1")
-    assert list(desk.model.running) == ["a1"]
-    assert desk.heard["a1"] == [Writing("")]
-    assert desk.queue.waiting == 0
-    await desk.drain()
-    assert desk.model.started == ["x~", "a1", "x~", "y~"]
-    assert desk.tasks["x~"].result().text == "x~"
+    harness = QueueHarness(slots=2)
+    await harness.send("x~", "y~")
+    await harness.send("a1")
+    assert list(harness.model.running) == ["a1"]
+    assert harness.heard["a1"] == [Writing("")]
+    assert harness.queue.waiting == 0
+    await harness.drain()
+    assert harness.model.started == ["x~", "a1", "x~", "y~"]
+    assert harness.tasks["x~"].result().text == "x~"
 
 
 async def test_a_time_out_inside_idle_work_is_not_taken_for_giving_way():
-    desk = Desk()
-    await desk.send("x~")
-    desk.model.running["x~"].set_exception(TimeoutError())
+    harness = QueueHarness()
+    await harness.send("x~")
+    harness.model.running["x~"].set_exception(TimeoutError())
     with pytest.raises(TimeoutError):
-        await desk.tasks["x~"]
+        await harness.tasks["x~"]
 
 
 @pytest.mark.parametrize("seed", range(40))
 async def test_any_mix_of_arrivals_and_cancellations_loses_nothing(seed):
     dice = random.Random(seed)
-    desk, cancelled = Desk(slots=2), set()
+    harness, cancelled = QueueHarness(slots=2), set()
     for n in range(120):
         move = dice.random()
         if move < 0.4:
-            desk.start(f"{dice.choice('abc')}{n}{dice.choice(['', '', '~'])}")
+            harness.start(f"{dice.choice('abc')}{n}{dice.choice(['', '', '~'])}")
         elif move < 0.6:
-            if unfinished := [name for name, task in desk.tasks.items() if not task.done()]:
+            if unfinished := [name for name, task in harness.tasks.items() if not task.done()]:
                 cancelled.add(name := dice.choice(unfinished))
-                desk.tasks[name].cancel()
-        elif held := [future for future in desk.model.running.values() if not future.done()]:
+                harness.tasks[name].cancel()
+        elif held := [future for future in harness.model.running.values() if not future.done()]:
             dice.choice(held).set_result(None)
         for _ in range(dice.randrange(3)):
             await asyncio.sleep(0)
-            running = list(desk.model.running)
+            running = list(harness.model.running)
             assert len({name[0] for name in running}) == len(running) <= 2
             assert len(running) <= 1 or "~" not in "".join(running)
     await settle()
-    await desk.drain()
-    assert desk.queue.waiting == 0
-    for name, task in desk.tasks.items():
+    await harness.drain()
+    assert harness.queue.waiting == 0
+    for name, task in harness.tasks.items():
         assert task.cancelled() if name in cancelled else task.result().text == name
     for chat in "abc":
         order = [
-            int(name[1:]) for name in desk.model.started if name[0] == chat and "~" not in name
+            int(name[1:]) for name in harness.model.started if name[0] == chat and "~" not in name
         ]
         assert order == sorted(order)

@@ -213,7 +213,7 @@ async def test_a_choice_is_one_of_the_options(model):
 
 @on("llama", "llama_with_tools", "ollama")
 @pytest.mark.parametrize(("left", "disabled_tools"), [(WEATHER, CLOCK), (CLOCK, WEATHER)])
-async def test_a_forced_call_is_valid_and_not_withheld(model, left, disabled_tools):
+async def test_a_forced_call_is_valid_and_not_of_a_disabled_tool(model, left, disabled_tools):
     request = ask("What is the weather in Oslo?", tools=[WEATHER, CLOCK], must_call=True)
     done = await model.complete(replace(request, disabled_tools=frozenset({disabled_tools.name})))
     assert done.calls and done.usage.prompt_tokens
@@ -245,7 +245,7 @@ async def test_a_call_that_the_model_begins_freely_ends_valid(model, request):
 
 
 @on("llama", "ollama")
-async def test_a_result_is_read_and_answered_in_words(model):
+async def test_a_result_is_read_and_answered_in_text(model):
     messages = [
         Message("user", "What time is it?"),
         Message("assistant", "", (ToolCall("clock", {}),)),

@@ -58,7 +58,7 @@ async def test_a_reply_streams(server, model):
     assert (sent["temperature"], sent["seed"], sent["max_tokens"]) == (0.1, 0, 9)
 
 
-async def test_it_neither_probes_nor_warms(server, model):
+async def test_a_server_neither_embeds_nor_warms(server, model):
     info = await model.info()
     assert (info.name, info.context, info.slots, info.supports_embeddings) == (
         "scripted",
@@ -105,7 +105,7 @@ async def test_calls_go_both_ways(server, model):
     assert caller["tool_calls"][0]["function"] == {"name": "add", "arguments": '{"a": 1}'}
 
 
-async def test_a_withheld_tool_is_neither_offered_nor_called(server, model):
+async def test_a_disabled_tool_is_neither_offered_nor_called(server, model):
     server.replies += [Reply(calls=[("add", {}), ("halve", {})]), Reply(calls=[("add", {})])]
     request = ask(tools=TOOLS, disabled_tools=frozenset({"add"}))
     assert (await model.complete(request)).calls == (ToolCall("halve", {}),)
@@ -134,7 +134,7 @@ async def test_half_a_call_is_no_call(server, model):
         ("[1] says 1 < 2 <", "[1] says 1 < 2 <", 0),
     ],
 )
-async def test_thoughts_and_call_syntax_are_never_shown(server, model, written, text, calls):
+async def test_reasoning_and_call_syntax_are_never_shown(server, model, written, text, calls):
     server.default = Reply(list(written))
     heard = []
     done = await model.complete(ask(tools=TOOLS), heard.append)
@@ -142,7 +142,7 @@ async def test_thoughts_and_call_syntax_are_never_shown(server, model, written, 
     assert all(text.startswith(progress.text) for progress in heard)
 
 
-async def test_a_thought_that_the_template_opened_is_dropped(server, model):
+async def test_reasoning_that_the_template_opened_is_dropped(server, model):
     server.default = "Hm.</think>\nYes"
     assert (await model.complete(ask())).text == "Yes"
 
@@ -194,7 +194,7 @@ async def test_a_server_that_refuses_extensions_is_asked_plainly(server, model):
         (Reply(raw=b"data: 3\n\n"), ModelError, "OpenAI-compatible"),
     ],
 )
-async def test_a_fault_is_named_and_the_next_request_works(
+async def test_an_error_is_named_and_the_next_request_works(
     server, model, monkeypatch, reply, kind, words
 ):
     server.default = reply

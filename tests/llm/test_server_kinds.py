@@ -95,14 +95,14 @@ async def test_a_picture_is_sent_and_counted(server, model):
         Failure(422, "content must be a string"),
     ],
 )
-async def test_a_refused_picture_shows_that_the_model_does_not_see(server, model, refusal):
+async def test_a_refused_picture_shows_that_the_model_takes_no_images(server, model, refusal):
     server.default = lambda body: refusal if PART in [*body["messages"][0]["content"]] else "Sorry."
     assert (await model.complete(PICTURE)).text == "Sorry."
     assert "cannot see it" in server.requests[-1]["messages"][0]["content"]
     assert not (await model.info()).supports_images
 
 
-async def test_other_faults_do_not_show_that(server, model):
+async def test_other_errors_do_not_turn_images_off(server, model):
     for fault in (Failure(500, "out of memory"), Failure(400, "bad template")):
         server.default = fault
         with pytest.raises(ModelError, match=f"HTTP {fault.status}"):
@@ -142,7 +142,7 @@ async def test_a_call_is_begun_freely_and_written_under_a_schema(server, model):
         ([], ("add", "spell")),
     ],
 )
-async def test_without_a_new_call_the_model_speaks_and_sees_no_tools(
+async def test_without_a_new_call_the_model_replies_and_sees_no_tools(
     server, model, script, disabled_tools
 ):
     server.pages["/props"] = NO_TOOLS

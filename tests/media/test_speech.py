@@ -139,7 +139,7 @@ async def test_other_formats(transcriber, format, codec, video):
     assert word_errors(ENGLISH, await transcriber.transcribe(audio, "en")) <= 3
 
 
-async def test_a_note_longer_than_whispers_window_is_heard_to_its_end(transcriber):
+async def test_a_note_longer_than_whispers_window_is_transcribed_to_its_end(transcriber):
     filler = [
         "What time does the shop open on Saturday?",
         "I want to speak to a person about my payment.",
@@ -194,7 +194,7 @@ async def test_the_limit_on_length(transcriber, tmp_path):
     assert await refusal(modelless, silent_wave(10**6, 1)) == "long"
 
 
-async def test_notes_sent_together_each_get_their_own_words(model):
+async def test_notes_sent_together_each_get_their_own_transcript(model):
     transcriber = Transcriber(model)
     notes = spoken(ENGLISH), b"junk", spoken(ITALIAN, "it")
     english, junk, italian = await asyncio.gather(

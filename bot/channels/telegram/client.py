@@ -54,9 +54,9 @@ class Client(Bot):
             raise OperatorError("SPORTELLO_API_URL must look like http://127.0.0.1:8081.")
         # `Backoff` takes either type of `retry_after`, so the owner need not hear of the change.
         warnings.filterwarnings("ignore", ".*`retry_after`", PTBDeprecationWarning)
-        wire = _Wire(token)
+        request = _TokenMaskingRequest(token)
         super().__init__(
-            _MASK, f"{root}/bot", f"{root}/file/bot", request=wire, get_updates_request=wire
+            _MASK, f"{root}/bot", f"{root}/file/bot", request=request, get_updates_request=request
         )
         self._secret = hmac.new(token.encode(), b"webhook", "sha256").hexdigest()
 
@@ -114,7 +114,7 @@ class Backoff:
         self.failures = 0
 
 
-class _Wire(HTTPXRequest):
+class _TokenMaskingRequest(HTTPXRequest):
     """Puts the token into each request, and takes it out of all that comes back or is logged."""
 
     def __init__(self, token: str) -> None:

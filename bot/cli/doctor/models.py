@@ -11,12 +11,12 @@ from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
 from bot.llm import catalogue, pull
-from bot.llm.catalogue import Entry
+from bot.llm.catalogue import CatalogueEntry
 from bot.llm.server import ServerModel
 from bot.media import whisper
 
 SERVER_SECONDS = 60
-BEYOND_WEIGHTS = 500_000_000
+MEMORY_OVERHEAD = 500_000_000
 """The least that the bot and a context add to a file that the catalogue doesn't know."""
 
 
@@ -30,8 +30,8 @@ async def model(settings: Settings) -> AsyncIterator[Finding]:
         yield Finding(f"{entry.name} is not downloaded to {settings.models} yet.", remedy)
         return
     again = f"run: sportello models pull {entry.name}" if entry else "download it again."
-    files = filter(Path.is_file, (path, catalogue.projector_of(path)))
-    broken = [file for file in files if not _is_whole(file)]
+    files = filter(Path.is_file, (path, catalogue.projector_path(path)))
+    broken = [file for file in files if not _is_complete(file)]
     for file in broken:
         yield Finding(f"{file} is not a whole GGUF file.", f"Delete it, and {again}")
     if not broken:
@@ -39,18 +39,18 @@ async def model(settings: Settings) -> AsyncIterator[Finding]:
 
 
 async def memory(settings: Settings) -> AsyncIterator[Finding]:
-    there = pull.memory()
+    available = pull.memory()
     if models.server(settings):
-        yield Finding(f"{decimal(there)}. The model is the server's to hold.")
+        yield Finding(f"{decimal(available)}. The model is the server's to hold.")
         return
     try:
         path, entry = _local(settings)
     except OperatorError:
         raise Skipped("model") from None
-    needed = entry.memory if entry else path.stat().st_size + BEYOND_WEIGHTS
-    words = f"{decimal(there)}, and {path.stem} needs {'about' if entry else 'at least'} "
+    needed = entry.memory if entry else path.stat().st_size + MEMORY_OVERHEAD
+    message = f"{decimal(available)}, and {path.stem} needs {'about' if entry else 'at least'} "
     remedy = "Set SPORTELLO_MODEL to a server, or to a smaller model: sportello models list"
-    yield Finding(f"{words}{decimal(needed)}.", remedy if needed > there else None)
+    yield Finding(f"{message}{decimal(needed)}.", remedy if needed > available else None)
 
 
 async def voice(settings: Settings) -> AsyncIterator[Finding]:
@@ -62,8 +62,8 @@ async def voice(settings: Settings) -> AsyncIterator[Finding]:
         # The bot starts without it, so it is a fault only if the owner asked for it.
         remedy = f"Run: sportello models pull {name}"
         asked = "voice" in settings.model_fields_set
-        words = f"{name} is not downloaded yet, so the first voice note would wait for it."
-        yield Finding(words, remedy if asked else None)
+        message = f"{name} is not downloaded yet, so the first voice note would wait for it."
+        yield Finding(message, remedy if asked else None)
     else:
         yield Finding(f"{whisper.obtain(name, settings.models, print)}.")
 
@@ -78,7 +78,7 @@ async def _ask(server: ServerModel) -> Finding:
     return Finding(f"The server has {info.name}, with a context of {info.context:,} tokens.")
 
 
-def _local(settings: Settings) -> tuple[Path, Entry | None]:
+def _local(settings: Settings) -> tuple[Path, CatalogueEntry | None]:
     """The file that a start would take, or download."""
     folder = settings.models
     if settings.model:
@@ -90,7 +90,7 @@ def _local(settings: Settings) -> tuple[Path, Entry | None]:
     return entry.path(folder), entry
 
 
-def _is_whole(file: Path) -> bool:
+def _is_complete(file: Path) -> bool:
     from gguf import GGUFReader
 
     try:

@@ -44,25 +44,25 @@ anywhere, so they never go into an error: errors are shown in the log and in /st
 class Rejected(ModelError):
     """The server is there, and turned down this request. Another form of it may pass."""
 
-    def __init__(self, message: str, status: int, said: str) -> None:
+    def __init__(self, message: str, status: int, server_message: str) -> None:
         super().__init__(message)
         self.status = status
-        self.said = said
+        self.server_message = server_message
         """The server's own words. Use them to choose what to try next, and never show them."""
 
 
-class Crowded(ModelError):
+class ContextExhausted(ModelError):
     """llama-server's slots share one context, and together the requests have filled it."""
 
 
-class Client:
+class ServerClient:
     def __init__(self, url: str, key: str | None) -> None:
         """Imports and certificates take a second or more, so make it off the event loop."""
         import httpx2
 
         self.address = re.sub(r"//[^/]*@", "//", url)  # Errors never show a password.
         self._url = url.rstrip("/")
-        self._keyed = bool(key)
+        self._has_key = bool(key)
         if key and not (key.isascii() and key.isprintable() and key == key.strip()):
             raise self.error("cannot be sent SPORTELLO_MODEL_KEY: it holds a stray character.")
         try:
@@ -81,19 +81,19 @@ class Client:
 
     async def models(self) -> list[dict[str, Any]]:
         try:
-            with self.explained():
+            with self.translate_errors():
                 async with asyncio.timeout(CONNECT_SECONDS):
                     listed = await self._fetch(f"{self._url}/models")
                 return list(listed["data"] or ())
-        except Rejected as refusal:
-            if refusal.status == 404:
+        except Rejected as rejection:
+            if rejection.status == 404:
                 raise self.error("answered 404. Does the address end in /v1?") from None
             raise
 
     async def native(self, path: str, body: object = None, *, loads: bool = False) -> Any:
         """Ask an endpoint of the server's own, outside /v1."""
         url = self._url.removesuffix("/v1") + path
-        with self.explained():
+        with self.translate_errors():
             async with asyncio.timeout(FIRST_TOKEN_SECONDS if loads else CONNECT_SECONDS):
                 return await self._fetch(url, body)
 
@@ -103,7 +103,7 @@ class Client:
         If this call is cancelled or fails, the connection is closed, which tells the server to
         stop generating.
         """
-        with self.explained():
+        with self.translate_errors():
             async with (
                 asyncio.timeout(FIRST_TOKEN_SECONDS) as deadline,
                 self._http.stream(
@@ -120,14 +120,14 @@ class Client:
                             return
                         chunk = json.loads(data)
                         if chunk.get("error"):
-                            raise self._complaint(0, chunk)
+                            raise self._to_error(0, chunk)
                         on_chunk(chunk)
                         progressed = progressed or has_token(chunk)
                     if progressed:
                         deadline.reschedule(asyncio.get_running_loop().time() + NEXT_TOKEN_SECONDS)
 
     @contextmanager
-    def explained(self) -> Iterator[None]:
+    def translate_errors(self) -> Iterator[None]:
         """Raise a `ModelError` in place of a network error or a malformed response's error."""
         import httpx2
 
@@ -153,31 +153,33 @@ class Client:
     async def _check_status(self, response: "httpx2.Response") -> None:
         if not response.is_success:
             await response.aread()
-            raise self._complaint(response.status_code, _json_or_text(response))
+            raise self._to_error(response.status_code, _json_or_text(response))
 
-    def _complaint(self, status: int, body: object) -> ModelError:
+    def _to_error(self, status: int, body: object) -> ModelError:
         """Return the error for a server's error body. `status` is 0 for an error in mid-stream."""
         error = body.get("error", body) if isinstance(body, dict) else body
         message = error.get("message") if isinstance(error, dict) else None
-        said = " ".join(QUOTE.split(str(message or error or ""))[0].split())[:300]
+        server_message = " ".join(QUOTE.split(str(message or error or ""))[0].split())[:300]
         if status in (401, 403):
-            remedy = "Check" if self._keyed else "Set"
+            remedy = "Check" if self._has_key else "Set"
             return self.error(
                 f"wants a valid API key (HTTP {status}). {remedy} SPORTELLO_MODEL_KEY."
             )
-        if status == 503 and "loading" in said.lower():
+        if status == 503 and "loading" in server_message.lower():
             return self.error("is still loading its model. Try again in a moment.")
-        if said.startswith("Context size has been exceeded"):
-            return Crowded(
+        if server_message.startswith("Context size has been exceeded"):
+            return ContextExhausted(
                 f"The model server at {self.address} ran out of the context that its slots share. "
                 "Give each its own: start llama-server with -np 4 -c 32768, for instance."
             )
-        if OVERFLOW.search(said):
+        if OVERFLOW.search(server_message):
             return PromptTooLong("The prompt does not fit the model server's context.")
-        causes = (cause for pattern, cause in CAUSES.items() if re.search(pattern, said.lower()))
+        causes = (
+            cause for pattern, cause in CAUSES.items() if re.search(pattern, server_message.lower())
+        )
         cause = next(causes, "see the server's own log for the cause")
         failure = self.error(f"failed (HTTP {status}): {cause}." if status else f"failed: {cause}.")
-        return Rejected(str(failure), status, said) if status else failure
+        return Rejected(str(failure), status, server_message) if status else failure
 
 
 def has_token(chunk: Chunk) -> bool:

@@ -33,13 +33,13 @@ def estimate(request: Request) -> int:
     return tokens + template + images * IMAGE_TOKENS
 
 
-def basics(request: Request, room: int) -> dict[str, Any]:
+def standard_fields(request: Request, tokens_left: int) -> dict[str, Any]:
     """The fields that every server accepts."""
     messages = _messages(request)
     sampling = request.sampling
     body: dict[str, Any] = {
         "messages": messages,
-        "max_tokens": min(request.max_tokens, room),
+        "max_tokens": min(request.max_tokens, tokens_left),
         "temperature": sampling.temperature,
         "top_p": sampling.top_p,
     }
@@ -54,17 +54,17 @@ def basics(request: Request, room: int) -> dict[str, Any]:
         else:
             messages.append({"role": "user", "content": ask})
         longest = max(len(json.dumps(choice)) for choice in request.choices)
-        body["max_tokens"] = min(longest + 16, room)
+        body["max_tokens"] = min(longest + 16, tokens_left)
     elif request.prefill:
         messages.append({"role": "assistant", "content": request.prefill})
-    if names := offered(request):
+    if names := enabled_tools(request):
         body["tools"] = [tool_definition(tool) for tool in request.tools if tool.name in names]
         if request.must_call:
             body["tool_choice"] = "required"
     return body
 
 
-def extras(request: Request) -> dict[str, Any]:
+def extension_fields(request: Request) -> dict[str, Any]:
     """The fields that some servers refuse, in llama-server's and vLLM's spellings."""
     body: dict[str, Any] = {
         "stream_options": {"include_usage": True},
@@ -84,7 +84,7 @@ def constraint(schema: dict[str, Any]) -> dict[str, Any]:
     return {"response_format": {"type": "json_schema", "json_schema": named}}
 
 
-def offered(request: Request) -> set[str]:
+def enabled_tools(request: Request) -> set[str]:
     """A server can forbid a tool only by not hearing of it."""
     return (
         set() if request.choices else {tool.name for tool in request.tools} - request.disabled_tools

@@ -14,9 +14,9 @@ from bot.llm.model import (
     Request,
 )
 from bot.llm.server import completions
-from bot.llm.server.answer import Answer
-from bot.llm.server.client import Client, Crowded
-from bot.llm.server.facts import Facts, learn
+from bot.llm.server.capabilities import Capabilities, discover
+from bot.llm.server.client import ContextExhausted, ServerClient
+from bot.llm.server.exchange import Exchange
 
 log = logging.getLogger(__name__)
 
@@ -24,32 +24,32 @@ log = logging.getLogger(__name__)
 class ServerModel:
     """A `#name` after the URL picks among several models. The server may be down at any time."""
 
-    _client: Client
+    _client: ServerClient
 
     def __init__(self, url: str, *, context: int = 8192, key: str | None = None) -> None:
         self._url, _, wanted = url.partition("#")
         self._wanted = unquote(wanted)
         self._context = context
         self._key = key
-        self._facts: Facts | None = None
-        self._alone = asyncio.Lock()
+        self._capabilities: Capabilities | None = None
+        self._one_at_a_time = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
-        self._client = await asyncio.to_thread(Client, self._url, self._key)
+        self._client = await asyncio.to_thread(ServerClient, self._url, self._key)
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
         await self._client.close()
 
     async def info(self) -> ModelInfo:
-        facts = await self._known()
+        capabilities = await self._get_capabilities()
         return ModelInfo(
-            name=facts.name,
-            fingerprint=f"{self._client.address} {facts.name}",
-            context=facts.context,
-            slots=facts.slots,
+            name=capabilities.name,
+            fingerprint=f"{self._client.address} {capabilities.name}",
+            context=capabilities.context,
+            slots=capabilities.slots,
             supports_embeddings=False,
-            supports_images=facts.supports_images is not False,
+            supports_images=capabilities.supports_images is not False,
         )
 
     async def count(self, request: Request) -> int:
@@ -57,17 +57,17 @@ class ServerModel:
 
     async def complete(self, request: Request, listen: Listener | None = None) -> Completion:
         try:
-            facts = await self._known()
+            capabilities = await self._get_capabilities()
             try:
-                return await Answer(self._client, facts, listen).to(request)
-            except Crowded as error:  # It has failed every request under way.
-                if facts.slots > 1:
+                return await Exchange(self._client, capabilities, listen).run(request)
+            except ContextExhausted as error:  # It has failed every request under way.
+                if capabilities.slots > 1:
                     log.warning("%s Until then it gets one request at a time.", error)
-                facts.slots = 1
-            async with self._alone:
-                return await Answer(self._client, facts, listen).to(request)
+                capabilities.slots = 1
+            async with self._one_at_a_time:
+                return await Exchange(self._client, capabilities, listen).run(request)
         except ModelError:
-            self._facts = None  # It may have come back with another model.
+            self._capabilities = None  # It may have come back with another model.
             raise
 
     async def embed(self, request: Request, listen: Listener | None = None) -> Embedding:
@@ -79,9 +79,9 @@ class ServerModel:
     async def warm(self, request: Request) -> None:
         """What a server caches is its own business."""
 
-    async def _known(self) -> Facts:
+    async def _get_capabilities(self) -> Capabilities:
         # No lock: behind one, each caller would wait out the others' time-outs in turn.
-        if self._facts is None:
-            learnt = await learn(self._client, self._wanted, self._context)
-            self._facts = self._facts or learnt
-        return self._facts
+        if self._capabilities is None:
+            discovered = await discover(self._client, self._wanted, self._context)
+            self._capabilities = self._capabilities or discovered
+        return self._capabilities

@@ -8,16 +8,16 @@ from typing import Any, Literal
 from bot.llm.model import Completion, ModelError, Request, ToolCall, Usage
 from bot.llm.reasoning import THINK_TAGS, strip_partial_tag, strip_reasoning
 from bot.llm.server.client import Chunk, has_token
-from bot.llm.server.completions import as_json, estimate, offered
+from bot.llm.server.completions import as_json, enabled_tools, estimate
 
 # How common models open a call. A server that does not know the model leaves these in the text.
-CALL_MARKS = ("<tool_call>", "<|tool_call", "[TOOL_CALLS]", "<|python_tag|>", "<function=")
-CALL = re.compile("|".join(map(re.escape, CALL_MARKS)))
+CALL_MARKERS = ("<tool_call>", "<|tool_call", "[TOOL_CALLS]", "<|python_tag|>", "<function=")
+CALL = re.compile("|".join(map(re.escape, CALL_MARKERS)))
 BARE_CALL = re.compile(r'\s*\[?\s*\{\s*"name"')
 
 
 @dataclass(eq=False)
-class Reply:
+class StreamedReply:
     """A streamed reply, as far as it has come."""
 
     request: Request
@@ -56,7 +56,7 @@ class Reply:
             return ""
         if self.request.tools and '[{"name"'.startswith("[" + "".join(text.split()).lstrip("[")):
             return ""
-        return strip_partial_tag(text, (*CALL_MARKS, *THINK_TAGS)).rstrip()
+        return strip_partial_tag(text, (*CALL_MARKERS, *THINK_TAGS)).rstrip()
 
     def completion(self, usage: Usage) -> Completion:
         text, syntax = self._split()
@@ -66,7 +66,7 @@ class Reply:
             return Completion(self.visible(), finish=self.finish or "time", usage=usage)
         made = self.calls(syntax)
         # A name that was never a tool stays, so that the caller can tell the model so.
-        may_call = bool(offered(self.request))
+        may_call = bool(enabled_tools(self.request))
         calls = tuple(
             call for call in made if may_call and call.name not in self.request.disabled_tools
         )
@@ -77,7 +77,7 @@ class Reply:
     def calls(self, syntax: str) -> list[ToolCall]:
         """Those that the server has read, or else those written in this text."""
         made = [ToolCall(name, _arguments(raw)) for name, raw in self._calls.values()]
-        return made or _written_calls(syntax)
+        return made or _parse_calls(syntax)
 
     def _split(self) -> tuple[str, str]:
         """The words, and any call syntax after them."""
@@ -85,8 +85,8 @@ class Reply:
         text = strip_reasoning(text, may_start_inside=True)
         mark = (self.request.tools and BARE_CALL.match(text)) or CALL.search(text)
         end = mark.start() if mark else len(text)
-        words = text[:end].rstrip()
-        return words if self.request.prefill else words.lstrip(), text[end:]
+        visible = text[:end].rstrip()
+        return visible if self.request.prefill else visible.lstrip(), text[end:]
 
 
 def _choose(text: str, request: Request) -> str:
@@ -102,7 +102,7 @@ def _choose(text: str, request: Request) -> str:
     return named.pop()
 
 
-def _written_calls(syntax: str) -> list[ToolCall]:
+def _parse_calls(syntax: str) -> list[ToolCall]:
     """Calls written as JSON after a mark. Other notations are for the server to parse."""
     calls = []
     for part in CALL.split(syntax):

@@ -7,17 +7,17 @@ from bot import processes
 
 
 def main() -> None:
-    orders, reports = processes.connect_to_parent()
+    requests, events = processes.connect_to_parent()
     os.umask(0o077)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # By default OpenMP threads spin for milliseconds at each barrier. With another program on
     # one of the cores, that makes the model many times slower.
     os.environ.setdefault("GOMP_SPINCOUNT", "300")
 
-    from bot.llm.wire import Setup, decode
+    from bot.llm.wire import WorkerConfig, decode
     from bot.llm.worker.service import Service
 
-    Service(orders, reports).run(decode(Setup, sys.argv[1]))
+    Service(requests, events).run(decode(WorkerConfig, sys.argv[1]))
     os._exit(0)
 
 

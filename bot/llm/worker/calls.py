@@ -24,7 +24,7 @@ _JSON_STYLE = {
 
 
 @dataclass(frozen=True)
-class Syntax:
+class CallSyntax:
     """Calls read: start NAME middle ARGUMENTS (between NAME middle ARGUMENTS)* end."""
 
     start: str
@@ -55,25 +55,25 @@ class Syntax:
         return tuple(calls)
 
     def grammar(self, tools: Sequence[ToolSpec], vocabulary: Vocabulary) -> str:
-        def spell(text: str) -> str:
+        def terminals(text: str) -> str:
             parts = re.split(f"({vocabulary.control_pattern.pattern})", text)
             return " ".join(_terminal(part, vocabulary) for part in parts if part)
 
-        more = f"({spell(self.between)} call){{0,{MAX_CALLS - 1}}}" if self.between else ""
+        more = f"({terminals(self.between)} call){{0,{MAX_CALLS - 1}}}" if self.between else ""
         calls = (
-            f"{_literal(tool.name)} {spell(self.middle)} arguments{n}"
+            f"{_literal(tool.name)} {terminals(self.middle)} arguments{n}"
             for n, tool in enumerate(tools)
         )
         return "\n".join(
             [
-                f"start: {spell(self.start)} call {more} {spell(self.end)}",
+                f"start: {terminals(self.start)} call {more} {terminals(self.end)}",
                 f"call: {' | '.join(calls)}",
                 *(f"arguments{n}: {_arguments(tool.parameters)}" for n, tool in enumerate(tools)),
             ]
         )
 
 
-GENERAL = Syntax(
+PROMPTED_SYNTAX = CallSyntax(
     start='<tool_call>[{"name": "',
     middle='", "arguments": ',
     between='}, {"name": "',
@@ -82,28 +82,28 @@ GENERAL = Syntax(
 """For templates with no format of their own. It is the one that SmolLM2 was trained on."""
 
 
-def native_syntax(template: Template) -> Syntax | None:
+def native_syntax(template: Template) -> CallSyntax | None:
     """Have the template write sample calls, and take the syntax from around them."""
     name, arguments = "sample_tool", {"key": "value"}
     schema = {"type": "object", "properties": {"key": {"type": "string", "description": "Key"}}}
     tools = [tool_definition(ToolSpec(name, "A sample.", schema))]
     prompt = template.attempt([USER], tools, reply=True)
-    spoken = template.attempt([USER, ASSISTANT], tools).partition(ASSISTANT["content"])[0]
+    reply_prefix = template.attempt([USER, ASSISTANT], tools).partition(ASSISTANT["content"])[0]
 
     def sample(count: int) -> list[str]:
-        turn = calling("", [ToolCall(name, arguments)] * count)
+        turn = call_turn("", [ToolCall(name, arguments)] * count)
         text = template.attempt([USER, turn], tools)
-        known = max(len(commonprefix([text, other])) for other in (prompt, spoken))  # noqa: RUF071
+        known = max(len(commonprefix([text, other])) for other in (prompt, reply_prefix))  # noqa: RUF071
         text = text[known:].strip().removesuffix(template.turn_end.strip())
         return re.split(f"{name}|{re.escape(json.dumps(arguments))}", text)
 
     one, two = sample(1), sample(2)
     if name not in prompt or len(one) != 3 or not one[0] or call_id(0) in "".join(one):
         return None
-    return Syntax(one[0], one[1], two[2] if len(two) == 5 else "", one[2].rstrip())
+    return CallSyntax(one[0], one[1], two[2] if len(two) == 5 else "", one[2].rstrip())
 
 
-def calling(text: str, calls: Sequence[ToolCall]) -> Turn:
+def call_turn(text: str, calls: Sequence[ToolCall]) -> Turn:
     """An assistant's turn, in the shape that templates expect."""
     listed = [
         {"id": call_id(n), "type": "function", "function": vars(call)}

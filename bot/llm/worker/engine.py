@@ -5,42 +5,47 @@ import time
 from typing import TYPE_CHECKING
 
 from bot.llm.model import ModelError
-from bot.llm.worker.jobs import Job, Outcome, ProbeJob
-from bot.llm.worker.llama import BATCH, Context
+from bot.llm.worker.jobs import EmbeddingJob, Job, JobResult
+from bot.llm.worker.kv_cache import KvCacheManager
+from bot.llm.worker.llama import BATCH, LlamaContext
 from bot.llm.worker.prompt import Prompt
-from bot.llm.worker.states import States
 
 if TYPE_CHECKING:
-    from bot.llm.worker.sight import Sight
+    pass
 
 SLOTS = 4
 CHUNK_SECONDS = 3.0
-CHUNK_SECONDS_BESIDE_WRITERS = 0.8
+CHUNK_SECONDS_WHILE_GENERATING = 0.8
 SMALLEST_CHUNK, LARGEST_CHUNK = 8, BATCH // 2
-SHARE = 32
+SHORT_CHUNK = 32
 """The most tokens in a batch for any job but its reader: forced ones, or a brief prompt."""
 
 
 class Engine:
-    def __init__(self, context: Context, states: States, sight: "Sight | None" = None) -> None:
-        self.context, self.states, self._sight = context, states, sight
+    def __init__(
+        self,
+        context: LlamaContext,
+        kv_cache: KvCacheManager,
+        image_encoder: "ImageEncoder | None" = None,
+    ) -> None:
+        self.context, self.kv_cache, self._image_encoder = context, kv_cache, image_encoder
         self.jobs: list[Job] = []
-        self._pace = CHUNK_SECONDS / 64
+        self._seconds_per_token = CHUNK_SECONDS / 64
         """Seconds to read a token, as lately seen."""
 
     def add(self, job: Job) -> None:
-        known = self.states.known(job.chat, job.reusable, job.prompt.shared)
+        known = self.kv_cache.known(job.chat, job.reusable, job.prompt.shared)
         job.backlog = len(job.tokens) - known
-        job.brief = job.backlog <= SHARE
+        job.is_short = job.backlog <= SHORT_CHUNK
         self.jobs.append(job)
 
     def forget(self, chat: str) -> None:
         """Drop the chat's jobs, which would leave new states, and then all of its states."""
         for job in [job for job in self.jobs if job.chat == chat]:
             self._finish(job, None)
-        self.states.forget(chat)
-        if self._sight:
-            self._sight.forget(chat)
+        self.kv_cache.forget(chat)
+        if self._image_encoder:
+            self._image_encoder.forget(chat)
 
     def step(self) -> None:
         for job in [job for job in self.jobs if job.cancelled]:
@@ -49,15 +54,18 @@ class Engine:
         chosen = self._choose()
         for job in self.jobs:
             if job not in chosen:
-                self._unseat(job)
+                self._release_sequence(job)
         for job in chosen:
-            self._seat(job)
+            self._assign_sequence(job)
         chunks = {job: self._chunk(job, alone=len(chosen) == 1) for job in chosen}
-        if sight := self._sight:
-            chunks = {job: sight.fit(chunk, job.tokens, job.held) for job, chunk in chunks.items()}
+        if image_encoder := self._image_encoder:
+            chunks = {
+                job: image_encoder.fit(chunk, job.tokens, job.kv_length)
+                for job, chunk in chunks.items()
+            }
             for job in [job for job, chunk in chunks.items() if chunk and chunk[0] < 0]:
                 try:
-                    self._look(sight, job, chunks[job])
+                    self._evaluate_image(image_encoder, job, chunks[job])
                 except ModelError as error:
                     self._finish(job, error)
                     chosen.remove(job)
@@ -66,12 +74,12 @@ class Engine:
             job.backlog -= sum(map(len, chunks.values()))
         for job in chosen:
             job.seconds += time.monotonic() - began
-            all_read = job.held == len(job.tokens)
+            all_read = job.kv_length == len(job.tokens)
             outcome = job.advance(self.context, rows.get(job, -1)) if all_read else None
             if isinstance(outcome, Prompt):
-                self._unseat(job)
+                self._release_sequence(job)
                 job.prompt, job.tokens, job.begun = outcome, outcome.tokens, False
-                job.brief = False
+                job.is_short = False
             elif outcome is not None:
                 self._finish(job, outcome)
             elif job.seconds_left <= 0:
@@ -83,7 +91,7 @@ class Engine:
         With one long reader at a time, chats that arrive together find their agent's prompt read.
         Nobody passes a job that waits for room, or short ones could keep it out for ever.
         """
-        self.jobs.sort(key=lambda job: (job.request.idle, not _writing(job), job.backlog))
+        self.jobs.sort(key=lambda job: (job.request.idle, not _generating(job), job.backlog))
         chosen: list[Job] = []
         room = self.context.size
         for job in self.jobs:
@@ -92,98 +100,106 @@ class Engine:
                 break
             chosen.append(job)
             room -= len(job.tokens)
-            if not (_writing(job) or job.brief):
+            if not (_generating(job) or job.is_short):
                 break
         return chosen
 
-    def _seat(self, job: Job) -> None:
+    def _assign_sequence(self, job: Job) -> None:
         if not job.sequence:
-            job.sequence = self.states.take(job.chat, job.reusable, job.prompt.shared)
-            job.reused += 0 if job.begun else job.held
+            job.sequence = self.kv_cache.take(job.chat, job.reusable, job.prompt.shared)
+            job.cached_tokens += 0 if job.begun else job.kv_length
             job.begun = True
-        if job.held in self._stops(job):
-            self.states.checkpoint(job.sequence, job.prompt.shared, job.prompt.stem)
+        if job.kv_length in self._checkpoints(job):
+            self.kv_cache.checkpoint(job.sequence, job.prompt.shared, job.prompt.stem)
 
-    def _unseat(self, job: Job) -> None:
+    def _release_sequence(self, job: Job) -> None:
         if job.sequence:
-            self.states.release(job.sequence, job.prompt.shared, job.prompt.stem)
+            self.kv_cache.release(job.sequence, job.prompt.shared, job.prompt.stem)
             job.sequence = None
 
-    def _finish(self, job: Job, outcome: Outcome | None) -> None:
-        if isinstance(job, ProbeJob) and job.sequence and job.held > job.prompt.shared:
-            self.states.discard(job.sequence)
+    def _finish(self, job: Job, outcome: JobResult | None) -> None:
+        if isinstance(job, EmbeddingJob) and job.sequence and job.kv_length > job.prompt.shared:
+            self.kv_cache.discard(job.sequence)
         else:
-            self._unseat(job)
+            self._release_sequence(job)
         self.jobs.remove(job)
         if outcome is not None:
             job.end(outcome)
 
-    def _stops(self, job: Job) -> list[int]:
+    def _checkpoints(self, job: Job) -> list[int]:
         """The lengths at which a copy of the state is kept."""
-        before_reply = not self.context.rewinds and not isinstance(job, ProbeJob)
+        before_reply = not self.context.can_rewind and not isinstance(job, EmbeddingJob)
         return [stop for stop in (job.prompt.shared, before_reply * job.prompt.stem) if stop]
 
     def _chunk(self, job: Job, *, alone: bool) -> list[int]:
-        if _writing(job):
-            return job.tokens[job.held : job.held + SHARE]
-        end = min([len(job.tokens), *(stop for stop in self._stops(job) if stop > job.held)])
-        if job.brief:
-            return job.tokens[job.held : min(end, job.held + SHARE)]
-        if isinstance(job, ProbeJob) and end == len(job.tokens) > job.held + 64:
+        if _generating(job):
+            return job.tokens[job.kv_length : job.kv_length + SHORT_CHUNK]
+        end = min(
+            [len(job.tokens), *(stop for stop in self._checkpoints(job) if stop > job.kv_length)]
+        )
+        if job.is_short:
+            return job.tokens[job.kv_length : min(end, job.kv_length + SHORT_CHUNK)]
+        if isinstance(job, EmbeddingJob) and end == len(job.tokens) > job.kv_length + 64:
             end -= 1  # A batch that gives hidden states also makes logits for every token.
-        seconds = min(CHUNK_SECONDS if alone else CHUNK_SECONDS_BESIDE_WRITERS, job.seconds_left)
-        fitting = min(max(seconds / self._pace, SMALLEST_CHUNK), LARGEST_CHUNK)
+        seconds = min(CHUNK_SECONDS if alone else CHUNK_SECONDS_WHILE_GENERATING, job.seconds_left)
+        fitting = min(max(seconds / self._seconds_per_token, SMALLEST_CHUNK), LARGEST_CHUNK)
         size = 1 << int(math.log2(fitting))
         # A small remainder goes along with this chunk: on its own it would be slow.
-        return job.tokens[job.held : end if end - job.held <= 1.5 * size else job.held + size]
+        return job.tokens[
+            job.kv_length : end if end - job.kv_length <= 1.5 * size else job.kv_length + size
+        ]
 
     def _evaluate(self, chunks: dict[Job, list[int]]) -> dict[Job, int]:
         """Decode one batch, and return the row of each job's last token."""
         total = sum(map(len, chunks.values()))
         if not total:
             return {}
-        self.states.make_room(total)
+        self.kv_cache.make_room(total)
         rows, hidden = {}, False
         for job, chunk in chunks.items():
             assert job.sequence
-            output = job.needs_output and job.held + len(chunk) == len(job.tokens)
-            rows[job] = self.context.add(job.sequence.id, job.held, chunk, output=output)
-            hidden |= output and isinstance(job, ProbeJob)
+            output = job.needs_output and job.kv_length + len(chunk) == len(job.tokens)
+            rows[job] = self.context.add(job.sequence.id, job.kv_length, chunk, output=output)
+            hidden |= output and isinstance(job, EmbeddingJob)
         self._decode(chunks, hidden=hidden)
         return rows
 
-    def _look(self, sight: "Sight", job: Job, chunk: list[int]) -> None:
+    def _evaluate_image(self, image_encoder: "ImageEncoder", job: Job, chunk: list[int]) -> None:
         """Decode rows of an image, in a batch of their own."""
         deadline = time.monotonic() + job.seconds_left
-        rows = sight.rows(
+        rows = image_encoder.rows(
             job.chat, job.request, chunk, lambda: job.cancelled or time.monotonic() > deadline
         )
         if rows is not None:
             assert job.sequence
-            self.states.make_room(len(chunk))
-            self.context.add_rows(job.sequence.id, job.held, rows)
-            self.context.attend(causal=sight.causal)
+            self.kv_cache.make_room(len(chunk))
+            self.context.add_rows(job.sequence.id, job.kv_length, rows)
+            self.context.attend(causal=image_encoder.causal)
             self._decode({job: chunk})
             self.context.attend(causal=True)
 
     def _decode(self, chunks: dict[Job, list[int]], *, hidden: bool = False) -> None:
-        def unwanted() -> bool:
+        def all_cancelled() -> bool:
             return all(job.cancelled for job in chunks)
 
         total = sum(map(len, chunks.values()))
         began, long = time.monotonic(), total >= SMALLEST_CHUNK
-        abandon = unwanted if long and self.context.rewinds else None
-        whole = self.context.decode(hidden=hidden, abandon=abandon)
-        if long and whole:
-            self._pace = (self._pace + (time.monotonic() - began) / total) / 2
+        should_abort = all_cancelled if long and self.context.can_rewind else None
+        completed = self.context.decode(hidden=hidden, should_abort=should_abort)
+        if long and completed:
+            self._seconds_per_token = (
+                self._seconds_per_token + (time.monotonic() - began) / total
+            ) / 2
         for job, chunk in chunks.items():
             assert job.sequence
-            if whole:
-                job.read += len(job.prompt.tokens[job.held : job.held + len(chunk)])
+            if completed:
+                job.prompt_tokens += len(
+                    job.prompt.tokens[job.kv_length : job.kv_length + len(chunk)]
+                )
                 job.sequence.tokens += chunk
             else:
-                self.context.cut(job.sequence.id, job.held)
+                self.context.cut(job.sequence.id, job.kv_length)
 
 
-def _writing(job: Job) -> bool:
-    return job.held >= len(job.prompt.tokens)
+def _generating(job: Job) -> bool:
+    return job.kv_length >= len(job.prompt.tokens)

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from bot.llm.forgetting import chat_digest
+from bot.llm.cache_files import chat_digest
 from bot.llm.model import Completion, Embedding, ModelError, Request, Usage
-from bot.llm.worker.llama import Context
-from bot.llm.worker.prompt import Prompt, Prompter
-from bot.llm.worker.reply import Calls, Choice, ForcedCalls, Words
-from bot.llm.worker.states import Sequence
+from bot.llm.worker.kv_cache import Sequence
+from bot.llm.worker.llama import LlamaContext
+from bot.llm.worker.prompt import Prompt, PromptBuilder
+from bot.llm.worker.reply import ChoiceReply, ForcedCallReply, PromptedCallReply, TextReply
 
-Outcome = Completion | Embedding | Usage | ModelError
+JobResult = Completion | Embedding | Usage | ModelError
 
 
 class Job:
@@ -17,7 +17,7 @@ class Job:
 
     needs_output = False
 
-    def __init__(self, request: Request, prompts: list[Prompt], end: Callable[[Outcome], None]):
+    def __init__(self, request: Request, prompts: list[Prompt], end: Callable[[JobResult], None]):
         self.request, self.end = request, end
         self.chat = chat_digest(request.chat)
         self.prompt, *self.later_prompts = prompts
@@ -27,9 +27,9 @@ class Job:
         self.cancelled = False
         self.backlog = 0
         """How much there was to read on arrival, less all that the engine has evaluated since."""
-        self.brief = False
+        self.is_short = False
         """It had so little to read that it need not wait its turn."""
-        self.read = self.reused = self.written = 0
+        self.prompt_tokens = self.cached_tokens = self.completion_tokens = 0
         self.begun = False
         self.seconds = 0.0
 
@@ -39,7 +39,7 @@ class Job:
         return self.tokens[:-1] if self.needs_output else self.tokens
 
     @property
-    def held(self) -> int:
+    def kv_length(self) -> int:
         return len(self.sequence.tokens) if self.sequence else 0
 
     @property
@@ -49,26 +49,28 @@ class Job:
 
     @property
     def usage(self) -> Usage:
-        return Usage(self.read, self.reused, self.written, self.seconds)
+        return Usage(self.prompt_tokens, self.cached_tokens, self.completion_tokens, self.seconds)
 
-    def advance(self, context: Context, row: int) -> Outcome | Prompt | None:
+    def advance(self, context: LlamaContext, row: int) -> JobResult | Prompt | None:
         """Every token has been evaluated, the last in `row`. End, start anew, or add tokens."""
         return self.later_prompts.pop(0) if self.later_prompts else self.usage
 
-    def out_of_time(self) -> Outcome:
+    def out_of_time(self) -> JobResult:
         return self.usage
 
 
-class ProbeJob(Job):
+class EmbeddingJob(Job):
     needs_output = True
 
-    def __init__(self, request: Request, prompter: Prompter, end: Callable[[Outcome], None]):
-        super().__init__(request, [prompter.prompt(request)], end)
+    def __init__(
+        self, request: Request, prompt_builder: PromptBuilder, end: Callable[[JobResult], None]
+    ):
+        super().__init__(request, [prompt_builder.prompt(request)], end)
 
-    def advance(self, context: Context, row: int) -> Outcome:
+    def advance(self, context: LlamaContext, row: int) -> JobResult:
         return Embedding(context.hidden(row).tolist(), self.usage)
 
-    def out_of_time(self) -> Outcome:
+    def out_of_time(self) -> JobResult:
         return ModelError("The model ran out of time while reading.")
 
 
@@ -78,35 +80,37 @@ class ReplyJob(Job):
     def __init__(
         self,
         request: Request,
-        prompter: Prompter,
-        end: Callable[[Outcome], None],
+        prompt_builder: PromptBuilder,
+        end: Callable[[JobResult], None],
         show: Callable[[str], None],
     ) -> None:
-        prompts = [prompter.prompt(view) for view in prompter.views(request)]
+        prompts = [prompt_builder.prompt(view) for view in prompt_builder.variants(request)]
         super().__init__(request, prompts, end)
         self._show, self._shown = show, ""
-        self._words = Words(request, prompter.vocabulary, prompter.syntax)
-        self._reply: Words | Calls | ForcedCalls | Choice = self._words
+        self._text_reply = TextReply(request, prompt_builder.vocabulary, prompt_builder.syntax)
+        self._reply: TextReply | PromptedCallReply | ForcedCallReply | ChoiceReply = (
+            self._text_reply
+        )
         if request.choices:
-            self._reply = Choice(request, prompter.vocabulary)
+            self._reply = ChoiceReply(request, prompt_builder.vocabulary)
         elif request.must_call:
-            self._reply = ForcedCalls(request, prompter.vocabulary, prompter.syntax)
+            self._reply = ForcedCallReply(request, prompt_builder.vocabulary, prompt_builder.syntax)
         elif self.later_prompts:
-            self._reply = Calls(request, prompter.vocabulary)
+            self._reply = PromptedCallReply(request, prompt_builder.vocabulary)
 
-    def advance(self, context: Context, row: int) -> Outcome | Prompt | None:
+    def advance(self, context: LlamaContext, row: int) -> JobResult | Prompt | None:
         reply, before = self._reply, len(self._reply.tokens)
         try:
             reply.advance(context.logits(row))
         except ModelError as error:
             return error
-        self.written += len(reply.tokens) - before
+        self.completion_tokens += len(reply.tokens) - before
         self.tokens = self.prompt.tokens + reply.tokens
         if (text := reply.text) != self._shown:
             self._shown = text
             self._show(text)
         if reply.done and not reply.calls and self.later_prompts:
-            self._reply = self._words
+            self._reply = self._text_reply
             return self.later_prompts.pop(0)
         if reply.done:
             return Completion(text, reply.calls, "done", self.usage)
@@ -115,5 +119,5 @@ class ReplyJob(Job):
             return Completion(text, reply.calls, "length", self.usage)
         return None
 
-    def out_of_time(self) -> Outcome:
+    def out_of_time(self) -> JobResult:
         return Completion(self._reply.text, self._reply.calls, "time", self.usage)

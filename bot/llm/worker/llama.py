@@ -40,21 +40,21 @@ class Weights:
         self.template = (lib.llama_model_chat_template(model, None) or b"").decode()
         self.trained_context: int = lib.llama_model_n_ctx_train(model)
         # A sliding window would claim to rewind, but its snapshots lack the older tokens.
-        self.rewinds = not (
+        self.can_rewind = not (
             lib.llama_model_is_recurrent(model)
             or lib.llama_model_is_hybrid(model)
             or lib.llama_model_n_swa(model)
         )
 
 
-class Context:
+class LlamaContext:
     """One pool of `size` tokens' state, shared by numbered sequences."""
 
     def __init__(self, weights: Weights, size: int) -> None:
         self.size = min(size, weights.trained_context or size)
-        self.rewinds = weights.rewinds
+        self.can_rewind = weights.can_rewind
         # A recurrent layer takes tens of megabytes for each sequence, used or not.
-        self.sequences = 16 if self.rewinds else 8
+        self.sequences = 16 if self.can_rewind else 8
         self.signature = f"{weights.fingerprint} {lib.__version__} flash f16 unified"
         """All that a saved state depends on."""
         params = lib.llama_context_default_params()
@@ -72,7 +72,7 @@ class Context:
         self._batch: Any = lib.llama_batch_ext_init(self._context)
         self._vocabulary_size = lib.llama_vocab_n_tokens(weights.vocabulary)
         self._width = lib.llama_model_n_embd_out(weights.pointer)
-        self.supports_embeddings = self._gives_both()
+        self.supports_embeddings = self._gives_logits_and_embeddings()
 
     def add(self, sequence: int, start: int, tokens: Sequence[int], *, output: bool) -> int:
         """Put tokens in the next batch, and return the last one's row."""
@@ -94,11 +94,15 @@ class Context:
     def attend(self, *, causal: bool) -> None:
         lib.llama_set_causal_attn(self._context, causal)
 
-    def decode(self, *, hidden: bool = False, abandon: Callable[[], bool] | None = None) -> bool:
+    def decode(
+        self, *, hidden: bool = False, should_abort: Callable[[], bool] | None = None
+    ) -> bool:
         """Evaluate the batch. False if `abandon`, asked all along, said to give it up."""
         # llama.cpp calls this after each node of the graph; a null pointer costs nothing.
         ask: Any = (
-            lib.ggml_abort_callback(lambda _: abandon()) if abandon else lib.ggml_abort_callback()
+            lib.ggml_abort_callback(lambda _: should_abort())
+            if should_abort
+            else lib.ggml_abort_callback()
         )
         lib.llama_set_abort_callback(self._context, ask, ctypes.c_void_p())
         lib.llama_set_embeddings(self._context, hidden)
@@ -147,7 +151,7 @@ class Context:
         name = os.fsencode(path)
         return bool(lib.llama_state_seq_load_file(self._context, name, sequence, none, 0, count))
 
-    def _gives_both(self) -> bool:
+    def _gives_logits_and_embeddings(self) -> bool:
         """Some architectures make no logits in a batch that is asked for hidden states."""
         row = self.add(0, 0, [0], output=True)
         self.decode(hidden=True)

@@ -27,7 +27,7 @@ class Projector:
     def __init__(self, path: Path, weights: Weights) -> None:
         self.fingerprint = llama.fingerprint(path)
         self._width = lib.llama_model_n_embd_inp(weights.pointer)
-        self._abandon: Callable[[], bool] = _never
+        self._should_abort: Callable[[], bool] = _never
         self._nodes = itertools.count()
         self._callback = lib.ggml_backend_sched_eval_callback(self._at_node)
         mtmd.mtmd_log_set(llama.on_log, ctypes.c_void_p())
@@ -39,9 +39,9 @@ class Projector:
         params.cb_eval = self._callback
         llama.first_error()
         self._context: Any = mtmd.mtmd_init_from_file(os.fsencode(path), weights.pointer, params)
-        if fault := self._fault():
+        if problem := self._find_problem():
             raise ModelError(
-                f"its projector {path.name} {fault}. Remove that file to use the model for text."
+                f"its projector {path.name} {problem}. Remove that file to use the model for text."
             )
         self.causal = not mtmd.mtmd_decode_use_non_causal(self._context, None)
         """If not, each row of a tile attends to all the others, so they are read in one batch."""
@@ -52,22 +52,22 @@ class Projector:
             return [_piece(chunk) for chunk in chunks]
 
     def encode(
-        self, size: Size, rgb: bytes, piece: int, abandon: Callable[[], bool]
+        self, size: Size, rgb: bytes, piece: int, should_abort: Callable[[], bool]
     ) -> Floats | None:
         """The rows of one tile. None if `abandon`, asked all along, said to give it up."""
         with self._chunks(size, rgb) as chunks:
-            self._abandon = abandon
+            self._should_abort = should_abort
             failed = mtmd.mtmd_encode_chunk(self._context, chunks[piece])
-            self._abandon = _never  # It would keep the request alive.
+            self._should_abort = _never  # It would keep the request alive.
             if failed:
                 raise ModelError(f"An image could not be encoded ({llama.first_error()}).")
             count = mtmd.mtmd_input_chunk_get_n_tokens(chunks[piece])
-        if abandon():
+        if should_abort():
             return None
         rows = llama.floats(mtmd.mtmd_get_output_embd(self._context), count * self._width)
         return rows.reshape(count, self._width)
 
-    def _fault(self) -> str:
+    def _find_problem(self) -> str:
         if not self._context:
             return f"cannot be loaded ({llama.first_error()})"
         if not mtmd.mtmd_support_vision(self._context):
@@ -81,7 +81,7 @@ class Projector:
 
     def _at_node(self, _node: object, asking: bool, _: object) -> bool:
         """Asked first whether to pause after a node, and at the pause whether to go on."""
-        return next(self._nodes) % NODES == 0 if asking else not self._abandon()
+        return next(self._nodes) % NODES == 0 if asking else not self._should_abort()
 
     @contextmanager
     def _chunks(self, size: Size, rgb: bytes | None) -> Iterator[list[Any]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from bot.llm.model import Message, ModelError, Request
 from bot.llm.tool_format import call_id, escape_result, prompted_messages, tool_definition
-from bot.llm.worker.calls import GENERAL, calling, native_syntax
+from bot.llm.worker.calls import PROMPTED_SYNTAX, call_turn, native_syntax
 from bot.llm.worker.template import Template, Turn
 from bot.llm.worker.vocabulary import Vocabulary
 
@@ -22,16 +22,19 @@ class Prompt:
     """How many of them the conversation's next prompt will also start with."""
 
 
-class Prompter:
+class PromptBuilder:
     def __init__(
-        self, template: str, vocabulary: Vocabulary, see: Callable[[str], list[int]] | None = None
+        self,
+        template: str,
+        vocabulary: Vocabulary,
+        image_tokens: Callable[[str], list[int]] | None = None,
     ) -> None:
         """`see` gives the tokens that stand for an image."""
-        self.vocabulary, self._see = vocabulary, see
+        self.vocabulary, self._image_tokens = vocabulary, image_tokens
         # Where an image goes. It cannot be guessed, and the model never reads it to give it away.
         self._marker = "".join(chr(0xFDE0 + secrets.randbelow(16)) for _ in range(32))
         self._template = Template(template, vocabulary)
-        self.syntax = native_syntax(self._template) or GENERAL
+        self.syntax = native_syntax(self._template) or PROMPTED_SYNTAX
 
     def tokens(self, request: Request) -> list[int]:
         return self._tokens(request, self._images(request))
@@ -46,13 +49,18 @@ class Prompter:
         stem = common_length(tokens, self._before_next([*turns[:-1], *last], tools, images)) - 1
         return Prompt(tokens, shared, max(stem, shared))
 
-    def views(self, request: Request) -> list[Request]:
+    def variants(self, request: Request) -> list[Request]:
         """The prompts that answer a request, in the order in which they are tried.
 
         In the general format, a small model that has seen tools says little but that it has
         none that fits. So it decides on calls in one prompt, and speaks in another, without them.
         """
-        if self.syntax is not GENERAL or not request.tools or request.choices or request.must_call:
+        if (
+            self.syntax is not PROMPTED_SYNTAX
+            or not request.tools
+            or request.choices
+            or request.must_call
+        ):
             return [request]
         may_call = not request.prefill and {t.name for t in request.tools} - request.disabled_tools
         return [request, replace(request, tools=())] if may_call else [replace(request, tools=())]
@@ -66,23 +74,23 @@ class Prompter:
     def _images(self, request: Request) -> list[list[int]]:
         if not (messages := [message for message in request.messages if message.images]):
             return []
-        if not self._see:
+        if not self._image_tokens:
             raise ModelError("This model cannot see images: it has no projector.")
         if any(message.role != "user" or message.calls for message in messages):
             raise ModelError("Only a user's message can have images.")
-        return [self._see(image) for message in messages for image in message.images]
+        return [self._image_tokens(image) for message in messages for image in message.images]
 
     def _tokens(self, request: Request, images: list[list[int]]) -> list[int]:
         text = self._template.render(*self._turns(request))
         if images and (text.count(self._marker) != len(images) or text.endswith(self._marker)):
             raise ModelError("The model's chat template has no place for these images.")
-        return self._encode(text + self.vocabulary.disguise(request.prefill.rstrip(" ")), images)
+        return self._encode(text + self.vocabulary.escape(request.prefill.rstrip(" ")), images)
 
     def _encode(self, text: str, images: list[list[int]]) -> list[int]:
         first, *others = text.split(self._marker, len(images))
         tokens = self.vocabulary.encode(first)
-        for image, words in zip(images, others, strict=False):
-            tokens += image + self.vocabulary.encode(words)
+        for image, after in zip(images, others, strict=False):
+            tokens += image + self.vocabulary.encode(after)
         return tokens
 
     def _shared(self, tokens: list[int], turns: list[Turn], tools: list[Turn]) -> int:
@@ -104,12 +112,12 @@ class Prompter:
             for m in request.messages
             if m.content or m.role != "system"
         ]
-        if self.syntax is GENERAL:
+        if self.syntax is PROMPTED_SYNTAX:
             prompted = prompted_messages(messages, request.tools)
             turns = [{"role": message.role, "content": message.content} for message in prompted]
-            return self.vocabulary.disguise(turns), []
+            return self.vocabulary.escape(turns), []
         tools = [tool_definition(tool) for tool in request.tools]
-        return self.vocabulary.disguise(_native(messages)), self.vocabulary.disguise(tools)
+        return self.vocabulary.escape(_native(messages)), self.vocabulary.escape(tools)
 
 
 def common_length(a: Sequence[int], b: Sequence[int]) -> int:
@@ -122,7 +130,7 @@ def _native(messages: Sequence[Message]) -> list[Turn]:
     unanswered: list[Turn] = []
     for message in messages:
         if message.calls:
-            turns.append(calling(message.content, message.calls))
+            turns.append(call_turn(message.content, message.calls))
             unanswered = [
                 {"name": call.name, "tool_call_id": call_id(n)}
                 for n, call in enumerate(message.calls)

@@ -10,7 +10,7 @@ import numpy as np
 from bot.llm.model import Request, ToolCall, ToolSpec
 from bot.llm.reasoning import THINK_TAGS, strip_partial_tag, strip_reasoning
 from bot.llm.tool_format import usable_calls
-from bot.llm.worker.calls import GENERAL, Syntax
+from bot.llm.worker.calls import PROMPTED_SYNTAX, CallSyntax
 from bot.llm.worker.grammar import Grammar
 from bot.llm.worker.llama import Floats
 from bot.llm.worker.sampler import Sampler, likeliest, probability
@@ -20,17 +20,17 @@ CALL_THRESHOLD = 0.3
 """How likely the model must find a call. Under a half: a missed call becomes a made-up answer."""
 
 
-class Words:
+class TextReply:
     """Free text. If it comes to the syntax's trigger, the rest is calls, under a grammar."""
 
-    def __init__(self, request: Request, vocabulary: Vocabulary, syntax: Syntax) -> None:
+    def __init__(self, request: Request, vocabulary: Vocabulary, syntax: CallSyntax) -> None:
         self.tokens: list[int] = []
         self.done = False
         self._request, self._vocabulary, self._syntax = request, vocabulary, syntax
         self._sampler = Sampler(request.sampling)
-        self._tools = [] if syntax is GENERAL else offered(request)
+        self._tools = [] if syntax is PROMPTED_SYNTAX else enabled_tools(request)
         self._call_starts = _call_starts(request.tools, syntax)
-        self._said = b""
+        self._generated = b""
         self._grammar: Grammar | None = None
         allowed = (*THINK_TAGS, syntax.trigger) if self._tools else THINK_TAGS
         self._banned = [
@@ -42,7 +42,7 @@ class Words:
     @property
     def text(self) -> str:
         """What the user may see: whole characters, and nothing that may yet become a tag."""
-        text = codecs.getincrementaldecoder("utf-8")("replace").decode(self._said)
+        text = codecs.getincrementaldecoder("utf-8")("replace").decode(self._generated)
         text = strip_reasoning(text, may_start_inside=False)
         for start in self._call_starts:
             text = text.partition(start)[0]
@@ -69,25 +69,25 @@ class Words:
         self.done = True
 
     def _accept(self, token: int) -> bool:
-        said = self._said + self._vocabulary.piece(token)
-        words, trigger, rest = said.partition(self._syntax.trigger.encode())
+        generated = self._generated + self._vocabulary.piece(token)
+        before, trigger, rest = generated.partition(self._syntax.trigger.encode())
         if trigger and self._tools:
             grammar = Grammar(self._syntax.grammar(self._tools, self._vocabulary), self._vocabulary)
             if not grammar.begin(trigger + rest):
                 return False
-            self._said, self._grammar = words, grammar
+            self._generated, self._grammar = before, grammar
             self.tokens += [token, *grammar.forced()]
             self.done = grammar.done
             return True
-        if self._request.tools and not self._tools and said.strip() in (b"<", b"[", b"{"):
+        if self._request.tools and not self._tools and generated.strip() in (b"<", b"[", b"{"):
             return False  # It opens like a call, and none can be made.
-        self._said = said
+        self._generated = generated
         self.tokens.append(token)
-        self.done = any(start.encode() in said for start in self._call_starts)
+        self.done = any(start.encode() in generated for start in self._call_starts)
         return True
 
 
-class Calls:
+class PromptedCallReply:
     """Calls in the general format, or nothing: then the reply is asked for again, in words.
 
     A small model that has its answer shows it by repeating a call, so that counts as nothing.
@@ -100,12 +100,12 @@ class Calls:
         self.tokens: list[int] = []
         self.done = False
         self._request = request
-        self._opener = vocabulary.encode(GENERAL.trigger)[0]
-        self._grammar = Grammar(GENERAL.grammar(request.tools, vocabulary), vocabulary)
+        self._opener = vocabulary.encode(PROMPTED_SYNTAX.trigger)[0]
+        self._grammar = Grammar(PROMPTED_SYNTAX.grammar(request.tools, vocabulary), vocabulary)
 
     @property
     def calls(self) -> tuple[ToolCall, ...]:
-        return usable_calls(GENERAL.read(self._grammar.text), self._request)
+        return usable_calls(PROMPTED_SYNTAX.read(self._grammar.text), self._request)
 
     def advance(self, logits: Floats) -> None:
         if not self.tokens and probability(logits, self._opener) < CALL_THRESHOLD:
@@ -114,20 +114,22 @@ class Calls:
         opening = [] if self.tokens else self._grammar.forced()
         self.tokens += opening or self._grammar.advance(logits, likeliest)
         disabled = self._request.disabled_tools
-        refused = tuple(GENERAL.start + name + GENERAL.middle[0] for name in disabled)
+        refused = tuple(
+            PROMPTED_SYNTAX.start + name + PROMPTED_SYNTAX.middle[0] for name in disabled
+        )
         self.done = self._grammar.done or self._grammar.text.startswith(refused)
 
 
-class ForcedCalls:
+class ForcedCallReply:
     """Calls from the first token on, in the model's own syntax."""
 
     text = ""
 
-    def __init__(self, request: Request, vocabulary: Vocabulary, syntax: Syntax) -> None:
+    def __init__(self, request: Request, vocabulary: Vocabulary, syntax: CallSyntax) -> None:
         self.tokens: list[int] = []
         self.done = False
         self._syntax = syntax
-        self._grammar = Grammar(syntax.grammar(offered(request), vocabulary), vocabulary)
+        self._grammar = Grammar(syntax.grammar(enabled_tools(request), vocabulary), vocabulary)
 
     @property
     def calls(self) -> tuple[ToolCall, ...]:
@@ -139,7 +141,7 @@ class ForcedCalls:
         self.done = self._grammar.done
 
 
-class Choice:
+class ChoiceReply:
     """Exactly one of the request's choices."""
 
     calls: tuple[ToolCall, ...] = ()
@@ -148,7 +150,7 @@ class Choice:
         self.tokens: list[int] = []
         self.done = False
         self._sampler = Sampler(request.sampling)
-        self._choices = dict(zip(spoken_choices(request), request.choices, strict=True))
+        self._choices = dict(zip(spaced_choices(request), request.choices, strict=True))
         options = " | ".join(json.dumps(text, ensure_ascii=False) for text in self._choices)
         self._grammar = Grammar(f"start: {options}", vocabulary)
 
@@ -161,17 +163,17 @@ class Choice:
         self.done = self._grammar.done
 
 
-def offered(request: Request) -> list[ToolSpec]:
+def enabled_tools(request: Request) -> list[ToolSpec]:
     return [tool for tool in request.tools if tool.name not in request.disabled_tools]
 
 
-def spoken_choices(request: Request) -> list[str]:
+def spaced_choices(request: Request) -> list[str]:
     """The choices as the model would write them: after a prefill's word, with a space first."""
     gap = " " if re.search(r"[\w:;,.!? ]\Z", request.prefill) else ""
     return [gap + choice.removeprefix(gap) for choice in request.choices]
 
 
-def _call_starts(tools: Sequence[ToolSpec], syntax: Syntax) -> list[str]:
+def _call_starts(tools: Sequence[ToolSpec], syntax: CallSyntax) -> list[str]:
     """Free text ends before any of these: a call, a botched call, or a made-up result."""
     bare = [f'{bracket}{{"name": "{tool.name}"' for tool in tools for bracket in ("[", "")]
     bare += [f"{tool.name}(" for tool in tools]

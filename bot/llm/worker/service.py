@@ -8,66 +8,80 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
-from bot.llm.catalogue import projector_of
-from bot.llm.forgetting import FORGOTTEN, chat_digest
+from bot.llm.cache_files import FORGOTTEN_ERROR, chat_digest
+from bot.llm.catalogue import projector_path
 from bot.llm.model import ModelError, ModelInfo, PromptTooLong, Request
-from bot.llm.wire import Kind, Order, Report, Setup, convert, decode, encode
+from bot.llm.wire import (
+    EventKind,
+    WorkerConfig,
+    WorkerEvent,
+    WorkerRequest,
+    convert,
+    decode,
+    encode,
+)
 from bot.llm.worker.engine import SLOTS, Engine
-from bot.llm.worker.jobs import Job, Outcome, ProbeJob, ReplyJob
-from bot.llm.worker.llama import Context, Weights
-from bot.llm.worker.prompt import Prompter
-from bot.llm.worker.snapshots import Snapshots
-from bot.llm.worker.states import States
+from bot.llm.worker.jobs import EmbeddingJob, Job, JobResult, ReplyJob
+from bot.llm.worker.kv_cache import KvCacheManager
+from bot.llm.worker.llama import LlamaContext, Weights
+from bot.llm.worker.prompt import PromptBuilder
+from bot.llm.worker.snapshots import SnapshotStore
 from bot.llm.worker.vocabulary import Vocabulary
 
-REST_SECONDS = 2.0
+SAVE_DELAY_SECONDS = 2.0
 """After this long without work, states are written to disk."""
 
 
 class Service:
-    def __init__(self, orders: BinaryIO, reports: BinaryIO) -> None:
-        self._orders, self._reports = orders, reports
-        self._speaking = threading.Lock()
-        self._arrivals: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+    def __init__(self, requests: BinaryIO, events: BinaryIO) -> None:
+        self._requests, self._events = requests, events
+        self._write_lock = threading.Lock()
+        self._engine_tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         """Work for the engine's thread, or None to stop."""
         self._jobs: dict[int, Job] = {}
 
-    def run(self, setup: Setup) -> None:
-        threading.Thread(target=self._take_orders, daemon=True).start()
+    def run(self, config: WorkerConfig) -> None:
+        threading.Thread(target=self._read_requests, daemon=True).start()
         try:
-            info = self._load(setup)
+            info = self._load(config)
         except Exception as error:
-            self._report(Report("broken", value=getattr(error, "strerror", None) or str(error)))
+            self._send_event(
+                WorkerEvent("load failed", value=getattr(error, "strerror", None) or str(error))
+            )
             return
-        self._report(Report("ready", value=info))
+        self._send_event(WorkerEvent("ready", value=info))
         self._work()
         for job in self._engine.jobs:
             job.cancelled = True
         self._engine.step()
-        self._engine.states.close()
+        self._engine.kv_cache.close()
 
-    def _load(self, setup: Setup) -> ModelInfo:
-        path = Path(setup.path)
+    def _load(self, config: WorkerConfig) -> ModelInfo:
+        path = Path(config.path)
         weights = Weights(path)
-        context, sight = Context(weights, setup.context), None
-        if (beside := projector_of(path)).exists():
+        context, image_encoder = LlamaContext(weights, config.context), None
+        if (projector_file := projector_path(path)).exists():
+            from bot.llm.worker.images import ImageEncoder
             from bot.llm.worker.projector import Projector
-            from bot.llm.worker.sight import Sight
 
-            projector = Projector(beside, weights)
+            projector = Projector(projector_file, weights)
             context.signature += f" {projector.fingerprint}"
-            sight = Sight(projector, pulse=lambda: self._report(Report("alive")))
-        see = sight.tokens if sight else None
-        self._prompter = Prompter(weights.template, Vocabulary(weights), see)
-        snapshots = Snapshots(context, Path(setup.cache), setup.ram_budget, setup.disk_budget)
-        self._engine = Engine(context, States(context, snapshots), sight)
+            image_encoder = ImageEncoder(
+                projector, heartbeat=lambda: self._send_event(WorkerEvent("alive"))
+            )
+        image_tokens = image_encoder.tokens if image_encoder else None
+        self._prompt_builder = PromptBuilder(weights.template, Vocabulary(weights), image_tokens)
+        snapshots = SnapshotStore(
+            context, Path(config.cache), config.ram_budget, config.disk_budget
+        )
+        self._engine = Engine(context, KvCacheManager(context, snapshots), image_encoder)
         return ModelInfo(
             path.stem,
             weights.fingerprint,
             context.size,
             SLOTS,
             context.supports_embeddings,
-            supports_images=bool(sight),
+            supports_images=bool(image_encoder),
         )
 
     def _work(self) -> None:
@@ -79,82 +93,88 @@ class Service:
         engine = self._engine
         wait_seconds: float | None = None
         while True:
-            self._report(Report("idle" if wait_seconds is None else "alive"))
+            self._send_event(WorkerEvent("idle" if wait_seconds is None else "alive"))
             with contextlib.suppress(queue.Empty):
-                while arrival := self._arrivals.get(timeout=0 if engine.jobs else wait_seconds):
-                    arrival()
+                while task := self._engine_tasks.get(timeout=0 if engine.jobs else wait_seconds):
+                    task()
                 return
             if engine.jobs:
                 engine.step()
-                wait_seconds = REST_SECONDS
+                wait_seconds = SAVE_DELAY_SECONDS
             else:
-                wait_seconds = 0 if engine.states.save_one() else None
+                wait_seconds = 0 if engine.kv_cache.save_one() else None
 
-    def _take_orders(self) -> None:
+    def _read_requests(self) -> None:
         """The pipe closes when the bot ends, however it ends, and takes this process along."""
         try:
-            for line in self._orders:
-                self._take(line)
+            for line in self._requests:
+                self._handle(line)
         finally:
             os._exit(1)
 
-    def _take(self, line: bytes) -> None:
-        order = decode(Order, line)
-        if order.verb == "stop":
-            self._arrivals.put(None)
-        elif order.verb == "forget":
-            self._forget(order, chat_digest(convert(Request, order.request).chat))
-        elif order.verb == "cancel":
-            if job := self._jobs.pop(order.id, None):
+    def _handle(self, line: bytes) -> None:
+        message = decode(WorkerRequest, line)
+        if message.operation == "stop":
+            self._engine_tasks.put(None)
+        elif message.operation == "forget":
+            self._forget(message, chat_digest(convert(Request, message.request).chat))
+        elif message.operation == "cancel":
+            if job := self._jobs.pop(message.id, None):
                 job.cancelled = True
         else:
             try:
-                self._start(order, convert(Request, order.request))
+                self._start(message, convert(Request, message.request))
             except Exception as error:
-                kind: Kind = "too long" if isinstance(error, PromptTooLong) else "error"
+                kind: EventKind = "too long" if isinstance(error, PromptTooLong) else "error"
                 # It goes to the log, and another library's message may quote the request.
                 cause = str(error) if isinstance(error, ModelError) else type(error).__name__
-                self._report(Report(kind, order.id, cause))
+                self._send_event(WorkerEvent(kind, message.id, cause))
 
-    def _forget(self, order: Order, chat: str) -> None:
+    def _forget(self, message: WorkerRequest, chat: str) -> None:
         def forget() -> None:
             self._engine.forget(chat)
-            self._report(Report("result", order.id))
+            self._send_event(WorkerEvent("result", message.id))
 
         for job in [*self._jobs.values()]:
             if job.chat == chat:
                 job.cancelled = True
-                job.end(ModelError(FORGOTTEN))
-        self._arrivals.put(forget)
+                job.end(ModelError(FORGOTTEN_ERROR))
+        self._engine_tasks.put(forget)
 
-    def _start(self, order: Order, request: Request) -> None:
+    def _start(self, message: WorkerRequest, request: Request) -> None:
         def show(text: str) -> None:
-            self._report(Report("writing", order.id, text))
+            self._send_event(WorkerEvent("writing", message.id, text))
 
-        def end(outcome: Outcome) -> None:
-            self._jobs.pop(order.id, None)
-            kind: Kind = "error" if isinstance(outcome, ModelError) else "result"
-            self._report(Report(kind, order.id, outcome))
+        def end(outcome: JobResult) -> None:
+            self._jobs.pop(message.id, None)
+            kind: EventKind = "error" if isinstance(outcome, ModelError) else "result"
+            self._send_event(WorkerEvent(kind, message.id, outcome))
 
         job: Job
-        if order.verb == "count":
-            self._report(Report("result", order.id, len(self._prompter.tokens(request))))
+        if message.operation == "count":
+            self._send_event(
+                WorkerEvent("result", message.id, len(self._prompt_builder.tokens(request)))
+            )
             return
-        if order.verb == "complete":
-            job = ReplyJob(request, self._prompter, end, show)
-        elif order.verb == "probe":
+        if message.operation == "complete":
+            job = ReplyJob(request, self._prompt_builder, end, show)
+        elif message.operation == "embed":
             if not self._engine.context.supports_embeddings:
                 raise ModelError("This model gives no hidden states.")
-            job = ProbeJob(request, self._prompter, end)
+            job = EmbeddingJob(request, self._prompt_builder, end)
         else:
-            job = Job(request, [*map(self._prompter.opening, self._prompter.views(request))], end)
+            job = Job(
+                request,
+                [*map(self._prompt_builder.opening, self._prompt_builder.variants(request))],
+                end,
+            )
         if len(job.tokens) >= (limit := self._engine.context.size):
             raise PromptTooLong(f"The prompt has {len(job.tokens)} tokens; the limit is {limit}.")
         show("")
-        self._jobs[order.id] = job
-        self._arrivals.put(lambda: self._engine.add(job))
+        self._jobs[message.id] = job
+        self._engine_tasks.put(lambda: self._engine.add(job))
 
-    def _report(self, report: Report) -> None:
-        with self._speaking:
-            self._reports.write(encode(report))
-            self._reports.flush()
+    def _send_event(self, event: WorkerEvent) -> None:
+        with self._write_lock:
+            self._events.write(encode(event))
+            self._events.flush()

@@ -11,16 +11,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bot.llm.wire import decode
-from bot.llm.worker.llama import Bytes, Context
+from bot.llm.worker.llama import Bytes, LlamaContext
 
 DISK_RESERVE = 512 << 20
 """Left free whatever the budget says: the database needs the disk more."""
-NOBODY = "agent"
+SHARED_PREFIX = "agent"
 """The chat of an agent's prompt, so that a file with a chat's name is that chat's alone."""
 
 
 @dataclass(eq=False)
-class State:
+class KvCache:
     """What the model made of some tokens, wherever that is kept."""
 
     chat: str
@@ -31,7 +31,7 @@ class State:
     shared: bool
     """It holds only an agent's prompt, so it may serve any chat that has the same one."""
 
-    def same_as(self, other: "State") -> bool:
+    def same_as(self, other: "KvCache") -> bool:
         same_users = self.shared == other.shared and (self.shared or self.chat == other.chat)
         return same_users and self.tokens == other.tokens
 
@@ -43,7 +43,7 @@ class State:
 
 
 @dataclass(eq=False)
-class Label(State):
+class SnapshotMetadata(KvCache):
     """The JSON file beside a state's file. Written last, so a torn write has none."""
 
     signature: str
@@ -51,32 +51,34 @@ class Label(State):
 
 
 @dataclass(eq=False)
-class Snapshot:
-    label: Label
+class KvSnapshot:
+    metadata: SnapshotMetadata
     size: int
     data: Bytes | None = None
     file: Path | None = None
 
 
-class Snapshots:
-    def __init__(self, context: Context, folder: Path, ram_budget: int, disk_budget: int) -> None:
+class SnapshotStore:
+    def __init__(
+        self, context: LlamaContext, folder: Path, ram_budget: int, disk_budget: int
+    ) -> None:
         self._context, self._folder = context, folder
         self._ram_budget, self._disk_budget = ram_budget, disk_budget
-        self._all: list[Snapshot] = []
+        self._all: list[KvSnapshot] = []
         """Least recently used first."""
         with contextlib.suppress(OSError):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             for claim in folder.glob("*.claim"):
                 claim.unlink(missing_ok=True)
-            for label in folder.glob("*.json"):
-                if not label.with_suffix(".state").exists():
-                    _delete(label)
+            for metadata in folder.glob("*.json"):
+                if not metadata.with_suffix(".state").exists():
+                    _delete(metadata)
             for file in sorted(folder.glob("*.state"), key=lambda file: file.stat().st_mtime_ns):
                 self._index(file)
         self._trim_disk(0)
 
-    def __iter__(self) -> Iterator[Snapshot]:
-        return (s for s in self._all if s.label.signature == self._context.signature)
+    def __iter__(self) -> Iterator[KvSnapshot]:
+        return (s for s in self._all if s.metadata.signature == self._context.signature)
 
     def claim(self, chat: str) -> Path:
         """An empty file, without which a chat's state is not written.
@@ -88,17 +90,19 @@ class Snapshots:
             claim.touch()
         return claim
 
-    def save(self, state: State, sequence: int, claim: Path | None, *, to_ram: bool) -> None:
-        chat = NOBODY if state.shared else state.chat
-        label = Label(chat, [*state.tokens], state.stem, state.shared, self._context.signature)
-        snapshot = Snapshot(label, self._context.state_size(sequence))
+    def save(self, cache: KvCache, sequence: int, claim: Path | None, *, to_ram: bool) -> None:
+        chat = SHARED_PREFIX if cache.shared else cache.chat
+        metadata = SnapshotMetadata(
+            chat, [*cache.tokens], cache.stem, cache.shared, self._context.signature
+        )
+        snapshot = KvSnapshot(metadata, self._context.state_size(sequence))
         for old in list(self):
-            if old.label.same_as(state):
+            if old.metadata.same_as(cache):
                 snapshot = old
                 self._all.remove(old)
-            elif self._outdates(state, old.label):
+            elif self._outdates(cache, old.metadata):
                 self._drop(old)
-        if not snapshot.file and snapshot.size <= self._disk_budget and _stands(claim):
+        if not snapshot.file and snapshot.size <= self._disk_budget and _claim_exists(claim):
             self._trim_disk(snapshot.size)
             self._write(snapshot, sequence, claim)
         if to_ram and snapshot.data is None and snapshot.size <= self._ram_budget:
@@ -106,7 +110,7 @@ class Snapshots:
             snapshot.data = self._context.export(sequence)
         self._all = [s for s in (*self._all, snapshot) if s.file or s.data is not None]
 
-    def load(self, snapshot: Snapshot, sequence: int) -> bool:
+    def load(self, snapshot: KvSnapshot, sequence: int) -> bool:
         """A snapshot that is gone or damaged is forgotten, and leaves the sequence empty."""
         if snapshot not in self._all:
             return False
@@ -119,21 +123,21 @@ class Snapshots:
         return True
 
     def forget(self, chat: str) -> None:
-        for snapshot in [s for s in self._all if s.label.chat == chat]:
+        for snapshot in [s for s in self._all if s.metadata.chat == chat]:
             self._drop(snapshot)
 
-    def _outdates(self, new: State, old: State) -> bool:
+    def _outdates(self, new: KvCache, old: KvCache) -> bool:
         # A model that cannot rewind needs the state from before a reply as well as after.
-        later = self._context.rewinds or new.stem > old.stem
+        later = self._context.can_rewind or new.stem > old.stem
         return later and old.continued_by(new.chat, new.tokens)
 
-    def _restore(self, snapshot: Snapshot, sequence: int) -> bool:
+    def _restore(self, snapshot: KvSnapshot, sequence: int) -> bool:
         if snapshot.data is not None:
             return self._context.restore(sequence, snapshot.data)
         with contextlib.suppress(OSError):
             if (
                 snapshot.file
-                and _checksum(snapshot.label, snapshot.file) == snapshot.label.checksum
+                and _checksum(snapshot.metadata, snapshot.file) == snapshot.metadata.checksum
             ):
                 snapshot.file.touch()
                 return self._context.restore_file(sequence, snapshot.file)
@@ -141,51 +145,51 @@ class Snapshots:
 
     def _index(self, file: Path) -> None:
         try:
-            label = decode(Label, file.with_suffix(".json").read_bytes())
-            self._all.append(Snapshot(label, file.stat().st_size, file=file))
+            metadata = decode(SnapshotMetadata, file.with_suffix(".json").read_bytes())
+            self._all.append(KvSnapshot(metadata, file.stat().st_size, file=file))
         except (OSError, ValueError):
             _delete(file)
 
-    def _write(self, snapshot: Snapshot, sequence: int, claim: Path | None) -> None:
-        file = self._folder / f"{snapshot.label.chat}-{secrets.token_hex(8)}.state"
+    def _write(self, snapshot: KvSnapshot, sequence: int, claim: Path | None) -> None:
+        file = self._folder / f"{snapshot.metadata.chat}-{secrets.token_hex(8)}.state"
         with contextlib.suppress(OSError):
             room = shutil.disk_usage(self._folder).free - DISK_RESERVE
             if snapshot.size < room and self._context.export_file(sequence, file):
-                snapshot.label.checksum = _checksum(snapshot.label, file)
-                file.with_suffix(".json").write_text(json.dumps(vars(snapshot.label)))
-                if _stands(claim):
+                snapshot.metadata.checksum = _checksum(snapshot.metadata, file)
+                file.with_suffix(".json").write_text(json.dumps(vars(snapshot.metadata)))
+                if _claim_exists(claim):
                     snapshot.file = file
                     return
         _delete(file)
 
     def _trim_disk(self, incoming: int) -> None:
-        held = [s for s in self._all if s.file]
-        while held and sum(s.size for s in held) + incoming > self._disk_budget:
-            oldest = held.pop(0)
+        stored = [s for s in self._all if s.file]
+        while stored and sum(s.size for s in stored) + incoming > self._disk_budget:
+            oldest = stored.pop(0)
             _delete(oldest.file)
             oldest.file = None
 
     def _trim_ram(self, incoming: int) -> None:
-        held = [s for s in self._all if s.data is not None]
-        while held and sum(s.size for s in held) + incoming > self._ram_budget:
-            held.pop(0).data = None
+        stored = [s for s in self._all if s.data is not None]
+        while stored and sum(s.size for s in stored) + incoming > self._ram_budget:
+            stored.pop(0).data = None
 
-    def _drop(self, snapshot: Snapshot) -> None:
+    def _drop(self, snapshot: KvSnapshot) -> None:
         self._all.remove(snapshot)
         _delete(snapshot.file)
         snapshot.data = None
 
 
-def _checksum(label: Label, file: Path) -> int:
+def _checksum(metadata: SnapshotMetadata, file: Path) -> int:
     """Covers the label too, so that a state cannot pass for another's."""
-    checksum = zlib.crc32(json.dumps({**vars(label), "checksum": 0}).encode())
+    checksum = zlib.crc32(json.dumps({**vars(metadata), "checksum": 0}).encode())
     with file.open("rb") as stream:
         while block := stream.read(1 << 18):
             checksum = zlib.crc32(block, checksum)
     return checksum
 
 
-def _stands(claim: Path | None) -> bool:
+def _claim_exists(claim: Path | None) -> bool:
     """An agent's prompt needs no claim."""
     return claim is None or os.access(claim, os.F_OK)
 

@@ -30,9 +30,11 @@ class Vocabulary:
         self._buffer = ctypes.create_string_buffer(1 << 14)
         every = range(lib.llama_vocab_n_tokens(pointer))
         self.ends = frozenset(token for token in every if lib.llama_vocab_is_eog(pointer, token))
-        self.controls = {self._spell(token): token for token in every if self._is_control(token)}
-        self.bos = self._spell(lib.llama_vocab_bos(pointer))
-        self.eos = self._spell(lib.llama_vocab_eos(pointer))
+        self.controls = {
+            self._token_text(token): token for token in every if self._is_control(token)
+        }
+        self.bos = self._token_text(lib.llama_vocab_bos(pointer))
+        self.eos = self._token_text(lib.llama_vocab_eos(pointer))
         self.needs_bos: bool = lib.llama_vocab_get_add_bos(pointer)
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             self.guidance = lltokenizer_from_vocab(pointer, eos_token=sorted(self.ends))
@@ -40,23 +42,23 @@ class Vocabulary:
         spellings = sorted(filter(None, self.controls), key=len, reverse=True)
         self.control_pattern = re.compile("|".join(map(re.escape, spellings)) or "(?!)")
         marks = {(_PUNCTUATION.findall(spelling) or spelling)[0] for spelling in spellings}
-        self._hide = {ord(mark): _PRIVATE_USE + n for n, mark in enumerate(sorted(marks))}
-        self._show = {hidden: mark for mark, hidden in self._hide.items()}
+        self._escapes = {ord(mark): _PRIVATE_USE + n for n, mark in enumerate(sorted(marks))}
+        self._unescapes = {hidden: mark for mark, hidden in self._escapes.items()}
 
-    def disguise(self, value: Any) -> Any:
+    def escape(self, value: Any) -> Any:
         """The same text, or JSON value, unable to spell a control token."""
         if isinstance(value, str):
-            return value.translate(self._hide)
+            return value.translate(self._escapes)
         if isinstance(value, Mapping):
-            return {self.disguise(key): self.disguise(item) for key, item in value.items()}
+            return {self.escape(key): self.escape(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
-            return [self.disguise(item) for item in value]
+            return [self.escape(item) for item in value]
         return value
 
     def encode(self, text: str) -> list[int]:
-        plain = text.translate(self._show)
+        plain = text.translate(self._unescapes)
         runs = (run.end() for run in _LONG_RUN.finditer(plain))
-        cuts = sorted({0, *self._forgeries(text, plain), *runs, len(plain)})
+        cuts = sorted({0, *self._escaped_controls(text, plain), *runs, len(plain)})
         return [token for a, b in pairwise(cuts) for token in self._tokenise(plain[a:b])]
 
     def piece(self, token: int) -> bytes:
@@ -65,7 +67,7 @@ class Vocabulary:
         )
         return ctypes.string_at(self._buffer, size)
 
-    def _forgeries(self, text: str, plain: str) -> Iterator[int]:
+    def _escaped_controls(self, text: str, plain: str) -> Iterator[int]:
         position = 0
         while match := self.control_pattern.search(plain, position):
             position = match.start() + 1
@@ -78,7 +80,7 @@ class Vocabulary:
         count = lib.llama_tokenize(self._pointer, data, len(data), tokens, len(tokens), False, True)
         return list(tokens[:count])
 
-    def _spell(self, token: int) -> str:
+    def _token_text(self, token: int) -> str:
         if token < 0:
             return ""
         return str(lib.llama_vocab_get_text(self._pointer, token).decode(errors="replace"))
@@ -87,6 +89,6 @@ class Vocabulary:
         kind = lib.llama_vocab_get_attr(self._pointer, token)
         if kind & lib.LLAMA_TOKEN_ATTR_USER_DEFINED:
             # `<tool_call>` is often of this kind, but so are runs of spaces and plain words.
-            spelling = self._spell(token).replace("▁", " ")
+            spelling = self._token_text(token).replace("▁", " ")
             return len(spelling) > 1 and bool(_PUNCTUATION.search(spelling))
         return bool(kind & _RESERVED)

@@ -20,18 +20,18 @@ from bot.llm.worker.llama import BATCH, Floats
 from bot.llm.worker.projector import Projector, Size
 
 SHORTEST_SIDE, LONGEST_SIDE = 32, 1024
-KEPT_BYTES = 32 << 20
+TILE_CACHE_BYTES = 32 << 20
 """Encoded tiles are kept for the next chunk, and for a request's second prompt."""
 _BASE = 1 << 16
 
 
-class Sight:
-    def __init__(self, projector: Projector, pulse: Callable[[], None]) -> None:
+class ImageEncoder:
+    def __init__(self, projector: Projector, heartbeat: Callable[[], None]) -> None:
         """`pulse` is called all through the encoding of a tile, which may take minutes."""
-        self._projector, self._pulse = projector, pulse
+        self._projector, self._heartbeat = projector, heartbeat
         self.causal = projector.causal
         self._layout = functools.lru_cache(256)(projector.layout)
-        self._kept: dict[tuple[str, int], Floats] = {}
+        self._tile_cache: dict[tuple[str, int], Floats] = {}
         """By chat and tile, oldest first."""
 
     def tokens(self, image: str) -> list[int]:
@@ -56,25 +56,30 @@ class Sight:
         return list(takewhile(lambda token: _tile(token) == _tile(chunk[0]), chunk))
 
     def rows(
-        self, chat: str, request: Request, chunk: list[int], abandon: Callable[[], bool]
+        self, chat: str, request: Request, chunk: list[int], should_abort: Callable[[], bool]
     ) -> Floats | None:
         """What the model reads for a chunk of one tile. None if it was abandoned."""
         tile, first = divmod(~chunk[0], _BASE)
-        if (chat, tile) not in self._kept:
-            if (rows := self._encode(request, tile, abandon)) is None:
+        if (chat, tile) not in self._tile_cache:
+            if (rows := self._encode(request, tile, should_abort)) is None:
                 return None
-            while self._kept and sum(r.nbytes for r in self._kept.values()) > KEPT_BYTES:
-                del self._kept[next(iter(self._kept))]
-            self._kept[chat, tile] = rows
-        return self._kept[chat, tile][first : first + len(chunk)]
+            while (
+                self._tile_cache
+                and sum(r.nbytes for r in self._tile_cache.values()) > TILE_CACHE_BYTES
+            ):
+                del self._tile_cache[next(iter(self._tile_cache))]
+            self._tile_cache[chat, tile] = rows
+        return self._tile_cache[chat, tile][first : first + len(chunk)]
 
     def forget(self, chat: str) -> None:
-        self._kept = {key: rows for key, rows in self._kept.items() if key[0] != chat}
+        self._tile_cache = {key: rows for key, rows in self._tile_cache.items() if key[0] != chat}
 
-    def _encode(self, request: Request, tile: int, abandon: Callable[[], bool]) -> Floats | None:
+    def _encode(
+        self, request: Request, tile: int, should_abort: Callable[[], bool]
+    ) -> Floats | None:
         def pause() -> bool:
-            self._pulse()
-            return abandon()
+            self._heartbeat()
+            return should_abort()
 
         identity, piece = divmod(tile, _BASE)
         images = (image for message in request.messages for image in message.images)

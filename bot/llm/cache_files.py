@@ -6,7 +6,7 @@ from pathlib import Path
 
 log = logging.getLogger(__name__)
 
-FORGOTTEN = "The chat was forgotten before the model had answered."
+FORGOTTEN_ERROR = "The chat was forgotten before the model had answered."
 
 
 def chat_digest(chat: str) -> str:
@@ -14,7 +14,7 @@ def chat_digest(chat: str) -> str:
     return hashlib.sha256(chat.encode()).hexdigest()[:32]
 
 
-def erase(cache: Path, chat: str) -> None:
+def delete_chat_files(cache: Path, chat: str) -> None:
     """By name, which also finds torn files and those of other models and processes."""
     # Claims first: a worker that finds its claim gone removes the file that it was writing.
     for ending in (".claim", ""):

@@ -6,7 +6,7 @@ from typing import Any
 from urllib.parse import quote
 
 from bot.llm.model import ModelError
-from bot.llm.server.client import Client, Rejected
+from bot.llm.server.client import Rejected, ServerClient
 
 log = logging.getLogger(__name__)
 
@@ -18,76 +18,84 @@ OLLAMA_CONTEXT = 2048
 
 
 @dataclass
-class Facts:
+class Capabilities:
     name: str
     context: int
     slots: int = SLOTS
     supports_images: bool | None = None
     """None until the server has said, or has taken or refused a picture."""
-    knows_tools: bool = True
+    supports_tools: bool = True
     """Whether the server shows `tools` to the model, and reads its calls."""
-    forces_calls: bool = True
+    supports_tool_choice: bool = True
     """Whether `tool_choice` is enough. Ollama ignores it, and llama-server lets the model talk
     for as long as it likes before the call."""
     extras: dict[str, Any] = field(default_factory=dict)
 
 
-async def learn(client: Client, wanted: str, context: int) -> Facts:
+async def discover(client: ServerClient, wanted: str, context: int) -> Capabilities:
     """No request for a reply is made, so this costs the model no work but its loading."""
     listed = await client.models()
-    with client.explained():
+    with client.translate_errors():
         models = {model["id"]: model for model in listed}
         owner = listed[0].get("owned_by") if listed else None
-        if owner not in ("llamacpp", "vllm") and "version" in await _if_any(client, "/api/version"):
+        if owner not in ("llamacpp", "vllm") and "version" in await _optional_endpoint(
+            client, "/api/version"
+        ):
             return await _ollama(client, list(models), wanted, context)
         model = models[_choose(client, list(models), wanted)]
         stated = model.get("max_model_len") or (model.get("meta") or {}).get("n_ctx")
-        facts = Facts(model["id"], min(context, stated or context))
+        capabilities = Capabilities(model["id"], min(context, stated or context))
         # In front of several models, llama-server loads the one that is asked about.
-        path = f"/props?model={quote(facts.name, safe='')}"
+        path = f"/props?model={quote(capabilities.name, safe='')}"
         if owner == "vllm":
-            facts.slots = VLLM_SLOTS
+            capabilities.slots = VLLM_SLOTS
         elif owner == "llamacpp" and "status" in model:
-            _read_props(facts, await client.native(path, loads=True))
+            _read_props(capabilities, await client.native(path, loads=True))
         else:
-            _read_props(facts, await _if_any(client, path, sure=owner == "llamacpp"))
-        return facts
+            _read_props(
+                capabilities, await _optional_endpoint(client, path, expected=owner == "llamacpp")
+            )
+        return capabilities
 
 
-async def _if_any(client: Client, path: str, *, sure: bool = False) -> dict[str, Any]:
+async def _optional_endpoint(
+    client: ServerClient, path: str, *, expected: bool = False
+) -> dict[str, Any]:
     """An endpoint that may not be there. Where it is `sure` to be, a proxy may still hide it."""
     try:
         answer = await client.native(path)
     except ModelError as error:
-        if sure and not isinstance(error, Rejected):
+        if expected and not isinstance(error, Rejected):
             raise
         return {}
     return answer if isinstance(answer, dict) else {}
 
 
-def _read_props(facts: Facts, props: dict[str, Any]) -> None:
+def _read_props(capabilities: Capabilities, props: dict[str, Any]) -> None:
     per_slot = props.get("default_generation_settings", {}).get("n_ctx")
-    facts.context = min(facts.context, per_slot or facts.context)
-    facts.slots = props.get("total_slots") or facts.slots
-    facts.forces_calls = "total_slots" not in props
-    facts.supports_images = props.get("modalities", {}).get("vision")
+    capabilities.context = min(capabilities.context, per_slot or capabilities.context)
+    capabilities.slots = props.get("total_slots") or capabilities.slots
+    capabilities.supports_tool_choice = "total_slots" not in props
+    capabilities.supports_images = props.get("modalities", {}).get("vision")
     caps = props.get("chat_template_caps", {})
-    facts.knows_tools = "chat_template_tool_use" in props or all(
+    capabilities.supports_tools = "chat_template_tool_use" in props or all(
         caps.get(name, True) for name in ("supports_tools", "supports_tool_calls")
     )
 
 
-async def _ollama(client: Client, names: list[str], wanted: str, context: int) -> Facts:
+async def _ollama(
+    client: ServerClient, names: list[str], wanted: str, context: int
+) -> Capabilities:
     if wanted:
         names = [_choose(client, names, wanted)]
-    able = {}
+    features = {}
     for name in names:
         shown = await client.native("/api/show", {"model": name})
-        able[name] = shown.get("capabilities", ["completion"])
-    chatty = [name for name in names if "completion" in able[name]]
-    if names and not chatty:
+        features[name] = shown.get("capabilities", ["completion"])
+    chat_models = [name for name in names if "completion" in features[name]]
+    if names and not chat_models:
         raise client.error(f"cannot chat with {', '.join(names)}. Choose or pull a chat model.")
-    name = _choose(client, chatty, wanted)
+    name = _choose(client, chat_models, wanted)
     # Ollama cuts a prompt that is too long without a word, and tells its limit only once loaded.
     await client.native("/api/generate", {"model": name, "stream": False}, loads=True)
     loaded = {model["name"]: model for model in (await client.native("/api/ps"))["models"]}
@@ -98,17 +106,17 @@ async def _ollama(client: Client, names: list[str], wanted: str, context: int) -
             "For more, start Ollama with OLLAMA_CONTEXT_LENGTH=%d.",
             *(name, stated, context),
         )
-    return Facts(
+    return Capabilities(
         name,
         min(context, stated),
-        supports_images="vision" in able[name],
-        knows_tools="tools" in able[name],
-        forces_calls=False,
-        extras={"reasoning_effort": "none"} if "thinking" in able[name] else {},
+        supports_images="vision" in features[name],
+        supports_tools="tools" in features[name],
+        supports_tool_choice=False,
+        extras={"reasoning_effort": "none"} if "thinking" in features[name] else {},
     )
 
 
-def _choose(client: Client, names: list[str], wanted: str) -> str:
+def _choose(client: ServerClient, names: list[str], wanted: str) -> str:
     if not names:
         raise client.error("lists no model. Load or pull one.")
     if not wanted and len(names) == 1:
@@ -116,9 +124,9 @@ def _choose(client: Client, names: list[str], wanted: str) -> str:
     for name in (wanted, f"{wanted}:latest"):
         if name in names:
             return name
-    fault = f"has no model named {wanted!r}" if wanted else "has several models"
+    problem = f"has no model named {wanted!r}" if wanted else "has several models"
     some = ", ".join(names[:20]) + (", …" if len(names) > 20 else "")
     raise client.error(
-        f"{fault}. Name one after a #, as in SPORTELLO_MODEL={client.address}#{names[0]} "
+        f"{problem}. Name one after a #, as in SPORTELLO_MODEL={client.address}#{names[0]} "
         f"It lists: {some}"
     )

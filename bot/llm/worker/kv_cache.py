@@ -4,16 +4,16 @@ import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from bot.llm.worker.llama import Context
+from bot.llm.worker.llama import LlamaContext
 from bot.llm.worker.prompt import common_length
-from bot.llm.worker.snapshots import Snapshot, Snapshots, State
+from bot.llm.worker.snapshots import KvCache, KvSnapshot, SnapshotStore
 
 RESTORE_SPEED = 64
 """About how many tokens can be restored in the time it takes to read one."""
 
 
 @dataclass(eq=False)
-class Sequence(State):
+class Sequence(KvCache):
     """A state in the context."""
 
     id: int
@@ -22,8 +22,8 @@ class Sequence(State):
     claim: Path | None = None
 
 
-class States:
-    def __init__(self, context: Context, snapshots: Snapshots) -> None:
+class KvCacheManager:
+    def __init__(self, context: LlamaContext, snapshots: SnapshotStore) -> None:
         self._context, self._snapshots = context, snapshots
         self._sequences: list[Sequence] = []
         """Least recently used first."""
@@ -41,11 +41,11 @@ class States:
         else:
             sequence = self._new()
             if source:
-                self.make_room(len(source.label.tokens))
+                self.make_room(len(source.metadata.tokens))
                 if not self._snapshots.load(source, sequence.id):
                     self.discard(sequence)
                     return self.take(chat, tokens, shared)
-                sequence.tokens = source.label.tokens
+                sequence.tokens = source.metadata.tokens
         if length < len(sequence.tokens):
             self._context.cut(sequence.id, length)
         sequence.chat, sequence.tokens, sequence.busy = chat, tokens[:length], True
@@ -102,33 +102,33 @@ class States:
 
     def _best(
         self, chat: str, tokens: list[int], shared: int
-    ) -> tuple[Sequence | Snapshot | None, int]:
+    ) -> tuple[Sequence | KvSnapshot | None, int]:
         room = self._context.size - sum(len(s.tokens) for s in self._sequences if s.busy)
-        candidates: list[tuple[Sequence | Snapshot, State, float]] = [
+        candidates: list[tuple[Sequence | KvSnapshot, KvCache, float]] = [
             *((s, s, 0) for s in self._sequences if not s.busy),
             *(
-                (s, s.label, len(s.label.tokens) / RESTORE_SPEED)
+                (s, s.metadata, len(s.metadata.tokens) / RESTORE_SPEED)
                 for s in self._snapshots
-                if len(s.label.tokens) <= room
+                if len(s.metadata.tokens) <= room
             ),
         ]
-        best: tuple[Sequence | Snapshot | None, int] = None, 0
+        best: tuple[Sequence | KvSnapshot | None, int] = None, 0
         best_gain = 0.0
-        for source, state, cost in candidates:
-            length = self._usable(state, chat, tokens, shared)
+        for source, cache, cost in candidates:
+            length = self._usable(cache, chat, tokens, shared)
             if length - cost > best_gain:
                 best, best_gain = (source, length), length - cost
         return best
 
-    def _usable(self, state: State, chat: str, tokens: list[int], shared: int) -> int:
-        if state.chat != chat and not state.shared:
+    def _usable(self, cache: KvCache, chat: str, tokens: list[int], shared: int) -> int:
+        if cache.chat != chat and not cache.shared:
             return 0
-        length = common_length(state.tokens, tokens)
-        if length == len(state.tokens):
+        length = common_length(cache.tokens, tokens)
+        if length == len(cache.tokens):
             return length
         # Part of another chat's system text serves only a prompt that has all of it.
-        allowed = state.chat == chat or length >= shared > 0
-        return length if allowed and self._context.rewinds else 0
+        allowed = cache.chat == chat or length >= shared > 0
+        return length if allowed and self._context.can_rewind else 0
 
     def _new(self) -> Sequence:
         if len(self._sequences) == self._context.sequences:

@@ -15,19 +15,18 @@ OPENS_A_CALL = re.compile(r"\s*(<tool|<\|tool|\[\s*[{\]]|\[TOOL|\{|```(json|tool
 OPENING_TOKENS = 4
 
 
-def speaking(request: Request) -> Request:
+def text_request(request: Request) -> Request:
     """The request without tools. Their results follow the user's words that led to them."""
     messages = prompted_messages(request.messages, ())
     return replace(request, messages=messages, tools=(), must_call=False)
 
 
-def calling(request: Request) -> Request:
+def call_request(request: Request) -> Request:
     """The request with its tools in the system text, withheld ones too, to keep its start."""
     messages = prompted_messages(request.messages, request.tools)
-    # A repeat penalty would push the model away from copying a user's words into arguments.
-    return replace(
-        request, messages=messages, tools=(), must_call=False, sampling=Sampling(0, 1, 1)
-    )
+    # A repeat penalty would discourage the model from copying the user's text into arguments.
+    greedy = Sampling(temperature=0, top_p=1, repeat_penalty=1)
+    return replace(request, messages=messages, tools=(), must_call=False, sampling=greedy)
 
 
 def schemas(request: Request) -> list[dict[str, Any]]:
@@ -36,8 +35,8 @@ def schemas(request: Request) -> list[dict[str, Any]]:
     Unless it must call, the model may call nothing, or a withheld tool, which counts as nothing:
     forced to take another, it would take any.
     """
-    barred = request.disabled_tools if request.must_call else ()
-    tools = [tool for tool in request.tools if tool.name not in barred]
+    excluded = request.disabled_tools if request.must_call else ()
+    tools = [tool for tool in request.tools if tool.name not in excluded]
     loose = [replace(tool, parameters={"additionalProperties": True}) for tool in tools]
     return [_calls(each, least=int(request.must_call)) for each in (tools, loose)]
 
@@ -47,7 +46,7 @@ def _calls(tools: Sequence[ToolSpec], least: int) -> dict[str, Any]:
     definitions: dict[str, Any] = {}
     for n, tool in enumerate(tools):
         # References start at the root of a schema, so each tool's definitions move up there.
-        arguments = _repointed(tool.parameters, f"tool{n}_")
+        arguments = _prefix_references(tool.parameters, f"tool{n}_")
         for key in ("$defs", "definitions"):
             definitions |= {f"tool{n}_{k}": part for k, part in arguments.pop(key, {}).items()}
         arguments = {"properties": {}, "additionalProperties": False, **arguments, "type": "object"}
@@ -63,12 +62,12 @@ def _calls(tools: Sequence[ToolSpec], least: int) -> dict[str, Any]:
     return {**schema, "$defs": definitions} if definitions else schema
 
 
-def _repointed(part: Any, prefix: str) -> Any:
+def _prefix_references(part: Any, prefix: str) -> Any:
     if isinstance(part, list):
-        return [_repointed(item, prefix) for item in part]
+        return [_prefix_references(item, prefix) for item in part]
     if not isinstance(part, Mapping):
         return part
-    copy = {key: _repointed(value, prefix) for key, value in part.items()}
+    copy = {key: _prefix_references(value, prefix) for key, value in part.items()}
     if isinstance(copy.get("$ref"), str):
         copy["$ref"] = re.sub(r"^#/(\$defs|definitions)/", f"#/$defs/{prefix}", copy["$ref"])
     return copy
