@@ -1,4 +1,4 @@
-"""The link that makes the first admin. It is shown only to the owner, and never logged."""
+"""This module makes the link that creates the first admin. The link is printed, never logged."""
 
 import asyncio
 import logging
@@ -56,7 +56,7 @@ async def _new_link(settings: Settings) -> str:
             )
         if code := await _new_code(tx):
             return f"https://t.me/{username}?start={code}"
-    # The admin of `sportello chat` counts until the next start.
+    # The terminal user of `sportello chat` counts as an admin until `sportello run` next starts.
     raise OperatorError("Start `sportello run` first, and then run this command again.")
 
 

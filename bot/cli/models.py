@@ -1,4 +1,4 @@
-"""`sportello models`, and opening the model that the settings name."""
+"""This module implements `sportello models`, and opens the models that the settings name."""
 
 import shutil
 import sys
@@ -44,12 +44,15 @@ def pull_model(name: str) -> None:
 
 
 def tell(message: str) -> None:
-    """On standard error, which leaves the output to a command's results."""
+    """Print a message on standard error, so that standard output holds only a command's results."""
     typer.echo(message, err=True)
 
 
 def speech_to_text(settings: Settings) -> "SpeechToText | None":
-    """Installing the extra turns voice notes on, unless it was installed only for the tests."""
+    """Return the speech model, or None if voice notes are off.
+
+    Installing the `voice` extra turns voice notes on, unless it was installed only for the tests.
+    """
     from bot.media.speech_to_text import SpeechToText
 
     named = "voice" in settings.model_fields_set
@@ -79,9 +82,13 @@ def server(settings: Settings) -> "ServerModel | None":
 
 
 def choose(settings: Settings, cache: Path) -> "AbstractAsyncContextManager[Model]":
-    """The owner's model, downloaded if need be. It blocks, so call it before the event loop."""
+    """Return the owner's model, and download it first if necessary.
+
+    This call blocks, so make it before the event loop starts.
+    """
     if served := server(settings):
-        # An earlier, local model's states hold people's words, and /forget could not reach them.
+        # KV caches left by an earlier local model hold users' messages, and /forget does not delete
+        # them while a server is in use.
         shutil.rmtree(cache / STATES, ignore_errors=True)
         return served
 

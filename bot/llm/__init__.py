@@ -1,1 +1,1 @@
-"""The language model: its protocol, its queue, and the two things that can stand behind them."""
+"""This package defines the `Model` protocol, its queue, and a local and a server backend."""

@@ -1,4 +1,4 @@
-"""The models that can be had by name, as listed in models/catalogue.toml."""
+"""The catalogue lists the models that can be downloaded by name, from models/catalogue.toml."""
 
 import tomllib
 from dataclasses import dataclass
@@ -11,11 +11,11 @@ from bot.errors import OperatorError
 @dataclass(frozen=True)
 class Conversion:
     quantization: str
-    """A file type of llama.cpp, such as Q4_K_M."""
+    """The quantization is one of llama.cpp's file types, such as Q4_K_M."""
     pretokenizer: str
-    """llama.cpp's name for the way this tokenizer splits text."""
+    """The pre-tokenizer is llama.cpp's name for the way that the tokenizer splits text."""
     image_side: int = 0
-    """For a vision model: the pixels that a photo's longer side is scaled to before tiling."""
+    """A vision model scales a photo's longer side to this many pixels. A text model has 0."""
 
 
 @dataclass(frozen=True)
@@ -24,31 +24,31 @@ class CatalogueEntry:
     description: str
     repository: str
     size: int
-    """Bytes on disk."""
+    """The downloaded model takes this many bytes on disk."""
     memory: int
-    """Bytes needed to run it."""
+    """The model needs about this many bytes of memory to run."""
     pattern: str = "*.gguf"
     convert: Conversion | None = None
     named_only: bool = False
-    """It never stands in for the default."""
+    """If true, the model is used only when the owner names it, never as a fallback."""
 
     def path(self, folder: Path) -> Path:
-        """Where it is kept. A file by this name is always whole."""
+        """Return the path of the model's file. The file exists only once it is complete."""
         return folder / f"{self.name}.gguf"
 
     def files(self, folder: Path) -> list[Path]:
-        """All that a pull makes, with the model itself last."""
+        """Return every file that a pull creates, with the model's own file last."""
         path = self.path(folder)
         return [projector_path(path), path] if self.convert and self.convert.image_side else [path]
 
 
 def projector_path(model: Path) -> Path:
-    """The file that lets a model see, if there is one."""
+    """Return the path where a vision model's projector is expected. The file may not exist."""
     return model.with_name(f"{model.name.removesuffix('.gguf')}.mmproj.gguf")
 
 
 def entries() -> list[CatalogueEntry]:
-    """Best first."""
+    """Return the catalogue's entries, with the best model first."""
     found = []
     for name, fields in tomllib.loads((bundled("models") / "catalogue.toml").read_text()).items():
         convert = fields.pop("convert", None)

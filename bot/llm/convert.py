@@ -1,4 +1,4 @@
-"""Turn Llama or Idefics3 (SmolVLM) safetensors into GGUF files, without torch."""
+"""This module converts Llama and Idefics3 (SmolVLM) safetensors to GGUF files, without torch."""
 
 import json
 import math
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import gguf
-import ml_dtypes  # noqa: F401 (teaches numpy bfloat16, in which the weights are stored)
+import ml_dtypes  # noqa: F401 (adds bfloat16, the weights' type, to numpy)
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
@@ -162,5 +162,9 @@ def _write(
 
 
 def _interleave(rows: NDArray[Any], heads: int) -> NDArray[Any]:
-    """Transformers rotates a head's first half with its second; llama.cpp rotates neighbours."""
+    """Reorder the rows of a query or key matrix for llama.cpp's rotary position embedding.
+
+    Transformers pairs the first half of each head with the second half, whereas llama.cpp pairs
+    neighbouring rows.
+    """
     return rows.reshape(heads, 2, -1, *rows.shape[1:]).swapaxes(1, 2).reshape(rows.shape)

@@ -1,7 +1,7 @@
-"""Downloading from the Hugging Face hub.
+"""This module downloads model files from the Hugging Face hub.
 
-All work happens in a hidden folder, under a lock, and the model takes its name in one rename. So
-a file with a model's name is whole, however a pull ended.
+A download happens in a hidden folder, under a lock, and the caller then renames the result into
+place. An interrupted download therefore never leaves a partial file under a model's name.
 """
 
 import shutil
@@ -22,12 +22,14 @@ HUB_SECONDS = 10
 
 
 class HubUnreachable(OperatorError):
-    """No answer at all, so asking for another model is pointless."""
+    """The hub did not answer at all, so there is no point in trying another model."""
 
 
 @contextmanager
 def staging_folder(folder: Path, notify: Notify, kind: str = "pull") -> Iterator[Path]:
-    """An empty folder on the models' disk, for one download of this kind at a time."""
+    """Yield an empty temporary folder inside `folder`, and hold the lock for this `kind` of
+    download meanwhile.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / f".{kind}.lock")
     try:
@@ -50,9 +52,9 @@ def download(
     notify: Notify,
     disk_factor: float = 1,
 ) -> list[Path]:
-    """One file for each pattern, all from the same commit, with the hub client's progress bar.
+    """Download one file for each pattern, all from the same commit, and show a progress bar.
 
-    The disk must have `room` times their size free.
+    The free disk space must be at least `disk_factor` times the size of the files.
     """
     from huggingface_hub import HfApi
 
@@ -98,7 +100,7 @@ def _translate_errors(model: str, repository: str) -> Iterator[None]:
 
 
 def _match(pattern: str, names: list[str], repository: str) -> str:
-    """Variants add words to a file's name, so the shortest match is the plain one."""
+    """Return the shortest name that matches, because variants of a model have longer names."""
     matches = [name for name in names if fnmatch(name.lower(), pattern.lower())]
     if not matches:
         raise OperatorError(f"{repository} has no file like {pattern}.")

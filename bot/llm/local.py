@@ -1,4 +1,4 @@
-"""A GGUF model in a child process, which is replaced if it dies or hangs."""
+"""`LocalModel` runs a GGUF model in a child process, which is restarted if it dies or hangs."""
 
 import asyncio
 import itertools
@@ -35,13 +35,17 @@ log = logging.getLogger(__name__)
 
 LOAD_SECONDS = 900.0
 SILENCE_SECONDS = 120.0
-"""The worker reports after every step, and a step takes a few seconds. Longer is a hang."""
+"""A busy worker sends an event every few seconds. After this long without one, it has hung."""
 STOP_SECONDS = 10.0
 LOAD_ATTEMPTS = 3
 
 
 class LocalModel:
-    """Entering starts the load and returns at once. Budgets are in bytes."""
+    """A `Model` that sends each request to a worker process.
+
+    Entering the context manager starts loading the model and returns at once. `ram_budget` and
+    `disk_budget` limit the saved KV caches, in bytes.
+    """
 
     def __init__(
         self,
@@ -54,16 +58,16 @@ class LocalModel:
     ) -> None:
         self._config = WorkerConfig(str(path), context, str(cache), ram_budget, disk_budget)
         self._state: ModelInfo | str = "The model is not running."
-        """What is loaded, or why nothing is."""
+        """This is the loaded model's description, or a message that says why none is loaded."""
         self._load_finished = asyncio.Event()
         self._load_finished.set()
         self._process: Process | None = None
         self._loaded = False
-        """The worker has loaded the model, so it may hold states and write them."""
+        """If true, the worker has loaded the model, so it may hold KV caches and save them."""
         self._unsent: dict[int, str] = {}
-        """The chat of each request that waits for the load."""
+        """This maps the id of each request that waits for the model to load to its chat."""
         self._watchdog: asyncio.Timeout | None = None
-        """The time-out that ends a loaded worker which has stopped sending events."""
+        """This time-out ends a loaded worker that has stopped sending events."""
         self._worker_idle = False
         self._ids = itertools.count(1)
         self._event_queues: dict[int, asyncio.Queue[WorkerEvent | None]] = {}
@@ -101,7 +105,10 @@ class LocalModel:
         return convert(Embedding, await self._request("embed", request))
 
     async def forget(self, chat: str) -> None:
-        """The chat's unanswered requests fail. This never waits for a load."""
+        """Delete the chat's KV caches and fail its unanswered requests.
+
+        This method does not wait for the model to load.
+        """
         self._unsent = {number: other for number, other in self._unsent.items() if other != chat}
         message, process = (
             WorkerRequest("forget", next(self._ids), Request([], chat)),
@@ -112,7 +119,8 @@ class LocalModel:
         else:
             self._send(message)
         if process and process.stdin and process.stdin.is_closing():
-            await process.wait()  # Until it has ended, it might yet write a file.
+            # A worker that is stopping could still write a file, so wait for it to exit.
+            await process.wait()
         await asyncio.to_thread(delete_chat_files, Path(self._config.cache), chat)
 
     async def warm(self, request: Request) -> None:
@@ -139,7 +147,7 @@ class LocalModel:
     async def _exchange(
         self, message: WorkerRequest, listen: Listener | None = None
     ) -> WorkerEvent | None:
-        """The order's last report, or None if the worker ended first."""
+        """Send a request and return its final event, or None if the worker exits first."""
         queue = self._event_queues[message.id] = asyncio.Queue()
         try:
             self._update_watchdog()
@@ -236,7 +244,10 @@ class LocalModel:
 
 
 def _crash_summary(stderr_tail: str) -> str:
-    """Return the cause or the place of a crash, with none of the worker's own words."""
+    """Return the cause or the location of a crash, without quoting the worker's output.
+
+    The output is not logged because it may contain a user's message.
+    """
     if re.search("MemoryError|bad_alloc|out of memory|failed to allocate", stderr_tail):
         return "out of memory"
     places = re.findall(r'(?m)^  File ".*/bot/llm/([\w/]+\.py)", line (\d+)', stderr_tail)

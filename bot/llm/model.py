@@ -1,4 +1,4 @@
-"""What the rest of the bot knows about a language model."""
+"""This module defines the `Model` protocol, through which the bot uses any language model."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol
 from bot.errors import OperatorError
 
 MAX_CALLS = 8
-"""In one reply."""
+"""One reply may contain at most this many tool calls."""
 
 
 @dataclass(frozen=True)
@@ -22,18 +22,21 @@ class ToolSpec:
     name: str
     description: str
     parameters: Mapping[str, Any]
-    """A JSON Schema of type `object`."""
+    """The parameters are described by a JSON Schema of type `object`."""
 
 
 @dataclass(frozen=True)
 class Message:
-    """One turn. An assistant's `calls` are followed by one `tool` message each, in order."""
+    """One message of a conversation.
+
+    An assistant message with `calls` is followed by one `tool` message for each call, in order.
+    """
 
     role: Literal["system", "user", "assistant", "tool"]
     content: str
     calls: tuple[ToolCall, ...] = ()
     images: tuple[str, ...] = ()
-    """JPEGs in base64, which come before a user's words. The model must support images."""
+    """The images are base64 JPEGs, shown before the user's text. The model must support images."""
 
 
 @dataclass(frozen=True)
@@ -47,28 +50,28 @@ class Sampling:
 @dataclass(frozen=True)
 class Request:
     messages: Sequence[Message]
-    """At most one system message, first. Without one, the model sees no system text at all."""
+    """Only the first message may be a system message. Without one, no system text is sent."""
     chat: str = ""
-    """Who is asking. The queue is fair between chats, and only a chat's own state serves it."""
+    """This is the chat's id. The queue is fair between chats, and each has its own KV cache."""
     tools: Sequence[ToolSpec] = ()
     disabled_tools: frozenset[str] = frozenset()
-    """Tools that stay in the prompt, so that its start is unchanged, but cannot be called."""
+    """These tools cannot be called. They stay in the prompt so that its cached prefix is valid."""
     must_call: bool = False
-    """The reply is a call, never words. Some tool must be left to call."""
+    """If true, the reply is a tool call and never text. At least one tool must be enabled."""
     choices: Sequence[str] = ()
     """If given, the reply is exactly one of these."""
     prefill: str = ""
-    """Words that the reply is made to start with. They are not part of the result."""
+    """The reply is forced to start with this text, which is not included in the result."""
     max_tokens: int = 1024
     seconds: float | None = None
-    """The longest the model may work on this. Waiting for it does not count."""
+    """The model may work on the request for this long. Time spent in the queue does not count."""
     sampling: Sampling = field(default_factory=Sampling)
     idle: bool = False
-    """Work done ahead of need. It gives way to every other request."""
+    """If true, this is background work, which is interrupted whenever another request arrives."""
 
     @property
     def calls_made(self) -> list[ToolCall]:
-        """Since the user last spoke."""
+        """Return the tool calls that were made since the last user message."""
         this_turn = takewhile(lambda message: message.role != "user", reversed(self.messages))
         return [call for message in this_turn for call in message.calls]
 
@@ -76,9 +79,9 @@ class Request:
 @dataclass(frozen=True)
 class Usage:
     prompt_tokens: int = 0
-    """Prompt tokens that were evaluated."""
+    """This many prompt tokens were evaluated. Cached tokens are not included."""
     cached_tokens: int = 0
-    """Prompt tokens whose state was already there."""
+    """This many prompt tokens were found in the KV cache."""
     completion_tokens: int = 0
     seconds: float = 0.0
 
@@ -86,7 +89,7 @@ class Usage:
 @dataclass(frozen=True)
 class Completion:
     text: str
-    """What the user may see: never call syntax, never reasoning."""
+    """This text is safe to show to the user: it contains no tool call syntax and no reasoning."""
     calls: tuple[ToolCall, ...] = ()
     finish: Literal["done", "length", "time"] = "done"
     usage: Usage = field(default_factory=Usage)
@@ -94,10 +97,10 @@ class Completion:
 
 @dataclass(frozen=True)
 class Embedding:
-    """The model's mind at the end of a prompt, before it writes anything."""
+    """A vector that represents a prompt, computed without generating any text."""
 
     state: Sequence[float]
-    """The last token's final hidden state."""
+    """The vector is the final hidden state of the prompt's last token."""
     usage: Usage = field(default_factory=Usage)
 
 
@@ -105,26 +108,26 @@ class Embedding:
 class ModelInfo:
     name: str
     fingerprint: str
-    """Changes whenever the weights do."""
+    """The fingerprint changes whenever the model's weights change."""
     context: int
     slots: int
-    """How many requests it works on at once."""
+    """The model works on this many requests at once."""
     supports_embeddings: bool
-    """Whether `embed` works."""
+    """If false, `embed` raises `ModelError`."""
     supports_images: bool = False
-    """Whether it takes images."""
+    """If true, user messages may contain images."""
 
 
 @dataclass(frozen=True)
 class Waiting:
     place: int
-    """1 is next."""
+    """This is the request's position in the queue, where 1 is next."""
 
 
 @dataclass(frozen=True)
 class Writing:
     text: str
-    """The reply so far. Empty while the prompt is being read."""
+    """This is the reply so far. It is empty while the prompt is being evaluated."""
 
 
 Progress = Waiting | Writing
@@ -148,20 +151,23 @@ class QueueFull(ModelError):
 
 
 class Model(Protocol):
-    """Every method waits for the model to load. To stop a request, cancel its task."""
+    """A language model. Every method waits for the model to load.
+
+    To stop a request, cancel its task.
+    """
 
     async def info(self) -> ModelInfo: ...
 
     async def count(self, request: Request) -> int:
-        """The tokens in the prompt. Answers promptly, however busy the model is."""
+        """Return the number of tokens in the prompt, promptly even if the model is busy."""
 
     async def complete(self, request: Request, listen: Listener | None = None) -> Completion: ...
 
     async def embed(self, request: Request, listen: Listener | None = None) -> Embedding:
-        """Read the prompt and write nothing."""
+        """Evaluate the prompt and return its embedding."""
 
     async def warm(self, request: Request) -> None:
-        """Read these messages now, so that a request which adds a user's turn starts sooner."""
+        """Cache these messages now, so that a later request which extends them starts sooner."""
 
     async def forget(self, chat: str) -> None:
-        """Let go of what has been read for this chat. On return, none of it is on disk."""
+        """Delete everything that is cached for this chat. On return, none of it is on disk."""

@@ -1,4 +1,4 @@
-"""Getting the chat model that the owner named, or the best that can be had."""
+"""This module downloads the chat model that the owner named, or else the best available one."""
 
 import os
 from contextlib import suppress
@@ -16,7 +16,10 @@ CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
 
 
 def obtain(setting: str | None, folder: Path, notify: Notify) -> Path:
-    """The file for a catalogue name or a GGUF path; with neither, the best that can be had."""
+    """Return the model file for a catalogue name or a GGUF path, downloading it if necessary.
+
+    If `setting` is empty, the best available model is used.
+    """
     if not setting:
         return _best(folder, notify)
     names = [entry.name for entry in catalogue.entries()]
@@ -32,7 +35,7 @@ def obtain(setting: str | None, folder: Path, notify: Notify) -> Path:
 
 
 def pull(name: str, folder: Path, notify: Notify) -> Path:
-    """Fetch a catalogue model into `folder`, unless it is there."""
+    """Download a catalogue model into `folder`, unless it is already there."""
     entry = catalogue.find(name)
     targets = entry.files(folder)
     if all(map(Path.is_file, targets)):
@@ -44,7 +47,8 @@ def pull(name: str, folder: Path, notify: Notify) -> Path:
         )
     try:
         with staging_folder(folder, notify) as work:
-            if not all(map(Path.is_file, targets)):  # A pull that we waited for may have got it.
+            # Another process may have downloaded the model while this one waited for the lock.
+            if not all(map(Path.is_file, targets)):
                 for made, target in zip(_make(entry, work, notify), targets, strict=True):
                     _check_gguf(made)
                     with made.open("r+b") as file:
@@ -56,7 +60,10 @@ def pull(name: str, folder: Path, notify: Notify) -> Path:
 
 
 def preferred(folder: Path) -> CatalogueEntry:
-    """The best that fits in memory. One that is here comes first: a restart needs no network."""
+    """Return the best model that fits in memory.
+
+    A model that is already downloaded is preferred, so that a restart needs no network.
+    """
     usable = [each for each in catalogue.entries() if not each.named_only]
     fitting = [each for each in usable if each.memory <= memory()] or usable[-1:]
     return next((each for each in fitting if each.path(folder).is_file()), fitting[0])
@@ -108,7 +115,10 @@ def _make(entry: CatalogueEntry, work: Path, notify: Notify) -> list[Path]:
 
 
 def memory() -> int:
-    """All of it, not what is free just now: the answer should be the same at every start."""
+    """Return the total memory of the machine or container, in bytes.
+
+    Free memory is not used, because the same model should be chosen at every start.
+    """
     total = int(psutil.virtual_memory().total)
     with suppress(OSError, ValueError):
         return min(total, int(CONTAINER_MEMORY.read_text()))

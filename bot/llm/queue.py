@@ -1,4 +1,4 @@
-"""The one line for the model: bounded, fair between chats, in order within a chat."""
+"""The model's queue has a size limit, is fair between chats, and keeps each chat's order."""
 
 import asyncio
 import logging
@@ -28,16 +28,18 @@ T = TypeVar("T")
 
 @dataclass(eq=False)
 class _Ticket:
+    """One request's entry in the queue."""
+
     listen: Listener | None
     admitted: asyncio.Event = field(default_factory=asyncio.Event)
     place: int = 0
 
 
 class Queue:
-    """A Model that makes requests take turns at another.
+    """A `Model` that limits how many requests reach another `Model` at once.
 
-    Chats are served in rotation, one request each. Idle requests have a line of their own, so
-    that they never cost a person a place.
+    Chats are served round-robin, one request each. Idle (background) requests wait in a separate
+    queue, so they never delay a user's request.
     """
 
     def __init__(self, model: Model, limit: int = 500) -> None:
@@ -45,10 +47,11 @@ class Queue:
         self.limit = limit
         self.loaded: ModelInfo | None = None
         self.recent: deque[Usage] = deque(maxlen=50)
-        """What the latest requests cost, idle ones aside."""
+        """This holds the usage of the latest requests, not counting idle ones."""
         self.trouble = ""
-        """Why the latest request failed, if it did."""
-        self._chat_queues: dict[str, deque[_Ticket]] = {}  # In the order of the rotation.
+        """This is the error message of the latest request, or empty if that request succeeded."""
+        # The order of the keys is the round-robin order.
+        self._chat_queues: dict[str, deque[_Ticket]] = {}
         self._serving: set[str] = set()
         self._announcing = False
         self._no_user_requests = asyncio.Event()
@@ -59,7 +62,7 @@ class Queue:
 
     @property
     def waiting(self) -> int:
-        """Requests that are not yet admitted, idle ones aside."""
+        """Return how many requests are waiting for a slot, not counting idle ones."""
         return sum(map(len, self._chat_queues.values()))
 
     @property
@@ -101,7 +104,7 @@ class Queue:
         await self._model.forget(chat)
 
     async def _without_unsupported_images(self, request: Request) -> Request:
-        """A history may hold photos from the days of another model."""
+        """Remove the images if the model takes none. An earlier model may have accepted them."""
         if (
             not any(m.images for m in request.messages)
             or (await self._model.info()).supports_images
@@ -141,7 +144,7 @@ class Queue:
                 while True:
                     while not self._no_user_requests.is_set():
                         await self._no_user_requests.wait()
-                    # A time-out with no deadline: `_advance` gives it one to interrupt the work.
+                    # This time-out has no deadline until `_advance` sets one to interrupt the work.
                     self._idle_work = scope = asyncio.timeout(None)
                     try:
                         async with scope:
@@ -158,7 +161,8 @@ class Queue:
     def _leave(self, chat: str, ticket: _Ticket) -> None:
         if ticket.admitted.is_set():
             self._serving.remove(chat)
-            if chat in self._chat_queues:  # It has had its turn: to the back.
+            # The chat has been served, so it moves to the end of the round-robin order.
+            if chat in self._chat_queues:
                 self._chat_queues[chat] = self._chat_queues.pop(chat)
         else:
             self._dequeue(chat, ticket)
@@ -170,12 +174,13 @@ class Queue:
             del self._chat_queues[chat]
 
     def _advance(self) -> None:
-        """Admit whoever can be admitted. Called after every change."""
+        """Give free slots to waiting requests. This method is called after every change."""
         if not self._chat_queues and not self._serving:
             self._no_user_requests.set()
             return
         self._no_user_requests.clear()
-        if self._idle_work:  # It calls again once it has let go of the model.
+        # Idle work is interrupted first, and calls `_advance` again once it has stopped.
+        if self._idle_work:
             if self._idle_work.when() is None:
                 self._idle_work.reschedule(0)
             return
@@ -187,11 +192,13 @@ class Queue:
             self._dequeue(chat, ticket)
             self._serving.add(chat)
             ticket.admitted.set()
-        if self._chat_queues and not self._announcing:  # Once for a burst of changes.
+        # Positions are announced once after a burst of changes.
+        if self._chat_queues and not self._announcing:
             self._announcing = True
             asyncio.get_running_loop().call_soon(self._announce)
 
     def _announce(self) -> None:
+        """Tell each waiting request's listener its position, if the position has changed."""
         self._announcing = False
         turns = [
             ((round_number, chat in self._serving), ticket)
@@ -204,4 +211,4 @@ class Queue:
                 try:
                     ticket.listen(Waiting(place))
                 except Exception:
-                    log.exception("A listener failed on hearing its place")
+                    log.exception("A listener failed when it was told its position")

@@ -1,4 +1,4 @@
-"""What the bot and its worker say to each other: one JSON object a line."""
+"""The bot and its model worker exchange these messages, as one JSON object per line."""
 
 import json
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ EventKind = Literal[
 
 @dataclass(frozen=True)
 class WorkerConfig:
-    """The worker's one argument."""
+    """The worker's settings, which it receives as its only command-line argument."""
 
     path: str
     context: int
@@ -28,14 +28,22 @@ class WorkerConfig:
 
 @dataclass(frozen=True)
 class WorkerRequest:
+    """A message from the bot to the worker."""
+
     operation: Operation
     id: int = 0
     request: Any = None
-    """Checked apart, so that a malformed one fails alone."""
+    """The worker validates this `Request` separately, so a malformed one fails only itself."""
 
 
 @dataclass(frozen=True)
 class WorkerEvent:
+    """A message from the worker to the bot.
+
+    `alive` is a heartbeat, and `idle` means that heartbeats pause until the next request.
+    `writing`, `result`, `too long` and `error` answer the request that has the same `id`.
+    """
+
     kind: EventKind
     id: int = 0
     value: Any = None

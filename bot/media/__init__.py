@@ -1,4 +1,4 @@
-"""What people send besides text, made into something that a model can read."""
+"""This package converts documents, photos and voice notes into input for a model."""
 
 from typing import Literal
 
@@ -6,6 +6,8 @@ Reason = Literal["damaged", "long", "large", "pages", "locked", "empty", "kind",
 
 
 class Unreadable(Exception):
+    """A file cannot be used. The `reason` selects the message that the user gets."""
+
     def __init__(self, reason: Reason) -> None:
         super().__init__(reason)
         self.reason = reason

@@ -1,4 +1,4 @@
-"""The text of a document."""
+"""This module extracts the text of a plain text, Markdown or PDF file."""
 
 import asyncio
 from asyncio.subprocess import DEVNULL
@@ -14,11 +14,11 @@ MAX_PAGES = 300
 MAX_LENGTH = 1_000_000
 PDF_SECONDS = 60.0
 PDF_MEMORY_BYTES = 512 << 20
-"""The most memory that the parser may allocate for one PDF."""
+"""The parser may allocate at most this much memory for one PDF."""
 
 
 async def text_of(name: str, data: bytes) -> str:
-    """Raises `Unreadable`."""
+    """Return the document's text, or raise `Unreadable`."""
     if len(data) > MAX_BYTES:
         raise Unreadable("large")
     if name.lower().endswith(".pdf"):
@@ -43,7 +43,7 @@ def _plain(data: bytes) -> str:
 
 
 async def _pdf(data: bytes) -> str:
-    """In a process that can be killed: a small file can keep a parser busy for hours."""
+    """Parse a PDF in a child process, because even a small file can take hours or gigabytes."""
     limits = map(str, (MAX_PAGES, MAX_LENGTH, PDF_MEMORY_BYTES))
     process = await processes.start_async("bot.media.pdf", *limits, stderr=DEVNULL)
     try:

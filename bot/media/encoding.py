@@ -1,4 +1,4 @@
-"""Finding the character encoding of a text file."""
+"""This module detects the character encoding of a text file."""
 
 import re
 from itertools import islice
@@ -12,7 +12,7 @@ _WORD = re.compile(rb"[A-Za-z\x80-\xff]{3,}|[\xc2-\xff][\x80-\xff]")
 
 
 def encoding_of(data: bytes) -> str:
-    """Give chardet the file's words alone: a sheet's numbers and signs mislead it."""
+    """Return the likely encoding. chardet gets only the words, because numbers mislead it."""
     import chardet
 
     lines = islice((line for line in data.splitlines() if not line.isascii()), SAMPLE_LINES)

@@ -1,4 +1,4 @@
-"""A picture as a model takes it."""
+"""This module converts a photo to the size and format that models accept."""
 
 import base64
 from io import BytesIO
@@ -11,7 +11,7 @@ SIDE = 1024
 
 
 def to_jpeg(data: bytes) -> str:
-    """An upright JPEG in base64, without the original's metadata. Raises `Unreadable`."""
+    """Return a scaled, upright JPEG in base64, without metadata, or raise `Unreadable`."""
     from PIL import Image, ImageOps
 
     jpeg = BytesIO()

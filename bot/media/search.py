@@ -1,4 +1,4 @@
-"""The passages that share a question's words, ranked by BM25."""
+"""This module splits texts into passages, and ranks them against a question with BM25."""
 
 import re
 import sqlite3
@@ -23,7 +23,7 @@ _STOP_WORDS = """
     voi vostra vostro
 """
 _HEADING = re.compile(r"#+ |[^\n]{1,150}\?\W*(\n|$)")
-"""A heading or a question, which belongs with what follows it."""
+"""This pattern matches a heading or a question, which is kept with the text that follows it."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Passage:
     source: str
     text: str
     coverage: float = 0.0
-    """The part of the question's telling words that it holds."""
+    """The passage contains this fraction of the question's search terms."""
 
 
 def passages(source: str, text: str) -> Iterator[Passage]:
@@ -48,7 +48,7 @@ def passages(source: str, text: str) -> Iterator[Passage]:
 
 
 def search(texts: Sequence[tuple[str, str]], question: str, limit: int) -> list[Passage]:
-    """`texts` are pairs of name and text. The best passage comes first."""
+    """Return the passages that match the question, best first. `texts` holds (name, text) pairs."""
     if not (terms := _terms(question)):
         return []
     found = [passage for name, text in texts for passage in passages(name, text)]
@@ -72,7 +72,11 @@ def _blocks(text: str) -> Iterator[str]:
 
 
 def _terms(question: str) -> list[str]:
-    """Porter's rules see to English endings. An Italian word's is mostly its last vowel."""
+    """Return an FTS5 expression for each word of the question that is not a stop word.
+
+    The Porter stemmer handles English endings. For Italian, each word is also tried with the other
+    final vowels.
+    """
     words = dict.fromkeys(re.findall(r"[^\W_]{2,}|\d", question.lower()))
     stop_words = set(_STOP_WORDS.split())
     keywords = [word for word in words if word not in stop_words][-MAX_TERMS:]

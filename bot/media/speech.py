@@ -1,7 +1,7 @@
-"""Voice notes to text, in a child process.
+"""This module transcribes voice notes in a child process.
 
-A thread would not do: it cannot be stopped in the middle of a note, imports hold the interpreter's
-lock, and a decoder that crashed on a stranger's file would take the bot with it.
+A thread is not enough: it cannot be stopped in the middle of a note, its imports would hold the
+GIL, and a decoder that crashed on a stranger's file would also crash the bot.
 """
 
 import asyncio
@@ -18,20 +18,20 @@ from bot.media import Reason, Unreadable
 
 MAX_SECONDS = 300
 HANG_SECONDS = 900.0
-"""For one note, loading included. Longer is a hang, which would hold up every later note."""
+"""A worker that takes longer than this for one note, including loading, is treated as hung."""
 
 ENVIRONMENT = {
-    # ONNX Runtime, which tells speech from noise, reports to its makers by default.
+    # ONNX Runtime, which detects voice activity, sends telemetry by default.
     "ORT_DISABLE_TELEMETRY": "1",
     "HF_HUB_OFFLINE": "1",
     "OPENBLAS_NUM_THREADS": "1",
-    # Spinning threads are many times slower when the chat model has one of the cores.
+    # Busy-waiting threads are many times slower when the chat model is using one of the cores.
     "GOMP_SPINCOUNT": "300",
 }
 
 
 class Transcriber:
-    """The worker starts at first use, and ends with this object or with the bot."""
+    """A client of the speech worker, which starts at first use and ends with this object."""
 
     def __init__(self, model: Path) -> None:
         self._model = model.absolute()
@@ -39,9 +39,10 @@ class Transcriber:
         self._worker: _Worker | None = None
 
     async def transcribe(self, audio: bytes, language: str) -> str:
-        """The words, in the language spoken; `language` only tips the balance when in doubt.
+        """Return the transcript in the spoken language. `language` is only a hint for unclear
+        cases.
 
-        Raises `Unreadable` if the fault is the note's, and `ModelError` if it is the model's.
+        This method raises `Unreadable` if the audio is at fault, and `ModelError` if the model is.
         """
         async with self._lock:
             if self._worker is None or self._worker.process.poll() is not None:
@@ -70,7 +71,7 @@ class _Worker:
         weakref.finalize(self, _end, self.process)
 
     def ask(self, audio: bytes, language: str) -> dict[str, str]:
-        """Blocks until the worker answers or is killed."""
+        """Send one note, and block until the worker answers or is killed."""
         notes, answers = self.process.stdin, self.process.stdout
         assert notes and answers
         with contextlib.suppress(BrokenPipeError):

@@ -1,4 +1,4 @@
-"""The owner's speech model, which is fetched when it is first needed."""
+"""`SpeechToText` downloads the owner's speech model when the first voice note needs it."""
 
 import asyncio
 import logging
@@ -15,7 +15,7 @@ class SpeechToText:
         self._transcriber: Transcriber | None = None
 
     async def transcribe(self, audio: bytes, language: str) -> str:
-        """Raises `Unreadable`, or OwnerError if the model cannot be had."""
+        """Return the transcript. Raise `Unreadable`, or `OperatorError` if the model fails."""
         if self._transcriber is None:
             model = await asyncio.to_thread(self._obtain)
             self._transcriber = self._transcriber or Transcriber(model)

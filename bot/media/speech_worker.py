@@ -1,6 +1,7 @@
-"""The process that decodes and transcribes, started by `bot.media.speech`.
+"""This child process decodes and transcribes voice notes for `bot.media.speech`.
 
-A note is a JSON line, `[size, language]`, and then its bytes. An answer is a JSON line.
+Each request is a JSON line, `[size, language]`, followed by the audio's bytes. Each answer is one
+JSON line.
 """
 
 import io
@@ -34,7 +35,10 @@ WINDOW_SECONDS = 30
 
 
 class Whisper(WhisperModel):  # type: ignore[misc]
-    """Encoding is most of the work, and detecting the language has just done the first window."""
+    """A Whisper model that caches its last encoder output.
+
+    Encoding is most of the work, and language detection has already encoded the first window.
+    """
 
     _last: tuple[Samples, object] | None = None
 
@@ -63,8 +67,9 @@ def _frames(audio: bytes, max_seconds: int) -> Iterator[av.AudioFrame]:
         if not container.streams.audio:
             return
         for frame in container.decode(audio=0):
-            # Counted, since the length that a file declares may be missing or false. The spare
-            # second is for codecs' padding, and for Telegram, which gives whole seconds.
+            # The length is measured, because the one that a file declares may be missing or false.
+            # The extra second allows for codec padding, and for Telegram's rounding to whole
+            # seconds.
             if (seconds := seconds + frame.samples / frame.sample_rate) > max_seconds + 1:
                 raise Unreadable("long")
             yield from resampler.resample(frame)
@@ -72,19 +77,20 @@ def _frames(audio: bytes, max_seconds: int) -> Iterator[av.AudioFrame]:
 
 
 def transcribe(folder: str, samples: Samples, hint: str) -> str:
-    # Given silence or noise, Whisper makes words up. So it hears only what sounds like speech.
+    # Whisper invents words for silence or noise, so it is given only the spans that have speech.
     if not (spans := get_speech_timestamps(samples)):
         return ""
     speech = np.concatenate([samples[span["start"] : span["end"]] for span in spans])
     model, language = _load(folder), "en"
     if model.model.is_multilingual:
-        # Without the last frame, as `model.transcribe` will have them.
+        # The last frame is dropped as `model.transcribe` drops it, so that the cached encoding
+        # matches.
         features = model.feature_extractor(speech)[:, :-1]
         language = choose_language(dict(model.detect_language(features=features)[2]), hint)
     segments, _ = model.transcribe(
         speech,
         language,
-        # The later ones are tried when the words are unlikely or go round in a loop.
+        # The higher temperatures are tried if the transcript is improbable or repeats itself.
         temperature=(0.0, 0.4, 0.8),
         condition_on_previous_text=False,
         # Timestamps only serve to start the next window between two words.
@@ -94,23 +100,27 @@ def transcribe(folder: str, samples: Samples, hint: str) -> str:
 
 
 def choose_language(probabilities: dict[str, float], hint: str) -> str:
-    """Told a language other than the one spoken, Whisper translates. So the hint is only a bias."""
+    """Return the detected language, or the hinted one if it is nearly as probable.
+
+    The hint cannot simply be trusted: if Whisper is given the wrong language, it translates.
+    """
     hint = re.split("[-_]", hint)[0].lower()
     best = max(probabilities, key=probabilities.__getitem__)
-    # Whisper leans to English by itself, and so do phones.
+    # An English hint counts for less, because Whisper and phones both default to English.
     weight = 2 if hint == "en" else 10
     return hint if probabilities[best] < weight * probabilities.get(hint, 0) else best
 
 
 @cache
 def _load(folder: str) -> Whisper:
-    if not Path(folder).is_dir():  # Or it would be taken for a name on the hub.
+    # faster-whisper would treat a missing folder as the name of a model on the hub.
+    if not Path(folder).is_dir():
         raise FileNotFoundError("there is no such folder.")
     return Whisper(folder, "cpu", compute_type="int8", cpu_threads=threads())
 
 
 def _receive(pipe: BinaryIO, notes: SimpleQueue[tuple[bytes, str]]) -> None:
-    """The pipe closes when the bot ends, however it ends. Then so does this, even mid-note."""
+    """Queue each note, and exit the process when the pipe closes because the bot ended."""
     try:
         while line := pipe.readline():
             size, hint = json.loads(line)
@@ -125,7 +135,8 @@ def _answer(audio: bytes, hint: str, folder: str, max_seconds: int) -> dict[str,
     except Unreadable as error:
         return {"unreadable": error.reason}
     except Exception as error:
-        return {"error": type(error).__name__}  # Its message could quote what was said.
+        # The error's message is left out, because it could quote the voice note.
+        return {"error": type(error).__name__}
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Getting a Whisper model: the makers' own weights, converted here."""
+"""This module downloads OpenAI's Whisper weights and converts them for faster-whisper."""
 
 import os
 from collections.abc import Callable
@@ -15,7 +15,10 @@ PARTS = ("config.json", "model.bin", "tokenizer.json", "vocabulary.*")
 
 
 def obtain(name: str, folder: Path, notify: Callable[[str], None]) -> Path:
-    """The model's folder, for one of `NAMES` or the path of a CTranslate2 model. Blocks."""
+    """Return the model's folder, and download the model first if necessary. This call blocks.
+
+    `name` is one of `NAMES`, or the path of a CTranslate2 model.
+    """
     if find_spec("faster_whisper") is None:
         raise MissingExtra("Transcribing voice notes", "voice")
     if model := downloaded(name, folder):
@@ -33,7 +36,8 @@ def obtain(name: str, folder: Path, notify: Callable[[str], None]) -> Path:
         )
     try:
         with staging_folder(folder, notify, "whisper") as work:
-            if _missing(model):  # The pull that we waited for may have brought it.
+            # Another process may have downloaded the model while this one waited for the lock.
+            if _missing(model):
                 made = _make(name, work, notify)
                 if model.exists():
                     model.rename(work / "incomplete")
@@ -44,7 +48,7 @@ def obtain(name: str, folder: Path, notify: Callable[[str], None]) -> Path:
 
 
 def downloaded(name: str, folder: Path) -> Path | None:
-    """The model's folder if it is all there. Uses no network."""
+    """Return the model's folder if it is complete, and otherwise None. No network is used."""
     model = _model_path(name, folder)
     return None if _missing(model) else model
 
@@ -69,7 +73,7 @@ def _check_kind(model: Path) -> None:
 def _make(name: str, work: Path, notify: Callable[[str], None]) -> Path:
     from bot.media.whisper_convert import convert
 
-    # The converted weights lie beside the originals, at a little over a quarter of their size.
+    # The converted weights need a little over a quarter of the originals' size, on the same disk.
     download(name, f"openai/{name}", SOURCES, work, notify, disk_factor=4 / 3)
     notify(f"Converting {name}. This happens once.")
     made = work / name

@@ -1,4 +1,4 @@
-"""Whisper's safetensors to CTranslate2's 8-bit format. The library's own converter needs torch."""
+"""This module converts Whisper's safetensors to CTranslate2's 8-bit format, without torch."""
 
 import json
 from pathlib import Path
@@ -62,7 +62,7 @@ def _fill(spec: Any, file: Path) -> None:
 
 
 def _attention(spec: Any, weights: Weights, name: str, groups: list[str]) -> None:
-    """CTranslate2 wants the projections that read the same input as one matrix."""
+    """Fill an attention layer. CTranslate2 stores projections of one input as one matrix."""
     # Keys have no bias.
     weights[f"{name}.k_proj.bias"] = np.zeros_like(weights[f"{name}.v_proj.bias"])
     for linear, group in zip(spec.linear, [*groups, ["out"]], strict=True):

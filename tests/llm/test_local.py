@@ -23,6 +23,7 @@ from bot.llm.model import (
     Sampling,
     ToolSpec,
 )
+from bot.llm.worker.service import SAVE_DELAY_SECONDS
 
 pytestmark = [pytest.mark.model, pytest.mark.asyncio(loop_scope="module")]
 
@@ -172,6 +173,31 @@ async def test_a_dead_or_hung_worker_is_replaced(tiny_model, tmp_path, monkeypat
         assert (await model.complete(say("Hi"))).text
 
 
+async def test_an_idle_worker_sends_nothing_and_is_not_taken_for_hung(
+    tiny_model, tmp_path, monkeypatch
+):
+    kinds, decode = [], local.decode
+
+    def record(kind, line):
+        kinds.append((event := decode(kind, line)).kind)
+        return event
+
+    monkeypatch.setattr(local, "decode", record)
+    async with LocalModel(tiny_model, cache=tmp_path) as model:
+        await model.complete(say("Hi"))
+        await until(lambda: kinds[-1] == "idle")
+        worker = worker_using(tmp_path)
+        await model.count(say("Hi"))
+        kinds.clear()
+        await asyncio.sleep(SAVE_DELAY_SECONDS + 0.5)
+        assert kinds == [] and model._watchdog.when() is None
+        # A worker that hangs while idle is found by the next request.
+        worker.suspend()
+        monkeypatch.setattr(local, "SILENCE_SECONDS", 0.2)
+        with pytest.raises(ModelCrashed):
+            await model.complete(say("Hi"))
+
+
 async def test_a_crash_is_logged_by_its_location_and_not_by_its_message(
     tiny_model, tmp_path, monkeypatch, caplog
 ):
@@ -190,10 +216,11 @@ async def test_a_crash_is_logged_by_its_location_and_not_by_its_message(
 
 async def test_the_worker_is_quiet_and_knows_no_secret(tiny_model, tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("SPORTELLO_TOKEN", "1:secret")
+    monkeypatch.setenv("CRM_LOGIN", "secret")
     async with LocalModel(tiny_model, cache=tmp_path) as model:
         await model.info()
         worker = worker_using(tmp_path)
-        assert "SPORTELLO_TOKEN" not in worker.environ()
+        assert not {"SPORTELLO_TOKEN", "CRM_LOGIN"} & set(worker.environ())
         worker.send_signal(signal.SIGINT)
         assert (await model.complete(say("Hi"))).text and worker.is_running()
     assert not worker.is_running() and capfd.readouterr() == ("", "")

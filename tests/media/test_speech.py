@@ -234,10 +234,11 @@ async def test_the_worker_keeps_no_secrets_and_leaves_no_trace(model, monkeypatc
     for name in "HOME", "TMPDIR", "XDG_CACHE_HOME":
         monkeypatch.setenv(name, str(tmp_path))
     monkeypatch.setenv("SPORTELLO_TOKEN", "secret")
+    monkeypatch.setenv("CRM_LOGIN", "secret")
     transcriber = Transcriber(model)
     assert "refund" in await transcriber.transcribe(spoken(ENGLISH), "en")
     process = worker(transcriber)
-    assert "SPORTELLO_TOKEN" not in process.environ()
+    assert not {"SPORTELLO_TOKEN", "CRM_LOGIN"} & set(process.environ())
     assert process.environ()["ORT_DISABLE_TELEMETRY"] == "1"
     assert process.net_connections() == [] and list(tmp_path.iterdir()) == []
     assert "refund" not in "".join(capfd.readouterr())

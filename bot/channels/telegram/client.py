@@ -1,4 +1,4 @@
-"""The connection to the Bot API, and the only code that knows the token."""
+"""This module connects to the Bot API, and is the only code that handles the bot's token."""
 
 import asyncio
 import hmac
@@ -22,7 +22,7 @@ NAME = "telegram"
 WANTED = ["message", "callback_query"]
 POLL_SECONDS = 15
 PATIENCE_SECONDS = 15.0
-"""How long an answer may take, beyond the time that a poll asked Telegram to wait."""
+"""A response may take this long, in addition to the time that a long poll waits."""
 FILE_SECONDS = 120.0
 FIRST_RETRY_SECONDS = 0.5
 LAST_RETRY_SECONDS = 15.0
@@ -44,7 +44,10 @@ class TokenRefused(TelegramUnavailable):
 
 
 class Client(Bot):
-    """The library logs its token and quotes it in errors, so it is given a mask instead."""
+    """A Bot API client that keeps its token out of logs and errors.
+
+    python-telegram-bot logs its token and quotes it in errors, so the library gets a placeholder.
+    """
 
     def __init__(self, token: str, api_url: str | None) -> None:
         if not re.fullmatch(r"[\w:-]+", token, re.ASCII):
@@ -52,7 +55,7 @@ class Client(Bot):
         root = (api_url or "https://api.telegram.org").rstrip("/")
         if not root.startswith(("http://", "https://")):
             raise OperatorError("SPORTELLO_API_URL must look like http://127.0.0.1:8081.")
-        # `Backoff` takes either type of `retry_after`, so the owner need not hear of the change.
+        # `Backoff` accepts both types of `retry_after`, so the deprecation warning is hidden.
         warnings.filterwarnings("ignore", ".*`retry_after`", PTBDeprecationWarning)
         request = _TokenMaskingRequest(token)
         super().__init__(
@@ -62,11 +65,17 @@ class Client(Bot):
 
     @property
     def webhook_secret(self) -> str:
-        """Made of the token, so that every process has it and the owner keeps no second one."""
+        """Return a secret derived from the token, so every process has it without another
+        setting.
+        """
         return self._secret
 
     async def poll(self, offset: int | None, seconds: int) -> list[Any]:
-        """Updates as plain JSON. In `get_updates`, one that cannot be parsed fails its batch."""
+        """Return new updates as plain JSON.
+
+        The library's `get_updates` is not used, because one unparsable update fails its whole
+        batch.
+        """
         query = {"offset": offset, "timeout": seconds, "allowed_updates": WANTED}
         updates = await self._post("getUpdates", query)
         if not isinstance(updates, list):
@@ -92,13 +101,17 @@ async def connect(token: str, api_url: str | None) -> AsyncIterator[Client]:
 
 
 def raise_if_revoked(error: TelegramError) -> None:
-    """A 404 has the same class, but once the token has worked, that is a proxy's."""
+    """Raise the error if Telegram has revoked the token.
+
+    The library also raises `InvalidToken` for a 404, but once the token has worked, a 404 comes
+    from a proxy.
+    """
     if isinstance(error, InvalidToken) and "Unauthorized" in error.message:
         raise error
 
 
 class Backoff:
-    """How long to wait after a failure: as long as Telegram says, or longer each time."""
+    """A retry delay that follows Telegram's `retry_after`, or else doubles after each failure."""
 
     def __init__(self) -> None:
         self.failures = 0
@@ -115,7 +128,7 @@ class Backoff:
 
 
 class _TokenMaskingRequest(HTTPXRequest):
-    """Puts the token into each request, and takes it out of all that comes back or is logged."""
+    """A transport that adds the token to each request, and masks it in responses and logs."""
 
     def __init__(self, token: str) -> None:
         super().__init__(
@@ -130,8 +143,8 @@ class _TokenMaskingRequest(HTTPXRequest):
         self, url: str, method: str, request_data: RequestData | None = None, *_: Any, **__: Any
     ) -> tuple[int, bytes]:
         try:
-            # One deadline for the whole exchange, which a trickle of bytes cannot put off.
-            # Missing it closes the connection, so the next request gets a new one.
+            # One deadline covers the whole request, so a slow trickle of bytes cannot extend it. A
+            # time-out closes the connection, so the next request opens a new one.
             async with asyncio.timeout(_deadline(request_data)):
                 status, body = await super().do_request(
                     url.replace(_MASK, self._token, 1), method, request_data
@@ -143,7 +156,8 @@ class _TokenMaskingRequest(HTTPXRequest):
         if status == HTTPStatus.OK and b'"result"' not in body:
             status = HTTPStatus.BAD_GATEWAY  # Something other than Telegram answered.
         elif status == _TOO_LARGE:
-            status = HTTPStatus.BAD_REQUEST  # The library takes it for a passing fault.
+            # The library would treat status 413 as a temporary error.
+            status = HTTPStatus.BAD_REQUEST
         # A proxy's error page may quote the address.
         return status, re.sub(self._secret.encode(), _MASK.encode(), body)
 

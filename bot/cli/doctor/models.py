@@ -1,4 +1,4 @@
-"""The models, and the memory for them. None is downloaded or loaded here."""
+"""These checks test the models and the memory for them, without downloading or loading any."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -17,7 +17,7 @@ from bot.media import whisper
 
 SERVER_SECONDS = 60
 MEMORY_OVERHEAD = 500_000_000
-"""The least that the bot and a context add to a file that the catalogue doesn't know."""
+"""For a model outside the catalogue, the bot needs at least this much beyond the file's size."""
 
 
 async def model(settings: Settings) -> AsyncIterator[Finding]:
@@ -59,7 +59,7 @@ async def voice(settings: Settings) -> AsyncIterator[Finding]:
         unasked = models.voice_is_for_tests() and "voice" not in settings.model_fields_set
         yield Finding("Off. To turn it on: python3 start.py add voice" if unasked else "Off.")
     elif name in whisper.NAMES and not whisper.downloaded(name, settings.models):
-        # The bot starts without it, so it is a fault only if the owner asked for it.
+        # The bot starts without the speech model, so this is a problem only if the owner named one.
         remedy = f"Run: sportello models pull {name}"
         asked = "voice" in settings.model_fields_set
         message = f"{name} is not downloaded yet, so the first voice note would wait for it."
@@ -79,11 +79,12 @@ async def _ask(server: ServerModel) -> Finding:
 
 
 def _local(settings: Settings) -> tuple[Path, CatalogueEntry | None]:
-    """The file that a start would take, or download."""
+    """Return the model file that the bot would use or download, and its catalogue entry."""
     folder = settings.models
     if settings.model:
         entry = next((each for each in catalogue.entries() if each.name == settings.model), None)
-        if entry is None:  # For what is no name of the catalogue, this only looks.
+        # For a path, `obtain` only checks the file and downloads nothing.
+        if entry is None:
             return pull.obtain(settings.model, folder, print), None
     else:
         entry = pull.preferred(folder)
@@ -94,6 +95,7 @@ def _is_complete(file: Path) -> bool:
     from gguf import GGUFReader
 
     try:
-        return bool(GGUFReader(file).tensors)  # It maps each, so one past the end is an error.
+        # The reader maps every tensor, so a truncated file raises an error.
+        return bool(GGUFReader(file).tensors)
     except (ValueError, IndexError, KeyError, OverflowError):
         return False

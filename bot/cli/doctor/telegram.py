@@ -1,4 +1,6 @@
-"""The token and the webhook. No update is fetched, so a running bot loses none."""
+"""These checks test the token and the webhook. They fetch no updates, so a running bot
+loses none.
+"""
 
 from collections.abc import AsyncIterator
 from importlib.util import find_spec
@@ -15,7 +17,7 @@ from bot.cli.settings import Settings
 from bot.errors import MissingExtra, OperatorError
 
 PORTS = (None, 80, 88, 443, 8443)
-"""Those to which Telegram posts."""
+"""Telegram delivers webhooks only to these ports."""
 
 
 async def token(settings: Settings) -> AsyncIterator[Finding]:

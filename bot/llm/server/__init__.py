@@ -1,4 +1,7 @@
-"""A Model behind an OpenAI-compatible server, which need offer only models and chat completions."""
+"""This package implements `Model` on an OpenAI-compatible server.
+
+The server needs to offer only `/models` and streaming `/chat/completions`.
+"""
 
 from bot.llm.server.model import ServerModel
 

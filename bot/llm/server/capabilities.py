@@ -1,4 +1,4 @@
-"""What a server can do: what it states, and where it is silent, what is assumed."""
+"""This module finds out what a server supports, and assumes defaults where it does not say."""
 
 import logging
 from dataclasses import dataclass, field
@@ -11,10 +11,10 @@ from bot.llm.server.client import Rejected, ServerClient
 log = logging.getLogger(__name__)
 
 SLOTS = 4
-"""A server with fewer makes the rest wait, as the bot would have."""
+"""This many requests are sent at once by default. A server with fewer slots queues the rest."""
 VLLM_SLOTS = 16
 OLLAMA_CONTEXT = 2048
-"""The smallest default that Ollama has had, for a version that does not tell."""
+"""If Ollama does not report its context size, the smallest default that it has had is assumed."""
 
 
 @dataclass
@@ -23,17 +23,19 @@ class Capabilities:
     context: int
     slots: int = SLOTS
     supports_images: bool | None = None
-    """None until the server has said, or has taken or refused a picture."""
+    """This is None until the server has stated it, or has accepted or rejected an image."""
     supports_tools: bool = True
-    """Whether the server shows `tools` to the model, and reads its calls."""
+    """If true, the server shows `tools` to the model and parses the model's calls."""
     supports_tool_choice: bool = True
-    """Whether `tool_choice` is enough. Ollama ignores it, and llama-server lets the model talk
-    for as long as it likes before the call."""
+    """If true, `tool_choice` makes the model call a tool at once.
+
+    Ollama ignores that field, and llama-server lets the model write any amount of text first.
+    """
     extras: dict[str, Any] = field(default_factory=dict)
 
 
 async def discover(client: ServerClient, wanted: str, context: int) -> Capabilities:
-    """No request for a reply is made, so this costs the model no work but its loading."""
+    """Ask the server what it supports. The server may load the model, but generates no text."""
     listed = await client.models()
     with client.translate_errors():
         models = {model["id"]: model for model in listed}
@@ -45,7 +47,7 @@ async def discover(client: ServerClient, wanted: str, context: int) -> Capabilit
         model = models[_choose(client, list(models), wanted)]
         stated = model.get("max_model_len") or (model.get("meta") or {}).get("n_ctx")
         capabilities = Capabilities(model["id"], min(context, stated or context))
-        # In front of several models, llama-server loads the one that is asked about.
+        # A llama-server that routes to several models loads the one that the query names.
         path = f"/props?model={quote(capabilities.name, safe='')}"
         if owner == "vllm":
             capabilities.slots = VLLM_SLOTS
@@ -61,7 +63,11 @@ async def discover(client: ServerClient, wanted: str, context: int) -> Capabilit
 async def _optional_endpoint(
     client: ServerClient, path: str, *, expected: bool = False
 ) -> dict[str, Any]:
-    """An endpoint that may not be there. Where it is `sure` to be, a proxy may still hide it."""
+    """Return an endpoint's JSON object, or an empty one if the server lacks the endpoint.
+
+    If the endpoint is `expected`, a network error is raised. An HTTP error is still ignored,
+    because a proxy may hide the endpoint.
+    """
     try:
         answer = await client.native(path)
     except ModelError as error:
@@ -96,7 +102,7 @@ async def _ollama(
     if names and not chat_models:
         raise client.error(f"cannot chat with {', '.join(names)}. Choose or pull a chat model.")
     name = _choose(client, chat_models, wanted)
-    # Ollama cuts a prompt that is too long without a word, and tells its limit only once loaded.
+    # Ollama silently truncates a long prompt, and reports its limit only for a loaded model.
     await client.native("/api/generate", {"model": name, "stream": False}, loads=True)
     loaded = {model["name"]: model for model in (await client.native("/api/ps"))["models"]}
     stated = loaded.get(name, {}).get("context_length") or OLLAMA_CONTEXT

@@ -1,4 +1,8 @@
-"""The connection to a server, with each way that it fails put in the owner's words."""
+"""This HTTP client talks to a model server, and turns each failure into an error for the owner.
+
+The client uses httpx2 directly, because the OpenAI SDK more than doubles the CPU time of a short
+streamed reply.
+"""
 
 import asyncio
 import json
@@ -14,17 +18,17 @@ if TYPE_CHECKING:
     import httpx2
 
 Chunk = dict[str, Any]
-"""One event of a streamed chat completion, as the server sent it."""
+"""A chunk is one event of a streamed chat completion, as the server sent it."""
 
 CONNECT_SECONDS = 10.0
 FIRST_TOKEN_SECONDS = 600.0
-"""A small machine takes minutes to load a model, or to read a full context."""
+"""A small machine can take minutes to load a model or to evaluate a long prompt."""
 NEXT_TOKEN_SECONDS = 120.0
 DRAIN_SECONDS = 1.0
-"""How long to wait for a response to end after its last event, so as to reuse the connection."""
+"""The client waits this long for a response to end after `[DONE]`, to reuse the connection."""
 OVERFLOW = re.compile(r"context[ _](size|length|window)|maximum model length", re.IGNORECASE)
 QUOTE = re.compile(r"""['"]input['"]:|input_value=| at pos \d""")
-"""Where a server's complaint starts to quote the conversation, which says nothing of the cause."""
+"""A server's error message is cut at this pattern, where it starts to quote the conversation."""
 CAUSES = {
     r"out of memory|\boom\b|failed to allocate|more system memory": "it is out of memory",
     r"no slot|slot unavailable|overloaded|\bbusy\b": "it is busy",
@@ -37,27 +41,30 @@ CAUSES = {
     r"image|vision|multi-?modal": "it refused an image",
     r"tool": "it refused the tools",
 }
-"""Our words for the complaints that we recognise. The server's own words may quote a chat
-anywhere, so they never go into an error: errors are shown in the log and in /status."""
+"""This maps a pattern in a server's error message to the cause that the bot reports.
+
+The server's own message may quote a chat, so it is never copied into an error: errors appear in the
+log and in /status.
+"""
 
 
 class Rejected(ModelError):
-    """The server is there, and turned down this request. Another form of it may pass."""
+    """The server rejected this request, but may accept it in another form."""
 
     def __init__(self, message: str, status: int, server_message: str) -> None:
         super().__init__(message)
         self.status = status
         self.server_message = server_message
-        """The server's own words. Use them to choose what to try next, and never show them."""
+        """Use the server's message only to choose what to try next. It may quote a chat."""
 
 
 class ContextExhausted(ModelError):
-    """llama-server's slots share one context, and together the requests have filled it."""
+    """Concurrent requests have filled the context that llama-server's slots share."""
 
 
 class ServerClient:
     def __init__(self, url: str, key: str | None) -> None:
-        """Imports and certificates take a second or more, so make it off the event loop."""
+        """Create the client in a thread: importing httpx2 and loading certificates would block."""
         import httpx2
 
         self.address = re.sub(r"//[^/]*@", "//", url)  # Errors never show a password.
@@ -91,7 +98,7 @@ class ServerClient:
             raise
 
     async def native(self, path: str, body: object = None, *, loads: bool = False) -> Any:
-        """Ask an endpoint of the server's own, outside /v1."""
+        """Call a server-specific endpoint outside /v1. With `loads`, allow time to load a model."""
         url = self._url.removesuffix("/v1") + path
         with self.translate_errors():
             async with asyncio.timeout(FIRST_TOKEN_SECONDS if loads else CONNECT_SECONDS):
@@ -128,7 +135,7 @@ class ServerClient:
 
     @contextmanager
     def translate_errors(self) -> Iterator[None]:
-        """Raise a `ModelError` in place of a network error or a malformed response's error."""
+        """Turn network errors, and errors caused by a malformed response, into `ModelError`."""
         import httpx2
 
         try:

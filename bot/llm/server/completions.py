@@ -1,4 +1,4 @@
-"""A request in the chat-completions format."""
+"""This module builds the body of a chat completions request."""
 
 import json
 import re
@@ -10,17 +10,23 @@ from bot.llm.model import Message, Request
 from bot.llm.tool_format import call_id, tool_definition
 
 IMAGE_TOKENS = 1400
-"""Models differ. At a token for 28 by 28 pixels, a common rate, this covers 1024 by 1024."""
+"""An image is counted as this many tokens, although models differ.
+
+At the common rate of one token for 28 by 28 pixels, this covers an image of 1024 by 1024.
+"""
 CONTROL_TOKEN = re.compile(
     r"<(?=[|｜]|/?s>|\w+\|>|(start|end)_of_turn>)|\[(?=/?(INST|SYSTEM_PROMPT|TOOL_[A-Z]+)\])"
 )
-"""The first character of common models' control tokens. A zero-width space after it keeps a
-server from reading a user's text as the start of another turn."""
+"""This pattern matches the first character of common models' control tokens.
+
+A zero-width space is inserted after that character, so that the server cannot read a user's text as
+the start of another turn.
+"""
 _LETTERS_TO_A = bytes.maketrans(ascii_letters.encode(), b"a" * len(ascii_letters))
 
 
 def estimate(request: Request) -> int:
-    """Prompt tokens, on the high side: one for three letters, and one for any other byte."""
+    """Return a high estimate of the prompt's tokens: one per three letters or per other byte."""
     texts = [request.prefill, *request.choices]
     for message in request.messages:
         texts += [message.content, *(as_json(vars(call)) for call in message.calls)]
@@ -34,7 +40,7 @@ def estimate(request: Request) -> int:
 
 
 def standard_fields(request: Request, tokens_left: int) -> dict[str, Any]:
-    """The fields that every server accepts."""
+    """Return the fields that every server accepts."""
     messages = _messages(request)
     sampling = request.sampling
     body: dict[str, Any] = {
@@ -46,7 +52,7 @@ def standard_fields(request: Request, tokens_left: int) -> dict[str, Any]:
     if sampling.seed is not None:
         body["seed"] = sampling.seed
     if request.choices:
-        # Said in words too, for a server that ignores constraints.
+        # The prompt also lists the choices, in case the server ignores the schema.
         ask = f"Complete {as_json(request.prefill)}" if request.prefill else "Answer"
         ask += f" with exactly one of: {', '.join(map(as_json, request.choices))}"
         if messages and messages[-1]["role"] == "user":
@@ -65,7 +71,7 @@ def standard_fields(request: Request, tokens_left: int) -> dict[str, Any]:
 
 
 def extension_fields(request: Request) -> dict[str, Any]:
-    """The fields that some servers refuse, in llama-server's and vLLM's spellings."""
+    """Return the optional fields of llama-server and vLLM, which some other servers reject."""
     body: dict[str, Any] = {
         "stream_options": {"include_usage": True},
         "repeat_penalty": request.sampling.repeat_penalty,
@@ -85,7 +91,7 @@ def constraint(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def enabled_tools(request: Request) -> set[str]:
-    """A server can forbid a tool only by not hearing of it."""
+    """Return the names of the tools to send. A server can disable a tool only by not getting it."""
     return (
         set() if request.choices else {tool.name for tool in request.tools} - request.disabled_tools
     )

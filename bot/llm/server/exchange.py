@@ -1,4 +1,4 @@
-"""One request's way to its answer, which may take several exchanges with the server."""
+"""This module answers one `Request`, which may take several HTTP requests to the server."""
 
 import asyncio
 import re
@@ -23,6 +23,12 @@ IMAGE_PLACEHOLDER = "[The user sent a picture here. You cannot see it. Say so if
 
 @dataclass
 class Exchange:
+    """The work on one `Request`.
+
+    If the server rejects images, tools or optional fields, the request is sent again without them.
+    What the server turned out to support is recorded in `capabilities`.
+    """
+
     client: ServerClient
     capabilities: Capabilities
     listen: Listener | None
@@ -40,7 +46,10 @@ class Exchange:
             return Completion(self._shown, finish="time", usage=self._usage())
 
     async def _with_images(self, request: Request) -> Completion:
-        """Where a server does not say whether it sees, the first picture finds out."""
+        """Send the request with its images, and retry without them if the server rejects them.
+
+        If a server does not state whether it supports images, the first image decides.
+        """
         if self.capabilities.supports_images is False or not any(
             message.images for message in request.messages
         ):
@@ -61,6 +70,7 @@ class Exchange:
         return done
 
     async def _with_tools(self, request: Request) -> Completion:
+        """Use the server's own tool calling if it has any, and otherwise prompted tool calling."""
         if not self.capabilities.supports_tools or (
             request.must_call and not self.capabilities.supports_tool_choice
         ):
@@ -77,15 +87,19 @@ class Exchange:
         return done
 
     async def _with_prompted_tools(self, request: Request) -> Completion:
-        """With tools in its prompt, a small model says little except that none of them fits.
-        So it decides on calls in one prompt, and speaks in another."""
+        """Ask for tool calls with one prompt and, if there are none, for text with another.
+
+        Two prompts are needed because a small model that sees tools in its prompt often answers
+        only that no tool fits.
+        """
         text_request = prompted.text_request(request)
         if not completions.enabled_tools(request) or (request.prefill and not request.must_call):
             return await self._generate(text_request)
         call_request = replace(prompted.call_request(request), prefill="")
         tokens_left = self._tokens_left(request)
         if not request.must_call:
-            # Left free at first, since under the schema a model calls whether it wants to or not.
+            # The first few tokens are unconstrained, because under the schema a model makes a call
+            # even when none is needed.
             opening = replace(call_request, max_tokens=prompted.OPENING_TOKENS)
             if not prompted.OPENS_A_CALL.match((await self._stream(opening, tokens_left)).content):
                 return await self._generate(text_request)
@@ -103,7 +117,10 @@ class Exchange:
         return reply.completion(self._usage())
 
     def _tokens_left(self, request: Request) -> int:
-        """Too long a prompt is refused here, since some servers would silently cut it."""
+        """Return how many tokens are left for the reply, or raise `PromptTooLong`.
+
+        The client checks this itself because some servers silently truncate a long prompt.
+        """
         size, context = completions.estimate(request), self.capabilities.context
         if size >= context:
             raise PromptTooLong(
@@ -135,7 +152,7 @@ class Exchange:
             **completions.standard_fields(request, tokens_left),
         }
         extras = completions.extension_fields(request) | self.capabilities.extras
-        # From the most that a server may understand to the least.
+        # Each form has fewer optional fields than the one before, and is tried if that one fails.
         forms = [extras | completions.constraint(schema) for schema in schemas] or [extras]
         if "response_format" in forms[0]:
             forms.append({"response_format": forms[0]["response_format"]})
@@ -166,7 +183,7 @@ class Exchange:
 
 
 def _affects_every_form(rejection: Rejected, body: dict[str, Any]) -> bool:
-    """Whether the fault is in what every form of the request holds."""
+    """Return whether the server rejected tools or images, which every form of the request has."""
     about_tools = "tools" in body and ABOUT_TOOLS.search(rejection.server_message)
     return bool(about_tools or ABOUT_IMAGES.search(rejection.server_message))
 

@@ -1,4 +1,4 @@
-"""The Model protocol, served by a server."""
+"""This module implements the `Model` protocol on a model server."""
 
 import asyncio
 import logging
@@ -22,7 +22,10 @@ log = logging.getLogger(__name__)
 
 
 class ServerModel:
-    """A `#name` after the URL picks among several models. The server may be down at any time."""
+    """A model on an OpenAI-compatible server, which may be down at any time.
+
+    If the server has several models, `#name` at the end of the URL selects one.
+    """
 
     _client: ServerClient
 
@@ -60,27 +63,29 @@ class ServerModel:
             capabilities = await self._get_capabilities()
             try:
                 return await Exchange(self._client, capabilities, listen).run(request)
-            except ContextExhausted as error:  # It has failed every request under way.
+            # The server has failed every running request, so each is retried alone.
+            except ContextExhausted as error:
                 if capabilities.slots > 1:
                     log.warning("%s Until then it gets one request at a time.", error)
                 capabilities.slots = 1
             async with self._one_at_a_time:
                 return await Exchange(self._client, capabilities, listen).run(request)
         except ModelError:
-            self._capabilities = None  # It may have come back with another model.
+            # The server may restart with another model, so its capabilities are read again.
+            self._capabilities = None
             raise
 
     async def embed(self, request: Request, listen: Listener | None = None) -> Embedding:
         raise self._client.error("does not show its model's hidden state.")
 
     async def forget(self, chat: str) -> None:
-        """What is kept is up to the server."""
+        """Do nothing, because the bot cannot delete what a server has cached."""
 
     async def warm(self, request: Request) -> None:
-        """What a server caches is its own business."""
+        """Do nothing, because the server manages its own cache."""
 
     async def _get_capabilities(self) -> Capabilities:
-        # No lock: behind one, each caller would wait out the others' time-outs in turn.
+        # There is no lock here, because each caller would then wait for the others' time-outs.
         if self._capabilities is None:
             discovered = await discover(self._client, self._wanted, self._context)
             self._capabilities = self._capabilities or discovered

@@ -1,6 +1,7 @@
-"""Tools for a server that cannot handle them: shown in the prompt, called under a JSON schema.
+"""This module does prompted tool calling on a server that has no tool support of its own.
 
-The prompt is the worker's general format, so a model behaves here much as it does in-process.
+The prompts come from `bot.llm.tool_format`, as the local worker's do. A JSON schema constrains the
+calls.
 """
 
 import re
@@ -16,13 +17,16 @@ OPENING_TOKENS = 4
 
 
 def text_request(request: Request) -> Request:
-    """The request without tools. Their results follow the user's words that led to them."""
+    """Return the request that asks for a text reply: it has the tools' results but no tools."""
     messages = prompted_messages(request.messages, ())
     return replace(request, messages=messages, tools=(), must_call=False)
 
 
 def call_request(request: Request) -> Request:
-    """The request with its tools in the system text, withheld ones too, to keep its start."""
+    """Return the request that asks for tool calls, with the tools in its system message.
+
+    Disabled tools are listed too, so that the start of the prompt stays in the server's cache.
+    """
     messages = prompted_messages(request.messages, request.tools)
     # A repeat penalty would discourage the model from copying the user's text into arguments.
     greedy = Sampling(temperature=0, top_p=1, repeat_penalty=1)
@@ -30,10 +34,11 @@ def call_request(request: Request) -> Request:
 
 
 def schemas(request: Request) -> list[dict[str, Any]]:
-    """A list of calls: exactly, and then by name alone, for a server that cannot compile that.
+    """Return two schemas for a list of calls: an exact one, and one that checks only the names.
 
-    Unless it must call, the model may call nothing, or a withheld tool, which counts as nothing:
-    forced to take another, it would take any.
+    The second is for a server that cannot compile the first. Unless the request has `must_call`,
+    both allow an empty list and calls to disabled tools, which are dropped later. A model that
+    could not name the tool that it wants would call an unrelated one.
     """
     excluded = request.disabled_tools if request.must_call else ()
     tools = [tool for tool in request.tools if tool.name not in excluded]
@@ -45,7 +50,7 @@ def _calls(tools: Sequence[ToolSpec], least: int) -> dict[str, Any]:
     calls = []
     definitions: dict[str, Any] = {}
     for n, tool in enumerate(tools):
-        # References start at the root of a schema, so each tool's definitions move up there.
+        # A `$ref` is resolved from the schema's root, so each tool's definitions move there.
         arguments = _prefix_references(tool.parameters, f"tool{n}_")
         for key in ("$defs", "definitions"):
             definitions |= {f"tool{n}_{k}": part for k, part in arguments.pop(key, {}).items()}

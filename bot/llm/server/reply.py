@@ -1,4 +1,4 @@
-"""A reply in the chat-completions format. No server is trusted to get it right."""
+"""This module parses a streamed chat completion, and tolerates common mistakes of servers."""
 
 import json
 import re
@@ -10,7 +10,8 @@ from bot.llm.reasoning import THINK_TAGS, strip_partial_tag, strip_reasoning
 from bot.llm.server.client import Chunk, has_token
 from bot.llm.server.completions import as_json, enabled_tools, estimate
 
-# How common models open a call. A server that does not know the model leaves these in the text.
+# Common models start a tool call with one of these markers. A server that does not know the model's
+# format leaves the marker in the text.
 CALL_MARKERS = ("<tool_call>", "<|tool_call", "[TOOL_CALLS]", "<|python_tag|>", "<function=")
 CALL = re.compile("|".join(map(re.escape, CALL_MARKERS)))
 BARE_CALL = re.compile(r'\s*\[?\s*\{\s*"name"')
@@ -18,7 +19,7 @@ BARE_CALL = re.compile(r'\s*\[?\s*\{\s*"name"')
 
 @dataclass(eq=False)
 class StreamedReply:
-    """A streamed reply, as far as it has come."""
+    """The part of a streamed reply that has arrived so far."""
 
     request: Request
     finish: Literal["done", "length", "time"] | None = None
@@ -50,7 +51,10 @@ class StreamedReply:
         return self._usage or Usage(estimate(self.request), 0, self.pieces)
 
     def visible(self) -> str:
-        """What can be shown now: nothing that may yet turn out to be an echo, thought or call."""
+        """Return the text that can be shown now.
+
+        Text is held back while it could still be a repeat of the prefill, reasoning or a tool call.
+        """
         text, _ = self._split()
         if self.request.choices or self.request.prefill.startswith(self.content):
             return ""
@@ -62,10 +66,12 @@ class StreamedReply:
         text, syntax = self._split()
         if self.request.choices:
             return Completion(_choose(text, self.request), usage=usage)
-        if self.finish != "done":  # Half a call is no call.
+        # The reply was cut off, so any tool call in it may be incomplete and is dropped.
+        if self.finish != "done":
             return Completion(self.visible(), finish=self.finish or "time", usage=usage)
         made = self.calls(syntax)
-        # A name that was never a tool stays, so that the caller can tell the model so.
+        # A call to an unknown tool is kept, so that the caller can tell the model about the
+        # mistake.
         may_call = bool(enabled_tools(self.request))
         calls = tuple(
             call for call in made if may_call and call.name not in self.request.disabled_tools
@@ -75,12 +81,12 @@ class StreamedReply:
         return Completion(text, calls, usage=usage)
 
     def calls(self, syntax: str) -> list[ToolCall]:
-        """Those that the server has read, or else those written in this text."""
+        """Return the calls that the server parsed or, if there are none, the calls in `syntax`."""
         made = [ToolCall(name, _arguments(raw)) for name, raw in self._calls.values()]
         return made or _parse_calls(syntax)
 
     def _split(self) -> tuple[str, str]:
-        """The words, and any call syntax after them."""
+        """Split the reply into its text and any tool call syntax that follows the text."""
         text = self.content.removeprefix(self.request.prefill)
         text = strip_reasoning(text, may_start_inside=True)
         mark = (self.request.tools and BARE_CALL.match(text)) or CALL.search(text)
@@ -103,7 +109,7 @@ def _choose(text: str, request: Request) -> str:
 
 
 def _parse_calls(syntax: str) -> list[ToolCall]:
-    """Calls written as JSON after a mark. Other notations are for the server to parse."""
+    """Parse tool calls that are written as JSON after a marker. Other notations are ignored."""
     calls = []
     for part in CALL.split(syntax):
         try:
@@ -120,7 +126,11 @@ def _parse_calls(syntax: str) -> list[ToolCall]:
 
 
 def _arguments(raw: object) -> dict[str, Any]:
-    """What is not a JSON object is kept under a name that no tool takes, to fail validation."""
+    """Parse a call's arguments.
+
+    Anything but a JSON object is returned under a key that no tool accepts, so that validation of
+    the call fails.
+    """
     try:
         value = json.loads(raw or "{}") if isinstance(raw, str) else raw
     except ValueError:

@@ -1,1 +1,1 @@
-"""Code that runs in a child process, because only it may load llama.cpp."""
+"""This package runs in the model's child process, the only process that may load llama.cpp."""

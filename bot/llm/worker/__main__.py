@@ -1,4 +1,4 @@
-"""The worker's entry point, started by `bot.llm.local`."""
+"""This is the worker's entry point, which `bot.llm.local` starts."""
 
 import os
 import sys
@@ -10,8 +10,8 @@ def main() -> None:
     requests, events = processes.connect_to_parent()
     os.umask(0o077)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    # By default OpenMP threads spin for milliseconds at each barrier. With another program on
-    # one of the cores, that makes the model many times slower.
+    # By default, OpenMP threads busy-wait for milliseconds at each barrier. If another program is
+    # using one of the cores, that makes the model many times slower.
     os.environ.setdefault("GOMP_SPINCOUNT", "300")
 
     from bot.llm.wire import WorkerConfig, decode

@@ -1,4 +1,4 @@
-"""How a model spells tool calls: learnt from its template, enforced by a grammar, read back."""
+"""This module derives a model's tool call syntax from its template, enforces it and parses it."""
 
 import json
 import re
@@ -25,22 +25,26 @@ _JSON_STYLE = {
 
 @dataclass(frozen=True)
 class CallSyntax:
-    """Calls read: start NAME middle ARGUMENTS (between NAME middle ARGUMENTS)* end."""
+    """The fixed strings around the names and arguments of tool calls.
+
+    A reply with calls has the form: start NAME middle ARGUMENTS (between NAME middle ARGUMENTS)*
+    end.
+    """
 
     start: str
     middle: str
     between: str
-    """Empty where a turn holds only one call."""
+    """This is empty if the template allows only one call in a turn."""
     end: str
 
     @property
     def trigger(self) -> str:
-        """The words after which a reply is a call."""
+        """Return the text that marks the start of a tool call in a reply."""
         tag = re.match(r"<[^>]+>|\[\w+\]", self.start)
         return tag[0] if tag else self.start.removesuffix(': "')
 
     def read(self, text: str) -> tuple[ToolCall, ...]:
-        """The whole calls in a text that followed the grammar, each once."""
+        """Parse the complete calls in a text that follows the grammar, and drop duplicates."""
         calls: list[ToolCall] = []
         lead = self.start
         while lead and text.startswith(lead):
@@ -79,11 +83,14 @@ PROMPTED_SYNTAX = CallSyntax(
     between='}, {"name": "',
     end="}]</tool_call>",
 )
-"""For templates with no format of their own. It is the one that SmolLM2 was trained on."""
+"""Prompted tool calling uses this syntax, on which SmolLM2 was trained."""
 
 
 def native_syntax(template: Template) -> CallSyntax | None:
-    """Have the template write sample calls, and take the syntax from around them."""
+    """Find the template's own call syntax by rendering sample calls, or return None.
+
+    A template is usable only if it writes a call's arguments as JSON.
+    """
     name, arguments = "sample_tool", {"key": "value"}
     schema = {"type": "object", "properties": {"key": {"type": "string", "description": "Key"}}}
     tools = [tool_definition(ToolSpec(name, "A sample.", schema))]
@@ -104,7 +111,7 @@ def native_syntax(template: Template) -> CallSyntax | None:
 
 
 def call_turn(text: str, calls: Sequence[ToolCall]) -> Turn:
-    """An assistant's turn, in the shape that templates expect."""
+    """Return an assistant turn with tool calls, in the shape that templates expect."""
     listed = [
         {"id": call_id(n), "type": "function", "function": vars(call)}
         for n, call in enumerate(calls)
@@ -123,7 +130,11 @@ def _literal(text: str) -> str:
 
 
 def _arguments(schema: Mapping[str, Any]) -> str:
-    """A schema that cannot be compiled is loosened, so that one odd tool disables no other."""
+    """Return the grammar rule for a tool's arguments.
+
+    If the schema cannot be compiled, the rule accepts any object, so that the other tools still
+    work.
+    """
 
     def rule(schema: Mapping[str, Any]) -> str:
         return "%json " + json.dumps({**schema, "type": "object", "x-guidance": _JSON_STYLE})

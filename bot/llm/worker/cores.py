@@ -1,4 +1,4 @@
-"""How many threads to compute with. More than the usable cores is many times slower."""
+"""This module chooses the thread count. Using more threads than usable cores is much slower."""
 
 import contextlib
 import os
@@ -16,7 +16,7 @@ def threads() -> int:
 
 
 def quotas(root: Path = Path("/")) -> Iterator[float]:
-    """The CPU limits, in cores, of this process's control groups and their ancestors."""
+    """Yield the CPU limits, in cores, of this process's control groups and their ancestors."""
     try:
         memberships = (root / "proc/self/cgroup").read_text().splitlines()
     except OSError:

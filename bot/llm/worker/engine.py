@@ -1,4 +1,8 @@
-"""Runs jobs together. A step is one batch: each writer's next token and a chunk of one prompt."""
+"""The engine runs several jobs at once, with continuous batching.
+
+Each step decodes one batch, which holds the next token of every job that is generating and one
+chunk of one long prompt.
+"""
 
 import math
 import time
@@ -18,7 +22,10 @@ CHUNK_SECONDS = 3.0
 CHUNK_SECONDS_WHILE_GENERATING = 0.8
 SMALLEST_CHUNK, LARGEST_CHUNK = 8, BATCH // 2
 SHORT_CHUNK = 32
-"""The most tokens in a batch for any job but its reader: forced ones, or a brief prompt."""
+"""A job may put this many tokens in a batch, unless it is the one with the long prompt.
+
+This limit applies to short prompts and to tokens that a grammar forces.
+"""
 
 
 class Engine:
@@ -31,7 +38,7 @@ class Engine:
         self.context, self.kv_cache, self._image_encoder = context, kv_cache, image_encoder
         self.jobs: list[Job] = []
         self._seconds_per_token = CHUNK_SECONDS / 64
-        """Seconds to read a token, as lately seen."""
+        """This is a moving average of the time that one prompt token takes to evaluate."""
 
     def add(self, job: Job) -> None:
         known = self.kv_cache.known(job.chat, job.reusable, job.prompt.shared)
@@ -40,7 +47,7 @@ class Engine:
         self.jobs.append(job)
 
     def forget(self, chat: str) -> None:
-        """Drop the chat's jobs, which would leave new states, and then all of its states."""
+        """Drop the chat's jobs, so that they cache nothing more, and then delete its KV caches."""
         for job in [job for job in self.jobs if job.chat == chat]:
             self._finish(job, None)
         self.kv_cache.forget(chat)
@@ -86,10 +93,12 @@ class Engine:
                 self._finish(job, job.out_of_time())
 
     def _choose(self) -> list[Job]:
-        """The writers and the reader with least to read, as far as they fit in the context.
+        """Choose the jobs for this step, as far as they fit in the context.
 
-        With one long reader at a time, chats that arrive together find their agent's prompt read.
-        Nobody passes a job that waits for room, or short ones could keep it out for ever.
+        Jobs that are generating come first, then those with the smallest backlog. Only one long
+        prompt is evaluated at a time, so that chats which arrive together can reuse the first one's
+        system prompt. No job overtakes one that waits for space in the context, because a stream of
+        short jobs could otherwise delay it for ever.
         """
         self.jobs.sort(key=lambda job: (job.request.idle, not _generating(job), job.backlog))
         chosen: list[Job] = []
@@ -127,7 +136,7 @@ class Engine:
             job.end(outcome)
 
     def _checkpoints(self, job: Job) -> list[int]:
-        """The lengths at which a copy of the state is kept."""
+        """Return the token counts at which a copy of the job's KV cache is kept."""
         before_reply = not self.context.can_rewind and not isinstance(job, EmbeddingJob)
         return [stop for stop in (job.prompt.shared, before_reply * job.prompt.stem) if stop]
 
@@ -140,11 +149,13 @@ class Engine:
         if job.is_short:
             return job.tokens[job.kv_length : min(end, job.kv_length + SHORT_CHUNK)]
         if isinstance(job, EmbeddingJob) and end == len(job.tokens) > job.kv_length + 64:
-            end -= 1  # A batch that gives hidden states also makes logits for every token.
+            # The last token gets its own batch, because a batch that returns hidden states also
+            # computes logits for every token.
+            end -= 1
         seconds = min(CHUNK_SECONDS if alone else CHUNK_SECONDS_WHILE_GENERATING, job.seconds_left)
         fitting = min(max(seconds / self._seconds_per_token, SMALLEST_CHUNK), LARGEST_CHUNK)
         size = 1 << int(math.log2(fitting))
-        # A small remainder goes along with this chunk: on its own it would be slow.
+        # A small remainder is added to this chunk, because a batch of its own would be slow.
         return job.tokens[
             job.kv_length : end if end - job.kv_length <= 1.5 * size else job.kv_length + size
         ]
@@ -165,7 +176,7 @@ class Engine:
         return rows
 
     def _evaluate_image(self, image_encoder: "ImageEncoder", job: Job, chunk: list[int]) -> None:
-        """Decode rows of an image, in a batch of their own."""
+        """Evaluate a chunk of an image's embeddings, in a batch of its own."""
         deadline = time.monotonic() + job.seconds_left
         rows = image_encoder.rows(
             job.chat, job.request, chunk, lambda: job.cancelled or time.monotonic() > deadline

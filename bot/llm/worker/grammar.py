@@ -1,4 +1,4 @@
-"""Writing under an llguidance grammar."""
+"""This module constrains generation with an llguidance grammar."""
 
 from collections.abc import Callable
 
@@ -23,13 +23,13 @@ class Grammar:
         return self._written.decode(errors="replace")
 
     def begin(self, written: bytes) -> bool:
-        """Start from what is already written. False if the grammar does not allow it."""
+        """Feed the grammar the bytes generated so far, and return whether it accepts them."""
         self._written = written
         tokens = self._vocabulary.guidance.tokenize_bytes(written, parse_special=True)
         return self._matcher.consume_tokens(tokens)
 
     def advance(self, logits: Floats, pick: Callable[[Floats], int]) -> list[int]:
-        """One allowed token, and all that it forces."""
+        """Pick one allowed token, and return it with any tokens that must follow it."""
         allowed = np.frombuffer(self._matcher.compute_logit_bias(), np.uint8)
         self._check()
         logits[allowed[: len(logits)] == 0] = -np.inf
@@ -40,7 +40,7 @@ class Grammar:
         return self._take([token]) + self.forced()
 
     def forced(self) -> list[int]:
-        """Tokens that have no alternative. Reading them in one batch is faster than writing."""
+        """Return the tokens that the grammar forces next, so that one batch can evaluate them."""
         return [] if self.done else self._take(self._matcher.compute_ff_tokens())
 
     def _take(self, tokens: list[int]) -> list[int]:
@@ -51,5 +51,6 @@ class Grammar:
         return tokens
 
     def _check(self) -> None:
-        if self._matcher.is_error():  # The matcher's own message quotes the reply.
+        # The matcher's own error message is not used, because it quotes the reply.
+        if self._matcher.is_error():
             raise ModelError("The reply's grammar failed. Check the schemas of the agent's tools.")

@@ -1,8 +1,9 @@
-"""Images in prompts.
+"""This module puts images into prompts.
 
-A projector cuts an image into *tiles*, and makes of each some rows, which the model reads in
-place of tokens. In a prompt a row is a negative number, made of the image's hash, the tile and
-the row. So prefix matching and snapshots need to know nothing of images.
+A projector cuts an image into tiles, and encodes each tile as rows of embeddings, which the model
+evaluates in place of tokens. In a prompt, each row is represented by a negative number that is
+built from the image's hash, the tile and the row. Prefix matching and snapshots can therefore treat
+images like any other tokens.
 """
 
 import base64
@@ -21,21 +22,21 @@ from bot.llm.worker.projector import Projector, Size
 
 SHORTEST_SIDE, LONGEST_SIDE = 32, 1024
 TILE_CACHE_BYTES = 32 << 20
-"""Encoded tiles are kept for the next chunk, and for a request's second prompt."""
+"""Encoded tiles are cached up to this size, for the next chunk and a request's second prompt."""
 _BASE = 1 << 16
 
 
 class ImageEncoder:
     def __init__(self, projector: Projector, heartbeat: Callable[[], None]) -> None:
-        """`pulse` is called all through the encoding of a tile, which may take minutes."""
+        """`heartbeat` is called repeatedly while a tile is encoded, which may take minutes."""
         self._projector, self._heartbeat = projector, heartbeat
         self.causal = projector.causal
         self._layout = functools.lru_cache(256)(projector.layout)
         self._tile_cache: dict[tuple[str, int], Floats] = {}
-        """By chat and tile, oldest first."""
+        """The keys are pairs of chat and tile, oldest first."""
 
     def tokens(self, image: str) -> list[int]:
-        """What stands for an image in a prompt. Only its header is decoded."""
+        """Return the placeholder tokens for an image. Only the image's header is decoded."""
         with _opened(image) as picture:
             size = _size(picture)
         tokens, identity = [], _identity(image)
@@ -50,7 +51,11 @@ class ImageEncoder:
         return tokens
 
     def fit(self, chunk: list[int], tokens: list[int], start: int) -> list[int]:
-        """A chunk that starts there in `tokens`, made to be only text or only rows of one tile."""
+        """Adjust a chunk so that it holds either only text or only rows of one tile.
+
+        The chunk begins at index `start` of `tokens`. For a non-causal model, a chunk of rows is
+        extended to the whole tile.
+        """
         if chunk and chunk[0] < 0 and not self.causal:
             chunk = tokens[start:]
         return list(takewhile(lambda token: _tile(token) == _tile(chunk[0]), chunk))
@@ -58,7 +63,7 @@ class ImageEncoder:
     def rows(
         self, chat: str, request: Request, chunk: list[int], should_abort: Callable[[], bool]
     ) -> Floats | None:
-        """What the model reads for a chunk of one tile. None if it was abandoned."""
+        """Return the embeddings for a chunk of one tile, or None if encoding was aborted."""
         tile, first = divmod(~chunk[0], _BASE)
         if (chat, tile) not in self._tile_cache:
             if (rows := self._encode(request, tile, should_abort)) is None:
@@ -98,7 +103,7 @@ def _identity(image: str) -> int:
 
 
 def _size(picture: Image.Image) -> Size:
-    """A sliver is stretched: mtmd could scale it down to no pixels at all."""
+    """Return the size to encode. A very thin image is stretched, or mtmd could scale it to zero."""
     if (side := max(picture.size)) > LONGEST_SIDE:
         raise ModelError(f"An image has a side of {side} pixels; the limit is {LONGEST_SIDE}.")
     return max(picture.width, SHORTEST_SIDE), max(picture.height, SHORTEST_SIDE)

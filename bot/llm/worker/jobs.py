@@ -1,4 +1,4 @@
-"""The three things that the engine is asked to do: read, read and look, read and write."""
+"""The engine has three kinds of job: caching a prompt, embedding it, and replying to it."""
 
 from collections.abc import Callable
 
@@ -13,7 +13,7 @@ JobResult = Completion | Embedding | Usage | ModelError
 
 
 class Job:
-    """Reads prompts ahead of need. The other jobs go on from there."""
+    """A job that only evaluates prompts into the KV cache. Subclasses also produce output."""
 
     needs_output = False
 
@@ -22,24 +22,34 @@ class Job:
         self.chat = chat_digest(request.chat)
         self.prompt, *self.later_prompts = prompts
         self.tokens = self.prompt.tokens
-        """All that its sequence should come to hold: the prompt, then the reply so far."""
+        """These are the tokens to evaluate: the prompt, followed by the reply so far."""
         self.sequence: Sequence | None = None
         self.cancelled = False
         self.backlog = 0
-        """How much there was to read on arrival, less all that the engine has evaluated since."""
+        """The backlog is the job's priority, where lower runs first.
+
+        It starts as the number of uncached tokens, and falls by every token that the engine
+        evaluates for any job, so a waiting job gains priority.
+        """
         self.is_short = False
-        """It had so little to read that it need not wait its turn."""
+        """If true, so few tokens were uncached that the job may share a batch with a long
+        prompt.
+        """
         self.prompt_tokens = self.cached_tokens = self.completion_tokens = 0
         self.begun = False
         self.seconds = 0.0
 
     @property
     def reusable(self) -> list[int]:
-        """A kept state has no logits, so a job that needs them evaluates its last token."""
+        """Return the tokens that may come from a KV cache.
+
+        A cache holds no logits, so a job that needs output evaluates its last token again.
+        """
         return self.tokens[:-1] if self.needs_output else self.tokens
 
     @property
     def kv_length(self) -> int:
+        """Return how many of the job's tokens are in its KV cache."""
         return len(self.sequence.tokens) if self.sequence else 0
 
     @property
@@ -52,7 +62,11 @@ class Job:
         return Usage(self.prompt_tokens, self.cached_tokens, self.completion_tokens, self.seconds)
 
     def advance(self, context: LlamaContext, row: int) -> JobResult | Prompt | None:
-        """Every token has been evaluated, the last in `row`. End, start anew, or add tokens."""
+        """Take the job's next step, once all its tokens are evaluated. The last one is in `row`.
+
+        Return a result to end the job, a prompt to start again from that prompt, or None after
+        appending to `tokens`.
+        """
         return self.later_prompts.pop(0) if self.later_prompts else self.usage
 
     def out_of_time(self) -> JobResult:

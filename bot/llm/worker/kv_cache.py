@@ -1,4 +1,4 @@
-"""Which states are in the context, and which one a prompt should start from."""
+"""This module manages the KV caches in the context, and picks the best one for each prompt."""
 
 import contextlib
 from dataclasses import dataclass
@@ -9,12 +9,12 @@ from bot.llm.worker.prompt import common_length
 from bot.llm.worker.snapshots import KvCache, KvSnapshot, SnapshotStore
 
 RESTORE_SPEED = 64
-"""About how many tokens can be restored in the time it takes to read one."""
+"""About this many tokens can be restored from a snapshot in the time it takes to evaluate one."""
 
 
 @dataclass(eq=False)
 class Sequence(KvCache):
-    """A state in the context."""
+    """A KV cache that is in the context, under a llama.cpp sequence id."""
 
     id: int
     busy: bool = True
@@ -26,14 +26,14 @@ class KvCacheManager:
     def __init__(self, context: LlamaContext, snapshots: SnapshotStore) -> None:
         self._context, self._snapshots = context, snapshots
         self._sequences: list[Sequence] = []
-        """Least recently used first."""
+        """The sequences are ordered with the least recently used first."""
 
     def known(self, chat: str, tokens: list[int], shared: int) -> int:
-        """How many of these tokens need not be read."""
+        """Return how many of these tokens are already cached."""
         return self._best(chat, tokens, shared)[1]
 
     def take(self, chat: str, tokens: list[int], shared: int) -> Sequence:
-        """A sequence, for one job's use, that holds as much of `tokens` as can be had."""
+        """Reserve a sequence for one job, filled with the longest cached prefix of `tokens`."""
         source, length = self._best(chat, tokens, shared)
         if isinstance(source, Sequence):
             self._touch(source)
@@ -54,7 +54,7 @@ class KvCacheManager:
         return sequence
 
     def release(self, sequence: Sequence, shared: int, stem: int) -> None:
-        """Keep a job's sequence for later, unless another already holds the same."""
+        """Keep a job's sequence for reuse, unless another sequence holds the same tokens."""
         length = len(sequence.tokens)
         sequence.shared, sequence.stem = length <= shared, min(stem, length)
         if sequence.shared:
@@ -66,7 +66,7 @@ class KvCacheManager:
             self._touch(sequence)
 
     def checkpoint(self, sequence: Sequence, shared: int, stem: int) -> None:
-        """Keep the state as it is now, while its job goes on."""
+        """Keep a copy of the sequence as it is now, while its job continues."""
         self.release(self._fork(sequence), shared, stem)
 
     def discard(self, sequence: Sequence) -> None:
@@ -75,18 +75,18 @@ class KvCacheManager:
         self._unclaim(sequence)
 
     def forget(self, chat: str) -> None:
-        """No job of this chat may have a sequence."""
+        """Delete the chat's KV caches. The caller must first end the chat's jobs."""
         for sequence in [s for s in self._sequences if s.belongs_to(chat)]:
             self.discard(sequence)
         self._snapshots.forget(chat)
 
     def make_room(self, tokens: int) -> None:
-        # Cells that sequences share are counted for each, which errs on the safe side.
+        # Cells that several sequences share are counted once for each, which overestimates safely.
         while sum(len(s.tokens) for s in self._sequences) + tokens > self._context.size:
             self._evict()
 
     def save_one(self) -> bool:
-        """Write a state to disk that is not there yet. False if there is none."""
+        """Write one unsaved KV cache to disk. Return False if there is none."""
         for sequence in self._sequences:
             if not sequence.busy and not sequence.saved:
                 self._snapshots.save(sequence, sequence.id, sequence.claim, to_ram=False)
@@ -126,7 +126,7 @@ class KvCacheManager:
         length = common_length(cache.tokens, tokens)
         if length == len(cache.tokens):
             return length
-        # Part of another chat's system text serves only a prompt that has all of it.
+        # Part of another chat's cache is reused only if it covers this prompt's whole system text.
         allowed = cache.chat == chat or length >= shared > 0
         return length if allowed and self._context.can_rewind else 0
 

@@ -1,4 +1,4 @@
-"""The calls into llama.cpp that load weights and compute. Its pointers stay in this file."""
+"""This module wraps the llama.cpp calls that load weights and evaluate tokens."""
 
 import ctypes
 import hashlib
@@ -39,7 +39,8 @@ class Weights:
         self.vocabulary: Any = lib.llama_model_get_vocab(model)
         self.template = (lib.llama_model_chat_template(model, None) or b"").decode()
         self.trained_context: int = lib.llama_model_n_ctx_train(model)
-        # A sliding window would claim to rewind, but its snapshots lack the older tokens.
+        # A model can rewind if tokens can be removed from the end of its KV cache. llama.cpp allows
+        # that with a sliding window, but such a model's snapshots lack the older tokens.
         self.can_rewind = not (
             lib.llama_model_is_recurrent(model)
             or lib.llama_model_is_hybrid(model)
@@ -48,7 +49,7 @@ class Weights:
 
 
 class LlamaContext:
-    """One pool of `size` tokens' state, shared by numbered sequences."""
+    """A llama.cpp context: a KV cache of `size` tokens, which numbered sequences share."""
 
     def __init__(self, weights: Weights, size: int) -> None:
         self.size = min(size, weights.trained_context or size)
@@ -56,7 +57,7 @@ class LlamaContext:
         # A recurrent layer takes tens of megabytes for each sequence, used or not.
         self.sequences = 16 if self.can_rewind else 8
         self.signature = f"{weights.fingerprint} {lib.__version__} flash f16 unified"
-        """All that a saved state depends on."""
+        """A saved KV cache is valid only in a context that has the same signature."""
         params = lib.llama_context_default_params()
         params.n_ctx = self.size
         params.n_batch = params.n_ubatch = BATCH
@@ -84,7 +85,9 @@ class LlamaContext:
         return row
 
     def add_rows(self, sequence: int, start: int, rows: Floats) -> None:
-        """Put an image's rows in the next batch. Some models take no tokens beside them."""
+        """Add an image's embeddings to the next batch. Some models allow no tokens in that
+        batch.
+        """
         for position, values in enumerate(rows, start):
             address = values.ctypes.data_as(ctypes.POINTER(ctypes.c_float))
             embedding = lib.llama_embd(address, 1, len(values))
@@ -97,7 +100,7 @@ class LlamaContext:
     def decode(
         self, *, hidden: bool = False, should_abort: Callable[[], bool] | None = None
     ) -> bool:
-        """Evaluate the batch. False if `abandon`, asked all along, said to give it up."""
+        """Evaluate the batch. Return False if `should_abort`, which is polled, stopped it early."""
         # llama.cpp calls this after each node of the graph; a null pointer costs nothing.
         ask: Any = (
             lib.ggml_abort_callback(lambda _: should_abort())
@@ -120,7 +123,7 @@ class LlamaContext:
         return floats(lib.llama_get_embeddings_ith(self._context, row), self._width)
 
     def copy(self, source: int, target: int) -> None:
-        """Free of cost: both sequences point at the same cells."""
+        """Copy a sequence. No data is copied, because both sequences share the same cache cells."""
         lib.llama_memory_seq_cp(self._memory, source, target, -1, -1)
 
     def cut(self, sequence: int, length: int) -> None:
@@ -152,7 +155,7 @@ class LlamaContext:
         return bool(lib.llama_state_seq_load_file(self._context, name, sequence, none, 0, count))
 
     def _gives_logits_and_embeddings(self) -> bool:
-        """Some architectures make no logits in a batch that is asked for hidden states."""
+        """Return whether one batch can give logits and hidden states. Some architectures cannot."""
         row = self.add(0, 0, [0], output=True)
         self.decode(hidden=True)
         self.cut(0, 0)

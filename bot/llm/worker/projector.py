@@ -1,4 +1,4 @@
-"""The calls into llama.cpp's mtmd library, which turns pixels into rows that a model can read."""
+"""This module wraps llama.cpp's mtmd library, which turns images into embeddings for a model."""
 
 import ctypes
 import itertools
@@ -18,9 +18,9 @@ from bot.llm.worker.llama import Floats, Weights
 
 Size = tuple[int, int]
 Piece = list[int] | int
-"""Tokens that frame a picture's tiles, or the number of rows in a tile."""
+"""A piece is either the tokens around an image's tiles, or the number of rows in one tile."""
 NODES = 16
-"""How many nodes of the encoder's graph are computed between two chances to give up."""
+"""The encoder checks whether to abort after this many nodes of its graph."""
 
 
 class Projector:
@@ -35,7 +35,8 @@ class Projector:
         params.use_gpu = lib.llama_supports_gpu_offload()
         params.n_threads = threads()
         params.flash_attn_type = lib.LLAMA_FLASH_ATTN_TYPE_ENABLED
-        params.warmup = False  # Its working memory is not taken until there is a picture.
+        # Without a warm-up, the encoder allocates its working memory only for the first image.
+        params.warmup = False
         params.cb_eval = self._callback
         llama.first_error()
         self._context: Any = mtmd.mtmd_init_from_file(os.fsencode(path), weights.pointer, params)
@@ -44,21 +45,22 @@ class Projector:
                 f"its projector {path.name} {problem}. Remove that file to use the model for text."
             )
         self.causal = not mtmd.mtmd_decode_use_non_causal(self._context, None)
-        """If not, each row of a tile attends to all the others, so they are read in one batch."""
+        """If false, each row of a tile attends to all the others, so a tile needs one batch."""
 
     def layout(self, size: Size) -> list[Piece]:
-        """What stands in a prompt for any picture of this size. Any thread may ask."""
+        """Return the pieces that represent any image of this size. This method is thread-safe."""
         with self._chunks(size, None) as chunks:
             return [_piece(chunk) for chunk in chunks]
 
     def encode(
         self, size: Size, rgb: bytes, piece: int, should_abort: Callable[[], bool]
     ) -> Floats | None:
-        """The rows of one tile. None if `abandon`, asked all along, said to give it up."""
+        """Return one tile's embeddings, or None if `should_abort`, which is polled, stopped it."""
         with self._chunks(size, rgb) as chunks:
             self._should_abort = should_abort
             failed = mtmd.mtmd_encode_chunk(self._context, chunks[piece])
-            self._should_abort = _never  # It would keep the request alive.
+            # The callback is dropped, because it would keep the request in memory.
+            self._should_abort = _never
             if failed:
                 raise ModelError(f"An image could not be encoded ({llama.first_error()}).")
             count = mtmd.mtmd_input_chunk_get_n_tokens(chunks[piece])
@@ -80,7 +82,9 @@ class Projector:
         return ""
 
     def _at_node(self, _node: object, asking: bool, _: object) -> bool:
-        """Asked first whether to pause after a node, and at the pause whether to go on."""
+        """Answer ggml's callback, which asks whether to pause at a node and then whether to
+        go on.
+        """
         return next(self._nodes) % NODES == 0 if asking else not self._should_abort()
 
     @contextmanager

@@ -1,4 +1,4 @@
-"""From a request to the tokens that the model reads."""
+"""This module turns a request into the tokens of its prompt."""
 
 import secrets
 from collections.abc import Callable, Sequence
@@ -17,9 +17,9 @@ _NEXT: Turn = {"role": "user", "content": "\ufdd3"}
 class Prompt:
     tokens: list[int]
     shared: int
-    """How many of them are the system text and tools, the same in every chat of an agent."""
+    """This many leading tokens are the system text and tools, which an agent's chats share."""
     stem: int
-    """How many of them the conversation's next prompt will also start with."""
+    """The conversation's next prompt will also start with this many of the tokens."""
 
 
 class PromptBuilder:
@@ -29,9 +29,12 @@ class PromptBuilder:
         vocabulary: Vocabulary,
         image_tokens: Callable[[str], list[int]] | None = None,
     ) -> None:
-        """`see` gives the tokens that stand for an image."""
+        """`image_tokens` returns an image's placeholder tokens. It is None for a text-only
+        model.
+        """
         self.vocabulary, self._image_tokens = vocabulary, image_tokens
-        # Where an image goes. It cannot be guessed, and the model never reads it to give it away.
+        # This random marker holds an image's position while the template is rendered. A user cannot
+        # guess it, and the model never sees it.
         self._marker = "".join(chr(0xFDE0 + secrets.randbelow(16)) for _ in range(32))
         self._template = Template(template, vocabulary)
         self.syntax = native_syntax(self._template) or PROMPTED_SYNTAX
@@ -44,16 +47,18 @@ class PromptBuilder:
         images = self._images(request)
         tokens = self._tokens(request, images)
         shared = self._shared(tokens, turns, tools)
-        # Short of the last message's last token, since a tool's result may be joined to it.
+        # The stem ends before the last message's last token, because a tool's result may later be
+        # appended to that message.
         last = [{**turn, "content": turn["content"] + _NEXT["content"]} for turn in turns[-1:]]
         stem = common_length(tokens, self._before_next([*turns[:-1], *last], tools, images)) - 1
         return Prompt(tokens, shared, max(stem, shared))
 
     def variants(self, request: Request) -> list[Request]:
-        """The prompts that answer a request, in the order in which they are tried.
+        """Return the versions of a request to try, in order.
 
-        In the general format, a small model that has seen tools says little but that it has
-        none that fits. So it decides on calls in one prompt, and speaks in another, without them.
+        With prompted tool calling, a small model that sees tools often answers only that no tool
+        fits. So the first version asks for tool calls, and the second asks for text and has no
+        tools.
         """
         if (
             self.syntax is not PROMPTED_SYNTAX
@@ -66,7 +71,7 @@ class PromptBuilder:
         return [request, replace(request, tools=())] if may_call else [replace(request, tools=())]
 
     def opening(self, request: Request) -> Prompt:
-        """What will stand before the user's next message."""
+        """Return the part of the next prompt that comes before the user's next message."""
         turns, tools = self._turns(request)
         tokens = self._before_next([*turns, _NEXT], tools, self._images(request))
         return Prompt(tokens, self._shared(tokens, turns, tools), len(tokens))
@@ -106,7 +111,9 @@ class PromptBuilder:
         return self._encode(text.rpartition(_NEXT["content"])[0], images)
 
     def _turns(self, request: Request) -> tuple[list[Turn], list[Turn]]:
-        """The turns and tools for the template, with all outside text disguised."""
+        """Return the turns and tools for the template, with control tokens in their text
+        escaped.
+        """
         messages = [
             replace(m, content=self._marker * len(m.images) + m.content) if m.images else m
             for m in request.messages

@@ -1,6 +1,6 @@
-"""Quantize a GGUF file: `python -m bot.llm.worker.quantize SOURCE TARGET TYPE`.
+"""This program quantizes a GGUF file: `python -m bot.llm.worker.quantize SOURCE TARGET TYPE`.
 
-It is a process of its own because the call takes minutes and cannot be interrupted.
+It runs in its own process because the llama.cpp call takes minutes and cannot be interrupted.
 """
 
 import ctypes

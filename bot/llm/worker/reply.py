@@ -1,4 +1,4 @@
-"""The shapes that a reply can take. Each turns logits into tokens, and tokens into sense."""
+"""Each class here generates one kind of reply: it picks tokens, and parses text or calls."""
 
 import codecs
 import json
@@ -17,11 +17,14 @@ from bot.llm.worker.sampler import Sampler, likeliest, probability
 from bot.llm.worker.vocabulary import Vocabulary
 
 CALL_THRESHOLD = 0.3
-"""How likely the model must find a call. Under a half: a missed call becomes a made-up answer."""
+"""The model makes a call if the call's first token has at least this probability.
+
+The threshold is below one half because a missed call leads to an invented answer.
+"""
 
 
 class TextReply:
-    """Free text. If it comes to the syntax's trigger, the rest is calls, under a grammar."""
+    """A free-text reply. After the syntax's trigger, a grammar makes the rest tool calls."""
 
     def __init__(self, request: Request, vocabulary: Vocabulary, syntax: CallSyntax) -> None:
         self.tokens: list[int] = []
@@ -41,7 +44,7 @@ class TextReply:
 
     @property
     def text(self) -> str:
-        """What the user may see: whole characters, and nothing that may yet become a tag."""
+        """Return the text to show, without reasoning, partial characters or partial tags."""
         text = codecs.getincrementaldecoder("utf-8")("replace").decode(self._generated)
         text = strip_reasoning(text, may_start_inside=False)
         for start in self._call_starts:
@@ -56,7 +59,7 @@ class TextReply:
 
     def advance(self, logits: Floats) -> None:
         if self._grammar:
-            # Chance makes prose livelier, but an argument only wrong.
+            # Calls are decoded greedily, because random sampling only makes arguments wrong.
             self.tokens += self._grammar.advance(logits, likeliest)
             self.done = self._grammar.done
             return
@@ -80,7 +83,8 @@ class TextReply:
             self.done = grammar.done
             return True
         if self._request.tools and not self._tools and generated.strip() in (b"<", b"[", b"{"):
-            return False  # It opens like a call, and none can be made.
+            # The token would start a tool call, and no tool can be called in this reply.
+            return False
         self._generated = generated
         self.tokens.append(token)
         self.done = any(start.encode() in generated for start in self._call_starts)
@@ -88,10 +92,11 @@ class TextReply:
 
 
 class PromptedCallReply:
-    """Calls in the general format, or nothing: then the reply is asked for again, in words.
+    """The answer to the first prompt of prompted tool calling: tool calls, or nothing.
 
-    A small model that has its answer shows it by repeating a call, so that counts as nothing.
-    So does wanting a withheld tool: forced to take another, it would take any.
+    If there are no usable calls, the job asks for text with a second prompt. The grammar includes
+    disabled tools, because a model that could not name the tool that it wants would call an
+    unrelated one.
     """
 
     text = ""
@@ -121,7 +126,7 @@ class PromptedCallReply:
 
 
 class ForcedCallReply:
-    """Calls from the first token on, in the model's own syntax."""
+    """A reply that consists only of tool calls, in the model's own syntax."""
 
     text = ""
 
@@ -142,7 +147,7 @@ class ForcedCallReply:
 
 
 class ChoiceReply:
-    """Exactly one of the request's choices."""
+    """A reply that is exactly one of the request's choices."""
 
     calls: tuple[ToolCall, ...] = ()
 
@@ -168,13 +173,13 @@ def enabled_tools(request: Request) -> list[ToolSpec]:
 
 
 def spaced_choices(request: Request) -> list[str]:
-    """The choices as the model would write them: after a prefill's word, with a space first."""
+    """Return the choices, each with a leading space if it continues the text of a prefill."""
     gap = " " if re.search(r"[\w:;,.!? ]\Z", request.prefill) else ""
     return [gap + choice.removeprefix(gap) for choice in request.choices]
 
 
 def _call_starts(tools: Sequence[ToolSpec], syntax: CallSyntax) -> list[str]:
-    """Free text ends before any of these: a call, a botched call, or a made-up result."""
+    """Return the strings that end a text reply: a call, a malformed call or an invented result."""
     bare = [f'{bracket}{{"name": "{tool.name}"' for tool in tools for bracket in ("[", "")]
     bare += [f"{tool.name}(" for tool in tools]
     return [syntax.trigger, *bare, "</tool_", "<tool_response"] if tools else []

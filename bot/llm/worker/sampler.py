@@ -1,4 +1,4 @@
-"""Picking a token from the logits."""
+"""The sampler picks the next token from the logits."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from bot.llm.worker.llama import Floats
 
 CANDIDATES = 64
 PENALISED = 64
-"""How many of the reply's latest tokens the repeat penalty applies to."""
+"""The repeat penalty applies to this many of the reply's latest tokens."""
 
 
 class Sampler:

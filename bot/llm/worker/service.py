@@ -1,4 +1,4 @@
-"""The worker's two threads: one takes orders and counts tokens, the other runs the engine."""
+"""The worker has two threads: one reads requests and counts tokens, and one runs the engine."""
 
 import contextlib
 import os
@@ -29,7 +29,7 @@ from bot.llm.worker.snapshots import SnapshotStore
 from bot.llm.worker.vocabulary import Vocabulary
 
 SAVE_DELAY_SECONDS = 2.0
-"""After this long without work, states are written to disk."""
+"""After this long without work, KV caches are written to disk."""
 
 
 class Service:
@@ -37,7 +37,7 @@ class Service:
         self._requests, self._events = requests, events
         self._write_lock = threading.Lock()
         self._engine_tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        """Work for the engine's thread, or None to stop."""
+        """This queue holds functions for the engine's thread to call. None stops the thread."""
         self._jobs: dict[int, Job] = {}
 
     def run(self, config: WorkerConfig) -> None:
@@ -105,7 +105,7 @@ class Service:
                 wait_seconds = 0 if engine.kv_cache.save_one() else None
 
     def _read_requests(self) -> None:
-        """The pipe closes when the bot ends, however it ends, and takes this process along."""
+        """Handle each request, and exit the process when the pipe closes because the bot ended."""
         try:
             for line in self._requests:
                 self._handle(line)
@@ -126,7 +126,8 @@ class Service:
                 self._start(message, convert(Request, message.request))
             except Exception as error:
                 kind: EventKind = "too long" if isinstance(error, PromptTooLong) else "error"
-                # It goes to the log, and another library's message may quote the request.
+                # The cause is logged, so another library's message is left out: it may quote the
+                # request.
                 cause = str(error) if isinstance(error, ModelError) else type(error).__name__
                 self._send_event(WorkerEvent(kind, message.id, cause))
 

@@ -1,4 +1,4 @@
-"""States that have left the context: on disk, and the latest also in RAM, each under a budget."""
+"""This module saves KV caches to disk, and the most recent ones also to RAM, within budgets."""
 
 import contextlib
 import json
@@ -14,22 +14,25 @@ from bot.llm.wire import decode
 from bot.llm.worker.llama import Bytes, LlamaContext
 
 DISK_RESERVE = 512 << 20
-"""Left free whatever the budget says: the database needs the disk more."""
+"""This much disk space is left free for the database, whatever the budget allows."""
 SHARED_PREFIX = "agent"
-"""The chat of an agent's prompt, so that a file with a chat's name is that chat's alone."""
+"""A shared cache is saved under this name, so a file named for a chat belongs only to that chat."""
 
 
 @dataclass(eq=False)
 class KvCache:
-    """What the model made of some tokens, wherever that is kept."""
+    """A description of a KV cache, which may be in the context or in a snapshot.
+
+    The field names are keys in the snapshots' JSON files.
+    """
 
     chat: str
-    """A digest of the chat that had these tokens read."""
+    """This is the digest of the chat for which the tokens were evaluated."""
     tokens: list[int]
     stem: int
-    """A prompt that starts with this many of the tokens is the same conversation, carried on."""
+    """A prompt that starts with this many of the tokens continues the same conversation."""
     shared: bool
-    """It holds only an agent's prompt, so it may serve any chat that has the same one."""
+    """If true, the cache holds only an agent's system prompt, and other chats may reuse it."""
 
     def same_as(self, other: "KvCache") -> bool:
         same_users = self.shared == other.shared and (self.shared or self.chat == other.chat)
@@ -44,7 +47,7 @@ class KvCache:
 
 @dataclass(eq=False)
 class SnapshotMetadata(KvCache):
-    """The JSON file beside a state's file. Written last, so a torn write has none."""
+    """The JSON file beside a saved KV cache. It is written last, so a partial save has none."""
 
     signature: str
     checksum: int = 0
@@ -65,7 +68,7 @@ class SnapshotStore:
         self._context, self._folder = context, folder
         self._ram_budget, self._disk_budget = ram_budget, disk_budget
         self._all: list[KvSnapshot] = []
-        """Least recently used first."""
+        """The snapshots are ordered with the least recently used first."""
         with contextlib.suppress(OSError):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             for claim in folder.glob("*.claim"):
@@ -81,9 +84,10 @@ class SnapshotStore:
         return (s for s in self._all if s.metadata.signature == self._context.signature)
 
     def claim(self, chat: str) -> Path:
-        """An empty file, without which a chat's state is not written.
+        """Create an empty claim file. A chat's KV cache is saved only while its claim file exists.
 
-        Another process that forgets the chat removes it, along with the chat's other files.
+        A process that forgets the chat deletes the claim file, which stops every other process from
+        saving that chat's cache afterwards.
         """
         claim = self._folder / f"{chat}-{secrets.token_hex(8)}.claim"
         with contextlib.suppress(OSError):
@@ -111,7 +115,10 @@ class SnapshotStore:
         self._all = [s for s in (*self._all, snapshot) if s.file or s.data is not None]
 
     def load(self, snapshot: KvSnapshot, sequence: int) -> bool:
-        """A snapshot that is gone or damaged is forgotten, and leaves the sequence empty."""
+        """Load a snapshot into a sequence, and return whether that worked.
+
+        A missing or damaged snapshot is dropped, and the sequence is left empty.
+        """
         if snapshot not in self._all:
             return False
         if not self._restore(snapshot, sequence):
@@ -127,7 +134,7 @@ class SnapshotStore:
             self._drop(snapshot)
 
     def _outdates(self, new: KvCache, old: KvCache) -> bool:
-        # A model that cannot rewind needs the state from before a reply as well as after.
+        # A model that cannot rewind needs the cache from before a reply as well as the one after.
         later = self._context.can_rewind or new.stem > old.stem
         return later and old.continued_by(new.chat, new.tokens)
 
@@ -181,7 +188,7 @@ class SnapshotStore:
 
 
 def _checksum(metadata: SnapshotMetadata, file: Path) -> int:
-    """Covers the label too, so that a state cannot pass for another's."""
+    """Return a checksum of the file and its metadata, so that a mismatched pair is detected."""
     checksum = zlib.crc32(json.dumps({**vars(metadata), "checksum": 0}).encode())
     with file.open("rb") as stream:
         while block := stream.read(1 << 18):
@@ -190,7 +197,7 @@ def _checksum(metadata: SnapshotMetadata, file: Path) -> int:
 
 
 def _claim_exists(claim: Path | None) -> bool:
-    """An agent's prompt needs no claim."""
+    """Return whether a cache may be saved. A shared cache has no claim and may always be saved."""
     return claim is None or os.access(claim, os.F_OK)
 
 

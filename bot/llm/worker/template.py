@@ -1,4 +1,4 @@
-"""The model's own chat template, and ways around what templates refuse or add."""
+"""This module renders a model's chat template, and works around templates' restrictions."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -14,7 +14,7 @@ from bot.llm.worker.vocabulary import Vocabulary
 
 Turn = Mapping[str, Any]
 
-# Texts to render in order to learn where a template puts things.
+# These sample turns are rendered to find out where a template puts each role's text.
 SYSTEM: Turn = {"role": "system", "content": "\ufdd0"}
 USER: Turn = {"role": "user", "content": "\ufdd1"}
 ASSISTANT: Turn = {"role": "assistant", "content": "\ufdd2"}
@@ -28,7 +28,8 @@ class Template:
         if not source:
             raise ModelError("it has no chat template. Use an instruction-tuned model.")
         self._vocabulary = vocabulary
-        # The environment that templates are written for: that of the transformers library.
+        # Templates are written for the transformers library, so this environment matches that
+        # library's.
         environment = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
         )
@@ -49,7 +50,7 @@ class Template:
         self._user_start = between.partition(USER["content"])[0].removeprefix(self.turn_end)
 
     def render(self, turns: Sequence[Turn], tools: Sequence[Turn]) -> str:
-        """The prompt's text, up to where the model's answer begins."""
+        """Return the prompt's text, up to the point where the model's answer begins."""
         has_system = bool(turns) and turns[0]["role"] == "system"
         if has_system and not self._takes_system:
             turns = _alternating([{**turns[0], "role": "user"}, *turns[1:]])
@@ -72,7 +73,7 @@ class Template:
     def attempt(
         self, turns: Sequence[Turn], tools: Sequence[Turn] = (), *, reply: bool = False
     ) -> str:
-        """Exactly what the template makes of these turns, or nothing if it refuses them."""
+        """Return the template's unmodified output, or an empty string if the template fails."""
         try:
             return self._render(turns, tools, reply)
         except (TemplateError, TypeError):
@@ -85,7 +86,7 @@ class Template:
         return self._template.render(messages=turns, add_generation_prompt=reply, **offered)
 
     def _default_system(self) -> str:
-        """The words that the template puts before the first turn when given no system text."""
+        """Return the system prompt that the template adds when it is given none."""
         start = self.attempt([USER]).partition(USER["content"])[0]
         if not self._user_start.strip() or not start.endswith(self._user_start):
             return ""
@@ -94,7 +95,7 @@ class Template:
 
 
 def _alternating(turns: Sequence[Turn]) -> list[Turn]:
-    """The same talk with a user's turn first and no speaker twice in a row."""
+    """Return the turns with a user turn first, and with consecutive turns of one role merged."""
     merged: list[Turn] = []
     for role, group in groupby(turns, key=lambda turn: turn["role"]):
         run = list(group)
@@ -107,7 +108,8 @@ def _alternating(turns: Sequence[Turn]) -> list[Turn]:
 
 
 def _to_json(value: object, ensure_ascii: bool = False, **layout: Any) -> str:
-    # Never escaped to ASCII: that would make a disguised character unrecognisable.
+    # The output is never escaped to ASCII, because `Vocabulary.encode` could not then restore the
+    # characters that `Vocabulary.escape` replaced.
     return json.dumps(value, ensure_ascii=False, **layout)
 
 

@@ -1,8 +1,8 @@
-"""Text to tokens, such that only the chat template can write a control token.
+"""This module tokenises text so that only the chat template can produce a control token.
 
-Outside text is *disguised* before the template sees it: the punctuation that control tokens
-start with is swapped for private-use characters. `encode` swaps it back, and tokenises in two
-parts any control token's spelling that had a disguised character in it.
+Text from users and tools is escaped before the template sees it: the punctuation that control
+tokens start with is replaced by private-use characters. `encode` restores the punctuation. Where
+escaped text spells a control token, `encode` tokenises it in two parts, so it stays plain text.
 """
 
 import ctypes
@@ -21,7 +21,7 @@ _PRIVATE_USE = 0x10F000
 _PUNCTUATION = re.compile(r"[^\w\s]")
 _RESERVED = lib.LLAMA_TOKEN_ATTR_CONTROL | lib.LLAMA_TOKEN_ATTR_UNKNOWN
 _LONG_RUN = re.compile(r"\S{1000}|\s{1000}")
-"""llama.cpp splits words with a recursive matcher, which a longer run can overflow."""
+"""Longer runs are split, because they can overflow the stack of llama.cpp's recursive matcher."""
 
 
 class Vocabulary:
@@ -46,7 +46,7 @@ class Vocabulary:
         self._unescapes = {hidden: mark for mark, hidden in self._escapes.items()}
 
     def escape(self, value: Any) -> Any:
-        """The same text, or JSON value, unable to spell a control token."""
+        """Return a copy of a string or JSON value that cannot produce a control token."""
         if isinstance(value, str):
             return value.translate(self._escapes)
         if isinstance(value, Mapping):
@@ -68,6 +68,7 @@ class Vocabulary:
         return ctypes.string_at(self._buffer, size)
 
     def _escaped_controls(self, text: str, plain: str) -> Iterator[int]:
+        """Yield a position at which to split each control token that escaped text spells."""
         position = 0
         while match := self.control_pattern.search(plain, position):
             position = match.start() + 1
