@@ -15,7 +15,7 @@ from bot.llm.worker.llama import BATCH, LlamaContext
 from bot.llm.worker.prompt import Prompt
 
 if TYPE_CHECKING:
-    pass
+    from bot.llm.worker.images import ImageEncoder
 
 SLOTS = 4
 CHUNK_SECONDS = 3.0
