@@ -1,4 +1,4 @@
-"""`sportello models`, and opening the model that the settings name."""
+"""This module implements `sportello models`, and opens the models that the settings name."""
 
 import shutil
 import sys
@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from bot.cli import settings as owner
 from bot.cli.home import STATES
-from bot.cli.settings import Settings
+from bot.cli.settings import Settings, load
 from bot.errors import MissingExtra
 
 if TYPE_CHECKING:
@@ -27,7 +26,7 @@ def list_models() -> None:
     """Show the catalogue, best first."""
     from bot.llm import catalogue
 
-    folder = owner.load().models
+    folder = load().models
     for entry in catalogue.entries():
         state = "downloaded" if entry.path(folder).exists() else ""
         print(f"{entry.name:14} {entry.size / 1e9:4.1f} GB  {state:10}  {entry.description}")
@@ -41,16 +40,19 @@ def pull_model(name: str) -> None:
     from bot.media import whisper
 
     get = whisper.obtain if name in whisper.NAMES else pull.pull
-    print(get(name, owner.load().models, tell))
+    print(get(name, load().models, tell))
 
 
-def tell(news: str) -> None:
-    """On standard error, which leaves the output to a command's results."""
-    typer.echo(news, err=True)
+def tell(message: str) -> None:
+    """Print a message on standard error, so that standard output holds only a command's results."""
+    typer.echo(message, err=True)
 
 
 def speech_to_text(settings: Settings) -> "SpeechToText | None":
-    """Installing the extra turns voice notes on, unless it was installed only for the tests."""
+    """Return the speech model, or None if voice notes are off.
+
+    Installing the `voice` extra turns voice notes on, unless it was installed only for the tests.
+    """
     from bot.media.speech_to_text import SpeechToText
 
     named = "voice" in settings.model_fields_set
@@ -80,9 +82,13 @@ def server(settings: Settings) -> "ServerModel | None":
 
 
 def choose(settings: Settings, cache: Path) -> "AbstractAsyncContextManager[Model]":
-    """The owner's model, downloaded if need be. It blocks, so call it before the event loop."""
+    """Return the owner's model, and download it first if necessary.
+
+    This call blocks, so make it before the event loop starts.
+    """
     if served := server(settings):
-        # An earlier, local model's states hold people's words, and /forget could not reach them.
+        # KV caches left by an earlier local model hold users' messages, and /forget does not delete
+        # them while a server is in use.
         shutil.rmtree(cache / STATES, ignore_errors=True)
         return served
 

@@ -1,22 +1,22 @@
-"""Turn Llama or Idefics3 (SmolVLM) safetensors into GGUF files, without torch."""
+"""This module converts Llama and Idefics3 (SmolVLM) safetensors to GGUF files, without torch."""
 
 import json
 import math
 import re
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import gguf
-import ml_dtypes  # noqa: F401 (teaches numpy bfloat16, in which the weights are stored)
+import ml_dtypes  # noqa: F401 (adds bfloat16, the weights' type, to numpy)
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from tqdm import tqdm
 
+from bot import processes
 from bot.errors import OperatorError
 
 WEIGHTS = "model.safetensors"
@@ -27,7 +27,7 @@ _PROJECTOR = ("model.vision_model.", "model.connector.")
 
 def convert(source: Path, target: Path, name: str, pretokenizer: str) -> None:
     """Write a 16-bit GGUF file from the FILES in `source`, holding one tensor at a time."""
-    with _writing(target, "llama", name) as writer:
+    with _gguf_writer(target, "llama", name) as writer:
         config = json.loads((source / "config.json").read_bytes())
         if config["model_type"] == "idefics3":
             config = config["text_config"]
@@ -44,7 +44,7 @@ def convert(source: Path, target: Path, name: str, pretokenizer: str) -> None:
 
 def convert_projector(source: Path, target: Path, name: str, image_side: int) -> None:
     """Write the 16-bit projector of an Idefics3 model, from the VISION_FILES in `source`."""
-    with _writing(target, "clip", name) as writer:
+    with _gguf_writer(target, "clip", name) as writer:
         config = json.loads((source / "config.json").read_bytes())
         pixels = json.loads((source / "preprocessor_config.json").read_bytes())
         vision = config["vision_config"]
@@ -68,7 +68,7 @@ def convert_projector(source: Path, target: Path, name: str, image_side: int) ->
 
 
 @contextmanager
-def _writing(target: Path, architecture: str, name: str) -> Iterator[gguf.GGUFWriter]:
+def _gguf_writer(target: Path, architecture: str, name: str) -> Iterator[gguf.GGUFWriter]:
     writer = gguf.GGUFWriter(target, architecture)
     try:
         writer.add_name(name)
@@ -80,17 +80,17 @@ def _writing(target: Path, architecture: str, name: str) -> Iterator[gguf.GGUFWr
 
 
 def quantize(source: Path, target: Path, quantization: str) -> None:
-    command = [sys.executable, "-P", "-m", "bot.llm.worker.quantize", str(source), str(target)]
-    last_words = ""
+    command = ("bot.llm.worker.quantize", source, target, quantization)
+    stderr_tail = ""
     with (
-        subprocess.Popen(
-            [*command, quantization], stderr=subprocess.PIPE, text=True, errors="replace"
-        ) as child,
+        # The child stays in this session, so that closing the terminal also stops it.
+        processes.start(*command, stderr=subprocess.PIPE, new_session=False) as child,
         tqdm(desc="Quantizing", unit=" tensors", disable=None) as bar,
     ):
         try:
-            for line in child.stderr or ():
-                last_words = line.strip() or last_words
+            for output in child.stderr or ():
+                line = output.decode(errors="replace")
+                stderr_tail = line.strip() or stderr_tail
                 if step := re.match(r"\[ *(\d+)/ *(\d+)\]", line):
                     bar.total = int(step[2])
                     bar.update(int(step[1]) - bar.n)
@@ -98,7 +98,7 @@ def quantize(source: Path, target: Path, quantization: str) -> None:
             child.kill()
             raise
     if child.returncode:
-        raise OperatorError(f"Quantizing failed with status {child.returncode}: {last_words}")
+        raise OperatorError(f"Quantizing failed with status {child.returncode}: {stderr_tail}")
 
 
 def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
@@ -146,8 +146,8 @@ def _write(
                 continue
             shape = tensors.get_slice(key).get_shape()
             # A projector's embeddings are added to activations, which are 32-bit.
-            halved = len(shape) > 1 and ".embeddings." not in key
-            types[key] = dtype = np.dtype(np.float16 if halved else np.float32)
+            half_precision = len(shape) > 1 and ".embeddings." not in key
+            types[key] = dtype = np.dtype(np.float16 if half_precision else np.float32)
             stem, suffix = key.replace(".text_model.", ".").rsplit(".", 1)
             size = math.prod(shape) * dtype.itemsize
             writer.add_tensor_info(f"{names[stem]}.{suffix}", shape, dtype, size)
@@ -162,5 +162,9 @@ def _write(
 
 
 def _interleave(rows: NDArray[Any], heads: int) -> NDArray[Any]:
-    """Transformers rotates a head's first half with its second; llama.cpp rotates neighbours."""
+    """Reorder the rows of a query or key matrix for llama.cpp's rotary position embedding.
+
+    Transformers pairs the first half of each head with the second half, whereas llama.cpp pairs
+    neighbouring rows.
+    """
     return rows.reshape(heads, 2, -1, *rows.shape[1:]).swapaxes(1, 2).reshape(rows.shape)

@@ -1,4 +1,4 @@
-"""What the bot and its worker say to each other: one JSON object a line."""
+"""The bot and its model worker exchange these messages, as one JSON object per line."""
 
 import json
 from collections.abc import Mapping
@@ -9,13 +9,15 @@ from typing import Any, Literal, TypeVar
 from pydantic import TypeAdapter
 
 T = TypeVar("T")
-Verb = Literal["count", "complete", "probe", "warm", "cancel", "forget", "stop"]
-Kind = Literal["ready", "broken", "alive", "writing", "result", "too long", "error"]
+Operation = Literal["count", "complete", "embed", "warm", "cancel", "forget", "stop"]
+EventKind = Literal[
+    "ready", "load failed", "alive", "idle", "writing", "result", "too long", "error"
+]
 
 
 @dataclass(frozen=True)
-class Setup:
-    """The worker's one argument."""
+class WorkerConfig:
+    """The worker's settings, which it receives as its only command-line argument."""
 
     path: str
     context: int
@@ -25,22 +27,32 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Order:
-    verb: Verb
+class WorkerRequest:
+    """A message from the bot to the worker."""
+
+    operation: Operation
     id: int = 0
     request: Any = None
-    """Checked apart, so that a malformed one fails alone."""
+    """The worker validates this `Request` separately, so a malformed one fails only itself."""
 
 
 @dataclass(frozen=True)
-class Report:
-    kind: Kind
+class WorkerEvent:
+    """A message from the worker to the bot.
+
+    `alive` is a heartbeat, and `idle` means that heartbeats pause until the next request.
+    `writing`, `result`, `too long` and `error` answer the request that has the same `id`.
+    """
+
+    kind: EventKind
     id: int = 0
     value: Any = None
 
 
-def encode(message: Setup | Order | Report) -> bytes:
-    return json.dumps(message, default=_plain, ensure_ascii=False).encode(errors="replace") + b"\n"
+def encode(message: WorkerConfig | WorkerRequest | WorkerEvent) -> bytes:
+    return (
+        json.dumps(message, default=_to_json, ensure_ascii=False).encode(errors="replace") + b"\n"
+    )
 
 
 def decode(kind: type[T], line: bytes | str) -> T:
@@ -57,7 +69,7 @@ def _adapter(kind: type) -> Any:
     return TypeAdapter(kind).validate_python
 
 
-def _plain(value: Any) -> object:
+def _to_json(value: Any) -> object:
     if is_dataclass(value):
         return vars(value)
     if isinstance(value, Mapping):

@@ -1,4 +1,4 @@
-"""A picture as a model takes it."""
+"""This module converts a photo to the size and format that models accept."""
 
 import base64
 from io import BytesIO
@@ -10,8 +10,8 @@ MAX_PIXELS = 50_000_000
 SIDE = 1024
 
 
-def shrunk(data: bytes) -> str:
-    """An upright JPEG in base64, without the original's metadata. Raises `Unreadable`."""
+def to_jpeg(data: bytes) -> str:
+    """Return a scaled, upright JPEG in base64, without metadata, or raise `Unreadable`."""
     from PIL import Image, ImageOps
 
     jpeg = BytesIO()

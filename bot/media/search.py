@@ -1,4 +1,4 @@
-"""The passages that share a question's words, ranked by BM25."""
+"""This module splits texts into passages, and ranks them against a question with BM25."""
 
 import re
 import sqlite3
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 PASSAGE_LENGTH = 600
 MAX_TERMS = 32
 
-_COMMON = """
+_STOP_WORDS = """
     a about an and any are as at be but by can could did do does document file for from had has
     have hello hi how i if in is it its me my no not of ok on or our please say says should so tell
     thank thanks that the their there they this to us was we were what when where which who why
@@ -22,8 +22,8 @@ _COMMON = """
     quando quanta quante quanti quanto questa questo se si sono su sul sulla ti tu un una uno vi
     voi vostra vostro
 """
-_OPENER = re.compile(r"#+ |[^\n]{1,150}\?\W*(\n|$)")
-"""A heading or a question, which belongs with what follows it."""
+_HEADING = re.compile(r"#+ |[^\n]{1,150}\?\W*(\n|$)")
+"""This pattern matches a heading or a question, which is kept with the text that follows it."""
 
 
 @dataclass(frozen=True)
@@ -31,24 +31,24 @@ class Passage:
     source: str
     text: str
     coverage: float = 0.0
-    """The part of the question's telling words that it holds."""
+    """The passage contains this fraction of the question's search terms."""
 
 
 def passages(source: str, text: str) -> Iterator[Passage]:
-    held, has_body = "", False
+    current, has_body = "", False
     for block in _blocks(text):
-        opens = bool(_OPENER.match(block))
-        if has_body and (opens or len(held + block) > PASSAGE_LENGTH):
-            yield Passage(source, held)
-            held = ""
-        held = f"{held}\n{block}".strip()
-        has_body = not opens or "\n" in block or len(held) > PASSAGE_LENGTH // 2
-    if held:
-        yield Passage(source, held)
+        opens = bool(_HEADING.match(block))
+        if has_body and (opens or len(current + block) > PASSAGE_LENGTH):
+            yield Passage(source, current)
+            current = ""
+        current = f"{current}\n{block}".strip()
+        has_body = not opens or "\n" in block or len(current) > PASSAGE_LENGTH // 2
+    if current:
+        yield Passage(source, current)
 
 
 def search(texts: Sequence[tuple[str, str]], question: str, limit: int) -> list[Passage]:
-    """`texts` are pairs of name and text. The best passage comes first."""
+    """Return the passages that match the question, best first. `texts` holds (name, text) pairs."""
     if not (terms := _terms(question)):
         return []
     found = [passage for name, text in texts for passage in passages(name, text)]
@@ -57,9 +57,9 @@ def search(texts: Sequence[tuple[str, str]], question: str, limit: int) -> list[
         index.execute("CREATE VIRTUAL TABLE passages USING fts5(text, tokenize=porter)")
         rows = ((n, passage.text) for n, passage in enumerate(found))
         index.executemany("INSERT INTO passages (rowid, text) VALUES (?, ?)", rows)
-        held = Counter(n for term in terms for (n,) in index.execute(matching, [term]))
+        matches = Counter(n for term in terms for (n,) in index.execute(matching, [term]))
         best = index.execute(f"{matching} ORDER BY rank LIMIT ?", [" OR ".join(terms), limit])
-        return [Passage(found[n].source, found[n].text, held[n] / len(terms)) for (n,) in best]
+        return [Passage(found[n].source, found[n].text, matches[n] / len(terms)) for (n,) in best]
 
 
 def _blocks(text: str) -> Iterator[str]:
@@ -72,11 +72,15 @@ def _blocks(text: str) -> Iterator[str]:
 
 
 def _terms(question: str) -> list[str]:
-    """Porter's rules see to English endings. An Italian word's is mostly its last vowel."""
+    """Return an FTS5 expression for each word of the question that is not a stop word.
+
+    The Porter stemmer handles English endings. For Italian, each word is also tried with the other
+    final vowels.
+    """
     words = dict.fromkeys(re.findall(r"[^\W_]{2,}|\d", question.lower()))
-    common = set(_COMMON.split())
-    telling = [word for word in words if word not in common][-MAX_TERMS:]
-    return [f"({' OR '.join(_forms(word))})" for word in telling]
+    stop_words = set(_STOP_WORDS.split())
+    keywords = [word for word in words if word not in stop_words][-MAX_TERMS:]
+    return [f"({' OR '.join(_forms(word))})" for word in keywords]
 
 
 def _forms(word: str) -> list[str]:

@@ -1,13 +1,13 @@
-"""The process that decodes and transcribes, started by `bot.media.speech`.
+"""This child process decodes and transcribes voice notes for `bot.media.speech`.
 
-A note is a JSON line, `[size, language]`, and then its bytes. An answer is a JSON line.
+Each request is a JSON line, `[size, language]`, followed by the audio's bytes. Each answer is one
+JSON line.
 """
 
 import io
 import json
 import os
 import re
-import signal
 import sys
 import threading
 from collections.abc import Iterator
@@ -22,10 +22,11 @@ from faster_whisper import WhisperModel  # type: ignore[import-untyped]
 from faster_whisper.vad import get_speech_timestamps  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
+from bot import processes
 from bot.llm.worker.cores import threads
 from bot.media import Unreadable
 
-Sound = NDArray[np.float32]
+Samples = NDArray[np.float32]
 
 RATE = 16_000
 # FFmpeg also reads playlists, and would open the files and addresses that they name.
@@ -34,17 +35,20 @@ WINDOW_SECONDS = 30
 
 
 class Whisper(WhisperModel):  # type: ignore[misc]
-    """Encoding is most of the work, and detecting the language has just done the first window."""
+    """A Whisper model that caches its last encoder output.
 
-    _last: tuple[Sound, object] | None = None
+    Encoding is most of the work, and language detection has already encoded the first window.
+    """
 
-    def encode(self, features: Sound) -> object:
+    _last: tuple[Samples, object] | None = None
+
+    def encode(self, features: Samples) -> object:
         if self._last is None or not np.array_equal(self._last[0], features):
             self._last = features, super().encode(features)
         return self._last[1]
 
 
-def decode(audio: bytes, max_seconds: int) -> Sound:
+def decode(audio: bytes, max_seconds: int) -> Samples:
     try:
         pieces = [frame.to_ndarray()[0] for frame in _frames(audio, max_seconds)]
     except (av.FFmpegError, ValueError) as error:
@@ -63,28 +67,30 @@ def _frames(audio: bytes, max_seconds: int) -> Iterator[av.AudioFrame]:
         if not container.streams.audio:
             return
         for frame in container.decode(audio=0):
-            # Counted, since the length that a file declares may be missing or false. The spare
-            # second is for codecs' padding, and for Telegram, which gives whole seconds.
+            # The length is measured, because the one that a file declares may be missing or false.
+            # The extra second allows for codec padding, and for Telegram's rounding to whole
+            # seconds.
             if (seconds := seconds + frame.samples / frame.sample_rate) > max_seconds + 1:
                 raise Unreadable("long")
             yield from resampler.resample(frame)
         yield from resampler.resample(None)
 
 
-def transcribe(folder: str, sound: Sound, hint: str) -> str:
-    # Given silence or noise, Whisper makes words up. So it hears only what sounds like speech.
-    if not (spans := get_speech_timestamps(sound)):
+def transcribe(folder: str, samples: Samples, hint: str) -> str:
+    # Whisper invents words for silence or noise, so it is given only the spans that have speech.
+    if not (spans := get_speech_timestamps(samples)):
         return ""
-    speech = np.concatenate([sound[span["start"] : span["end"]] for span in spans])
+    speech = np.concatenate([samples[span["start"] : span["end"]] for span in spans])
     model, language = _load(folder), "en"
     if model.model.is_multilingual:
-        # Without the last frame, as `model.transcribe` will have them.
+        # The last frame is dropped as `model.transcribe` drops it, so that the cached encoding
+        # matches.
         features = model.feature_extractor(speech)[:, :-1]
         language = choose_language(dict(model.detect_language(features=features)[2]), hint)
     segments, _ = model.transcribe(
         speech,
         language,
-        # The later ones are tried when the words are unlikely or go round in a loop.
+        # The higher temperatures are tried if the transcript is improbable or repeats itself.
         temperature=(0.0, 0.4, 0.8),
         condition_on_previous_text=False,
         # Timestamps only serve to start the next window between two words.
@@ -93,24 +99,28 @@ def transcribe(folder: str, sound: Sound, hint: str) -> str:
     return "".join(segment.text for segment in segments).strip()
 
 
-def choose_language(odds: dict[str, float], hint: str) -> str:
-    """Told a language other than the one spoken, Whisper translates. So the hint is only a bias."""
+def choose_language(probabilities: dict[str, float], hint: str) -> str:
+    """Return the detected language, or the hinted one if it is nearly as probable.
+
+    The hint cannot simply be trusted: if Whisper is given the wrong language, it translates.
+    """
     hint = re.split("[-_]", hint)[0].lower()
-    best = max(odds, key=odds.__getitem__)
-    # Whisper leans to English by itself, and so do phones.
+    best = max(probabilities, key=probabilities.__getitem__)
+    # An English hint counts for less, because Whisper and phones both default to English.
     weight = 2 if hint == "en" else 10
-    return hint if odds[best] < weight * odds.get(hint, 0) else best
+    return hint if probabilities[best] < weight * probabilities.get(hint, 0) else best
 
 
 @cache
 def _load(folder: str) -> Whisper:
-    if not Path(folder).is_dir():  # Or it would be taken for a name on the hub.
+    # faster-whisper would treat a missing folder as the name of a model on the hub.
+    if not Path(folder).is_dir():
         raise FileNotFoundError("there is no such folder.")
     return Whisper(folder, "cpu", compute_type="int8", cpu_threads=threads())
 
 
 def _receive(pipe: BinaryIO, notes: SimpleQueue[tuple[bytes, str]]) -> None:
-    """The pipe closes when the bot ends, however it ends. Then so does this, even mid-note."""
+    """Queue each note, and exit the process when the pipe closes because the bot ended."""
     try:
         while line := pipe.readline():
             size, hint = json.loads(line)
@@ -125,21 +135,18 @@ def _answer(audio: bytes, hint: str, folder: str, max_seconds: int) -> dict[str,
     except Unreadable as error:
         return {"unreadable": error.reason}
     except Exception as error:
-        return {"error": type(error).__name__}  # Its message could quote what was said.
+        # The error's message is left out, because it could quote the voice note.
+        return {"error": type(error).__name__}
 
 
 def main() -> None:
-    # The bot decides when this process ends; a signal to the whole service must not.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    # Whatever a library prints must not end up among the answers.
-    answers = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
+    requests, answers = processes.connect_to_parent()
     notes: SimpleQueue[tuple[bytes, str]] = SimpleQueue()
-    threading.Thread(target=_receive, args=(os.fdopen(os.dup(0), "rb"), notes), daemon=True).start()
+    threading.Thread(target=_receive, args=(requests, notes), daemon=True).start()
     while True:
         answer = _answer(*notes.get(), sys.argv[1], int(sys.argv[2]))
-        print(json.dumps(answer), file=answers, flush=True)
+        answers.write(json.dumps(answer).encode() + b"\n")
+        answers.flush()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The models, and the memory for them. None is downloaded or loaded here."""
+"""These checks test the models and the memory for them, without downloading or loading any."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -11,13 +11,13 @@ from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
 from bot.llm import catalogue, pull
-from bot.llm.catalogue import Entry
+from bot.llm.catalogue import CatalogueEntry
 from bot.llm.server import ServerModel
 from bot.media import whisper
 
 SERVER_SECONDS = 60
-BEYOND_WEIGHTS = 500_000_000
-"""The least that the bot and a context add to a file that the catalogue doesn't know."""
+MEMORY_OVERHEAD = 500_000_000
+"""For a model outside the catalogue, the bot needs at least this much beyond the file's size."""
 
 
 async def model(settings: Settings) -> AsyncIterator[Finding]:
@@ -30,8 +30,8 @@ async def model(settings: Settings) -> AsyncIterator[Finding]:
         yield Finding(f"{entry.name} is not downloaded to {settings.models} yet.", remedy)
         return
     again = f"run: sportello models pull {entry.name}" if entry else "download it again."
-    files = filter(Path.is_file, (path, catalogue.projector_of(path)))
-    broken = [file for file in files if not _is_whole(file)]
+    files = filter(Path.is_file, (path, catalogue.projector_path(path)))
+    broken = [file for file in files if not _is_complete(file)]
     for file in broken:
         yield Finding(f"{file} is not a whole GGUF file.", f"Delete it, and {again}")
     if not broken:
@@ -39,18 +39,18 @@ async def model(settings: Settings) -> AsyncIterator[Finding]:
 
 
 async def memory(settings: Settings) -> AsyncIterator[Finding]:
-    there = pull.memory()
+    available = pull.memory()
     if models.server(settings):
-        yield Finding(f"{decimal(there)}. The model is the server's to hold.")
+        yield Finding(f"{decimal(available)}. The model is the server's to hold.")
         return
     try:
         path, entry = _local(settings)
     except OperatorError:
         raise Skipped("model") from None
-    needed = entry.memory if entry else path.stat().st_size + BEYOND_WEIGHTS
-    words = f"{decimal(there)}, and {path.stem} needs {'about' if entry else 'at least'} "
+    needed = entry.memory if entry else path.stat().st_size + MEMORY_OVERHEAD
+    message = f"{decimal(available)}, and {path.stem} needs {'about' if entry else 'at least'} "
     remedy = "Set SPORTELLO_MODEL to a server, or to a smaller model: sportello models list"
-    yield Finding(f"{words}{decimal(needed)}.", remedy if needed > there else None)
+    yield Finding(f"{message}{decimal(needed)}.", remedy if needed > available else None)
 
 
 async def voice(settings: Settings) -> AsyncIterator[Finding]:
@@ -59,11 +59,11 @@ async def voice(settings: Settings) -> AsyncIterator[Finding]:
         unasked = models.voice_is_for_tests() and "voice" not in settings.model_fields_set
         yield Finding("Off. To turn it on: python3 start.py add voice" if unasked else "Off.")
     elif name in whisper.NAMES and not whisper.downloaded(name, settings.models):
-        # The bot starts without it, so it is a fault only if the owner asked for it.
+        # The bot starts without the speech model, so this is a problem only if the owner named one.
         remedy = f"Run: sportello models pull {name}"
         asked = "voice" in settings.model_fields_set
-        words = f"{name} is not downloaded yet, so the first voice note would wait for it."
-        yield Finding(words, remedy if asked else None)
+        message = f"{name} is not downloaded yet, so the first voice note would wait for it."
+        yield Finding(message, remedy if asked else None)
     else:
         yield Finding(f"{whisper.obtain(name, settings.models, print)}.")
 
@@ -78,22 +78,24 @@ async def _ask(server: ServerModel) -> Finding:
     return Finding(f"The server has {info.name}, with a context of {info.context:,} tokens.")
 
 
-def _local(settings: Settings) -> tuple[Path, Entry | None]:
-    """The file that a start would take, or download."""
+def _local(settings: Settings) -> tuple[Path, CatalogueEntry | None]:
+    """Return the model file that the bot would use or download, and its catalogue entry."""
     folder = settings.models
     if settings.model:
         entry = next((each for each in catalogue.entries() if each.name == settings.model), None)
-        if entry is None:  # For what is no name of the catalogue, this only looks.
+        # For a path, `obtain` only checks the file and downloads nothing.
+        if entry is None:
             return pull.obtain(settings.model, folder, print), None
     else:
         entry = pull.preferred(folder)
     return entry.path(folder), entry
 
 
-def _is_whole(file: Path) -> bool:
+def _is_complete(file: Path) -> bool:
     from gguf import GGUFReader
 
     try:
-        return bool(GGUFReader(file).tensors)  # It maps each, so one past the end is an error.
+        # The reader maps every tensor, so a truncated file raises an error.
+        return bool(GGUFReader(file).tensors)
     except (ValueError, IndexError, KeyError, OverflowError):
         return False

@@ -1,48 +1,58 @@
-"""A request in the chat-completions format."""
+"""This module builds the body of a chat completions request."""
 
 import json
 import re
 from collections import deque
-from dataclasses import asdict
+from string import ascii_letters
 from typing import Any
 
 from bot.llm.model import Message, Request
+from bot.llm.tool_format import call_id, tool_definition
 
 IMAGE_TOKENS = 1400
-"""Models differ. At a token for 28 by 28 pixels, a common rate, this covers 1024 by 1024."""
+"""An image is counted as this many tokens, although models differ.
+
+At the common rate of one token for 28 by 28 pixels, this covers an image of 1024 by 1024.
+"""
 CONTROL_TOKEN = re.compile(
     r"<(?=[|｜]|/?s>|\w+\|>|(start|end)_of_turn>)|\[(?=/?(INST|SYSTEM_PROMPT|TOOL_[A-Z]+)\])"
 )
-"""The first character of common models' control tokens. A zero-width space after it keeps a
-server from reading a user's text as the start of another turn."""
+"""This pattern matches the first character of common models' control tokens.
+
+A zero-width space is inserted after that character, so that the server cannot read a user's text as
+the start of another turn.
+"""
+_LETTERS_TO_A = bytes.maketrans(ascii_letters.encode(), b"a" * len(ascii_letters))
 
 
 def estimate(request: Request) -> int:
-    """Prompt tokens, on the high side: one for three letters, and one for any other byte."""
+    """Return a high estimate of the prompt's tokens: one per three letters or per other byte."""
     texts = [request.prefill, *request.choices]
     for message in request.messages:
-        texts += [message.content, *(as_json(asdict(call)) for call in message.calls)]
-    texts += [as_json(asdict(tool)) for tool in request.tools]
-    pieces = re.findall(rb"(?s) ?[A-Za-z]{1,3}|.", "".join(texts).encode(errors="replace"))
+        texts += [message.content, *(as_json(vars(call)) for call in message.calls)]
+    texts += [as_json(vars(tool)) for tool in request.tools]
+    text = "".join(texts).encode(errors="replace").translate(_LETTERS_TO_A)
+    # Each group of up to three letters shrinks to one byte. A space before a word costs nothing.
+    tokens = len(text.replace(b"aaa", b"b").replace(b"aa", b"b")) - text.count(b" a")
     template = 32 + 8 * len(texts) + (160 if request.tools else 0)
     images = sum(len(message.images) for message in request.messages)
-    return len(pieces) + template + images * IMAGE_TOKENS
+    return tokens + template + images * IMAGE_TOKENS
 
 
-def basics(request: Request, room: int) -> dict[str, Any]:
-    """The fields that every server accepts."""
+def standard_fields(request: Request, tokens_left: int) -> dict[str, Any]:
+    """Return the fields that every server accepts."""
     messages = _messages(request)
     sampling = request.sampling
     body: dict[str, Any] = {
         "messages": messages,
-        "max_tokens": min(request.max_tokens, room),
+        "max_tokens": min(request.max_tokens, tokens_left),
         "temperature": sampling.temperature,
         "top_p": sampling.top_p,
     }
     if sampling.seed is not None:
         body["seed"] = sampling.seed
     if request.choices:
-        # Said in words too, for a server that ignores constraints.
+        # The prompt also lists the choices, in case the server ignores the schema.
         ask = f"Complete {as_json(request.prefill)}" if request.prefill else "Answer"
         ask += f" with exactly one of: {', '.join(map(as_json, request.choices))}"
         if messages and messages[-1]["role"] == "user":
@@ -50,22 +60,18 @@ def basics(request: Request, room: int) -> dict[str, Any]:
         else:
             messages.append({"role": "user", "content": ask})
         longest = max(len(json.dumps(choice)) for choice in request.choices)
-        body["max_tokens"] = min(longest + 16, room)
+        body["max_tokens"] = min(longest + 16, tokens_left)
     elif request.prefill:
         messages.append({"role": "assistant", "content": request.prefill})
-    if names := offered(request):
-        body["tools"] = [
-            {"type": "function", "function": asdict(tool)}
-            for tool in request.tools
-            if tool.name in names
-        ]
+    if names := enabled_tools(request):
+        body["tools"] = [tool_definition(tool) for tool in request.tools if tool.name in names]
         if request.must_call:
             body["tool_choice"] = "required"
     return body
 
 
-def extras(request: Request) -> dict[str, Any]:
-    """The fields that some servers refuse, in llama-server's and vLLM's spellings."""
+def extension_fields(request: Request) -> dict[str, Any]:
+    """Return the optional fields of llama-server and vLLM, which some other servers reject."""
     body: dict[str, Any] = {
         "stream_options": {"include_usage": True},
         "repeat_penalty": request.sampling.repeat_penalty,
@@ -84,8 +90,8 @@ def constraint(schema: dict[str, Any]) -> dict[str, Any]:
     return {"response_format": {"type": "json_schema", "json_schema": named}}
 
 
-def offered(request: Request) -> set[str]:
-    """A server can forbid a tool only by not hearing of it."""
+def enabled_tools(request: Request) -> set[str]:
+    """Return the names of the tools to send. A server can disable a tool only by not getting it."""
     return (
         set() if request.choices else {tool.name for tool in request.tools} - request.disabled_tools
     )
@@ -99,7 +105,7 @@ def _messages(request: Request) -> list[dict[str, Any]]:
         fields: dict[str, Any] = {"role": message.role, "content": _content(message)}
         for call in message.calls:
             number += 1
-            unanswered.append(f"call{number:05}")  # Mistral's templates demand nine characters.
+            unanswered.append(call_id(number))
             function = {"name": call.name, "arguments": as_json(call.arguments)}
             fields.setdefault("tool_calls", []).append(
                 {"id": unanswered[-1], "type": "function", "function": function}

@@ -1,27 +1,25 @@
-"""A reply in the chat-completions format. No server is trusted to get it right."""
+"""This module parses a streamed chat completion, and tolerates common mistakes of servers."""
 
 import json
 import re
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from bot.llm.model import Completion, ModelError, Request, ToolCall, Usage
-from bot.llm.server.client import has_token
-from bot.llm.server.completions import as_json, estimate, offered
+from bot.llm.reasoning import THINK_TAGS, strip_partial_tag, strip_reasoning
+from bot.llm.server.client import Chunk, has_token
+from bot.llm.server.completions import as_json, enabled_tools, estimate
 
-if TYPE_CHECKING:
-    from openai.types.chat import ChatCompletionChunk
-
-# How common models open a call. A server that does not know the model leaves these in the text.
-CALL_MARKS = ("<tool_call>", "<|tool_call", "[TOOL_CALLS]", "<|python_tag|>", "<function=")
-CALL = re.compile("|".join(map(re.escape, CALL_MARKS)))
+# Common models start a tool call with one of these markers. A server that does not know the model's
+# format leaves the marker in the text.
+CALL_MARKERS = ("<tool_call>", "<|tool_call", "[TOOL_CALLS]", "<|python_tag|>", "<function=")
+CALL = re.compile("|".join(map(re.escape, CALL_MARKERS)))
 BARE_CALL = re.compile(r'\s*\[?\s*\{\s*"name"')
-THOUGHT = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
 
 
 @dataclass(eq=False)
-class Reply:
-    """A streamed reply, as far as it has come."""
+class StreamedReply:
+    """The part of a streamed reply that has arrived so far."""
 
     request: Request
     finish: Literal["done", "length", "time"] | None = None
@@ -30,52 +28,51 @@ class Reply:
     _calls: dict[int, tuple[str, str]] = field(default_factory=dict)
     _usage: Usage | None = None
 
-    def add(self, chunk: "ChatCompletionChunk") -> None:
-        if usage := chunk.usage:
-            details = usage.prompt_tokens_details
-            reused = (details and details.cached_tokens) or 0
-            self._usage = Usage(usage.prompt_tokens - reused, reused, usage.completion_tokens)
+    def add(self, chunk: Chunk) -> None:
+        if usage := chunk.get("usage"):
+            cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
+            generated = usage.get("completion_tokens") or 0
+            self._usage = Usage(usage["prompt_tokens"] - cached, cached, generated)
         self.pieces += has_token(chunk)
-        for choice in chunk.choices or ():
-            if choice.finish_reason:
-                self.finish = "length" if choice.finish_reason == "length" else "done"
-            if not (delta := choice.delta):
-                continue
-            self.content += delta.content or ""
-            for call in delta.tool_calls or ():
-                if part := call.function:
-                    name, arguments = self._calls.get(call.index, ("", ""))
-                    self._calls[call.index] = (
-                        part.name or name,
-                        arguments + (part.arguments or ""),
-                    )
+        for choice in chunk.get("choices") or ():
+            if reason := choice.get("finish_reason"):
+                self.finish = "length" if reason == "length" else "done"
+            delta = choice.get("delta") or {}
+            self.content += delta.get("content") or ""
+            for call in delta.get("tool_calls") or ():
+                if part := call.get("function"):
+                    index = call.get("index", 0)
+                    name, arguments = self._calls.get(index, ("", ""))
+                    arguments += part.get("arguments") or ""
+                    self._calls[index] = part.get("name") or name, arguments
 
     @property
     def usage(self) -> Usage:
         return self._usage or Usage(estimate(self.request), 0, self.pieces)
 
     def visible(self) -> str:
-        """What can be shown now: nothing that may yet turn out to be an echo, thought or call."""
+        """Return the text that can be shown now.
+
+        Text is held back while it could still be a repeat of the prefill, reasoning or a tool call.
+        """
         text, _ = self._split()
         if self.request.choices or self.request.prefill.startswith(self.content):
             return ""
         if self.request.tools and '[{"name"'.startswith("[" + "".join(text.split()).lstrip("[")):
             return ""
-        for mark in (*CALL_MARKS, "<think>", "</think>"):
-            start = text.rfind(mark[0])
-            if start >= 0 and mark.startswith(text[start:]):
-                return text[:start].rstrip()
-        return text
+        return strip_partial_tag(text, (*CALL_MARKERS, *THINK_TAGS)).rstrip()
 
     def completion(self, usage: Usage) -> Completion:
         text, syntax = self._split()
         if self.request.choices:
             return Completion(_choose(text, self.request), usage=usage)
-        if self.finish != "done":  # Half a call is no call.
+        # The reply was cut off, so any tool call in it may be incomplete and is dropped.
+        if self.finish != "done":
             return Completion(self.visible(), finish=self.finish or "time", usage=usage)
         made = self.calls(syntax)
-        # A name that was never a tool stays, so that the caller can tell the model so.
-        may_call = bool(offered(self.request))
+        # A call to an unknown tool is kept, so that the caller can tell the model about the
+        # mistake.
+        may_call = bool(enabled_tools(self.request))
         calls = tuple(
             call for call in made if may_call and call.name not in self.request.disabled_tools
         )
@@ -84,19 +81,18 @@ class Reply:
         return Completion(text, calls, usage=usage)
 
     def calls(self, syntax: str) -> list[ToolCall]:
-        """Those that the server has read, or else those written in this text."""
+        """Return the calls that the server parsed or, if there are none, the calls in `syntax`."""
         made = [ToolCall(name, _arguments(raw)) for name, raw in self._calls.values()]
-        return made or _written_calls(syntax)
+        return made or _parse_calls(syntax)
 
     def _split(self) -> tuple[str, str]:
-        """The words, and any call syntax after them."""
+        """Split the reply into its text and any tool call syntax that follows the text."""
         text = self.content.removeprefix(self.request.prefill)
-        # A template may have opened the thought itself, so that only its end is in the reply.
-        text = THOUGHT.sub("", text).rpartition("</think>")[2]
+        text = strip_reasoning(text, may_start_inside=True)
         mark = (self.request.tools and BARE_CALL.match(text)) or CALL.search(text)
         end = mark.start() if mark else len(text)
-        words = text[:end].rstrip()
-        return words if self.request.prefill else words.lstrip(), text[end:]
+        visible = text[:end].rstrip()
+        return visible if self.request.prefill else visible.lstrip(), text[end:]
 
 
 def _choose(text: str, request: Request) -> str:
@@ -112,8 +108,8 @@ def _choose(text: str, request: Request) -> str:
     return named.pop()
 
 
-def _written_calls(syntax: str) -> list[ToolCall]:
-    """Calls written as JSON after a mark. Other notations are for the server to parse."""
+def _parse_calls(syntax: str) -> list[ToolCall]:
+    """Parse tool calls that are written as JSON after a marker. Other notations are ignored."""
     calls = []
     for part in CALL.split(syntax):
         try:
@@ -130,7 +126,11 @@ def _written_calls(syntax: str) -> list[ToolCall]:
 
 
 def _arguments(raw: object) -> dict[str, Any]:
-    """What is not a JSON object is kept under a name that no tool takes, to fail validation."""
+    """Parse a call's arguments.
+
+    Anything but a JSON object is returned under a key that no tool accepts, so that validation of
+    the call fails.
+    """
     try:
         value = json.loads(raw or "{}") if isinstance(raw, str) else raw
     except ValueError:

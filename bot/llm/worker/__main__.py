@@ -1,27 +1,23 @@
-"""The worker's entry point, started by `bot.llm.local`."""
+"""This is the worker's entry point, which `bot.llm.local` starts."""
 
 import os
-import signal
 import sys
+
+from bot import processes
 
 
 def main() -> None:
-    # The bot decides when this process ends; a signal to the whole service must not.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    requests, events = processes.connect_to_parent()
     os.umask(0o077)
-    # Whatever a library prints must not end up among the reports.
-    orders, reports = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    # By default OpenMP threads spin for milliseconds at each barrier. With another program on
-    # one of the cores, that makes the model many times slower.
+    # By default, OpenMP threads busy-wait for milliseconds at each barrier. If another program is
+    # using one of the cores, that makes the model many times slower.
     os.environ.setdefault("GOMP_SPINCOUNT", "300")
 
-    from bot.llm.wire import Setup, decode
+    from bot.llm.wire import WorkerConfig, decode
     from bot.llm.worker.service import Service
 
-    Service(orders, reports).run(decode(Setup, sys.argv[1]))
+    Service(requests, events).run(decode(WorkerConfig, sys.argv[1]))
     os._exit(0)
 
 

@@ -1,4 +1,4 @@
-"""How a model spells tool calls: learnt from its template, enforced by a grammar, read back."""
+"""This module derives a model's tool call syntax from its template, enforces it and parses it."""
 
 import json
 import re
@@ -10,6 +10,7 @@ from typing import Any
 from llguidance import LLMatcher
 
 from bot.llm.model import MAX_CALLS, ToolCall, ToolSpec
+from bot.llm.tool_format import call_id, tool_definition
 from bot.llm.worker.template import ASSISTANT, USER, Template, Turn
 from bot.llm.worker.vocabulary import Vocabulary
 
@@ -23,23 +24,27 @@ _JSON_STYLE = {
 
 
 @dataclass(frozen=True)
-class Syntax:
-    """Calls read: start NAME middle ARGUMENTS (between NAME middle ARGUMENTS)* end."""
+class CallSyntax:
+    """The fixed strings around the names and arguments of tool calls.
+
+    A reply with calls has the form: start NAME middle ARGUMENTS (between NAME middle ARGUMENTS)*
+    end.
+    """
 
     start: str
     middle: str
     between: str
-    """Empty where a turn holds only one call."""
+    """This is empty if the template allows only one call in a turn."""
     end: str
 
     @property
     def trigger(self) -> str:
-        """The words after which a reply is a call."""
+        """Return the text that marks the start of a tool call in a reply."""
         tag = re.match(r"<[^>]+>|\[\w+\]", self.start)
         return tag[0] if tag else self.start.removesuffix(': "')
 
     def read(self, text: str) -> tuple[ToolCall, ...]:
-        """The whole calls in a text that followed the grammar, each once."""
+        """Parse the complete calls in a text that follows the grammar, and drop duplicates."""
         calls: list[ToolCall] = []
         lead = self.start
         while lead and text.startswith(lead):
@@ -54,69 +59,64 @@ class Syntax:
         return tuple(calls)
 
     def grammar(self, tools: Sequence[ToolSpec], vocabulary: Vocabulary) -> str:
-        def spell(text: str) -> str:
+        def terminals(text: str) -> str:
             parts = re.split(f"({vocabulary.control_pattern.pattern})", text)
             return " ".join(_terminal(part, vocabulary) for part in parts if part)
 
-        more = f"({spell(self.between)} call){{0,{MAX_CALLS - 1}}}" if self.between else ""
+        more = f"({terminals(self.between)} call){{0,{MAX_CALLS - 1}}}" if self.between else ""
         calls = (
-            f"{_literal(tool.name)} {spell(self.middle)} arguments{n}"
+            f"{_literal(tool.name)} {terminals(self.middle)} arguments{n}"
             for n, tool in enumerate(tools)
         )
         return "\n".join(
             [
-                f"start: {spell(self.start)} call {more} {spell(self.end)}",
+                f"start: {terminals(self.start)} call {more} {terminals(self.end)}",
                 f"call: {' | '.join(calls)}",
                 *(f"arguments{n}: {_arguments(tool.parameters)}" for n, tool in enumerate(tools)),
             ]
         )
 
 
-GENERAL = Syntax(
+PROMPTED_SYNTAX = CallSyntax(
     start='<tool_call>[{"name": "',
     middle='", "arguments": ',
     between='}, {"name": "',
     end="}]</tool_call>",
 )
-"""For templates with no format of their own. It is the one that SmolLM2 was trained on."""
+"""Prompted tool calling uses this syntax, on which SmolLM2 was trained."""
 
 
-def native_syntax(template: Template) -> Syntax | None:
-    """Have the template write sample calls, and take the syntax from around them."""
+def native_syntax(template: Template) -> CallSyntax | None:
+    """Find the template's own call syntax by rendering sample calls, or return None.
+
+    A template is usable only if it writes a call's arguments as JSON.
+    """
     name, arguments = "sample_tool", {"key": "value"}
     schema = {"type": "object", "properties": {"key": {"type": "string", "description": "Key"}}}
-    tools = [describe(ToolSpec(name, "A sample.", schema))]
+    tools = [tool_definition(ToolSpec(name, "A sample.", schema))]
     prompt = template.attempt([USER], tools, reply=True)
-    spoken = template.attempt([USER, ASSISTANT], tools).partition(ASSISTANT["content"])[0]
+    reply_prefix = template.attempt([USER, ASSISTANT], tools).partition(ASSISTANT["content"])[0]
 
     def sample(count: int) -> list[str]:
-        turn = calling("", [ToolCall(name, arguments)] * count)
+        turn = call_turn("", [ToolCall(name, arguments)] * count)
         text = template.attempt([USER, turn], tools)
-        known = max(len(commonprefix([text, other])) for other in (prompt, spoken))  # noqa: RUF071
+        known = max(len(commonprefix([text, other])) for other in (prompt, reply_prefix))  # noqa: RUF071
         text = text[known:].strip().removesuffix(template.turn_end.strip())
         return re.split(f"{name}|{re.escape(json.dumps(arguments))}", text)
 
     one, two = sample(1), sample(2)
     if name not in prompt or len(one) != 3 or not one[0] or call_id(0) in "".join(one):
         return None
-    return Syntax(one[0], one[1], two[2] if len(two) == 5 else "", one[2].rstrip())
+    return CallSyntax(one[0], one[1], two[2] if len(two) == 5 else "", one[2].rstrip())
 
 
-def describe(tool: ToolSpec) -> Turn:
-    return {"type": "function", "function": vars(tool)}
-
-
-def calling(text: str, calls: Sequence[ToolCall]) -> Turn:
-    """An assistant's turn, in the shape that templates expect."""
+def call_turn(text: str, calls: Sequence[ToolCall]) -> Turn:
+    """Return an assistant turn with tool calls, in the shape that templates expect."""
     listed = [
         {"id": call_id(n), "type": "function", "function": vars(call)}
         for n, call in enumerate(calls)
     ]
     return {"role": "assistant", "content": text, "tool_calls": listed}
-
-
-def call_id(index: int) -> str:
-    return f"call{index:05}"
 
 
 def _terminal(text: str, vocabulary: Vocabulary) -> str:
@@ -130,7 +130,11 @@ def _literal(text: str) -> str:
 
 
 def _arguments(schema: Mapping[str, Any]) -> str:
-    """A schema that cannot be compiled is loosened, so that one odd tool disables no other."""
+    """Return the grammar rule for a tool's arguments.
+
+    If the schema cannot be compiled, the rule accepts any object, so that the other tools still
+    work.
+    """
 
     def rule(schema: Mapping[str, Any]) -> str:
         return "%json " + json.dumps({**schema, "type": "object", "x-guidance": _JSON_STYLE})

@@ -1,13 +1,12 @@
-"""From a request to the tokens that the model reads."""
+"""This module turns a request into the tokens of its prompt."""
 
-import json
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from bot.llm.model import Message, ModelError, Request, ToolCall
-from bot.llm.tool_format import TOOLS, spell
-from bot.llm.worker.calls import GENERAL, call_id, calling, describe, native_syntax
+from bot.llm.model import Message, ModelError, Request
+from bot.llm.tool_format import call_id, escape_result, prompted_messages, tool_definition
+from bot.llm.worker.calls import PROMPTED_SYNTAX, call_turn, native_syntax
 from bot.llm.worker.template import Template, Turn
 from bot.llm.worker.vocabulary import Vocabulary
 
@@ -18,21 +17,27 @@ _NEXT: Turn = {"role": "user", "content": "\ufdd3"}
 class Prompt:
     tokens: list[int]
     shared: int
-    """How many of them are the system text and tools, the same in every chat of an agent."""
+    """This many leading tokens are the system text and tools, which an agent's chats share."""
     stem: int
-    """How many of them the conversation's next prompt will also start with."""
+    """The conversation's next prompt will also start with this many of the tokens."""
 
 
-class Prompter:
+class PromptBuilder:
     def __init__(
-        self, template: str, vocabulary: Vocabulary, see: Callable[[str], list[int]] | None = None
+        self,
+        template: str,
+        vocabulary: Vocabulary,
+        image_tokens: Callable[[str], list[int]] | None = None,
     ) -> None:
-        """`see` gives the tokens that stand for an image."""
-        self.vocabulary, self._see = vocabulary, see
-        # Where an image goes. It cannot be guessed, and the model never reads it to give it away.
+        """`image_tokens` returns an image's placeholder tokens. It is None for a text-only
+        model.
+        """
+        self.vocabulary, self._image_tokens = vocabulary, image_tokens
+        # This random marker holds an image's position while the template is rendered. A user cannot
+        # guess it, and the model never sees it.
         self._marker = "".join(chr(0xFDE0 + secrets.randbelow(16)) for _ in range(32))
         self._template = Template(template, vocabulary)
-        self.syntax = native_syntax(self._template) or GENERAL
+        self.syntax = native_syntax(self._template) or PROMPTED_SYNTAX
 
     def tokens(self, request: Request) -> list[int]:
         return self._tokens(request, self._images(request))
@@ -42,24 +47,31 @@ class Prompter:
         images = self._images(request)
         tokens = self._tokens(request, images)
         shared = self._shared(tokens, turns, tools)
-        # Short of the last message's last token, since a tool's result may be joined to it.
+        # The stem ends before the last message's last token, because a tool's result may later be
+        # appended to that message.
         last = [{**turn, "content": turn["content"] + _NEXT["content"]} for turn in turns[-1:]]
         stem = common_length(tokens, self._before_next([*turns[:-1], *last], tools, images)) - 1
         return Prompt(tokens, shared, max(stem, shared))
 
-    def views(self, request: Request) -> list[Request]:
-        """The prompts that answer a request, in the order in which they are tried.
+    def variants(self, request: Request) -> list[Request]:
+        """Return the versions of a request to try, in order.
 
-        In the general format, a small model that has seen tools says little but that it has
-        none that fits. So it decides on calls in one prompt, and speaks in another, without them.
+        With prompted tool calling, a small model that sees tools often answers only that no tool
+        fits. So the first version asks for tool calls, and the second asks for text and has no
+        tools.
         """
-        if self.syntax is not GENERAL or not request.tools or request.choices or request.must_call:
+        if (
+            self.syntax is not PROMPTED_SYNTAX
+            or not request.tools
+            or request.choices
+            or request.must_call
+        ):
             return [request]
         may_call = not request.prefill and {t.name for t in request.tools} - request.disabled_tools
         return [request, replace(request, tools=())] if may_call else [replace(request, tools=())]
 
     def opening(self, request: Request) -> Prompt:
-        """What will stand before the user's next message."""
+        """Return the part of the next prompt that comes before the user's next message."""
         turns, tools = self._turns(request)
         tokens = self._before_next([*turns, _NEXT], tools, self._images(request))
         return Prompt(tokens, self._shared(tokens, turns, tools), len(tokens))
@@ -67,23 +79,23 @@ class Prompter:
     def _images(self, request: Request) -> list[list[int]]:
         if not (messages := [message for message in request.messages if message.images]):
             return []
-        if not self._see:
+        if not self._image_tokens:
             raise ModelError("This model cannot see images: it has no projector.")
         if any(message.role != "user" or message.calls for message in messages):
             raise ModelError("Only a user's message can have images.")
-        return [self._see(image) for message in messages for image in message.images]
+        return [self._image_tokens(image) for message in messages for image in message.images]
 
     def _tokens(self, request: Request, images: list[list[int]]) -> list[int]:
         text = self._template.render(*self._turns(request))
         if images and (text.count(self._marker) != len(images) or text.endswith(self._marker)):
             raise ModelError("The model's chat template has no place for these images.")
-        return self._encode(text + self.vocabulary.disguise(request.prefill.rstrip(" ")), images)
+        return self._encode(text + self.vocabulary.escape(request.prefill.rstrip(" ")), images)
 
     def _encode(self, text: str, images: list[list[int]]) -> list[int]:
         first, *others = text.split(self._marker, len(images))
         tokens = self.vocabulary.encode(first)
-        for image, words in zip(images, others, strict=False):
-            tokens += image + self.vocabulary.encode(words)
+        for image, after in zip(images, others, strict=False):
+            tokens += image + self.vocabulary.encode(after)
         return tokens
 
     def _shared(self, tokens: list[int], turns: list[Turn], tools: list[Turn]) -> int:
@@ -99,16 +111,20 @@ class Prompter:
         return self._encode(text.rpartition(_NEXT["content"])[0], images)
 
     def _turns(self, request: Request) -> tuple[list[Turn], list[Turn]]:
-        """The turns and tools for the template, with all outside text disguised."""
+        """Return the turns and tools for the template, with control tokens in their text
+        escaped.
+        """
         messages = [
             replace(m, content=self._marker * len(m.images) + m.content) if m.images else m
             for m in request.messages
             if m.content or m.role != "system"
         ]
-        tools = [describe(tool) for tool in request.tools]
-        if self.syntax is GENERAL:
-            return self.vocabulary.disguise(_general(messages, tools)), []
-        return self.vocabulary.disguise(_native(messages)), self.vocabulary.disguise(tools)
+        if self.syntax is PROMPTED_SYNTAX:
+            prompted = prompted_messages(messages, request.tools)
+            turns = [{"role": message.role, "content": message.content} for message in prompted]
+            return self.vocabulary.escape(turns), []
+        tools = [tool_definition(tool) for tool in request.tools]
+        return self.vocabulary.escape(_native(messages)), self.vocabulary.escape(tools)
 
 
 def common_length(a: Sequence[int], b: Sequence[int]) -> int:
@@ -121,41 +137,14 @@ def _native(messages: Sequence[Message]) -> list[Turn]:
     unanswered: list[Turn] = []
     for message in messages:
         if message.calls:
-            turns.append(calling(message.content, message.calls))
+            turns.append(call_turn(message.content, message.calls))
             unanswered = [
                 {"name": call.name, "tool_call_id": call_id(n)}
                 for n, call in enumerate(message.calls)
             ]
         elif message.role == "tool":
             call = unanswered.pop(0) if unanswered else {}
-            turns.append({"role": "tool", "content": _as_data(message.content), **call})
+            turns.append({"role": "tool", "content": escape_result(message.content), **call})
         else:
             turns.append({"role": message.role, "content": message.content})
     return turns
-
-
-def _general(messages: Sequence[Message], tools: Sequence[Turn]) -> list[Turn]:
-    """Tools go in the system text, and results after the user's words that led to them."""
-    turns: list[dict[str, str]] = []
-    unanswered: list[ToolCall] = []
-    for message in messages:
-        if message.calls:
-            unanswered = list(message.calls)
-        elif message.role == "tool":
-            if not turns or turns[-1]["role"] != "user":
-                turns.append({"role": "user", "content": ""})
-            source = spell(unanswered.pop(0)) if unanswered else "A tool"
-            result = _as_data(f"{source} returned: {message.content}")
-            turns[-1]["content"] += f"\n\n<tool_response>\n{result}\n</tool_response>"
-        else:
-            turns.append({"role": message.role, "content": message.content})
-    if tools:
-        own = [turns.pop(0)["content"]] if turns and turns[0]["role"] == "system" else []
-        offer = TOOLS.format(tools=json.dumps(tools, ensure_ascii=False))
-        turns.insert(0, {"role": "system", "content": "\n\n".join([*own, offer])})
-    return list(turns)
-
-
-def _as_data(result: str) -> str:
-    """A result cannot end the tags that mark it as one."""
-    return result.replace("</tool_response", "<\\/tool_response")

@@ -1,4 +1,4 @@
-"""The shapes that a reply can take. Each turns logits into tokens, and tokens into sense."""
+"""Each class here generates one kind of reply: it picks tokens, and parses text or calls."""
 
 import codecs
 import json
@@ -8,31 +8,34 @@ from collections.abc import Sequence
 import numpy as np
 
 from bot.llm.model import Request, ToolCall, ToolSpec
-from bot.llm.worker.calls import GENERAL, Syntax
+from bot.llm.reasoning import THINK_TAGS, strip_partial_tag, strip_reasoning
+from bot.llm.tool_format import usable_calls
+from bot.llm.worker.calls import PROMPTED_SYNTAX, CallSyntax
 from bot.llm.worker.grammar import Grammar
 from bot.llm.worker.llama import Floats
 from bot.llm.worker.sampler import Sampler, likeliest, probability
 from bot.llm.worker.vocabulary import Vocabulary
 
 CALL_THRESHOLD = 0.3
-"""How likely the model must find a call. Under a half: a missed call becomes a made-up answer."""
-_THINK = ("<think>", "</think>")
-_THOUGHT = re.compile(r"<think>.*?(?:</think>|\Z)|</think>", re.DOTALL)
+"""The model makes a call if the call's first token has at least this probability.
+
+The threshold is below one half because a missed call leads to an invented answer.
+"""
 
 
-class Words:
-    """Free text. If it comes to the syntax's trigger, the rest is calls, under a grammar."""
+class TextReply:
+    """A free-text reply. After the syntax's trigger, a grammar makes the rest tool calls."""
 
-    def __init__(self, request: Request, vocabulary: Vocabulary, syntax: Syntax) -> None:
+    def __init__(self, request: Request, vocabulary: Vocabulary, syntax: CallSyntax) -> None:
         self.tokens: list[int] = []
         self.done = False
         self._request, self._vocabulary, self._syntax = request, vocabulary, syntax
         self._sampler = Sampler(request.sampling)
-        self._tools = [] if syntax is GENERAL else offered(request)
+        self._tools = [] if syntax is PROMPTED_SYNTAX else enabled_tools(request)
         self._call_starts = _call_starts(request.tools, syntax)
-        self._said = b""
+        self._generated = b""
         self._grammar: Grammar | None = None
-        allowed = (*_THINK, syntax.trigger) if self._tools else _THINK
+        allowed = (*THINK_TAGS, syntax.trigger) if self._tools else THINK_TAGS
         self._banned = [
             token
             for spelling, token in vocabulary.controls.items()
@@ -41,12 +44,13 @@ class Words:
 
     @property
     def text(self) -> str:
-        """What the user may see: whole characters, and nothing that may yet become a tag."""
-        text = _THOUGHT.sub("", codecs.getincrementaldecoder("utf-8")("replace").decode(self._said))
+        """Return the text to show, without reasoning, partial characters or partial tags."""
+        text = codecs.getincrementaldecoder("utf-8")("replace").decode(self._generated)
+        text = strip_reasoning(text, may_start_inside=False)
         for start in self._call_starts:
             text = text.partition(start)[0]
         if not self.done:
-            text = text[: min(_unfinished(text, tag) for tag in (*_THINK, *self._call_starts))]
+            text = strip_partial_tag(text, (*THINK_TAGS, *self._call_starts))
         return text.rstrip() if self._request.prefill else text.strip()
 
     @property
@@ -55,7 +59,7 @@ class Words:
 
     def advance(self, logits: Floats) -> None:
         if self._grammar:
-            # Chance makes prose livelier, but an argument only wrong.
+            # Calls are decoded greedily, because random sampling only makes arguments wrong.
             self.tokens += self._grammar.advance(logits, likeliest)
             self.done = self._grammar.done
             return
@@ -68,29 +72,31 @@ class Words:
         self.done = True
 
     def _accept(self, token: int) -> bool:
-        said = self._said + self._vocabulary.piece(token)
-        words, trigger, rest = said.partition(self._syntax.trigger.encode())
+        generated = self._generated + self._vocabulary.piece(token)
+        before, trigger, rest = generated.partition(self._syntax.trigger.encode())
         if trigger and self._tools:
             grammar = Grammar(self._syntax.grammar(self._tools, self._vocabulary), self._vocabulary)
             if not grammar.begin(trigger + rest):
                 return False
-            self._said, self._grammar = words, grammar
+            self._generated, self._grammar = before, grammar
             self.tokens += [token, *grammar.forced()]
             self.done = grammar.done
             return True
-        if self._request.tools and not self._tools and said.strip() in (b"<", b"[", b"{"):
-            return False  # It opens like a call, and none can be made.
-        self._said = said
+        if self._request.tools and not self._tools and generated.strip() in (b"<", b"[", b"{"):
+            # The token would start a tool call, and no tool can be called in this reply.
+            return False
+        self._generated = generated
         self.tokens.append(token)
-        self.done = any(start.encode() in said for start in self._call_starts)
+        self.done = any(start.encode() in generated for start in self._call_starts)
         return True
 
 
-class Calls:
-    """Calls in the general format, or nothing: then the reply is asked for again, in words.
+class PromptedCallReply:
+    """The answer to the first prompt of prompted tool calling: tool calls, or nothing.
 
-    A small model that has its answer shows it by repeating a call, so that counts as nothing.
-    So does wanting a withheld tool: forced to take another, it would take any.
+    If there are no usable calls, the job asks for text with a second prompt. The grammar includes
+    disabled tools, because a model that could not name the tool that it wants would call an
+    unrelated one.
     """
 
     text = ""
@@ -98,15 +104,13 @@ class Calls:
     def __init__(self, request: Request, vocabulary: Vocabulary) -> None:
         self.tokens: list[int] = []
         self.done = False
-        self._withheld = request.disabled_tools
-        self._made = request.calls_made
-        self._opener = vocabulary.encode(GENERAL.trigger)[0]
-        self._grammar = Grammar(GENERAL.grammar(request.tools, vocabulary), vocabulary)
+        self._request = request
+        self._opener = vocabulary.encode(PROMPTED_SYNTAX.trigger)[0]
+        self._grammar = Grammar(PROMPTED_SYNTAX.grammar(request.tools, vocabulary), vocabulary)
 
     @property
     def calls(self) -> tuple[ToolCall, ...]:
-        calls = GENERAL.read(self._grammar.text)
-        return tuple(c for c in calls if c.name not in self._withheld and c not in self._made)
+        return usable_calls(PROMPTED_SYNTAX.read(self._grammar.text), self._request)
 
     def advance(self, logits: Floats) -> None:
         if not self.tokens and probability(logits, self._opener) < CALL_THRESHOLD:
@@ -114,20 +118,23 @@ class Calls:
             return
         opening = [] if self.tokens else self._grammar.forced()
         self.tokens += opening or self._grammar.advance(logits, likeliest)
-        refused = tuple(GENERAL.start + name + GENERAL.middle[0] for name in self._withheld)
+        disabled = self._request.disabled_tools
+        refused = tuple(
+            PROMPTED_SYNTAX.start + name + PROMPTED_SYNTAX.middle[0] for name in disabled
+        )
         self.done = self._grammar.done or self._grammar.text.startswith(refused)
 
 
-class ForcedCalls:
-    """Calls from the first token on, in the model's own syntax."""
+class ForcedCallReply:
+    """A reply that consists only of tool calls, in the model's own syntax."""
 
     text = ""
 
-    def __init__(self, request: Request, vocabulary: Vocabulary, syntax: Syntax) -> None:
+    def __init__(self, request: Request, vocabulary: Vocabulary, syntax: CallSyntax) -> None:
         self.tokens: list[int] = []
         self.done = False
         self._syntax = syntax
-        self._grammar = Grammar(syntax.grammar(offered(request), vocabulary), vocabulary)
+        self._grammar = Grammar(syntax.grammar(enabled_tools(request), vocabulary), vocabulary)
 
     @property
     def calls(self) -> tuple[ToolCall, ...]:
@@ -139,8 +146,8 @@ class ForcedCalls:
         self.done = self._grammar.done
 
 
-class Choice:
-    """Exactly one of the request's choices."""
+class ChoiceReply:
+    """A reply that is exactly one of the request's choices."""
 
     calls: tuple[ToolCall, ...] = ()
 
@@ -148,7 +155,7 @@ class Choice:
         self.tokens: list[int] = []
         self.done = False
         self._sampler = Sampler(request.sampling)
-        self._choices = dict(zip(spoken_choices(request), request.choices, strict=True))
+        self._choices = dict(zip(spaced_choices(request), request.choices, strict=True))
         options = " | ".join(json.dumps(text, ensure_ascii=False) for text in self._choices)
         self._grammar = Grammar(f"start: {options}", vocabulary)
 
@@ -161,24 +168,18 @@ class Choice:
         self.done = self._grammar.done
 
 
-def offered(request: Request) -> list[ToolSpec]:
+def enabled_tools(request: Request) -> list[ToolSpec]:
     return [tool for tool in request.tools if tool.name not in request.disabled_tools]
 
 
-def spoken_choices(request: Request) -> list[str]:
-    """The choices as the model would write them: after a prefill's word, with a space first."""
+def spaced_choices(request: Request) -> list[str]:
+    """Return the choices, each with a leading space if it continues the text of a prefill."""
     gap = " " if re.search(r"[\w:;,.!? ]\Z", request.prefill) else ""
     return [gap + choice.removeprefix(gap) for choice in request.choices]
 
 
-def _call_starts(tools: Sequence[ToolSpec], syntax: Syntax) -> list[str]:
-    """Free text ends before any of these: a call, a botched call, or a made-up result."""
+def _call_starts(tools: Sequence[ToolSpec], syntax: CallSyntax) -> list[str]:
+    """Return the strings that end a text reply: a call, a malformed call or an invented result."""
     bare = [f'{bracket}{{"name": "{tool.name}"' for tool in tools for bracket in ("[", "")]
     bare += [f"{tool.name}(" for tool in tools]
     return [syntax.trigger, *bare, "</tool_", "<tool_response"] if tools else []
-
-
-def _unfinished(text: str, tag: str) -> int:
-    """Where the text's ending starts to spell `tag`; its length if it does not."""
-    starts = range(max(0, len(text) - len(tag)), len(text))
-    return next((start for start in starts if tag.startswith(text[start:])), len(text))

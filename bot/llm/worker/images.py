@@ -1,8 +1,9 @@
-"""Images in prompts.
+"""This module puts images into prompts.
 
-A projector cuts an image into *tiles*, and makes of each some rows, which the model reads in
-place of tokens. In a prompt a row is a negative number, made of the image's hash, the tile and
-the row. So prefix matching and snapshots need to know nothing of images.
+A projector cuts an image into tiles, and encodes each tile as rows of embeddings, which the model
+evaluates in place of tokens. In a prompt, each row is represented by a negative number that is
+built from the image's hash, the tile and the row. Prefix matching and snapshots can therefore treat
+images like any other tokens.
 """
 
 import base64
@@ -20,22 +21,22 @@ from bot.llm.worker.llama import BATCH, Floats
 from bot.llm.worker.projector import Projector, Size
 
 SHORTEST_SIDE, LONGEST_SIDE = 32, 1024
-KEPT_BYTES = 32 << 20
-"""Encoded tiles are kept for the next chunk, and for a request's second prompt."""
+TILE_CACHE_BYTES = 32 << 20
+"""Encoded tiles are cached up to this size, for the next chunk and a request's second prompt."""
 _BASE = 1 << 16
 
 
-class Sight:
-    def __init__(self, projector: Projector, pulse: Callable[[], None]) -> None:
-        """`pulse` is called all through the encoding of a tile, which may take minutes."""
-        self._projector, self._pulse = projector, pulse
+class ImageEncoder:
+    def __init__(self, projector: Projector, heartbeat: Callable[[], None]) -> None:
+        """`heartbeat` is called repeatedly while a tile is encoded, which may take minutes."""
+        self._projector, self._heartbeat = projector, heartbeat
         self.causal = projector.causal
         self._layout = functools.lru_cache(256)(projector.layout)
-        self._kept: dict[tuple[str, int], Floats] = {}
-        """By chat and tile, oldest first."""
+        self._tile_cache: dict[tuple[str, int], Floats] = {}
+        """The keys are pairs of chat and tile, oldest first."""
 
     def tokens(self, image: str) -> list[int]:
-        """What stands for an image in a prompt. Only its header is decoded."""
+        """Return the placeholder tokens for an image. Only the image's header is decoded."""
         with _opened(image) as picture:
             size = _size(picture)
         tokens, identity = [], _identity(image)
@@ -50,31 +51,40 @@ class Sight:
         return tokens
 
     def fit(self, chunk: list[int], tokens: list[int], start: int) -> list[int]:
-        """A chunk that starts there in `tokens`, made to be only text or only rows of one tile."""
+        """Adjust a chunk so that it holds either only text or only rows of one tile.
+
+        The chunk begins at index `start` of `tokens`. For a non-causal model, a chunk of rows is
+        extended to the whole tile.
+        """
         if chunk and chunk[0] < 0 and not self.causal:
             chunk = tokens[start:]
         return list(takewhile(lambda token: _tile(token) == _tile(chunk[0]), chunk))
 
     def rows(
-        self, chat: str, request: Request, chunk: list[int], abandon: Callable[[], bool]
+        self, chat: str, request: Request, chunk: list[int], should_abort: Callable[[], bool]
     ) -> Floats | None:
-        """What the model reads for a chunk of one tile. None if it was abandoned."""
+        """Return the embeddings for a chunk of one tile, or None if encoding was aborted."""
         tile, first = divmod(~chunk[0], _BASE)
-        if (chat, tile) not in self._kept:
-            if (rows := self._encode(request, tile, abandon)) is None:
+        if (chat, tile) not in self._tile_cache:
+            if (rows := self._encode(request, tile, should_abort)) is None:
                 return None
-            while self._kept and sum(r.nbytes for r in self._kept.values()) > KEPT_BYTES:
-                del self._kept[next(iter(self._kept))]
-            self._kept[chat, tile] = rows
-        return self._kept[chat, tile][first : first + len(chunk)]
+            while (
+                self._tile_cache
+                and sum(r.nbytes for r in self._tile_cache.values()) > TILE_CACHE_BYTES
+            ):
+                del self._tile_cache[next(iter(self._tile_cache))]
+            self._tile_cache[chat, tile] = rows
+        return self._tile_cache[chat, tile][first : first + len(chunk)]
 
     def forget(self, chat: str) -> None:
-        self._kept = {key: rows for key, rows in self._kept.items() if key[0] != chat}
+        self._tile_cache = {key: rows for key, rows in self._tile_cache.items() if key[0] != chat}
 
-    def _encode(self, request: Request, tile: int, abandon: Callable[[], bool]) -> Floats | None:
+    def _encode(
+        self, request: Request, tile: int, should_abort: Callable[[], bool]
+    ) -> Floats | None:
         def pause() -> bool:
-            self._pulse()
-            return abandon()
+            self._heartbeat()
+            return should_abort()
 
         identity, piece = divmod(tile, _BASE)
         images = (image for message in request.messages for image in message.images)
@@ -93,7 +103,7 @@ def _identity(image: str) -> int:
 
 
 def _size(picture: Image.Image) -> Size:
-    """A sliver is stretched: mtmd could scale it down to no pixels at all."""
+    """Return the size to encode. A very thin image is stretched, or mtmd could scale it to zero."""
     if (side := max(picture.size)) > LONGEST_SIDE:
         raise ModelError(f"An image has a side of {side} pixels; the limit is {LONGEST_SIDE}.")
     return max(picture.width, SHORTEST_SIDE), max(picture.height, SHORTEST_SIDE)
