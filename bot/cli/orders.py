@@ -30,7 +30,7 @@ def import_file(
     ] = None,
     lower: Annotated[
         bool,
-        typer.Option("--lower-refunded", help="Accept refunded sums below the known ones."),
+        typer.Option("--lower-refunded", help="Accept lower refunded sums, and dropped warnings."),
     ] = False,
 ) -> None:
     """Add a file's orders, or update those already known. All of them or none."""
@@ -61,7 +61,7 @@ def import_file(
     _report(parsed.summary, changes)
     if not changes.lowered:
         return
-    print("This file shows less refunded than is known, as an older export would:")
+    print("This file shows less refunded or drops a warning, as an older export would:")
     for number, change in changes.lowered.items():
         print(f"  {number}: {_printable(change)}")
     if not lower and sys.stdin.isatty() and typer.confirm("Is this file right?"):

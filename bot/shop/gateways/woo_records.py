@@ -10,7 +10,7 @@ from bot.clock import now
 from bot.shop.gateways.gateway import Outcome, Payout
 from bot.shop.money import rounded
 from bot.shop.orders import items
-from bot.shop.orders.statuses import StatusFlags, status
+from bot.shop.orders.statuses import StatusFlags, read_refund, status
 from bot.shop.tables import Order
 
 
@@ -80,12 +80,8 @@ class WooOrder(BaseModel):
 
     def order(self) -> Order:
         says = status(self.status, was_paid=self.date_paid is not None)
-        refunded = sum((abs(refund.total) for refund in self.refunds), Decimal(0))
-        if StatusFlags.REFUNDED in says:
-            refunded = max(refunded, self.total)
-        unclear = says & StatusFlags.UNCLEAR or (
-            says & (StatusFlags.PART_REFUNDED | StatusFlags.RETURNED) and not refunded
-        )
+        listed = sum((abs(refund.total) for refund in self.refunds), Decimal(0))
+        refunded, unclear = read_refund(says, listed, self.total)
         shipping = self.shipping_total + self.shipping_tax
         lines = [item.line() for item in self.line_items if item.quantity > 0 and item.paid >= 0]
         goods = self.total - shipping - sum(fee.paid for fee in self.fee_lines)
@@ -95,7 +91,7 @@ class WooOrder(BaseModel):
             total=rounded(self.total, self.currency),
             currency=self.currency,
             shipping=rounded(shipping, self.currency),
-            refunded=rounded(refunded, self.currency),
+            refunded=rounded(refunded or Decimal(0), self.currency),
             items=items.stored(lines, self.currency),
             splittable=items.add_up(lines, [goods], self.currency),
             returned=Decimal(0),

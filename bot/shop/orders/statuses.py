@@ -7,8 +7,10 @@ may mean that the money has already gone back.
 import re
 import unicodedata
 from collections.abc import Hashable
+from decimal import Decimal
 from enum import Flag, auto
 from functools import lru_cache
+from typing import NamedTuple
 
 
 class StatusFlags(Flag):
@@ -21,8 +23,15 @@ class StatusFlags(Flag):
     PART_REFUNDED = auto()
     """Some money has gone back, and only an amount can tell how much."""
     RETURNED = auto()
-    """Goods have come back, and only an amount can tell whether money has."""
+    """Goods have come back. The status does not say whether they were refunded."""
     UNCLEAR = auto()
+
+
+class RefundReading(NamedTuple):
+    amount: Decimal | None
+    """The amount refunded so far, or None if the shop's data does not say."""
+    unclear: StatusFlags
+    """The flags that a person must check, because the amount contradicts or omits them."""
 
 
 _FULLY = "(fully|infull|totalmente|interamente|completamente|perintero)?"
@@ -44,7 +53,7 @@ _MEANINGS = {
     "|insospeso|fallit[oa]|non(pagat|saldat)[oa]|da(pagare|saldare)": StatusFlags.UNPAID,
     f"((paid|pagat[oa])(and|e)?)?{_PARTLY}?(completed?|delivered|shipped|fulfilled|dispatched|sent"
     f"|(completat|consegnat|spedit|evas|inviat|ritirat|conclus)[oa]){_DAY}"
-    "|partial|done|pickedup|collected|intransito?|outfordelivery|inconsegna"
+    "|done|pickedup|collected|intransito?|outfordelivery|inconsegna"
     "|abgeschlossen|versandt|versendet|geliefert|(termine|expedie|livre)e?"
     "|(completad|enviad|entregad)[oa]": StatusFlags.FULFILLED,
     f"(paid|pagat[oa]|saldat[oa]){_FULLY}{_DAY}|bezahlt|payee?|pagad[oa]": StatusFlags.PAID,
@@ -56,11 +65,14 @@ _MEANINGS = {
     "|inbearbeitung|encours|procesando": StatusFlags.NOTHING,
 }
 _PAYMENT_STOPPED = re.compile("onhold|failed|insospeso|fallit[oa]")
+_PAYMENT_DONE = re.compile(f"(completed?|done|(completat|conclus)[oa]){_DAY}|abgeschlossen")
 
 REFUND_WORDS = re.compile(
     r"(?i)refund|r[ie]e?mbo[ul]?[rl]?s|reimburs|\bstorn|erstatt|gutschrift|terugbeta|money.?back"
     r"|paid.?back|repaid|credit.?note|credited|nota.di.credito|accredit|\bavoir\b|\breturn(s|ed)?\b"
     r"|\bres[oia]\b|restitu|retour|devol|\bzwro|vr[aá]cen|visszat[eé]r|возврат"
+    r"|r(ü|ue?)ck(ge)?(zahl|send|gabe)|zur(ü|ue?)ckge(sandt|schickt|geben)|\brma\b|\bretur\b"
+    r"|[åa]terbetal|til?l?ba[gk]ebetal"
 )
 DISPUTE_WORDS = re.compile(
     r"(?i)charge[ds]?.?back|disput|contest(at|az|[eé])|revers(ed|al)|r(ü|ue?)ck(buch|last)"
@@ -72,10 +84,9 @@ DISPUTE_WORDS = re.compile(
 def status(written: str, *, was_paid: bool = False) -> StatusFlags:
     """Return what a status means. `was_paid` says that the order has a date of payment."""
     words = plain(written[:200]).removeprefix("wc")
-    if was_paid and _PAYMENT_STOPPED.fullmatch(words):
-        return (
-            StatusFlags.UNCLEAR
-        )  # WooCommerce shows a dispute as on hold, and a lost one as failed.
+    # WooCommerce shows an open dispute as on hold, and a lost one as failed.
+    if was_paid and is_stopped(written):
+        return StatusFlags.UNCLEAR
     if any(letter.isalpha() and not plain(letter) for letter in written[:200]):
         return StatusFlags.UNCLEAR  # `plain` has dropped the letters of another alphabet.
     for pattern, meaning in _MEANINGS.items():
@@ -84,10 +95,47 @@ def status(written: str, *, was_paid: bool = False) -> StatusFlags:
     return StatusFlags.UNCLEAR if written else StatusFlags.NOTHING
 
 
-def is_warning(unclear: str) -> bool:
-    """Return whether an unclear `Heading: value` is about money, and not just an unknown word."""
-    value = plain(unclear.rpartition(":")[2]).removeprefix("wc")
-    return mentions_money_back(unclear) or bool(_PAYMENT_STOPPED.fullmatch(value))
+def payment_status(written: str, *, was_paid: bool = False) -> StatusFlags:
+    """Return what a payment status means. Here `completed` means paid, and not shipped."""
+    flags, text = status(written, was_paid=was_paid), plain(written[:200])
+    if StatusFlags.FULFILLED not in flags or text.startswith(("paid", "pagat")):
+        return flags
+    return StatusFlags.PAID if _PAYMENT_DONE.fullmatch(text) else StatusFlags.UNCLEAR
+
+
+def fulfilment_status(written: str) -> StatusFlags:
+    """Return what a fulfilment status means. Only here does a bare `partial` mean shipped."""
+    if plain(written[:200]) in ("partial", "parziale"):
+        return StatusFlags.FULFILLED
+    flags = status(written)
+    if flags & (StatusFlags.CANCELLED | StatusFlags.REFUNDED):
+        return StatusFlags.UNCLEAR
+    return flags & ~(StatusFlags.PAID | StatusFlags.UNPAID)
+
+
+def read_refund(
+    flags: StatusFlags, amount: Decimal | None, total: Decimal, *, denied: bool = False
+) -> RefundReading:
+    """Combine an order's status with the refunded amount that the shop gives beside it.
+
+    `denied` means that the shop's data answers an explicit "no" to "refunded?". An amount of zero
+    is not such an answer, because exports write zero for any refund that the shop did not record.
+    """
+    unclear = flags & StatusFlags.UNCLEAR
+    if StatusFlags.REFUNDED in flags:
+        if denied or (amount and amount < total):
+            unclear |= StatusFlags.REFUNDED
+        amount = amount or total
+    if StatusFlags.PART_REFUNDED in flags and not amount:
+        unclear |= StatusFlags.PART_REFUNDED
+    if StatusFlags.RETURNED in flags and not (amount >= total if amount else denied):
+        unclear |= StatusFlags.RETURNED
+    return RefundReading(amount, unclear)
+
+
+def is_stopped(written: str) -> bool:
+    """Return whether a status is "on hold" or "failed", which may be a dispute."""
+    return bool(_PAYMENT_STOPPED.fullmatch(plain(written[:200]).removeprefix("wc")))
 
 
 def mentions_money_back(text: str) -> bool:

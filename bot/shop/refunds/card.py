@@ -6,7 +6,7 @@ from babel.dates import format_timedelta
 
 from bot.api import Amendment, Card, Text, quoted
 from bot.clock import now
-from bot.locales import LANGUAGES, joined
+from bot.locales import LANGUAGES, joined, localize
 from bot.shop.money import money
 from bot.shop.orders import extract
 from bot.shop.refunds import status_text
@@ -58,6 +58,11 @@ def _what_approve_does(refund: Refund, payer: Text | None) -> Text:
         return t("card.approve_goods")
     amount = money(refund.amount, refund.currency)
     return t("card.approve_pays", amount=amount, payer=payer) if payer else t("card.approve_due")
+
+
+def explains_approve(details: Text) -> bool:
+    """Return whether a stored card has the line that `_what_approve_does` writes."""
+    return any(line.startswith("Approve ") for line in localize(details, "en").splitlines())
 
 
 def title(refund: Refund) -> Text:

@@ -42,19 +42,26 @@ class Discrepancy:
         confirmed, unclear = ledger.latest(self.refund, "confirmed"), self.balance.order.unclear
         return "" if confirmed and confirmed.note == unclear else unclear
 
+    @property
+    def unpriced(self) -> bool:
+        """Whether the refund is for items of unknown price, and no admin has confirmed it."""
+        refund = self.refund
+        return not (self.balance.can_price(refund.items) or ledger.latest(refund, "confirmed"))
+
+    @property
+    def is_unsafe(self) -> bool:
+        too_large = self.refund.amount > self.due
+        return bool(self.new_external_amount or self.unclear or self.unpriced or too_large)
+
     def stop_if_unsafe(self) -> None:
         refund = self.refund
-        if refund.stage in UNPAID and (
-            self.new_external_amount or self.unclear or refund.amount > self.due
-        ):
+        if refund.stage in UNPAID and self.is_unsafe:
             refund.status, refund.needs_review, refund.gateway = Status.APPROVED, True, None
             ledger.record_event(refund, "doubted")
 
     def mark_separate_refund(self) -> None:
-        self.refund.needs_review, self.refund.external_refunded = (
-            False,
-            self.balance.external_refunded,
-        )
+        self.refund.needs_review = False
+        self.refund.external_refunded = self.balance.external_refunded
 
     def mark_same_refund(self, by: str | None) -> None:
         rest = max(self.balance.external_refunded - self.refund.amount, Decimal(0))

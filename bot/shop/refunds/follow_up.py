@@ -119,22 +119,16 @@ def _situation(discrepancy: Discrepancy) -> Text:
     refund, currency = discrepancy.refund, discrepancy.balance.order.currency
     if refund.stage != RefundStage.NEEDS_REVIEW:
         return t(f"task.{refund.stage}", gateway=refund.gateway, reference=refund.reference)
-    if not (
-        discrepancy.new_external_amount or discrepancy.unclear or refund.amount > discrepancy.due
-    ):
+    if not discrepancy.is_unsafe:
         return t("task.cleared")
-    due = money(discrepancy.due, currency)
-    new_external_amount = t(
-        "task.grown", grown=money(discrepancy.new_external_amount, currency), due=due
-    )
-    unclear = t("task.unclear", words=quoted(discrepancy.unclear)) if discrepancy.unclear else None
-    left = None if unclear else t("task.left", due=due)
+    due, external = money(discrepancy.due, currency), discrepancy.new_external_amount
+    causes = [
+        t("task.unclear", words=quoted(discrepancy.unclear)) if discrepancy.unclear else None,
+        t("task.unpriced") if discrepancy.unpriced else None,
+        t("task.external", amount=money(external, currency), due=due) if external else None,
+    ]
     return joined(
-        [
-            t("task.needs_review"),
-            unclear,
-            new_external_amount if discrepancy.new_external_amount else left,
-        ]
+        [t("task.needs_review"), joined(causes) if any(causes) else t("task.left", due=due)]
     )
 
 

@@ -10,6 +10,8 @@ from bot.store.database import Tx
 
 RESERVING = (Status.APPROVED, Status.PAID, Status.FAILED, Status.UNKNOWN)
 """These count against their order's balance."""
+SHOP_GATEWAY = "woocommerce"
+"""The only gateway whose refunds are sure to be in the shop's own refunded sum."""
 _SENT = (RefundStage.PROCESSING, RefundStage.UNKNOWN, RefundStage.PAID)
 
 
@@ -59,7 +61,8 @@ def unmatched_amount(order: Order, refunds: Sequence[Refund]) -> Decimal:
 
     The result never falls below what a refund that still stands has seen, until `correct`.
     """
-    matched = [refund for refund in refunds if latest(refund, "matched")]
+    # A gateway's refunds are left out of `refunded_at_gateway` already, by their reference.
+    matched = [refund for refund in refunds if not refund.gateway and latest(refund, "matched")]
     return max(
         order.refunded - total(in_shops_sum(order, refunds)),
         order.refunded_at_gateway - total(_fitting(order.refunded_at_gateway, matched)),
@@ -70,28 +73,36 @@ def unmatched_amount(order: Order, refunds: Sequence[Refund]) -> Decimal:
 def in_shops_sum(order: Order, refunds: Sequence[Refund]) -> list[Refund]:
     """Return the refunds that are taken to be part of the order's own refunded sum.
 
-    A gateway's refund counts if it is older than the order's data. One that was paid by hand
-    counts only once an admin has said so, because the sum may be another refund's.
+    WooCommerce records the refunds that it pays, so such a refund counts if it is older than the
+    order's data. A refund paid by hand or through Stripe counts only once an admin has said so,
+    because the shop's sum may be a different refund of the same amount.
     """
-    by_gateway = [refund for refund in refunds if refund.gateway and refund.stage in _SENT]
+    by_shop = [each for each in refunds if each.gateway == SHOP_GATEWAY and each.stage in _SENT]
     matched = [refund for refund in refunds if latest(refund, "matched")]
-    older = [refund for refund in by_gateway if _is_older(refund, order) and refund not in matched]
+    older = [refund for refund in by_shop if _is_older(refund, order) and refund not in matched]
     return _fitting(order.refunded, [*matched, *older])
 
 
 def unmatched(order: Order, refunds: Sequence[Refund]) -> Refund | None:
-    """Return a refund paid by hand that may be in the shop's sum, if the answer matters.
+    """Return a refund, paid by hand or sent through Stripe, that may be in the shop's sum.
 
-    The answer does not matter where the order has nothing left either way.
+    Return None if the answer does not matter, because the order has nothing left either way.
     """
     outside = unmatched_amount(order, refunds)
+    # Stripe's own list tells its refunds apart, so only the shop's sum can hide one of those.
+    in_sum = order.refunded - total(in_shops_sum(order, refunds))
+    candidates = [
+        refund
+        for refund in refunds
+        if refund.stage in _SENT
+        and refund.gateway != SHOP_GATEWAY
+        and not latest(refund, "matched")
+        and (in_sum if refund.gateway else outside) - refund.amount >= refund.external_refunded
+    ]
     left = order.total - total(reserving(refunds)) - outside
-    for refund in refunds:
-        by_hand = refund.status == Status.PAID and not refund.gateway
-        fits = outside - refund.amount >= refund.external_refunded and left + refund.amount > 0
-        if by_hand and fits and not latest(refund, "matched"):
-            return refund
-    return None
+    if left + min(total(candidates), outside) <= 0:
+        return None
+    return min(candidates, key=lambda refund: refund.status != Status.PAID, default=None)
 
 
 async def correct(tx: Tx, order_id: str, refunded: Decimal) -> None:

@@ -116,6 +116,11 @@ class OrderBalance:
             return Decimal(0)
         return self.due(refund.percent, refund.with_shipping, refund.items)
 
+    def can_price(self, items: Items) -> bool:
+        """Return whether a return of these items has a known value. A whole order always has."""
+        whole = Counter(items) == bought(self.order) and not self._returns()
+        return not items or whole or self._itemised()
+
     def _obstacle(self, items: Items) -> Text | None:
         """Return why code cannot work out an amount, if it cannot."""
         if self.order.unclear:

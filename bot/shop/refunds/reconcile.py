@@ -34,14 +34,16 @@ class Reconciler:
 
     async def _look(self) -> None:
         unpaid = Refund.status.in_([Status.APPROVED, Status.FAILED])
-        by_hand = (Refund.status == Status.PAID) & Refund.gateway.is_(None)
+        not_by_shop = Refund.gateway.is_distinct_from(ledger.SHOP_GATEWAY)
+        paid = (Refund.status == Status.PAID) & not_by_shop
+        matched = Refund.events.any(event="matched")
         facts = (
             select(Order.id, Order.total, Order.refunded, Order.refunded_at_gateway, Order.unpaid)
             .add_columns(
-                Order.unclear_status, Order.unclear_cell, Refund.external_refunded, by_hand
+                Order.unclear_status, Order.unclear_cell, Refund.external_refunded, paid, matched
             )
             .join(Refund, Refund.order_id == Order.id)
-            .where(unpaid | (by_hand & (Refund.approved_at > now() - ASK_WITHIN)))
+            .where(unpaid | (paid & (Refund.approved_at > now() - ASK_WITHIN)))
         )
         async with self._db.read() as tx:
             rows = {tuple(row) for row in await tx.execute(facts)}
@@ -54,12 +56,14 @@ class Reconciler:
 
 
 async def ask_if_unmatched(tx: Tx, order: Order) -> bool:
-    """Have the admins asked whether the shop's refunded sum is a refund that they paid by hand.
+    """Ask the admins whether the shop's refunded sum includes one of the ledger's paid refunds.
 
-    Return whether that question is open.
+    Return whether quotes must wait for the answer.
     """
     if (refund := ledger.unmatched(order, await ledger.of_order(tx, order.id))) is None:
         return False
+    if refund.status != Status.PAID:  # The question waits until Stripe's outcome is known.
+        return True
     task = {"workflow": compare_refunds.name, "input_text": refund.key}
     asked = select(Run.id).filter_by(**task).where(Run.state.in_(UNFINISHED))
     if await tx.scalar(asked.limit(1)) is None:
@@ -76,12 +80,11 @@ def compare_refunds(flow: Flow) -> None:
 
 @tool(needs_approval=True, repeatable=True)
 async def match_refund(ctx: Context, key: str, choice: str = "") -> Report:
-    """Record whether a refund that was paid by hand is the one in the shop's own records."""
+    """Record whether a paid refund is the one in the shop's own records."""
     async with ctx.write() as tx:
         discrepancy = await Discrepancy.of(tx, await ledger.by_key(tx, key))
-        if (
-            discrepancy.new_external_amount >= discrepancy.refund.amount
-        ):  # An import may have taken the sum back since.
+        # An import may have lowered the shop's sum since the card was sent.
+        if discrepancy.new_external_amount >= discrepancy.refund.amount:
             if choice == "same":
                 discrepancy.mark_same_refund(ctx.decided_by)
             else:
@@ -102,6 +105,11 @@ async def _question(ctx: Context, key: str, choice: str) -> Card:
         order = await tx.get_one(Order, refund.order_id)
     amount, paid = money(refund.amount, refund.currency), ledger.latest(refund, Status.PAID)
     day = (paid or refund.events[-1]).at
-    details = joined([shops_sum(order), t("task.match", amount=amount, date=day)])
+    how = (
+        t("task.match_sent", amount=amount, date=day, payer=t(f"gateway.{refund.gateway}"))
+        if refund.gateway
+        else t("task.match_by_hand", amount=amount, date=day)
+    )
+    details = joined([shops_sum(order), joined([how, t("task.match")], " ")])
     choices = {"same": t("button.same_refund"), "another": t("button.another_refund")}
     return Card(t("task.match_title", order=order.id), details, choices=choices)

@@ -10,18 +10,20 @@ from sqlalchemy import delete, select
 
 from bot.api import Card, Context, Refused, Report, Verdict, tool
 from bot.clock import now
+from bot.errors import OperatorError
 from bot.locales import joined
 from bot.shop.money import decimals, money, rounded
 from bot.shop.orders import extract, lookup, tries
 from bot.shop.orders.ownership import own_order
 from bot.shop.refunds import ledger, payout, policy_file, risks
-from bot.shop.refunds.card import MAX_REASON, card
+from bot.shop.refunds.card import MAX_REASON, card, explains_approve
 from bot.shop.refunds.policy_file import RefundPolicy
 from bot.shop.refunds.quotes import OrderBalance, Quote
 from bot.shop.refunds.reconcile import ask_if_unmatched
 from bot.shop.tables import CustomerEmail, DelayedRequest, Order, Refund, Status
 from bot.shop.texts import t
 from bot.store.database import Tx
+from bot.store.tables import Approval, Step
 
 MAX_PHOTOS = 5
 
@@ -42,8 +44,11 @@ async def quote_refund(ctx: Context, order: str, extras: RefundDetails | None = 
     await lookup.refresh(ctx, order)
     async with ctx.write() as tx:
         balance = await _open_balance(tx, ctx, order)
-        if await ask_if_unmatched(tx, balance.order):
-            await tries.keep_date(tx, ctx, balance.order)
+        found = balance.order
+        undated = found.fulfilled and not (found.delivered_on or found.shipped_on)
+        # The shop's data is what holds the customer up, so the wait must not cost them a tier.
+        if await ask_if_unmatched(tx, found) or found.unclear or undated:
+            await tries.keep_date(tx, ctx, found)
         return await _quote(tx, ctx, policy, balance, extras)
 
 
@@ -110,16 +115,39 @@ async def _decide(ctx: Context, verdict: Verdict, amount: Decimal, **_: Any) -> 
         refund = await ledger.by_key(tx, ctx.key)
         if verdict == Verdict.APPROVED:
             balance = await _balance(tx, refund.order_id)
+            if not balance.can_price(refund.items):
+                raise Refused(t("refund.unpriced"))
             if amount > (due := balance.allows(refund)):
                 raise Refused(t("refund.shrunk", due=money(due, refund.currency)))
             if amount < refund.amount:
                 refund.amount = amount
                 ledger.record_event(refund, "lowered", ctx.decided_by)
             refund.approved_at = now()
+            if not (refund.automatic or await _card_explained_approve(tx, refund)):
+                refund.awaits_goods |= _todays_policy(ctx).waits_for_goods(
+                    balance.order, claim=refund.claim
+                )
         elif verdict == Verdict.CANCELLED and not ctx.decided_by:
             ledger.record_event(refund, "withdrawn", ctx.user.label)
         by = "policy" if refund.automatic else ctx.decided_by
         ledger.record_event(refund, Status(verdict), by, ctx.reason)
+
+
+async def _card_explained_approve(tx: Tx, refund: Refund) -> bool:
+    """Return whether the request's card told the admin what Approve does.
+
+    The cards of the first release did not, and that release paid without waiting for the goods.
+    """
+    stored = select(Approval.card).join(Step).where(Step.key == refund.key)
+    return explains_approve((await tx.scalars(stored)).one()["details"])
+
+
+def _todays_policy(ctx: Context) -> RefundPolicy:
+    """Return the owner's policy. A broken file must not stop a decision, so the defaults apply."""
+    try:
+        return policy_file.load(ctx.home)
+    except OperatorError:
+        return RefundPolicy()
 
 
 async def _balance(tx: Tx, number: str) -> OrderBalance:

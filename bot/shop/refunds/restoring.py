@@ -2,15 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, delete, select, update
+from sqlalchemy import ColumnElement, delete, insert, select, update
 
 from bot.runtime import cards
 from bot.shop.refunds import ledger
 from bot.shop.refunds.follow_up import settle_refund
-from bot.shop.tables import Order, Refund, RefundEvent, Status
+from bot.shop.tables import Refund, RefundEvent, Status
 from bot.store import people
 from bot.store.base import Base
 from bot.store.database import Tx
@@ -28,50 +27,45 @@ from bot.store.tables import (
 
 Row = TypeVar("Row", bound=Base)
 
+_ORDERS = Base.metadata.tables["orders"]
+_BATCH = 1000
 _OWED = (Status.APPROVED, Status.FAILED, Status.UNKNOWN)
 
 
 @dataclass(frozen=True)
 class Ledger:
-    """The refunds of the replaced database, with the rows that each one needs."""
+    """The replaced database's refunds and orders, and the runs of its undecided requests."""
 
     refunds: Sequence[Refund]
-    orders: Mapping[str, Order]
-    """The orders of those refunds, and the orders that the shop itself has refunded."""
+    orders: Sequence[Mapping[Any, Any]]
+    """Every order, as a plain row."""
     requests: Mapping[str, tuple[Run, Approval]]
     """The undecided requests, by their refund's key."""
 
     @classmethod
     async def read(cls, tx: Tx) -> "Ledger":
         refunds = (await tx.scalars(select(Refund).order_by(Refund.id))).all()
-        needed = Order.id.in_(select(Refund.order_id)) | (Order.refunded != Decimal(0))
-        orders = await tx.scalars(select(Order).where(needed))
+        orders = (await tx.execute(select(_ORDERS))).mappings().all()
         waiting = await tx.scalars(select(Approval).filter_by(verdict=Verdict.PENDING))
         requests = {
             each.step.key: (await tx.get_one(Run, each.step.run_id), each) for each in waiting
         }
-        return cls(refunds, {order.id: order for order in orders}, requests)
+        return cls(refunds, orders, requests)
 
 
 async def carry_over(tx: Tx, replaced: Ledger, *, is_newer: bool) -> int:
-    """Copy the refunds that went further after the backup, and return their number.
+    """Copy the orders and refunds that changed after the backup. Return how many refunds did.
 
     Every customer of those refunds must already be in the restored database.
     """
     known = {refund.key: refund for refund in await tx.scalars(select(Refund))}
     further = [each for each in replaced.refunds if _went_further(each, known, is_newer)]
+    await _copy_orders(tx, replaced.orders, is_newer, {each.order_id for each in further})
     for refund in further:
-        order, ours = replaced.orders[refund.order_id], await tx.get(Order, refund.order_id)
-        if ours is None or ours.as_of <= order.as_of:
-            await tx.merge(_copied(order))
         await _close_work(tx, refund)
         await _copy_refund(tx, refund, known.get(refund.key))
         if request := replaced.requests.get(refund.key):
             await _copy_request(tx, *request)
-    for ours in list(await tx.scalars(select(Order))):
-        order = replaced.orders.get(ours.id, ours)
-        if order.refunded > ours.refunded and order.as_of > ours.as_of:
-            await tx.merge(_copied(order))
     return len(further)
 
 
@@ -102,6 +96,27 @@ def _went_further(refund: Refund, known: Mapping[str, Refund], is_newer: bool) -
 
 def _progress(refund: Refund) -> tuple[bool, int, bool]:
     return refund.status == Status.PAID, refund.attempts, refund.status != Status.PENDING
+
+
+async def _copy_orders(
+    tx: Tx, orders: Sequence[Mapping[Any, Any]], is_newer: bool, with_newer_refunds: set[str]
+) -> None:
+    """Copy each order that the backup lacks, or whose data is newer than the backup's."""
+
+    def supersedes(order: Mapping[Any, Any], ours: Mapping[Any, Any] | None) -> bool:
+        if ours is None or order["as_of"] > ours["as_of"]:
+            return True
+        # A gateway's list of refunds, or a row that an import held back, leaves `as_of` as it is.
+        changed = order["as_of"] == ours["as_of"] and dict(order) != dict(ours)
+        return changed and (is_newer or order["id"] in with_newer_refunds)
+
+    for start in range(0, len(orders), _BATCH):
+        batch = orders[start : start + _BATCH]
+        same_ids = select(_ORDERS).where(_ORDERS.c.id.in_([order["id"] for order in batch]))
+        known = {order["id"]: order for order in (await tx.execute(same_ids)).mappings()}
+        if newer := [dict(order) for order in batch if supersedes(order, known.get(order["id"]))]:
+            await tx.execute(delete(_ORDERS).where(_ORDERS.c.id.in_([row["id"] for row in newer])))
+            await tx.execute(insert(_ORDERS), newer)
 
 
 async def _copy_refund(tx: Tx, refund: Refund, ours: Refund | None) -> None:

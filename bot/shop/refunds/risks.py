@@ -6,8 +6,6 @@ from sqlalchemy import select, union
 
 from bot.api import Text
 from bot.clock import now
-from bot.shop.money import money
-from bot.shop.refunds import ledger
 from bot.shop.refunds.quotes import OrderBalance
 from bot.shop.tables import CustomerEmail, Order, ProvedOrder, Refund
 from bot.shop.texts import t
@@ -23,7 +21,6 @@ async def warnings(tx: Tx, balance: OrderBalance, person_id: int) -> list[Text]:
     found = [
         other_accounts_warning(await other_accounts(tx, balance.order, person_id)),
         await _lost_in_a_restore(tx, balance.order),
-        _counted_once(balance),
     ]
     return [warning for warning in found if warning]
 
@@ -52,11 +49,3 @@ async def _lost_in_a_restore(tx: Tx, order: Order) -> Text | None:
         if order.as_of <= restore.restored_at or earliest <= restore.restored_at.date():
             return t("card.after_restore", since=restore.lost_since)
     return None
-
-
-def _counted_once(balance: OrderBalance) -> Text | None:
-    """Only WooCommerce's own refunds are sure to be in the sum that the shop exports."""
-    included = ledger.in_shops_sum(balance.order, balance.refunds)
-    assumed = [refund for refund in included if refund.gateway not in (None, "woocommerce")]
-    amount = money(ledger.total(assumed), balance.order.currency)
-    return t("card.counted_once", amount=amount) if assumed else None

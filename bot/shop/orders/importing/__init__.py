@@ -19,7 +19,7 @@ __all__ = [
     "Options",
     "Parsed",
     "Summary",
-    "foresee",
+    "preview",
     "read",
     "save",
 ]

@@ -94,6 +94,7 @@ def columns(header: Sequence[object], where: str) -> dict[str, int]:
     if "transactionid" in keys:
         names["remote_id"] = ["orderid"]
     names |= {key: [key] for key in keys if re.fullmatch(r"lineitem\d+", key)}
+    names |= _further_statuses(keys)
 
     found = {}
     for field, choices in names.items():
@@ -116,3 +117,15 @@ def columns(header: Sequence[object], where: str) -> dict[str, int]:
         for field in "discount", "tax":  # These only serve to check that the items add up.
             found.pop(field, None)
     return found
+
+
+def _further_statuses(keys: Sequence[str]) -> dict[str, list[str]]:
+    """Return a field such as `status:orderstatus` for each status column after the first."""
+    further = {}
+    for field in "status", "paid":
+        present = [name for name in _NAMES[field] if name in keys]
+        for name in present[1:]:
+            # Beside `Stato ordine`, a column headed `Stato` holds the country.
+            if not (name == "stato" and present[0].startswith("stato")):
+                further[f"{field}:{name}"] = [name]
+    return further

@@ -10,9 +10,10 @@ from bot.shop.orders.importing.amounts import Amounts, split
 from bot.shop.orders.importing.columns import OF_A_LINE
 from bot.shop.orders.importing.currencies import SHARED, currency, currency_in
 from bot.shop.orders.importing.dates import Dates
+from bot.shop.orders.importing.hints import first_unexplained
 from bot.shop.orders.importing.lines import LineReader
 from bot.shop.orders.importing.options import BadValue, Options
-from bot.shop.orders.importing.payments import REFUND_FIELDS, PaymentReader, unclear_cell
+from bot.shop.orders.importing.payments import REFUND_FIELDS, PaymentReader, status_fields
 from bot.shop.orders.importing.sheets import Cell
 from bot.shop.orders.importing.table import Row, Table
 from bot.shop.orders.importing.values import digits, email, order_number
@@ -40,6 +41,7 @@ class Reader:
         self._amounts = Amounts(table.values(*AMOUNTS), options.decimal)
         self._dates = Dates(map(str, table.values(*DATES)), options.dates)
         self._lines = LineReader(table, self._amounts)
+        self._statuses = status_fields(table)
         signs = self._amounts.signs
         hints = [currency_in(self._has["total"])[0], shown_in, *(signs if len(signs) == 1 else ())]
         hinted = next((hint for hint in hints if hint), "") if "currency" not in self._has else ""
@@ -70,10 +72,10 @@ class Reader:
     def _finish(self, order: Values, rows: list[Row]) -> None:
         """Add what only all of an order's rows can tell."""
         order |= self._lines.columns(order, rows)
-        hints = (unclear_cell(row, refunded=bool(order.get("refunded"))) for row in rows)
-        if hint := next(filter(None, hints), None):
+        hints = (hint for row in rows for hint in row.hints)
+        if hint := first_unexplained(hints, refunded=bool(order.get("refunded"))):
             order["unclear_cell"] = hint
-        elif self._table.watched or not self._has.keys().isdisjoint(REFUND_FIELDS):
+        elif self._table.watches_columns or not self._has.keys().isdisjoint(REFUND_FIELDS):
             order.setdefault("unclear_cell", None)
 
     def _order(self, number: str, row: Row) -> Values:
@@ -94,7 +96,7 @@ class Reader:
                 self._amount(row, n, code) for n in ("shipping", "shipping_tax")
             )
 
-        order |= PaymentReader(self._table, row, self._amounts, total, code).read()
+        order |= PaymentReader(self._table, row, self._amounts, total, code).read(self._statuses)
 
         payment = str(cells.get("payment_id", ""))
         if "remote_id" in cells and re.fullmatch("[0-9]+", remote := digits(cells["remote_id"])):

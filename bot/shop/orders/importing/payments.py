@@ -1,71 +1,79 @@
 """Reading whether a row's order was paid, sent, cancelled or refunded."""
 
 import re
+from collections.abc import Sequence
 from decimal import Decimal
+from functools import reduce
+from operator import or_
 from typing import Any
 
-from bot.locales import clipped
 from bot.shop.orders.importing.amounts import Amounts
+from bot.shop.orders.importing.hints import shown
 from bot.shop.orders.importing.options import BadValue
 from bot.shop.orders.importing.sheets import Cell
 from bot.shop.orders.importing.table import Row, Table
 from bot.shop.orders.importing.values import packed_refunds, yes_or_no
-from bot.shop.orders.statuses import DISPUTE_WORDS, StatusFlags, status
+from bot.shop.orders.statuses import (
+    StatusFlags,
+    fulfilment_status,
+    payment_status,
+    plain,
+    read_refund,
+    status,
+)
 
-REFUND_FIELDS = ("refunded", "is_refunded", "refund_items", "refunded_on")
-_NOT_OF_A_PARCEL = StatusFlags.CANCELLED | StatusFlags.REFUNDED
+AMOUNT_FIELDS = ("refunded", "is_refunded", "refund_items")
+REFUND_FIELDS = (*AMOUNT_FIELDS, "refunded_on")
+
+
+def status_fields(table: Table) -> list[str]:
+    """Return the fields of all the table's status columns. A table may have several of a kind."""
+    kinds = "status", "paid", "fulfilment"
+    return [name for name in table.headings if name.partition(":")[0] in kinds]
 
 
 class PaymentReader:
-    """Reads one row. An empty cell tells nothing, so the order keeps what is known of it."""
+    """Reads the statuses and refunds of one row. An empty cell keeps the order's stored value."""
 
     def __init__(
         self, table: Table, row: Row, amounts: Amounts, total: Decimal, currency: str
     ) -> None:
         self._table, self._row, self._amounts = table, row, amounts
         self._total, self._currency = total, currency
+        self._was_paid = "paid_on" in row.cells
 
-    def read(self) -> dict[str, Any]:
-        """Return the columns of `Order` that the row tells."""
-        cells, told = self._row.cells, dict[str, Any]()
-        readers = {"status": self._status, "paid": self._paid, "fulfilment": self._fulfilment}
-        meanings = {
-            name: self._table.read(self._row, name, reader)
-            for name, reader in readers.items()
-            if name in cells
-        }
-        says = meanings.get("status", StatusFlags.NOTHING) | meanings.get(
-            "paid", StatusFlags.NOTHING
-        )
-        if StatusFlags.FULFILLED in says | meanings.get("fulfilment", StatusFlags.NOTHING):
-            told["fulfilled"] = True
-        if "status" in cells or "cancelled" in cells:
-            marked = yes_or_no(cells.get("cancelled", "no")) is not False
-            told["cancelled"] = marked or StatusFlags.CANCELLED in says
-        if "status" in cells or "paid" in cells:
-            no_payment_date = "paid_on" in self._table.headings.keys() - cells.keys()
-            told["unpaid"] = StatusFlags.UNPAID in says or (
-                StatusFlags.CANCELLED in says and no_payment_date
-            )
-        if (refunded := self._refunded_so_far(says)) is not None:
-            told["refunded"] = refunded
+    def read(self, statuses: Sequence[str]) -> dict[str, Any]:
+        """Return the columns of `Order` that the row gives. `statuses` is from `status_fields`."""
+        cells, given = self._row.cells, dict[str, Any]()
+        meanings = self._meanings([name for name in statuses if name in cells])
+        flags = reduce(or_, meanings.values(), StatusFlags.NOTHING)
+        has_status = any(name != "fulfilment" for name in meanings)
+        if StatusFlags.FULFILLED in flags:
+            given["fulfilled"] = True
+        cancelled = StatusFlags.CANCELLED in flags
+        if cancelled or "status" in cells or "cancelled" in cells:
+            given["cancelled"] = cancelled or yes_or_no(cells.get("cancelled", "no")) is not False
+        if has_status:
+            no_payment_date = "paid_on" in self._table.headings and "paid_on" not in cells
+            given["unpaid"] = StatusFlags.UNPAID in flags or (cancelled and no_payment_date)
+            given["unclear_status"] = None
+        return given | self._refund(meanings, flags)
 
-        doubtful = StatusFlags.UNCLEAR
-        doubtful |= StatusFlags.NOTHING if refunded else StatusFlags.PART_REFUNDED
-        doubtful |= StatusFlags.RETURNED if refunded is None else StatusFlags.NOTHING
-        unclear = [name for name, meaning in meanings.items() if meaning & doubtful]
-        if unclear:
-            told["unclear_status"] = shown(self._table.headings[unclear[0]], cells[unclear[0]])
-        elif "status" in cells or "paid" in cells:
-            told["unclear_status"] = None
-        return told
+    def _meanings(self, names: Sequence[str]) -> dict[str, StatusFlags]:
+        meanings = {name: self._meaning(name) for name in names}
+        if not self._was_paid and any(StatusFlags.PAID in each for each in meanings.values()):
+            self._was_paid = True  # "On hold" in another column may now be a dispute.
+            return {name: self._meaning(name) for name in names}
+        return meanings
 
-    def _status(self, cell: Cell) -> StatusFlags:
-        return status(str(cell), was_paid="paid_on" in self._row.cells)
-
-    def _fulfilment(self, cell: Cell) -> StatusFlags:
-        says = status(str(cell))
-        return StatusFlags.UNCLEAR if says & _NOT_OF_A_PARCEL else says
+    def _meaning(self, name: str) -> StatusFlags:
+        if name.startswith("paid"):
+            return self._table.read(self._row, name, self._paid)
+        written = str(self._row.cells[name])
+        if name == "fulfilment":
+            return fulfilment_status(written)
+        financial = plain(self._table.headings[name]) == "financialstatus"
+        return (payment_status if financial else status)(written, was_paid=self._was_paid)
 
     def _paid(self, cell: Cell) -> StatusFlags:
         if (answer := yes_or_no(cell)) is not None:
@@ -77,44 +85,42 @@ class PaymentReader:
         except BadValue as error:
             if error.option:
                 raise
-            return self._status(cell)
+            return payment_status(str(cell), was_paid=self._was_paid)
         return StatusFlags.PAID if paid >= self._total else StatusFlags.UNPAID
 
-    def _refunded_so_far(self, says: StatusFlags) -> Decimal | None:
+    def _refund(self, meanings: dict[str, StatusFlags], flags: StatusFlags) -> dict[str, Any]:
+        """Return the refunded amount, and the cells that are unclear or contradict each other."""
         cells = self._row.cells
-        readers = {
-            "refunded": self._amount_or_answer,
-            "is_refunded": self._answer_or_amount,
-            "refund_items": packed_refunds,
-        }
-        sums = [self._table.read(self._row, n, read) for n, read in readers.items() if n in cells]
-        if StatusFlags.REFUNDED in says or yes_or_no(cells.get("refunded_on", "no")) is not False:
-            sums.append(self._total)
-        return next(filter(None, sums), Decimal(0)) if sums else None
+        values = {name: self._refund_value(name) for name in AMOUNT_FIELDS if name in cells}
+        amounts = [value for value in values.values() if isinstance(value, Decimal)]
+        denied, affirmed = (any(x is answer for x in values.values()) for answer in (False, True))
+        amount = max(amounts, default=Decimal(0) if denied else None)
+        dated = "refunded_on" in cells and yes_or_no(cells["refunded_on"]) is not False
+        if affirmed or (dated and not amount):
+            flags |= StatusFlags.REFUNDED
+        reading = read_refund(flags, amount, self._total, denied=denied)
 
-    def _answer_or_amount(self, cell: Cell) -> Decimal:
-        if str(cell) == "1" and self._total != 1:
-            raise BadValue(cell, f"could be a yes or an amount. Write yes, or 1 {self._currency}.")
-        return self._amount_or_answer(cell)
+        given: dict[str, Any] = {} if reading.amount is None else {"refunded": reading.amount}
+        if unclear := [name for name, meaning in meanings.items() if meaning & reading.unclear]:
+            contradicting = values if StatusFlags.REFUNDED in reading.unclear else ()
+            given["unclear_status"] = self._shown([unclear[0], *contradicting])
+        elif reading.unclear or (denied and amount) or len(set(filter(None, amounts))) > 1:
+            given["unclear_cell"] = self._shown([name for name in REFUND_FIELDS if name in cells])
+        return given
 
-    def _amount_or_answer(self, cell: Cell) -> Decimal:
-        if (answer := yes_or_no(cell)) is not None:
-            return self._total if answer else Decimal(0)
-        return abs(self._amounts.read(cell, self._currency))
+    def _refund_value(self, name: str) -> Decimal | bool:
+        """Return the amount in a refund column, or its yes or no."""
 
+        def read(cell: Cell) -> Decimal | bool:
+            if name == "refund_items":
+                return packed_refunds(cell)
+            if name == "is_refunded" and str(cell) == "1" and self._total != 1:
+                cause = f"could be a yes or an amount. Write yes, or 1 {self._currency}."
+                raise BadValue(cell, cause)
+            answer = None if plain(cell) == "0" else yes_or_no(cell)
+            return abs(self._amounts.read(cell, self._currency)) if answer is None else answer
 
-def unclear_cell(row: Row, *, refunded: bool) -> str | None:
-    """Return the row's first hint of money given back that no known refund accounts for.
+        return self._table.read(self._row, name, read)
 
-    A refund's reason is accounted for once the order has a refunded sum. A figure or a dispute
-    is not.
-    """
-    for heading, cell in row.hints:
-        text = shown(heading, cell)
-        if not refunded or DISPUTE_WORDS.search(text) or re.search(r"\d", str(cell)):
-            return text
-    return None
-
-
-def shown(heading: str, cell: Cell) -> str:
-    return clipped(" ".join(f"{heading}: {cell}".split()), 200)
+    def _shown(self, names: Sequence[str]) -> str:
+        return ", ".join(shown(self._table.headings[name], self._row.cells[name]) for name in names)

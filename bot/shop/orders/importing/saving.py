@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import and_, delete, select
+from sqlalchemy import and_, delete, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
 from bot.clock import now
 from bot.shop.orders.importing.options import ImportRefused
 from bot.shop.orders.importing.orders import ParsedOrder
-from bot.shop.orders.statuses import is_warning
 from bot.shop.refunds import ledger
 from bot.shop.tables import Refund, Status
 from bot.store.base import Base
@@ -53,8 +52,11 @@ class Changes:
     lowered: dict[str, str] = field(default_factory=dict)
     """The orders for which the file shows less money given back, each with its change.
 
-    An older export does that, and so does a correction. Only the owner can tell which this is.
+    An order also counts if the file would clear its unclear status or cell. An older export
+    does both, and so does a correction. Only the owner can tell which of the two the file is.
     """
+    restrictions: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The new values of `lowered` orders that can only reduce a refund, so need no consent."""
 
 
 def prepare(orders: Iterable[ParsedOrder]) -> dict[str, Prepared]:
@@ -80,7 +82,7 @@ async def compare(tx: Tx, orders: Mapping[str, Prepared]) -> Changes:
 
 
 async def write(tx: Tx, orders: Mapping[str, Prepared], *, lower: bool) -> Changes:
-    """Without `lower`, the orders in `Changes.lowered` stay as they are."""
+    """Save the orders. Without `lower`, an order in `lowered` gets only its `restrictions`."""
     changes, connection = await compare(tx, orders), await tx.connection()
     for numbers in _batches(changes.replaced):
         await connection.execute(delete(_ORDERS).where(_ORDERS.c.id.in_(numbers)))
@@ -99,8 +101,10 @@ async def write(tx: Tx, orders: Mapping[str, Prepared], *, lower: bool) -> Chang
         upsert = insert.on_conflict_do_update(index_elements=["id"], set_=sets)
         for batch in _batches(rows):
             await connection.execute(upsert, batch)
-    for number in changes.lowered if lower else ():
-        if "refunded" in orders[number].told:
+    for number in changes.lowered:
+        if not lower and (values := changes.restrictions[number]):
+            await connection.execute(update(_ORDERS).where(_ORDERS.c.id == number).values(values))
+        elif lower and "refunded" in orders[number].told:
             await ledger.correct(tx, number, orders[number].row["refunded"])
     return changes
 
@@ -115,27 +119,36 @@ def _compare(old: Mapping[Any, Any], order: Prepared, refunds: list[Any], change
             )
             raise ImportRefused(f"{order.sheet}, row {order.number}", cause)
         changes.replaced.append(old["id"])
-    elif change := _lowering(old, order, refunds):
+        return
+    if change := _lowering(old, order, refunds):
         changes.lowered[old["id"]] = change
+        changes.restrictions[old["id"]] = _restrictions(old, order.row)
     else:
         changes.changed += any(old[name] != order.row[name] for name in order.told)
-        waits = any(refund.status in (Status.APPROVED, Status.FAILED) for refund in refunds)
-        if waits and order.row["refunded"] > old["refunded"]:
-            changes.refunded_while_pending.append(old["id"])
+    waits = any(refund.status in (Status.APPROVED, Status.FAILED) for refund in refunds)
+    if waits and order.row["refunded"] > old["refunded"]:
+        changes.refunded_while_pending.append(old["id"])
+
+
+def _restrictions(old: Mapping[Any, Any], new: Mapping[str, Any]) -> dict[str, Any]:
+    names = "unclear_status", "unclear_cell", "cancelled", "unpaid"
+    values = {name: new[name] for name in names if new[name]}
+    return values | ({"refunded": new["refunded"]} if new["refunded"] > old["refunded"] else {})
 
 
 def _lowering(old: Mapping[Any, Any], order: Prepared, refunds: list[Any]) -> str | None:
-    """Describe how the file would take back a refunded sum or a dispute, if it would."""
+    """Describe how the file would lower a refunded sum or clear an unclear value, if it would."""
     new = order.row
     seen = [refund.external_refunded for refund in refunds if refund.status in ledger.RESERVING]
     known: Decimal = max([old["refunded"], *(x for x in seen if x > old["refunded_at_gateway"])])
+    changes = [
+        f"{old[name]} → –"
+        for name in ("unclear_status", "unclear_cell")
+        if old[name] and name in order.told and not new[name]
+    ]
     if "refunded" in order.told and new["refunded"] < known:
-        return f"{known} → {new['refunded']} {new['currency']}"
-    for name in "unclear_status", "unclear_cell":
-        dropped = old[name] and name in order.told and not new[name]
-        if dropped and new["refunded"] <= known and not new["unpaid"] and is_warning(old[name]):
-            return f"{old[name]} → –"
-    return None
+        changes.insert(0, f"{known} → {new['refunded']} {new['currency']}")
+    return ", ".join(changes) or None
 
 
 def _same_order(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:

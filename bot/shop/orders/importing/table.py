@@ -8,42 +8,16 @@ from itertools import chain, islice
 from typing import TypeVar
 
 from bot.shop.orders.importing.columns import HEADER_WITHIN, columns, likeness
+from bot.shop.orders.importing.hints import Hint, HintFinder, records_money_back
 from bot.shop.orders.importing.options import BadValue, ImportRefused
 from bot.shop.orders.importing.sheets import ERROR, Cell, Sheet, cell
-from bot.shop.orders.importing.values import yes_or_no
-from bot.shop.orders.statuses import mentions_money_back
+from bot.shop.orders.importing.values import EMPTY
 
 T = TypeVar("T")
 
 MAX_ROWS = 500_000
 _SUM = re.compile(r"(?i)(grand |sub ?)?(total[esi]?|tot|sum|somma)(?![\w/-]|\.\d)")
 _ERRORS = {ERROR, "#N/A", "#N/D", "#REF!", "#RIF!", "#VALUE!", "#VALORE!", "#DIV/0!", "#NAME?"}
-_NOTHING = {
-    "",
-    "-",
-    "–",
-    "—",
-    "n/a",
-    "N/A",
-    "NA",
-    "n/d",
-    "N/D",
-    "n.d.",
-    "null",
-    "NULL",
-    "None",
-    "NaN",
-}
-_NO_RECORD = re.compile(
-    r"(?i)\(- ?refund\)|address|indirizzo|polic|able\b|\b(by|until|entro)$|deadline|window|scadenz"
-)
-"""Headings such as `Return address` name a refund or a return, but do not record one."""
-_REMARKS = re.compile(
-    r"(?i)stat[ueo]|estado|[eé]tat|esito|not[aei]|comment|remar|bemerk|observ|memo|\btag|pa[yg]"
-)
-_ZERO = re.compile(
-    r"[^\w]*(?:[A-Z]{3})?[^\w]*0[0.,]*[^\w]*(?:[A-Z]{3})?|(?i:none|nessun[oa]|nein|non)"
-)
 
 
 @dataclass(slots=True)
@@ -53,7 +27,7 @@ class Row:
     """By field, without the empty ones."""
     fingerprint: int
     """Of the whole row, with the columns that we do not read."""
-    hints: Sequence[tuple[str, Cell]] = ()
+    hints: Sequence[Hint] = ()
     """The heading and value of each unread cell that may record money given back."""
 
 
@@ -64,8 +38,8 @@ class Table:
     rows: list[Row] = field(default_factory=list)
     skipped: list[int] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
-    watched: dict[int, tuple[str, bool]] = field(default_factory=dict)
-    """Unread columns by position: the heading, and whether that itself is about money back."""
+    watches_columns: bool = False
+    """Whether the table has an unread column that could hold a hint, such as `Notes`."""
 
     def read(self, row: Row, name: str, reader: Callable[[Cell], T]) -> T:
         """Read one field of a row. An error gets the field's heading."""
@@ -99,7 +73,8 @@ def find_table(sheet: Sheet) -> Table | None:
     places = columns(header, f"{sheet.name}, row {start}")
     found = Table(sheet.name, {name: str(header[at]).strip() for name, at in places.items()})
     found.ignored = _ignored(header, set(places.values()))
-    found.watched = _watched(header, set(places.values()))
+    hints = HintFinder(header, set(places.values()))
+    found.watches_columns = bool(hints.watched)
     for number, row in chain(top[start:], rows):
         if number > MAX_ROWS:
             raise ImportRefused(sheet.name, f"it has over {MAX_ROWS:,} rows. Split it.")
@@ -111,7 +86,7 @@ def find_table(sheet: Sheet) -> Table | None:
         cells = {
             name: value
             for name, at in places.items()
-            if at < len(row) and row[at] != "" and (value := cell(row[at])) not in _NOTHING
+            if at < len(row) and row[at] != "" and (value := cell(row[at])) not in EMPTY
         }
         if not cells or row == header:
             continue
@@ -122,33 +97,14 @@ def find_table(sheet: Sheet) -> Table | None:
             cause = f"under {heading}, a formula gives an error. Mend it, or empty the cell."
             raise ImportRefused(f"{sheet.name}, row {number}", cause)
         else:
-            found.rows.append(Row(number, cells, hash(tuple(row)), _hints(found, row)))
+            found.rows.append(Row(number, cells, hash(tuple(row)), hints.find(row)))
     return found
 
 
 def _ignored(header: Sequence[object], read: set[int]) -> list[str]:
     """Return the unread headings. Those about refunds come first, as a report shows only a few."""
     names = [" ".join(str(name).split())[:40] for at, name in enumerate(header) if at not in read]
-    return sorted(filter(None, names), key=lambda name: not mentions_money_back(name))
-
-
-def _watched(header: Sequence[object], read: set[int]) -> dict[int, tuple[str, bool]]:
-    watched = {}
-    for at, heading in enumerate(str(name).strip().replace("_", " ")[:80] for name in header):
-        records = mentions_money_back(heading) and not _NO_RECORD.search(heading)
-        if at not in read and (records or not heading or _REMARKS.search(heading)):
-            watched[at] = heading, records
-    return watched
-
-
-def _hints(table: Table, row: Sequence[object]) -> Sequence[tuple[str, Cell]]:
-    hints = []
-    for at, (heading, records) in table.watched.items():
-        if at < len(row) and row[at] != "" and (value := cell(row[at])) not in _NOTHING:
-            denied = records and (yes_or_no(value) is False or _ZERO.fullmatch(str(value)))
-            if not denied and (records or mentions_money_back(str(value))):
-                hints.append((heading, value))
-    return hints or ()
+    return sorted(filter(None, names), key=lambda name: not records_money_back(name))
 
 
 def _is_remark(cells: dict[str, Cell], row: Sequence[object]) -> bool:

@@ -8,6 +8,8 @@ from bot.shop.orders.importing.sheets import Cell
 from bot.shop.orders.items import Line
 from bot.shop.orders.statuses import plain
 
+EMPTY = {"", "-", "–", "—", "n/a", "N/A", "NA", "n/d", "N/D", "n.d.", "null", "NULL", "None", "NaN"}
+"""The values that spreadsheets and exports write in a cell that holds nothing."""
 _DECIMAL = r"-?[0-9]{1,12}(?:\.[0-9]+)?"
 _FORMATTED = re.compile(r"(\d+|[1-9]\d{0,2}(?:[.,'\s]\d{3})+)(?:[.,]00?)?")
 _NUMBER = re.compile(r"\w[\w ./-]{0,39}")
