@@ -7,8 +7,8 @@ from pathlib import Path
 from bot.api import Flow, Text, workflow
 from bot.errors import OperatorError
 from bot.runtime.tools.registry import ToolRegistry
-from bot.shop import gateways, mail
-from bot.shop.mail import send_email
+from bot.shop import integrations
+from bot.shop.email_tool import send_email
 from bot.shop.orders import lookup
 from bot.shop.orders.identify import call_person, identify
 from bot.shop.orders.ownership import check_code, is_my_order, my_orders, prove_order, unlock_order
@@ -81,12 +81,11 @@ def human(flow: Flow) -> None:
 
 def prepare(registry: ToolRegistry, home: Path) -> None:
     """At start-up: check the owner's settings. With live orders, the desk is always open."""
-    mail.load(home)
-    if gateways.load(home).woocommerce:
+    if integrations.start(home).gateways.woocommerce:
         for name, each in registry.workflows.items():
             if each.available is lookup.exist:
                 registry.workflows[name] = replace(each, available=None)
     try:
         policy_file.load(home)
     except OperatorError as error:
-        log.error("%s No refund is quoted until it is mended.", error)
+        log.error("%s No refund is quoted until it is fixed.", error)

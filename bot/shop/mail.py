@@ -8,18 +8,14 @@ from dataclasses import dataclass, field
 from email.message import EmailMessage
 from email.utils import formatdate, make_msgid, parseaddr
 from pathlib import Path
-from typing import Annotated
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from pydantic import Field, SecretStr
+from pydantic import SecretStr
 
-from bot.api import Card, Context, Grounded, Refused, quoted, tool
 from bot.environment import Environment
 from bot.errors import OperatorError
-from bot.shop.texts import t
 
 TIMEOUT_SECONDS = 20.0
-MAX_BODY = 2500
 _PORTS = {"smtp": 587, "smtps": 465}
 
 
@@ -32,6 +28,8 @@ class Settings(Environment):
 class Mailer:
     server: SplitResult = field(repr=False)
     sender: str
+    tls: ssl.SSLContext = field(default_factory=ssl.create_default_context, repr=False)
+    """The gateways' context cannot serve here: it announces HTTP, which mail servers may refuse."""
 
     async def send(self, to: str, subject: str, body: str) -> None:
         """Raises OSError."""
@@ -47,13 +45,12 @@ class Mailer:
         host, port = server.hostname or "", server.port or _PORTS[server.scheme]
         client: smtplib.SMTP
         if server.scheme == "smtps":
-            tls = ssl.create_default_context()
-            client = smtplib.SMTP_SSL(host, port, timeout=TIMEOUT_SECONDS, context=tls)
+            client = smtplib.SMTP_SSL(host, port, timeout=TIMEOUT_SECONDS, context=self.tls)
         else:
             client = smtplib.SMTP(host, port, timeout=TIMEOUT_SECONDS)
         with closing(client):  # An error at QUIT would pass a sent message off as unsent.
             if server.scheme == "smtp" and host not in ("127.0.0.1", "::1", "localhost"):
-                client.starttls(context=ssl.create_default_context())
+                client.starttls(context=self.tls)
             if server.username:
                 client.login(unquote(server.username), unquote(server.password or ""))
             client.send_message(message, to_addrs=[to])
@@ -73,32 +70,3 @@ def load(home: Path) -> Mailer | None:
     if "@" not in parseaddr(settings.smtp_from)[1]:
         raise OperatorError("SPORTELLO_SMTP_FROM must be the address that emails come from.")
     return Mailer(server, settings.smtp_from.strip())
-
-
-def mailer(ctx: Context) -> Mailer | None:
-    return None if ctx.rehearsal else load(ctx.home)
-
-
-@tool(needs_approval=True, timeout=6 * TIMEOUT_SECONDS)
-async def send_email(
-    ctx: Context,
-    to: Annotated[str, Field(pattern=r"^[\w.+'%-]+@[\w.-]+$", max_length=254), Grounded()],
-    subject: Annotated[str, Field(max_length=200)],
-    body: Annotated[str, Field(max_length=MAX_BODY)],
-) -> str:
-    """Send a plain-text email from the shop."""
-    await _required(ctx).send(to, " ".join(subject.split()), body)
-    return f"Sent to {to}."
-
-
-@send_email.on_request
-async def _card(ctx: Context, to: str, subject: str, body: str) -> Card:
-    _required(ctx)
-    details = t("mail.details", subject=quoted(subject), body=quoted(body, MAX_BODY))
-    return Card(t("mail.title", to=quoted(to)), details)
-
-
-def _required(ctx: Context) -> Mailer:
-    if found := mailer(ctx):
-        return found
-    raise Refused(t("mail.unset"))

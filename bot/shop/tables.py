@@ -90,7 +90,8 @@ class RefundStage(StrEnum):
     """A status, with `approved` split by what the refund waits for."""
 
     PENDING = auto()
-    NEEDS_REVIEW = auto()
+    NEEDS_REVIEW = "doubted"
+    """Waiting runs have this value in their recorded steps, so it differs from the name."""
     GOODS = auto()
     DUE = auto()
     PROCESSING = auto()

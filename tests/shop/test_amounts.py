@@ -11,10 +11,11 @@ from sqlalchemy import update
 
 from bot.clock import now
 from bot.locales import localize
+from bot.shop.gateways.woo_records import WooOrder
 from bot.shop.money import money
 from bot.shop.orders import importing
 from bot.shop.orders.samples import EMAIL
-from bot.shop.tables import Refund
+from bot.shop.tables import DelayedRequest, Order, Refund
 from bot.store.tables import Restore
 from tests.shop.test_books import upload
 from tests.support.shop import (
@@ -22,6 +23,7 @@ from tests.support.shop import (
     add_order,
     approve,
     card,
+    change_order,
     days_ago,
     labels,
     last,
@@ -156,6 +158,18 @@ async def test_what_is_not_understood_about_money_goes_to_a_person(shop, heading
         ("Refunded so far", "20", 20),
         ("Refunded;Refund reason", "20;chipped", 20),
         ("Reso;Chargeback", "no;0,00 €", 0),
+        ("Refunded;Return date", "20;2026-01-20", 20),
+        ("Status;Refunded", "Refunded;120", 120),
+        ("Status;Refunded", "Refunded;0.00", 120),
+        ("Status;Refunded", "Returned;no", 0),
+        ("Status;Refunded", "Returned;120", 120),
+        ("Financial Status;Status", "paid;completed", 0),
+        ("Stato ordine;Stato", "Completato;Italia", 0),
+        ("Fulfillment status;Lineitem fulfillment status", "partial;pending", 0),
+        ("Return by;Refundable", "2026-01-20;yes", 0),
+        ("Credit card;Carta di credito;Payment method", "Visa;Visa;Store credit", 0),
+        ("Payment address;Product type;Product;City", "2 Return Road;Return labels;Return;Reso", 0),
+        ("Type;Payment reference", "Sale;rXdevolQ1", 0),
         ("Status;Notes", "In lavorazione;Leave it at the Resort", 0),
         ("Returning customer;Return address", "yes;Via Roma 1", 0),
     ],
@@ -163,6 +177,97 @@ async def test_what_is_not_understood_about_money_goes_to_a_person(shop, heading
 def test_harmless_columns_hold_up_no_order(heading, cell, refunded):
     summary = importing.read(sheet(heading, cell).encode(), "f").summary
     assert (summary.unclear, summary.first[0].get("refunded", 0)) == ([], refunded)
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell"),
+    [
+        ("Status;Refunded", "Refunded;30"),
+        ("Status;Refunded", "Refunded;no"),
+        ("Refunded;Refund amount", "yes;30"),
+        ("Refunded;Refund amount", "no;30"),
+        ("Refunded;Refund amount", "10;30"),
+        *(("Status;Refund amount", x) for x in ("Returned;0.00", "Reso;0", "Returned;30")),
+        *((x, "transfer") for x in ("Refunded by", "Refund by")),
+        *((x, "20") for x in ("Store credit", "Credit", "Zurückgezahlt", "Rücksendung", "RMA")),
+        ("Type", "Refund"),
+        ("Tipo", "Rimborso"),
+        ("Whatever", "Chargeback"),
+        ("Notes", "gave her store credit"),
+        ("Refunded;Notes", "10;rest refunded by transfer"),
+        ("Refunded;Second refund", "10;yes"),
+        ("Financial status;Status", "paid;on-hold"),
+        ("Financial status;Status", "paid;Återbetald"),
+        ("Payment status;Status", "paid;failed"),
+        ("Status;Transaction state", "completed;on hold"),
+        *((x, "partial") for x in ("Payment status", "Financial status", "Status")),
+        ("Payment status", "sent"),
+    ],
+)
+def test_a_contradiction_or_a_hint_of_a_refund_is_unclear(heading, cell):
+    assert len(importing.read(sheet(heading, cell).encode(), "f").summary.unclear) == 1
+
+
+def test_a_completed_payment_is_not_a_shipment():
+    [order] = importing.read(sheet("Payment status", "completed").encode(), "f").summary.first
+    assert not any(map(order.get, ("fulfilled", "unpaid", "unclear_status")))
+
+
+@pytest.mark.parametrize("status", ["refunded", "returned", "partially-refunded", "completed"])
+@pytest.mark.parametrize("amount", ["0.00", "30.00", "120.00"])
+def test_a_file_and_the_api_read_a_status_and_an_amount_alike(status, amount):
+    file = sheet("Status;Refunded", f"{status};{amount}")
+    [row] = importing.read(file.encode(), "f").summary.first
+    fields = {"id": 7, "number": 7, "currency": "EUR", "total": "120.00", "billing": {}}
+    live = WooOrder(**fields, status=status, refunds=[{"total": f"-{amount}"}]).order()
+    assert (row["refunded"], bool(row["unclear_status"])) == (live.refunded, bool(live.unclear))
+
+
+@pytest.mark.parametrize(
+    ("status", "column", "value"),
+    [("Chargeback", "unclear_status", "Status: Chargeback"), ("Cancelled", "cancelled", True)],
+)
+async def test_a_row_that_is_held_back_still_stores_its_warning(shop, status, column, value):
+    await load(shop, sheet("Status;Refunded", "Completed;30"))
+    assert (await load(shop, sheet("Status;Refunded", f"{status};0"))).lowered
+    [order] = [order for order in await shop.rows(Order) if order.id == "7"]
+    assert (order.refunded, getattr(order, column)) == (30, value)
+
+
+async def test_a_higher_refunded_sum_is_stored_but_clears_no_warning_unasked(shop):
+    await load(shop, sheet("Status;Refunded", "Återbetald;0"))
+    assert (await load(shop, sheet("Status;Refunded", "Completed;10"))).lowered
+    [order] = [order for order in await shop.rows(Order) if order.id == "7"]
+    assert (order.refunded, order.unclear) == (10, "Status: Återbetald")
+
+
+@pytest.mark.parametrize(
+    "problem", [{"unclear_status": "Status: Zzz"}, {"fulfilled": True, "delivered_on": None}]
+)
+async def test_an_order_that_goes_to_a_person_keeps_the_customers_date(shop, problem):
+    await change_order(shop, "1001", **problem)
+    assert "can’t offer" in await quote(shop.user, "1001")
+    await shop.execute(update(DelayedRequest).values(asked_at=now() - timedelta(days=10)))
+    await change_order(shop, "1001", unclear_status=None, delivered_on=days_ago(15))
+    assert "get €80.00 back" in await quote(shop.user, "1001")
+
+
+@pytest.mark.parametrize("approved", [False, True])
+async def test_items_of_unknown_price_are_not_paid_unchecked(shop, approved):
+    await quote(shop.user, "1001")
+    for label in ("Only some items", "Mug", "1", "Done", "Request refund"):
+        await shop.user.tap(label)
+    if approved:
+        await shop.admin.tap("Approve")
+    await change_order(shop, "1001", splittable=False)
+    if approved:
+        await shop.sees(shop.admin, "can’t tell what was paid for these items")
+        await shop.admin.tap("Go ahead")
+        await shop.admin.tap("Mark paid")
+    else:
+        await shop.admin.tap("Approve")
+        assert "can’t tell what was paid for each item" in last(shop.user)
+    assert await ledger(shop) == [("1001", "15.00", "paid" if approved else "cancelled")]
 
 
 @pytest.mark.parametrize("status", ["on-hold", "failed", "delivered", "partial-refund", "custom"])
@@ -188,7 +293,8 @@ async def test_a_dispute_stops_an_approved_refund_until_an_admin_has_read_it(sho
 
 
 @pytest.mark.parametrize(
-    ("heading", "newer", "older"), [("Refunded", "120", "0"), ("Status", "Disputed", "Completed")]
+    ("heading", "newer", "older"),
+    [("Refunded", "120", "0"), ("Status", "Disputed", "Completed"), ("Status", "Zzz", "Completed")],
 )
 async def test_an_older_export_makes_nothing_refundable_again(shop, heading, newer, older):
     await load(shop, sheet(heading, newer))

@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
+import ssl
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+import anyio
 import pytest
 
 from bot.shop.gateways import GatewayError, Outcome
@@ -65,6 +67,21 @@ async def test_a_refund_is_paid_and_found_again_by_its_reference(shop):
     payout = await shop.pay()
     assert (payout.outcome, payout.amount, payout.reference) == (Outcome.PAID, SIXTY, "ref-1")
     assert await shop.gateway().refunds(shop.order) == [payout]
+
+
+async def test_no_request_reuses_a_connection_or_loads_certificates(shop, monkeypatch):
+    gateway, connections = shop.gateway(), []
+    connect = anyio.connect_tcp
+
+    async def counting(*args, **kwargs):
+        connections.append(args)
+        return await connect(*args, **kwargs)
+
+    monkeypatch.setattr(anyio, "connect_tcp", counting)
+    monkeypatch.setattr(ssl.SSLContext, "load_verify_locations", None)
+    await gateway.refunds(shop.order)
+    assert (await gateway.pay(shop.order, SIXTY, "ref-1")).outcome == Outcome.PAID
+    assert len(connections) == len(shop.server.requests) == 3
 
 
 async def test_dashboard_refunds_are_listed_past_the_first_page(shop):

@@ -267,6 +267,7 @@ def test_wrong_settings_are_named_without_the_password(tmp_path, monkeypatch, ur
 async def test_with_smtp_an_earlier_proof_by_email_no_longer_counts(shop, request):
     assert "€60.00" in await quote(shop.user, "1002")
     request.getfixturevalue("mailbox")
+    await shop.restart()
     await shop.user.say("/refund")
     assert labels(shop.user) == []
     assert "six-digit" in await quote(shop.user, "1002")

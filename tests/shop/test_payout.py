@@ -13,7 +13,7 @@ from sqlalchemy import update
 from bot.clock import now
 from bot.shop.orders.samples import EMAIL
 from bot.shop.tables import Refund, RefundEvent
-from bot.store.tables import Run, RunState
+from bot.store.tables import Approval, Run, RunState
 from tests.support.shop import (
     PAY_AT_ONCE,
     approve,
@@ -250,13 +250,57 @@ async def test_a_card_says_whether_approve_sends_money(bench, stripe):
     assert "Approve sends no money" in card(bench.admin)
 
 
-async def test_a_stripe_refund_taken_for_the_shops_is_shown_on_the_next_card(bench, stripe):
+async def pay_half_through_stripe(bench):
+    await change_order(bench, "1002", delivered_on=days_ago(1))
     await request(bench.user, "1002")
     await bench.admin.tap("Lower amount")
-    await bench.admin.say("30")
-    await change_order(bench, "1002", refunded=Decimal(30))
+    await bench.admin.say("60")
+    await change_order(bench, "1002", refunded=Decimal(60))
+
+
+@pytest.mark.parametrize(("answer", "offer"), [("The same", "get €60.00"), ("Another", "can’t")])
+async def test_an_admin_says_whether_a_stripe_refund_is_the_shops(bench, stripe, answer, offer):
+    await pay_half_through_stripe(bench)
+    await bench.sees(bench.admin, "I sent €60.00 through Stripe")
+    assert "check an earlier refund" in await quote(bench.user, "1002")
+    await bench.admin.tap(answer)
+    assert offer in await quote(bench.user, "1002")
+
+
+async def test_a_matched_stripe_refund_does_not_hide_one_from_its_dashboard(bench, stripe):
+    await pay_half_through_stripe(bench)
+    await bench.sees(bench.admin, "the same refund?")
+    await bench.admin.tap("The same")
     await request(bench.user, "1002")
-    assert "to include the €30.00 that I sent" in card(bench.admin)
+    stripe.by_dashboard(60)
+    await bench.admin.tap("Approve")
+    assert stripe.posts == 1 and "Don’t pay this yet" in last(bench.admin)
+
+
+async def test_a_pending_stripe_refund_that_the_shop_may_list_holds_quotes(bench, stripe):
+    stripe.faults.append("pending")
+    await pay_half_through_stripe(bench)
+    assert "check an earlier refund" in await quote(bench.user, "1002")
+    assert bench.admin.button("The same") is None
+
+
+@pytest.mark.parametrize("first_release", [False, True])
+async def test_approve_pays_at_once_only_if_its_card_said_so(bench, stripe, first_release):
+    await request(bench.user, "1002")
+    (bench.home / "policy.toml").unlink()
+    if first_release:  # Its cards ended before the line about Approve.
+        [approval] = await bench.rows(Approval)
+        details = {key: text.rpartition("\n")[0] for key, text in approval.card["details"].items()}
+        await bench.execute(update(Approval).values(card=approval.card | {"details": details}))
+    await bench.admin.tap("Approve")
+    assert stripe.posts == (not first_release)
+    assert ("send the goods back" in last(bench.user)) == first_release
+
+
+async def test_settings_are_read_at_start_up_only(bench, gateway, monkeypatch):
+    for name in gateway.env:
+        monkeypatch.delenv(name)
+    assert "has been refunded" in await approve(bench, "1002")
 
 
 async def test_live_orders_need_no_import(bench, woo):

@@ -46,7 +46,7 @@ def refund(amount, external_refunded=0, hours=-1, items=None):
         external_refunded=Decimal(external_refunded),
         approved_at=NOON + timedelta(hours=hours),
         status=Status.PAID,
-        gateway="stripe",
+        gateway="woocommerce",
         items=items or {},
     )
 

@@ -11,6 +11,7 @@ from sqlalchemy import update
 from bot.cli.backup import back_up
 from bot.cli.restore import restore
 from bot.cli.settings import Settings
+from bot.shop.tables import Order
 from bot.store import archive, schema_version
 from bot.store.connect import connect
 from bot.store.tables import Fact, Person, Restore, Role
@@ -127,6 +128,18 @@ async def test_a_refund_that_an_import_showed_since_still_counts(bench):
     await go_back(bench)
     await shop.quote(bench.user, "1002")
     assert "1002" in shop.last(bench.user) and not offers(bench.user, "Request refund")
+
+
+async def test_every_order_that_an_import_changed_since_is_carried_over(bench):
+    await shop.open_shop(bench)
+    await save(bench)
+    await shop.change_order(bench, "1002", unclear_status="Status: Chargeback")
+    await bench.execute(update(Order).filter_by(id="1001").values(cancelled=True))  # Held back.
+    await shop.add_order(bench, "3000", "50")
+    await go_back(bench)
+    orders = {order.id: order for order in await bench.rows(Order)}
+    assert orders["1001"].cancelled and orders["1001"].items and orders["3000"].total == 50
+    assert "need a person" in await shop.quote(bench.user, "1002")
 
 
 async def test_blocks_and_removed_admins_stand(bench):

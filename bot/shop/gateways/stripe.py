@@ -1,14 +1,13 @@
 """Refunds through Stripe's SDK."""
 
-import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
 import httpx2
 import stripe
 
+from bot.shop.gateways import http
 from bot.shop.gateways.gateway import TIMEOUT_SECONDS, GatewayError, Outcome, Payout, without
 from bot.shop.tables import Order
 
@@ -28,56 +27,66 @@ DECIMALS = {
 }
 
 
+class _Transport(stripe.HTTPClient):
+    """Sends the SDK's requests through our HTTP client, in place of the SDK's own."""
+
+    name = "httpx"
+
+    def __init__(self, client: httpx2.AsyncClient) -> None:
+        super().__init__()
+        self._client = client
+
+    async def request_async(
+        self, method: str, url: str, headers: Mapping[str, str], post_data: Any = None
+    ) -> tuple[bytes, int, Mapping[str, str]]:
+        try:
+            response = await self._client.request(method, url, headers=headers, content=post_data)
+        except Exception as error:
+            raise stripe.APIConnectionError(type(error).__name__) from error  # type: ignore[no-untyped-call]
+        return response.content, response.status_code, response.headers
+
+
 class Stripe:
     name = "stripe"
 
     def __init__(self, key: str, url: str, timeout: float = TIMEOUT_SECONDS) -> None:
-        self._key, self._url, self._timeout = key, url, timeout
         stripe.enable_telemetry = False
+        self._key = key
+        # The SDK must not retry: a refused retry would hide that the first request may have paid.
+        self._client = stripe.StripeClient(
+            key,
+            base_addresses={"api": url},
+            http_client=_Transport(http.client(url, timeout)),
+            max_network_retries=0,
+        )
 
     def handles(self, order: Order) -> bool:
         return (order.payment_id or "").startswith(("ch_", "py_", "pi_"))
 
     async def refunds(self, order: Order) -> list[Payout]:
         try:
-            async with self._client() as client:
-                page = await client.v1.refunds.list_async(_request(order, limit=100))
-                return [_payout(refund) async for refund in page.auto_paging_iter()]
+            page = await self._client.v1.refunds.list_async(_request(order, limit=100))
+            return [_payout(refund) async for refund in page.auto_paging_iter()]
         except stripe.StripeError as error:
             raise GatewayError(self._cause(error)) from None
 
     async def pay(self, order: Order, amount: Decimal, reference: str) -> Payout:
-        async with self._client() as client:
-            try:
-                units = _units(amount, order.currency)
-                await _check_payment(client, order)
-            except GatewayError as error:
-                return Payout(Outcome.REFUSED, amount, reference, detail=str(error))
-            except stripe.StripeError as error:
-                return Payout(Outcome.REFUSED, amount, reference, detail=self._cause(error))
-            try:
-                refund = await client.v1.refunds.create_async(
-                    _request(order, amount=units, metadata={TAG: reference}),
-                    {"idempotency_key": reference},
-                )
-            except stripe.StripeError as error:
-                outcome = Outcome.REFUSED if _surely_refused(error) else Outcome.UNKNOWN
-                return Payout(outcome, amount, reference, detail=self._cause(error))
-        return _payout(refund)
-
-    @asynccontextmanager
-    async def _client(self) -> AsyncIterator[stripe.StripeClient]:
-        http = await asyncio.to_thread(stripe.HTTPXClient, self._timeout)  # Loads certificates.
         try:
-            # No retries: a second try's refusal would hide that the first may have paid.
-            yield stripe.StripeClient(
-                self._key,
-                base_addresses={"api": self._url},
-                http_client=http,
-                max_network_retries=0,
+            units = _units(amount, order.currency)
+            await _check_payment(self._client, order)
+        except GatewayError as error:
+            return Payout(Outcome.REFUSED, amount, reference, detail=str(error))
+        except stripe.StripeError as error:
+            return Payout(Outcome.REFUSED, amount, reference, detail=self._cause(error))
+        try:
+            refund = await self._client.v1.refunds.create_async(
+                _request(order, amount=units, metadata={TAG: reference}),
+                {"idempotency_key": reference},
             )
-        finally:
-            await http.close_async()  # type: ignore[no-untyped-call]
+        except stripe.StripeError as error:
+            outcome = Outcome.REFUSED if _surely_refused(error) else Outcome.UNKNOWN
+            return Payout(outcome, amount, reference, detail=self._cause(error))
+        return _payout(refund)
 
     def _cause(self, error: stripe.StripeError) -> str:
         if isinstance(error, stripe.APIConnectionError):

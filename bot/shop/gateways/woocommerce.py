@@ -1,6 +1,5 @@
 """Orders and refunds through WooCommerce's REST API, version 3."""
 
-import asyncio
 import re
 from decimal import Decimal
 from typing import TypeVar
@@ -8,6 +7,7 @@ from typing import TypeVar
 import httpx2
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from bot.shop.gateways import http
 from bot.shop.gateways.gateway import TIMEOUT_SECONDS, GatewayError, Outcome, Payout, without
 from bot.shop.gateways.woo_records import WooOrder, WooRefund, tagged
 from bot.shop.tables import Order
@@ -42,7 +42,8 @@ class WooCommerce:
 
     def __init__(self, url: str, key: str, secret: str, timeout: float = TIMEOUT_SECONDS) -> None:
         self._root = f"{url.rstrip('/')}/wp-json/wc/v3/"
-        self._keys, self._timeout = (key, secret), timeout
+        self._keys = key, secret
+        self._http = http.client(url, timeout, self._keys)
 
     async def order(self, number: str) -> Order | None:
         """By the number that the customer knows. `tx.merge` stores the result."""
@@ -121,16 +122,8 @@ class WooCommerce:
     async def _send(
         self, method: str, path: str, query: dict[str, str | int] | None = None, body: object = None
     ) -> httpx2.Response:
-        # A new connection each time: losing a kept one would leave a payment in doubt.
-        client = await asyncio.to_thread(
-            httpx2.AsyncClient,  # Loads certificates.
-            auth=self._keys,
-            timeout=self._timeout,
-            trust_env=self._root.startswith("https:"),  # No proxy sees the keys in the clear.
-        )
         try:
-            async with client:
-                response = await client.request(method, self._root + path, params=query, json=body)
+            response = await self._http.request(method, self._root + path, params=query, json=body)
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             cause = without(self._keys, str(error) or "timed out")
             raise Refusal(f"Cannot reach WooCommerce: {cause}.") from None

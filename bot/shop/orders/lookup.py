@@ -7,8 +7,7 @@ from sqlalchemy import func, select
 
 from bot.api import Context, Text
 from bot.errors import OperatorError
-from bot.shop import gateways
-from bot.shop.gateways import Gateways
+from bot.shop import integrations
 from bot.shop.tables import Order
 from bot.shop.texts import t
 from bot.store.database import Tx
@@ -16,16 +15,9 @@ from bot.store.database import Tx
 log = logging.getLogger(__name__)
 
 
-def services(ctx: Context) -> Gateways:
-    return Gateways() if ctx.rehearsal else gateways.load(ctx.home)
-
-
 def payer(ctx: Context, order: Order) -> Text | None:
     """Return the name of the service that pays this order's refunds, or None for by hand."""
-    try:
-        gateway = services(ctx).for_order(order)
-    except OperatorError:  # The payment itself will fail, and name the broken setting.
-        return t("gateway.unknown")
+    gateway = integrations.of(ctx).gateways.for_order(order)
     return t(f"gateway.{gateway.name}") if gateway else None
 
 
@@ -41,7 +33,9 @@ async def find(tx: Tx, number: str) -> Order | None:
 async def refresh(ctx: Context, number: str) -> bool:
     """Store the shop's latest word on an order. False if it cannot be had."""
     try:
-        if (shop := services(ctx).woocommerce) and (order := await shop.order(number)):
+        if (shop := integrations.of(ctx).gateways.woocommerce) and (
+            order := await shop.order(number)
+        ):
             await _store(ctx, [order])
     except OperatorError as error:
         log.warning("Orders cannot be read. %s", error)
@@ -51,7 +45,7 @@ async def refresh(ctx: Context, number: str) -> bool:
 
 async def refresh_all_of(ctx: Context, emails: Sequence[str]) -> None:
     try:
-        if emails and (shop := services(ctx).woocommerce):
+        if emails and (shop := integrations.of(ctx).gateways.woocommerce):
             await _store(ctx, [order for email in emails for order in await shop.orders_of(email)])
     except OperatorError as error:
         log.warning("Orders cannot be read. %s", error)

@@ -15,7 +15,7 @@ from bot.api import Card, Context, Refused, Report, Text, Verdict, tool
 from bot.clock import now
 from bot.locales import joined, localize
 from bot.runtime import cards
-from bot.shop import mail
+from bot.shop import integrations
 from bot.shop.money import money
 from bot.shop.orders import lookup, tries
 from bot.shop.refunds import ledger, risks
@@ -72,7 +72,7 @@ async def prove_order(ctx: Context, order: str, email: str) -> Proof:
     """Check an order number against its email. No answer tells whether the order exists."""
     if not await lookup.refresh(ctx, order):
         raise Refused(t("whose.shop_down"))
-    mailer = mail.mailer(ctx)
+    mailer = integrations.of(ctx).mailer
     async with ctx.write() as tx:
         if await tries.person_is_locked(tx, ctx):
             return "locked"
@@ -194,7 +194,7 @@ def _is_theirs(ctx: Context) -> ColumnElement[bool]:
         ProvedOrder.email == Order.email,
     )
     given = Order.email.in_(select(CustomerEmail.email).filter_by(person_id=ctx.user.id))
-    return by_code if mail.mailer(ctx) else given & (by_code | typed)
+    return by_code if integrations.of(ctx).mailer else given & (by_code | typed)
 
 
 def _verified_emails(ctx: Context) -> Select[str]:

@@ -13,7 +13,7 @@ from decimal import Decimal
 from bot.api import Context, Report, quoted
 from bot.errors import OperatorError
 from bot.locales import joined, localize
-from bot.shop import mail
+from bot.shop import integrations
 from bot.shop.gateways import Gateway, Outcome, Payout
 from bot.shop.money import money
 from bot.shop.orders import lookup
@@ -85,7 +85,7 @@ async def _pay(ctx: Context, seen: Refund) -> None:
     key, number = seen.key, seen.order_id
     await lookup.refresh(ctx, number)
     _, order = await _read(ctx, key)
-    gateway = lookup.services(ctx).for_order(order)
+    gateway = integrations.of(ctx).gateways.for_order(order)
     earlier = await gateway.refunds(order) if gateway else []
     live = [payout for payout in earlier if payout.outcome != Outcome.REFUSED]
     async with ctx.write() as tx:
@@ -115,7 +115,7 @@ async def _pay(ctx: Context, seen: Refund) -> None:
 
 
 def _named(ctx: Context, name: str | None) -> Gateway | None:
-    services = lookup.services(ctx)
+    services = integrations.of(ctx).gateways
     return next((g for g in (services.stripe, services.woocommerce) if g and g.name == name), None)
 
 
@@ -171,7 +171,7 @@ async def _send_receipt(ctx: Context, key: str) -> None:
     if refund.status != Status.PAID or ledger.latest(refund, "receipt"):
         return
     try:
-        if not (order.email and (mailer := mail.mailer(ctx))):
+        if not (order.email and (mailer := integrations.of(ctx).mailer)):
             return
         placeholders = {
             "order": order.id,

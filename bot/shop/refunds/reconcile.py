@@ -39,9 +39,8 @@ class Reconciler:
         matched = Refund.events.any(event="matched")
         facts = (
             select(Order.id, Order.total, Order.refunded, Order.refunded_at_gateway, Order.unpaid)
-            .add_columns(
-                Order.unclear_status, Order.unclear_cell, Refund.external_refunded, paid, matched
-            )
+            .add_columns(Order.unclear_status, Order.unclear_cell, Order.splittable)
+            .add_columns(Refund.external_refunded, paid, matched)
             .join(Refund, Refund.order_id == Order.id)
             .where(unpaid | (paid & (Refund.approved_at > now() - ASK_WITHIN)))
         )

@@ -16,18 +16,15 @@ SHOWN = 5
 
 
 def for_customer(refund: Refund) -> Text:
-    stage = (
-        "paid_by_hand" if refund.stage == RefundStage.PAID and not refund.gateway else refund.stage
-    )
+    by_hand = refund.stage == RefundStage.PAID and not refund.gateway
+    stage = "paid_by_hand" if by_hand else refund.stage.name.lower()
     return t(f"status.{stage}", amount=money(refund.amount, refund.currency), order=refund.order_id)
 
 
 def for_admins(refund: Refund) -> Text:
-    amount, stage = money(refund.amount, refund.currency), t(f"stage.{refund.stage}")
-    line, asked = (
-        t("books.line", order=refund.order_id, amount=amount, stage=stage),
-        refund.events[0].amount,
-    )
+    amount, asked = money(refund.amount, refund.currency), refund.events[0].amount
+    stage = t(f"stage.{refund.stage.name.lower()}")
+    line = t("books.line", order=refund.order_id, amount=amount, stage=stage)
     lowered = t("books.lowered", asked=money(asked, refund.currency))
     return joined([line, lowered if refund.amount < asked else None], " ")
 
