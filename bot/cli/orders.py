@@ -1,4 +1,4 @@
-"""`sportello orders`."""
+"""The `sportello orders` commands, which import and list orders."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -73,7 +73,7 @@ def import_file(
 
 
 def _printable(text: str) -> str:
-    """A cell's control characters must not steer the terminal."""
+    """Remove control characters, so that a cell cannot send commands to the terminal."""
     return "".join(filter(str.isprintable, text))
 
 

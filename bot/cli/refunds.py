@@ -1,4 +1,4 @@
-"""`sportello refunds`."""
+"""The `sportello refunds` commands, which list and export the ledger."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,1 +1,1 @@
-"""The refund desk: orders, policy, ledger and gateways, built on `bot.api`."""
+"""The shop: orders, refunds and payment gateways, built on `bot.api`."""

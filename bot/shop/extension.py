@@ -1,4 +1,4 @@
-"""The shop's tools and workflows, in one namespace."""
+"""This module lists the shop's tools and workflows, which load as a plugin's do."""
 
 import logging
 from dataclasses import replace
@@ -80,7 +80,10 @@ def human(flow: Flow) -> None:
 
 
 def prepare(registry: ToolRegistry, home: Path) -> None:
-    """At start-up: check the owner's settings. With live orders, the desk is always open."""
+    """Load and check the owner's settings at start-up.
+
+    With WooCommerce set up, the shop's workflows are available even if no order is stored.
+    """
     if integrations.start(home).gateways.woocommerce:
         for name, each in registry.workflows.items():
             if each.available is lookup.exist:

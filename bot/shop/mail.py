@@ -1,4 +1,4 @@
-"""Email, through the owner's SMTP server."""
+"""Sending email through the owner's SMTP server."""
 
 import asyncio
 import smtplib
@@ -32,7 +32,7 @@ class Mailer:
     """The gateways' context cannot serve here: it announces HTTP, which mail servers may refuse."""
 
     async def send(self, to: str, subject: str, body: str) -> None:
-        """Raises OSError."""
+        """Send a plain-text email. Raise `OSError` if the server does not accept it."""
         message = EmailMessage()
         message["From"], message["To"], message["Subject"] = self.sender, to, subject
         message["Date"] = formatdate()
@@ -48,7 +48,8 @@ class Mailer:
             client = smtplib.SMTP_SSL(host, port, timeout=TIMEOUT_SECONDS, context=self.tls)
         else:
             client = smtplib.SMTP(host, port, timeout=TIMEOUT_SECONDS)
-        with closing(client):  # An error at QUIT would pass a sent message off as unsent.
+        # The client is closed without QUIT, whose failure would make a sent message seem unsent.
+        with closing(client):
             if server.scheme == "smtp" and host not in ("127.0.0.1", "::1", "localhost"):
                 client.starttls(context=self.tls)
             if server.username:
@@ -62,10 +63,10 @@ def load(home: Path) -> Mailer | None:
         return None
     try:
         server = urlsplit(settings.smtp_url.get_secret_value().strip())
-        sound = server.scheme in _PORTS and server.hostname and server.port != 0
+        valid = server.scheme in _PORTS and server.hostname and server.port != 0
     except ValueError:
-        sound = False
-    if not sound:  # The error does not quote it, since it holds a password.
+        valid = False
+    if not valid:  # The error omits the URL, which contains a password.
         raise OperatorError("SPORTELLO_SMTP_URL must look like smtp://user:password@host:587.")
     if "@" not in parseaddr(settings.smtp_from)[1]:
         raise OperatorError("SPORTELLO_SMTP_FROM must be the address that emails come from.")

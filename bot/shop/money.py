@@ -1,4 +1,4 @@
-"""Amounts: rounded by their currency's minor unit, and written as each language does."""
+"""Rounding amounts to their currency's minor unit, and formatting them for each language."""
 
 from decimal import ROUND_HALF_UP, Decimal
 from functools import cache

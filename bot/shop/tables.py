@@ -15,7 +15,7 @@ from bot.store.user_data import ErasureScope, HoldsUserData
 
 
 class Amount(TypeDecorator[Decimal]):
-    """Money as its digits: SQLite would make a float of a number."""
+    """This column type stores an amount as text, because SQLite would turn it into a float."""
 
     impl = Text
     cache_ok = True
@@ -35,19 +35,19 @@ class Order(Base):
     id: Mapped[str] = mapped_column(primary_key=True)
     """The number that the customer knows, without its `#`."""
     email: Mapped[str] = mapped_column(index=True)
-    """In lower case. Empty if the order has none."""
+    """The buyer's email address in lower case, or empty if the order has none."""
     total: Mapped[Decimal] = mapped_column(Amount)
     currency: Mapped[str]
     shipping: Mapped[Decimal] = mapped_column(Amount, default=Decimal(0))
     """The part of the total that paid for delivery."""
     refunded: Mapped[Decimal] = mapped_column(Amount, default=Decimal(0))
-    """What the shop's system had refunded at `as_of`, which may include the ledger's refunds."""
+    """The shop's own refunded sum at `as_of`. The sum may include the ledger's refunds."""
     refunded_at_gateway: Mapped[Decimal] = mapped_column(Amount, default=Decimal(0))
-    """What its gateway last listed that the ledger did not send, or has given up."""
+    """The sum of the gateway's refunds that match no active refund of the ledger, at last check."""
     items: Mapped[list[dict[str, Any]]] = mapped_column(JSON, default=list)
-    """Each with a `name`, a `quantity` and, as a string, the `price` that was paid for one."""
+    """Each item has a `name`, a `quantity` and the `price` paid for one unit, as a string."""
     splittable: Mapped[bool] = mapped_column(default=True)
-    """The items add up to the total, so each can be valued and returned alone."""
+    """If true, the items add up to the total, so each item can be returned alone."""
     returned: Mapped[Decimal] = mapped_column(Amount, default=Decimal(0))
     """The part of `refunded` that paid for goods which the shop has taken out of `items`."""
     unclear_status: Mapped[str | None]
@@ -57,14 +57,14 @@ class Order(Base):
     shipped_on: Mapped[date | None]
     delivered_on: Mapped[date | None]
     fulfilled: Mapped[bool] = mapped_column(default=False)
-    """The shop calls it sent or delivered, whether or not it says when."""
+    """If true, the shop says that the order was sent or delivered, with or without a date."""
     cancelled: Mapped[bool] = mapped_column(default=False)
     unpaid: Mapped[bool] = mapped_column(default=False)
-    """The shop has not received the total, so there is nothing to give back."""
+    """If true, the shop has not received the total, so there is nothing to refund."""
     payment_id: Mapped[str | None]
     """A Stripe charge or PaymentIntent, or the transaction of a WooCommerce order."""
     remote_id: Mapped[str | None]
-    """WooCommerce's id for it, which need not be its number."""
+    """WooCommerce's id for the order, which may differ from the order number."""
     as_of: Mapped[datetime] = mapped_column(default=now)
 
     @property
@@ -81,13 +81,13 @@ class Status(StrEnum):
     EXPIRED = auto()
     CANCELLED = auto()
     FAILED = auto()
-    """Approved, and surely not paid. It is still owed, until an admin pays or cancels it."""
+    """The refund is approved and certainly not paid. It is owed until it is paid or cancelled."""
     UNKNOWN = auto()
     """The gateway was asked to pay, and nobody knows whether it did."""
 
 
 class RefundStage(StrEnum):
-    """A status, with `approved` split by what the refund waits for."""
+    """A refund's stage is its status, with `approved` divided by what the refund waits for."""
 
     PENDING = auto()
     NEEDS_REVIEW = "doubted"
@@ -104,37 +104,37 @@ class RefundStage(StrEnum):
 
 
 class Refund(Base, HoldsUserData):
-    """A line of the ledger. It names its order without a key, so no import can touch it."""
+    """A refund is one row of the ledger. It has no foreign key, so an import cannot delete it."""
 
     __tablename__ = "refunds"
     __table_args__ = NEVER_REUSE_IDS
 
     id: Mapped[int] = mapped_column(primary_key=True)
     key: Mapped[str] = mapped_column(unique=True)
-    """That of the call that asked for it."""
+    """The idempotency key of the `request_refund` call that created the refund."""
     order_id: Mapped[str] = mapped_column(index=True)
     person_id: Mapped[int] = mapped_column(ForeignKey("people.id"), index=True)
     amount: Mapped[Decimal] = mapped_column(Amount)
     currency: Mapped[str]
     status: Mapped[str] = mapped_column(default=Status.PENDING)
     items: Mapped[dict[str, Any]] = mapped_column(default=dict)
-    """How many of each, by name. Empty for the whole order."""
+    """The quantity returned of each item, by name. Empty means the whole order."""
     reason: Mapped[str] = mapped_column(default="")
     claim: Mapped[bool] = mapped_column(default=False)
-    """The goods are said to be faulty, wrong or missing, so the tiers don't apply."""
+    """If true, the customer reports faulty, wrong or missing goods, so the tiers do not apply."""
     counted_on: Mapped[date]
-    """The day of the first request."""
+    """The date that selects the policy's tier: the day on which the customer first asked."""
     percent: Mapped[Decimal] = mapped_column(Amount)
     with_shipping: Mapped[bool]
-    """The terms of its quote, which stand even if the policy changes."""
+    """This and `percent` are the quote's terms. They apply even if the policy changes later."""
     external_refunded: Mapped[Decimal] = mapped_column(Amount, default=Decimal(0))
-    """What the order had been refunded outside the ledger, and is known not to be this."""
+    """The amount refunded outside the ledger that is known to be separate from this refund."""
     needs_review: Mapped[bool] = mapped_column(default=False)
-    """The order has changed since, perhaps by this very refund. An admin must say."""
+    """If true, the order changed after the request, and an admin must check before payment."""
     automatic: Mapped[bool] = mapped_column(default=False)
     awaits_goods: Mapped[bool] = mapped_column(default=False)
     gateway: Mapped[str | None]
-    """Set before the gateway is asked to pay: from then on it is only looked up."""
+    """This is set before the gateway is asked to pay. After that, the refund is only looked up."""
     gateway_id: Mapped[str | None]
     attempts: Mapped[int] = mapped_column(default=0)
     requested_at: Mapped[datetime] = mapped_column(default=now)
@@ -150,7 +150,7 @@ class Refund(Base, HoldsUserData):
 
     @classmethod
     async def erase(cls, tx: Tx, scope: ErasureScope) -> None:
-        """The books keep the order, the sums, the dates and the asker's id, but not their words."""
+        """Erase the customer's reason and name. Keep the order, amounts, dates and their id."""
         covered = scope.covers(cls.person_id, cls.requested_at)
         await tx.execute(update(cls).where(covered, cls.reason != "").values(reason=""))
         if scope.person_id:
@@ -161,7 +161,7 @@ class Refund(Base, HoldsUserData):
 
     @property
     def reference(self) -> str:
-        """Our name for the latest attempt to pay, and its idempotency key."""
+        """The name of the latest payment attempt, which is also its idempotency key."""
         return f"{self.key}-{self.attempts}"
 
     @property
@@ -180,7 +180,7 @@ class Refund(Base, HoldsUserData):
 
 
 class RefundEvent(Base):
-    """Who did what to a refund, and when. None is ever removed."""
+    """An event records who did what to a refund, and when. Events are never deleted."""
 
     __tablename__ = "refund_entries"
 
@@ -201,7 +201,7 @@ class CustomerEmail(Base, HoldsUserData):
     person_id: Mapped[int] = mapped_column(ForeignKey("people.id"), primary_key=True)
     email: Mapped[str] = mapped_column(primary_key=True)
     proof: Mapped[str]
-    """`code` proves every order of the address. `email` proves none: see `ProvedOrder`."""
+    """`code` proves every order of the address. With `email`, each order needs a `ProvedOrder`."""
 
     @classmethod
     async def export(cls, tx: Tx, person_id: int) -> dict[str, Any]:
@@ -234,7 +234,7 @@ class ProvedOrder(Base, HoldsUserData):
 
 
 class DelayedRequest(Base, HoldsUserData):
-    """A buyer gave the right details, but the bot could not go on. Their request keeps its date."""
+    """This row keeps the date on which a buyer asked for a refund that the bot could not quote."""
 
     __tablename__ = "delayed_requests"
 
@@ -242,11 +242,11 @@ class DelayedRequest(Base, HoldsUserData):
     order_id: Mapped[str] = mapped_column(primary_key=True)
     asked_at: Mapped[datetime]
     unlocked_at: Mapped[datetime | None]
-    """When an admin let this person past the order's limit on tries."""
+    """The time at which an admin exempted this person from the order's limit on attempts."""
 
     @classmethod
     async def export(cls, tx: Tx, person_id: int) -> dict[str, Any]:
-        """Export nothing: a row would tell a guesser that their try had matched."""
+        """Export nothing, because a row would tell a guesser that their attempt had matched."""
         return {}
 
     @classmethod
@@ -255,9 +255,9 @@ class DelayedRequest(Base, HoldsUserData):
 
 
 class VerificationAttempt(Base):
-    """A try at proving an order one's own that has not succeeded.
+    """An attempt to prove ownership of an order that has not succeeded yet.
 
-    It is kept for a day, even after /forget, which would otherwise buy a guesser more tries.
+    The row is kept for a day, even after /forget. Otherwise /forget would reset a guesser's limit.
     """
 
     __tablename__ = "ownership_attempts"
@@ -265,7 +265,7 @@ class VerificationAttempt(Base):
     key: Mapped[str] = mapped_column(primary_key=True)
     person_id: Mapped[int] = mapped_column(ForeignKey("people.id"), index=True)
     order_id: Mapped[str] = mapped_column(index=True)
-    """As typed, in lower case: an order that doesn't exist is limited in the same way."""
+    """The number as typed, in lower case. An order that does not exist has the same limit."""
     code: Mapped[str | None]
-    """The one that was emailed, if the address was right."""
+    """The code that was emailed, if the address was right."""
     at: Mapped[datetime] = mapped_column(default=now, index=True)

@@ -1,4 +1,4 @@
-"""The services that pay refunds. `load(home).for_order(order)` picks one."""
+"""The payment services that pay refunds. `Gateways.for_order` picks the one for an order."""
 
 from bot.shop.gateways.gateway import Gateway, GatewayError, Outcome, Payout
 from bot.shop.gateways.settings import Gateways, load

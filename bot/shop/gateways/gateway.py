@@ -1,4 +1,4 @@
-"""What the ledger needs of a payment service."""
+"""The interface that every payment service implements."""
 
 from dataclasses import dataclass
 from decimal import Decimal
@@ -12,17 +12,17 @@ TIMEOUT_SECONDS = 60.0
 
 
 class GatewayError(OperatorError):
-    """A question went unanswered. No money moved, and it is safe to ask again."""
+    """A request to a gateway failed. Outside `pay`, no money moved and a retry is safe."""
 
 
 class Outcome(StrEnum):
     PAID = auto()
     PENDING = auto()
-    """Accepted, and may still fail. `refunds` tells later."""
+    """The service accepted the refund, which may still fail. `Gateway.refunds` tells later."""
     REFUSED = auto()
-    """Surely not paid."""
+    """The refund was certainly not paid."""
     UNKNOWN = auto()
-    """Perhaps paid. Look for it in `refunds`; never just pay again."""
+    """The refund may have been paid. Look for it in `Gateway.refunds`, and never simply retry."""
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,11 @@ class Payout:
     outcome: Outcome
     amount: Decimal
     reference: str | None
-    """Ours. A refund made in the shop's dashboard has none."""
+    """The bot's reference for the refund. A refund made in a dashboard has none."""
     id: str | None = None
-    """The service's."""
+    """The service's id for the refund."""
     detail: str = ""
-    """Why it is not paid, for an admin. It may quote the service, but never a secret."""
+    """The reason why the refund is not paid, for an admin. It never contains a secret."""
 
 
 class Gateway(Protocol):
@@ -45,20 +45,24 @@ class Gateway(Protocol):
     def handles(self, order: Order) -> bool: ...
 
     async def refunds(self, order: Order) -> list[Payout]:
-        """All of the order's, whoever made them and however they ended, or a GatewayError."""
+        """Return all the order's refunds, whoever made them, including the failed ones.
+
+        Raise `GatewayError` if the list cannot be read.
+        """
         ...
 
     async def pay(self, order: Order, amount: Decimal, reference: str) -> Payout:
-        """Ask once, and return what happened rather than raise.
+        """Send one request to pay a refund. Return the outcome, and do not raise on failure.
 
-        `reference` names this refund for ever, even across a restored backup, in letters,
-        digits, `-` and `_`. The outcome speaks of this call alone, so look in `refunds` first.
+        `reference` identifies this attempt for ever, even after a restore. It consists of letters,
+        digits, `-` and `_`. The outcome describes this call only, so check `refunds` for earlier
+        attempts first.
         """
         ...
 
 
-def without(secrets: tuple[str, ...], words: str) -> str:
-    """A service's words, which may echo what it was sent, made fit for a log or a card."""
+def redact(secrets: tuple[str, ...], text: str) -> str:
+    """Remove the secrets from a service's message, and shorten it for a log or a card."""
     for secret in secrets:
-        words = words.replace(secret, "…")
-    return " ".join(words.split())[:300]
+        text = text.replace(secret, "…")
+    return " ".join(text.split())[:300]

@@ -1,4 +1,4 @@
-"""Which services the owner has set up."""
+"""Reading the settings of the payment services."""
 
 import re
 from dataclasses import dataclass
@@ -20,7 +20,10 @@ class Gateways:
     stripe: Gateway | None = None
 
     def for_order(self, order: Order) -> Gateway | None:
-        """None means by hand. WooCommerce goes first, so that its books show the refund."""
+        """Return the gateway that refunds this order, or None if it must be refunded by hand.
+
+        WooCommerce is preferred to Stripe, so that the shop's own records show the refund.
+        """
         return next((g for g in (self.woocommerce, self.stripe) if g and g.handles(order)), None)
 
 
@@ -33,7 +36,7 @@ class Settings(Environment):
 
 
 def load(home: Path) -> Gateways:
-    """From the environment, then `./.env`, then the data folder's. Contacts nobody."""
+    """Build the gateways from the environment and the `.env` files, without contacting them."""
     settings = Settings.read(home)
     return Gateways(_woocommerce(settings), _stripe(settings))
 
@@ -70,7 +73,7 @@ def _secret(name: str, secret: SecretStr | None) -> str:
 
 
 def _address(name: str, url: str | None) -> str:
-    """The error does not quote it, since it may hold a password."""
+    """Validate a service's URL. The error omits the URL, which may contain a password."""
     try:
         parts = urlsplit((url or "").strip())
         local = parts.scheme == "http" and parts.hostname in ("127.0.0.1", "::1", "localhost")

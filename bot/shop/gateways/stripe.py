@@ -8,7 +8,7 @@ import httpx2
 import stripe
 
 from bot.shop.gateways import http
-from bot.shop.gateways.gateway import TIMEOUT_SECONDS, GatewayError, Outcome, Payout, without
+from bot.shop.gateways.gateway import TIMEOUT_SECONDS, GatewayError, Outcome, Payout, redact
 from bot.shop.tables import Order
 
 TAG = "sportello_reference"
@@ -19,7 +19,7 @@ OUTCOMES = {
     "failed": Outcome.REFUSED,
     "canceled": Outcome.REFUSED,
 }
-# Stripe's own table, not ISO's: it counts ISK and HUF in hundredths, for example.
+# Stripe's decimals differ from ISO 4217's. For example, Stripe counts ISK in hundredths.
 DECIMALS = {
     **dict.fromkeys(("BIF", "CLP", "DJF", "GNF", "JPY", "KMF", "KRW", "MGA"), 0),
     **dict.fromkeys(("PYG", "RWF", "VND", "VUV", "XAF", "XOF", "XPF"), 0),
@@ -84,7 +84,7 @@ class Stripe:
                 {"idempotency_key": reference},
             )
         except stripe.StripeError as error:
-            outcome = Outcome.REFUSED if _surely_refused(error) else Outcome.UNKNOWN
+            outcome = Outcome.REFUSED if _certainly_refused(error) else Outcome.UNKNOWN
             return Payout(outcome, amount, reference, detail=self._cause(error))
         return _payout(refund)
 
@@ -93,7 +93,7 @@ class Stripe:
             return f"No answer from Stripe ({type(error.__cause__).__name__})."
         if isinstance(error, stripe.AuthenticationError):
             return "Stripe does not accept SPORTELLO_STRIPE_KEY."
-        return without((self._key,), f"Stripe: {error.user_message}")
+        return redact((self._key,), f"Stripe: {error.user_message}")
 
 
 def _request(order: Order, **fields: object) -> Any:
@@ -102,12 +102,12 @@ def _request(order: Order, **fields: object) -> Any:
 
 
 async def _check_payment(client: stripe.StripeClient, order: Order) -> None:
-    """The id came from a file, and a wrong one would pay someone else."""
+    """Check that the payment matches the order. A wrong id in a file would refund someone else."""
     number = order.payment_id or ""
     service = client.v1.payment_intents if number.startswith("pi_") else client.v1.charges
     payment = await service.retrieve_async(number)
     currency = payment.currency.upper()
-    # `amount` is only what was meant to be collected.
+    # The field `amount` is the intended amount, which may be more than was captured.
     units = payment["amount_received" if number.startswith("pi_") else "amount_captured"]
     taken = Decimal(units).scaleb(-DECIMALS.get(currency, 2))
     if (taken, currency) != (order.total, order.currency):
@@ -136,10 +136,10 @@ def _payout(refund: stripe.Refund) -> Payout:
     )
 
 
-def _surely_refused(error: stripe.StripeError) -> bool:
+def _certainly_refused(error: stripe.StripeError) -> bool:
     if isinstance(error.__cause__, httpx2.ConnectError | httpx2.ConnectTimeout):
         return True
-    # A clash of idempotency keys is not among these: it means that an earlier request got through.
+    # An idempotency key in use is no refusal: it means that an earlier request reached Stripe.
     return error.code != "idempotency_key_in_use" and isinstance(
         error,
         stripe.InvalidRequestError

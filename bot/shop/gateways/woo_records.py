@@ -1,4 +1,4 @@
-"""WooCommerce's JSON, and what it means to us."""
+"""Models of WooCommerce's JSON, and their conversion to orders and payouts."""
 
 import re
 from datetime import datetime
@@ -54,7 +54,7 @@ class LineItem(Charge):
     quantity: Decimal
 
     def line(self) -> items.Line:
-        # Goods sold by weight come back whole or not at all.
+        # Goods sold by weight count as one unit, so they are returned whole.
         return items.Line(self.name, int(self.quantity) if self.quantity % 1 == 0 else 1, self.paid)
 
 
@@ -79,9 +79,9 @@ class WooOrder(BaseModel):
     refunds: list[Refunded] = []
 
     def order(self) -> Order:
-        says = status(self.status, was_paid=self.date_paid is not None)
+        flags = status(self.status, was_paid=self.date_paid is not None)
         listed = sum((abs(refund.total) for refund in self.refunds), Decimal(0))
-        refunded, unclear = read_refund(says, listed, self.total)
+        refunded, unclear = read_refund(flags, listed, self.total)
         shipping = self.shipping_total + self.shipping_tax
         lines = [item.line() for item in self.line_items if item.quantity > 0 and item.paid >= 0]
         goods = self.total - shipping - sum(fee.paid for fee in self.fee_lines)
@@ -96,12 +96,12 @@ class WooOrder(BaseModel):
             splittable=items.add_up(lines, [goods], self.currency),
             returned=Decimal(0),
             shipped_on=self.date_completed.date() if self.date_completed else None,
-            fulfilled=StatusFlags.FULFILLED in says,
-            cancelled=StatusFlags.CANCELLED in says,
-            unpaid=StatusFlags.UNPAID in says
+            fulfilled=StatusFlags.FULFILLED in flags,
+            cancelled=StatusFlags.CANCELLED in flags,
+            unpaid=StatusFlags.UNPAID in flags
             or not (
                 self.date_paid
-                or says & (StatusFlags.FULFILLED | StatusFlags.REFUNDED | StatusFlags.UNCLEAR)
+                or flags & (StatusFlags.FULFILLED | StatusFlags.REFUNDED | StatusFlags.UNCLEAR)
             ),
             unclear_status=f"Status: {self.status}" if unclear else None,
             payment_id=self.transaction_id or None,

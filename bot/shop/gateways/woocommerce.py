@@ -8,7 +8,7 @@ import httpx2
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from bot.shop.gateways import http
-from bot.shop.gateways.gateway import TIMEOUT_SECONDS, GatewayError, Outcome, Payout, without
+from bot.shop.gateways.gateway import TIMEOUT_SECONDS, GatewayError, Outcome, Payout, redact
 from bot.shop.gateways.woo_records import WooOrder, WooRefund, tagged
 from bot.shop.tables import Order
 
@@ -16,21 +16,21 @@ T = TypeVar("T")
 
 PAGE = 100
 MAX_PAGES = 5
-"""A search matches parts of words, so a customer's `1` could otherwise fetch the whole shop."""
+"""A search matches parts of words, so without a limit the query `1` could fetch every order."""
 REFUSAL = "woocommerce_rest_cannot_create_order_refund"
 BEFORE_PAYING = re.compile(
     "Invalid (refund amount|order)|does not support automatic refunds|for this order does not exist"
 )
-"""The shop has one code for every failure, also for those after its gateway has paid."""
+"""Only these messages show that nothing was paid. The error code is the same for every failure."""
 
 
-class Fault(BaseModel):
+class ErrorBody(BaseModel):
     code: str
     message: str
 
 
 class Refusal(GatewayError):
-    """The request was surely not carried out."""
+    """WooCommerce certainly did not carry out the request."""
 
 
 class NoSuchOrder(Refusal):
@@ -46,7 +46,7 @@ class WooCommerce:
         self._http = http.client(url, timeout, self._keys)
 
     async def order(self, number: str) -> Order | None:
-        """By the number that the customer knows. `tx.merge` stores the result."""
+        """Fetch an order by the number that the customer knows. Store it with `tx.merge`."""
         number = number.strip().lstrip("#")
         if not number:
             return None
@@ -58,7 +58,7 @@ class WooCommerce:
         return next((o for o in await self._search(number) if o.id.lower() == number.lower()), None)
 
     async def orders_of(self, email: str) -> list[Order]:
-        """Newest first."""
+        """Fetch the orders of an email address, newest first."""
         email = email.strip().lower()
         return [o for o in await self._search(email) if o.email == email] if email else []
 
@@ -91,7 +91,7 @@ class WooCommerce:
             return Payout(outcome, amount, reference, detail=str(error))
 
     async def _check(self, order: Order, amount: Decimal) -> None:
-        """The id may have come from a file, and a wrong one would pay someone else."""
+        """Check that the id is this order's. A wrong id in a file would refund someone else."""
         if amount <= 0:
             raise Refusal(f"WooCommerce cannot refund {amount} {order.currency}.")
         live = await self._by_id(order.remote_id or "0")
@@ -107,8 +107,8 @@ class WooCommerce:
         except NoSuchOrder:
             return None
 
-    async def _search(self, words: str) -> list[Order]:
-        return [each.order() for each in await self._pages(list[WooOrder], "orders", search=words)]
+    async def _search(self, text: str) -> list[Order]:
+        return [each.order() for each in await self._pages(list[WooOrder], "orders", search=text)]
 
     async def _pages(self, kind: type[list[T]], path: str, **query: str) -> list[T]:
         found: list[T] = []
@@ -125,7 +125,7 @@ class WooCommerce:
         try:
             response = await self._http.request(method, self._root + path, params=query, json=body)
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
-            cause = without(self._keys, str(error) or "timed out")
+            cause = redact(self._keys, str(error) or "timed out")
             raise Refusal(f"Cannot reach WooCommerce: {cause}.") from None
         except httpx2.HTTPError as error:
             raise GatewayError(f"No answer from WooCommerce ({type(error).__name__}).") from None
@@ -136,18 +136,18 @@ class WooCommerce:
     def _error(self, response: httpx2.Response) -> GatewayError:
         status = response.status_code
         try:
-            fault = Fault.model_validate_json(response.content)
+            body = ErrorBody.model_validate_json(response.content)
         except ValidationError:
             hint = " Check SPORTELLO_WOO_URL." if response.is_redirect or status == 404 else ""
             return GatewayError(f"The shop's web server answered HTTP {status}.{hint}")
-        words = without(self._keys, f"WooCommerce: {fault.message}")
+        text = redact(self._keys, f"WooCommerce: {body.message}")
         if status in (401, 403):
-            return Refusal(f"{words} Check SPORTELLO_WOO_KEY and SPORTELLO_WOO_SECRET.")
-        if fault.code == "woocommerce_rest_shop_order_invalid_id":
-            return NoSuchOrder(words)
-        if status in (400, 404) or (fault.code == REFUSAL and BEFORE_PAYING.search(fault.message)):
-            return Refusal(words)
-        return GatewayError(words)
+            return Refusal(f"{text} Check SPORTELLO_WOO_KEY and SPORTELLO_WOO_SECRET.")
+        if body.code == "woocommerce_rest_shop_order_invalid_id":
+            return NoSuchOrder(text)
+        if status in (400, 404) or (body.code == REFUSAL and BEFORE_PAYING.search(body.message)):
+            return Refusal(text)
+        return GatewayError(text)
 
 
 def _parsed(kind: type[T], response: httpx2.Response) -> T:

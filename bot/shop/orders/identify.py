@@ -1,4 +1,4 @@
-"""The questions that lead to one of the customer's own orders, or else to a person."""
+"""The questions that find a customer's order and verify that it is theirs."""
 
 import re
 
@@ -17,7 +17,7 @@ from bot.shop.refunds.status_text import recent_refunds
 from bot.shop.texts import t
 
 HUMAN = "/human"
-"""A button's key that no typed answer and no order number can equal."""
+"""The key of the "Talk to a person" button. No accepted answer or order number can equal it."""
 
 
 @tool(repeatable=True)
@@ -33,7 +33,7 @@ def person_button() -> dict[str, Text]:
 
 
 def identify(flow: Flow) -> str | None:
-    """The order's number, once it is proved theirs. None if they went to a person instead."""
+    """Return the number of the customer's verified order, or None after a hand-off to a person."""
     number = extract.order_number(flow.goal) or _ask_number(flow)
     email, question = extract.email_address(flow.goal), None
     buttons: dict[str, Text] = {}
@@ -47,12 +47,12 @@ def identify(flow: Flow) -> str | None:
                 case _:
                     flow.call(call_person)
                     return None
-        words = flow.ask(question or t("whose.email", order=number), extract.EMAIL_ANSWER, buttons)
-        if words == HUMAN:
+        answer = flow.ask(question or t("whose.email", order=number), extract.EMAIL_ANSWER, buttons)
+        if answer == HUMAN:
             flow.call(call_person)
             return None
-        other = extract.order_number(words)
-        email = extract.email_address(words) or (email if other else None)
+        other = extract.order_number(answer)
+        email = extract.email_address(answer) or (email if other else None)
         question, number = None if other else t("whose.mistyped"), other or number
     return number
 
@@ -61,28 +61,31 @@ def _ask_number(flow: Flow) -> str:
     theirs = flow.call(my_orders)
     question = t("whose.pick" if theirs else "whose.which")
     while True:
-        words = flow.ask(question, extract.ORDER_ANSWER, theirs)
-        if number := words if words in theirs else extract.order_number(words):
+        answer = flow.ask(question, extract.ORDER_ANSWER, theirs)
+        if number := answer if answer in theirs else extract.order_number(answer):
             return number
         question = t("whose.just_one")
 
 
 def _prove(flow: Flow, number: str, email: str) -> Proof:
-    """`locked` also stands for a tap on the button for a person."""
+    """Verify the email, and then the code if one is sent.
+
+    The result is also `locked` if the customer taps "Talk to a person".
+    """
     proof = flow.call(prove_order, order=number, email=email)
     if proof == "order_locked":
         flow.call(unlock_order, order=number, email=email)
         return _prove(flow, number, email)
     question = t("whose.code", minutes=CODE_MINUTES)
     while proof == "code_sent":
-        words = flow.ask(
+        answer = flow.ask(
             question, extract.CODE_ANSWER, {"/again": t("button.code")} | person_button()
         )
-        if words == HUMAN:
+        if answer == HUMAN:
             return "locked"
-        if words == "/again":
+        if answer == "/again":
             return _prove(flow, number, email)
-        checked = flow.call(check_code, order=number, code=re.sub(r"\D", "", words))
+        checked = flow.call(check_code, order=number, code=re.sub(r"\D", "", answer))
         proof, question = proof if checked == "wrong" else checked, t("whose.wrong_code")
     if proof == "locked":
         flow.choose(t("whose.locked"), person_button())

@@ -10,18 +10,21 @@ from typing import Any, NamedTuple
 from bot.shop.money import minor_unit, rounded
 
 PRICE_PLACES = Decimal("1e-6")
-"""Three mugs for 10.00 have no price in whole cents."""
+"""Unit prices have six decimals, because three mugs for 10.00 have no price in whole cents."""
 
 
 class Line(NamedTuple):
     name: str
     quantity: int
     paid: Decimal
-    """For the whole line, after its own discount."""
+    """The amount paid for the whole line, after the line's own discount."""
 
 
 def stored(lines: Sequence[Line], currency: str) -> list[dict[str, Any]]:
-    """Return the value of `Order.items`. Namesakes at different prices get theirs in the name."""
+    """Return the value of `Order.items`.
+
+    If two items have the same name and different prices, each name gets its price added.
+    """
     priced = [(_name(line), line.quantity, _price(line, currency)) for line in lines]
     prices = defaultdict(set)
     for name, _, price in priced:
@@ -37,7 +40,7 @@ def stored(lines: Sequence[Line], currency: str) -> list[dict[str, Any]]:
 
 
 def add_up(lines: Sequence[Line], totals: Iterable[Decimal], currency: str) -> bool:
-    """Return whether the lines come to one of these totals, give or take each unit's rounding."""
+    """Return whether the lines add up to one of these totals, allowing for rounding per unit."""
     paid = sum(line.paid for line in lines)
     slack = minor_unit(currency) * (1 + Decimal(sum(line.quantity for line in lines)) / 2)
     return any(abs(paid - total) <= slack for total in totals)

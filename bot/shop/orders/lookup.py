@@ -1,4 +1,4 @@
-"""Finding orders: among those imported or, with WooCommerce set up, live."""
+"""Finding orders in the database and, if WooCommerce is set up, in the live shop."""
 
 import logging
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ async def find(tx: Tx, number: str) -> Order | None:
 
 
 async def refresh(ctx: Context, number: str) -> bool:
-    """Store the shop's latest word on an order. False if it cannot be had."""
+    """Fetch an order from the live shop and store it. Return False if the shop cannot be read."""
     try:
         if (shop := integrations.of(ctx).gateways.woocommerce) and (
             order := await shop.order(number)

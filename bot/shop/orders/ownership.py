@@ -1,7 +1,8 @@
-"""Whose order it is.
+"""Verifying that an order belongs to the customer.
 
-An order's number and email prove that order alone, since any old parcel label shows both. With
-SMTP set up, a code sent to the address is needed too, and proves all of that address's orders.
+An order's number and email prove only that order, since any old parcel label shows both. With SMTP
+set up, the customer also needs a code sent to the address. That code proves all the orders of the
+address.
 """
 
 import logging
@@ -31,11 +32,14 @@ CODE_MINUTES = 15
 ORDERS_OFFERED = 8
 
 Proof = Literal["proved", "code_sent", "wrong", "locked", "order_locked"]
-"""`locked` means that the person has used up their tries, and `order_locked` that the order has."""
+"""`locked` means too many attempts by this person, and `order_locked` too many on this order."""
 
 
 async def own_order(tx: Tx, ctx: Context, number: str) -> Order:
-    """Every tool gets its order here, so none can be talked into showing another's."""
+    """Return the order if the user has proved it theirs, or raise `Refused`.
+
+    Every tool gets its order from this function, so no prompt can make a tool show another's order.
+    """
     if order := await _owned(tx, ctx, number):
         return order
     raise Refused(t("whose.not_found"))
@@ -43,7 +47,7 @@ async def own_order(tx: Tx, ctx: Context, number: str) -> Order:
 
 @tool(repeatable=True, timeout=180)
 async def my_orders(ctx: Context) -> dict[str, Text]:
-    """The latest orders that the customer has shown to be theirs, by number."""
+    """Return the latest orders that the customer has proved to be theirs, by number."""
     async with ctx.read() as tx:
         emails = list(await tx.scalars(_verified_emails(ctx)))
     await lookup.refresh_all_of(ctx, emails)
@@ -58,7 +62,7 @@ async def my_orders(ctx: Context) -> dict[str, Text]:
 
 @tool(repeatable=True, timeout=180)
 async def is_my_order(ctx: Context, order: str) -> bool:
-    """Whether the customer has already shown that this order is theirs."""
+    """Return whether the customer has already proved that this order is theirs."""
     async with ctx.read() as tx:
         if not (await tx.scalar(_verified_emails(ctx)) or await _owned(tx, ctx, order)):
             return False
@@ -69,7 +73,7 @@ async def is_my_order(ctx: Context, order: str) -> bool:
 
 @tool(repeatable=True, timeout=180)
 async def prove_order(ctx: Context, order: str, email: str) -> Proof:
-    """Check an order number against its email. No answer tells whether the order exists."""
+    """Check an order number against its email. No result reveals whether the order exists."""
     if not await lookup.refresh(ctx, order):
         raise Refused(t("whose.shop_down"))
     mailer = integrations.of(ctx).mailer
@@ -81,20 +85,21 @@ async def prove_order(ctx: Context, order: str, email: str) -> Proof:
         if found and not locked and mailer is None:
             await _record_proof(tx, ctx, found, "email")
             return "proved"
-        # Sending a code counts too, so that nobody can fill the mailbox.
-        attempt = await tries.note(tx, ctx, order)
+        # Sending a code counts as an attempt too, so that nobody can flood the buyer's mailbox.
+        attempt = await tries.record_attempt(tx, ctx, order)
         if found and locked:
             await tries.keep_date(tx, ctx, found)
         if locked or not (found and mailer):
             return "order_locked" if locked else "wrong"
         attempt.code = attempt.code or f"{secrets.randbelow(10**6):06}"
-    letter = t("mail.code", code=attempt.code, order=found.id, minutes=CODE_MINUTES)
+    body = t("mail.code", code=attempt.code, order=found.id, minutes=CODE_MINUTES)
     try:
         subject = localize(t("mail.code_subject"), ctx.user.language)
-        await mailer.send(found.email, subject, localize(letter, ctx.user.language))
+        await mailer.send(found.email, subject, localize(body, ctx.user.language))
     except OSError as error:
         log.error("A code could not be emailed: %s", type(error).__name__)
-        async with ctx.write() as tx:  # The outage is ours, so it costs neither a try nor a day.
+        # The failure is the shop's, so the customer keeps both the attempt and today's date.
+        async with ctx.write() as tx:
             await tx.execute(delete(VerificationAttempt).filter_by(key=ctx.key))
             await tries.keep_date(tx, ctx, found)
         raise Refused(t("whose.mail_down")) from None
@@ -111,12 +116,12 @@ async def check_code(ctx: Context, order: str, code: str) -> Proof:
     async with ctx.write() as tx:
         if await _owned(tx, ctx, order):
             return "proved"
-        # A code works for its own asker alone, so other people's tries are no reason to refuse it.
-        if await tries.person_is_locked(tx, ctx, spare=1):  # Sending the code took one.
+        # A code works only for the person who asked for it, so the order's limit does not apply.
+        if await tries.person_is_locked(tx, ctx, spare=1):  # The email used one attempt.
             return "locked"
         attempt, found = await tx.scalar(theirs.where(fresh)), await lookup.find(tx, order)
         if not (attempt and found):
-            await tries.note(tx, ctx, order)
+            await tries.record_attempt(tx, ctx, order)
             return "wrong"
         await tx.delete(attempt)
         await _record_proof(tx, ctx, found, "code")
@@ -125,13 +130,13 @@ async def check_code(ctx: Context, order: str, code: str) -> Proof:
 
 @tool(needs_approval=True, repeatable=True)
 async def unlock_order(ctx: Context, order: str, email: str) -> Report:
-    """Ask the admins to accept a try at an order that has had too many."""
+    """Ask the admins to let the user into an order that is locked after too many attempts."""
     return Report(None, t("whose.unlocked"))
 
 
 @unlock_order.on_request
 async def _locked_card(ctx: Context, order: str, email: str) -> Card:
-    """The user gets the same words whether or not their try matched. Only the card tells."""
+    """Write the admins' card, which says whether the email matched. The user is not told."""
     async with ctx.write() as tx:
         matches = await _matching(tx, order, email) is not None
         chat = await people.private_chat(tx, await tx.get_one(Person, ctx.user.id))
@@ -165,12 +170,12 @@ async def _record_proof(tx: Tx, ctx: Context, order: Order, proof: str) -> None:
 async def _report_second_account(tx: Tx, ctx: Context, order: Order) -> None:
     """Warn the admins if another account has a refund of this order, and say so on its cards."""
     refunds = await ledger.of_order(tx, order.id)
-    standing = (Status.PENDING, *ledger.RESERVING)
-    keys = [r.key for r in refunds if r.person_id != ctx.user.id and r.status in standing]
+    active = (Status.PENDING, *ledger.RESERVING)
+    keys = [r.key for r in refunds if r.person_id != ctx.user.id and r.status in active]
     if not keys:
         return
-    news = t("whose.second_account", who=ctx.user.label, order=order.id)
-    await people.tell_admins(tx, news, data_subject=ctx.user.id)
+    warning = t("whose.second_account", who=ctx.user.label, order=order.id)
+    await people.tell_admins(tx, warning, data_subject=ctx.user.id)
     calls = Step.key.in_(keys) | Step.payload["arguments"]["key"].as_string().in_(keys)
     waiting = select(Approval).filter_by(verdict=Verdict.PENDING).join(Step).where(calls)
     for approval in list(await tx.scalars(waiting)):
@@ -186,7 +191,7 @@ async def _owned(tx: Tx, ctx: Context, number: str) -> Order | None:
 
 
 def _is_theirs(ctx: Context) -> ColumnElement[bool]:
-    """Once SMTP is set up, an email that was merely typed no longer counts."""
+    """Match the user's orders. Once SMTP is set up, only an address verified by a code counts."""
     by_code = Order.email.in_(_verified_emails(ctx))
     typed = exists().where(
         ProvedOrder.person_id == ctx.user.id,

@@ -18,7 +18,7 @@ _ORDERS = {
 
 
 async def add_samples(tx: Tx) -> None:
-    """Add them, or date them from today again."""
+    """Add the sample orders, or reset their dates relative to today if they exist."""
     today = RefundPolicy().day_of(now())
     for number, (days, lines) in _ORDERS.items():
         order = Order(

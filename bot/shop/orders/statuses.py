@@ -83,14 +83,14 @@ DISPUTE_WORDS = re.compile(
 @lru_cache(maxsize=1024)
 def status(written: str, *, was_paid: bool = False) -> StatusFlags:
     """Return what a status means. `was_paid` says that the order has a date of payment."""
-    words = plain(written[:200]).removeprefix("wc")
+    text = plain(written[:200]).removeprefix("wc")
     # WooCommerce shows an open dispute as on hold, and a lost one as failed.
     if was_paid and is_stopped(written):
         return StatusFlags.UNCLEAR
     if any(letter.isalpha() and not plain(letter) for letter in written[:200]):
         return StatusFlags.UNCLEAR  # `plain` has dropped the letters of another alphabet.
     for pattern, meaning in _MEANINGS.items():
-        if re.fullmatch(pattern, words):
+        if re.fullmatch(pattern, text):
             return meaning
     return StatusFlags.UNCLEAR if written else StatusFlags.NOTHING
 
@@ -143,6 +143,6 @@ def mentions_money_back(text: str) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def plain(words: Hashable) -> str:
+def plain(text: Hashable) -> str:
     """Return the letters and digits alone, in lower case and without accents."""
-    return re.sub("[^a-z0-9]", "", unicodedata.normalize("NFKD", str(words)).lower())
+    return re.sub("[^a-z0-9]", "", unicodedata.normalize("NFKD", str(text)).lower())

@@ -1,4 +1,4 @@
-"""The limits on tries at proving an order, and the date that a delayed buyer keeps."""
+"""Limiting the attempts to prove an order, and keeping the date of a delayed request."""
 
 from datetime import datetime, timedelta
 
@@ -10,28 +10,28 @@ from bot.shop.refunds.quotes import DATE_KEPT
 from bot.shop.tables import DelayedRequest, Order, VerificationAttempt
 from bot.store.database import Tx
 
-TRIES_A_PERSON = 5
-TRIES_AN_ORDER = 10
-TRIES_LAST = timedelta(days=1)
+TRIES_PER_PERSON = 5
+TRIES_PER_ORDER = 10
+TRY_LIFETIME = timedelta(days=1)
 
 
 async def person_is_locked(tx: Tx, ctx: Context, spare: int = 0) -> bool:
     return (
         await _count(tx, ctx, VerificationAttempt.person_id == ctx.user.id)
-        >= TRIES_A_PERSON + spare
+        >= TRIES_PER_PERSON + spare
     )
 
 
 async def order_is_locked(tx: Tx, ctx: Context, number: str, order: Order | None) -> bool:
-    """Return whether the order has had too many tries, unless an admin has let this user past."""
+    """Return whether the order has had too many attempts and no admin has exempted this user."""
     delayed = await tx.get(DelayedRequest, (ctx.user.id, order.id)) if order else None
-    if delayed and delayed.unlocked_at and delayed.unlocked_at > now() - TRIES_LAST:
+    if delayed and delayed.unlocked_at and delayed.unlocked_at > now() - TRY_LIFETIME:
         return False
-    return await _count(tx, ctx, VerificationAttempt.order_id == number.lower()) >= TRIES_AN_ORDER
+    return await _count(tx, ctx, VerificationAttempt.order_id == number.lower()) >= TRIES_PER_ORDER
 
 
-async def note(tx: Tx, ctx: Context, number: str) -> VerificationAttempt:
-    """Count this call as a try, once however often it is repeated."""
+async def record_attempt(tx: Tx, ctx: Context, number: str) -> VerificationAttempt:
+    """Record this call as one attempt. A repeat of the same call is not counted again."""
     attempt = await tx.get(VerificationAttempt, ctx.key)
     attempt = attempt or VerificationAttempt(
         key=ctx.key, person_id=ctx.user.id, order_id=number.lower()
@@ -55,8 +55,11 @@ async def kept_date(tx: Tx, ctx: Context, order: Order) -> datetime | None:
     return delayed.asked_at if delayed else None
 
 
-async def _count(tx: Tx, ctx: Context, whose: ColumnElement[bool]) -> int:
-    await tx.execute(delete(VerificationAttempt).where(VerificationAttempt.at < now() - TRIES_LAST))
+async def _count(tx: Tx, ctx: Context, condition: ColumnElement[bool]) -> int:
+    await tx.execute(
+        delete(VerificationAttempt).where(VerificationAttempt.at < now() - TRY_LIFETIME)
+    )
     return (
-        await tx.scalar(select(func.count()).where(VerificationAttempt.key != ctx.key, whose)) or 0
+        await tx.scalar(select(func.count()).where(VerificationAttempt.key != ctx.key, condition))
+        or 0
     )

@@ -1,4 +1,4 @@
-"""An orders file that an admin sends to the bot: its preview, then its import."""
+"""Previewing and importing a file of orders that an admin sends in the chat."""
 
 import asyncio
 from dataclasses import dataclass
@@ -13,9 +13,9 @@ from bot.shop.refunds.reports import require_admin
 from bot.shop.texts import t
 
 MAX_MEGABYTES = 20
-"""The most that Telegram gives a bot."""
+"""Telegram does not let a bot download a larger file."""
 MAX_LOWERED_SHOWN = 1500
-"""Characters."""
+"""The preview's list of lowered orders is cut at this many characters."""
 _ANSWERS = {"dates": ("dmy", "mdy"), "decimal": ("comma", "point")}
 
 
@@ -23,9 +23,9 @@ _ANSWERS = {"dates": ("dmy", "mdy"), "decimal": ("comma", "point")}
 class Preview:
     text: Text
     unsettled: str | None = None
-    """The option that the file leaves open."""
+    """The name of the import option that the admin must choose, if the file is ambiguous."""
     lowers: bool = False
-    """The file would lower a refunded sum, which needs a button of its own."""
+    """If true, the file would lower a refunded sum or clear a warning, which needs consent."""
 
 
 @workflow(admins_only=True, opens=(".csv", ".tsv", ".xlsx", ".xls"))
@@ -54,7 +54,7 @@ def upload_orders(flow: Flow) -> Text:
 
 @tool(read_only=True, timeout=300)
 async def preview_orders(ctx: Context, ref: str, name: str, options: Options) -> Preview:
-    """For an admin: how a file of orders is understood."""
+    """Show an admin how a file of orders is understood, without importing it."""
     try:
         parsed = await _read(ctx, ref, name, options)
         async with ctx.read() as tx:
@@ -71,7 +71,7 @@ async def preview_orders(ctx: Context, ref: str, name: str, options: Options) ->
 async def import_orders(
     ctx: Context, ref: str, name: str, options: Options, lower: bool = False
 ) -> Text:
-    """For an admin: import a file of orders."""
+    """Import a file of orders for an admin."""
     try:
         parsed = await _read(ctx, ref, name, options)
         async with ctx.write() as tx:
@@ -107,7 +107,7 @@ def _described(summary: Summary, changes: Changes) -> Text:
         "unclear_orders": summary.unclear,
         "whole_only": summary.whole_only,
         "replaced": changes.replaced,
-        "overtaken": changes.refunded_while_pending,
+        "refunded_while_pending": changes.refunded_while_pending,
         "skipped": summary.skipped,
         "ignored": summary.ignored,
     }.items():

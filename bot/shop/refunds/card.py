@@ -1,4 +1,4 @@
-"""All that an admin needs to decide on a refund."""
+"""The approval card of a refund request, with all that an admin needs to decide."""
 
 from collections.abc import Sequence
 
@@ -43,7 +43,7 @@ def card(
         t("card.reason", words=quoted(refund.reason, MAX_REASON)) if refund.reason else None,
         t("card.photos", count=len(photos)) if photos else None,
         _earlier(balance),
-        shops_sum(order),
+        shop_refunded_line(order),
         t("card.same_items") if refund.items and balance.external_refunded else None,
         t("card.age", age=age),
         None if refund.automatic else _what_approve_does(refund, payer),
@@ -69,10 +69,10 @@ def title(refund: Refund) -> Text:
     return t("card.title", amount=money(refund.amount, refund.currency), order=refund.order_id)
 
 
-def shops_sum(order: Order) -> Text | None:
-    """As the shop's own records have it, with no guess at which refunds are the ledger's."""
+def shop_refunded_line(order: Order) -> Text | None:
+    """Return a line with the shop's own refunded sum, which may include the bot's refunds."""
     refunded = max(order.refunded, order.refunded_at_gateway)
-    return t("card.shops_sum", amount=money(refunded, order.currency)) if refunded else None
+    return t("card.shop_refunded", amount=money(refunded, order.currency)) if refunded else None
 
 
 def listed(items: Items) -> str:
@@ -85,6 +85,6 @@ def _earlier(balance: OrderBalance) -> Text:
     lines = [status_text.for_admins(refund) for refund in balance.refunds[-EARLIER_SHOWN:]]
     if balance.external_refunded:
         lines.append(
-            t("card.elsewhere", amount=money(balance.external_refunded, balance.order.currency))
+            t("card.external", amount=money(balance.external_refunded, balance.order.currency))
         )
     return joined([t("card.earlier"), *lines]) if lines else t("card.no_earlier")

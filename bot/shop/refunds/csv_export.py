@@ -1,4 +1,4 @@
-"""The ledger as rows, for a listing or a spreadsheet."""
+"""Turning the ledger into rows, for a listing or a spreadsheet."""
 
 import csv
 import io
@@ -25,7 +25,7 @@ async def rows(tx: Tx) -> list[dict[str, str]]:
 
 
 def as_csv(lines: Sequence[dict[str, str]]) -> str:
-    """No text in it can pass for a formula. The first character tells Excel that it is UTF-8."""
+    """Return the rows as CSV, with formulas escaped and a byte-order mark for Excel."""
     file = io.StringIO()
     writer = csv.writer(file)
     writer.writerow(COLUMNS)
@@ -35,28 +35,28 @@ def as_csv(lines: Sequence[dict[str, str]]) -> str:
 
 def _row(refund: Refund) -> dict[str, str]:
     asked, paid = refund.events[0], ledger.latest(refund, Status.PAID)
-    decided = next((entry for entry in refund.events[1:] if entry.event != "lowered"), None)
+    decided = next((event for event in refund.events[1:] if event.event != "lowered"), None)
     cells = (
         *(refund.id, refund.order_id, refund.amount, refund.currency, refund.status),
-        *(asked.amount, asked.by, _moment(asked.at)),
+        *(asked.amount, asked.by, _timestamp(asked.at)),
         ", ".join(f"{count} × {name}" for name, count in refund.items.items()),
         refund.reason,
         *_who_and_when(decided),
         *_who_and_when(paid),
         refund.gateway_id or "",
-        " | ".join(map(_told, refund.events)),
+        " | ".join(map(_describe, refund.events)),
     )
     return dict(zip(COLUMNS, map(str, cells), strict=True))
 
 
-def _who_and_when(entry: RefundEvent | None) -> tuple[str, str]:
-    return (entry.by, _moment(entry.at)) if entry else ("", "")
+def _who_and_when(event: RefundEvent | None) -> tuple[str, str]:
+    return (event.by, _timestamp(event.at)) if event else ("", "")
 
 
-def _told(entry: RefundEvent) -> str:
-    parts = _moment(entry.at), entry.event, str(entry.amount), entry.by, entry.note
+def _describe(event: RefundEvent) -> str:
+    parts = _timestamp(event.at), event.event, str(event.amount), event.by, event.note
     return " ".join(part for part in parts if part)
 
 
-def _moment(moment: datetime) -> str:
+def _timestamp(moment: datetime) -> str:
     return moment.isoformat(timespec="seconds")

@@ -1,6 +1,7 @@
-"""An approved refund whose order has changed since. Nothing is paid until an admin has said.
+"""Detecting that an order has changed since its refund was requested.
 
-A refund made in the shop's dashboard is only a sum, so code cannot tell whether it is this one.
+Such a refund is not paid until an admin has reviewed it. The shop reports only a refunded sum, so
+code cannot tell whether a refund made in the shop's dashboard is this refund or another.
 """
 
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ UNPAID = (RefundStage.GOODS, RefundStage.DUE, RefundStage.FAILED)
 class Discrepancy:
     refund: Refund
     balance: OrderBalance
-    """Without this refund, and taking all that was refunded elsewhere to be something else."""
+    """The order's balance without this refund. Every external refund counts as a separate one."""
 
     @classmethod
     async def of(cls, tx: Tx, refund: Refund) -> "Discrepancy":
@@ -29,7 +30,7 @@ class Discrepancy:
 
     @property
     def new_external_amount(self) -> Decimal:
-        """What was refunded elsewhere since the request."""
+        """The amount refunded outside the ledger since the request."""
         return self.balance.external_refunded - self.refund.external_refunded
 
     @property

@@ -1,4 +1,4 @@
-"""What is left after an approval: goods to receive, money to send, a gateway to wait for."""
+"""The steps after an approval: receiving the goods, paying, and waiting for a gateway."""
 
 from contextlib import suppress
 from datetime import timedelta
@@ -22,7 +22,7 @@ from bot.locales import joined
 from bot.shop.money import money
 from bot.shop.orders import lookup
 from bot.shop.refunds import ledger, payout, risks
-from bot.shop.refunds.card import listed, shops_sum, title
+from bot.shop.refunds.card import listed, shop_refunded_line, title
 from bot.shop.refunds.discrepancy import Discrepancy
 from bot.shop.refunds.status_text import for_admins
 from bot.shop.tables import Refund, RefundStage, Status
@@ -35,13 +35,13 @@ CHOICES = {
     RefundStage.NEEDS_REVIEW: ("same", "anyway", "also", "cancel"),
     RefundStage.UNKNOWN: ("look", "went", "lost"),
 }
-"""What an admin can say about a refund at each stage."""
-_DENYING = ("lost", "paid", "cancel", "same", "also")
-"""These say that our gateway paid nothing, so it is asked first."""
+"""The buttons that an admin can be offered at each stage of a refund."""
+_ASSUME_UNPAID = ("lost", "paid", "cancel", "same", "also")
+"""These choices imply that the gateway paid nothing, so the gateway is checked first."""
 
-FIRST_LOOK, SLOWEST_LOOK = timedelta(minutes=1), timedelta(hours=6)
-PATIENCE = timedelta(days=10)
-"""With a refund that the gateway calls pending. Then the admins are asked."""
+FIRST_POLL, SLOWEST_POLL = timedelta(minutes=1), timedelta(hours=6)
+MAX_PENDING = timedelta(days=10)
+"""If a gateway calls a refund pending for this long, the admins are asked about it."""
 
 
 @workflow(steps=400)
@@ -58,19 +58,19 @@ def settle_refund(flow: Flow) -> None:
 
 @tool(read_only=True)
 async def refund_stage(ctx: Context, key: str) -> RefundStage:
-    """What an approved refund waits for."""
+    """Return what an approved refund is waiting for."""
     async with ctx.read() as tx:
         return (await ledger.by_key(tx, key)).stage
 
 
 @tool(repeatable=True, timeout=payout.TIMEOUT_SECONDS)
 async def await_gateway(ctx: Context, key: str) -> Report:
-    """Follow a refund that the gateway has accepted, less and less often, to its end."""
+    """Poll the gateway, at growing intervals, until a pending refund is paid or has failed."""
     refund = await payout.advance(ctx, key)
     if refund.stage == RefundStage.PROCESSING:
         waited = now() - refund.events[-1].at
-        if waited < PATIENCE:
-            raise Later(min(max(waited / 2, FIRST_LOOK), SLOWEST_LOOK).total_seconds())
+        if waited < MAX_PENDING:
+            raise Later(min(max(waited / 2, FIRST_POLL), SLOWEST_POLL).total_seconds())
         async with ctx.write() as tx:
             refund = await ledger.by_key(tx, key)
             if refund.stage == RefundStage.PROCESSING:
@@ -80,14 +80,14 @@ async def await_gateway(ctx: Context, key: str) -> Report:
 
 @tool(needs_approval=True, repeatable=True, timeout=payout.TIMEOUT_SECONDS)
 async def ask_admins(ctx: Context, key: str, choice: str = "") -> Report:
-    """Have an admin move an approved refund on."""
-    obstacle = await _obstacle(ctx, key) if choice in _DENYING else None
+    """Ask an admin for the next step of an approved refund, and carry it out."""
+    obstacle = await _obstacle(ctx, key) if choice in _ASSUME_UNPAID else None
     if obstacle is None:
         await _apply(ctx, key, choice)
     refund = await payout.advance(ctx, key)
-    news = payout.report(refund)
+    report = payout.report(refund)
     unchanged = choice in CHOICES.get(refund.stage, ())
-    return Report(None if unchanged else news.user, joined([obstacle, news.admins]))
+    return Report(None if unchanged else report.user, joined([obstacle, report.admins]))
 
 
 @ask_admins.on_request
@@ -98,16 +98,16 @@ async def _task(ctx: Context, key: str, choice: str) -> Card:
         refund, order = discrepancy.refund, discrepancy.balance.order
         warnings = await risks.warnings(tx, discrepancy.balance, refund.person_id)
     note, lowered = refund.events[-1].note, ledger.latest(refund, "lowered")
-    labels = {name: _label(name, discrepancy) for name in _open(discrepancy)}
+    labels = {name: _label(name, discrepancy) for name in _valid_choices(discrepancy)}
     payer = lookup.payer(ctx, order)
     pays = t("does.pay", payer=payer) if payer else t("does.pay_by_hand")
     lines = [
-        _situation(discrepancy),
+        _describe_stage(discrepancy),
         t("task.customer", email=quoted(order.email)),
         *warnings,
         for_admins(refund) if lowered else None,
         t("card.returned", items=listed(refund.items)) if refund.items else None,
-        shops_sum(order),
+        shop_refunded_line(order),
         quoted(note) if note else None,
         "",
         *(joined([label, _effect(name, refund, pays)], ": ") for name, label in labels.items()),
@@ -115,7 +115,7 @@ async def _task(ctx: Context, key: str, choice: str) -> Card:
     return Card(title(refund), joined(lines), choices=labels)
 
 
-def _situation(discrepancy: Discrepancy) -> Text:
+def _describe_stage(discrepancy: Discrepancy) -> Text:
     refund, currency = discrepancy.refund, discrepancy.balance.order.currency
     if refund.stage != RefundStage.NEEDS_REVIEW:
         return t(f"task.{refund.stage}", gateway=refund.gateway, reference=refund.reference)
@@ -141,13 +141,13 @@ def _label(choice: str, discrepancy: Discrepancy) -> Text:
 
 
 def _effect(choice: str, refund: Refund, pays: Text) -> Text:
-    """Say what a button does. `pays` says how this order's money goes out."""
+    """Return the text that explains a button. `pays` explains how this order's refunds are paid."""
     if choice == "anyway" and refund.awaits_goods:
         return t("does.wait")
     return pays if choice in ("received", "now", "retry", "anyway") else t(f"does.{choice}")
 
 
-def _open(discrepancy: Discrepancy) -> list[str]:
+def _valid_choices(discrepancy: Discrepancy) -> list[str]:
     amount = discrepancy.refund.amount
     possible = {
         "same": amount <= discrepancy.new_external_amount,
@@ -158,13 +158,13 @@ def _open(discrepancy: Discrepancy) -> list[str]:
 
 async def _obstacle(ctx: Context, key: str) -> Text | None:
     try:
-        return t("task.alive") if await payout.went_after_all(ctx, key) else None
+        return t("task.alive") if await payout.find_live_attempt(ctx, key) else None
     except OperatorError as error:
         return t("task.unchecked", cause=quoted(str(error)))
 
 
 async def _apply(ctx: Context, key: str, choice: str) -> None:
-    """A choice that the refund has outgrown does nothing, and a new card follows."""
+    """Apply an admin's choice. An outdated choice is ignored, and a new card follows."""
     if choice == "paid":
         async with ctx.read() as tx:
             number = (await ledger.by_key(tx, key)).order_id
@@ -174,7 +174,7 @@ async def _apply(ctx: Context, key: str, choice: str) -> None:
         discrepancy = await Discrepancy.of(tx, refund)
         if choice == "paid":
             discrepancy.stop_if_unsafe()
-        if choice not in _open(discrepancy):
+        if choice not in _valid_choices(discrepancy):
             return
         if choice in ("paid", "retry", "same", "also"):
             refund.gateway = refund.gateway_id = None

@@ -1,4 +1,4 @@
-"""The refunds that were asked for, and what they leave of an order."""
+"""Reading and recording refunds, and comparing them with the shop's own refunded sum."""
 
 from collections.abc import Sequence
 from decimal import Decimal
@@ -9,7 +9,7 @@ from bot.shop.tables import Order, Refund, RefundEvent, RefundStage, Status
 from bot.store.database import Tx
 
 RESERVING = (Status.APPROVED, Status.PAID, Status.FAILED, Status.UNKNOWN)
-"""These count against their order's balance."""
+"""A refund with one of these statuses reduces its order's balance."""
 SHOP_GATEWAY = "woocommerce"
 """The only gateway whose refunds are sure to be in the shop's own refunded sum."""
 _SENT = (RefundStage.PROCESSING, RefundStage.UNKNOWN, RefundStage.PAID)
@@ -24,14 +24,14 @@ async def by_key(tx: Tx, key: str) -> Refund:
 
 
 def record_event(refund: Refund, event: str, by: str | None = None, note: str = "") -> None:
-    """Write down what happened. An event that is a status becomes the refund's."""
+    """Add an event to the refund's history. If the event is a `Status`, also set the status."""
     if isinstance(event, Status):
         refund.status = event
     refund.events.append(RefundEvent(event=event, amount=refund.amount, by=by or "", note=note))
 
 
 def latest(refund: Refund, *events: str) -> RefundEvent | None:
-    return next((entry for entry in reversed(refund.events) if entry.event in events), None)
+    return next((each for each in reversed(refund.events) if each.event in events), None)
 
 
 def reserving(refunds: Sequence[Refund]) -> list[Refund]:
@@ -43,10 +43,11 @@ def total(refunds: Sequence[Refund]) -> Decimal:
 
 
 def external_refunded(order: Order, refunds: Sequence[Refund]) -> Decimal:
-    """What the order was refunded outside the ledger, for a quote.
+    """Return the amount refunded outside the ledger, for use in a quote.
 
-    An unpaid refund of just that amount was probably made in the shop's dashboard, so it counts
-    once. Nobody pays it until an admin has said, since payments go by `unmatched_amount`.
+    If that amount has grown by exactly the amount of an approved, unpaid refund, the owner probably
+    paid that refund in the shop's dashboard, so the quote counts it once. Payments use
+    `unmatched_amount` instead, so the refund is not paid until an admin has reviewed it.
     """
     outside = unmatched_amount(order, refunds)
     for refund in reserving(refunds):
@@ -57,20 +58,21 @@ def external_refunded(order: Order, refunds: Sequence[Refund]) -> Decimal:
 
 
 def unmatched_amount(order: Order, refunds: Sequence[Refund]) -> Decimal:
-    """Return what the shop or its gateway has refunded that is none of the ledger's refunds.
+    """Return the amount refunded by the shop or its gateway that matches no refund in the ledger.
 
-    The result never falls below what a refund that still stands has seen, until `correct`.
+    The result is at least the `external_refunded` of every reserving refund. Only `correct` and an
+    admin's "same refund" lower those values, so an old export cannot free money again.
     """
     # A gateway's refunds are left out of `refunded_at_gateway` already, by their reference.
     matched = [refund for refund in refunds if not refund.gateway and latest(refund, "matched")]
     return max(
-        order.refunded - total(in_shops_sum(order, refunds)),
+        order.refunded - total(in_shop_refunded(order, refunds)),
         order.refunded_at_gateway - total(_fitting(order.refunded_at_gateway, matched)),
         *(refund.external_refunded for refund in reserving(refunds)),
     )
 
 
-def in_shops_sum(order: Order, refunds: Sequence[Refund]) -> list[Refund]:
+def in_shop_refunded(order: Order, refunds: Sequence[Refund]) -> list[Refund]:
     """Return the refunds that are taken to be part of the order's own refunded sum.
 
     WooCommerce records the refunds that it pays, so such a refund counts if it is older than the
@@ -90,7 +92,7 @@ def unmatched(order: Order, refunds: Sequence[Refund]) -> Refund | None:
     """
     outside = unmatched_amount(order, refunds)
     # Stripe's own list tells its refunds apart, so only the shop's sum can hide one of those.
-    in_sum = order.refunded - total(in_shops_sum(order, refunds))
+    in_sum = order.refunded - total(in_shop_refunded(order, refunds))
     candidates = [
         refund
         for refund in refunds
@@ -106,13 +108,16 @@ def unmatched(order: Order, refunds: Sequence[Refund]) -> Refund | None:
 
 
 async def correct(tx: Tx, order_id: str, refunded: Decimal) -> None:
-    """Record the owner's word that the shop has refunded no more than this."""
+    """Lower each refund's `external_refunded` to the sum that the owner has confirmed."""
     for refund in await of_order(tx, order_id):
         refund.external_refunded = min(refund.external_refunded, refunded)
 
 
 def _fitting(refunded: Decimal, refunds: Sequence[Refund]) -> list[Refund]:
-    """Return the refunds that a bare sum has grown enough to hold, largest first."""
+    """Return the refunds that can be part of the sum `refunded`, trying the largest first.
+
+    A refund fits if the sum exceeds the refund's `external_refunded` by at least its amount.
+    """
     held: list[Refund] = []
     for refund in sorted(refunds, key=lambda refund: -refund.amount):
         if refunded - total(held) - refund.amount >= refund.external_refunded:

@@ -1,10 +1,10 @@
-"""Paying an approved refund, once.
+"""Paying an approved refund at most once.
 
-The intent is committed before the gateway is asked. From then on the refund is only looked up,
-whatever is lost or killed, until an admin says that it was not paid and to try again.
+The intent to pay is committed before the gateway is asked. After that the refund is only looked up,
+even after a lost answer or a crash, until an admin says that it was not paid and retries it.
 
-A process can freeze in any call to a gateway, and wake after another has done its work. So what it
-read before such a call is checked in the transaction that follows.
+A process can pause during any call to a gateway, and resume after another process has done the same
+work. So the transaction after each call checks that the refund has not changed.
 """
 
 import logging
@@ -26,7 +26,7 @@ from bot.store.database import StoreUnavailable
 log = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 1800.0
-"""For a tool that pays. Each request to a gateway has its own, much shorter."""
+"""The time limit of a tool that pays. Each request to a gateway has a much shorter limit."""
 
 _STATUS = {
     Outcome.PAID: Status.PAID,
@@ -37,7 +37,7 @@ _STATUS = {
 
 
 async def advance(ctx: Context, key: str) -> Refund:
-    """Take a refund as far as it goes without a person. It is safe to repeat at any point."""
+    """Pay a refund that is due, or look up one that was sent. This is always safe to repeat."""
     refund, order = await _read(ctx, key)
     try:
         if refund.stage == RefundStage.DUE:
@@ -49,17 +49,17 @@ async def advance(ctx: Context, key: str) -> Refund:
     except Exception as error:
         if not isinstance(error, OperatorError):
             log.exception("Refund %s could not be paid or looked up.", refund.id)
-        await _note_trouble(
+        await _record_error(
             ctx, key, str(error) if isinstance(error, OperatorError) else type(error).__name__
         )
     await _send_receipt(ctx, key)
     return (await _read(ctx, key))[0]
 
 
-async def went_after_all(ctx: Context, key: str) -> bool:
-    """Look for its attempts before an admin closes it, and record one that is alive.
+async def find_live_attempt(ctx: Context, key: str) -> bool:
+    """Return whether the gateway lists an attempt at this refund that has not failed.
 
-    Raises OwnerError if the gateway cannot be asked.
+    Such an attempt is recorded in the ledger. Raise `OperatorError` if the gateway cannot be asked.
     """
     refund, order = await _read(ctx, key)
     sent = ledger.latest(refund, "sent")
@@ -90,15 +90,15 @@ async def _pay(ctx: Context, seen: Refund) -> None:
     live = [payout for payout in earlier if payout.outcome != Outcome.REFUSED]
     async with ctx.write() as tx:
         refund = await ledger.by_key(tx, key)
-        if _has_moved(refund, seen):
+        if _has_changed(refund, seen):
             return
-        # An attempt that was given up for lost may have got through after all.
+        # An earlier attempt that an admin marked as not paid may have succeeded since.
         if gateway and (ours := next((each for each in live if _is_for(each, refund)), None)):
             refund.gateway = gateway.name
             _record(refund, ours)
             return
         if gateway:
-            # So may one of a refund that was called off, which then counts as a stranger's.
+            # A payment for a refund that was later cancelled counts as an external refund.
             held = ledger.reserving(await ledger.of_order(tx, number))
             foreign = [p.amount for p in live if not any(_is_for(p, each) for each in held)]
             (await tx.get_one(Order, number)).refunded_at_gateway = sum(foreign, Decimal(0))
@@ -109,7 +109,7 @@ async def _pay(ctx: Context, seen: Refund) -> None:
         refund.attempts, refund.status = refund.attempts + 1, Status.UNKNOWN
         ledger.record_event(refund, "sent", gateway.name)
     payout = await gateway.pay(order, refund.amount, refund.reference)
-    await _learn(ctx, refund, payout)
+    await _record_answer(ctx, refund, payout)
     if payout.outcome == Outcome.UNKNOWN:
         await _look_up(ctx, refund, order)
 
@@ -129,22 +129,26 @@ async def _look_up(ctx: Context, refund: Refund, order: Order) -> None:
     nothing = Payout(
         Outcome.UNKNOWN, refund.amount, None, detail=f"{gateway.name} does not list it."
     )
-    await _learn(ctx, refund, found[0] if found else nothing)
+    await _record_answer(ctx, refund, found[0] if found else nothing)
 
 
-async def _learn(ctx: Context, seen: Refund, payout: Payout) -> None:
-    """Record a gateway's answer. If the refund has moved since, only money that went is news."""
+async def _record_answer(ctx: Context, seen: Refund, payout: Payout) -> None:
+    """Record a gateway's answer.
+
+    If the refund has changed since `seen`, the answer matters only if it says that money was sent.
+    If the refund was meanwhile paid in another way, warn the admins of a double payment.
+    """
     went = payout.outcome in (Outcome.PAID, Outcome.PENDING)
     async with ctx.write() as tx:
         refund = await ledger.by_key(tx, seen.key)
-        if not _has_moved(refund, seen) or (went and refund.status != Status.PAID):
+        if not _has_changed(refund, seen) or (went and refund.status != Status.PAID):
             _record(refund, payout)
             return
     if went and payout.id != refund.gateway_id:
         await ctx.tell_admins(t("task.paid_late", id=refund.id, order=refund.order_id))
 
 
-def _has_moved(refund: Refund, seen: Refund) -> bool:
+def _has_changed(refund: Refund, seen: Refund) -> bool:
     return (refund.stage, refund.attempts) != (seen.stage, seen.attempts)
 
 
@@ -156,8 +160,8 @@ def _record(refund: Refund, payout: Payout) -> None:
         ledger.record_event(refund, event, refund.gateway, payout.detail)
 
 
-async def _note_trouble(ctx: Context, key: str, cause: str) -> None:
-    """Before the intent, nothing was paid. After it, trouble changes nothing that is known."""
+async def _record_error(ctx: Context, key: str, cause: str) -> None:
+    """Record an error. A refund that was not yet sent fails, and a sent one keeps its status."""
     async with ctx.write() as tx:
         refund = await ledger.by_key(tx, key)
         if refund.stage == RefundStage.DUE:

@@ -30,7 +30,7 @@ class Tier(BaseModel, frozen=True, extra="forbid"):
 
 
 class Automatic(BaseModel, frozen=True, extra="forbid"):
-    """Refunds that need no admin."""
+    """The limits within which a refund is approved without an admin."""
 
     up_to: Decimal = Field(ge=0)
     daily_cap: Decimal = Field(Decimal(500), ge=0)
@@ -43,7 +43,7 @@ class RefundPolicy(BaseModel, frozen=True, extra="forbid"):
         Tier(days=30, percent=Decimal(50)),
     )
     time_zone: ZoneInfo | None = None
-    """Without one, this machine's."""
+    """The zone in which days are counted. None means this machine's zone."""
     count_from: Literal["delivery", "shipping"] = "delivery"
     transit_days: Days = 3
     undelivered: Percent | Literal["person"] = "person"
@@ -63,7 +63,7 @@ class RefundPolicy(BaseModel, frozen=True, extra="forbid"):
         return moment.astimezone(self.time_zone).date()
 
     def rule(self, order: Order, day: date) -> tuple[Decimal, Text]:
-        """The percentage due for a request made on that day, and why."""
+        """Return the percentage due for a request made on that day, and the explanation."""
         if order.unpaid:
             return Decimal(0), t("rule.unpaid")
         if order.cancelled:
@@ -124,8 +124,8 @@ def load(home: Path) -> RefundPolicy:
     except FileNotFoundError:
         return RefundPolicy()
     except ValidationError as error:
-        faults = (f"{'.'.join(map(str, e['loc'][:3]))}: {e['msg']}" for e in error.errors())
-        raise OperatorError(f"{path}: {'; '.join(faults)}.") from None
+        errors = (f"{'.'.join(map(str, e['loc'][:3]))}: {e['msg']}" for e in error.errors())
+        raise OperatorError(f"{path}: {'; '.join(errors)}.") from None
     except UnicodeDecodeError:
         raise OperatorError(f"{path} is not UTF-8. Save it as UTF-8.") from None
     except (OSError, tomllib.TOMLDecodeError) as error:
@@ -133,7 +133,10 @@ def load(home: Path) -> RefundPolicy:
 
 
 def current(ctx: Context) -> RefundPolicy:
-    """A broken file stops the desk: falling back on the defaults would promise wrong amounts."""
+    """Return the policy, or raise `Refused` if its file is broken.
+
+    The defaults are no substitute for a broken file, because they could promise wrong amounts.
+    """
     try:
         return load(ctx.home)
     except OperatorError as error:

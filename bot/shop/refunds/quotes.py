@@ -1,4 +1,4 @@
-"""What an order is due. Every amount that the desk states comes from here."""
+"""Calculating the refund that is due on an order. Every quoted amount comes from this module."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -15,10 +15,10 @@ from bot.shop.tables import Order, Refund, Status
 from bot.shop.texts import t
 
 Items = Mapping[str, int]
-"""How many of each, by name. None at all means everything that has not been returned."""
+"""The quantity of each item, by name. An empty mapping means all that has not been returned."""
 
 DATE_KEPT = timedelta(days=30)
-"""How long a request that lapsed passes its day on."""
+"""For this long, a new request can keep the date of an expired, cancelled or delayed one."""
 
 
 def bought(order: Order) -> Counter[str]:
@@ -37,9 +37,9 @@ class Quote:
     with_shipping: bool
     counted_on: date
     claimable: bool
-    """Something is left of the order, whatever the tiers say."""
+    """If true, some of the order is not yet refunded, so the customer can report faulty goods."""
     returnable: dict[str, int]
-    """Empty if the order cannot be split."""
+    """The items that can be returned separately. Empty if the order can only be returned whole."""
     contested: bool = False
     """Another account has asked for a refund of this order, so the customer may need a person."""
 
@@ -71,7 +71,10 @@ class OrderBalance:
         claim: bool = False,
         first_tried: date | None = None,
     ) -> Quote:
-        """`first_tried` is an earlier day on which the bot could not take this request."""
+        """Return what is due for these items, with the explanation.
+
+        `first_tried` is an earlier day on which the customer asked and the bot could not quote.
+        """
         order, day = self.order, self._first_asked(today, first_tried)
         if obstacle := self._obstacle(items):
             return Quote(Decimal(0), order.currency, obstacle, Decimal(0), False, day, False, {})
@@ -96,7 +99,11 @@ class OrderBalance:
         )
 
     def due(self, percent: Decimal, with_shipping: bool, items: Items) -> Decimal:
-        """A return takes its items out of the order. Any other refund comes off what is due."""
+        """Return the amount due on these terms.
+
+        An earlier return of items removes those items from the order. Any other earlier refund is
+        subtracted from the amount due.
+        """
         order, left, itemised = self.order, self._left(), self._itemised()
         returns = self._returns() if itemised else []
         returned = order.returned if itemised else Decimal(0)
@@ -111,7 +118,7 @@ class OrderBalance:
         return rounded(max(min(due, remaining), Decimal(0)), order.currency)
 
     def allows(self, refund: Refund) -> Decimal:
-        """The most that this refund, which is not among the account's, can be on its own terms."""
+        """Return the most that a refund can be on its own terms. `refunds` must not include it."""
         if refund.currency != self.order.currency:
             return Decimal(0)
         return self.due(refund.percent, refund.with_shipping, refund.items)
@@ -130,7 +137,11 @@ class OrderBalance:
         return t("rule.whole_only") if items and not self._itemised() else None
 
     def _first_asked(self, today: date, first_tried: date | None) -> date:
-        """A request that lapsed undecided keeps its day a while, until another one is approved."""
+        """Return the date that selects the tier.
+
+        A request that expired, or that the bot cancelled, passes its date to the next request for
+        `DATE_KEPT`, unless another refund has been approved since.
+        """
         day = first_tried if first_tried and today - first_tried <= DATE_KEPT else today
         for refund in reversed(self.refunds):
             if refund.approved_at:
@@ -139,7 +150,7 @@ class OrderBalance:
             recent = today - refund.counted_on <= DATE_KEPT
             if lapsed and recent and not ledger.latest(refund, "withdrawn"):
                 day = min(day, refund.counted_on)
-        # Or an order that has arrived since would pass for undelivered.
+        # With a date before its arrival, an order that has since arrived would seem undelivered.
         arrived = self.order.delivered_on or self.order.shipped_on
         return max(day, arrived) if arrived and arrived <= today else day
 
@@ -162,7 +173,10 @@ class OrderBalance:
         return left
 
     def _price_fraction(self, items: Items) -> Decimal:
-        """Return the items' part of the goods, which spreads an order-wide discount or tax."""
+        """Return the items' share of the price of all the goods, from 0 to 1.
+
+        Valuing items by this share spreads a discount or a tax on the whole order over them.
+        """
         prices = {line["name"]: Decimal(line["price"]) for line in self.order.items}
         whole = sum(prices[name] * count for name, count in bought(self.order).items())
         part = sum(prices.get(name, Decimal(0)) * count for name, count in items.items())

@@ -1,4 +1,4 @@
-"""Keeping the admins' cards in step with the orders, as imports and the live shop change them."""
+"""Updating the admins' cards when an import or the live shop changes an order."""
 
 from datetime import timedelta
 from typing import NoReturn
@@ -11,7 +11,7 @@ from bot.locales import joined
 from bot.runtime.approvals import Approvals
 from bot.shop.money import money
 from bot.shop.refunds import ledger
-from bot.shop.refunds.card import shops_sum
+from bot.shop.refunds.card import shop_refunded_line
 from bot.shop.refunds.discrepancy import Discrepancy
 from bot.shop.refunds.follow_up import ask_admins
 from bot.shop.tables import Order, Refund, Status
@@ -37,7 +37,7 @@ class Reconciler:
         not_by_shop = Refund.gateway.is_distinct_from(ledger.SHOP_GATEWAY)
         paid = (Refund.status == Status.PAID) & not_by_shop
         matched = Refund.events.any(event="matched")
-        facts = (
+        watched = (
             select(Order.id, Order.total, Order.refunded, Order.refunded_at_gateway, Order.unpaid)
             .add_columns(Order.unclear_status, Order.unclear_cell, Order.splittable)
             .add_columns(Refund.external_refunded, paid, matched)
@@ -45,7 +45,7 @@ class Reconciler:
             .where(unpaid | (paid & (Refund.approved_at > now() - ASK_WITHIN)))
         )
         async with self._db.read() as tx:
-            rows = {tuple(row) for row in await tx.execute(facts)}
+            rows = {tuple(row) for row in await tx.execute(watched)}
         if changed := {str(row[0]) for row in rows - self._seen}:
             async with self._db.write() as tx:
                 await self._approvals.refresh(tx, ask_admins)
@@ -109,6 +109,6 @@ async def _question(ctx: Context, key: str, choice: str) -> Card:
         if refund.gateway
         else t("task.match_by_hand", amount=amount, date=day)
     )
-    details = joined([shops_sum(order), joined([how, t("task.match")], " ")])
+    details = joined([shop_refunded_line(order), joined([how, t("task.match")], " ")])
     choices = {"same": t("button.same_refund"), "another": t("button.another_refund")}
     return Card(t("task.match_title", order=order.id), details, choices=choices)

@@ -1,4 +1,4 @@
-"""/refunds: the ledger, on an admin's phone."""
+"""The /refunds command, which shows an admin the ledger and exports it."""
 
 from collections import defaultdict
 from decimal import Decimal
@@ -23,7 +23,7 @@ SHOWN = 10
 @workflow(command=t("menu.refunds"), admins_only=True, available=lookup.exist)
 def refunds(flow: Flow) -> Text | None:
     if (summary := flow.call(read_books)) is None:
-        return t("books.empty")
+        return t("reports.empty")
     flow.choose(summary, {"export": t("button.export")})
     flow.call(send_books)
     return None
@@ -31,7 +31,7 @@ def refunds(flow: Flow) -> Text | None:
 
 @tool(read_only=True)
 async def read_books(ctx: Context) -> Text | None:
-    """For an admin: the sums of all refunds, and the latest ones."""
+    """Show an admin the totals of all refunds, and the latest refunds."""
     require_admin(ctx)
     sums: dict[tuple[str, str], list[Decimal]] = defaultdict(list)
     async with ctx.read() as tx:
@@ -42,14 +42,20 @@ async def read_books(ctx: Context) -> Text | None:
         latest = list(await tx.scalars(select(Refund).order_by(Refund.id.desc()).limit(SHOWN)))
     totals = [
         t(
-            "books.sum",
+            "reports.sum",
             stage=t(f"stage.{status}"),
             count=len(amounts),
             amount=money(sum(amounts, Decimal(0)), currency),
         )
         for (status, currency), amounts in sorted(sums.items())
     ]
-    lines = [t("books.sums"), *totals, "", t("books.latest"), *map(status_text.for_admins, latest)]
+    lines = [
+        t("reports.sums"),
+        *totals,
+        "",
+        t("reports.latest"),
+        *map(status_text.for_admins, latest),
+    ]
     return joined(lines) if latest else None
 
 
@@ -59,10 +65,11 @@ async def send_books(ctx: Context) -> None:
     require_admin(ctx)
     async with ctx.read() as tx:
         content = csv_export.as_csv(await csv_export.rows(tx))
-    async with ctx.write() as tx:  # Not by way of a file, where customers' words would stay.
+    # The CSV is not written to disk, where /forget could not erase the customers' reasons.
+    async with ctx.write() as tx:
         chat = await people.private_chat(tx, await tx.get_one(Person, ctx.user.id))
         file = outbox.OutgoingFile("document", "refunds.csv", content=content)
-        caption = t("books.caption", date=now().date())
+        caption = t("reports.caption", date=now().date())
         outbox.send(tx, chat, caption, file=file, admins_only=True)
 
 

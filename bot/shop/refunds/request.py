@@ -1,4 +1,4 @@
-"""A request for a refund, from its quote to its verdict."""
+"""The tools that quote and request a refund, and the request's approval hooks."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -29,7 +29,7 @@ MAX_PHOTOS = 5
 
 
 class RefundDetails(BaseModel):
-    """All that a customer may add to a request."""
+    """The optional details that a customer can add to a request."""
 
     items: dict[str, PositiveInt] = {}
     claim: bool = False
@@ -39,14 +39,14 @@ class RefundDetails(BaseModel):
 
 @tool(repeatable=True, timeout=180)
 async def quote_refund(ctx: Context, order: str, extras: RefundDetails | None = None) -> Quote:
-    """What one of the customer's orders is due, and why."""
+    """Return the refund that is due on one of the customer's orders, and why."""
     policy, extras = policy_file.current(ctx), extras or RefundDetails()
     await lookup.refresh(ctx, order)
     async with ctx.write() as tx:
         balance = await _open_balance(tx, ctx, order)
         found = balance.order
         undated = found.fulfilled and not (found.delivered_on or found.shipped_on)
-        # The shop's data is what holds the customer up, so the wait must not cost them a tier.
+        # If the shop's data delays the quote, the customer keeps today's date for the tiers.
         if await ask_if_unmatched(tx, found) or found.unclear or undated:
             await tries.keep_date(tx, ctx, found)
         return await _quote(tx, ctx, policy, balance, extras)
@@ -58,15 +58,17 @@ async def request_refund(
 ) -> Report:
     """Ask the shop to refund one of the customer's orders."""
     refund = await payout.advance(ctx, ctx.key)
-    news = payout.report(refund)
+    report = payout.report(refund)
     asked = refund.events[0].amount
     lowered = t("status.lowered", asked=money(asked, refund.currency)) if amount < asked else None
     then = None if refund.status == Status.PAID else "settle_refund"
-    return Report(joined([news.user, lowered], " "), news.admins, then)
+    return Report(joined([report.user, lowered], " "), report.admins, then)
 
 
 @request_refund.on_request
-async def _enter(ctx: Context, order: str, amount: Decimal, extras: RefundDetails | None) -> Card:
+async def _create_request(
+    ctx: Context, order: str, amount: Decimal, extras: RefundDetails | None
+) -> Card:
     policy, extras = policy_file.current(ctx), extras or RefundDetails()
     async with ctx.write() as tx:
         balance = await _open_balance(tx, ctx, order)
@@ -88,7 +90,7 @@ async def _enter(ctx: Context, order: str, amount: Decimal, extras: RefundDetail
             **extras.model_dump(exclude={"photos"}),
         )
         warnings = await risks.warnings(tx, balance, ctx.user.id)
-        refund.automatic = not warnings and await _needs_nobody(tx, policy, balance, refund)
+        refund.automatic = not warnings and await _is_automatic(tx, policy, balance, refund)
         ledger.record_event(refund, Status.PENDING, ctx.user.label)
         tx.add(refund)
         used = delete(DelayedRequest).filter_by(person_id=ctx.user.id, order_id=found.id)
@@ -110,7 +112,7 @@ async def _lower(ctx: Context, words: str, **_: Any) -> dict[str, Decimal]:
 
 @request_refund.on_decision
 async def _decide(ctx: Context, verdict: Verdict, amount: Decimal, **_: Any) -> None:
-    """The balance is checked and reserved in the transaction that holds the verdict."""
+    """Record the decision. An approval checks and reserves the balance in the same transaction."""
     async with ctx.write() as tx:
         refund = await ledger.by_key(tx, ctx.key)
         if verdict == Verdict.APPROVED:
@@ -183,16 +185,19 @@ async def _quote(
     return replace(quote, why=joined(notes), contested=contested)
 
 
-async def _needs_nobody(
+async def _is_automatic(
     tx: Tx, policy: RefundPolicy, balance: OrderBalance, refund: Refund
 ) -> bool:
-    """Writers take turns, so two requests cannot both fit under the same room in the cap."""
+    """Return whether the policy approves this refund without an admin.
+
+    Write transactions run one at a time, so two requests cannot together exceed the daily cap.
+    """
     limits = policy.automatic
     if limits is None or refund.claim or refund.currency != limits.currency:
         return False
     if refund.items and ledger.unmatched_amount(balance.order, balance.refunds):
-        return False  # That refund may have been for these very items.
-    # Neither an admin's no nor the limit can be got round by asking again in pieces.
+        return False  # The external refund may have been for the same items.
+    # A customer must not avoid a rejection or the limit by asking again for smaller amounts.
     setbacks = Status.REJECTED, Status.CANCELLED, "lowered"
     if any(ledger.latest(earlier, *setbacks) for earlier in balance.refunds):
         return False

@@ -59,10 +59,10 @@ async def carry_over(tx: Tx, replaced: Ledger, *, is_newer: bool) -> int:
     Every customer of those refunds must already be in the restored database.
     """
     known = {refund.key: refund for refund in await tx.scalars(select(Refund))}
-    further = [each for each in replaced.refunds if _went_further(each, known, is_newer)]
+    further = [each for each in replaced.refunds if _has_later_state(each, known, is_newer)]
     await _copy_orders(tx, replaced.orders, is_newer, {each.order_id for each in further})
     for refund in further:
-        await _close_work(tx, refund)
+        await _close_runs(tx, refund)
         await _copy_refund(tx, refund, known.get(refund.key))
         if request := replaced.requests.get(refund.key):
             await _copy_request(tx, *request)
@@ -70,7 +70,7 @@ async def carry_over(tx: Tx, replaced: Ledger, *, is_newer: bool) -> int:
 
 
 async def resume(tx: Tx) -> None:
-    """Start the settlement of each refund that is owed and has no run, so that it gets a card."""
+    """Start `settle_refund` for each refund that is owed and has no run, so that it gets a card."""
     for refund in list(await tx.scalars(select(Refund).where(Refund.status.in_(_OWED)))):
         if not await _open_runs(tx, refund.key):
             person = await tx.get_one(Person, refund.person_id)
@@ -85,8 +85,11 @@ async def resume(tx: Tx) -> None:
             tx.add(run)
 
 
-def _went_further(refund: Refund, known: Mapping[str, Refund], is_newer: bool) -> bool:
-    """A payment, an attempt or a decision is never undone, whichever database is the newer."""
+def _has_later_state(refund: Refund, known: Mapping[str, Refund], is_newer: bool) -> bool:
+    """Return whether the replaced database has a later state of this refund than the backup has.
+
+    A payment, a payment attempt or a decision is never undone, whichever database is newer.
+    """
     if (ours := known.get(refund.key)) is None:
         return True
     if _progress(refund) != _progress(ours):
@@ -106,7 +109,7 @@ async def _copy_orders(
     def supersedes(order: Mapping[Any, Any], ours: Mapping[Any, Any] | None) -> bool:
         if ours is None or order["as_of"] > ours["as_of"]:
             return True
-        # A gateway's list of refunds, or a row that an import held back, leaves `as_of` as it is.
+        # A check at the gateway, or an import's held-back row, changes an order but not `as_of`.
         changed = order["as_of"] == ours["as_of"] and dict(order) != dict(ours)
         return changed and (is_newer or order["id"] in with_newer_refunds)
 
@@ -120,30 +123,30 @@ async def _copy_orders(
 
 
 async def _copy_refund(tx: Tx, refund: Refund, ours: Refund | None) -> None:
-    copy = _copied(refund, "id")
+    copy = _copy_of(refund, "id")
     if ours:
         copy.id = ours.id
         await tx.execute(delete(RefundEvent).filter_by(refund_id=ours.id))
         await tx.execute(delete(Refund).filter_by(id=ours.id))
     elif await tx.get(Refund, refund.id) is None:
-        copy.id = refund.id  # Receipts and exports name it.
-    copy.events = [_copied(entry, "id", "refund_id") for entry in refund.events]
+        copy.id = refund.id  # Receipts and exports show this id.
+    copy.events = [_copy_of(event, "id", "refund_id") for event in refund.events]
     tx.add(copy)
     await tx.flush()
 
 
 async def _copy_request(tx: Tx, run: Run, approval: Approval) -> None:
-    copy = _copied(run, "id", "chat_id", "conversation_id")
+    copy = _copy_of(run, "id", "chat_id", "conversation_id")
     copy.chat = await people.private_chat(tx, await tx.get_one(Person, run.person_id))
-    steps = {step.id: _copied(step, "id", "run_id") for step in run.steps}
+    steps = {step.id: _copy_of(step, "id", "run_id") for step in run.steps}
     copy.steps = list(steps.values())
-    request = _copied(approval, "id", "step_id")
+    request = _copy_of(approval, "id", "step_id")
     request.step = steps[approval.step_id]
     tx.add_all([copy, request])
     await tx.flush()
 
 
-async def _close_work(tx: Tx, refund: Refund) -> None:
+async def _close_runs(tx: Tx, refund: Refund) -> None:
     """End the backup's runs for a refund. Its cards in the chat already show what was decided."""
     for run in await _open_runs(tx, refund.key):
         run.state, run.wake_at = RunState.STOPPED, None
@@ -170,6 +173,6 @@ def _follows_up(key: str) -> ColumnElement[bool]:
     return Run.parent_approval_id.is_not(None) & (Run.input_text == key)
 
 
-def _copied(row: Row, *without: str) -> Row:
+def _copy_of(row: Row, *without: str) -> Row:
     names = (name for name in row.__table__.c.keys() if name not in without)  # noqa: SIM118
     return type(row)(**{name: getattr(row, name) for name in names})

@@ -1,4 +1,4 @@
-"""What an admin must know before paying. A refund with any such warning is never automatic."""
+"""The warnings that an admin must read before paying. A refund with one is never automatic."""
 
 from datetime import timedelta
 
@@ -13,7 +13,7 @@ from bot.store.database import Tx
 from bot.store.tables import Restore
 
 UNDATED_ORDER_AGE = timedelta(days=90)
-"""An order with no date may be older than a restore for this long."""
+"""An order with no date is assumed to be up to this old, so it may be older than a restore."""
 IDS_SHOWN = 5
 
 
@@ -36,7 +36,7 @@ async def other_accounts(tx: Tx, order: Order, person_id: int) -> list[int]:
 
 
 def other_accounts_warning(ids: list[int]) -> Text | None:
-    """The warning gives ids alone, so that those people's /forget leaves no name behind."""
+    """Return the warning. It gives ids and no names, so that /forget leaves no name behind."""
     shown = ", ".join(map(str, ids[:IDS_SHOWN]))
     return t("card.other_accounts", ids=shown) if ids else None
 

@@ -1,4 +1,4 @@
-"""How refunds and orders stand, in words."""
+"""Describing the status of refunds and orders to customers and admins."""
 
 from sqlalchemy import select
 
@@ -24,20 +24,20 @@ def for_customer(refund: Refund) -> Text:
 def for_admins(refund: Refund) -> Text:
     amount, asked = money(refund.amount, refund.currency), refund.events[0].amount
     stage = t(f"stage.{refund.stage.name.lower()}")
-    line = t("books.line", order=refund.order_id, amount=amount, stage=stage)
-    lowered = t("books.lowered", asked=money(asked, refund.currency))
+    line = t("reports.line", order=refund.order_id, amount=amount, stage=stage)
+    lowered = t("reports.lowered", asked=money(asked, refund.currency))
     return joined([line, lowered if refund.amount < asked else None], " ")
 
 
 async def recent_refunds(tx: Tx, person_id: int) -> Text | None:
-    """A customer's latest refunds, for the admins."""
+    """Return a customer's latest refunds, worded for the admins."""
     refunds = await _latest(tx, person_id)
     return joined(map(for_admins, refunds)) if refunds else None
 
 
 @tool(read_only=True)
 async def my_refunds(ctx: Context) -> Text:
-    """How the customer's latest refund requests stand."""
+    """Return the status of the customer's latest refund requests."""
     async with ctx.read() as tx:
         refunds = await _latest(tx, ctx.user.id)
     return joined(map(for_customer, refunds), "\n\n") if refunds else t("status.none")
@@ -45,7 +45,7 @@ async def my_refunds(ctx: Context) -> Text:
 
 @tool(repeatable=True, timeout=180)
 async def track_order(ctx: Context, order: str) -> Text:
-    """Where one of the customer's orders is."""
+    """Return the delivery status of one of the customer's orders."""
     await lookup.refresh(ctx, order)
     async with ctx.read() as tx:
         found = await own_order(tx, ctx, order)
@@ -58,7 +58,7 @@ async def track_order(ctx: Context, order: str) -> Text:
 
 @tool(read_only=True)
 async def refund_policy(ctx: Context) -> Text:
-    """The shop's refund policy."""
+    """Return the shop's refund policy."""
     return policy_file.current(ctx).describe()
 
 

@@ -1,4 +1,4 @@
-"""The customer's way to a refund. All but the one button to request it is optional."""
+"""The /refund workflow. After the quote, the customer only has to tap "Request refund"."""
 
 from collections import Counter
 
@@ -64,7 +64,7 @@ def _buttons(quote: Quote, extras: RefundDetails) -> dict[str, Text]:
 
 
 def _pick_items(flow: Flow, returnable: dict[str, int]) -> dict[str, int]:
-    """One tap for an item and, if there are several of it, one answer for how many."""
+    """Ask which items are returned and, where the order has several of an item, how many."""
     picked: Counter[str] = Counter()
     while names := [name for name in returnable if name not in picked]:
         buttons: dict[str, Text] = {str(n): clipped(name, 50) for n, name in enumerate(names)}
@@ -93,10 +93,10 @@ def _how_many(flow: Flow, name: str, most: int) -> int:
 
 def _add_notes(flow: Flow, question: Text, extras: RefundDetails) -> None:
     while True:
-        words, photo = flow.collect(question, {DONE: t("button.done")})
-        if words == DONE:
+        answer, photo = flow.collect(question, {DONE: t("button.done")})
+        if answer == DONE:
             return
-        reason = f"{extras.reason} {words}".strip()
+        reason = f"{extras.reason} {answer}".strip()
         photos = [*extras.photos, photo] if photo else extras.photos
         if len(reason) > MAX_REASON or len(photos) > MAX_PHOTOS:
             question = t("refund.too_much", characters=MAX_REASON, photos=MAX_PHOTOS)

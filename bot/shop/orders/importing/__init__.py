@@ -1,4 +1,4 @@
-"""Orders from a CSV file or a workbook: `read` it, show the summary, then `save`."""
+"""Importing orders from a CSV file or a workbook: call `read`, show the summary, then `save`."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from decimal import Decimal
 from bot.shop.orders.importing.currencies import code
 from bot.shop.orders.importing.options import BadValue, ImportRefused, Options
 from bot.shop.orders.importing.orders import ParsedOrder, Reader, Values
-from bot.shop.orders.importing.saving import Changes, Prepared, compare, prepare, write
+from bot.shop.orders.importing.saving import Changes, PreparedOrder, compare, prepare, write
 from bot.shop.orders.importing.sheets import MAX_BYTES, open_sheets
 from bot.shop.orders.importing.table import find_table
 from bot.store.database import Tx
@@ -29,12 +29,12 @@ __all__ = [
 class Summary:
     orders: int
     totals: dict[str, Decimal]
-    """By currency."""
+    """The sum of the orders' totals in each currency."""
     first: list[Values]
     """A few orders, to show how the file was understood."""
     without_email: int
     undated: int
-    """Neither shipped nor delivered."""
+    """The number of orders with neither a shipping nor a delivery date."""
     refunded: int
     cancelled: int
     unpaid: int
@@ -43,7 +43,7 @@ class Summary:
     whole_only: list[str]
     """The orders whose items do not add up to the total, so they are returned whole."""
     skipped: list[str]
-    """Where a note, a sum or a whole sheet was passed over."""
+    """The location of each note, sum or whole sheet that was skipped."""
     ignored: list[str]
     """The headings of the columns that were not read."""
 
@@ -51,11 +51,14 @@ class Summary:
 @dataclass(frozen=True)
 class Parsed:
     summary: Summary
-    orders: dict[str, Prepared]
+    orders: dict[str, PreparedOrder]
 
 
 def read(data: bytes, name: str, options: Options | None = None) -> Parsed:
-    """Every order, or an ImportRefused. It blocks for seconds, so a server calls it in a thread."""
+    """Parse all the orders of a file, or raise `ImportRefused`.
+
+    This can block for seconds, so call it in a thread while the bot is serving.
+    """
     options = options or Options()
     try:
         code(options.currency or "EUR")
@@ -84,7 +87,7 @@ def read(data: bytes, name: str, options: Options | None = None) -> Parsed:
 
 
 async def preview(tx: Tx, parsed: Parsed) -> Changes:
-    """What `save` would do, or its ImportRefused."""
+    """Return the changes that `save` would make, or raise the `ImportRefused` that it would."""
     return await compare(tx, parsed.orders)
 
 

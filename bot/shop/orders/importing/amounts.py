@@ -1,4 +1,4 @@
-"""Amounts as people write them: `1,234.50`, `1.234,50 €`, `CHF 1'234.50`."""
+"""Parsing amounts as people write them: `1,234.50`, `1.234,50 €`, `CHF 1'234.50`."""
 
 import re
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from bot.shop.orders.importing.sheets import Cell
 
 MARKS = {"comma": ",", "point": "."}
 LARGEST = Decimal("1e12")
-FLOAT_DUST = Decimal("1e-6")
+FLOAT_TOLERANCE = Decimal("1e-6")
 _CLEAN = re.compile(r"[0-9]{1,12}(\.[0-9]{1,2})?")
 _EITHER = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
 _UNGROUPED = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
@@ -27,7 +27,7 @@ _WRITTEN = {
 
 
 def split(written: Cell) -> tuple[str, str]:
-    """Its currency, if it names one, and its number."""
+    """Split a written amount into its currency, which may be empty, and its number."""
     if isinstance(written, Decimal) or _CLEAN.fullmatch(written):
         return "", str(written)
     sign, rest = currency_in(written)
@@ -38,10 +38,10 @@ def split(written: Cell) -> tuple[str, str]:
 
 
 class Amounts:
-    """Whether `1.234` is a thousand or about one is settled by the sheet's other amounts."""
+    """Parses one sheet's amounts. The sheet's other amounts decide how `1.234` is read."""
 
     def __init__(self, cells: Iterable[Cell], decimal: str | None) -> None:
-        self._told = MARKS[decimal] if decimal else None
+        self._chosen = MARKS[decimal] if decimal else None
         self._seen: set[str] = set()
         self.signs: set[str] = set()
         for written in {cell for cell in cells if isinstance(cell, str)}:
@@ -52,17 +52,21 @@ class Amounts:
                 self._seen.add(marks)
 
     def read(self, written: Cell, currency: str) -> Decimal:
-        """Refuse parts of a cent, except from a workbook, which shows its formulas rounded."""
+        """Parse an amount, and refuse text that has more decimals than the currency has.
+
+        A workbook's number is rounded instead, because the owner sees a formula's result rounded
+        too.
+        """
         amount = self.unrounded(written, currency)
         whole = rounded(amount, currency)
-        if isinstance(written, str) and abs(whole - amount) > FLOAT_DUST:
+        if isinstance(written, str) and abs(whole - amount) > FLOAT_TOLERANCE:
             raise BadValue(written, f"has more decimals than {currency} has.")
         return whole
 
     def unrounded(self, written: Cell, currency: str) -> Decimal:
         if isinstance(written, Decimal):
             amount = written
-        elif not written or (self._told != "," and _CLEAN.fullmatch(written)):
+        elif not written or (self._chosen != "," and _CLEAN.fullmatch(written)):
             amount = Decimal(written or 0)
         else:
             amount = self._parsed(written, currency)
@@ -79,15 +83,15 @@ class Amounts:
         marks = _marks(number)
         if not marks:
             raise BadValue(written, "is not an amount.")
-        if self._told and self._told not in marks:
+        if self._chosen and self._chosen not in marks:
             raise BadValue(written, "does not fit --decimal.", "decimal")
-        mark = self._told or marks[0]
-        if not self._told and (either := _EITHER.fullmatch(number)):
-            mark = self._settle(written, either[1], currency)
+        mark = self._chosen or marks[0]
+        if not self._chosen and (either := _EITHER.fullmatch(number)):
+            mark = self._disambiguate(written, either[1], currency)
         amount = Decimal(number.translate(_UNGROUPED[mark]))
         return -amount if negative else amount
 
-    def _settle(self, written: str, used: str, currency: str) -> str:
+    def _disambiguate(self, written: str, used: str, currency: str) -> str:
         other, three_places = "," if used == "." else ".", decimals(currency) == 3
         usually_whole = get_currency_precision(currency) == 0
         if self._seen == {other}:
@@ -101,7 +105,7 @@ class Amounts:
 
 
 def _marks(number: str) -> str:
-    """The decimal marks with which this is a number."""
+    """Return the decimal marks under which this text is a valid number: none, one or both."""
     if len(number) > 40 or not number.strip(".,"):
         return ""
     return "." * bool(_WRITTEN["."].fullmatch(number)) + "," * bool(_WRITTEN[","].fullmatch(number))

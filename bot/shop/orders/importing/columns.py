@@ -1,4 +1,4 @@
-"""Which column holds what, by the headings of shops' exports and of hand-kept sheets."""
+"""Mapping the headings of shops' exports and hand-kept sheets to the fields of an order."""
 
 import re
 from collections.abc import Sequence
@@ -60,7 +60,7 @@ HEADINGS = {
     "discount": "discount amount, cart discount amount, discount total, order discount",
     "tax": "taxes, order total tax amount, tax total",
 }
-OF_A_LINE = ("item", "quantity", "price", "line_total", "line_discount", "line_tax")
+LINE_FIELDS = ("item", "quantity", "price", "line_total", "line_discount", "line_tax")
 REQUIRED = {
     "id": "the order number (id, Order, Ordine)",
     "email": "the email (email, E-mail)",
@@ -69,7 +69,7 @@ REQUIRED = {
 
 
 def _key(heading: object) -> str:
-    """Without a unit or a hint: `Importo (EUR)`, `Data (gg/mm/aaaa)`."""
+    """Normalise a heading, and drop any unit or date format, as in `Importo (EUR)`."""
     words = re.sub(r"(?i)\([dgmay/.-]+\)", "", str(heading)[:80])
     return plain(re.sub(r"(?i)\b(in )?euro?\b", "", currency_in(words)[1]))
 
@@ -77,14 +77,14 @@ def _key(heading: object) -> str:
 _NAMES = {field: list(map(plain, names.split(","))) for field, names in HEADINGS.items()}
 
 
-def likeness(row: Sequence[object]) -> int:
-    """How many of the required headings a row has."""
+def header_score(row: Sequence[object]) -> int:
+    """Return how many of the required headings a row has."""
     keys = set(map(_key, row[:MAX_COLUMNS]))
     return sum(not keys.isdisjoint(_NAMES[field]) for field in REQUIRED)
 
 
 def columns(header: Sequence[object], where: str) -> dict[str, int]:
-    """The position of each field that this header has."""
+    """Return the position of each field in the header. Refuse it if a required one is missing."""
     keys = list(map(_key, header[:MAX_COLUMNS]))
     names = dict(_NAMES)
     if {"financialstatus", "lineitemname", "fulfilledat"} & set(keys):
@@ -105,13 +105,14 @@ def columns(header: Sequence[object], where: str) -> dict[str, int]:
             found[field] = keys.index(key)
 
     missing = [words for field, words in REQUIRED.items() if field not in found]
-    # Shops' exports may have a status and no such date. In a sheet, its heading is unknown to us.
+    # A shop's export may have a status and no date. A sheet with neither probably has its date
+    # under a heading that is not listed here.
     if found.keys().isdisjoint(("delivered_on", "shipped_on", "status")):
         missing.append("the delivery date (delivered_on, Data di consegna), which may be empty")
     if missing:
         raise ImportRefused(where, f"no column is headed as {', nor as '.join(missing)}.")
     if not ("item" in found and {"price", "line_total"} & found.keys()):
-        for field in OF_A_LINE:
+        for field in LINE_FIELDS:
             found.pop(field, None)
     if not any(field == "item" or field.startswith("lineitem") for field in found):
         for field in "discount", "tax":  # These only serve to check that the items add up.

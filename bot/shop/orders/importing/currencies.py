@@ -1,4 +1,4 @@
-"""Currencies, by code, sign or name."""
+"""Recognising a currency by its code, its sign or its name."""
 
 import re
 from functools import cache, lru_cache
@@ -16,12 +16,12 @@ _MENTION = re.compile(r"US\$|[€£$¥₹]|(?<![A-Za-z])(?:[A-Z]{3}|(?i:euro?s?)
 _codes = cache(list_currencies)
 
 
-def currency_in(words: str) -> tuple[str, str]:
-    """The currency that stands among these words, if any, and the words without it."""
-    for match in _MENTION.finditer(words):
+def currency_in(text: str) -> tuple[str, str]:
+    """Return the currency that the text mentions, if any, and the text without it."""
+    for match in _MENTION.finditer(text):
         if (sign := match[0].upper()) in NAMES or sign in SHARED or sign in _codes():
-            return sign, words[: match.start()] + words[match.end() :]
-    return "", words
+            return sign, text[: match.start()] + text[match.end() :]
+    return "", text
 
 
 def code(written: str) -> str:
@@ -33,17 +33,21 @@ def code(written: str) -> str:
 
 @lru_cache(maxsize=256)
 def currency(column: str, amount: str, fallback: str) -> str:
-    """From what an order's currency column, its amount and the rest of the file say."""
-    said = [sign for sign in (column, amount) if sign]
-    sure = {code(sign) for sign in said if sign not in SHARED}
-    if len(sure) > 1:
+    """Return an order's currency code.
+
+    `column` is the order's currency cell, `amount` is the sign written beside its total, and
+    `fallback` is the currency of the rest of the file.
+    """
+    signs = [sign for sign in (column, amount) if sign]
+    codes = {code(sign) for sign in signs if sign not in SHARED}
+    if len(codes) > 1:
         raise BadValue(column, f"is the currency, but the amount is in {amount}.")
-    if sure or (fallback and fallback not in SHARED):
-        found = sure.pop() if sure else code(fallback)
+    if codes or (fallback and fallback not in SHARED):
+        found = codes.pop() if codes else code(fallback)
         if amount in SHARED and found in ("EUR", "GBP"):
             raise BadValue(amount, f"is not the sign of {found}. Give the order's own currency.")
         return found
-    if said or fallback:
+    if signs or fallback:
         cause = "stands for several currencies. Say which, as in --currency USD."
-        raise BadValue((*said, fallback)[0], cause, "currency")
+        raise BadValue((*signs, fallback)[0], cause, "currency")
     raise BadValue("", "the order has no currency. Give one, as in --currency EUR.", "currency")

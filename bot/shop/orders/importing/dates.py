@@ -1,4 +1,4 @@
-"""Dates as people write them. A time is dropped: the day is the shop's own, as written."""
+"""Parsing dates as people write them. The time and zone are dropped, and the day is kept."""
 
 import re
 from collections.abc import Iterable
@@ -19,10 +19,10 @@ _FLAGS = "Say which with --dates dmy or --dates mdy."
 
 
 class Dates:
-    """Whether `03/04/2026` is in March or April is settled by the sheet's other dates."""
+    """Parses one sheet's dates. The sheet's other dates decide how `03/04/2026` is read."""
 
     def __init__(self, cells: Iterable[str], order: str | None) -> None:
-        self._told = order
+        self._chosen = order
         self._known: dict[str, date] = {}
         self._proof: dict[str, str] = {}
         for written in cells:
@@ -40,7 +40,7 @@ class Dates:
             except BadValue:
                 raise
             except (ValueError, KeyError):
-                fit = f" that fits --dates {self._told}" if self._told else ""
+                fit = f" that fits --dates {self._chosen}" if self._chosen else ""
                 cause = f"is not a date{fit}. Write it as 2026-03-31."
                 raise BadValue(written, cause, "dates" if fit else None) from None
             if not 1990 <= found.year <= 2099:
@@ -65,8 +65,8 @@ class Dates:
         return year, _months()[month], number
 
     def _order(self, day: str, first: int, second: int) -> str:
-        if self._told:
-            return self._told
+        if self._chosen:
+            return self._chosen
         if first == second or max(first, second) > 12:
             return "mdy" if second > 12 else "dmy"
         if len(self._proof) == 1:

@@ -35,16 +35,16 @@ class LineReader:
         return lines
 
     def columns(self, order: dict[str, Any], rows: Sequence[Row]) -> dict[str, Any]:
-        """Return what an order's rows tell of its `items`, `splittable` and `returned`."""
+        """Return the order's `items`, `splittable` and `returned`, as read from its rows."""
         currency, refunded = order["currency"], order.get("refunded", Decimal(0))
         written = []
         for row in rows:
-            with self._table.blaming(row):
+            with self._table.errors_in(row):
                 written += self.read(row, currency)
         if not written:
             return {}
         lines = [line for line in written if line.quantity and line.paid >= 0]
-        with self._table.blaming(rows[0]):
+        with self._table.errors_in(rows[0]):
             totals = self._possible_totals(order, rows)
         splittable, returned = items.add_up(lines, totals, currency), Decimal(0)
         if self._net and refunded:

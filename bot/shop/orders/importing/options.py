@@ -1,4 +1,4 @@
-"""What a file may leave open, and how the owner settles it."""
+"""The options that resolve an ambiguous file, and the errors that refuse a file."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -12,11 +12,11 @@ class Options:
     dates: Literal["dmy", "mdy"] | None = None
     decimal: Literal["comma", "point"] | None = None
     currency: str | None = None
-    """For the orders that name none."""
+    """The currency of the orders that name none."""
 
 
 class BadValue(ValueError):
-    """A cell that cannot be read. Whoever knows its row makes an ImportRefused of this."""
+    """A cell cannot be read. `Table.errors_in` adds the row and raises `ImportRefused`."""
 
     def __init__(self, value: object, cause: str, option: str | None = None) -> None:
         super().__init__(f"{quoted(str(value), 60)} {cause}" if value != "" else cause)
@@ -28,4 +28,4 @@ class ImportRefused(OperatorError):
         super().__init__(f"{where}: {cause} Nothing was imported.")
         self.where, self.value = where, value
         self.option = option
-        """The field of Options that would settle it, if one would."""
+        """The field of `Options` that would make the file readable, if there is one."""

@@ -1,4 +1,4 @@
-"""Rows become orders."""
+"""Turning the rows of a table into orders."""
 
 import re
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from bot.shop.orders.importing.amounts import Amounts, split
-from bot.shop.orders.importing.columns import OF_A_LINE
+from bot.shop.orders.importing.columns import LINE_FIELDS
 from bot.shop.orders.importing.currencies import SHARED, currency, currency_in
 from bot.shop.orders.importing.dates import Dates
 from bot.shop.orders.importing.hints import first_unexplained
@@ -20,7 +20,7 @@ from bot.shop.orders.importing.values import digits, email, order_number
 from bot.shop.orders.statuses import plain
 
 Values = dict[str, Any]
-"""Columns of Order. What the file does not tell is left out, and so stays as it was."""
+"""An order's values, by column name. A column that the file omits keeps its stored value."""
 
 AMOUNTS = ("total", "shipping", "shipping_tax", "refunded", "is_refunded", "price", "line_total")
 DATES = ("delivered_on", "shipped_on", "ordered_on", "paid_on")
@@ -34,7 +34,7 @@ class ParsedOrder:
 
 
 class Reader:
-    """One sheet, read by the conventions that it shows."""
+    """Reads the orders of one sheet, using that sheet's own date, decimal and currency formats."""
 
     def __init__(self, table: Table, options: Options, shown_in: str | None) -> None:
         self._table, self._has = table, table.headings
@@ -51,7 +51,7 @@ class Reader:
     def read_into(self, orders: dict[str, ParsedOrder]) -> None:
         last, rows_of = None, dict[str, list[Row]]()
         for row in self._table.rows:
-            with self._table.blaming(row):
+            with self._table.errors_in(row):
                 if row is self._table.rows[-1] and self._is_sum(row, orders):
                     self._table.skipped.append(row.number)
                     continue
@@ -61,7 +61,7 @@ class Reader:
                     raise BadValue("", "the order number is missing.")
                 if (known := orders.get(key := last.lower())) is None:
                     orders[key] = ParsedOrder(self._order(last, row), self._table.name, row)
-                elif row.fingerprint == known.row.fingerprint:  # The order starts over.
+                elif row.fingerprint == known.row.fingerprint:  # The file repeats the order.
                     rows_of.pop(key, None)
                 else:
                     self._check_further_row(known, row)
@@ -70,7 +70,7 @@ class Reader:
             self._finish(orders[key].values, rows)
 
     def _finish(self, order: Values, rows: list[Row]) -> None:
-        """Add what only all of an order's rows can tell."""
+        """Add the values that depend on all of an order's rows: its items and its unclear cell."""
         order |= self._lines.columns(order, rows)
         hints = (hint for row in rows for hint in row.hints)
         if hint := first_unexplained(hints, refunded=bool(order.get("refunded"))):
@@ -106,13 +106,13 @@ class Reader:
         return order
 
     def _check_further_row(self, known: ParsedOrder, row: Row) -> None:
-        """A further row of an order must be one of its items."""
+        """Refuse a second row with the same order number, unless it holds one of the items."""
         first, number = known.row, known.values["id"]
         here = known.sheet == self._table.name
         earlier = f"row {first.number}" if here else f"{known.sheet}, row {first.number}"
         for name, value in row.cells.items():
             differs = str(value).lower() != str(first.cells.get(name)).lower()
-            if differs and name != "id" and name not in OF_A_LINE:
+            if differs and name != "id" and name not in LINE_FIELDS:
                 cause = f"order {number} is also in {earlier}, with another {self._has[name]}."
                 raise BadValue("", f"{cause} Keep one, or renumber it.")
         of_the_order = "item" in row.cells or plain(self._has["total"]).startswith("ordertotal")

@@ -1,4 +1,4 @@
-"""Writing the orders."""
+"""Comparing parsed orders with the stored ones, and saving them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -20,8 +20,8 @@ from bot.store.database import Tx
 T = TypeVar("T")
 
 BATCH = 1000
-"""Between two, the event loop gets a turn."""
-UNTOLD = {
+"""Orders are read and written in batches of this size, so that other tasks can run in between."""
+DEFAULTS = {
     **dict.fromkeys(("shipping", "refunded", "refunded_at_gateway", "returned"), 0),
     **dict.fromkeys(("fulfilled", "cancelled", "unpaid"), False),
     "items": [],
@@ -31,9 +31,9 @@ UNTOLD = {
 _ORDERS = Base.metadata.tables["orders"]
 
 
-class Prepared(NamedTuple):
-    told: tuple[str, ...]
-    """The columns that the file gave. The others keep what is known."""
+class PreparedOrder(NamedTuple):
+    given: tuple[str, ...]
+    """The columns that the file gives. The other columns keep their stored values."""
     row: dict[str, Any]
     sheet: str
     number: int
@@ -41,14 +41,14 @@ class Prepared(NamedTuple):
 
 @dataclass
 class Changes:
-    """What a file does to the orders that are known."""
+    """The effect of a file on the stored orders."""
 
     new: int = 0
     changed: int = 0
     replaced: list[str] = field(default_factory=list)
-    """Known numbers with another email. They are other orders, and inherit nothing."""
+    """The stored numbers that now have another email. Each is a new order and inherits nothing."""
     refunded_while_pending: list[str] = field(default_factory=list)
-    """Refunded further, while a refund of the ledger waits to be paid."""
+    """The orders whose refunded sum grew while a refund of the ledger waits to be paid."""
     lowered: dict[str, str] = field(default_factory=dict)
     """The orders for which the file shows less money given back, each with its change.
 
@@ -59,16 +59,18 @@ class Changes:
     """The new values of `lowered` orders that can only reduce a refund, so need no consent."""
 
 
-def prepare(orders: Iterable[ParsedOrder]) -> dict[str, Prepared]:
-    prepared, untold = {}, dict.fromkeys(_ORDERS.c.keys()) | UNTOLD | {"as_of": now()}
+def prepare(orders: Iterable[ParsedOrder]) -> dict[str, PreparedOrder]:
+    prepared, defaults = {}, dict.fromkeys(_ORDERS.c.keys()) | DEFAULTS | {"as_of": now()}
     for order in orders:
-        told = {name: value for name, value in order.values.items() if value or name != "email"}
-        prepared[told["id"]] = Prepared(tuple(told), untold | told, order.sheet, order.row.number)
+        given = {name: value for name, value in order.values.items() if value or name != "email"}
+        prepared[given["id"]] = PreparedOrder(
+            tuple(given), defaults | given, order.sheet, order.row.number
+        )
     return prepared
 
 
-async def compare(tx: Tx, orders: Mapping[str, Prepared]) -> Changes:
-    """Raises ImportRefused if an order of the ledger would become someone else's."""
+async def compare(tx: Tx, orders: Mapping[str, PreparedOrder]) -> Changes:
+    """Return what saving would change. Refuse a new email for an order that is in the ledger."""
     refunds, changes = defaultdict(list), Changes(new=len(orders))
     for refund in await tx.execute(
         select(Refund.order_id, Refund.status, Refund.external_refunded)
@@ -81,22 +83,23 @@ async def compare(tx: Tx, orders: Mapping[str, Prepared]) -> Changes:
     return changes
 
 
-async def write(tx: Tx, orders: Mapping[str, Prepared], *, lower: bool) -> Changes:
+async def write(tx: Tx, orders: Mapping[str, PreparedOrder], *, lower: bool) -> Changes:
     """Save the orders. Without `lower`, an order in `lowered` gets only its `restrictions`."""
     changes, connection = await compare(tx, orders), await tx.connection()
     for numbers in _batches(changes.replaced):
         await connection.execute(delete(_ORDERS).where(_ORDERS.c.id.in_(numbers)))
-    alike = defaultdict(list)
+    by_columns = defaultdict(list)
     for number, order in orders.items():
         if lower or number not in changes.lowered:
-            alike[order.told].append(order.row)
+            by_columns[order.given].append(order.row)
     insert = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(_ORDERS)
-    for told, rows in alike.items():
-        sets: dict[str, Any] = {n: insert.excluded[n] for n in (*told, "as_of") if n != "id"}
-        if "items" not in told:  # The known items add up to the known amounts, and to no others.
+    for given, rows in by_columns.items():
+        sets: dict[str, Any] = {n: insert.excluded[n] for n in (*given, "as_of") if n != "id"}
+        # If the total or the shipping changes, the stored items no longer add up.
+        if "items" not in given:
             sets["splittable"] = and_(
                 _ORDERS.c.splittable,
-                *(_ORDERS.c[n] == insert.excluded[n] for n in ("total", "shipping") if n in told),
+                *(_ORDERS.c[n] == insert.excluded[n] for n in ("total", "shipping") if n in given),
             )
         upsert = insert.on_conflict_do_update(index_elements=["id"], set_=sets)
         for batch in _batches(rows):
@@ -104,12 +107,14 @@ async def write(tx: Tx, orders: Mapping[str, Prepared], *, lower: bool) -> Chang
     for number in changes.lowered:
         if not lower and (values := changes.restrictions[number]):
             await connection.execute(update(_ORDERS).where(_ORDERS.c.id == number).values(values))
-        elif lower and "refunded" in orders[number].told:
+        elif lower and "refunded" in orders[number].given:
             await ledger.correct(tx, number, orders[number].row["refunded"])
     return changes
 
 
-def _compare(old: Mapping[Any, Any], order: Prepared, refunds: list[Any], changes: Changes) -> None:
+def _compare(
+    old: Mapping[Any, Any], order: PreparedOrder, refunds: list[Any], changes: Changes
+) -> None:
     changes.new -= 1
     if not _same_order(old, order.row):
         if refunds:
@@ -124,7 +129,7 @@ def _compare(old: Mapping[Any, Any], order: Prepared, refunds: list[Any], change
         changes.lowered[old["id"]] = change
         changes.restrictions[old["id"]] = _restrictions(old, order.row)
     else:
-        changes.changed += any(old[name] != order.row[name] for name in order.told)
+        changes.changed += any(old[name] != order.row[name] for name in order.given)
     waits = any(refund.status in (Status.APPROVED, Status.FAILED) for refund in refunds)
     if waits and order.row["refunded"] > old["refunded"]:
         changes.refunded_while_pending.append(old["id"])
@@ -136,7 +141,7 @@ def _restrictions(old: Mapping[Any, Any], new: Mapping[str, Any]) -> dict[str, A
     return values | ({"refunded": new["refunded"]} if new["refunded"] > old["refunded"] else {})
 
 
-def _lowering(old: Mapping[Any, Any], order: Prepared, refunds: list[Any]) -> str | None:
+def _lowering(old: Mapping[Any, Any], order: PreparedOrder, refunds: list[Any]) -> str | None:
     """Describe how the file would lower a refunded sum or clear an unclear value, if it would."""
     new = order.row
     seen = [refund.external_refunded for refund in refunds if refund.status in ledger.RESERVING]
@@ -144,15 +149,15 @@ def _lowering(old: Mapping[Any, Any], order: Prepared, refunds: list[Any]) -> st
     changes = [
         f"{old[name]} → –"
         for name in ("unclear_status", "unclear_cell")
-        if old[name] and name in order.told and not new[name]
+        if old[name] and name in order.given and not new[name]
     ]
-    if "refunded" in order.told and new["refunded"] < known:
+    if "refunded" in order.given and new["refunded"] < known:
         changes.insert(0, f"{known} → {new['refunded']} {new['currency']}")
     return ", ".join(changes) or None
 
 
 def _same_order(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
-    """By its email or, where just one of the two has none, by its total."""
+    """Return whether two orders are the same: by email or, if only one has an email, by total."""
     if bool(old["email"]) == bool(new["email"]):
         return bool(old["email"] == new["email"])
     return (old["total"], old["currency"]) == (new["total"], new["currency"])

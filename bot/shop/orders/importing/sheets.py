@@ -1,4 +1,4 @@
-"""A file's bytes as rows of cells."""
+"""Decoding a CSV file or a workbook into rows of cells."""
 
 import codecs
 import csv
@@ -15,7 +15,7 @@ from itertools import islice
 from xml.etree import ElementTree
 
 from bot.media.encoding import encoding_of
-from bot.shop.orders.importing.columns import HEADER_WITHIN, likeness
+from bot.shop.orders.importing.columns import HEADER_WITHIN, header_score
 from bot.shop.orders.importing.options import ImportRefused
 
 MAX_BYTES = 100_000_000
@@ -25,7 +25,7 @@ ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _ERROR_CELL = re.compile(rb'<(?:\w+:)?c(?=[^<>]* t="e")[^<>]* r="([A-Z]{1,3})([0-9]{1,7})"')
 
 Cell = str | Decimal
-"""A workbook's numbers stay numbers, since no decimal mark can be mistaken in them."""
+"""A workbook's numbers stay numbers, so their decimal mark is never in question."""
 
 
 @dataclass
@@ -33,12 +33,12 @@ class Sheet:
     name: str
     rows: Iterable[Sequence[object]]
     currency: str | None = None
-    """The one that the workbook's number formats show."""
+    """The currency sign in the workbook's number formats, if there is exactly one."""
     delimited: bool = False
 
 
 def open_sheets(data: bytes, name: str) -> Iterator[Sheet]:
-    """The content decides what a file is, whatever its name."""
+    """Yield the sheets of a file. The file's content decides its format, and its name does not."""
     if len(data) > MAX_BYTES:
         raise ImportRefused(name, f"the file is over {MAX_BYTES // 10**6} MB. Split it.")
     if data.startswith((ZIP, OLD_EXCEL)):
@@ -66,13 +66,13 @@ def _delimited(data: bytes, name: str) -> Iterator[list[str]]:
         best = 0
         with suppress(csv.Error):  # The wrong delimiter can make one huge cell of the file.
             for row in islice(rows(delimiter, strict=False), HEADER_WITHIN):
-                best = max(best, likeness(row))
+                best = max(best, header_score(row))
         return best
 
     done = 0
     try:
         encoding = encoding_of(data)
-        # Strict, or a quotation mark left open would swallow the orders after it.
+        # Without `strict`, an unclosed quotation mark would turn all later orders into one cell.
         for row in rows(max(",;\t|", key=fit), strict=True):
             yield row
             done += 1
@@ -95,7 +95,7 @@ def _workbook(data: bytes, name: str) -> Iterator[Sheet]:
         KeyError,
     )
     try:
-        currency = _look_inside(data, name) if data.startswith(ZIP) else None
+        currency = _inspect_archive(data, name) if data.startswith(ZIP) else None
         errors = _error_cells(data) if data.startswith(ZIP) else {}
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
@@ -110,8 +110,8 @@ def _workbook(data: bytes, name: str) -> Iterator[Sheet]:
         raise ImportRefused(name, cause) from None
 
 
-def _look_inside(data: bytes, name: str) -> str | None:
-    """Refuse what would unpack too large, and find the currency that the cells are shown in."""
+def _inspect_archive(data: bytes, name: str) -> str | None:
+    """Refuse a workbook that unpacks too large. Return the currency in its number formats."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED:
             raise ImportRefused(name, f"it unpacks to over {MAX_UNPACKED // 10**6} MB. Split it.")
@@ -121,7 +121,7 @@ def _look_inside(data: bytes, name: str) -> str | None:
             styles = ElementTree.fromstring(part.read(MAX_UNPACKED))
     used = {style.get("numFmtId") for style in styles.iterfind("{*}cellXfs/*")}
     formats = (f for f in styles.iterfind("{*}numFmts/*") if f.get("numFmtId") in used)
-    # In a format, `[$` opens a bracket and is no dollar.
+    # In a format, `[$` starts a currency tag and is not a dollar sign.
     signs = {
         sign for f in formats for sign in re.findall(r"[€£¥]|(?<!\[)\$", f.get("formatCode", ""))
     }
@@ -129,7 +129,10 @@ def _look_inside(data: bytes, name: str) -> str | None:
 
 
 def _error_cells(data: bytes) -> dict[str, dict[int, list[int]]]:
-    """Their columns, by sheet and row. Calamine reads them as empty, which could hide a refund."""
+    """Return the columns of the cells with a formula error, by sheet and row.
+
+    Calamine reads such a cell as empty, which could hide a refund.
+    """
     found: dict[str, dict[int, list[int]]] = {}
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if "xl/workbook.xml" not in archive.namelist():

@@ -1,4 +1,4 @@
-"""A sheet's orders among all else that it holds: titles, blank rows, notes, a grand total."""
+"""Finding the table of orders in a sheet, among its titles, blank rows, notes and totals."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import TypeVar
 
-from bot.shop.orders.importing.columns import HEADER_WITHIN, columns, likeness
+from bot.shop.orders.importing.columns import HEADER_WITHIN, columns, header_score
 from bot.shop.orders.importing.hints import Hint, HintFinder, records_money_back
 from bot.shop.orders.importing.options import BadValue, ImportRefused
 from bot.shop.orders.importing.sheets import ERROR, Cell, Sheet, cell
@@ -24,9 +24,9 @@ _ERRORS = {ERROR, "#N/A", "#N/D", "#REF!", "#RIF!", "#VALUE!", "#VALORE!", "#DIV
 class Row:
     number: int
     cells: dict[str, Cell]
-    """By field, without the empty ones."""
+    """The row's values by field name, without the empty ones."""
     fingerprint: int
-    """Of the whole row, with the columns that we do not read."""
+    """A hash of the whole row, including the columns that are not read."""
     hints: Sequence[Hint] = ()
     """The heading and value of each unread cell that may record money given back."""
 
@@ -50,7 +50,7 @@ class Table:
             raise
 
     @contextmanager
-    def blaming(self, row: Row) -> Iterator[None]:
+    def errors_in(self, row: Row) -> Iterator[None]:
         """Turn a `BadValue` into a refusal that names this row."""
         try:
             yield
@@ -64,11 +64,11 @@ class Table:
 
 
 def find_table(sheet: Sheet) -> Table | None:
-    """None if nothing near its top looks like a header."""
+    """Return the sheet's table of orders, or None if no row near the top looks like a header."""
     rows = enumerate(sheet.rows, start=1)
     top = list(islice(rows, HEADER_WITHIN))
-    start, header = max(top, key=lambda numbered: likeness(numbered[1]), default=(0, ()))
-    if likeness(header) < 2:
+    start, header = max(top, key=lambda numbered: header_score(numbered[1]), default=(0, ()))
+    if header_score(header) < 2:
         return None
     places = columns(header, f"{sheet.name}, row {start}")
     found = Table(sheet.name, {name: str(header[at]).strip() for name, at in places.items()})
@@ -94,7 +94,7 @@ def find_table(sheet: Sheet) -> Table | None:
             found.skipped.append(number)
         elif not _ERRORS.isdisjoint(cells.values()):
             heading = next(found.headings[name] for name in cells if cells[name] in _ERRORS)
-            cause = f"under {heading}, a formula gives an error. Mend it, or empty the cell."
+            cause = f"under {heading}, a formula gives an error. Fix it, or empty the cell."
             raise ImportRefused(f"{sheet.name}, row {number}", cause)
         else:
             found.rows.append(Row(number, cells, hash(tuple(row)), hints.find(row)))
@@ -111,7 +111,8 @@ def _is_remark(cells: dict[str, Cell], row: Sequence[object]) -> bool:
     if "item" in cells or "@" in str(cells.get("email")):
         return False
     filled = [text for value in row if (text := str(cell(value)))]
-    if len(filled) == 1:  # A lone order number is an order, and a whole row in one cell is a fault.
+    # A lone cell is a remark, unless it is an order number or a whole row that was not split.
+    if len(filled) == 1:
         return bool(re.search(r"[^\d\s] | \D|^\D+$", filled[0])) and not re.search(
             r"[,;\t].*@", filled[0]
         )

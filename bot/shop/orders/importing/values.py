@@ -1,4 +1,4 @@
-"""Single cells that need no knowledge of their sheet."""
+"""Parsing the cells whose format does not depend on the rest of the sheet."""
 
 import re
 from decimal import Decimal
@@ -22,7 +22,7 @@ _EMAIL = re.compile(r"[^\s@,;]+@[^\s@,;]+")
 
 
 def digits(cell: Cell) -> str:
-    """Spreadsheets write 1002 as '1002, ="1002", 1002.0 or 1,002."""
+    """Undo a spreadsheet's number format: '1002, ="1002", 1002.0 and 1,002 are all 1002."""
     written = str(cell).strip("='\"# ")
     if not written.isdigit() and (match := _FORMATTED.fullmatch(written)):
         return re.sub(r"\D", "", match[1])
@@ -46,14 +46,14 @@ def email(cell: Cell) -> str:
 
 
 def quantity(cell: Cell) -> int:
-    """Goods sold by weight count as one: they come back whole or not at all."""
+    """Parse a quantity. Goods sold by weight count as one unit, so they are returned whole."""
     if not (match := re.fullmatch(r"([0-9]{1,9})(?:[.,]([0-9]+))?", str(cell) or "1")):
         raise BadValue(cell, "is not a quantity.")
     return 1 if (match[2] or "").strip("0") else int(match[1])
 
 
 def yes_or_no(cell: Cell) -> bool | None:
-    """Return None if the cell says neither."""
+    """Return True for a yes or a tick, False for a no, and None for any other value."""
     word = plain(cell)
     if word in _YES or str(cell).rstrip("\ufe0f") in ("✓", "✔", "☑", "✅", "√"):
         return True
