@@ -169,6 +169,10 @@ async def test_what_is_not_understood_about_money_goes_to_a_person(shop, heading
         ("Return by;Refundable", "2026-01-20;yes", 0),
         ("Credit card;Carta di credito;Payment method", "Visa;Visa;Store credit", 0),
         ("Payment address;Product type;Product;City", "2 Return Road;Return labels;Return;Reso", 0),
+        ("Pagamento;Payment method", "Accredito bancario;Contra reembolso", 0),
+        ("Paid;Status", "PayPal;Zugestellt", 0),
+        ("Financial Status;Outstanding Balance", "pending;120", 0),
+        ("Statut;Zahlungsstatus", "Annulé;unbezahlt", 0),
         ("Type;Payment reference", "Sale;rXdevolQ1", 0),
         ("Status;Notes", "In lavorazione;Leave it at the Resort", 0),
         ("Returning customer;Return address", "yes;Via Roma 1", 0),
@@ -202,6 +206,14 @@ def test_harmless_columns_hold_up_no_order(heading, cell, refunded):
         ("Status;Transaction state", "completed;on hold"),
         *((x, "partial") for x in ("Payment status", "Financial status", "Status")),
         ("Payment status", "sent"),
+        *((x, "120") for x in ("Rückzahlung", "Estorno", "Återbetalt", "Tilbagebetalt", "İade")),
+        *((x, "120") for x in ("返金", "Επιστροφή", "Outstanding Balance")),
+        *(("Payment", x) for x in ("unpaid", "Voided")),
+        ("Pagamento", "non pagato"),
+        ("State", "cancelled"),
+        ("Estado", "Cancelado"),
+        *(("Refunded on", x) for x in ("not yet", "pending", "never")),
+        *(("Refunded", x) for x in ("pending", "50%", "?")),
     ],
 )
 def test_a_contradiction_or_a_hint_of_a_refund_is_unclear(heading, cell):
@@ -279,6 +291,25 @@ async def test_a_live_order_with_such_a_status_is_never_quoted(bench, monkeypatc
         shop = await open_shop(bench, AUTOMATIC)
         assert "can’t offer" in await quote(shop.user, "7")
         assert "Talk to a person" in labels(shop.user)
+
+
+async def test_an_import_warns_on_a_pending_card_and_approve_asks_for_no_goods(bench):
+    shop = await open_shop(bench)
+    await request(shop.user, "1002")
+    await change_order(shop, "1002", refunded=Decimal(120))
+    await shop.sees(shop.admin, "Approve now cancels")
+    await change_order(shop, "1002", refunded=Decimal(0), unclear_status="Status: Chargeback")
+    await shop.sees(shop.admin, "«Status: Chargeback»")
+    assert "Approve now cancels" not in card(shop.admin)
+    await shop.admin.tap("Approve")
+    assert "The shop is checking" in last(shop.user)
+
+
+async def test_the_hand_off_names_the_cell_that_was_not_understood(shop):
+    await change_order(shop, "1002", unclear_cell="RMA: R-12")
+    await quote(shop.user, "1002")
+    await shop.user.tap("Talk to a person")
+    await shop.sees(shop.admin, "«RMA: R-12»")
 
 
 async def test_a_dispute_stops_an_approved_refund_until_an_admin_has_read_it(shop):

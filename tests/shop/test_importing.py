@@ -367,7 +367,6 @@ def test_what_a_sheet_says_of_an_orders_money(heading, cell, told):
     ("heading", "cell", "cause"),
     [
         ("Rimborsato", "1", "a yes or an amount"),
-        ("Rimborsato", "?", "not an amount"),
         ("Stato", "#N/A", "gives an error"),
     ],
 )
@@ -398,8 +397,11 @@ async def test_a_number_with_another_email_inherits_nothing(imported, database):
     text = HEADER + "1001;new@b.it;90;EUR;\n1002;bruno@example.com;7;EUR;\n1003;c@b.it;5;EUR;"
     async with database.read() as tx:
         changes = await importing.preview(tx, read(text.encode(), "f"))
-    assert changes == importing.Changes(new=1, changed=1, replaced=["1001"])
+    assert (changes.new, changes.changed) == (1, 1)
+    assert changes.lowered == {"1001": "anna@example.com → new@b.it, 15.00 → 0 EUR"}
     order, *_ = await imported(text)
+    assert (order.email, order.refunded) == ("anna@example.com", 15)
+    order, *_ = await imported(text, lower=True)
     assert (order.email, order.total, order.refunded, order.items) == ("new@b.it", 90, 0, [])
     assert (order.payment_id, order.remote_id) == (None, None)
     async with database.read() as tx:

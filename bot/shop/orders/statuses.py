@@ -47,14 +47,16 @@ _MEANINGS = {
     ),
     f"{_PARTLY}?(return(ed)?|res[oia]|restituit[oa]){_PARTLY}?": StatusFlags.RETURNED,
     "voided": StatusFlags.CANCELLED | StatusFlags.UNPAID,
-    f"(order|ordine)?(cancell?ed|annullat[oa]|cancellat[oa]|trash){_DAY}": StatusFlags.CANCELLED,
+    f"(order|ordine)?(cancell?ed|annullat[oa]|cancellat[oa]|trash){_DAY}"
+    "|annulee?|(cancel|anul)ad[oa]|geannuleerd": StatusFlags.CANCELLED,
     "pending(payment)?|authorized|partiallypaid|expired|(un|not)paid|onhold|failed"
     "|(checkout)?draft|awaiting(payment|(bank)?transfer)|inattesa((di|del)?(pagamento|bonifico))?"
-    "|insospeso|fallit[oa]|non(pagat|saldat)[oa]|da(pagare|saldare)": StatusFlags.UNPAID,
+    "|insospeso|fallit[oa]|non(pagat|saldat)[oa]|da(pagare|saldare)"
+    "|(un|nicht)bezahlt|(im|non)payee?|(im|no)pagad[oa]": StatusFlags.UNPAID,
     f"((paid|pagat[oa])(and|e)?)?{_PARTLY}?(completed?|delivered|shipped|fulfilled|dispatched|sent"
     f"|(completat|consegnat|spedit|evas|inviat|ritirat|conclus)[oa]){_DAY}"
     "|done|pickedup|collected|intransito?|outfordelivery|inconsegna"
-    "|abgeschlossen|versandt|versendet|geliefert|(termine|expedie|livre)e?"
+    "|received|ricevut[oa]|zugestellt|abgeschlossen|versandt|versendet|geliefert|(termine|expedie|livre)e?"
     "|(completad|enviad|entregad)[oa]": StatusFlags.FULFILLED,
     f"(paid|pagat[oa]|saldat[oa]){_FULLY}{_DAY}|bezahlt|payee?|pagad[oa]": StatusFlags.PAID,
     "processing|new|open|ok|ordered|confirmed|accepted|inprogress|preparing|packed|scheduled"
@@ -66,13 +68,18 @@ _MEANINGS = {
 }
 _PAYMENT_STOPPED = re.compile("onhold|failed|insospeso|fallit[oa]")
 _PAYMENT_DONE = re.compile(f"(completed?|done|(completat|conclus)[oa]){_DAY}|abgeschlossen")
+_PAYMENT_METHOD = re.compile(
+    "paypal|stripe|satispay|cash|contanti|(credit|debit)?card|carta(dicredito)?|bancomat|pos"
+    "|(bank)?transfer|bonifico(bancario)?"
+)
 
 REFUND_WORDS = re.compile(
     r"(?i)refund|r[ie]e?mbo[ul]?[rl]?s|reimburs|\bstorn|erstatt|gutschrift|terugbeta|money.?back"
     r"|paid.?back|repaid|credit.?note|credited|nota.di.credito|accredit|\bavoir\b|\breturn(s|ed)?\b"
     r"|\bres[oia]\b|restitu|retour|devol|\bzwro|vr[aá]cen|visszat[eé]r|возврат"
     r"|r(ü|ue?)ck(ge)?(zahl|send|gabe)|zur(ü|ue?)ckge(sandt|schickt|geben)|\brma\b|\bretur\b"
-    r"|[åa]terbetal|til?l?ba[gk]ebetal"
+    r"|[åa]terbetal|til?l?ba[gk]ebetal|\bestorn|\biade|hyvity|palautu|rambursa|povra[tć]|повернен"
+    r"|επιστροφ|返金|返品|退款|退货|환불|استرداد|החזר"
 )
 DISPUTE_WORDS = re.compile(
     r"(?i)charge[ds]?.?back|disput|contest(at|az|[eé])|revers(ed|al)|r(ü|ue?)ck(buch|last)"
@@ -85,7 +92,7 @@ def status(written: str, *, was_paid: bool = False) -> StatusFlags:
     """Return what a status means. `was_paid` says that the order has a date of payment."""
     text = plain(written[:200]).removeprefix("wc")
     # WooCommerce shows an open dispute as on hold, and a lost one as failed.
-    if was_paid and is_stopped(written):
+    if was_paid and _PAYMENT_STOPPED.fullmatch(text):
         return StatusFlags.UNCLEAR
     if any(letter.isalpha() and not plain(letter) for letter in written[:200]):
         return StatusFlags.UNCLEAR  # `plain` has dropped the letters of another alphabet.
@@ -98,6 +105,8 @@ def status(written: str, *, was_paid: bool = False) -> StatusFlags:
 def payment_status(written: str, *, was_paid: bool = False) -> StatusFlags:
     """Return what a payment status means. Here `completed` means paid, and not shipped."""
     flags, text = status(written, was_paid=was_paid), plain(written[:200])
+    if _PAYMENT_METHOD.fullmatch(text):  # A sheet's `Paid` column often says how.
+        return StatusFlags.PAID
     if StatusFlags.FULFILLED not in flags or text.startswith(("paid", "pagat")):
         return flags
     return StatusFlags.PAID if _PAYMENT_DONE.fullmatch(text) else StatusFlags.UNCLEAR
@@ -131,11 +140,6 @@ def read_refund(
     if StatusFlags.RETURNED in flags and not (amount >= total if amount else denied):
         unclear |= StatusFlags.RETURNED
     return RefundReading(amount, unclear)
-
-
-def is_stopped(written: str) -> bool:
-    """Return whether a status is "on hold" or "failed", which may be a dispute."""
-    return bool(_PAYMENT_STOPPED.fullmatch(plain(written[:200]).removeprefix("wc")))
 
 
 def mentions_money_back(text: str) -> bool:

@@ -7,9 +7,12 @@ code cannot tell whether a refund made in the shop's dashboard is this refund or
 from dataclasses import dataclass
 from decimal import Decimal
 
+from bot.api import Text, quoted
+from bot.shop.money import money
 from bot.shop.refunds import ledger
 from bot.shop.refunds.quotes import OrderBalance
 from bot.shop.tables import Order, Refund, RefundStage, Status
+from bot.shop.texts import t
 from bot.store.database import Tx
 
 UNPAID = (RefundStage.GOODS, RefundStage.DUE, RefundStage.FAILED)
@@ -53,6 +56,17 @@ class Discrepancy:
     def is_unsafe(self) -> bool:
         too_large = self.refund.amount > self.due
         return bool(self.new_external_amount or self.unclear or self.unpriced or too_large)
+
+    def causes(self) -> list[Text]:
+        """Return the sentences that tell an admin why the refund is unsafe."""
+        currency, external = self.balance.order.currency, self.new_external_amount
+        due = money(self.due, currency)
+        causes = [
+            t("task.unclear", words=quoted(self.unclear)) if self.unclear else None,
+            t("task.unpriced") if self.unpriced else None,
+            t("task.external", amount=money(external, currency), due=due) if external else None,
+        ]
+        return [cause for cause in causes if cause] or [t("task.left", due=due)]
 
     def stop_if_unsafe(self) -> None:
         refund = self.refund

@@ -19,7 +19,6 @@ from bot.api import (
 from bot.clock import now
 from bot.errors import OperatorError
 from bot.locales import joined
-from bot.shop.money import money
 from bot.shop.orders import lookup
 from bot.shop.refunds import ledger, payout, risks
 from bot.shop.refunds.card import listed, shop_refunded_line, title
@@ -116,20 +115,12 @@ async def _task(ctx: Context, key: str, choice: str) -> Card:
 
 
 def _describe_stage(discrepancy: Discrepancy) -> Text:
-    refund, currency = discrepancy.refund, discrepancy.balance.order.currency
+    refund = discrepancy.refund
     if refund.stage != RefundStage.NEEDS_REVIEW:
         return t(f"task.{refund.stage}", gateway=refund.gateway, reference=refund.reference)
     if not discrepancy.is_unsafe:
         return t("task.cleared")
-    due, external = money(discrepancy.due, currency), discrepancy.new_external_amount
-    causes = [
-        t("task.unclear", words=quoted(discrepancy.unclear)) if discrepancy.unclear else None,
-        t("task.unpriced") if discrepancy.unpriced else None,
-        t("task.external", amount=money(external, currency), due=due) if external else None,
-    ]
-    return joined(
-        [t("task.needs_review"), joined(causes) if any(causes) else t("task.left", due=due)]
-    )
+    return joined([t("task.needs_review"), *discrepancy.causes()])
 
 
 def _label(choice: str, discrepancy: Discrepancy) -> Text:
@@ -144,7 +135,9 @@ def _effect(choice: str, refund: Refund, pays: Text) -> Text:
     """Return the text that explains a button. `pays` explains how this order's refunds are paid."""
     if choice == "anyway" and refund.awaits_goods:
         return t("does.wait")
-    return pays if choice in ("received", "now", "retry", "anyway") else t(f"does.{choice}")
+    if choice in ("received", "now"):
+        return joined([pays, t(f"does.{choice}")], " ")
+    return pays if choice in ("retry", "anyway") else t(f"does.{choice}")
 
 
 def _valid_choices(discrepancy: Discrepancy) -> list[str]:

@@ -82,6 +82,8 @@ class OrderBalance:
         notes, with_shipping = [rule], policy.refund_shipping or claim
         if percent and order.shipping and not with_shipping:
             notes.append(t("rule.less_shipping", amount=money(order.shipping, order.currency)))
+        if self.refunded and self.refunded == order.total:
+            notes = [t("rule.all_refunded")]
         if self.refunded:
             notes.append(t("rule.less_earlier", amount=money(self.refunded, order.currency)))
         if items and not self._price_fraction(items):

@@ -5,9 +5,10 @@ from typing import NoReturn
 
 from sqlalchemy import select
 
-from bot.api import Card, Context, Flow, Report, tool, workflow
+from bot.api import Card, Context, Flow, Report, Text, tool, workflow
 from bot.clock import now
-from bot.locales import joined
+from bot.locales import LANGUAGES, joined, localize
+from bot.runtime import cards
 from bot.runtime.approvals import Approvals
 from bot.shop.money import money
 from bot.shop.refunds import ledger
@@ -18,7 +19,7 @@ from bot.shop.tables import Order, Refund, Status
 from bot.shop.texts import t
 from bot.store import people
 from bot.store.database import Database, Tx
-from bot.store.tables import UNFINISHED, Person, Run, RunState
+from bot.store.tables import UNFINISHED, Approval, Person, Run, RunState, Step, Verdict
 
 ASK_WITHIN = timedelta(days=90)
 """The admins are asked about an older refund only when its customer wants another."""
@@ -33,7 +34,7 @@ class Reconciler:
         await self._db.follow(self._look, Order, Refund)
 
     async def _look(self) -> None:
-        unpaid = Refund.status.in_([Status.APPROVED, Status.FAILED])
+        unpaid = Refund.status.in_([Status.PENDING, Status.APPROVED, Status.FAILED])
         not_by_shop = Refund.gateway.is_distinct_from(ledger.SHOP_GATEWAY)
         paid = (Refund.status == Status.PAID) & not_by_shop
         matched = Refund.events.any(event="matched")
@@ -50,8 +51,36 @@ class Reconciler:
             async with self._db.write() as tx:
                 await self._approvals.refresh(tx, ask_admins)
                 for number in sorted(changed):
+                    await _warn_on_pending_card(tx, number)
                     await ask_if_unmatched(tx, await tx.get_one(Order, number))
         self._seen = rows
+
+
+async def _warn_on_pending_card(tx: Tx, number: str) -> None:
+    """Add, replace or remove the line that says how the order has changed since its request."""
+    pending = select(Refund, Approval).join(Step, Step.key == Refund.key).join(Approval)
+    undecided = pending.where(Refund.order_id == number, Approval.verdict == Verdict.PENDING)
+    for refund, approval in (await tx.execute(undecided)).all():
+        if refund.status != Status.PENDING:
+            continue
+        changes, details = _changes(await Discrepancy.of(tx, refund)), {}
+        for language in LANGUAGES:
+            lead = localize(t("card.changed"), language)
+            old = localize(approval.card["details"], language).split("\n")
+            new = [f"{lead} {localize(changes, language)}"] if changes else []
+            details[language] = "\n".join(new + [x for x in old if not x.startswith(lead)])
+        if details != approval.card["details"]:
+            approval.card = approval.card | {"details": details}
+            await cards.update(tx, approval)
+
+
+def _changes(discrepancy: Discrepancy) -> Text | None:
+    if not discrepancy.is_unsafe:
+        return None
+    refund = discrepancy.refund
+    cancels = discrepancy.unpriced or refund.amount > discrepancy.due
+    effect = t("card.now_cancels" if cancels else "card.now_holds")
+    return joined([*discrepancy.causes(), effect], " ")
 
 
 async def ask_if_unmatched(tx: Tx, order: Order) -> bool:

@@ -17,10 +17,11 @@ from bot.shop.orders import extract, lookup, tries
 from bot.shop.orders.ownership import own_order
 from bot.shop.refunds import ledger, payout, policy_file, risks
 from bot.shop.refunds.card import MAX_REASON, card, explains_approve
+from bot.shop.refunds.discrepancy import Discrepancy
 from bot.shop.refunds.policy_file import RefundPolicy
 from bot.shop.refunds.quotes import OrderBalance, Quote
 from bot.shop.refunds.reconcile import ask_if_unmatched
-from bot.shop.tables import CustomerEmail, DelayedRequest, Order, Refund, Status
+from bot.shop.tables import CustomerEmail, DelayedRequest, Order, Refund, RefundStage, Status
 from bot.shop.texts import t
 from bot.store.database import Tx
 from bot.store.tables import Approval, Step
@@ -120,7 +121,8 @@ async def _decide(ctx: Context, verdict: Verdict, amount: Decimal, **_: Any) -> 
             if not balance.can_price(refund.items):
                 raise Refused(t("refund.unpriced"))
             if amount > (due := balance.allows(refund)):
-                raise Refused(t("refund.shrunk", due=money(due, refund.currency)))
+                shrunk = t("refund.shrunk", due=money(due, refund.currency))
+                raise Refused(shrunk if due else t("refund.nothing_left"))
             if amount < refund.amount:
                 refund.amount = amount
                 ledger.record_event(refund, "lowered", ctx.decided_by)
@@ -133,6 +135,8 @@ async def _decide(ctx: Context, verdict: Verdict, amount: Decimal, **_: Any) -> 
             ledger.record_event(refund, "withdrawn", ctx.user.label)
         by = "policy" if refund.automatic else ctx.decided_by
         ledger.record_event(refund, Status(verdict), by, ctx.reason)
+        if refund.stage == RefundStage.GOODS:  # Do not ask for goods that may never be refunded.
+            (await Discrepancy.of(tx, refund)).stop_if_unsafe()
 
 
 async def _card_explained_approve(tx: Tx, refund: Refund) -> bool:

@@ -2,13 +2,13 @@
 
 from sqlalchemy import select
 
-from bot.api import Context, Text, tool
+from bot.api import Context, Text, quoted, tool
 from bot.locales import joined
 from bot.shop.money import money
 from bot.shop.orders import lookup
 from bot.shop.orders.ownership import own_order
 from bot.shop.refunds import policy_file
-from bot.shop.tables import Refund, RefundStage
+from bot.shop.tables import DelayedRequest, Order, Refund, RefundStage
 from bot.shop.texts import t
 from bot.store.database import Tx
 
@@ -30,9 +30,16 @@ def for_admins(refund: Refund) -> Text:
 
 
 async def recent_refunds(tx: Tx, person_id: int) -> Text | None:
-    """Return a customer's latest refunds, worded for the admins."""
-    refunds = await _latest(tx, person_id)
-    return joined(map(for_admins, refunds)) if refunds else None
+    """Return, for the admins, a customer's latest refunds and the orders too unclear to quote."""
+    delayed = select(DelayedRequest.order_id).filter_by(person_id=person_id)
+    orders = await tx.scalars(select(Order).where(Order.id.in_(delayed)))
+    unclear = [
+        t("reports.unclear_order", order=order.id, words=quoted(order.unclear))
+        for order in orders
+        if order.unclear
+    ]
+    lines = [*map(for_admins, await _latest(tx, person_id)), *unclear[:SHOWN]]
+    return joined(lines) if lines else None
 
 
 @tool(read_only=True)

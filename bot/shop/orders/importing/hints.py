@@ -10,7 +10,7 @@ from enum import Enum, auto
 from bot.locales import clipped
 from bot.shop.orders.importing.sheets import Cell, cell
 from bot.shop.orders.importing.values import EMPTY, yes_or_no
-from bot.shop.orders.statuses import DISPUTE_WORDS, is_stopped, mentions_money_back
+from bot.shop.orders.statuses import DISPUTE_WORDS, StatusFlags, mentions_money_back, status
 
 Hint = tuple[str, Cell]
 """A cell's heading and its value."""
@@ -24,11 +24,13 @@ class Column(Enum):
     DEADLINE = auto()
     """The heading is like `Return by`. A date is harmless, and any other value is as in RECORD."""
     STATUS = auto()
-    """A value is a hint if it mentions a refund, or says that a payment was stopped."""
+    """A value is a hint if it mentions a refund, or says cancelled or not paid."""
+    PARCEL = auto()
+    """This is a status of an item or a shipment. Only a mention of a refund is a hint."""
     NOTE = auto()
     """A value is a hint if it mentions a refund or store credit."""
     LABEL = auto()
-    """A value is a hint if it mentions a refund. `Type` and `Payment method` are labels."""
+    """A value is a hint if it mentions a refund. `Type` is such a column."""
     OTHER = auto()
     """A value is a hint only if the whole cell is one word such as `Refund`."""
 
@@ -37,6 +39,11 @@ _TERMS = re.compile(r"(?i)\(- ?refund\)|address|indirizzo|polic|able\b|deadline|
 """Headings such as `Return address` name a refund or a return, but do not record one."""
 _DEADLINE = re.compile(r"(?i)(?<!ed)(?<!at[oa]) (by|until|entro)$")
 _CREDIT = re.compile(r"(?i)(?<!carta di )\b(credit[osi]?|guthaben)\b(?!.?(card|limit|terms))")
+_OUTSTANDING = re.compile(r"(?i)outstanding|(balance|amount).due|da (pagare|saldare)")
+_METHODS = re.compile(r"(?i)contr[ae].?re+mbo\w+|accredito (bancario|su conto|in conto)")
+"""These ways of paying, such as cash on delivery in Spanish, contain a word for a refund."""
+_PARCEL = re.compile(r"(?i)item|fulfil|ship|deliver|spedizion|consegna|tracking")
+_PAYMENT = re.compile(r"(?i)pa[yg]|zahlung|paiement")
 _STORE_CREDIT = re.compile(r"(?i)store.?credit")
 _FREE_TEXT = re.compile(
     r"(?i)address|indirizzo|street|city|città|province|country|company|\bname|\bnome|cognome"
@@ -46,11 +53,13 @@ _FREE_TEXT = re.compile(
 _KINDS = {
     Column.STATUS: re.compile(r"(?i)stat[ueo]|estado|[eé]tat|esito"),
     Column.NOTE: re.compile(r"(?i)not[aei]|comment|remar|bemerk|observ|memo|\btag|^$"),
-    Column.LABEL: re.compile(r"(?i)pa[yg]|type|\btyp\b|\btipo|\bkind\b|causale|operazione"),
+    Column.LABEL: re.compile(r"(?i)type|\btyp\b|\btipo|\bkind\b|causale|operazione"),
 }
 _REASON = re.compile(r"(?i)reason|motiv|causa|grund|raison")
 _DATE_HEADING = re.compile(r"(?i)\bdat[ae]\b|datum|fecha|\b(on|at|il)$")
-_DATE = re.compile(r"(?i)\d+[-/. ]+\w+[-/., ]+\d+.*|[a-z]+ \d\d?\w*,? \d{4}.*|[3-6]\d{4}")
+DATE = re.compile(
+    r"(?i)\d+[-/. ]+\w+[-/., ]+\d+.*|[a-z]+ \d\d?\w*,? \d{4}.*|[3-6]\d{4}|\d\d?/\d\d?"
+)
 _ZERO = re.compile(
     r"[^\w]*(?:[A-Z]{3})?[^\w]*0[0.,]*[^\w]*(?:[A-Z]{3})?|(?i:none|nessun[oa]|nein|non)"
 )
@@ -97,16 +106,19 @@ def records_money_back(heading: str) -> bool:
     return mentions_money_back(heading) or bool(_CREDIT.search(heading))
 
 
-def first_unexplained(hints: Iterable[Hint], *, refunded: bool) -> str | None:
+def first_unexplained(hints: Iterable[Hint], *, refunded: bool, unpaid: bool) -> str | None:
     """Return the first hint that the order's refunded amount does not explain.
 
     A refunded amount explains only that refund's reason and date. Any other hint may describe a
-    second refund, and so may a reason that has a figure in it.
+    second refund, and so may a reason that has a figure in it. An outstanding balance is explained
+    if the order is known to be unpaid.
     """
     for heading, value in hints:
+        if unpaid and _OUTSTANDING.search(heading):
+            continue
         text = shown(heading, value)
         is_reason = _REASON.search(heading) and not re.search(r"\d", str(value))
-        is_date = _DATE_HEADING.search(heading) and _DATE.fullmatch(str(value))
+        is_date = _DATE_HEADING.search(heading) and DATE.fullmatch(str(value))
         if not (refunded and (is_reason or is_date)) or DISPUTE_WORDS.search(text):
             return text
     return None
@@ -121,23 +133,30 @@ def _kind(heading: str) -> Column | None:
         if _TERMS.search(heading):
             return None
         return Column.DEADLINE if _DEADLINE.search(heading) else Column.RECORD
+    if _OUTSTANDING.search(heading):
+        return Column.RECORD
     kind = next((kind for kind, names in _KINDS.items() if names.search(heading)), Column.OTHER)
+    if kind == Column.STATUS and _PARCEL.search(heading):
+        return Column.PARCEL
     if kind in (Column.STATUS, Column.NOTE):
         return kind
-    return None if _FREE_TEXT.search(heading) else kind
+    if _FREE_TEXT.search(heading):
+        return None
+    return Column.STATUS if _PAYMENT.search(heading) else kind
 
 
 def _is_hint(kind: Column, value: str) -> bool:
     match kind:
-        case Column.DEADLINE if _DATE.fullmatch(value):
+        case Column.DEADLINE if DATE.fullmatch(value):
             return False
         case Column.RECORD | Column.DEADLINE:
             return yes_or_no(value) is not False and not _ZERO.fullmatch(value)
         case Column.STATUS:
-            return is_stopped(value) or mentions_money_back(value)
+            stopped = status(value) & (StatusFlags.UNPAID | StatusFlags.CANCELLED)
+            return bool(stopped) or mentions_money_back(_METHODS.sub("", value))
         case Column.NOTE:
             return mentions_money_back(value) or bool(_STORE_CREDIT.search(value))
-        case Column.LABEL:
+        case Column.LABEL | Column.PARCEL:
             return mentions_money_back(value)
         case Column.OTHER:
             return value in _BARE_WORDS

@@ -73,7 +73,8 @@ class Reader:
         """Add the values that depend on all of an order's rows: its items and its unclear cell."""
         order |= self._lines.columns(order, rows)
         hints = (hint for row in rows for hint in row.hints)
-        if hint := first_unexplained(hints, refunded=bool(order.get("refunded"))):
+        refunded, unpaid = bool(order.get("refunded")), bool(order.get("unpaid"))
+        if hint := first_unexplained(hints, refunded=refunded, unpaid=unpaid):
             order["unclear_cell"] = hint
         elif self._table.watches_columns or not self._has.keys().isdisjoint(REFUND_FIELDS):
             order.setdefault("unclear_cell", None)

@@ -8,7 +8,7 @@ from operator import or_
 from typing import Any
 
 from bot.shop.orders.importing.amounts import Amounts
-from bot.shop.orders.importing.hints import shown
+from bot.shop.orders.importing.hints import DATE, shown
 from bot.shop.orders.importing.options import BadValue
 from bot.shop.orders.importing.sheets import Cell
 from bot.shop.orders.importing.table import Row, Table
@@ -95,32 +95,45 @@ class PaymentReader:
         amounts = [value for value in values.values() if isinstance(value, Decimal)]
         denied, affirmed = (any(x is answer for x in values.values()) for answer in (False, True))
         amount = max(amounts, default=Decimal(0) if denied else None)
-        dated = "refunded_on" in cells and yes_or_no(cells["refunded_on"]) is not False
+        dated = _is_date(cells["refunded_on"]) if "refunded_on" in cells else False
+        unreadable = dated is None or any(value is None for value in values.values())
         if affirmed or (dated and not amount):
             flags |= StatusFlags.REFUNDED
         reading = read_refund(flags, amount, self._total, denied=denied)
 
+        disagree = (denied and amount) or len(set(filter(None, amounts))) > 1
         given: dict[str, Any] = {} if reading.amount is None else {"refunded": reading.amount}
         if unclear := [name for name, meaning in meanings.items() if meaning & reading.unclear]:
             contradicting = values if StatusFlags.REFUNDED in reading.unclear else ()
             given["unclear_status"] = self._shown([unclear[0], *contradicting])
-        elif reading.unclear or (denied and amount) or len(set(filter(None, amounts))) > 1:
+        elif reading.unclear or unreadable or disagree:
             given["unclear_cell"] = self._shown([name for name in REFUND_FIELDS if name in cells])
         return given
 
-    def _refund_value(self, name: str) -> Decimal | bool:
-        """Return the amount in a refund column, or its yes or no."""
+    def _refund_value(self, name: str) -> Decimal | bool | None:
+        """Return the amount in a refund column, or its yes or no, or None for any other text."""
 
-        def read(cell: Cell) -> Decimal | bool:
+        def read(cell: Cell) -> Decimal | bool | None:
             if name == "refund_items":
                 return packed_refunds(cell)
             if name == "is_refunded" and str(cell) == "1" and self._total != 1:
                 cause = f"could be a yes or an amount. Write yes, or 1 {self._currency}."
                 raise BadValue(cell, cause)
-            answer = None if plain(cell) == "0" else yes_or_no(cell)
-            return abs(self._amounts.read(cell, self._currency)) if answer is None else answer
+            if plain(cell) != "0" and (answer := yes_or_no(cell)) is not None:
+                return answer
+            try:
+                return abs(self._amounts.read(cell, self._currency))
+            except BadValue as error:
+                if error.option:
+                    raise
+                return None
 
         return self._table.read(self._row, name, read)
 
     def _shown(self, names: Sequence[str]) -> str:
         return ", ".join(shown(self._table.headings[name], self._row.cells[name]) for name in names)
+
+
+def _is_date(cell: Cell) -> bool | None:
+    """Return True for a date or a yes, False for a no, and None for any other text."""
+    return True if DATE.fullmatch(str(cell)) else yes_or_no(cell)

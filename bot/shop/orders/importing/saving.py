@@ -55,6 +55,8 @@ class Changes:
     An order also counts if the file would clear its unclear status or cell. An older export
     does both, and so does a correction. Only the owner can tell which of the two the file is.
     """
+    replaced_if_lowered: list[str] = field(default_factory=list)
+    """The `lowered` orders that have another email, and are replaced if the owner consents."""
     restrictions: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The new values of `lowered` orders that can only reduce a refund, so need no consent."""
 
@@ -86,7 +88,7 @@ async def compare(tx: Tx, orders: Mapping[str, PreparedOrder]) -> Changes:
 async def write(tx: Tx, orders: Mapping[str, PreparedOrder], *, lower: bool) -> Changes:
     """Save the orders. Without `lower`, an order in `lowered` gets only its `restrictions`."""
     changes, connection = await compare(tx, orders), await tx.connection()
-    for numbers in _batches(changes.replaced):
+    for numbers in _batches(changes.replaced + (changes.replaced_if_lowered if lower else [])):
         await connection.execute(delete(_ORDERS).where(_ORDERS.c.id.in_(numbers)))
     by_columns = defaultdict(list)
     for number, order in orders.items():
@@ -105,7 +107,7 @@ async def write(tx: Tx, orders: Mapping[str, PreparedOrder], *, lower: bool) -> 
         for batch in _batches(rows):
             await connection.execute(upsert, batch)
     for number in changes.lowered:
-        if not lower and (values := changes.restrictions[number]):
+        if not lower and (values := changes.restrictions.get(number)):
             await connection.execute(update(_ORDERS).where(_ORDERS.c.id == number).values(values))
         elif lower and "refunded" in orders[number].given:
             await ledger.correct(tx, number, orders[number].row["refunded"])
@@ -123,7 +125,13 @@ def _compare(
                 "Keep that email or, if this is a new order, give it another number."
             )
             raise ImportRefused(f"{order.sheet}, row {order.number}", cause)
-        changes.replaced.append(old["id"])
+        # The new email may only fix a typo, so forgetting a refund needs the owner's consent.
+        every_column = order._replace(given=tuple(order.row))
+        if change := _lowering(old, every_column, refunds):
+            changes.lowered[old["id"]] = f"{old['email']} → {order.row['email']}, {change}"
+            changes.replaced_if_lowered.append(old["id"])
+        else:
+            changes.replaced.append(old["id"])
         return
     if change := _lowering(old, order, refunds):
         changes.lowered[old["id"]] = change
