@@ -55,8 +55,8 @@ _MEANINGS = {
     "|(un|nicht)bezahlt|(im|non)payee?|(im|no)pagad[oa]": StatusFlags.UNPAID,
     f"((paid|pagat[oa])(and|e)?)?{_PARTLY}?(completed?|delivered|shipped|fulfilled|dispatched|sent"
     f"|(completat|consegnat|spedit|evas|inviat|ritirat|conclus)[oa]){_DAY}"
-    "|done|pickedup|collected|intransito?|outfordelivery|inconsegna"
-    "|received|ricevut[oa]|zugestellt|abgeschlossen|versandt|versendet|geliefert|(termine|expedie|livre)e?"
+    "|done|pickedup|collected|intransito?|outfordelivery|inconsegna|received|ricevut[oa]"
+    "|zugestellt|abgeschlossen|versandt|versendet|geliefert|(termine|expedie|livre)e?"
     "|(completad|enviad|entregad)[oa]": StatusFlags.FULFILLED,
     f"(paid|pagat[oa]|saldat[oa]){_FULLY}{_DAY}|bezahlt|payee?|pagad[oa]": StatusFlags.PAID,
     "processing|new|open|ok|ordered|confirmed|accepted|inprogress|preparing|packed|scheduled"
@@ -67,7 +67,9 @@ _MEANINGS = {
     "|inbearbeitung|encours|procesando": StatusFlags.NOTHING,
 }
 _PAYMENT_STOPPED = re.compile("onhold|failed|insospeso|fallit[oa]")
-_PAYMENT_DONE = re.compile(f"(completed?|done|(completat|conclus)[oa]){_DAY}|abgeschlossen")
+_PAYMENT_DONE = re.compile(
+    f"(completed?|done|received|(completat|conclus|ricevut)[oa]){_DAY}|abgeschlossen"
+)
 _PAYMENT_METHOD = re.compile(
     "paypal|stripe|satispay|cash|contanti|(credit|debit)?card|carta(dicredito)?|bancomat|pos"
     "|(bank)?transfer|bonifico(bancario)?"
@@ -105,7 +107,7 @@ def status(written: str, *, was_paid: bool = False) -> StatusFlags:
 def payment_status(written: str, *, was_paid: bool = False) -> StatusFlags:
     """Return what a payment status means. Here `completed` means paid, and not shipped."""
     flags, text = status(written, was_paid=was_paid), plain(written[:200])
-    if _PAYMENT_METHOD.fullmatch(text):  # A sheet's `Paid` column often says how.
+    if _PAYMENT_METHOD.fullmatch(text):  # A `Paid` column often names the method.
         return StatusFlags.PAID
     if StatusFlags.FULFILLED not in flags or text.startswith(("paid", "pagat")):
         return flags

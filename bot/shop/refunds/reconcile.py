@@ -34,6 +34,7 @@ class Reconciler:
         await self._db.follow(self._look, Order, Refund)
 
     async def _look(self) -> None:
+        """Update the cards of each order whose watched columns changed since the last call."""
         unpaid = Refund.status.in_([Status.PENDING, Status.APPROVED, Status.FAILED])
         not_by_shop = Refund.gateway.is_distinct_from(ledger.SHOP_GATEWAY)
         paid = (Refund.status == Status.PAID) & not_by_shop
