@@ -1,14 +1,18 @@
-"""An approved refund whose order has changed since. Nothing is paid until an admin has said.
+"""Detecting that an order has changed since its refund was requested.
 
-A refund made in the shop's dashboard is only a sum, so code cannot tell whether it is this one.
+Such a refund is not paid until an admin has reviewed it. The shop reports only a refunded sum, so
+code cannot tell whether a refund made in the shop's dashboard is this refund or another.
 """
 
 from dataclasses import dataclass
 from decimal import Decimal
 
+from bot.api import Text, quoted
+from bot.shop.money import money
 from bot.shop.refunds import ledger
 from bot.shop.refunds.quotes import OrderBalance
 from bot.shop.tables import Order, Refund, RefundStage, Status
+from bot.shop.texts import t
 from bot.store.database import Tx
 
 UNPAID = (RefundStage.GOODS, RefundStage.DUE, RefundStage.FAILED)
@@ -18,7 +22,7 @@ UNPAID = (RefundStage.GOODS, RefundStage.DUE, RefundStage.FAILED)
 class Discrepancy:
     refund: Refund
     balance: OrderBalance
-    """Without this refund, and taking all that was refunded elsewhere to be something else."""
+    """The order's balance without this refund. Every external refund counts as a separate one."""
 
     @classmethod
     async def of(cls, tx: Tx, refund: Refund) -> "Discrepancy":
@@ -29,7 +33,7 @@ class Discrepancy:
 
     @property
     def new_external_amount(self) -> Decimal:
-        """What was refunded elsewhere since the request."""
+        """The amount refunded outside the ledger since the request."""
         return self.balance.external_refunded - self.refund.external_refunded
 
     @property
@@ -42,19 +46,37 @@ class Discrepancy:
         confirmed, unclear = ledger.latest(self.refund, "confirmed"), self.balance.order.unclear
         return "" if confirmed and confirmed.note == unclear else unclear
 
+    @property
+    def unpriced(self) -> bool:
+        """Whether the refund is for items of unknown price, and no admin has confirmed it."""
+        refund = self.refund
+        return not (self.balance.can_price(refund.items) or ledger.latest(refund, "confirmed"))
+
+    @property
+    def is_unsafe(self) -> bool:
+        too_large = self.refund.amount > self.due
+        return bool(self.new_external_amount or self.unclear or self.unpriced or too_large)
+
+    def causes(self) -> list[Text]:
+        """Return the sentences that tell an admin why the refund is unsafe."""
+        currency, external = self.balance.order.currency, self.new_external_amount
+        due = money(self.due, currency)
+        causes = [
+            t("task.unclear", words=quoted(self.unclear)) if self.unclear else None,
+            t("task.unpriced") if self.unpriced else None,
+            t("task.external", amount=money(external, currency), due=due) if external else None,
+        ]
+        return [cause for cause in causes if cause] or [t("task.left", due=due)]
+
     def stop_if_unsafe(self) -> None:
         refund = self.refund
-        if refund.stage in UNPAID and (
-            self.new_external_amount or self.unclear or refund.amount > self.due
-        ):
+        if refund.stage in UNPAID and self.is_unsafe:
             refund.status, refund.needs_review, refund.gateway = Status.APPROVED, True, None
             ledger.record_event(refund, "doubted")
 
     def mark_separate_refund(self) -> None:
-        self.refund.needs_review, self.refund.external_refunded = (
-            False,
-            self.balance.external_refunded,
-        )
+        self.refund.needs_review = False
+        self.refund.external_refunded = self.balance.external_refunded
 
     def mark_same_refund(self, by: str | None) -> None:
         rest = max(self.balance.external_refunded - self.refund.amount, Decimal(0))

@@ -1,24 +1,25 @@
-"""Keeping the admins' cards in step with the orders, as imports and the live shop change them."""
+"""Updating the admins' cards when an import or the live shop changes an order."""
 
 from datetime import timedelta
 from typing import NoReturn
 
 from sqlalchemy import select
 
-from bot.api import Card, Context, Flow, Report, tool, workflow
+from bot.api import Card, Context, Flow, Report, Text, tool, workflow
 from bot.clock import now
-from bot.locales import joined
+from bot.locales import LANGUAGES, joined, localize
+from bot.runtime import cards
 from bot.runtime.approvals import Approvals
 from bot.shop.money import money
 from bot.shop.refunds import ledger
-from bot.shop.refunds.card import shops_sum
+from bot.shop.refunds.card import shop_refunded_line
 from bot.shop.refunds.discrepancy import Discrepancy
 from bot.shop.refunds.follow_up import ask_admins
 from bot.shop.tables import Order, Refund, Status
 from bot.shop.texts import t
 from bot.store import people
 from bot.store.database import Database, Tx
-from bot.store.tables import UNFINISHED, Person, Run, RunState
+from bot.store.tables import UNFINISHED, Approval, Person, Run, RunState, Step, Verdict
 
 ASK_WITHIN = timedelta(days=90)
 """The admins are asked about an older refund only when its customer wants another."""
@@ -33,33 +34,65 @@ class Reconciler:
         await self._db.follow(self._look, Order, Refund)
 
     async def _look(self) -> None:
-        unpaid = Refund.status.in_([Status.APPROVED, Status.FAILED])
-        by_hand = (Refund.status == Status.PAID) & Refund.gateway.is_(None)
-        facts = (
+        """Update the cards of each order whose watched columns changed since the last call."""
+        unpaid = Refund.status.in_([Status.PENDING, Status.APPROVED, Status.FAILED])
+        not_by_shop = Refund.gateway.is_distinct_from(ledger.SHOP_GATEWAY)
+        paid = (Refund.status == Status.PAID) & not_by_shop
+        matched = Refund.events.any(event="matched")
+        watched = (
             select(Order.id, Order.total, Order.refunded, Order.refunded_at_gateway, Order.unpaid)
-            .add_columns(
-                Order.unclear_status, Order.unclear_cell, Refund.external_refunded, by_hand
-            )
+            .add_columns(Order.unclear_status, Order.unclear_cell, Order.splittable)
+            .add_columns(Refund.external_refunded, paid, matched)
             .join(Refund, Refund.order_id == Order.id)
-            .where(unpaid | (by_hand & (Refund.approved_at > now() - ASK_WITHIN)))
+            .where(unpaid | (paid & (Refund.approved_at > now() - ASK_WITHIN)))
         )
         async with self._db.read() as tx:
-            rows = {tuple(row) for row in await tx.execute(facts)}
+            rows = {tuple(row) for row in await tx.execute(watched)}
         if changed := {str(row[0]) for row in rows - self._seen}:
             async with self._db.write() as tx:
                 await self._approvals.refresh(tx, ask_admins)
                 for number in sorted(changed):
+                    await _warn_on_pending_card(tx, number)
                     await ask_if_unmatched(tx, await tx.get_one(Order, number))
         self._seen = rows
 
 
-async def ask_if_unmatched(tx: Tx, order: Order) -> bool:
-    """Have the admins asked whether the shop's refunded sum is a refund that they paid by hand.
+async def _warn_on_pending_card(tx: Tx, number: str) -> None:
+    """Add, replace or remove the line that says how the order has changed since its request."""
+    pending = select(Refund, Approval).join(Step, Step.key == Refund.key).join(Approval)
+    undecided = pending.where(Refund.order_id == number, Approval.verdict == Verdict.PENDING)
+    for refund, approval in (await tx.execute(undecided)).all():
+        if refund.status != Status.PENDING:
+            continue
+        changes, details = _changes(await Discrepancy.of(tx, refund)), {}
+        for language in LANGUAGES:
+            lead = localize(t("card.changed"), language)
+            old = localize(approval.card["details"], language).split("\n")
+            new = [f"{lead} {localize(changes, language)}"] if changes else []
+            details[language] = "\n".join(new + [x for x in old if not x.startswith(lead)])
+        if details != approval.card["details"]:
+            approval.card = approval.card | {"details": details}
+            await cards.update(tx, approval)
 
-    Return whether that question is open.
+
+def _changes(discrepancy: Discrepancy) -> Text | None:
+    if not discrepancy.is_unsafe:
+        return None
+    refund = discrepancy.refund
+    cancels = discrepancy.unpriced or refund.amount > discrepancy.due
+    effect = t("card.now_cancels" if cancels else "card.now_holds")
+    return joined([*discrepancy.causes(), effect], " ")
+
+
+async def ask_if_unmatched(tx: Tx, order: Order) -> bool:
+    """Ask the admins whether the shop's refunded sum includes one of the ledger's paid refunds.
+
+    Return whether quotes must wait for the answer.
     """
     if (refund := ledger.unmatched(order, await ledger.of_order(tx, order.id))) is None:
         return False
+    if refund.status != Status.PAID:  # The question waits until Stripe's outcome is known.
+        return True
     task = {"workflow": compare_refunds.name, "input_text": refund.key}
     asked = select(Run.id).filter_by(**task).where(Run.state.in_(UNFINISHED))
     if await tx.scalar(asked.limit(1)) is None:
@@ -76,12 +109,11 @@ def compare_refunds(flow: Flow) -> None:
 
 @tool(needs_approval=True, repeatable=True)
 async def match_refund(ctx: Context, key: str, choice: str = "") -> Report:
-    """Record whether a refund that was paid by hand is the one in the shop's own records."""
+    """Record whether a paid refund is the one in the shop's own records."""
     async with ctx.write() as tx:
         discrepancy = await Discrepancy.of(tx, await ledger.by_key(tx, key))
-        if (
-            discrepancy.new_external_amount >= discrepancy.refund.amount
-        ):  # An import may have taken the sum back since.
+        # An import may have lowered the shop's sum since the card was sent.
+        if discrepancy.new_external_amount >= discrepancy.refund.amount:
             if choice == "same":
                 discrepancy.mark_same_refund(ctx.decided_by)
             else:
@@ -102,6 +134,11 @@ async def _question(ctx: Context, key: str, choice: str) -> Card:
         order = await tx.get_one(Order, refund.order_id)
     amount, paid = money(refund.amount, refund.currency), ledger.latest(refund, Status.PAID)
     day = (paid or refund.events[-1]).at
-    details = joined([shops_sum(order), t("task.match", amount=amount, date=day)])
+    how = (
+        t("task.match_sent", amount=amount, date=day, payer=t(f"gateway.{refund.gateway}"))
+        if refund.gateway
+        else t("task.match_by_hand", amount=amount, date=day)
+    )
+    details = joined([shop_refunded_line(order), joined([how, t("task.match")], " ")])
     choices = {"same": t("button.same_refund"), "another": t("button.another_refund")}
     return Card(t("task.match_title", order=order.id), details, choices=choices)

@@ -1,4 +1,4 @@
-"""A request for a refund, from its quote to its verdict."""
+"""The tools that quote and request a refund, and the request's approval hooks."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -10,24 +10,27 @@ from sqlalchemy import delete, select
 
 from bot.api import Card, Context, Refused, Report, Verdict, tool
 from bot.clock import now
+from bot.errors import OperatorError
 from bot.locales import joined
 from bot.shop.money import decimals, money, rounded
 from bot.shop.orders import extract, lookup, tries
 from bot.shop.orders.ownership import own_order
 from bot.shop.refunds import ledger, payout, policy_file, risks
-from bot.shop.refunds.card import MAX_REASON, card
+from bot.shop.refunds.card import MAX_REASON, card, explains_approve
+from bot.shop.refunds.discrepancy import Discrepancy
 from bot.shop.refunds.policy_file import RefundPolicy
 from bot.shop.refunds.quotes import OrderBalance, Quote
 from bot.shop.refunds.reconcile import ask_if_unmatched
-from bot.shop.tables import CustomerEmail, DelayedRequest, Order, Refund, Status
+from bot.shop.tables import CustomerEmail, DelayedRequest, Order, Refund, RefundStage, Status
 from bot.shop.texts import t
 from bot.store.database import Tx
+from bot.store.tables import Approval, Step
 
 MAX_PHOTOS = 5
 
 
 class RefundDetails(BaseModel):
-    """All that a customer may add to a request."""
+    """The optional details that a customer can add to a request."""
 
     items: dict[str, PositiveInt] = {}
     claim: bool = False
@@ -37,13 +40,16 @@ class RefundDetails(BaseModel):
 
 @tool(repeatable=True, timeout=180)
 async def quote_refund(ctx: Context, order: str, extras: RefundDetails | None = None) -> Quote:
-    """What one of the customer's orders is due, and why."""
+    """Return the refund that is due on one of the customer's orders, and why."""
     policy, extras = policy_file.current(ctx), extras or RefundDetails()
     await lookup.refresh(ctx, order)
     async with ctx.write() as tx:
         balance = await _open_balance(tx, ctx, order)
-        if await ask_if_unmatched(tx, balance.order):
-            await tries.keep_date(tx, ctx, balance.order)
+        found = balance.order
+        undated = found.fulfilled and not (found.delivered_on or found.shipped_on)
+        # If the shop's data delays the quote, the customer keeps today's date for the tiers.
+        if await ask_if_unmatched(tx, found) or found.unclear or undated:
+            await tries.keep_date(tx, ctx, found)
         return await _quote(tx, ctx, policy, balance, extras)
 
 
@@ -53,15 +59,17 @@ async def request_refund(
 ) -> Report:
     """Ask the shop to refund one of the customer's orders."""
     refund = await payout.advance(ctx, ctx.key)
-    news = payout.report(refund)
+    report = payout.report(refund)
     asked = refund.events[0].amount
     lowered = t("status.lowered", asked=money(asked, refund.currency)) if amount < asked else None
     then = None if refund.status == Status.PAID else "settle_refund"
-    return Report(joined([news.user, lowered], " "), news.admins, then)
+    return Report(joined([report.user, lowered], " "), report.admins, then)
 
 
 @request_refund.on_request
-async def _enter(ctx: Context, order: str, amount: Decimal, extras: RefundDetails | None) -> Card:
+async def _create_request(
+    ctx: Context, order: str, amount: Decimal, extras: RefundDetails | None
+) -> Card:
     policy, extras = policy_file.current(ctx), extras or RefundDetails()
     async with ctx.write() as tx:
         balance = await _open_balance(tx, ctx, order)
@@ -83,7 +91,7 @@ async def _enter(ctx: Context, order: str, amount: Decimal, extras: RefundDetail
             **extras.model_dump(exclude={"photos"}),
         )
         warnings = await risks.warnings(tx, balance, ctx.user.id)
-        refund.automatic = not warnings and await _needs_nobody(tx, policy, balance, refund)
+        refund.automatic = not warnings and await _is_automatic(tx, policy, balance, refund)
         ledger.record_event(refund, Status.PENDING, ctx.user.label)
         tx.add(refund)
         used = delete(DelayedRequest).filter_by(person_id=ctx.user.id, order_id=found.id)
@@ -105,21 +113,47 @@ async def _lower(ctx: Context, words: str, **_: Any) -> dict[str, Decimal]:
 
 @request_refund.on_decision
 async def _decide(ctx: Context, verdict: Verdict, amount: Decimal, **_: Any) -> None:
-    """The balance is checked and reserved in the transaction that holds the verdict."""
+    """Record the decision. An approval checks and reserves the balance in the same transaction."""
     async with ctx.write() as tx:
         refund = await ledger.by_key(tx, ctx.key)
         if verdict == Verdict.APPROVED:
             balance = await _balance(tx, refund.order_id)
+            if not balance.can_price(refund.items):
+                raise Refused(t("refund.unpriced"))
             if amount > (due := balance.allows(refund)):
-                raise Refused(t("refund.shrunk", due=money(due, refund.currency)))
+                shrunk = t("refund.shrunk", due=money(due, refund.currency))
+                raise Refused(shrunk if due else t("refund.nothing_left"))
             if amount < refund.amount:
                 refund.amount = amount
                 ledger.record_event(refund, "lowered", ctx.decided_by)
             refund.approved_at = now()
+            if not (refund.automatic or await _card_explained_approve(tx, refund)):
+                refund.awaits_goods |= _todays_policy(ctx).waits_for_goods(
+                    balance.order, claim=refund.claim
+                )
         elif verdict == Verdict.CANCELLED and not ctx.decided_by:
             ledger.record_event(refund, "withdrawn", ctx.user.label)
         by = "policy" if refund.automatic else ctx.decided_by
         ledger.record_event(refund, Status(verdict), by, ctx.reason)
+        if refund.stage == RefundStage.GOODS:  # Do not ask for goods that may never be refunded.
+            (await Discrepancy.of(tx, refund)).stop_if_unsafe()
+
+
+async def _card_explained_approve(tx: Tx, refund: Refund) -> bool:
+    """Return whether the request's card told the admin what Approve does.
+
+    The cards of the first release did not, and that release paid without waiting for the goods.
+    """
+    stored = select(Approval.card).join(Step).where(Step.key == refund.key)
+    return explains_approve((await tx.scalars(stored)).one()["details"])
+
+
+def _todays_policy(ctx: Context) -> RefundPolicy:
+    """Return the owner's policy. A broken file must not stop a decision, so the defaults apply."""
+    try:
+        return policy_file.load(ctx.home)
+    except OperatorError:
+        return RefundPolicy()
 
 
 async def _balance(tx: Tx, number: str) -> OrderBalance:
@@ -155,16 +189,19 @@ async def _quote(
     return replace(quote, why=joined(notes), contested=contested)
 
 
-async def _needs_nobody(
+async def _is_automatic(
     tx: Tx, policy: RefundPolicy, balance: OrderBalance, refund: Refund
 ) -> bool:
-    """Writers take turns, so two requests cannot both fit under the same room in the cap."""
+    """Return whether the policy approves this refund without an admin.
+
+    Write transactions run one at a time, so two requests cannot together exceed the daily cap.
+    """
     limits = policy.automatic
     if limits is None or refund.claim or refund.currency != limits.currency:
         return False
     if refund.items and ledger.unmatched_amount(balance.order, balance.refunds):
-        return False  # That refund may have been for these very items.
-    # Neither an admin's no nor the limit can be got round by asking again in pieces.
+        return False  # The external refund may have been for the same items.
+    # A customer must not avoid a rejection or the limit by asking again for smaller amounts.
     setbacks = Status.REJECTED, Status.CANCELLED, "lowered"
     if any(ledger.latest(earlier, *setbacks) for earlier in balance.refunds):
         return False

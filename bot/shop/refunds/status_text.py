@@ -1,14 +1,14 @@
-"""How refunds and orders stand, in words."""
+"""Describing the status of refunds and orders to customers and admins."""
 
 from sqlalchemy import select
 
-from bot.api import Context, Text, tool
+from bot.api import Context, Text, quoted, tool
 from bot.locales import joined
 from bot.shop.money import money
 from bot.shop.orders import lookup
 from bot.shop.orders.ownership import own_order
 from bot.shop.refunds import policy_file
-from bot.shop.tables import Refund, RefundStage
+from bot.shop.tables import DelayedRequest, Order, Refund, RefundStage
 from bot.shop.texts import t
 from bot.store.database import Tx
 
@@ -16,31 +16,35 @@ SHOWN = 5
 
 
 def for_customer(refund: Refund) -> Text:
-    stage = (
-        "paid_by_hand" if refund.stage == RefundStage.PAID and not refund.gateway else refund.stage
-    )
+    by_hand = refund.stage == RefundStage.PAID and not refund.gateway
+    stage = "paid_by_hand" if by_hand else refund.stage.name.lower()
     return t(f"status.{stage}", amount=money(refund.amount, refund.currency), order=refund.order_id)
 
 
 def for_admins(refund: Refund) -> Text:
-    amount, stage = money(refund.amount, refund.currency), t(f"stage.{refund.stage}")
-    line, asked = (
-        t("books.line", order=refund.order_id, amount=amount, stage=stage),
-        refund.events[0].amount,
-    )
-    lowered = t("books.lowered", asked=money(asked, refund.currency))
+    amount, asked = money(refund.amount, refund.currency), refund.events[0].amount
+    stage = t(f"stage.{refund.stage.name.lower()}")
+    line = t("reports.line", order=refund.order_id, amount=amount, stage=stage)
+    lowered = t("reports.lowered", asked=money(asked, refund.currency))
     return joined([line, lowered if refund.amount < asked else None], " ")
 
 
 async def recent_refunds(tx: Tx, person_id: int) -> Text | None:
-    """A customer's latest refunds, for the admins."""
-    refunds = await _latest(tx, person_id)
-    return joined(map(for_admins, refunds)) if refunds else None
+    """Return, for the admins, a customer's latest refunds and the orders too unclear to quote."""
+    delayed = select(DelayedRequest.order_id).filter_by(person_id=person_id)
+    orders = await tx.scalars(select(Order).where(Order.id.in_(delayed)))
+    unclear = [
+        t("reports.unclear_order", order=order.id, words=quoted(order.unclear))
+        for order in orders
+        if order.unclear
+    ]
+    lines = [*map(for_admins, await _latest(tx, person_id)), *unclear[:SHOWN]]
+    return joined(lines) if lines else None
 
 
 @tool(read_only=True)
 async def my_refunds(ctx: Context) -> Text:
-    """How the customer's latest refund requests stand."""
+    """Return the status of the customer's latest refund requests."""
     async with ctx.read() as tx:
         refunds = await _latest(tx, ctx.user.id)
     return joined(map(for_customer, refunds), "\n\n") if refunds else t("status.none")
@@ -48,7 +52,7 @@ async def my_refunds(ctx: Context) -> Text:
 
 @tool(repeatable=True, timeout=180)
 async def track_order(ctx: Context, order: str) -> Text:
-    """Where one of the customer's orders is."""
+    """Return the delivery status of one of the customer's orders."""
     await lookup.refresh(ctx, order)
     async with ctx.read() as tx:
         found = await own_order(tx, ctx, order)
@@ -61,7 +65,7 @@ async def track_order(ctx: Context, order: str) -> Text:
 
 @tool(read_only=True)
 async def refund_policy(ctx: Context) -> Text:
-    """The shop's refund policy."""
+    """Return the shop's refund policy."""
     return policy_file.current(ctx).describe()
 
 

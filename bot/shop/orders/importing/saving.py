@@ -1,4 +1,4 @@
-"""Writing the orders."""
+"""Comparing parsed orders with the stored ones, and saving them."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import and_, delete, select
+from sqlalchemy import and_, delete, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
 from bot.clock import now
 from bot.shop.orders.importing.options import ImportRefused
 from bot.shop.orders.importing.orders import ParsedOrder
-from bot.shop.orders.statuses import is_warning
 from bot.shop.refunds import ledger
 from bot.shop.tables import Refund, Status
 from bot.store.base import Base
@@ -21,8 +20,8 @@ from bot.store.database import Tx
 T = TypeVar("T")
 
 BATCH = 1000
-"""Between two, the event loop gets a turn."""
-UNTOLD = {
+"""Orders are read and written in batches of this size, so that other tasks can run in between."""
+DEFAULTS = {
     **dict.fromkeys(("shipping", "refunded", "refunded_at_gateway", "returned"), 0),
     **dict.fromkeys(("fulfilled", "cancelled", "unpaid"), False),
     "items": [],
@@ -32,9 +31,9 @@ UNTOLD = {
 _ORDERS = Base.metadata.tables["orders"]
 
 
-class Prepared(NamedTuple):
-    told: tuple[str, ...]
-    """The columns that the file gave. The others keep what is known."""
+class PreparedOrder(NamedTuple):
+    given: tuple[str, ...]
+    """The columns that the file gives. The other columns keep their stored values."""
     row: dict[str, Any]
     sheet: str
     number: int
@@ -42,31 +41,38 @@ class Prepared(NamedTuple):
 
 @dataclass
 class Changes:
-    """What a file does to the orders that are known."""
+    """The effect of a file on the stored orders."""
 
     new: int = 0
     changed: int = 0
     replaced: list[str] = field(default_factory=list)
-    """Known numbers with another email. They are other orders, and inherit nothing."""
+    """The stored numbers that now have another email. Each is a new order and inherits nothing."""
     refunded_while_pending: list[str] = field(default_factory=list)
-    """Refunded further, while a refund of the ledger waits to be paid."""
+    """The orders whose refunded sum grew while a refund of the ledger waits to be paid."""
     lowered: dict[str, str] = field(default_factory=dict)
     """The orders for which the file shows less money given back, each with its change.
 
-    An older export does that, and so does a correction. Only the owner can tell which this is.
+    An order also counts if the file would clear its unclear status or cell. An older export
+    does both, and so does a correction. Only the owner can tell which of the two the file is.
     """
+    replaced_if_lowered: list[str] = field(default_factory=list)
+    """The `lowered` orders that have another email, and are replaced if the owner consents."""
+    restrictions: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The new values of `lowered` orders that can only reduce a refund, so need no consent."""
 
 
-def prepare(orders: Iterable[ParsedOrder]) -> dict[str, Prepared]:
-    prepared, untold = {}, dict.fromkeys(_ORDERS.c.keys()) | UNTOLD | {"as_of": now()}
+def prepare(orders: Iterable[ParsedOrder]) -> dict[str, PreparedOrder]:
+    prepared, defaults = {}, dict.fromkeys(_ORDERS.c.keys()) | DEFAULTS | {"as_of": now()}
     for order in orders:
-        told = {name: value for name, value in order.values.items() if value or name != "email"}
-        prepared[told["id"]] = Prepared(tuple(told), untold | told, order.sheet, order.row.number)
+        given = {name: value for name, value in order.values.items() if value or name != "email"}
+        prepared[given["id"]] = PreparedOrder(
+            tuple(given), defaults | given, order.sheet, order.row.number
+        )
     return prepared
 
 
-async def compare(tx: Tx, orders: Mapping[str, Prepared]) -> Changes:
-    """Raises ImportRefused if an order of the ledger would become someone else's."""
+async def compare(tx: Tx, orders: Mapping[str, PreparedOrder]) -> Changes:
+    """Return what saving would change. Refuse a new email for an order that is in the ledger."""
     refunds, changes = defaultdict(list), Changes(new=len(orders))
     for refund in await tx.execute(
         select(Refund.order_id, Refund.status, Refund.external_refunded)
@@ -79,33 +85,38 @@ async def compare(tx: Tx, orders: Mapping[str, Prepared]) -> Changes:
     return changes
 
 
-async def write(tx: Tx, orders: Mapping[str, Prepared], *, lower: bool) -> Changes:
-    """Without `lower`, the orders in `Changes.lowered` stay as they are."""
+async def write(tx: Tx, orders: Mapping[str, PreparedOrder], *, lower: bool) -> Changes:
+    """Save the orders. Without `lower`, an order in `lowered` gets only its `restrictions`."""
     changes, connection = await compare(tx, orders), await tx.connection()
-    for numbers in _batches(changes.replaced):
+    for numbers in _batches(changes.replaced + (changes.replaced_if_lowered if lower else [])):
         await connection.execute(delete(_ORDERS).where(_ORDERS.c.id.in_(numbers)))
-    alike = defaultdict(list)
+    by_columns = defaultdict(list)
     for number, order in orders.items():
         if lower or number not in changes.lowered:
-            alike[order.told].append(order.row)
+            by_columns[order.given].append(order.row)
     insert = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(_ORDERS)
-    for told, rows in alike.items():
-        sets: dict[str, Any] = {n: insert.excluded[n] for n in (*told, "as_of") if n != "id"}
-        if "items" not in told:  # The known items add up to the known amounts, and to no others.
+    for given, rows in by_columns.items():
+        sets: dict[str, Any] = {n: insert.excluded[n] for n in (*given, "as_of") if n != "id"}
+        # If the total or the shipping changes, the stored items no longer add up.
+        if "items" not in given:
             sets["splittable"] = and_(
                 _ORDERS.c.splittable,
-                *(_ORDERS.c[n] == insert.excluded[n] for n in ("total", "shipping") if n in told),
+                *(_ORDERS.c[n] == insert.excluded[n] for n in ("total", "shipping") if n in given),
             )
         upsert = insert.on_conflict_do_update(index_elements=["id"], set_=sets)
         for batch in _batches(rows):
             await connection.execute(upsert, batch)
-    for number in changes.lowered if lower else ():
-        if "refunded" in orders[number].told:
+    for number in changes.lowered:
+        if not lower and (values := changes.restrictions.get(number)):
+            await connection.execute(update(_ORDERS).where(_ORDERS.c.id == number).values(values))
+        elif lower and "refunded" in orders[number].given:
             await ledger.correct(tx, number, orders[number].row["refunded"])
     return changes
 
 
-def _compare(old: Mapping[Any, Any], order: Prepared, refunds: list[Any], changes: Changes) -> None:
+def _compare(
+    old: Mapping[Any, Any], order: PreparedOrder, refunds: list[Any], changes: Changes
+) -> None:
     changes.new -= 1
     if not _same_order(old, order.row):
         if refunds:
@@ -114,32 +125,47 @@ def _compare(old: Mapping[Any, Any], order: Prepared, refunds: list[Any], change
                 "Keep that email or, if this is a new order, give it another number."
             )
             raise ImportRefused(f"{order.sheet}, row {order.number}", cause)
-        changes.replaced.append(old["id"])
-    elif change := _lowering(old, order, refunds):
+        # The new email may only fix a typo, so forgetting a refund needs the owner's consent.
+        every_column = order._replace(given=tuple(order.row))
+        if change := _lowering(old, every_column, refunds):
+            changes.lowered[old["id"]] = f"{old['email']} → {order.row['email']}, {change}"
+            changes.replaced_if_lowered.append(old["id"])
+        else:
+            changes.replaced.append(old["id"])
+        return
+    if change := _lowering(old, order, refunds):
         changes.lowered[old["id"]] = change
+        changes.restrictions[old["id"]] = _restrictions(old, order.row)
     else:
-        changes.changed += any(old[name] != order.row[name] for name in order.told)
-        waits = any(refund.status in (Status.APPROVED, Status.FAILED) for refund in refunds)
-        if waits and order.row["refunded"] > old["refunded"]:
-            changes.refunded_while_pending.append(old["id"])
+        changes.changed += any(old[name] != order.row[name] for name in order.given)
+    waits = any(refund.status in (Status.APPROVED, Status.FAILED) for refund in refunds)
+    if waits and order.row["refunded"] > old["refunded"]:
+        changes.refunded_while_pending.append(old["id"])
 
 
-def _lowering(old: Mapping[Any, Any], order: Prepared, refunds: list[Any]) -> str | None:
-    """Describe how the file would take back a refunded sum or a dispute, if it would."""
+def _restrictions(old: Mapping[Any, Any], new: Mapping[str, Any]) -> dict[str, Any]:
+    names = "unclear_status", "unclear_cell", "cancelled", "unpaid"
+    values = {name: new[name] for name in names if new[name]}
+    return values | ({"refunded": new["refunded"]} if new["refunded"] > old["refunded"] else {})
+
+
+def _lowering(old: Mapping[Any, Any], order: PreparedOrder, refunds: list[Any]) -> str | None:
+    """Describe how the file would lower a refunded sum or clear an unclear value, if it would."""
     new = order.row
     seen = [refund.external_refunded for refund in refunds if refund.status in ledger.RESERVING]
     known: Decimal = max([old["refunded"], *(x for x in seen if x > old["refunded_at_gateway"])])
-    if "refunded" in order.told and new["refunded"] < known:
-        return f"{known} → {new['refunded']} {new['currency']}"
-    for name in "unclear_status", "unclear_cell":
-        dropped = old[name] and name in order.told and not new[name]
-        if dropped and new["refunded"] <= known and not new["unpaid"] and is_warning(old[name]):
-            return f"{old[name]} → –"
-    return None
+    changes = [
+        f"{old[name]} → –"
+        for name in ("unclear_status", "unclear_cell")
+        if old[name] and name in order.given and not new[name]
+    ]
+    if "refunded" in order.given and new["refunded"] < known:
+        changes.insert(0, f"{known} → {new['refunded']} {new['currency']}")
+    return ", ".join(changes) or None
 
 
 def _same_order(old: Mapping[str, Any], new: Mapping[str, Any]) -> bool:
-    """By its email or, where just one of the two has none, by its total."""
+    """Return whether two orders are the same: by email or, if only one has an email, by total."""
     if bool(old["email"]) == bool(new["email"]):
         return bool(old["email"] == new["email"])
     return (old["total"], old["currency"]) == (new["total"], new["currency"])

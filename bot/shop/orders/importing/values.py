@@ -1,4 +1,4 @@
-"""Single cells that need no knowledge of their sheet."""
+"""Parsing the cells whose format does not depend on the rest of the sheet."""
 
 import re
 from decimal import Decimal
@@ -8,6 +8,8 @@ from bot.shop.orders.importing.sheets import Cell
 from bot.shop.orders.items import Line
 from bot.shop.orders.statuses import plain
 
+EMPTY = {"", "-", "–", "—", "n/a", "N/A", "NA", "n/d", "N/D", "n.d.", "null", "NULL", "None", "NaN"}
+"""The values that spreadsheets and exports write in a cell that holds nothing."""
 _DECIMAL = r"-?[0-9]{1,12}(?:\.[0-9]+)?"
 _FORMATTED = re.compile(r"(\d+|[1-9]\d{0,2}(?:[.,'\s]\d{3})+)(?:[.,]00?)?")
 _NUMBER = re.compile(r"\w[\w ./-]{0,39}")
@@ -20,7 +22,7 @@ _EMAIL = re.compile(r"[^\s@,;]+@[^\s@,;]+")
 
 
 def digits(cell: Cell) -> str:
-    """Spreadsheets write 1002 as '1002, ="1002", 1002.0 or 1,002."""
+    """Undo a spreadsheet's number format: '1002, ="1002", 1002.0 and 1,002 are all 1002."""
     written = str(cell).strip("='\"# ")
     if not written.isdigit() and (match := _FORMATTED.fullmatch(written)):
         return re.sub(r"\D", "", match[1])
@@ -44,14 +46,14 @@ def email(cell: Cell) -> str:
 
 
 def quantity(cell: Cell) -> int:
-    """Goods sold by weight count as one: they come back whole or not at all."""
+    """Parse a quantity. Goods sold by weight count as one unit, so they are returned whole."""
     if not (match := re.fullmatch(r"([0-9]{1,9})(?:[.,]([0-9]+))?", str(cell) or "1")):
         raise BadValue(cell, "is not a quantity.")
     return 1 if (match[2] or "").strip("0") else int(match[1])
 
 
 def yes_or_no(cell: Cell) -> bool | None:
-    """Return None if the cell says neither."""
+    """Return True for a yes or a tick, False for a no, and None for any other value."""
     word = plain(cell)
     if word in _YES or str(cell).rstrip("\ufe0f") in ("✓", "✔", "☑", "✅", "√"):
         return True
