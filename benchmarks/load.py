@@ -1,7 +1,6 @@
 """Many chats at once on an instant model: losses, order, turns a second, and memory.
 
     python -m benchmarks.load --chats 1000 --turns 4 [--postgres]
-    python -m benchmarks.load --chats 1000 --turns 100 --one-thread
 
 The whole bot runs in this process, with a channel that has no flood limits. In each round every
 chat sends two messages together, and the next round starts when all are answered. Each commit is
@@ -20,7 +19,6 @@ from contextlib import ExitStack
 from datetime import timedelta
 from pathlib import Path
 
-import aiosqlite
 import psutil
 
 from bot.chat import turns
@@ -37,10 +35,6 @@ def echo(request, _listen) -> str:
     return last.replace("Question", "Answer") if last.startswith("Question") else "Notes."
 
 
-async def in_this_thread(_connection, function, *arguments, **options):
-    return function(*arguments, **options)
-
-
 async def measure(home: Path, url: str | None, chats: int, turns: int) -> dict[str, object]:
     bench = BotHarness(home, url)
     model = bench.model
@@ -48,7 +42,7 @@ async def measure(home: Path, url: str | None, chats: int, turns: int) -> dict[s
     model.requests, model.warmed, model.forgotten = (deque(maxlen=1) for _ in range(3))
     await bench.start(queue_limit=chats * AT_ONCE)
     actors = [bench.channel.actor(1000 + n) for n in range(chats)]
-    expected: dict[int, int] = defaultdict(int)
+    expected: dict[str, int] = defaultdict(int)
     disordered, megabytes, began, sent_at = 0, {}, time.perf_counter(), now()
     for first in range(0, turns, AT_ONCE):
         for n in range(first, min(turns, first + AT_ONCE)):
@@ -67,9 +61,8 @@ async def measure(home: Path, url: str | None, chats: int, turns: int) -> dict[s
                 ]
             )
         messages = []
-        while (
-            True
-        ):  # Not at every commit, as `InMemoryChannel.settle` would: that is not the bot's work.
+        # `InMemoryChannel.settle` would read at every commit, which is not the bot's work.
+        while True:
             busy = await bench.app.mailbox.busy()
             messages += await bench.channel.deliver()
             if not busy:
@@ -77,8 +70,8 @@ async def measure(home: Path, url: str | None, chats: int, turns: int) -> dict[s
             await asyncio.sleep(0.2)
         for message in messages:
             if message.text.startswith("Answer"):
-                disordered += message.text != f"Answer {expected[message.chat_key.address]}"
-                expected[message.chat_key.address] += 1
+                disordered += message.text != f"Answer {expected[message.chat_key.external_id]}"
+                expected[message.chat_key.external_id] += 1
         bench.channel.screen.clear()
         if (first + AT_ONCE) % max(AT_ONCE, turns // 25) == 0:
             megabytes[sum(expected.values())] = round(psutil.Process().memory_info().rss / 1e6)
@@ -99,15 +92,7 @@ def main() -> None:
     parser.add_argument("--chats", type=int, default=1000)
     parser.add_argument("--turns", type=int, default=4, help="of each chat")
     parser.add_argument("--postgres", action="store_true")
-    parser.add_argument(
-        "--one-thread",
-        action="store_true",
-        help="call SQLite from the event loop: a long run for memory ends sooner, "
-        "but its speed is not the bot's",
-    )
     options = parser.parse_args()
-    if options.one_thread:
-        aiosqlite.Connection._execute = in_this_thread
     turns.DEBOUNCE = timedelta(0)  # A wait, not work.
     gc.set_threshold(50_000)  # As the `sportello` command does.
     with ExitStack() as stack:

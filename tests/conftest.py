@@ -129,6 +129,10 @@ def database_url(request):
 @pytest.fixture
 async def bench(tmp_path, monkeypatch, database_url):
     monkeypatch.setattr("bot.chat.turns.DEBOUNCE", timedelta(0))
+    monkeypatch.setattr("bot.clock.offset", timedelta(0))
+    monkeypatch.setattr(
+        "bot.chat.supervisor.RECOVERY_SECONDS", 1e6
+    )  # It would hide a lost wake-up.
     bench = BotHarness(tmp_path / "home", database_url)
     yield bench
     await bench.stop()

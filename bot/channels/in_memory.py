@@ -1,11 +1,13 @@
-"""A channel for programs: people who speak and tap on cue, and what their screens show."""
+"""A channel for tests and evaluations, whose users are driven by code."""
 
 import uuid
 from dataclasses import dataclass, field
 from typing import Any
 
-from bot.chat.events import Author, ButtonPressed, ChatKey, MessageReceived
-from bot.chat.mailbox import Mailbox, OutgoingMessage, RenderedButton
+from bot.chat.channel import OutgoingMessage, RenderedButton
+from bot.chat.events import Author, ButtonPressed, MessageReceived
+from bot.chat.mailbox import Mailbox
+from bot.store.chat_key import ChatKey
 
 
 @dataclass
@@ -17,15 +19,15 @@ class InMemoryChannel:
     """Every message as it looks now, oldest first."""
 
     async def settle(self) -> list[OutgoingMessage]:
-        """Wait until the bot has nothing left to do. Returns the new messages."""
+        """Wait until the bot has nothing left to do, and return the new messages."""
         new: list[OutgoingMessage] = []
-        with self.mailbox.changed.watch() as watch:
+        with self.mailbox.watch_activity() as activity:
             while True:
                 busy = await self.mailbox.busy()
                 new += await self.deliver()
                 if not busy:
                     return [message for message in new if not message.transient]
-                await watch.wait()
+                await activity.wait()
 
     async def deliver(self) -> list[OutgoingMessage]:
         new = []
@@ -35,15 +37,15 @@ class InMemoryChannel:
             else:
                 new += [] if message.id in self.screen else [message]
                 self.screen[message.id] = message
-            await self.mailbox.mark_delivered(message, message.id)
+            await self.mailbox.mark_delivered(message, str(message.id))
         return new
 
     async def fetch(self, ref: str) -> bytes:
         return self.files[ref]
 
-    def actor(self, person_id: int, language: str = "en") -> "FakeUser":
-        author = Author(id=person_id, name=f"User {person_id}", language=language)
-        return FakeUser(self, author, ChatKey(channel=self.name, address=person_id))
+    def actor(self, external_id: int | str, language: str = "en") -> "FakeUser":
+        author = Author(id=str(external_id), name=f"User {external_id}", language=language)
+        return FakeUser(self, author, ChatKey(self.name, author.id))
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class FakeUser:
     channel: InMemoryChannel
     author: Author
     chat_key: ChatKey
+    private: bool = True
 
     @property
     def messages(self) -> list[OutgoingMessage]:
@@ -91,4 +94,9 @@ class FakeUser:
         return "\n".join(x.text for x in await self.channel.settle() if x.chat_key == self.chat_key)
 
     def _from_me(self) -> dict[str, Any]:
-        return {"key": uuid.uuid4().hex, "chat_key": self.chat_key, "author": self.author}
+        return {
+            "key": uuid.uuid4().hex,
+            "chat_key": self.chat_key,
+            "private": self.private,
+            "author": self.author,
+        }

@@ -7,27 +7,28 @@ import threading
 import uuid
 from dataclasses import dataclass, field
 
-from bot.chat.events import Author, ButtonPressed, ChatKey, Event, MessageReceived
-from bot.chat.mailbox import Mailbox, OutgoingMessage, RenderedButton
+from bot.chat.channel import OutgoingMessage, RenderedButton
+from bot.chat.events import Author, ButtonPressed, Event, MessageReceived
+from bot.chat.mailbox import Mailbox
 from bot.locales import localize, t
+from bot.store.chat_key import ChatKey
 
 NAME = "terminal"
-# No Telegram user has a negative id.
-USER, ADMIN = -1, -2
-KEYS_LAST = 2
-"""Typed lines, after which a number is only a number again."""
+USER, ADMIN = "-1", "-2"
+BUTTON_LIFETIME_LINES = 2
+"""After this many typed lines, a number no longer taps an earlier button."""
 _ROLES = {USER: "user", ADMIN: "admin"}
 _CONTROLS = dict.fromkeys({*range(32), *range(127, 160)} - {ord("\n"), ord("\t")})
 
 
 @dataclass
-class _Seat:
-    """One of the two chats. Its letters stay in the outbox while the other is on screen."""
+class _View:
+    """One of the two chats. Its messages stay in the outbox while the other is on screen."""
 
     buttons: dict[int, tuple[int, RenderedButton]] = field(default_factory=dict)
-    """The buttons that a number taps, each with its letter's id."""
+    """The buttons that a number taps, each with its message's id."""
     lines_since: int = 0
-    """Typed since those buttons were shown."""
+    """How many lines have been typed since those buttons were shown."""
     announced: bool = False
 
 
@@ -36,14 +37,14 @@ class Terminal:
 
     def __init__(self, mailbox: Mailbox, language: str) -> None:
         self._mailbox, self._language = mailbox, language
-        self._seats = {USER: _Seat(), ADMIN: _Seat()}
+        self._views = {USER: _View(), ADMIN: _View()}
         self._me = USER
         self._streamed = ""
         self._prompted = False
         self._screen = asyncio.Lock()
 
     async def serve(self) -> None:
-        """Until /quit, or until the input ends and all of it is answered."""
+        """Run until /quit, or until the input has ended and all of it is answered."""
         self._note("welcome")
         async with asyncio.TaskGroup() as tasks:
             showing = [tasks.create_task(self._show_messages()), tasks.create_task(self._stream())]
@@ -51,7 +52,7 @@ class Terminal:
             while (line := await lines.get()) is not None:
                 # A script writes faster than anyone reads: it waits, as a person would.
                 if not sys.stdin.isatty() and line.strip() != "/stop":
-                    await self._rest()
+                    await self._wait_until_idle()
                     self._write(f"{line}\n")
                 if line.strip() in ("/quit", "/exit"):
                     break
@@ -60,7 +61,7 @@ class Terminal:
                     await self._act(line.strip())
                 await self._deliver()
             else:
-                await self._rest()
+                await self._wait_until_idle()
                 self._write("\n")
             for task in showing:
                 task.cancel()
@@ -71,63 +72,63 @@ class Terminal:
     async def _act(self, line: str) -> None:
         if line in ("/user", "/admin"):
             self._me = ADMIN if line == "/admin" else USER
-            self._seats[self._me].announced = False
+            self._views[self._me].announced = False
             self._note(f"now_{_ROLES[self._me]}")
         elif line:
             await self._mailbox.accept([self._event(line)])
 
     def _event(self, line: str) -> Event:
-        buttons, key = self._seats[self._me].buttons, uuid.uuid4().hex
-        chat_key = ChatKey(channel=NAME, address=self._me)
+        buttons, key = self._views[self._me].buttons, uuid.uuid4().hex
+        chat_key = ChatKey(NAME, self._me)
         author = Author(id=self._me, name=_ROLES[self._me].title(), language=self._language)
         if line in map(str, buttons):
             message_id, tapped = buttons[int(line)]
             self._forget_buttons(message_id)
             return ButtonPressed(key=key, chat_key=chat_key, author=author, data=tapped.data)
-        seat = self._seats[self._me]
-        seat.lines_since += 1
-        if seat.lines_since > KEYS_LAST:
+        view = self._views[self._me]
+        view.lines_since += 1
+        if view.lines_since > BUTTON_LIFETIME_LINES:
             buttons.clear()
         return MessageReceived(key=key, chat_key=chat_key, author=author, text=line)
 
-    async def _rest(self) -> None:
-        with self._mailbox.changed.watch() as watch:
+    async def _wait_until_idle(self) -> None:
+        with self._mailbox.watch_activity() as changes:
             while not await self._deliver():
-                await watch.wait()
+                await changes.wait()
 
     async def _show_messages(self) -> None:
-        with self._mailbox.changed.watch() as watch:
+        with self._mailbox.watch_activity() as changes:
             while True:
                 await self._deliver()
-                await watch.wait()
+                await changes.wait()
 
     async def _deliver(self) -> bool:
-        """Show what is due. Returns whether the bot has nothing left to do."""
+        """Show the pending messages, and return whether the bot has nothing left to do."""
         async with self._screen:
-            at_rest = not await self._mailbox.busy()
+            idle = not await self._mailbox.busy()
             messages = await self._mailbox.pending(NAME)
             for message in messages:
                 hidden = message.transient or message.deleted
                 # A printed line cannot change, so of several edits only the last is shown.
-                shown = message.chat_key.address == self._me and (
-                    at_rest or message.remote_id is None
+                shown = message.chat_key.external_id == self._me and (
+                    idle or message.remote_id is None
                 )
                 if shown and not hidden:
                     self._print(message)
                 if shown or hidden:
-                    await self._mailbox.mark_delivered(message, message.id)
+                    await self._mailbox.mark_delivered(message, str(message.id))
             other = USER if self._me == ADMIN else ADMIN
-            news = any(x.chat_key.address == other and not x.transient for x in messages)
-            if at_rest and news and not self._seats[other].announced:
-                self._seats[other].announced = True
+            news = any(x.chat_key.external_id == other and not x.transient for x in messages)
+            if idle and news and not self._views[other].announced:
+                self._views[other].announced = True
                 self._note(f"for_{_ROLES[other]}")
-            if at_rest and not self._prompted:
+            if idle and not self._prompted:
                 self._write(f"\n{localize(t(f'terminal.{_ROLES[self._me]}'), self._language)}> ")
                 self._prompted = True
-            return at_rest
+            return idle
 
     def _print(self, message: OutgoingMessage) -> None:
-        buttons = self._seats[self._me].buttons
+        buttons = self._views[self._me].buttons
         edit = message.remote_id is not None
         self._forget_buttons(message.id)
         if edit and not message.buttons and self._me == USER:
@@ -141,26 +142,26 @@ class Terminal:
             self._say(message.text)
         if message.file and message.file.path:
             self._write(message.file.content or f"  ({message.file.path})\n")
-        if message.buttons and self._seats[self._me].lines_since:
+        if message.buttons and self._views[self._me].lines_since:
             buttons.clear()
-            self._seats[self._me].lines_since = 0
+            self._views[self._me].lines_since = 0
         for button in (button for row in message.buttons for button in row):
             number = max(buttons, default=0) + 1
             buttons[number] = message.id, button
             self._write(f"  [{number}] {button.label}\n")
 
     def _forget_buttons(self, message_id: int) -> None:
-        buttons = self._seats[self._me].buttons
+        buttons = self._views[self._me].buttons
         for number in [number for number, (owner, _) in buttons.items() if owner == message_id]:
             del buttons[number]
 
     async def _stream(self) -> None:
-        with self._mailbox.drafted.watch() as watch:
+        with self._mailbox.watch_drafts() as changes:
             while True:
-                await watch.wait()
+                await changes.wait()
                 for draft in self._mailbox.drafts.values():
                     text = draft.text.strip()
-                    mine = draft.chat_key == ChatKey(channel=NAME, address=self._me)
+                    mine = draft.chat_key == ChatKey(NAME, self._me)
                     if mine and text.startswith(self._streamed):
                         self._write(text[len(self._streamed) :])
                         self._streamed = text
@@ -173,7 +174,7 @@ class Terminal:
         self._streamed, self._prompted = "", False
 
     def _write(self, text: str) -> None:
-        """Model and user text holds no command for the terminal."""
+        """Print text without control characters, which a terminal would obey."""
         print(text.translate(_CONTROLS), end="", flush=True)
 
 

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Sequence
 from datetime import timedelta
 
-from sqlalchemy import String, cast, delete, or_, select
+from sqlalchemy import delete, or_, select
 
 from bot.chat import handoff
 from bot.chat.context import HandlerContext
@@ -24,7 +24,7 @@ LISTS = "people"
 
 
 async def admit(ctx: HandlerContext) -> bool:
-    """Whether the event may be handled. A stranger is answered here, and never by the model."""
+    """Return whether to handle the event. A stranger is answered here, and never by the model."""
     person = ctx.person
     if person.role == Role.BLOCKED and not person.configured:
         return False
@@ -34,7 +34,12 @@ async def admit(ctx: HandlerContext) -> bool:
     if person.role == Role.STRANGER and await people.admins(ctx.tx):
         person.role = Role.REQUESTED
         await request_access(ctx.tx, person)
-    ctx.reply(t("access.asked" if person.role == Role.REQUESTED else "access.closed", id=person.id))
+    ctx.reply(
+        t(
+            "access.asked" if person.role == Role.REQUESTED else "access.closed",
+            id=person.external_id,
+        )
+    )
     return False
 
 
@@ -54,7 +59,7 @@ async def access_requests(tx: Tx) -> Sequence[Person]:
 
 
 async def first_admin_code(tx: Tx) -> str | None:
-    """While there is no admin: a fresh one-time code that makes one. Earlier ones die."""
+    """Return a new one-time code that makes an admin, if there is none. Older codes expire."""
     await tx.execute(delete(Invitation).filter_by(role=Role.ADMIN))
     return None if await people.admins(tx) else _invitation(tx, Role.ADMIN)
 
@@ -71,12 +76,17 @@ async def list_people(ctx: HandlerContext, search: str) -> None:
     ctx.require_admin_chat()
     query = select(Person).filter_by(channel=ctx.chat.channel)
     if search := search.removeprefix("@")[:64]:
-        fields = Person.name, Person.username, cast(Person.id, String)
+        fields = Person.name, Person.username, Person.external_id
         query = query.where(or_(*(each.icontains(search, autoescape=True) for each in fields)))
     query = query.order_by(Person.configured.desc(), Person.role, Person.name)
     found = (await ctx.tx.scalars(query.limit(PEOPLE_SHOWN + 1))).all()
     buttons = [
-        [Button(joined([each.name or str(each.id), _role_label(each)], " · "), ("person", each.id))]
+        [
+            Button(
+                joined([each.name or each.external_id, _role_label(each)], " · "),
+                ("person", each.id),
+            )
+        ]
         for each in found[:PEOPLE_SHOWN]
     ]
     head = "people.none" if not found else "people.some" if found[PEOPLE_SHOWN:] else "people.all"

@@ -11,6 +11,7 @@ from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Refused, tool
 from bot.runtime.workflows import Flow, workflow
 from bot.store import outbox, people
+from bot.store.chat_key import ChatKey
 from bot.store.database import Tx
 from bot.store.outbox import Button, OutgoingFile
 from bot.store.tables import Chat, Person
@@ -68,7 +69,7 @@ async def drop_reply(ctx: HandlerContext, tag: str, author_id: int) -> None:
 async def answer_button(ctx: HandlerContext, number: int) -> None:
     ctx.require_admin()
     customer_id = (await handoff.require(ctx.tx, number)).person_id
-    await prompts.start(ctx, answer_user.name, str(number), customer_id)
+    await prompts.start(ctx, answer_user, str(number), customer_id)
 
 
 @workflow(admins_only=True)
@@ -100,7 +101,7 @@ async def _send(
     if not admin.is_admin:
         raise Refused(t("access.admins_only"))
     case = await handoff.require(tx, number)
-    case.remind_at = None
+    await handoff.mark_answered(tx, case)
     chat = await people.private_chat(tx, case.person)
     handoff.tell_user(tx, case, chat, t("handoff.staff", words=words), file)
     who, tag = people.named(case.person), handoff.admins_tag(case)
@@ -109,7 +110,7 @@ async def _send(
     )
     copy = t("handoff.answered", words=quoted(words), who=who, by=people.named(admin))
     for other in await people.admin_chats(tx):  # So that two of them don't both answer.
-        if other.private and other.address != admin.id:
+        if other.private and other.key != ChatKey(admin.channel, admin.external_id):
             outbox.send(tx, other, copy, tag=tag, data_subject=case.person_id, admins_only=True)
 
 

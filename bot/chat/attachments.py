@@ -1,4 +1,4 @@
-"""Making a turn's attachments into words, images and documents, before the turn starts."""
+"""Turning a turn's attachments into text, images and documents, before the turn starts."""
 
 import asyncio
 import logging
@@ -20,7 +20,6 @@ from bot.runtime.prompt import history
 from bot.runtime.prompt.retrieval import refusal
 from bot.runtime.tools.context import ToolEnvironment
 from bot.runtime.tools.definition import Refused
-from bot.store import outbox
 from bot.store.database import Tx
 from bot.store.tables import Document, Run, RunState
 
@@ -29,7 +28,7 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class _Contents:
-    heard: list[str] = field(default_factory=list)
+    transcripts: list[str] = field(default_factory=list)
     images: list[str] = field(default_factory=list)
     documents: list[tuple[str, str]] = field(default_factory=list)
     refusals: list[Text] = field(default_factory=list)
@@ -61,7 +60,7 @@ class AttachmentProcessor:
     async def _open(self, run: Run, file: Attachment, contents: _Contents) -> None:
         name = file.name.lower()
         if file.kind == "voice":
-            contents.heard.append(await self._hear(run, file))
+            contents.transcripts.append(await self._transcribe(run, file))
         elif file.kind == "other":
             raise Refused(t("files.other"))
         elif not (run.conversation and self.agents.load(run.conversation.agent).generates_replies):
@@ -77,7 +76,7 @@ class AttachmentProcessor:
         else:
             raise Unreadable("kind")
 
-    async def _hear(self, run: Run, file: Attachment) -> str:
+    async def _transcribe(self, run: Run, file: Attachment) -> str:
         if self.speech_to_text is None:
             raise Refused(t("files.deaf"))
         if file.seconds > MAX_SECONDS:
@@ -108,10 +107,10 @@ async def _record(tx: Tx, run_id: int, contents: _Contents) -> None:
     if not (run and run.state == RunState.QUEUED and run.pending_attachments):
         return
     files, run.pending_attachments = [Attachment(**each) for each in run.pending_attachments], []
-    await outbox.delete_tagged(tx, run_log.status_tag(run.id))
-    for words in contents.heard:
+    await run_log.clear_status(tx, run)
+    for words in contents.transcripts:
         run_log.tell(tx, run, t("files.heard", words=quoted(words, len(words))))
-    run.input_text = "\n".join(filter(None, [run.input_text, *contents.heard]))
+    run.input_text = "\n".join(filter(None, [run.input_text, *contents.transcripts]))
     if await handoff.relay_queued_turn(tx, run, files):
         return
     goes_on = bool(run.input_text.strip() or contents.images or contents.documents)
@@ -119,7 +118,7 @@ async def _record(tx: Tx, run_id: int, contents: _Contents) -> None:
         alone = run.input_text.strip() and not (contents.images or contents.documents)
         run_log.tell(tx, run, joined([*refusals, t("files.words_alone") if alone else None]))
     if not goes_on or (
-        contents.heard
+        contents.transcripts
         and await turns.ask_for_button(tx, run.chat, run.person, run.input_text, run.id)
     ):
         await history.discard(tx, run)
@@ -127,5 +126,6 @@ async def _record(tx: Tx, run_id: int, contents: _Contents) -> None:
         names = [name for name, _ in contents.documents]
         history.set_title(conversation, run.input_text.strip() or " ".join(names))
         run.images = contents.images
+        conversation.has_documents |= bool(contents.documents)
         whose = {"conversation_id": conversation.id, "person_id": run.person_id, "run_id": run.id}
         tx.add_all(Document(name=name, text=text, **whose) for name, text in contents.documents)

@@ -1,4 +1,4 @@
-"""One event being handled: all that a command or a tap may use."""
+"""What the handler of a command or a button is given."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from bot.runtime.tools.definition import Refused
 from bot.runtime.tools.registry import ToolRegistry
 from bot.store import outbox
 from bot.store.database import Tx
-from bot.store.tables import Chat, Person
+from bot.store.tables import Chat, Conversation, Handoff, Person
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Services:
     """Voice notes can be transcribed."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class HandlerContext:
     """A handler's changes and replies commit together, or not at all if it raises `Refused`."""
 
@@ -43,6 +43,10 @@ class HandlerContext:
     received_at: datetime
     person: Person
     chat: Chat
+    conversation: Conversation | None
+    """The chat's current conversation. `conversations.current` checks it, or opens one."""
+    handoff: Handoff | None
+    """The hand-off that the person was in when the event began to be handled."""
 
     def reply(self, text: Text, buttons: outbox.Keyboard = ()) -> None:
         outbox.send(self.tx, self.chat, text, buttons, data_subject=self.person.id)
@@ -63,7 +67,7 @@ class HandlerContext:
             raise Refused(t("access.admins_only"))
 
     def require_admin_chat(self) -> None:
-        """For what only admins may read."""
+        """Refuse unless the reply would be read by admins alone."""
         self.require_admin()
         if not self.in_admin_chat:
             raise Refused(t("access.not_here"))

@@ -7,6 +7,7 @@ from sqlalchemy import Select, select
 from bot.chat.context import HandlerContext, Services
 from bot.locales import Text, joined, quoted, t
 from bot.runtime.agents.schema import Agent, AgentSummary, NoSuchAgent
+from bot.runtime.prompt import history
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox
 from bot.store.database import Tx
@@ -19,9 +20,8 @@ LISTS = "chats"
 
 
 async def current(ctx: HandlerContext) -> Conversation:
-    """The chat's conversation. If its agent is gone, say so once and move to the default."""
-    conversation = await ctx.tx.scalar(_recent(ctx).limit(1))
-    if conversation:
+    """Return the chat's conversation. If its agent is gone, say so once and move to the default."""
+    if conversation := ctx.conversation:
         try:
             if _may_use(ctx, ctx.services.agents.summary(conversation.agent)):
                 return conversation
@@ -43,8 +43,7 @@ async def agent_command(ctx: HandlerContext, agent_id: str) -> None:
         return
     if not (summaries := await offered(ctx.tx, ctx.services, admin=ctx.person.is_admin)):
         raise Refused(t("run.not_open"))
-    in_use = await ctx.tx.scalar(_recent(ctx).limit(1))
-    in_use_id = in_use.agent if in_use else ctx.services.agents.default_id()
+    in_use_id = ctx.conversation.agent if ctx.conversation else ctx.services.agents.default_id()
     buttons = [
         Button(
             joined(["✓" if each.id == in_use_id else None, each.text("name")], " "),
@@ -56,7 +55,7 @@ async def agent_command(ctx: HandlerContext, agent_id: str) -> None:
 
 
 async def offered(tx: Tx, services: Services, *, admin: bool) -> list[AgentSummary]:
-    """The agents to choose from. One whose workflows are not open yet stays hidden."""
+    """Return the agents to choose from. One whose workflows are not open yet stays hidden."""
     workflows = services.registry.workflows
     closed = {name for name, each in workflows.items() if not await each.is_open(tx)}
     allowed = (each for each in services.agents.summaries() if admin or not each.admins_only)
@@ -70,12 +69,12 @@ async def switch(ctx: HandlerContext, agent_id: str) -> None:
 
 
 def link_word(agent_id: str) -> str:
-    """What follows `?start=` in a link that opens this agent. Telegram allows few characters."""
+    """Return the `?start=` value of a link to this agent. Telegram allows few characters."""
     return "agent-" + re.sub(r"[^A-Za-z0-9_-]", "_", agent_id)[:58]
 
 
 async def follow_link(ctx: HandlerContext, word: str) -> bool:
-    """False if it is no link to an agent. The bare id will do too."""
+    """Open the agent that a link or a bare id names. Return False if it names none."""
     for summary in ctx.services.agents.summaries():
         if word.casefold() in (link_word(summary.id).casefold(), summary.id.casefold()):
             if summary not in await offered(ctx.tx, ctx.services, admin=True):
@@ -145,10 +144,11 @@ async def _resume(ctx: HandlerContext, agent_id: str) -> Conversation:
 
 
 async def _open(ctx: HandlerContext, conversation: Conversation) -> Conversation:
-    latest = await ctx.tx.scalar(_recent(ctx).limit(1))
-    conversation.opened, conversation.needs_warmup = latest.opened + 1 if latest else 1, True
+    conversation.opened = ctx.conversation.opened + 1 if ctx.conversation else 1
+    ctx.conversation = conversation
     ctx.tx.add(conversation)
     await ctx.tx.flush()
+    history.request_warmup(ctx.tx, conversation)
     return conversation
 
 

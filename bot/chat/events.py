@@ -7,17 +7,12 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from bot.clock import now
 from bot.runtime.actions import Attachment
-
-
-class ChatKey(BaseModel, frozen=True):
-    channel: str
-    address: int = Field(gt=-(2**63), lt=2**63)
-    topic: int = 0
-    private: bool = True
+from bot.store.chat_key import ChatKey
 
 
 class Author(BaseModel, frozen=True):
-    id: int
+    id: str
+    """The channel's own id for the person."""
     name: str
     username: str | None = None
     language: str | None = None
@@ -25,24 +20,26 @@ class Author(BaseModel, frozen=True):
 
 class _Event(BaseModel, frozen=True):
     key: str
-    """The same for a second delivery of this event, and for no other event."""
+    """The key is the same for a second delivery of this event, and for no other event."""
     chat_key: ChatKey
+    private: bool = True
+    """The chat is the author's own, and not a group."""
     author: Author
     at: datetime = Field(default_factory=now)
-    """When it was sent, which after an outage is long before it arrives."""
+    """When the event was sent, by the channel's clock. After an outage that is long ago."""
     is_group_admin: bool = False
-    """The sender is one of this group's own admins."""
+    """The author is one of this group's own admins."""
 
 
-class MessageReceived(_Event, frozen=True):
+class MessageReceived(_Event, frozen=True, coerce_numbers_to_str=True):
     """A message for the bot. A command starts with `/` and has no `@name` suffix."""
 
     kind: Literal["message"] = "message"
     text: str
     quote: str | None = None
-    """The words that it replies to."""
-    reply_to: int | None = None
-    """The `remote_id` of the letter that it replies to."""
+    """The text that this message replies to."""
+    reply_to: str | None = None
+    """The `remote_id` of the bot's message that this one replies to."""
     attachment: Attachment | None = None
     in_album: bool = False
 

@@ -1,4 +1,4 @@
-"""A private chat that is with the admins. Until it comes back, the model sees none of it."""
+"""A hand-off gives a person's private chat to the admins. Meanwhile the model sees none of it."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -10,25 +10,26 @@ from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
 from bot.clock import now
 from bot.locales import Text, joined, quoted, t
-from bot.runtime import run_log
+from bot.runtime import run_log, steps, timers
 from bot.runtime.actions import Attachment
 from bot.runtime.prompt import history
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Refused
 from bot.runtime.tools.executor import open_calls
 from bot.store import outbox, people
-from bot.store.database import Database, Tx
+from bot.store.database import Tx
 from bot.store.outbox import Button, Keyboard, OutgoingFile
-from bot.store.tables import Chat, Handoff, Outgoing, Person, Run, RunState, StepState
+from bot.store.tables import Chat, Handoff, Outgoing, Person, Run, RunState, StepKind, StepState
 
+REMINDER_TIMER = "handoff_reminder"
 FIRST_REMINDER = timedelta(minutes=30)
 NEXT_REMINDER = timedelta(days=1)
 CONTEXT_LINES = 12
 JOINED_LENGTH = 4000
 MAX_UNSENT = 12
-"""An album, with its words."""
+"""This many messages may wait to reach the admins: enough for an album and its text."""
 ERASED = "erased"
-"""The tag of a letter that has lost a person's words, which Telegram's copy may still hold."""
+"""The tag of a message whose text was erased. Telegram's copy may still hold that text."""
 
 
 async def hand_over(ctx: Context, note: Text | None = None) -> None:
@@ -41,9 +42,10 @@ async def hand_over(ctx: Context, note: Text | None = None) -> None:
         if await of(tx, person.id):
             outbox.send(tx, chat, t("handoff.already"))
             return
-        handoff = Handoff(person=person, remind_at=now() + FIRST_REMINDER)
+        handoff = Handoff(person=person)
         tx.add(handoff)
         await tx.flush()
+        await _await_answer(tx, handoff)
         head = t("handoff.wanted", who=ctx.user.label)
         await _tell_admins(tx, handoff, joined([head, note, *await _transcript(tx, chat)]))
         await _silence(tx, chat, person)
@@ -62,11 +64,9 @@ async def relay_queued_turn(tx: Tx, turn: Run, files: Sequence[Attachment]) -> b
     if handoff is None:
         return False
     for asking in await run_log.open_questions(tx, turn.chat_id, turn.person_id):
-        if run_log.awaits(
-            asking.workflow, asking.steps[-1].payload, turn.input_text, turn.created_at
-        ):
+        if run_log.awaits(asking, run_log.question_of(asking), turn.input_text, turn.sent_at):
             return False
-    handoff.remind_at = handoff.remind_at or now() + FIRST_REMINDER
+    await _await_answer(tx, handoff)
     for file in files:
         await _forward(tx, handoff, "", file)
     await _forward(tx, handoff, turn.input_text, None)
@@ -78,15 +78,15 @@ async def relay_queued_turn(tx: Tx, turn: Run, files: Sequence[Attachment]) -> b
 
 async def relay(ctx: HandlerContext, message: MessageReceived) -> bool:
     """Pass on a message that is for the admins. Return False for any other."""
-    handoff = await of(ctx.tx, ctx.person.id) if ctx.chat.private else None
+    handoff = ctx.handoff if ctx.chat.private else None
     if handoff is None or await turns.is_awaited(ctx, message):
         return False
     if message.attachment and message.attachment.kind == "voice" and ctx.services.voice_enabled:
-        return False  # It is diverted once it has been heard.
+        return False  # The voice note is relayed once it has been transcribed.
     for chat in await people.admin_chats(ctx.tx):
         if not chat.unreachable and len(await _unsent(ctx.tx, handoff, chat)) >= MAX_UNSENT:
             raise Refused(t("handoff.too_fast"))
-    handoff.remind_at = handoff.remind_at or now() + FIRST_REMINDER
+    await _await_answer(ctx.tx, handoff)
     if not await _forward(ctx.tx, handoff, message.text, message.attachment):
         ctx.reply(t("handoff.no_media"))
     return True
@@ -105,37 +105,45 @@ async def hand_back(ctx: HandlerContext, number: int) -> None:
 
 
 async def drop(tx: Tx, person_id: int) -> bool:
-    """Returns whether there was one."""
+    """End the person's hand-off, and return whether they had one."""
     if handoff := await of(tx, person_id):
         for tag in tags(handoff):
             await outbox.edit_tagged(tx, tag)
+        await timers.cancel(tx, REMINDER_TIMER, handoff.id)
         await tx.delete(handoff)
     return handoff is not None
 
 
 async def mention(ctx: HandlerContext) -> None:
-    """After a command's answer, which would suggest that the bot is listening again."""
+    """Say that the chat is still with the admins, since a command's answer suggests otherwise."""
     if ctx.chat.private and (handoff := await of(ctx.tx, ctx.person.id)):
         tell_user(ctx.tx, handoff, ctx.chat, t("handoff.already"))
 
 
 async def unanswered(tx: Tx) -> Sequence[Handoff]:
-    return (await tx.scalars(select(Handoff).where(Handoff.remind_at.is_not(None)))).all()
+    return (await tx.scalars(select(Handoff).where(Handoff.unanswered))).all()
 
 
 async def show(tx: Tx, handoff: Handoff, chat: Chat | None = None) -> None:
     await _tell_admins(tx, handoff, t("handoff.waiting", who=people.named(handoff.person)), chat)
 
 
-async def remind(db: Database) -> float | None:
-    """Remind the admins of whoever has had no answer."""
-    if (wait := await db.seconds_until(Handoff.remind_at)) != 0:
-        return wait
-    async with db.write() as tx:
-        for handoff in list(await tx.scalars(select(Handoff).where(Handoff.remind_at <= now()))):
-            handoff.remind_at = now() + NEXT_REMINDER
-            await show(tx, handoff)
-    return None
+async def remind(tx: Tx, handoff_id: int) -> None:
+    """Remind the admins of a person who has had no answer. This handles `REMINDER_TIMER`."""
+    if (handoff := await tx.get(Handoff, handoff_id)) and handoff.unanswered:
+        await timers.schedule(tx, REMINDER_TIMER, handoff.id, now() + NEXT_REMINDER)
+        await show(tx, handoff)
+
+
+async def mark_answered(tx: Tx, handoff: Handoff) -> None:
+    handoff.unanswered = False
+    await timers.cancel(tx, REMINDER_TIMER, handoff.id)
+
+
+async def _await_answer(tx: Tx, handoff: Handoff) -> None:
+    if not handoff.unanswered:
+        handoff.unanswered = True
+        await timers.schedule(tx, REMINDER_TIMER, handoff.id, now() + FIRST_REMINDER)
 
 
 async def _silence(tx: Tx, chat: Chat, person: Person) -> None:
@@ -147,7 +155,7 @@ async def _silence(tx: Tx, chat: Chat, person: Person) -> None:
 
 
 async def _forward(tx: Tx, handoff: Handoff, words: str, file: Attachment | None) -> bool:
-    """Returns whether all of it could be passed on."""
+    """Send a message to the admins, and return whether all of it could be sent."""
     who = people.named(handoff.person)
     if outgoing := outgoing_file(file):
         data_subject = handoff.person.id
@@ -205,10 +213,12 @@ async def _transcript(tx: Tx, chat: Chat) -> list[Text]:
             ("user", run.input_text if run.conversation else f"/{run.workflow} {run.input_text}")
         )
         for step in run.steps:
-            if step.kind in ("ask", "reply"):
-                said += [("bot", step.payload["text"]), ("bot", step.payload.get("note", ""))]
-            if step.kind == "ask" and step.state == StepState.OK and isinstance(step.result, str):
-                said.append(("user", step.payload["choices"].get(step.result, step.result)))
+            said.append(("bot", steps.sent_text(step) or ""))
+            if step.kind == StepKind.REPLY:
+                said.append(("bot", steps.ReplyStep.of(step).note))
+            elif step.kind == StepKind.ASK and step.state == StepState.OK:
+                answer, _ = steps.answer_of(step)
+                said.append(("user", steps.QuestionStep.of(step).choices.get(answer, answer)))
     lines = [t(f"handoff.{side}", words=quoted(words, 200)) for side, words in said if words]
     return ["", *lines[-CONTEXT_LINES:], "", t("handoff.how")]
 

@@ -1,220 +1,226 @@
-"""The inbox and the outbox, as a channel sees them."""
+"""A channel's access to the inbox and the outbox."""
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from datetime import datetime, timedelta
-from typing import Literal, Protocol
+from datetime import timedelta
+from math import inf
+from time import monotonic
 
-from sqlalchemy import delete, exists, select, update
+from sqlalchemy import bindparam, delete, exists, select, update
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.orm import contains_eager
 
-from bot.chat.events import ChatKey, Event
+from bot.chat.channel import Draft, OutgoingMessage, RenderedButton
+from bot.chat.events import Event
 from bot.clock import now
 from bot.locales import Text, t
+from bot.runtime import timers
 from bot.store import people
-from bot.store.database import Database, Tx
+from bot.store.base import Base
+from bot.store.chat_key import ChatKey
+from bot.store.database import Database, Tx, changes_a_row
+from bot.store.notifications import ADMINS, DRAFTS, IDLE, INBOX, OUTBOX, RUNS, Subscription, notify
 from bot.store.outbox import OutgoingFile, callback_data
 from bot.store.shards import ShardAssignment
-from bot.store.signal import Signal, Watch
-from bot.store.tables import RUNNABLE, ChannelHeartbeat, Chat, Incoming, Outgoing, Run
+from bot.store.tables import RUNNABLE, ChannelHeartbeat, Chat, Incoming, Outgoing, Run, Timer
 
 log = logging.getLogger(__name__)
 
+CLEANUP_TIMER = "inbox_cleanup"
+CLEANUP_EVERY = timedelta(hours=1)
 REMEMBER_KEYS = timedelta(days=2)
-"""Telegram delivers an update again for at most one."""
+"""Telegram delivers an update again for at most a day."""
 TAP_LIFETIME = timedelta(seconds=150)
-"""How long Telegram keeps a tap that nobody fetches."""
+"""Telegram keeps a tap that nobody fetches for this long."""
+PAGE = 10
+"""A chat's pending messages are read this many at a time."""
 
-
-@dataclass(frozen=True)
-class RenderedButton:
-    """A button. A tap on it comes back as `ButtonPressed(data=data)`."""
-
-    label: str
-    data: str
-    style: str | None = None
-
-
-@dataclass(frozen=True)
-class OutgoingMessage:
-    """A message to send or, if it has a `remote_id`, to edit or to delete."""
-
-    id: int
-    revision: int
-    chat_key: ChatKey
-    text: str
-    markdown: bool
-    file: OutgoingFile | None
-    buttons: Sequence[Sequence[RenderedButton]]
-    transient: bool
-    """A status line, to be sent only when the chat has nothing else due."""
-    deleted: bool
-    parts_sent: int
-    remote_id: int | None
-
-
-@dataclass(frozen=True)
-class Draft:
-    """A reply being written in a private chat. It is never stored."""
-
-    id: int
-    chat_key: ChatKey
-    text: str
-
-
-@dataclass(frozen=True)
-class Menu:
-    """The commands to offer, as pairs of name and description."""
-
-    language: str
-    address: int | None
-    """One admin's private chat, or None for everyone."""
-    commands: tuple[tuple[str, str], ...]
-    groups: Literal["members", "admins"] | None = None
-    """Whom it is for in groups, in place of the one for everyone."""
-
-
-class Channel(Protocol):
-    """It hands its events to `Mailbox.accept`, and makes the letters of `Mailbox.pending` so."""
-
-    name: str
-
-    async def fetch(self, ref: str) -> bytes:
-        """The contents of an attachment."""
+_inbox, _outbox = (Base.metadata.tables[table.__tablename__] for table in (Incoming, Outgoing))
+_ACCEPT = {
+    "sqlite": sqlite.insert(_inbox).on_conflict_do_nothing(),
+    "postgresql": postgresql.insert(_inbox).on_conflict_do_nothing(),
+}
+_DELIVERABLE = Outgoing.pending, Chat.channel == bindparam("channel"), Chat.unreachable.is_(None)
+_PENDING = select(Outgoing).join(Chat).where(*_DELIVERABLE).options(contains_eager(Outgoing.chat))
+_NEXT_PAGE = (
+    _PENDING.where(Chat.external_id == bindparam("external_id"))
+    .order_by(Outgoing.transient, Outgoing.id)
+    .limit(PAGE)
+)
+_DELETE_DELIVERED = delete(_outbox).where(
+    _outbox.c.id == bindparam("row_id"),
+    _outbox.c.revision == bindparam("delivered"),
+    _outbox.c.tag.is_(None) | _outbox.c.deleted,
+)
+_BUSY = select(
+    exists().where(~Incoming.handled)
+    | exists().where(Run.state.in_(RUNNABLE))
+    | exists().where(Timer.due_at <= bindparam("now"))
+)
 
 
 class Mailbox:
     def __init__(self, db: Database, show_waiting: Callable[[Tx, Text], Awaitable[object]]) -> None:
-        """`show_waiting` sends the admins all that waits for them, after a word on why."""
+        """`show_waiting` sends the admins all that waits for them, after a line that says why."""
         self._db, self._show_waiting = db, show_waiting
-        self._contact: datetime | None = None
-        self.changed: Signal = db.changed
-        """Anything may have changed."""
+        self._heartbeat_at = -inf
         self.drafts: dict[int, Draft] = {}
-        self.drafted = Signal()
         self.link = ""
-        """The bot's own address, set by the channel once it knows it: `https://t.me/name`."""
+        """The bot's own address, such as `https://t.me/name`. The channel sets it."""
 
     @property
     def assignment(self) -> ShardAssignment:
-        """The chats that this process writes to."""
         return self._db.assignment
 
-    def messages(self) -> AbstractContextManager[Watch]:
-        """Raised when `pending` may have changed."""
-        return self.changed.watch(Outgoing.__tablename__, Chat.__tablename__)
+    def watch_outbox(self) -> Subscription:
+        """Each notification names a chat whose pending messages have changed, or means all."""
+        return self._db.hub.subscribe(OUTBOX, ADMINS)
+
+    def watch_activity(self) -> Subscription:
+        """A notification means that `pending` or `busy` may have changed."""
+        return self._db.hub.subscribe(OUTBOX, IDLE)
+
+    def watch_drafts(self) -> Subscription:
+        return self._db.hub.subscribe(DRAFTS)
+
+    def set_draft(self, run_id: int, draft: Draft | None) -> None:
+        if draft:
+            self.drafts[run_id] = draft
+        elif self.drafts.pop(run_id, None) is None:
+            return
+        self._db.hub.publish(DRAFTS)
 
     async def accept(self, events: Sequence[Event]) -> None:
-        """Store events for good. Only then may the channel confirm them to their source."""
+        """Commit events to the inbox. Only then may the channel confirm them to their source."""
 
         async def store(tx: Tx) -> None:
-            fresh = {event.key: event for event in events}
-            seen = set(await tx.scalars(select(Incoming.key).where(Incoming.key.in_(fresh))))
-            at = now()
-            old = Incoming.received_at < at - REMEMBER_KEYS
-            await tx.execute(delete(Incoming).where(old, Incoming.event == ""))
-            tx.add_all(
-                Incoming(
-                    key=key, address=x.chat_key.address, event=x.model_dump_json(), received_at=at
-                )
-                for key, x in fresh.items()
-                if key not in seen
-            )
+            received_at = now()
+            rows = [
+                {"key": event.key, "event": event.model_dump_json(), "received_at": received_at}
+                | event.chat_key._asdict()
+                for event in events
+            ]
+            await tx.execute(_ACCEPT[tx.get_bind().dialect.name], rows)
+            for event in events:
+                notify(tx, INBOX, event.chat_key)
 
         if events:
             await self._db.write_with_retry(store)
 
     async def record_poll(self, channel: str) -> None:
-        """The channel has fetched its events. After an outage, remind the admins of what waits."""
-        if self._contact and now() - self._contact < TAP_LIFETIME / 5:
+        """Record that the channel has fetched its events. After an outage, remind the admins."""
+        if monotonic() - self._heartbeat_at < TAP_LIFETIME.total_seconds() / 5:
             return
 
         async def record(tx: Tx) -> None:
-            last = await tx.get(ChannelHeartbeat, channel)
-            if last and now() - last.at > TAP_LIFETIME:
+            if (last := await tx.get(ChannelHeartbeat, channel)) is None:
+                tx.add(ChannelHeartbeat(channel=channel, at=now()))
+                return
+            if now() - last.at > TAP_LIFETIME:
                 await self._show_waiting(tx, t("pending.outage"))
-            await tx.merge(ChannelHeartbeat(channel=channel, at=now()))
+            last.at = now()
 
         await self._db.write_with_retry(record)
-        self._contact = now()
+        self._heartbeat_at = monotonic()
 
-    async def pending(self, channel: str) -> list[OutgoingMessage]:
-        """Return every letter that is not yet as it should be, oldest first.
-
-        A letter for admins is left out, and cancelled, if its chat has lost the right to it.
-        """
-        ours = (Chat.channel == channel) & self.assignment.covers(Chat.address)
-        chats = Outgoing.chat.has(ours & Chat.unreachable.is_(None))
+    async def chats_with_pending(self, channel: str) -> list[str]:
+        """Return the external ids of this process's chats that have messages to deliver."""
+        query = select(Chat.external_id).join(Outgoing).where(*_DELIVERABLE).distinct()
         async with self._db.read() as tx:
-            rows = (await tx.scalars(select(Outgoing).where(Outgoing.pending, chats))).all()
-            barred = {row.id for row in await _barred(tx, rows)}
-            messages = [_message(row) for row in rows if row.id not in barred]
-        if barred:
+            found = await tx.scalars(query, {"channel": channel})
+            return [each for each in found if self.assignment.holds(ChatKey(channel, each))]
+
+    async def pending(self, channel: str, external_id: str | None = None) -> list[OutgoingMessage]:
+        """Return the messages to send, edit or delete: all of them, or one chat's next `PAGE`.
+
+        A message for admins is cancelled here if its chat has lost the right to it.
+        """
+        query = _PENDING.order_by(Outgoing.id) if external_id is None else _NEXT_PAGE
+        while True:
+            async with self._db.read() as tx:
+                keys = {"channel": channel, "external_id": external_id}
+                rows = (await tx.scalars(query, keys)).all()
+                if not (barred := await _barred(tx, rows)):
+                    return [_message(row) for row in rows]
             async with self._db.write() as tx:
-                await _cancel(tx, barred)
-        return sorted(messages, key=lambda message: message.id)
+                await _cancel(tx, [row.id for row in barred])
 
     async def busy(self) -> bool:
-        """Whether anything is left to do that doesn't wait for a person."""
-        events = exists().where(~Incoming.handled)
-        runs = exists().where(Run.state.in_(RUNNABLE))
+        """Return whether the bot has work left that waits for neither a person nor a timer."""
         async with self._db.read() as tx:
-            return bool(await tx.scalar(select(events | runs)))
+            return bool(await tx.scalar(_BUSY, {"now": now()}))
 
     async def sent_part(self, message: OutgoingMessage, parts_sent: int) -> None:
-        """Note how much of a long letter is out, so that a restart repeats none of it."""
-        change = update(Outgoing).filter_by(id=message.id).values(parts_sent=parts_sent)
-        await self._db.write_with_retry(lambda tx: tx.execute(change))
-
-    async def mark_delivered(self, message: OutgoingMessage, remote_id: int | None) -> None:
-        """The letter is dealt with. `remote_id` names the message, if there is one to be seen."""
+        """Record how much of a long message is out, so that a restart repeats none of it."""
 
         async def record(tx: Tx) -> None:
-            if (row := await tx.get(Outgoing, message.id)) is None:
-                return  # It was erased meanwhile.
-            pending = row.revision != message.revision
-            if pending or ((row.tag or row.buttons) and not row.deleted):
-                row.remote_id, row.parts_sent, row.pending = remote_id, 0, pending
-            else:
-                await tx.delete(row)
+            if row := await tx.get(Outgoing, message.id):
+                row.parts_sent = parts_sent
+
+        await self._db.write_with_retry(record)
+
+    async def mark_delivered(self, message: OutgoingMessage, remote_id: str | None) -> None:
+        """Record that this revision is on the screen, under `remote_id` if it can be seen there.
+
+        The row stays only if the message can still be edited or tapped.
+        """
+
+        async def record(tx: Tx) -> None:
+            keys = {"row_id": message.id, "delivered": message.revision}
+            if not message.buttons and await changes_a_row(tx, _DELETE_DELIVERED, **keys):
+                return
+            if row := await tx.get(Outgoing, message.id):  # It may have been erased meanwhile.
+                row.remote_id, row.parts_sent = remote_id, 0
+                row.pending = row.revision != message.revision
 
         await self._db.write_with_retry(record)
 
     async def unreachable(self, chat_key: ChatKey, reason: str) -> None:
-        """Keep this chat's letters until it is heard from again."""
+        """Keep this chat's messages until somebody writes in it again."""
 
         async def record(tx: Tx) -> None:
-            chat = await people.find_chat(tx, chat_key.channel, chat_key.address, chat_key.topic)
+            chat = await people.find_chat(tx, chat_key)
             chat.unreachable = reason
+            person = await people.get_person(tx, chat.channel, chat.external_id)
             if chat.is_admin_group:
                 log.warning("The admins' group cannot be reached (%s). Cards go elsewhere.", reason)
                 await self._show_waiting(tx, t("pending.group_lost"))
-            elif chat_key.address in [admin.id for admin in await people.admins(tx)]:
+            elif person and person.is_admin:
                 log.warning(
                     "Admin %s cannot be reached (%s). Requests wait until they write to the bot.",
-                    chat_key.address,
+                    person.external_id,
                     reason,
                 )
 
         await self._db.write_with_retry(record)
 
-    async def moved(self, channel: str, old: int, new: int) -> None:
-        """A group has a new address. Its conversations and unsent letters go with it."""
+    async def moved(self, channel: str, old: str, new: str) -> None:
+        """Give a group its new id. Its conversations and unsent messages go with it."""
 
         async def record(tx: Tx) -> None:
-            chat = await tx.scalar(select(Chat).filter_by(channel=channel, address=old))
+            chat = await tx.scalar(select(Chat).filter_by(channel=channel, external_id=old))
             if chat is None:
                 return
-            # Message ids don't carry over to the new address.
+            # Message ids don't carry over to the new group.
             await tx.execute(update(Outgoing).filter_by(chat_id=chat.id).values(remote_id=None))
-            twin = await tx.scalar(select(Chat).filter_by(channel=channel, address=new, topic=0))
+            twin = await tx.scalar(select(Chat).where(people.CHAT_BY_KEY), target._asdict())
             if twin is None:
-                chat.address, chat.unreachable = new, None
+                chat.external_id, chat.unreachable = new, None
             else:
                 await people.merge_chats(tx, chat, twin)
+            for key in ChatKey(channel, old), target:
+                notify(tx, RUNS, key)
+                notify(tx, OUTBOX, key)
 
+        target = ChatKey(channel, new)
         await self._db.write_with_retry(record)
+
+
+async def clean_inbox(tx: Tx, _: int = 0) -> None:
+    """Delete the keys of events that cannot be delivered again, and set the next clean-up."""
+    old = Incoming.received_at < now() - REMEMBER_KEYS
+    await tx.execute(delete(Incoming).where(old, Incoming.event == ""))
+    await timers.schedule(tx, CLEANUP_TIMER, 0, now() + CLEANUP_EVERY)
 
 
 async def _barred(tx: Tx, rows: Sequence[Outgoing]) -> list[Outgoing]:
@@ -224,7 +230,7 @@ async def _barred(tx: Tx, rows: Sequence[Outgoing]) -> list[Outgoing]:
     return [row for row in guarded if row.chat_id not in allowed]
 
 
-async def _cancel(tx: Tx, row_ids: set[int]) -> None:
+async def _cancel(tx: Tx, row_ids: Sequence[int]) -> None:
     """Drop the unsent rows. A sent row stays, so that a reply to its message is recognised."""
     rows = await tx.scalars(select(Outgoing).where(Outgoing.id.in_(row_ids)))
     for row in await _barred(tx, rows.all()):
@@ -234,24 +240,19 @@ async def _cancel(tx: Tx, row_ids: set[int]) -> None:
             row.pending = False
 
 
-def key_of(chat: Chat) -> ChatKey:
-    return ChatKey(
-        channel=chat.channel, address=chat.address, topic=chat.topic, private=chat.private
-    )
-
-
 def _message(row: Outgoing) -> OutgoingMessage:
     return OutgoingMessage(
         id=row.id,
         revision=row.revision,
-        chat_key=key_of(row.chat),
+        chat_key=row.chat.key,
+        private=row.chat.private,
         text=row.text,
         markdown=row.markdown,
         file=OutgoingFile(**row.file) if row.file else None,
         buttons=[
             [
-                RenderedButton(button["label"], callback_data(row, button), button["style"])
-                for button in line
+                RenderedButton(each["label"], callback_data(row, each), each["style"])
+                for each in line
             ]
             for line in row.buttons
         ],

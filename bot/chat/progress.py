@@ -5,7 +5,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
-from bot.chat.mailbox import Draft, Mailbox, key_of
+from bot.chat.channel import Draft
+from bot.chat.mailbox import Mailbox
 from bot.llm.model import Listener, Progress, Waiting, Writing
 from bot.locales import Text, t
 from bot.runtime.run_log import status_tag, tell
@@ -14,7 +15,7 @@ from bot.store.database import Database, StoreUnavailable
 from bot.store.outbox import Button
 from bot.store.tables import RUNNABLE, Run
 
-GLANCE_SECONDS = 0.5
+SHORT_WAIT_SECONDS = 0.5
 """A wait shorter than this is not worth a message."""
 STATUS_SECONDS = 3.0
 PREVIEW_LENGTH = 3500
@@ -41,7 +42,7 @@ class _View:
 
 
 class ProgressReporter:
-    """A draft of the words so far, and one status line with a Stop button."""
+    """The reporter shows a draft of the text so far, and one status line with a Stop button."""
 
     def __init__(self, db: Database, mailbox: Mailbox) -> None:
         self._db, self._mailbox = db, mailbox
@@ -54,8 +55,7 @@ class ProgressReporter:
     def dismiss(self, run_id: int) -> None:
         if view := self._views.pop(run_id, None):
             view.over.set()
-        self._mailbox.drafts.pop(run_id, None)
-        self._mailbox.drafted.notify()
+        self._mailbox.set_draft(run_id, None)
 
     @asynccontextmanager
     async def watching(self, run: Run) -> AsyncIterator[Listener]:
@@ -64,8 +64,7 @@ class ProgressReporter:
         def listen(progress: Progress) -> None:
             view.progress = progress
             if isinstance(progress, Writing) and run.chat.private and not view.over.is_set():
-                self._mailbox.drafts[run.id] = Draft(run.id, key_of(run.chat), progress.text)
-                self._mailbox.drafted.notify()
+                self._mailbox.set_draft(run.id, Draft(run.id, run.chat.key, progress.text))
 
         status = asyncio.create_task(self._keep_status(view))
         try:
@@ -75,7 +74,7 @@ class ProgressReporter:
             await status
 
     async def _keep_status(self, view: _View) -> None:
-        if await view.lasts(GLANCE_SECONDS) and not isinstance(view.progress, Waiting):
+        if await view.lasts(SHORT_WAIT_SECONDS) and not isinstance(view.progress, Waiting):
             await view.lasts(STATUS_SECONDS)
         shown = None
         while not view.over.is_set():
@@ -94,4 +93,5 @@ class ProgressReporter:
             if await outbox.tagged(tx, tag):
                 await outbox.edit_tagged(tx, tag, text, buttons)
             elif run and run.state in RUNNABLE:
+                run.has_status_line = True
                 tell(tx, run, text, buttons, tag=tag, transient=True)

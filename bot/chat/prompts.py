@@ -1,31 +1,31 @@
-"""A prompt asks an admin for words about one customer: an answer, an amount or a reason.
+"""A prompt asks an admin for text about one customer: an answer, an amount or a reason.
 
-An admin has at most one open prompt. `turns.give` decides whether a message is its answer.
+An admin has at most one open prompt. `questions.give_answer` decides what answers it.
 """
 
 from sqlalchemy import select
 
-from bot.chat import scheduling, turns
+from bot.chat import questions, turns
 from bot.chat.context import HandlerContext
 from bot.locales import t
 from bot.runtime import run_log
+from bot.runtime.workflows import Workflow
 from bot.store import outbox, people
-from bot.store.tables import Person, Run, RunState
+from bot.store.tables import Person, Run, RunState, StepKind
 
 
-async def start(ctx: HandlerContext, workflow_name: str, input_text: str, customer_id: int) -> None:
+async def start(ctx: HandlerContext, workflow: Workflow, input_text: str, customer_id: int) -> None:
     """Close the admin's open prompt, and start another about this customer."""
     await close(ctx)
-    workflow = ctx.services.registry.workflows[workflow_name]
     await turns.start_workflow(ctx, input_text, workflow=workflow, subject_id=customer_id)
 
 
 async def find(ctx: HandlerContext) -> Run | None:
     """Return the person's prompt that has no answer yet, in whichever chat it is."""
-    theirs = select(Run).filter_by(person_id=ctx.person.id)
+    theirs = select(Run).filter_by(person_id=ctx.person.id, builtin_workflow=True)
     theirs = theirs.where(Run.state.in_([RunState.READY, RunState.ASKING]))
     for run in await ctx.tx.scalars(theirs.where(Run.workflow.in_(run_log.PROMPTS))):
-        if run.state == RunState.ASKING or all(step.kind != "ask" for step in run.steps):
+        if run.state == RunState.ASKING or all(step.kind != StepKind.ASK for step in run.steps):
             return run
     return None
 
@@ -44,7 +44,7 @@ async def close(ctx: HandlerContext) -> None:
     )
     for turn in list(await tx.scalars(queued.where(Run.id > prompt.id).order_by(Run.id))):
         if prompt.state == RunState.ASKING and not turn.pending_attachments:
-            await scheduling.give(tx, turn, prompt)
+            await questions.give_answer(tx, turn, prompt)
             if prompt.state != RunState.ASKING:
                 return
         else:

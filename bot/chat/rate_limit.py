@@ -7,29 +7,29 @@ from typing import Literal
 from bot.chat.events import Event
 
 _MINUTE = timedelta(minutes=1)
-_Writer = tuple[int, bool]
-"""A person, in private or in groups."""
+_Writer = tuple[str, str, bool]
+"""A person's channel and id, and whether they write in private. Groups are counted apart."""
 
 
 def per_minute(event: Event) -> int:
     """A group can be sent only 20 messages a minute, for all its members together."""
-    return 60 if event.chat_key.private else 10
+    return 60 if event.private else 10
 
 
 class RateLimiter:
-    """Counts by the time of sending, so what piled up during an outage is no flood."""
+    """The limiter counts by the time of sending, so an outage's backlog is no flood."""
 
     def __init__(self) -> None:
         self._recent: dict[_Writer, deque[datetime]] = {}
         self._warned: set[_Writer] = set()
 
     def check(self, event: Event) -> Literal["pass", "warn", "drop"]:
-        writer, limit = (event.author.id, event.chat_key.private), per_minute(event)
-        # Taken out and put back, so that the longest silent are always first.
+        writer, limit = (event.chat_key.channel, event.author.id, event.private), per_minute(event)
+        # The entry is moved to the end, so those who have been silent longest come first.
         recent = self._recent.pop(writer, deque(maxlen=limit))
         self._forget_silent(event.at)
         self._recent[writer] = recent
-        if len(recent) < limit or event.at - recent[0] >= _MINUTE:
+        if len(recent) < limit or abs(event.at - recent[0]) >= _MINUTE:
             recent.append(event.at)
             self._warned.discard(writer)
             return "pass"
@@ -41,7 +41,7 @@ class RateLimiter:
     def _forget_silent(self, at: datetime) -> None:
         while self._recent:
             writer, times = next(iter(self._recent.items()))
-            if at - times[-1] < _MINUTE:
+            if abs(at - times[-1]) < _MINUTE:
                 return
             del self._recent[writer]
             self._warned.discard(writer)

@@ -1,12 +1,15 @@
-"""Emptying the inbox. An event is marked handled in the transaction that handles it."""
+"""From an event in the inbox to its handler. The transaction that handles it marks it handled."""
 
 import logging
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 
 from pydantic import ValidationError
-from sqlalchemy import select, update
+from sqlalchemy import bindparam, select, update
+from sqlalchemy.orm import aliased, lazyload
 
 from bot.chat import access, handoff, replies, turns
 from bot.chat.commands import table
@@ -17,117 +20,141 @@ from bot.locales import Text, language_of, t
 from bot.runtime.loop import explained
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox, people
-from bot.store.database import Database, StoreUnavailable, Tx
-from bot.store.tables import Incoming
+from bot.store.base import Base
+from bot.store.chat_key import ChatKey
+from bot.store.database import Database, Tx, changes_a_row
+from bot.store.tables import Chat, Conversation, Handoff, Incoming, Person
 
 log = logging.getLogger(__name__)
 
-BATCH = 1000
+BATCH = 200
 _COMMAND = re.compile(r"/(\w{1,32})(?:\s+(.*))?", re.DOTALL | re.ASCII)
 
+_UNHANDLED = (
+    select(Incoming.id, Incoming.event, Incoming.received_at)
+    .filter_by(handled=False, **{name: bindparam(name) for name in ChatKey._fields})
+    .order_by(Incoming.id)
+    .limit(BATCH)
+)
+_inbox = Base.metadata.tables[Incoming.__tablename__]
+_MARK_HANDLED = (
+    update(_inbox)
+    .where(_inbox.c.id.in_(bindparam("ids", expanding=True)), ~_inbox.c.handled)
+    .values(handled=True, event="")
+)
+_opened = aliased(Conversation)
+_CURRENT = select(_opened.id).filter_by(chat_id=Chat.id).order_by(_opened.opened.desc()).limit(1)
+_AUTHOR_AND_CHAT = (
+    select(Person, Chat, Conversation, Handoff)
+    .join_from(Person, Chat, people.CHAT_BY_KEY)
+    .outerjoin(Conversation, Conversation.id == _CURRENT.correlate(Chat).scalar_subquery())
+    .outerjoin(Handoff, Handoff.person_id == Person.id)
+    .where(Person.channel == Chat.channel, Person.external_id == bindparam("author_id"))
+    .options(lazyload(Handoff.person))
+)
 
-class Dispatcher:
+
+@dataclass(frozen=True)
+class _Received:
+    id: int
+    event: Event
+    at: datetime
+
+
+class Router:
     def __init__(self, db: Database, services: Services) -> None:
         self._db, self._services = db, services
         self._rate = RateLimiter()
-        self._verdicts: dict[int, str] = {}
 
-    async def serve(self) -> None:
-        await self._db.follow(self._one_round, Incoming)
-
-    async def _one_round(self) -> None:
-        """One event from each chat that has any, so that a flood delays no other."""
+    async def handle_inbox(self, chat: ChatKey) -> bool:
+        """Handle a batch of the chat's events, in order. Return whether more may be waiting."""
         async with self._db.read() as tx:
-            waiting = select(Incoming.id, Incoming.event).filter_by(handled=False)
-            waiting = waiting.where(self._db.assignment.covers(Incoming.address))
-            rows = (await tx.execute(waiting.order_by(Incoming.id).limit(BATCH))).all()
-            admins = {admin.id for admin in await people.admins(tx)} if rows else set()
-        firsts: dict[object, tuple[int, Event]] = {}
+            rows = (await tx.execute(_UNHANDLED, chat._asdict())).all()
         dropped = []
-        for row in rows:
-            event = _parsed(row.event)
-            if event and row.id not in self._verdicts:
-                limited = event.author.id not in admins
-                self._verdicts[row.id] = self._rate.check(event) if limited else "pass"
-            if event is None or self._verdicts[row.id] == "drop":
-                dropped.append(row.id)
+        for row_id, stored, received_at in rows:
+            event = _parsed(stored)
+            verdict = self._rate.check(event) if event else "drop"
+            if event and (verdict == "pass" or await self._is_from_admin(event)):
+                await self._handle_or_refuse(_Received(row_id, event, received_at), _route)
+            elif event and verdict == "warn":
+                warn = partial(_refuse, text=t("limit.rate", limit=per_minute(event)))
+                await self._handle_or_refuse(_Received(row_id, event, received_at), warn)
             else:
-                firsts.setdefault(event.chat_key, (row.id, event))
+                dropped.append(row_id)
         if dropped:
-            async with self._db.write() as tx:
-                await _finish(tx, dropped)
-        for row_id, event in firsts.values():
-            await self._dispatch(row_id, event)
-        for row_id in (*dropped, *(row_id for row_id, _ in firsts.values())):
-            self._verdicts.pop(row_id, None)
+            await self._db.write_with_retry(partial(_mark_handled, ids=dropped))
+        return len(rows) == BATCH
 
-    async def _dispatch(self, row_id: int, event: Event) -> None:
-        """Handle it, or else say why not, or else drop it: no event blocks those behind it."""
-        handle: Handler = _handle
-        if self._verdicts[row_id] == "warn":
-            handle = partial(_refuse, text=t("limit.rate", limit=per_minute(event)))
+    async def _is_from_admin(self, event: Event) -> bool:
+        async with self._db.read() as tx:
+            person = await people.get_person(tx, event.chat_key.channel, event.author.id)
+            return person is not None and person.is_admin
+
+    async def _handle_or_refuse(self, received: _Received, handler: Handler) -> None:
+        """Handle an event, or else say why not, or else drop it, so that it blocks no other."""
         for _ in range(2):
             try:
-                await self._visit(row_id, event, handle)
+                await self._db.write_with_retry(
+                    partial(self._handle, received=received, handler=handler)
+                )
                 return
-            except StoreUnavailable:
-                raise
             except Exception as error:
                 text = error.text if isinstance(error, Refused) else explained(error)
-                handle = partial(_refuse, text=text)
-        async with self._db.write() as tx:
-            await _finish(tx, [row_id])
+                handler = partial(_refuse, text=text)
+        await self._db.write_with_retry(partial(_mark_handled, ids=[received.id]))
 
-    async def _visit(self, row_id: int, event: Event, handle: Handler) -> None:
-        chat_key, author = event.chat_key, event.author
-        async with self._db.write() as tx:
-            if (row := await tx.get_one(Incoming, row_id)).handled:
-                return  # By a process that has just taken this chat over.
-            person = await people.find_person(tx, chat_key.channel, author.id)
-            person.name, person.username = author.name, author.username
-            if author.language and not person.chose_language:
-                person.language = language_of(author.language)
-            chat = await people.find_chat(
-                tx, chat_key.channel, chat_key.address, chat_key.topic, private=chat_key.private
+    async def _handle(self, tx: Tx, received: _Received, handler: Handler) -> None:
+        if not await _mark_handled(tx, [received.id]):
+            return  # A process that has just taken this chat over has handled the event.
+        event, author = received.event, received.event.author
+        keys = {**event.chat_key._asdict(), "author_id": author.id}
+        if (found := (await tx.execute(_AUTHOR_AND_CHAT, keys)).first()) is None:
+            await people.find_person(tx, event.chat_key.channel, author.id)
+            await people.find_chat(tx, event.chat_key, private=event.private)
+            found = (await tx.execute(_AUTHOR_AND_CHAT, keys)).one()
+        person, chat, conversation, with_admins = found
+        person.name, person.username = author.name, author.username
+        if author.language and not person.chose_language:
+            person.language = language_of(author.language)
+        chat.language, chat.unreachable = person.language, None
+        await handler(
+            HandlerContext(
+                self._services, tx, event, received.at, person, chat, conversation, with_admins
             )
-            chat.language, chat.unreachable = person.language, None
-            await handle(HandlerContext(self._services, tx, event, row.received_at, person, chat))
-            await _finish(tx, [row_id])
+        )
 
 
-async def _handle(ctx: HandlerContext) -> None:
+async def _route(ctx: HandlerContext) -> None:
     event = ctx.event
-    written = _COMMAND.fullmatch(event.text.strip()) if isinstance(event, MessageReceived) else None
-    command = table.find(ctx.services.registry, written[1].lower()) if written else None
-    for_another_bot = written and not command and not ctx.chat.private
-    tap = event.data if isinstance(event, ButtonPressed) else None
-    action = None if tap is None else await outbox.tapped(ctx.tx, ctx.chat, tap)
-    name = action[0] if action else written and written[1].lower()
-    anyones = ctx.chat.private and name in table.WITHOUT_ACCESS
-    if for_another_bot or not (anyones or await access.admit(ctx)):
+    typed = _COMMAND.fullmatch(event.text.strip()) if isinstance(event, MessageReceived) else None
+    command = table.find(ctx.services.registry, typed[1].lower()) if typed else None
+    if typed and not command and not ctx.chat.private:
+        return  # The command is another bot's.
+    data = event.data if isinstance(event, ButtonPressed) else None
+    action = None if data is None else await outbox.action_of(ctx.tx, ctx.chat, data)
+    own_data = action[0] in table.OWN_DATA_TAPS if action else command and command.about_own_data
+    if not ((own_data and ctx.chat.private) or await access.admit(ctx)):
         return
     if isinstance(event, ButtonPressed):
         if action is None:
             raise Refused(t("tap.stale"))
         await table.TAPS[str(action[0])](ctx, *action[1:])
-    elif written:
+    elif typed:
         if command is None:
-            raise Refused(t("start.unknown", name=written[1]))
-        await command.run(ctx, written[2] or "")
+            raise Refused(t("start.unknown", name=typed[1]))
+        await command.run(ctx, typed[2] or "")
     elif not (await replies.handle(ctx, event) or await handoff.relay(ctx, event)):
         await turns.take_turn(ctx, event)
 
 
 async def _refuse(ctx: HandlerContext, text: Text) -> None:
-    # Admitted again, since the first time was undone with the rest.
+    # The author is admitted again, because the first time was rolled back with the handler.
     if await access.admit(ctx) and not await outbox.is_pending(ctx.tx, ctx.chat, text):
         ctx.reply(text)
 
 
-async def _finish(tx: Tx, row_ids: Sequence[int]) -> None:
-    await tx.execute(
-        update(Incoming).where(Incoming.id.in_(row_ids)).values(handled=True, event="")
-    )
+async def _mark_handled(tx: Tx, ids: Sequence[int]) -> bool:
+    return await changes_a_row(tx, _MARK_HANDLED, ids=ids)
 
 
 def _parsed(stored: str) -> Event | None:

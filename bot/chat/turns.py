@@ -1,10 +1,10 @@
 """Starting, answering, stopping and showing runs."""
 
 import re
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from datetime import timedelta
 
-from sqlalchemy import Select, func, select
+from sqlalchemy import Select, bindparam, func, select
 
 from bot.chat import conversations
 from bot.chat.context import HandlerContext
@@ -15,23 +15,78 @@ from bot.runtime import effects, run_log, trace
 from bot.runtime.actions import Attachment
 from bot.runtime.agents.schema import AgentError
 from bot.runtime.prompt import history
+from bot.runtime.steps import QuestionStep
+from bot.runtime.tools import executor
 from bot.runtime.tools.definition import Refused
 from bot.runtime.workflows import Workflow
 from bot.store import outbox
 from bot.store.database import Tx
-from bot.store.tables import RUNNABLE, Chat, Conversation, Person, Run, RunState, StepState
+from bot.store.tables import (
+    RUNNABLE,
+    UNFINISHED,
+    Chat,
+    Conversation,
+    Person,
+    Run,
+    RunState,
+    StepKind,
+    StepState,
+)
 
 DEBOUNCE = timedelta(seconds=0.5)
 """Messages this close together are one turn: clients split a long paste without saying so."""
 ALBUM_DEBOUNCE_FACTOR = 3
-"""Times that, for an album, whose parts may come further apart."""
+"""The parts of an album may come this many times further apart."""
 MAX_TURN_LENGTH = 40_000
 MAX_FILES = 10
 MAX_TURNS_EACH = 20
 
 _ASSENT = re.compile(r"(yes|yeah|yep|ok|okay|sure|sì|si|certo|va bene|confermo)\b.{0,16}", re.I)
-"""Typed in place of a tap. It must not reach a model, which might say that the thing is done."""
+"""A user may type this in place of a tap. A model might answer that the thing is done."""
 _RUNNABLE = Run.state.in_(RUNNABLE)
+_NEWEST_IN_CHAT = (
+    select(Run.id, Run.start_at)
+    .where(Run.chat_id == bindparam("chat_id"))
+    .order_by(Run.id.desc())
+    .limit(1)
+    .subquery()
+)
+_BACKLOG = (
+    select(
+        func.count(),
+        func.count().filter(Run.person_id == bindparam("person_id")),
+        func.count().filter(~Chat.private),
+        func.count().filter(~Chat.private, Chat.external_id == bindparam("external_id")),
+        select(_NEWEST_IN_CHAT.c.id)
+        .where(_NEWEST_IN_CHAT.c.start_at > bindparam("received_at"))
+        .scalar_subquery(),
+    )
+    .join_from(Run, Chat)
+    .where(_RUNNABLE)
+)
+
+
+@dataclass(frozen=True)
+class _Backlog:
+    """How many runs are queued or at work."""
+
+    everyones: int
+    own: int
+    in_all_groups: int
+    in_this_group: int
+    incomplete_run_id: int | None
+    """The chat's newest run, if a further message can still join it."""
+
+    @classmethod
+    async def read(cls, ctx: HandlerContext) -> "_Backlog":
+        chat = {"chat_id": ctx.chat.id, "external_id": ctx.chat.external_id}
+        keys = {**chat, "person_id": ctx.person.id, "received_at": ctx.received_at}
+        return cls(*(await ctx.tx.execute(_BACKLOG, keys)).one())
+
+    def is_full(self, limit: int, *, private: bool) -> bool:
+        """One group gets a quarter of the queue, and all groups half, so customers find room."""
+        groups_full = self.in_this_group >= limit / 4 or self.in_all_groups >= limit / 2
+        return self.everyones >= limit or (groups_full and not private)
 
 
 async def take_turn(ctx: HandlerContext, message: MessageReceived) -> None:
@@ -43,14 +98,14 @@ async def take_turn(ctx: HandlerContext, message: MessageReceived) -> None:
     if not file and await ask_for_button(ctx.tx, ctx.chat, ctx.person, message.text):
         return
     conversation = await _conversation(ctx, message)
-    newest = Run.id == _latest(ctx.chat).with_only_columns(Run.id).scalar_subquery().correlate(None)
-    last = await ctx.tx.scalar(select(Run).where(newest, Run.start_at > ctx.received_at))
+    backlog = await _Backlog.read(ctx)
+    last = await ctx.tx.get(Run, backlog.incomplete_run_id) if backlog.incomplete_run_id else None
     if last and _continues(last, ctx, conversation):
         run = last
         if run.state == RunState.QUEUED:
             run.input_text = "\n".join(filter(None, [run.input_text, message.text]))
     else:
-        run = await new_run(ctx, RunState.QUEUED, message.text)
+        run = await new_run(ctx, RunState.QUEUED, message.text, backlog)
         run.conversation, run.quote = conversation, effects.without_note(message.quote)
     if conversation and message.text.strip():
         history.set_title(conversation, message.text)
@@ -73,7 +128,7 @@ async def ask_for_button(tx: Tx, chat: Chat, person: Person, words: str, turn: i
     last = await tx.scalar(_latest(chat).where(Run.id != turn))
     if not (last and last.state == RunState.ASKING and last.person_id == person.id):
         return False
-    if needs_tap := not last.steps[-1].payload["expects"]:
+    if needs_tap := not run_log.question_of(last).expects:
         run_log.send_question(tx, last, t("run.tap_instead"))
     return needs_tap
 
@@ -88,7 +143,7 @@ async def start_workflow(
 ) -> None:
     run = await new_run(ctx, RunState.READY, words)
     run.workflow, run.attachment = workflow.name, asdict(file) if file else None
-    run.subject_id = subject_id
+    run.builtin_workflow, run.subject_id = workflow.builtin, subject_id
     await ctx.tx.flush()
     if workflow.private:
         await run_log.go_private(ctx.tx, run)
@@ -104,14 +159,15 @@ async def answer(ctx: HandlerContext, run_id: int, step_id: int, choice: str) ->
 
 
 async def is_awaited(ctx: HandlerContext, message: MessageReceived) -> bool:
-    """Whether a run has asked for this message. One still busy with an album's last photo has."""
+    """Return whether a run waits for this message, or is between two photos of an album."""
     photo = message.attachment is not None and message.attachment.kind == "photo"
     states = [RunState.ASKING, RunState.READY] if photo else [RunState.ASKING]
     runs = await ctx.tx.scalars(own(ctx).where(Run.state.in_(states)))
+    sent_at = min(message.at, ctx.received_at)
     return any(
-        run_log.awaits(run.workflow, run.steps[-1].payload, message.text, message.at, photo=photo)
+        run_log.awaits(run, QuestionStep.of(run.steps[-1]), message.text, sent_at, photo=photo)
         for run in runs
-        if run.steps and run.steps[-1].kind == "ask"
+        if run.steps and run.steps[-1].kind == StepKind.ASK
     )
 
 
@@ -126,12 +182,16 @@ async def leave_question(ctx: HandlerContext) -> bool:
 
 
 async def stop(ctx: HandlerContext, _: str) -> None:
-    unfinished = own(ctx).where(_RUNNABLE | (Run.state == RunState.ASKING))
-    runs = list(await ctx.tx.scalars(unfinished.order_by(Run.id)))
-    # An approved or started call goes on to its end, so that it is recorded and reported.
-    under_way = StepState.APPROVED, StepState.STARTED
-    stoppable = [run for run in runs if not any(step.state in under_way for step in run.steps)]
+    unfinished = own(ctx).where(Run.state.in_([*UNFINISHED, RunState.ASKING])).order_by(Run.id)
+    runs = [
+        run
+        for run in await ctx.tx.scalars(unfinished)
+        if run.state != RunState.SUSPENDED or executor.is_sleeping(run)
+    ]
+    stoppable = [run for run in runs if not is_under_way(run)]
     for run in stoppable:
+        if executor.is_sleeping(run):
+            await executor.abandon(ctx.tx, run)
         words = ctx.services.progress.written(run.id).strip()
         ctx.services.progress.dismiss(run.id)
         tools = effects.tools_of(run, ctx.services.agents, ctx.services.registry)
@@ -143,6 +203,12 @@ async def stop(ctx: HandlerContext, _: str) -> None:
         ctx.reply(t("stop.done" if runs else "stop.nothing"))
 
 
+def is_under_way(run: Run) -> bool:
+    """Return whether a call is being made now. It must end, so that it is recorded and reported."""
+    begun = any(step.state in (StepState.APPROVED, StepState.STARTED) for step in run.steps)
+    return begun and not executor.is_sleeping(run)
+
+
 async def stop_button(ctx: HandlerContext, run_id: int) -> None:
     if (await ctx.tx.get_one(Run, run_id)).person_id != ctx.person.id:
         raise Refused(t("tap.not_yours"))
@@ -150,7 +216,7 @@ async def stop_button(ctx: HandlerContext, run_id: int) -> None:
 
 
 async def show_trace(ctx: HandlerContext, number: str) -> None:
-    """The person's own latest run in this chat, or their run of that number."""
+    """Show the person's latest run in this chat, or their run of that number."""
     query = own(ctx).where(Run.steps.any()).order_by(Run.id.desc()).limit(1)
     if number := number.removeprefix("#"):
         query = query.filter_by(id=int(number) if number.isdecimal() and len(number) < 18 else 0)
@@ -215,12 +281,15 @@ def _continues(last: Run, ctx: HandlerContext, conversation: Conversation | None
     return same and open_ and (sent_together or in_album)
 
 
-async def new_run(ctx: HandlerContext, state: RunState, input_text: str) -> Run:
-    counts = select(func.count(), func.count().filter(Run.person_id == ctx.person.id))
-    everyones, theirs = (await ctx.tx.execute(counts.where(_RUNNABLE))).one()
-    if theirs >= MAX_TURNS_EACH:
+async def new_run(
+    ctx: HandlerContext, state: RunState, input_text: str, backlog: _Backlog | None = None
+) -> Run:
+    """Add a run, or refuse if too many wait. A command or an answer needs no place in the queue."""
+    backlog = backlog or await _Backlog.read(ctx)
+    if backlog.own >= MAX_TURNS_EACH:
         raise Refused(t("limit.turns", limit=MAX_TURNS_EACH))
-    if state == RunState.QUEUED and everyones >= ctx.services.queue.limit:
+    full = backlog.is_full(ctx.services.queue.limit, private=ctx.chat.private)
+    if state == RunState.QUEUED and full and not await _may_be_an_answer(ctx):
         raise Refused(t("limit.queue"))
     run = Run(
         chat=ctx.chat,
@@ -233,3 +302,11 @@ async def new_run(ctx: HandlerContext, state: RunState, input_text: str) -> Run:
     )
     ctx.tx.add(run)
     return run
+
+
+async def _may_be_an_answer(ctx: HandlerContext) -> bool:
+    """Return whether a question awaits this message, or a workflow at work may be about to ask."""
+    if not isinstance(ctx.event, MessageReceived):
+        return False
+    at_work = own(ctx).filter_by(state=RunState.READY).where(Run.workflow.is_not(None))
+    return await is_awaited(ctx, ctx.event) or await ctx.tx.scalar(at_work.limit(1)) is not None

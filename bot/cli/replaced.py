@@ -60,13 +60,14 @@ class History:
         for language in LANGUAGES:
             done = Outgoing.text.startswith(f"{localize(t('forget.done'), language)}\n\n")
             told |= done & Outgoing.person_id.is_(None) & ~Outgoing.markdown
-        messages = select(Chat.address, Outgoing.created_at).join(Chat).where(told, Chat.private)
+        messages = select(Person.id, Outgoing.created_at).join_from(Outgoing, Chat)
+        messages = messages.join(Person, people.OWN_CHAT).where(told)
         return cls(
             await values(Refund.key, Conversation.created_at),
             await values(Incoming.received_at, Outgoing.created_at, Order.as_of),
             await values(Person.id, Order.id),
             await (await tx.connection()).run_sync(sequences.read),
-            {(address, at) for address, at in await tx.execute(messages)},
+            {(person_id, at) for person_id, at in await tx.execute(messages)},
         )
 
     def is_same_bot(self, backup: "History") -> bool:
@@ -115,7 +116,9 @@ async def carry_over(db: Database, file: Path, work: Path) -> Carried:
         # Erasing goes first, so that a request made after the /forget is kept.
         await _erase(
             tx,
-            Approvals(ToolEnvironment(work, db, True), ToolRegistry(extension), timedelta()),
+            Approvals(
+                ToolEnvironment(work, db, True), ToolRegistry(*extension.MODULES), timedelta()
+            ),
             erased,
             work,
         )
@@ -178,7 +181,7 @@ async def _add_people(tx: Tx, old: Replaced) -> None:
     for person in old.people:
         needed = person.id in customers or person.role == Role.BLOCKED or person.forgotten_at
         if needed and await tx.get(Person, person.id) is None:
-            new = await people.find_person(tx, person.channel, person.id)
+            new = await people.find_person(tx, person.channel, person.external_id)
             new.name, new.username, new.language = person.name, person.username, person.language
             new.forgotten_at = person.forgotten_at
 
@@ -199,13 +202,11 @@ async def _restrict(tx: Tx, old: Replaced) -> int:
             await handoff.drop(tx, person.id)
     if not await people.admins(tx):  # The removed admins' successors are needed.
         for person in (each for each in old.people if each.is_admin):
-            ours = await people.find_person(tx, person.channel, person.id)
+            ours = await people.find_person(tx, person.channel, person.external_id)
             ours.role, ours.configured = person.role, person.configured
-    stopped = {
-        (chat.channel, chat.address, chat.topic) for chat in old.groups if not chat.is_admin_group
-    }
+    stopped = {chat.key for chat in old.groups if not chat.is_admin_group}
     for chat in await tx.scalars(select(Chat).where(Chat.is_admin_group)):
-        chat.is_admin_group = (chat.channel, chat.address, chat.topic) not in stopped
+        chat.is_admin_group = chat.key not in stopped
     return len(changed)
 
 

@@ -24,6 +24,7 @@ from bot.errors import OperatorError
 from bot.runtime.after_restore import make_safe
 from bot.shop.refunds import restoring
 from bot.store import archive, copies, copying, folder, people
+from bot.store.chat_key import TELEGRAM
 from bot.store.connect import DatabaseLocation, connect, explained
 from bot.store.migrate import BACKUPS, upgrade
 from bot.store.tables import Restore
@@ -138,7 +139,7 @@ async def _prepare(
             carried = await replaced.carry_over(db, database, work)
         async with db.write() as tx:
             if settings.admins:  # Send the cards to the current admins, not the backup's.
-                await people.configure_admins(tx, dict.fromkeys(settings.admins, "telegram"))
+                await people.configure_admins(tx, [(TELEGRAM, each) for each in settings.admins])
             cards = await make_safe(tx, timedelta(hours=settings.approval_hours))
             await restoring.resume(tx)
             # Send the cards of hand-offs and access requests again too.

@@ -5,7 +5,7 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -22,8 +22,9 @@ from bot.errors import OperatorError
 from bot.llm.model import Model
 from bot.locales import language_of, localize, t
 from bot.shop.orders import samples
-from bot.shop.tables import Order
+from bot.shop.tables import ORDERS
 from bot.store import people
+from bot.store.chat_key import TELEGRAM
 from bot.store.connect import LockMode
 from bot.store.tables import Person, Role
 
@@ -89,7 +90,7 @@ async def _assembled(
     settings: Settings,
     opening: Opening,
     cache: Path,
-    admins: dict[int, str],
+    admins: Sequence[tuple[str, str]],
     rehearsal: bool = False,
     lock_mode: LockMode = "none",
 ) -> AsyncIterator[App]:
@@ -103,10 +104,11 @@ async def _assembled(
         for problem in app.services.agents.problems():
             log.warning("%s", problem)
         async with db.write() as tx:
-            # What was played at the terminal gives nobody rights.
+            # A role that was given at the terminal does not outlast that run.
             played = update(Person).filter_by(channel=terminal.NAME)
             await tx.execute(played.values(role=Role.STRANGER))
-            await people.configure_admins(tx, dict.fromkeys(settings.admins, "telegram") | admins)
+            configured = [(TELEGRAM, each) for each in settings.admins]
+            await people.configure_admins(tx, [*configured, *admins])
         yield app
 
 
@@ -116,18 +118,20 @@ async def _telegram(settings: Settings, opening: Opening) -> None:
     assert settings.token
     webhook = settings.webhook_url and Webhook(settings.webhook_url, settings.webhook_listen)
     lock_mode: LockMode = "webhooks" if webhook else "none"
-    async with _assembled(settings, opening, settings.cache, {}, lock_mode=lock_mode) as app:
+    async with _assembled(settings, opening, settings.cache, [], lock_mode=lock_mode) as app:
         channel = Telegram(
             app.mailbox,
             token=settings.token.get_secret_value(),
             api_url=settings.api_url,
-            menus=partial(app.menus, Telegram.name),
+            menus=app.menus(Telegram.name),
             on_connect=partial(_greet_owner, app),
             webhook=webhook or None,
         )
         app.attach(channel)
         await layout.infer(settings, app.db)
-        await_orders = partial(app.db.follow, partial(layout.check_orders, settings, app.db), Order)
+        await_orders = partial(
+            app.db.run_on, ORDERS, partial(layout.check_orders, settings, app.db)
+        )
         await channel.serve(partial(app.running, await_orders))
 
 
@@ -142,7 +146,7 @@ async def _terminal(
     locale = next(filter(None, map(os.environ.get, ("LC_ALL", "LC_MESSAGES", "LANG"))), "")
     language = language_of(locale[:2])
     settings = settings.model_copy(update={"access": "open"})
-    admins = {terminal.ADMIN: terminal.NAME}
+    admins = [(terminal.NAME, terminal.ADMIN)]
     async with _assembled(settings, opening, cache, admins, rehearsal=with_samples) as app:
         async with app.db.write() as tx:
             (await people.find_person(tx, terminal.NAME, terminal.ADMIN)).language = language

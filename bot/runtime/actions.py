@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from bot.llm.model import ToolCall, Usage
 from bot.locales import Text
+
+if TYPE_CHECKING:
+    from bot.runtime.tools.definition import Tool
 
 ANYTHING = r"\S"
 """The pattern that any words match."""
@@ -26,6 +29,8 @@ class Attachment:
 @dataclass(frozen=True)
 class Call:
     calls: Sequence[ToolCall]
+    tool: "Tool[Any] | None" = None
+    """A workflow gives the tool itself. The model gives only names."""
 
 
 @dataclass(frozen=True)
@@ -36,17 +41,20 @@ class Ask:
     choices: Mapping[str, Text] = field(default_factory=dict)
     photos: bool = False
     """A photo answers too."""
+    load_id: str = ""
+    """The `load_id` of the workflow that asks."""
 
 
 @dataclass(frozen=True)
 class Route:
-    """Go on as this intent says."""
+    """The run goes on as the agent's file says for this intent."""
 
     intent: str
     workflow: str | None
     confidence: float | None
     """None if the user chose it."""
     private: bool = False
+    builtin: bool = False
 
 
 @dataclass(frozen=True)
@@ -80,7 +88,12 @@ class Capped:
     text: str = ""
 
 
-Action = Call | Ask | Route | Read | Reply | Capped
+@dataclass(frozen=True)
+class Restart:
+    """Start the run again, because its workflow has changed since it began."""
+
+
+Action = Call | Ask | Route | Read | Reply | Capped | Restart
 
 
 @dataclass(frozen=True)

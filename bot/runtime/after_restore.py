@@ -6,7 +6,7 @@ from sqlalchemy import delete, select, update
 
 from bot.clock import now
 from bot.locales import t
-from bot.runtime import approvals, cards, run_log
+from bot.runtime import approvals, cards, run_log, steps
 from bot.runtime.tools.executor import open_calls
 from bot.store import outbox, people, sequences
 from bot.store.database import Tx
@@ -26,7 +26,7 @@ GAP = 1_000_000
 
 
 async def make_safe(tx: Tx, lifetime: timedelta) -> int:
-    """Returns how many cards wait. `lifetime` is how long each request has, from now."""
+    """Return how many cards wait. Each request gets `lifetime`, counted from now."""
     await _skip_ids(tx)
     await tx.execute(delete(Invitation))  # Each lets one person in, and may have done so.
     await tx.execute(delete(ChannelHeartbeat))  # Or the first start would send the cards once more.
@@ -45,16 +45,17 @@ async def _skip_ids(tx: Tx) -> None:
     """Buttons and cards that were sent after the backup must never name anything new."""
     connection = await tx.connection()
     ids = {table: last + GAP for table, last in (await connection.run_sync(sequences.read)).items()}
-    # A button is known by its letter's id. The clock keeps two restores of one backup apart too.
+    # A button is known by its message's id. The clock keeps two restores of one backup apart too.
     messages = Outgoing.__tablename__
     ids[messages] = max(ids[messages], int(now().timestamp() * 1000))
     await connection.run_sync(sequences.advance, ids)
 
 
 async def _drop_events(tx: Tx) -> None:
-    """One may be a tap on Approve. Their keys stay, so that none is taken in again."""
-    addresses = select(Incoming.address).filter_by(handled=False)
-    for chat in await tx.scalars(select(Chat).where(Chat.private, Chat.address.in_(addresses))):
+    """Drop unhandled events, since one may be a tap on Approve. Their keys stay."""
+    same_chat = (Incoming.channel == Chat.channel) & (Incoming.external_id == Chat.external_id)
+    waiting = select(Incoming.id).where(same_chat, ~Incoming.handled).exists()
+    for chat in await tx.scalars(select(Chat).where(Chat.private, waiting)):
         outbox.send(tx, chat, t("run.restored"))
     await tx.execute(update(Incoming).filter_by(handled=False).values(handled=True, event=""))
 
@@ -64,12 +65,12 @@ def _was_approved_or_waits(run: Run) -> bool:
     if run.parent_approval_id is not None or run.state == RunState.SUSPENDED:
         return True
     at = open_calls(run)[:1] or run.steps[-1:]
-    return any(step.payload.get("held") for step in at)
+    return any(map(steps.needed_approval, at))
 
 
 def _mark(run: Run) -> None:
     for step in run.steps:
-        step.payload = {**step.payload, cards.RESTORED: True}
+        steps.mark_restored(step)
         if step.state == StepState.APPROVED:
             # As after a crash: it is repeated under its own key, or reported as unknown.
             step.state = StepState.STARTED
@@ -88,7 +89,6 @@ async def _show_again(tx: Tx, lifetime: timedelta) -> int:
             update(Outgoing).filter_by(tag=tag).values(tag=f"{tag}:old", pending=False)
         )
         if approval.expires_at:
-            approval.expires_at = now() + lifetime
-            approval.remind_at = now() + lifetime * approvals.REMIND_AFTER
+            await approvals.set_deadline(tx, approval, lifetime)
         await cards.show(tx, approval)
     return len(waiting)

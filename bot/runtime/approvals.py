@@ -1,4 +1,4 @@
-"""Calls that wait for an admin. The wait is rows, so it outlives the process."""
+"""Calls that wait for an admin. The wait is stored, so it outlives the process."""
 
 import logging
 from collections.abc import Sequence
@@ -8,24 +8,26 @@ from datetime import timedelta
 from typing import Any
 
 from pydantic_core import to_jsonable_python
-from sqlalchemy import case, func, select
+from sqlalchemy import func, select
 
 from bot.clock import now
 from bot.locales import Text, joined, quoted, t
-from bot.runtime import cards, run_log
+from bot.runtime import cards, run_log, timers
+from bot.runtime.steps import CallStep
 from bot.runtime.tools.context import ToolEnvironment
 from bot.runtime.tools.definition import Refused, Tool
 from bot.runtime.tools.registry import ToolRegistry
 from bot.store import outbox, people
 from bot.store.database import StoreUnavailable, Tx
 from bot.store.outbox import Button
-from bot.store.tables import Approval, Person, Run, RunState, Step, StepState, Verdict
+from bot.store.tables import Approval, Person, Run, RunState, Step, StepState, Timer, Verdict
 
 log = logging.getLogger(__name__)
 
 MAX_OPEN_REQUESTS = 5
 REMIND_AFTER = 2 / 3
-"""Of a request's lifetime."""
+"""The admins are reminded after this share of a request's lifetime."""
+REMINDER_TIMER, EXPIRY_TIMER, RETRY_TIMER = "approval_reminder", "approval_expiry", "retry"
 _PENDING = Approval.verdict == Verdict.PENDING
 
 
@@ -38,32 +40,32 @@ class Approvals:
     async def request_approval(self, tx: Tx, run: Run, step: Step, tool: Tool[Any]) -> None:
         """Store the request and show it to the admins. Raises `Refused`."""
         if tool.request_hook:
-            arguments = tool.signature.parse(step.payload["arguments"])
+            arguments = _arguments(tool, step)
             card = await tool.request_hook(self.environment.context(run, step, tx), **arguments)
         else:
-            card = cards.plain_card(tool, step.payload["arguments"])
+            card = cards.plain_card(tool, CallStep.of(step).arguments)
         approval = Approval(step=step, person=run.person, card=asdict(card))
         if asks := not (card.choices or card.automatic):
             await _limit_requests(tx, run)
-            approval.expires_at = now() + self.lifetime
-            approval.remind_at = now() + self.lifetime * REMIND_AFTER
         tx.add(approval)
-        step.state, step.payload = StepState.WAITING, {**step.payload, "held": True}
-        run.state = RunState.SUSPENDED
+        CallStep.update(step, needed_approval=True)
+        step.state, run.state = StepState.WAITING, RunState.SUSPENDED
         await tx.flush()
+        if asks:
+            await set_deadline(tx, approval, self.lifetime)
         await cards.show(tx, approval)
-        await outbox.delete_tagged(tx, run_log.status_tag(run.id))
+        await run_log.clear_status(tx, run)
         if asks:
             withdraw = Button(t("approval.withdraw"), ("withdraw", approval.id))
             text = t("approval.sent", title=card.title)
-            run_log.tell(tx, run, text, [[withdraw]], tag=cards.askers_tag(approval))
+            run_log.tell(tx, run, text, [[withdraw]], tag=cards.requester_tag(approval))
         elif card.automatic:
             await self._close(tx, approval, Verdict.APPROVED)
 
     async def decide(
         self, tx: Tx, approval_id: int, admin: Person, verdict: Verdict, words: str | None = None
     ) -> None:
-        """An admin's tap. Raises `Refused` if it doesn't count.
+        """Record an admin's decision, or raise `Refused` if it doesn't count.
 
         `words` are the reason for a rejection, the key of a choice, or an amendment.
         """
@@ -72,20 +74,20 @@ class Approvals:
             await self._close(tx, approval, Verdict.EXPIRED)
             return
         step = approval.step
-        step.payload = {**step.payload, "by": people.named(admin)}
+        CallStep.update(step, decided_by=people.named(admin))
         if words and verdict == Verdict.REJECTED:
-            step.payload = {**step.payload, "reason": words}
+            CallStep.update(step, reason=words)
         elif words:
             changes = (
                 {"choice": words}
                 if approval.card["choices"]
                 else await self._amend(tx, step, words)
             )
-            step.payload = {**step.payload, "arguments": step.payload["arguments"] | changes}
+            CallStep.update(step, arguments=CallStep.of(step).arguments | changes)
         await self._close(tx, approval, verdict, admin)
 
     async def open_to(self, tx: Tx, approval_id: int, admin: Person, verdict: Verdict) -> Approval:
-        """The request, if this person may give it this verdict. Raises `Refused`."""
+        """Return the request if this person may give it this verdict, or raise `Refused`."""
         approval = await self._still_open(tx, approval_id)
         if not admin.is_admin:
             raise Refused(t("access.admins_only"))
@@ -100,45 +102,31 @@ class Approvals:
             raise Refused(t("tap.not_yours"))
         await self._close(tx, approval, Verdict.CANCELLED)
 
-    async def expire(self) -> float | None:
-        """Send the reminders and end the requests that are due. Returns when to look again."""
-        moment = case(
-            (Approval.remind_at < Approval.expires_at, Approval.remind_at),
-            else_=Approval.expires_at,
-        )
-        if (wait := await self.environment.db.seconds_until(moment, _PENDING)) != 0:
-            return wait
-        async with self.environment.db.write() as tx:
-            for approval in await pending(tx):
-                if approval.expires_at and approval.expires_at <= now():
-                    await self._close(tx, approval, Verdict.EXPIRED)
-                elif approval.expires_at and approval.remind_at and approval.remind_at <= now():
-                    approval.remind_at, left = None, approval.expires_at - now()
-                    lead = t("card.reminder", hours=max(1, round(left / timedelta(hours=1))))
-                    await cards.show(tx, approval, lead=lead)
-        return None
+    async def expire(self, tx: Tx, approval_id: int) -> None:
+        """End a request that nobody has decided on. This handles `EXPIRY_TIMER`."""
+        approval = await tx.get(Approval, approval_id)
+        if approval and approval.verdict == Verdict.PENDING:
+            await self._close(tx, approval, Verdict.EXPIRED)
 
     async def refresh(self, tx: Tx, only: Tool[Any] | None = None) -> None:
         """Write the admins' tasks again: they never expire, so their facts may have changed."""
         for approval in await pending(tx):
             step = approval.step
-            tool = self.registry.tools.get(step.payload["name"])
+            tool = self.registry.tool_of(step)
             if approval.card["choices"] and tool and tool.request_hook and only in (None, tool):
                 context = self.environment.context(await tx.get_one(Run, step.run_id), step, tx)
-                arguments = tool.signature.parse(step.payload["arguments"])
+                arguments = _arguments(tool, step)
                 with suppress(Refused):
                     approval.card = asdict(await tool.request_hook(context, **arguments))
                     await cards.update(tx, approval)
 
     async def _amend(self, tx: Tx, step: Step, words: str) -> dict[str, Any]:
-        tool = self.registry.tools.get(step.payload["name"])
+        tool = self.registry.tool_of(step)
         if tool is None or tool.amend_hook is None:
             raise Refused(t("approval.tool_gone"))
         context = self.environment.context(await tx.get_one(Run, step.run_id), step, tx)
-        changes = await tool.amend_hook(
-            context, words, **tool.signature.parse(step.payload["arguments"])
-        )
-        step.payload = {**step.payload, "amended": words, "asked": step.payload["arguments"]}
+        changes = await tool.amend_hook(context, words, **_arguments(tool, step))
+        CallStep.update(step, amendment=words, original_arguments=CallStep.of(step).arguments)
         return dict(to_jsonable_python(changes))
 
     async def _still_open(self, tx: Tx, approval_id: int) -> Approval:
@@ -150,40 +138,44 @@ class Approvals:
     async def _close(
         self, tx: Tx, approval: Approval, verdict: Verdict, admin: Person | None = None
     ) -> None:
-        """The verdict, the tool's own bookkeeping and the news, in the caller's transaction."""
+        """Store the verdict, run the tool's hook and tell both sides, in one transaction."""
         step, title = approval.step, approval.card["title"]
         run = await tx.get_one(Run, step.run_id)
-        obstacle = await self._consult(tx, run, step, verdict)
+        obstacle = await self._run_decision_hook(tx, run, step, verdict)
         if verdict == Verdict.APPROVED and obstacle:
             verdict = Verdict.CANCELLED
-            await self._consult(tx, run, step, verdict)
+            await self._run_decision_hook(tx, run, step, verdict)
             news = t("approval.blocked", title=title, why=obstacle)
             outcome = t("card.blocked", who=people.named(admin) if admin else "", why=obstacle)
         elif verdict == Verdict.APPROVED:
             news, outcome = None, t("card.under_way")
         else:
             news, outcome = t(f"approval.{verdict}", title=title), None
-        if reason := step.payload.get("reason"):
+        if reason := CallStep.of(step).reason:
             news = joined([news, t("approval.reason", words=quoted(reason, len(reason)))])
         approval.verdict, approval.decider = verdict, admin
         step.state = StepState.APPROVED if verdict == Verdict.APPROVED else StepState.DECLINED
         step.result, run.state = news, RunState.READY
+        for timer in REMINDER_TIMER, EXPIRY_TIMER:
+            await timers.cancel(tx, timer, approval.id)
         await cards.close(tx, approval, outcome)
-        await outbox.edit_tagged(tx, cards.askers_tag(approval))
+        await outbox.edit_tagged(tx, cards.requester_tag(approval))
         if news:
             run_log.tell(tx, run, news)
         if verdict == Verdict.EXPIRED:  # An edit makes no sound on a phone.
             notice = t("card.expired_notice", id=approval.id, title=title)
             await people.tell_admins(tx, notice, data_subject=run.person_id)
 
-    async def _consult(self, tx: Tx, run: Run, step: Step, verdict: Verdict) -> Text | None:
-        """Run the tool's decision hook. Returns why the call cannot go ahead, if it can't."""
-        tool = self.registry.tools.get(step.payload["name"])
+    async def _run_decision_hook(
+        self, tx: Tx, run: Run, step: Step, verdict: Verdict
+    ) -> Text | None:
+        """Run the tool's decision hook, and return why the call cannot go ahead, if it can't."""
+        tool = self.registry.tool_of(step)
         if tool is None:
             return t("approval.tool_gone")
         try:
             async with tx.begin_nested():
-                arguments = tool.signature.parse(step.payload["arguments"])
+                arguments = _arguments(tool, step)
                 if tool.decision_hook:
                     context = self.environment.context(run, step, tx)
                     await tool.decision_hook(context, verdict, **arguments)
@@ -197,6 +189,25 @@ class Approvals:
         return None
 
 
+async def set_deadline(tx: Tx, approval: Approval, lifetime: timedelta) -> None:
+    """Give a request this long from now."""
+    approval.expires_at = now() + lifetime
+    await timers.schedule(tx, REMINDER_TIMER, approval.id, now() + lifetime * REMIND_AFTER)
+    await timers.schedule(tx, EXPIRY_TIMER, approval.id, approval.expires_at)
+
+
+async def remind(tx: Tx, approval_id: int) -> None:
+    """Send a waiting request's card again. This handles `REMINDER_TIMER`."""
+    approval = await tx.scalar(select(Approval).filter_by(id=approval_id).where(_PENDING))
+    if approval and approval.expires_at and approval.expires_at > now():
+        hours = max(1, round((approval.expires_at - now()) / timedelta(hours=1)))
+        await cards.show(tx, approval, lead=t("card.reminder", hours=hours))
+
+
+def _arguments(tool: Tool[Any], step: Step) -> dict[str, Any]:
+    return tool.signature.parse(CallStep.of(step).arguments)
+
+
 async def _limit_requests(tx: Tx, run: Run) -> None:
     theirs = Approval.person_id == run.person_id, Approval.expires_at.is_not(None)
     if (await tx.scalar(select(func.count()).where(_PENDING, *theirs)) or 0) >= MAX_OPEN_REQUESTS:
@@ -208,6 +219,7 @@ async def pending(tx: Tx) -> Sequence[Approval]:
 
 
 async def under_way(tx: Tx) -> Sequence[Approval]:
-    """Those whose remaining work waits for a later try."""
-    waiting = select(Run.parent_approval_id).where(Run.wake_at.is_not(None))
+    """Return the approvals whose remaining work waits for a later try."""
+    sleeping = Run.id.in_(select(Timer.subject_id).filter_by(kind=RETRY_TIMER))
+    waiting = select(Run.parent_approval_id).where(sleeping, Run.state == RunState.SUSPENDED)
     return (await tx.scalars(select(Approval).where(Approval.id.in_(waiting)))).all()

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import select
 
 from bot.locales import Text, joined, quoted, t
+from bot.runtime.steps import CallStep, is_restored
 from bot.runtime.tools.definition import Arguments, Card, Refused, Tool
 from bot.store import outbox, people
 from bot.store.database import Tx
@@ -14,8 +15,6 @@ from bot.store.tables import Approval, Chat, Run, Step, Verdict
 
 MAX_DETAILS = 3000
 """An admin must see all that they approve, in one message."""
-RESTORED = "restored"
-"""A key of a step's `choice`: it came back from a backup, and may have gone further elsewhere."""
 
 
 def plain_card(tool: Tool[Any], arguments: Arguments) -> Card:
@@ -73,29 +72,30 @@ def _buttons(approval: Approval) -> Keyboard:
 
 
 def _verdict(approval: Approval) -> Text:
-    who, call = people.named(approval.decider) if approval.decider else "", approval.step.payload
+    who, call = (
+        people.named(approval.decider) if approval.decider else "",
+        CallStep.of(approval.step),
+    )
     if approval.verdict != Verdict.APPROVED:
-        reason = (
-            t("approval.reason", words=quoted(call["reason"], 500)) if "reason" in call else None
-        )
+        reason = t("approval.reason", words=quoted(call.reason, 500)) if call.reason else None
         return joined([t(f"card.{approval.verdict}", who=who), reason])
     if choices := approval.card["choices"]:
-        return t("card.chosen", label=choices[call["arguments"]["choice"]], who=who)
-    if "amended" in call:
-        return t("card.amended", who=who, words=quoted(call["amended"]))
+        return t("card.chosen", label=choices[call.arguments["choice"]], who=who)
+    if call.amendment:
+        return t("card.amended", who=who, words=quoted(call.amendment))
     return t("card.approved", who=who) if who else t("card.automatic")
 
 
 async def _open_text(tx: Tx, approval: Approval) -> Text:
-    """The warning passes to later cards of the same work, such as the task of paying by hand."""
+    """Return an undecided card's text. A restored request's warning is on its later tasks too."""
     run_id = approval.step.run_id
     followed = (
         select(Approval.step_id)
         .join(Run, Run.parent_approval_id == Approval.id)
         .where(Run.id == run_id)
     )
-    steps = select(Step.payload).where((Step.run_id == run_id) | Step.id.in_(followed))
-    restored = any(RESTORED in choice for choice in await tx.scalars(steps))
+    steps = select(Step).where((Step.run_id == run_id) | Step.id.in_(followed))
+    restored = any(map(is_restored, await tx.scalars(steps)))
     return joined([_text(approval), t("card.restored") if restored else None])
 
 
@@ -110,6 +110,6 @@ def tag(approval: Approval) -> str:
     return f"card:{approval.id}"
 
 
-def askers_tag(approval: Approval) -> str:
-    """That of the letter with the Withdraw button."""
+def requester_tag(approval: Approval) -> str:
+    """Return the tag of the user's message that has the Withdraw button."""
     return f"request:{approval.id}"

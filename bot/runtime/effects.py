@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from bot.locales import Text, joined, t
+from bot.runtime import steps
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.agents.schema import AgentError
 from bot.runtime.tools.definition import Tool
@@ -37,15 +38,14 @@ def note(run: Run, tools: Mapping[str, Tool[Any]], *, replies: bool) -> Text | N
         return None
     acting = {name for name, tool in tools.items() if not tool.read_only}
     calls = [
-        step
-        for step in run.steps
-        if step.kind == "call" and (step.payload["name"] in acting or "held" in step.payload)
+        (step, call)
+        for step, call in steps.calls(run)
+        if call.name in acting or call.needed_approval
     ]
-    if not replies and all("held" in step.payload for step in calls):
+    if not replies and all(call.needed_approval for _, call in calls):
         return None
     lines = [
-        t(f"effects.{_OUTCOMES.get(step.state, 'not_run')}", tool=step.payload["name"])
-        for step in calls
+        t(f"effects.{_OUTCOMES.get(step.state, 'not_run')}", tool=call.name) for step, call in calls
     ]
     if not (lines or acting):
         return None
@@ -54,11 +54,20 @@ def note(run: Run, tools: Mapping[str, Tool[Any]], *, replies: bool) -> Text | N
 
 def tools_of(run: Run, agents: AgentFolder, registry: ToolRegistry) -> Mapping[str, Tool[Any]]:
     """Return the tools of the run's agent or, if its file is broken, those that the run called."""
-    names = [step.payload["name"] for step in run.steps if step.kind == "call"]
+    names = [call.name for _, call in steps.calls(run)]
     if run.conversation and not run.workflow:
         with suppress(AgentError):
             names = list(agents.load(run.conversation.agent).tools)
     return {name: registry.tools[name] for name in names if name in registry.tools}
+
+
+def has_acted(run: Run, registry: ToolRegistry) -> bool:
+    """Return whether the run has asked an admin, or has called a tool that changes something."""
+    return any(
+        call.needed_approval or ((tool := registry.tool_of(step)) and not tool.read_only)
+        for step, call in steps.calls(run)
+        if step.state != StepState.TODO
+    )
 
 
 def without_note(quote: str | None) -> str | None:

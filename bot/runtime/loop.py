@@ -1,4 +1,4 @@
-"""The loop. It keeps nothing between steps, so starting a run and resuming one are the same."""
+"""The loop. It reads a run afresh for each step, so starting and resuming are the same."""
 
 import asyncio
 import logging
@@ -16,7 +16,7 @@ from bot.runtime.policies.workflow import own_steps
 from bot.runtime.prompt.context_window import DoesNotFit
 from bot.runtime.tools.executor import ToolExecutor, open_calls
 from bot.store.database import Database, StoreUnavailable, Tx, pause_after
-from bot.store.tables import Run, RunState
+from bot.store.tables import Run, RunState, StepKind
 
 log = logging.getLogger(__name__)
 
@@ -29,23 +29,18 @@ class Loop:
         executor: ToolExecutor,
         read_attachments: AttachmentReader,
     ) -> None:
-        self._db, self._selector, self._executor, self._read_attachments = (
-            db,
-            selector,
-            executor,
-            read_attachments,
-        )
-        # Runs that a crash of the worker caught try again singly, so that only its cause is
-        # caught twice.
-        self._suspects = asyncio.Lock()
+        self._db, self._selector = db, selector
+        self._executor, self._read_attachments = executor, read_attachments
+        # After a crash of the model's process, the runs that it caught try again one at a time.
+        # Then only the run that caused the crash is caught twice.
+        self._after_crash = asyncio.Lock()
 
-    async def drive(self, run_id: int) -> None:
-        """Take steps until the run ends, or waits for a person."""
+    async def drive(self, run_id: int, loaded: Run | None = None) -> None:
+        """Take steps until the run ends or waits. `loaded` saves reading the run for the first."""
         while True:
             try:
-                async with self._db.read() as tx:
-                    run = await tx.get(Run, run_id)
-                if not (run and _has_work(run) and self._db.assignment.holds(run.chat.address)):
+                run, loaded = loaded or await self._load(run_id), None
+                if not (run and _has_work(run) and self._db.assignment.holds(run.chat.key)):
                     return
                 if run.pending_attachments:
                     await self._read_attachments(run)
@@ -56,20 +51,47 @@ class Loop:
             except StoreUnavailable as error:
                 await pause_after(error)
             except Exception as error:
-                await self._db.write_with_retry(
-                    partial(_fail, selector=self._selector, run_id=run_id, error=error)
-                )
+                await self._record_failure(run_id, error)
+
+    async def _load(self, run_id: int) -> Run | None:
+        async with self._db.read() as tx:
+            return await run_log.load(tx, run_id)
 
     async def _decide(self, run: Run) -> bool:
-        """Returns whether the run may have more to do."""
+        """Record the policy's next action. Return whether the run may have more to do."""
         policy = self._selector.of(run)
         if cap := _reached(run, policy.caps):
             decision = Decision(cap)
         else:
-            async with self._suspects if run.crashes else nullcontext():
+            async with self._after_crash if run.crashes else nullcontext():
                 decision = await policy.decide(run)
         await self._db.write_with_retry(lambda tx: run_log.record(tx, run, decision, policy.tools))
         return not isinstance(decision.action, Reply)
+
+    async def _record_failure(self, run_id: int, error: Exception) -> None:
+        try:
+            await self._db.write_with_retry(partial(self._fail, run_id=run_id, error=error))
+        except Exception:  # A run whose steps cannot be read must not stop the whole bot.
+            log.exception("Run %s cannot be ended in the usual way.", run_id)
+            await self._db.write_with_retry(partial(_fail_without_steps, run_id=run_id))
+
+    async def _fail(self, tx: Tx, run_id: int, error: Exception) -> None:
+        if (run := await run_log.load(tx, run_id)) is None:
+            return
+        if isinstance(error, ModelCrashed):
+            run.crashes += 1
+            if run.crashes < 2:
+                return
+        if _has_work(run):
+            tools = effects.tools_of(run, self._selector.agents, self._selector.registry)
+            note = effects.note(run, tools, replies=True)
+            await run_log.end(tx, run, RunState.FAILED, notice=explained(error), note=note)
+
+
+async def _fail_without_steps(tx: Tx, run_id: int) -> None:
+    if run := await tx.get(Run, run_id):
+        run.state = RunState.FAILED
+        run_log.tell(tx, run, t("run.failed"))
 
 
 def _has_work(run: Run) -> bool:
@@ -77,7 +99,7 @@ def _has_work(run: Run) -> bool:
 
 
 def _reached(run: Run, caps: Caps) -> Capped | None:
-    if len({step.number for step in own_steps(run) if step.kind != "read"}) >= caps.steps:
+    if len({step.number for step in own_steps(run) if step.kind != StepKind.READ}) >= caps.steps:
         return Capped("steps", caps.steps)
     if caps.seconds and run.seconds >= caps.seconds:
         return Capped("seconds", caps.seconds)
@@ -86,22 +108,8 @@ def _reached(run: Run, caps: Caps) -> Capped | None:
     return None
 
 
-async def _fail(tx: Tx, selector: PolicySelector, run_id: int, error: Exception) -> None:
-    if (run := await tx.get(Run, run_id)) is None:
-        return
-    if isinstance(error, ModelCrashed):
-        run.crashes += 1
-        if run.crashes < 2:
-            return
-    if _has_work(run):
-        note = effects.note(
-            run, effects.tools_of(run, selector.agents, selector.registry), replies=True
-        )
-        await run_log.end(tx, run, RunState.FAILED, notice=explained(error), note=note)
-
-
 def explained(error: Exception) -> Text:
-    """What the user is told. What only the owner can mend goes to the log."""
+    """Return what the user is told of an error, and log what only the owner can fix."""
     match error:
         case DoesNotFit():
             return error.text

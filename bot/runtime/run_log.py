@@ -1,32 +1,42 @@
-"""Writing a run down. Each function is one transaction's worth: a step with what it says."""
+"""Recording a run's steps. Each function writes a step and its messages in one transaction."""
 
-import re
 import secrets
 from collections.abc import Mapping
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
-from sqlalchemy import select, update
+from sqlalchemy import bindparam, select, update
+from sqlalchemy.orm import joinedload
 
 from bot.clock import now
 from bot.llm.model import ToolCall, Usage
 from bot.locales import Text, clipped, joined, localize, t
-from bot.runtime import effects
-from bot.runtime.actions import ANYTHING, Ask, Call, Capped, Decision, Read, Reply, Route
+from bot.runtime import effects, steps
+from bot.runtime.actions import Ask, Call, Capped, Decision, Read, Reply, Restart, Route
 from bot.runtime.prompt import history
+from bot.runtime.steps import CallStep, QuestionStep, ReadStep, ReplyStep, RouteStep
 from bot.runtime.tools.definition import Tool
 from bot.store import outbox, people
 from bot.store.database import Tx
 from bot.store.outbox import Button
-from bot.store.tables import Document, Example, Run, RunState, Step, StepState
+from bot.store.tables import Document, Example, Run, RunState, Step, StepKind, StepState
 
 MAX_INPUT = 500
-CATCH_ALL_LASTS = timedelta(minutes=15)
-"""A question that any words answer soon stops listening: later ones are about something else."""
 PROMPTS = "answer_user", "decide_in_words"
-"""These workflows are prompts: they ask an admin for words that go to a customer."""
+"""These built-in workflows are prompts: they ask an admin for text that goes to a customer."""
 PROMPT_TAG = "prompt"
 """The tag of each message of a prompt starts with this, so that a reply to it is recognised."""
+
+_RUN = select(Run).where(Run.id == bindparam("run_id")).options(joinedload(Run.steps))
+
+
+async def load(tx: Tx, run_id: int) -> Run | None:
+    """Read a run with its steps, in one statement."""
+    return (await tx.scalars(_RUN, {"run_id": run_id})).unique().one_or_none()
+
+
+def is_prompt(run: Run) -> bool:
+    return run.builtin_workflow and run.workflow in PROMPTS
 
 
 def status_tag(run_id: int) -> str:
@@ -38,29 +48,41 @@ def question_tag(run: Run, step: Step) -> str:
 
 
 def tell(tx: Tx, run: Run, text: Text, buttons: outbox.Keyboard = (), **more: Any) -> None:
+    """Send a message to the run's chat."""
     if run.subject_id:
         more = {"tag": f"{PROMPT_TAG}:ended", "admins_only": run.person.is_admin, **more}
     outbox.send(tx, run.chat, text, buttons, data_subject=run.subject_id or run.person_id, **more)
 
 
+async def clear_status(tx: Tx, run: Run) -> None:
+    """Take the run's status line off the screen."""
+    if run.has_status_line:
+        run.has_status_line = False
+        await outbox.delete_tagged(tx, status_tag(run.id))
+
+
 async def record(tx: Tx, seen: Run, decision: Decision, tools: Mapping[str, Tool[Any]]) -> None:
-    run = await tx.get(Run, seen.id)
+    """Record a policy's decision about the run as the policy saw it."""
+    run = await load(tx, seen.id)
     if not run or run.state != RunState.READY or len(run.steps) != len(seen.steps):
-        return  # It was stopped, or taken further by another process, while the policy thought.
+        return  # The run was stopped, or another process took it further, while the policy thought.
     if run.conversation and not run.workflow and isinstance(decision.action, Ask | Route):
-        run.conversation.needs_warmup = True  # Its intents may have been edited, and need learning.
+        history.request_warmup(tx, run.conversation)  # The owner may have edited the intents.
     usage = decision.usage
     run.seconds += usage.seconds
     run.tokens += usage.completion_tokens
     match decision.action:
-        case Call(calls):
-            _add(run, usage, *(_call(call, tools) for call in calls))
+        case Call(calls, tool):
+            known = {tool.name: tool} if tool else tools
+            _add(run, usage, *(_call(call, known) for call in calls))
         case Ask() as question:
             await _ask(tx, run, question, usage)
         case Route() as route:
             await _route(tx, run, route, usage)
         case Read() as read:
             await _read(tx, run, read)
+        case Restart():
+            await _restart(tx, run)
         case Reply(text, markdown):
             note = effects.note(run, tools, replies=bool(text))
             _add(run, usage, _reply(run, text, note))
@@ -68,7 +90,7 @@ async def record(tx: Tx, seen: Run, decision: Decision, tools: Mapping[str, Tool
         case Capped(cap, limit, text):
             notice = t(f"cap.{cap}", limit=f"{limit:g}")
             note = effects.note(run, tools, replies=True)
-            _add(run, usage, _reply(run, text, note, cap=cap))
+            _add(run, usage, _reply(run, text, note, cap))
             await end(
                 tx, run, RunState.LIMIT_REACHED, text or None, notice, markdown=True, note=note
             )
@@ -84,16 +106,16 @@ async def end(
     markdown: bool = False,
     note: Text | None = None,
 ) -> None:
-    """Finish a run. The conversation keeps `reply`; `notice` is only said.
+    """Finish a run. `reply` is sent and kept in the history, and `notice` is only sent.
 
     `note` says what the run really did. It ends the first message, and is never kept.
     """
     run.state = state
-    await outbox.delete_tagged(tx, status_tag(run.id))
+    await clear_status(tx, run)
     for step in run.steps:
-        if step.kind == "ask" and step.state == StepState.WAITING:
+        if step.kind == StepKind.ASK and step.state == StepState.WAITING:
             step.state = StepState.DECLINED
-            closed = t("prompt.closed", question=step.payload["text"])
+            closed = t("prompt.closed", question=QuestionStep.of(step).text)
             await outbox.edit_tagged(
                 tx, question_tag(run, step), closed if run.subject_id else None
             )
@@ -102,146 +124,131 @@ async def end(
         note = None
     if notice or note:
         tell(tx, run, joined([notice, note], "\n\n"))
-    if reply or any(step.kind in ("call", "read") for step in run.steps):
-        history.remember(tx, run, localize(reply or notice or "…", run.chat.language))
+    if reply or any(step.kind in (StepKind.CALL, StepKind.READ) for step in run.steps):
+        await history.remember(tx, run, localize(reply or notice or "…", run.chat.language))
 
 
-async def answer(tx: Tx, run: Run, words: str, photo: str | None = None) -> None:
+def question_of(run: Run) -> QuestionStep:
+    """Return the question that an asking run waits on."""
+    return QuestionStep.of(run.steps[-1])
+
+
+async def answer(tx: Tx, run: Run, text: str, photo: str | None = None) -> None:
     """Give an asking run its answer."""
-    step = run.steps[-1]
-    step.state, run.state = StepState.OK, RunState.READY
-    step.result = {"words": words, "photo": photo} if photo else words
-    label = step.payload["choices"].get(words)
-    if label:
-        await outbox.edit_tagged(
-            tx, question_tag(run, step), f"{step.payload['text']}\n\n› {label}"
-        )
-    elif step.payload["choices"]:
+    step, question = run.steps[-1], question_of(run)
+    steps.set_answer(step, text, photo)
+    run.state = RunState.READY
+    if label := question.choices.get(text):
+        await outbox.edit_tagged(tx, question_tag(run, step), f"{question.text}\n\n› {label}")
+    elif question.choices:
         await outbox.edit_tagged(tx, question_tag(run, step))
 
 
-def answers(question: Mapping[str, Any], words: str, at: datetime, *, photo: bool) -> bool:
-    """Whether a message answers the question that a step's `payload` holds."""
-    if photo:
-        return bool(question.get("photos"))
-    if is_late(question, at) and question["expects"] == ANYTHING:
-        return False
-    return bool(question["expects"] and re.search(question["expects"], words))
-
-
-def is_late(question: Mapping[str, Any], at: datetime) -> bool:
-    return at - datetime.fromisoformat(question["at"]) > CATCH_ALL_LASTS
-
-
 def awaits(
-    workflow: str | None,
-    question: Mapping[str, Any],
-    words: str,
-    at: datetime,
-    *,
-    photo: bool = False,
+    run: Run, question: QuestionStep, text: str, sent_at: datetime, *, photo: bool = False
 ) -> bool:
-    """Return whether a message goes to this question. A prompt gets even words that don't fit."""
-    if workflow in PROMPTS and not photo:
-        return bool(words.strip())
-    return answers(question, words, at, photo=photo)
+    """Return whether a message goes to this question. A prompt gets even text that doesn't fit."""
+    if is_prompt(run) and not photo:
+        return bool(text.strip())
+    return question.is_answered_by(text, sent_at, photo=photo)
 
 
 async def open_questions(tx: Tx, chat_id: int, person_id: int) -> list[Run]:
-    """The runs that would take this person's next message as their answer."""
+    """Return the runs that would take this person's next message as their answer."""
     query = select(Run).filter_by(state=RunState.ASKING, chat_id=chat_id, person_id=person_id)
-    return [run for run in await tx.scalars(query) if run.steps[-1].payload["expects"]]
+    return [run for run in await tx.scalars(query) if question_of(run).expects]
 
 
 def send_question(tx: Tx, run: Run, text: Text, offered: Mapping[str, Text] | None = None) -> None:
-    """Send these words with the buttons of the run's question, after any `offered` answers."""
-    step = run.steps[-1]
-    labels = {**(offered or {}), **step.payload["choices"]}
+    """Send this text with the buttons of the run's question, after any `offered` answers."""
+    step, labels = run.steps[-1], {**(offered or {}), **question_of(run).choices}
     buttons = [[Button(label, ("answer", run.id, step.id, key))] for key, label in labels.items()]
     tell(tx, run, text, buttons, tag=question_tag(run, step) if labels else None)
 
 
 async def go_private(tx: Tx, run: Run) -> None:
+    """Move a run that started in a group to its person's own chat."""
     if run.chat.private:
         return
-    if run.person_id < 0:  # Writing in the name of a group or a channel, which has no private chat.
+    if run.person.is_anonymous:
         await end(tx, run, RunState.STOPPED, notice=t("access.not_here"))
     else:
-        await outbox.delete_tagged(tx, status_tag(run.id))
+        await clear_status(tx, run)
         outbox.send(tx, run.chat, t("run.in_private"))
         run.chat = await people.private_chat(tx, run.person)
 
 
-async def _ask(tx: Tx, run: Run, question: Ask, usage: Usage) -> None:
-    if question.expects:
+async def _ask(tx: Tx, run: Run, ask: Ask, usage: Usage) -> None:
+    if ask.expects:
         for earlier in await open_questions(tx, run.chat_id, run.person_id):
             await end(tx, earlier, RunState.STOPPED)
     language = run.chat.language
-    labels = {key: localize(label, language) for key, label in question.choices.items()}
-    payload = {
-        "text": localize(question.text, language),
-        "expects": question.expects,
-        "choices": labels,
-    }
-    more = {"photos": question.photos, "at": now().isoformat()}
-    step = Step(kind="ask", payload={**payload, **more}, state=StepState.WAITING)
-    _add(run, usage, step)
+    question = QuestionStep(
+        text=localize(ask.text, language),
+        expects=ask.expects,
+        choices={key: localize(label, language) for key, label in ask.choices.items()},
+        photos=ask.photos,
+        asked_at=now(),
+        load_id=ask.load_id,
+    )
+    _add(run, usage, question.new_step(StepState.WAITING))
     run.state, run.unrelated_messages = RunState.ASKING, 0
+    await clear_status(tx, run)
     await tx.flush()
-    await outbox.delete_tagged(tx, status_tag(run.id))
-    send_question(tx, run, question.text)
+    send_question(tx, run, ask.text)
 
 
 async def _route(tx: Tx, run: Run, route: Route, usage: Usage) -> None:
     assert run.conversation
-    payload = {"intent": route.intent, "confidence": route.confidence}
-    _add(run, usage, Step(kind="route", payload=payload, state=StepState.OK, result=route.workflow))
-    run.workflow = route.workflow
+    payload = RouteStep(intent=route.intent, confidence=route.confidence)
+    _add(run, usage, payload.new_step(StepState.OK, route.workflow))
+    run.workflow, run.builtin_workflow = route.workflow, route.builtin
     if route.confidence is None:
-        agent = run.conversation.agent
-        tx.add(
-            Example(person_id=run.person_id, agent=agent, intent=route.intent, text=run.input_text)
-        )
+        agent, text = run.conversation.agent, run.input_text
+        tx.add(Example(person_id=run.person_id, agent=agent, intent=route.intent, text=text))
     if route.private:
         await go_private(tx, run)
 
 
 async def _read(tx: Tx, run: Run, read: Read) -> None:
-    payload = {"sources": read.sources}
-    _add(
-        run,
-        Usage(),
-        Step(kind="read", payload=payload, state=StepState.OK, result=read.retrieved_text),
-    )
+    payload = ReadStep(sources=list(read.sources))
+    _add(run, Usage(), payload.new_step(StepState.OK, read.retrieved_text))
     await tx.execute(update(Document).where(Document.id.in_(read.whole)).values(shown=True))
     if read.notice:
         tell(tx, run, read.notice)
 
 
+async def _restart(tx: Tx, run: Run) -> None:
+    """End a run whose workflow has changed, and start a new one on the same input."""
+    await end(tx, run, RunState.STOPPED, notice=t("run.restarted"))
+    kept = "chat", "person", "workflow", "builtin_workflow", "input_text", "attachment"
+    values = {name: getattr(run, name) for name in (*kept, "parent_approval_id", "subject_id")}
+    tx.add(Run(state=RunState.READY, **values))
+
+
 def _call(call: ToolCall, tools: Mapping[str, Tool[Any]]) -> Step:
-    """A call to make or, if it cannot be made, the observation that says why."""
-    step = Step(kind="call", payload={"name": call.name, "arguments": dict(call.arguments)})
+    """Return the step for a call to make or, if it cannot be made, one that says why."""
+    tool = tools.get(call.name)
+    builtin = tool is not None and tool.builtin
+    payload = CallStep(name=call.name, arguments=dict(call.arguments), builtin=builtin)
     try:
-        if call.name not in tools:
+        if tool is None:
             raise ValueError(f"There is no tool {call.name}. There are: {', '.join(tools)}.")
-        tools[call.name].signature.parse(call.arguments)
+        tool.signature.parse(call.arguments)
     except ValueError as error:
-        step.state, step.result = StepState.ERROR, str(error)
-    else:
-        step.state = StepState.TODO
-    return step
+        return payload.new_step(StepState.ERROR, str(error))
+    return payload.new_step(StepState.TODO)
 
 
-def _reply(run: Run, text: Text | None, note: Text | None, **more: str) -> Step:
-    payload = {"text": localize(text or "", run.chat.language), **more}
-    if note:
-        payload["note"] = localize(note, run.chat.language)
-    return Step(kind="reply", payload=payload, state=StepState.OK)
+def _reply(run: Run, text: Text | None, note: Text | None, cap: str | None = None) -> Step:
+    said, noted = (localize(each or "", run.chat.language) for each in (text, note))
+    return ReplyStep(text=said, note=noted, cap=cap).new_step(StepState.OK)
 
 
 def _add(run: Run, usage: Usage, first: Step, *others: Step) -> None:
     last = run.steps[-1] if run.steps else None
-    seen = history.observation(last) if last and last.kind in ("call", "ask") else run.input_text
+    has_result = last and last.kind in (StepKind.CALL, StepKind.ASK)
+    seen = history.observation(last) if last and has_result else run.input_text
     first.seconds, first.completion_tokens = usage.seconds, usage.completion_tokens
     first.prompt_tokens, first.cached_tokens = usage.prompt_tokens, usage.cached_tokens
     for step in (first, *others):

@@ -4,7 +4,8 @@ import json
 
 from bot.locales import Text, clipped, joined, localize, t
 from bot.runtime.prompt import history
-from bot.store.tables import Run, Step, StepState
+from bot.runtime.steps import CallStep, QuestionStep, ReadStep, ReplyStep, RouteStep, answer_of
+from bot.store.tables import Run, Step, StepKind, StepState
 
 
 def describe(run: Run, width: int, *, details: bool) -> Text:
@@ -25,7 +26,7 @@ def describe(run: Run, width: int, *, details: bool) -> Text:
             lines.append(f"← {_short(step.input, width)}")
         lines.append(
             joined(
-                [label, t(f"trace.{step.kind}"), _choice(step, width, details), _cost(step)], " "
+                [label, t(f"trace.{step.kind}"), _action(step, width, details), _cost(step)], " "
             )
         )
         if result := _result(step) if details else _outcome(step):
@@ -33,19 +34,21 @@ def describe(run: Run, width: int, *, details: bool) -> Text:
     return joined(lines)
 
 
-def _choice(step: Step, width: int, details: bool) -> str | None:
-    choice = step.payload
-    if step.kind in ("call", "read") and not details:
-        return choice.get("name")
-    if step.kind == "call":
-        arguments = json.dumps(choice["arguments"], ensure_ascii=False)
-        return f"{choice['name']} {_short(arguments, width)}"
-    if step.kind == "read":
-        return _short(", ".join(choice["sources"]), width)
-    if step.kind == "route":
-        confidence = choice["confidence"]
-        return str(choice["intent"]) + ("" if confidence is None else f" {confidence:.0%}")
-    return _short(choice["text"], width) + (f" [cap: {choice['cap']}]" if "cap" in choice else "")
+def _action(step: Step, width: int, details: bool) -> str | None:
+    match step.kind:
+        case StepKind.CALL:
+            call = CallStep.of(step)
+            arguments = json.dumps(call.arguments, ensure_ascii=False)
+            return f"{call.name} {_short(arguments, width)}" if details else call.name
+        case StepKind.READ:
+            return _short(", ".join(ReadStep.of(step).sources), width) if details else None
+        case StepKind.ROUTE:
+            route = RouteStep.of(step)
+            return route.intent + ("" if route.confidence is None else f" {route.confidence:.0%}")
+        case StepKind.ASK:
+            return _short(QuestionStep.of(step).text, width)
+    reply = ReplyStep.of(step)
+    return _short(reply.text, width) + (f" [cap: {reply.cap}]" if reply.cap else "")
 
 
 def _cost(step: Step) -> Text:
@@ -59,7 +62,7 @@ def _cost(step: Step) -> Text:
 
 
 def _result(step: Step) -> str | None:
-    if step.kind in ("reply", "route"):
+    if step.kind in (StepKind.REPLY, StepKind.ROUTE):
         return None
     if step.state == StepState.OK:
         return history.observation(step)
@@ -68,11 +71,11 @@ def _result(step: Step) -> str | None:
 
 def _outcome(step: Step) -> str | None:
     """Return the person's own answer to a question, or else only the step's state."""
-    if step.kind in ("reply", "route"):
+    if step.kind in (StepKind.REPLY, StepKind.ROUTE):
         return None
-    if step.kind == "ask" and step.state == StepState.OK:
-        words = step.result if isinstance(step.result, str) else step.result["words"]
-        return str(step.payload["choices"].get(words, words))
+    if step.kind == StepKind.ASK and step.state == StepState.OK:
+        answer, _ = answer_of(step)
+        return QuestionStep.of(step).choices.get(answer, answer)
     return f"[{step.state}]"
 
 

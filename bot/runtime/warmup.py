@@ -1,90 +1,110 @@
-"""Work done ahead, while nobody is waiting for the model."""
+"""Work that is done ahead of need, while nobody is waiting for the model."""
 
 import asyncio
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from typing import NoReturn
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, exists, select
+from sqlalchemy.orm import aliased
 
 from bot.llm.model import ModelError, Request
+from bot.llm.queue import Queue
+from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.agents.schema import Agent, AgentError
-from bot.runtime.policies.select import PolicySelector
-from bot.store.database import StoreUnavailable
-from bot.store.tables import Chat, Conversation, Run, RunState
+from bot.runtime.intents.classifier import Classifier
+from bot.runtime.prompt.context_window import ContextWindow
+from bot.runtime.tools.registry import ToolRegistry
+from bot.store.database import Database, StoreUnavailable
+from bot.store.notifications import WARMUP
+from bot.store.tables import Conversation
 
 log = logging.getLogger(__name__)
 
 BUSY_SECONDS = 0.5
-"""Between looks, while people wait: then even the reading of rows is in their way."""
+"""While people wait for the model, the warm-up pauses this long between looks."""
+
+_later = aliased(Conversation)
+_IF_CURRENT = select(Conversation.chat_id, Conversation.agent).where(
+    Conversation.id == bindparam("id"),
+    ~exists().where(_later.chat_id == Conversation.chat_id, _later.opened > Conversation.opened),
+)
 
 
 class Warmup:
-    def __init__(self, selector: PolicySelector) -> None:
-        self.selector = selector
-        self._task: asyncio.Task[None] | None = None
+    """The warm-up learns the agents' intents, and prepares each changed conversation's context.
 
-    async def serve(self) -> None:
-        while True:
-            async with asyncio.TaskGroup() as tasks:
-                self._task = tasks.create_task(self._work())
+    Its list of conversations is in memory alone. What a restart loses is done at the next turn.
+    """
+
+    def __init__(
+        self,
+        db: Database,
+        queue: Queue,
+        agents: AgentFolder,
+        registry: ToolRegistry,
+        classifier: Classifier,
+    ) -> None:
+        self._db, self._queue, self._window = db, queue, ContextWindow(db, queue)
+        self._agents, self._registry, self._classifier = agents, registry, classifier
+        self._waiting: set[int] = set()
+        self._task: asyncio.Task[NoReturn] | None = None
+
+    async def serve(self) -> NoReturn:
+        with self._db.hub.subscribe(WARMUP) as self._requests:
+            while True:
+                async with asyncio.TaskGroup() as tasks:
+                    self._task = tasks.create_task(self._work())
 
     async def interrupt(self) -> None:
-        """Let go of what has been read, and start again from the rows."""
+        """Drop whatever has been read from the database, and start again from the rows."""
         if task := self._task:
             task.cancel()
             await asyncio.wait([task])
 
-    async def _work(self) -> None:
-        agents = self.selector.agents
-        with _optional():
-            await self._learn(agents.load(agents.default_id()))
+    async def _work(self) -> NoReturn:
+        await self._learn_agents_in_use()
+        while True:
+            news = self._requests.take() if self._waiting else await self._requests.wait()
+            self._waiting.update(int(key) for _, key in news if key)
+            if self._queue.waiting or self._queue.serving:
+                await asyncio.sleep(BUSY_SECONDS)
+            elif self._waiting:
+                # The id is removed first, so work that kills the model is not tried for ever.
+                with _optional():
+                    await self._prepare(self._waiting.pop())
+
+    async def _learn_agents_in_use(self) -> None:
         in_use = []
         with _optional():
-            async with self.selector.db.read() as tx:
+            await self._learn(self._agents.load(self._agents.default_id()))
+        with _optional():
+            async with self._db.read() as tx:
                 in_use = list(await tx.scalars(select(Conversation.agent).distinct()))
         for agent_id in in_use:
             with _optional():
-                await self._learn(agents.load(agent_id))
-        await self.selector.db.follow(self._tidy_one, Conversation)
+                await self._learn(self._agents.load(agent_id))
 
-    async def _tidy_one(self) -> None:
-        ours = (
-            select(Conversation.id)
-            .join(Chat)
-            .where(self.selector.db.assignment.covers(Chat.address))
-        )
-        needs_warmup = ours.where(Conversation.needs_warmup).order_by(Conversation.id.desc())
-        turns = select(Run.id).filter_by(state=RunState.READY, workflow=None).join(Run.chat)
-        turns = turns.where(self.selector.db.assignment.covers(Chat.address))
-        while True:
-            async with self.selector.db.read() as tx:
-                conversation_id = await tx.scalar(needs_warmup.limit(1))
-                if conversation_id is None or await tx.scalar(turns.limit(1)) is None:
-                    break
-            await asyncio.sleep(BUSY_SECONDS)
-        if conversation_id is None:
-            return
-        # Cleared first: if this work kills the worker, it is not tried for ever.
-        async with self.selector.db.write() as tx:
-            conversation = await tx.get_one(Conversation, conversation_id)
-            conversation.needs_warmup = False
-            later = select(Conversation.id).filter_by(chat_id=conversation.chat_id)
-            if await tx.scalar(later.where(Conversation.opened > conversation.opened).limit(1)):
-                return  # The chat has left it. Opening it again makes it untidy.
-        with _optional():
-            agent = self.selector.agents.load(conversation.agent)
-            await self._learn(agent)
-            if agent.generates_replies:
-                tools = [self.selector.registry.tools[name].spec for name in agent.tools]
-                ahead = Request([], chat=str(conversation.chat_id), tools=tools, idle=True)
-                ahead = replace(ahead, must_call=bool(agent.answer_from))
-                await self.selector.window.prepare_context(conversation.id, agent, ahead)
+    async def _prepare(self, conversation_id: int) -> None:
+        async with self._db.read() as tx:
+            current = (await tx.execute(_IF_CURRENT, {"id": conversation_id})).first()
+        if current is None:
+            return  # The chat has moved on to another conversation.
+        await self._learn(agent := self._agents.load(current.agent))
+        if agent.generates_replies:
+            ahead = Request(
+                [],
+                chat=str(current.chat_id),
+                tools=[self._registry.tools[name].spec for name in agent.tools],
+                must_call=bool(agent.answer_from),
+                idle=True,
+            )
+            await self._window.prepare_context(conversation_id, agent, ahead)
 
     async def _learn(self, agent: Agent) -> None:
         if agent.has_intents:
-            await self.selector.classifier.prepare(agent.intents)
+            await self._classifier.prepare(agent.intents)
 
 
 @contextmanager
@@ -93,6 +113,6 @@ def _optional() -> Iterator[None]:
     try:
         yield
     except (AgentError, ModelError, StoreUnavailable) as error:
-        log.debug("Idle work was skipped: %s", error)
+        log.debug("The warm-up skipped some work: %s", error)
     except Exception:
-        log.exception("Idle work failed.")
+        log.exception("The warm-up failed.")

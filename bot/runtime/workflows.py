@@ -5,19 +5,21 @@ steps, and the first one that has no answer yet becomes the next action. So the 
 top to bottom, yet nothing of it is in memory while it waits.
 """
 
+import secrets
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from pydantic_core import to_jsonable_python
 
 from bot.llm.model import ToolCall
-from bot.locales import Text, t
-from bot.runtime.actions import ANYTHING, Action, Ask, Attachment, Call, Reply
+from bot.locales import LANGUAGES, Text, localize, t
+from bot.runtime.actions import ANYTHING, Action, Ask, Attachment, Call, Reply, Restart
+from bot.runtime.steps import CallStep, QuestionStep, answer_of, needed_approval
 from bot.runtime.tools.context import User
-from bot.runtime.tools.definition import Refused, Tool
+from bot.runtime.tools.definition import Refused, Tool, is_builtin
 from bot.store.database import Tx
-from bot.store.tables import Run, Step, StepState
+from bot.store.tables import Run, Step, StepKind, StepState
 
 R = TypeVar("R")
 
@@ -31,45 +33,46 @@ class Failed(Exception):
 
 
 class _Next(BaseException):
-    """Leaves the function with its next action. No `except Exception` can swallow it."""
+    """This carries the next action out of the function. No `except Exception` can swallow it."""
 
     def __init__(self, action: Action) -> None:
         self.action = action
 
 
 class Flow:
-    """A workflow's only way to the world: anything else it reads may differ between replays."""
+    """A workflow reads and acts only through its flow. Anything else may differ between replays."""
 
-    def __init__(self, run: Run, steps: Sequence[Step]) -> None:
+    def __init__(self, run: Run, steps: Sequence[Step], load_id: str) -> None:
         self.goal = run.input_text
         """The user's message, or what followed the command."""
         self.user = User.of(run.person)
         self.file = Attachment(**run.attachment) if run.attachment else None
-        """The one that started it, if it `opens` files."""
-        self._steps = iter(steps)
+        """The file that started the workflow, if it `opens` files."""
+        self._steps, self._load_id = iter(steps), load_id
 
     def ask(
         self, text: Text, expects: str = ANYTHING, choices: Mapping[str, Text] | None = None
     ) -> str:
-        """The user's next message that contains the pattern, or the key of a tapped choice.
+        """Return the user's next message that contains the pattern, or the key of a tapped choice.
 
         Any other message goes to their agent.
         """
-        return str(self._recorded(Ask(text, expects, choices or {}), "ask").result)
+        return self._answer(Ask(text, expects, choices or {}, load_id=self._load_id))[0]
 
     def collect(self, text: Text, choices: Mapping[str, Text]) -> tuple[str, str | None]:
-        """As `ask`, for any message or photo: its words, and the photo's `ref`."""
-        answer = self._recorded(Ask(text, ANYTHING, choices, photos=True), "ask").result
-        return (answer, None) if isinstance(answer, str) else (answer["words"], answer["photo"])
+        """Ask for any message or photo, and return its text and the photo's `ref`."""
+        return self._answer(Ask(text, ANYTHING, choices, photos=True, load_id=self._load_id))
 
     def choose(self, text: Text, choices: Mapping[str, Text]) -> str:
         """Show the labels as buttons, and return the key of the one that is tapped."""
-        return str(self._recorded(Ask(text, choices=choices), "ask").result)
+        return self._answer(Ask(text, choices=choices, load_id=self._load_id))[0]
 
     def call(self, tool: Tool[R], /, **arguments: object) -> R:
-        """The tool's result. Raises `Refused`, `Declined` or `Failed`."""
+        """Return the tool's result, or raise `Refused`, `Declined` or `Failed`."""
         call = ToolCall(tool.name, to_jsonable_python(arguments))
-        step = self._recorded(Call([call]), "call", tool.name)
+        step = self._replayed(Call([call], tool), StepKind.CALL)
+        if CallStep.of(step).name != tool.name:
+            raise _Next(Restart())
         match step.state:
             case StepState.OK:
                 result: R = tool.signature.load(step.result)
@@ -80,13 +83,26 @@ class Flow:
                 raise Declined(step.result)
         raise Failed(step.result)
 
-    def _recorded(self, action: Action, kind: str, name: str | None = None) -> Step:
-        step = next(self._steps, None)
-        if step is None:
+    def _answer(self, ask: Ask) -> tuple[str, str | None]:
+        step = self._replayed(ask, StepKind.ASK)
+        asked, answer = QuestionStep.of(step), answer_of(step)
+        if asked.load_id != self._load_id and not _is_same_question(ask, asked, answer[0]):
+            raise _Next(Restart())
+        return answer
+
+    def _replayed(self, action: Action, kind: StepKind) -> Step:
+        """Return the stored step for this action. If there is none, the action is the next one."""
+        if (step := next(self._steps, None)) is None:
             raise _Next(action)
-        if (step.kind, step.payload.get("name")) != (kind, name):
-            raise _Next(Reply(t("run.changed")))
+        if step.kind != kind:
+            raise _Next(Restart())
         return step
+
+
+def _is_same_question(ask: Ask, asked: QuestionStep, answer: str) -> bool:
+    """Return whether an answer to the stored question is an answer to the present one."""
+    same_text = any(localize(ask.text, language) == asked.text for language in LANGUAGES)
+    return same_text and (answer not in asked.choices or answer in ask.choices)
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,15 +115,21 @@ class Workflow:
     steps: int
     available: Callable[[Tx], Awaitable[bool]] | None
     opens: tuple[str, ...] = ()
+    load_id: str = field(default_factory=lambda: secrets.token_hex(4))
+    """This changes whenever the code is loaded. Only then can a question have been edited."""
+
+    @property
+    def builtin(self) -> bool:
+        return is_builtin(self.function)
 
     async def is_open(self, tx: Tx) -> bool:
         return self.available is None or await self.available(tx)
 
     def next_action(self, run: Run, steps: Sequence[Step]) -> Action:
         # The loop itself tells the user how an approved call ended.
-        told = bool(steps) and steps[-1].payload.get("held", False)
+        told = bool(steps) and needed_approval(steps[-1])
         try:
-            return Reply(self.function(Flow(run, steps)))
+            return Reply(self.function(Flow(run, steps, self.load_id)))
         except _Next as following:
             return following.action
         except Refused as refusal:

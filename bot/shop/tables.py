@@ -1,5 +1,6 @@
 """The shop's tables. A change here needs a migration."""
 
+from collections.abc import Iterator
 from datetime import date, datetime
 from decimal import Decimal
 from enum import StrEnum, auto
@@ -11,7 +12,11 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from bot.clock import now
 from bot.store.base import NEVER_REUSE_IDS, Base
 from bot.store.database import Tx
+from bot.store.notifications import Notification
 from bot.store.user_data import ErasureScope, HoldsUserData
+
+ORDERS = "orders"
+"""The notification topic for a change to an order or a refund."""
 
 
 class Amount(TypeDecorator[Decimal]):
@@ -71,6 +76,9 @@ class Order(Base):
     def unclear(self) -> str:
         """The shop's data that a person must read before any money is promised or paid."""
         return "; ".join(filter(None, [self.unclear_status, self.unclear_cell]))
+
+    def notifications(self) -> Iterator[Notification]:
+        yield Notification(ORDERS)
 
 
 class Status(StrEnum):
@@ -177,6 +185,9 @@ class Refund(Base, HoldsUserData):
             if self.awaits_goods
             else RefundStage.DUE
         )
+
+    def notifications(self) -> Iterator[Notification]:
+        yield Notification(ORDERS)
 
 
 class RefundEvent(Base):

@@ -1,10 +1,14 @@
 """The base class and the column types that all tables share."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import JSON, BigInteger, DateTime, Dialect, Integer, MetaData, Text, TypeDecorator
 from sqlalchemy.orm import DeclarativeBase
+from sqlalchemy.orm.attributes import instance_state
+
+from bot.store.notifications import Notification
 
 NEVER_REUSE_IDS = {"sqlite_autoincrement": True}
 """A table needs this option if its ids appear in buttons or idempotency keys."""
@@ -54,3 +58,11 @@ class Base(DeclarativeBase):
         datetime: UtcDateTime(),
         dict[str, Any]: JSON(),
     }
+
+    def notifications(self) -> Iterable[Notification]:
+        """Return what to publish when this row has been added, changed or deleted."""
+        return ()
+
+    def has_changed(self, *names: str) -> bool:
+        attributes = instance_state(self).attrs
+        return any(attributes[name].history.has_changes() for name in names)

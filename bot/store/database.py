@@ -1,22 +1,22 @@
-"""Transactions."""
+"""Transactions, on either kind of database."""
 
 import asyncio
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from datetime import datetime
 from typing import Any, NoReturn, TypeVar
 
-from sqlalchemy import SQLColumnExpression, UpdateBase, event, func, select
+from sqlalchemy import CursorResult, Executable, event
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession
+from sqlalchemy.orm import Session
 
-from bot.clock import now
 from bot.errors import OperatorError
-from bot.store.base import Base, UtcDateTime
+from bot.store import notifications
+from bot.store.base import Base
+from bot.store.notifications import Hub, Notification
 from bot.store.shards import ShardAssignment
-from bot.store.signal import Signal
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -35,37 +35,40 @@ class AlreadyRunning(OperatorError):
 
 class Database(ABC):
     def __init__(self, name: str, reader: AsyncEngine, writer: AsyncEngine) -> None:
-        """A transaction of `writer` must begin by shutting out every other."""
+        """A transaction of `writer` must begin by taking the database's one write lock."""
         self.name = name
-        """For messages: it holds no password."""
+        """The name is for messages, so it holds no password."""
         self.assignment = ShardAssignment()
-        self.changed = Signal()
-        """Raised after each commit, with the names of the tables that it wrote."""
+        self.hub = Hub()
         self._reader, self._writer = reader, writer
-        self._turn = asyncio.Lock()  # A database's own wait for its lock may poll, or be unfair.
-        self._written: set[str] = set()
-        event.listen(writer.sync_engine, "after_execute", self._note_table)
+        # The database's own wait for its lock may poll or be unfair, so writers queue here first.
+        self._write_lock = asyncio.Lock()
 
     @asynccontextmanager
     async def read(self) -> AsyncIterator[Tx]:
-        """A transaction that sees one moment throughout."""
+        """Open a transaction that sees one moment throughout."""
         async with AsyncSession(self._reader, autoflush=False) as tx:
             yield tx
 
     @asynccontextmanager
     async def write(self) -> AsyncIterator[Tx]:
-        """A transaction that no other writer overlaps, so what it reads stays true."""
-        async with self._turn:
-            tables: set[str] = set()
-            self._written = tables
-            async with AsyncSession(self._writer, expire_on_commit=False) as tx, tx.begin():
-                yield tx
-                await tx.flush()
-                await self._announce(tx, tables)
-        self.changed.notify(*tables)
+        """Open a transaction that no other writer overlaps, so what it reads stays true."""
+        async with self._write_lock:
+            tx = AsyncSession(self._writer, expire_on_commit=False, sync_session_class=_Writer)
+            queued = notifications.queued(tx)
+            try:
+                async with tx:
+                    yield tx
+                    await tx.flush()
+                    await self._tell_other_processes(tx, queued)
+                    await tx.commit()
+            except asyncio.CancelledError:
+                self._publish(queued)  # The commit may have gone through.
+                raise
+        self._publish(queued)
 
     async def write_with_retry(self, change: Callable[[Tx], Awaitable[T]]) -> T:
-        """Write, however long it takes: for recording what has already happened outside."""
+        """Write, however many tries it takes. This records what has already happened outside."""
         while True:
             try:
                 async with self.write() as tx:
@@ -73,32 +76,22 @@ class Database(ABC):
             except StoreUnavailable as error:
                 await pause_after(error)
 
-    async def seconds_until(
-        self, moment: SQLColumnExpression[datetime | None], *where: SQLColumnExpression[bool]
-    ) -> float | None:
-        """Until the soonest: 0 once it has come, and at most a minute, as clocks can jump."""
-        async with self.read() as tx:
-            soonest = await tx.scalar(select(func.min(moment, type_=UtcDateTime)).where(*where))
-        return min(60.0, max(0.0, (soonest - now()).total_seconds())) if soonest else None
-
-    async def follow(
-        self, work: Callable[[], Awaitable[float | None]], *tables: type[Base]
-    ) -> NoReturn:
-        """Do `work` now, after each change to these tables, and after the seconds it returns."""
-        with self.changed.watch(*(table.__tablename__ for table in tables)) as watch:
+    async def run_on(self, topic: str, work: Callable[[], Awaitable[float | None]]) -> NoReturn:
+        """Do `work` now, after each notification of the topic, and after the seconds it returns."""
+        with self.hub.subscribe(topic) as subscription:
             while True:
                 try:
-                    await watch.wait(await work())
+                    await subscription.wait(await work())
                 except StoreUnavailable as error:
                     await pause_after(error)
 
+    @abstractmethod
     async def run_for_shards(self, work: Service) -> None:
-        """Do `work` for this process's share, and start it afresh whenever that changes."""
-        await work()
+        """Do `work` for this process's shards, and start it afresh whenever those change."""
 
     @abstractmethod
     def exclusive_lock(self) -> AbstractAsyncContextManager[None]:
-        """No other bot runs on this database meanwhile. Raises Taken if one does."""
+        """Keep other bots off this database meanwhile. Raise `AlreadyRunning` if one is on it."""
 
     @abstractmethod
     async def vacuum(self) -> None:
@@ -108,12 +101,31 @@ class Database(ABC):
         await self._reader.dispose()
         await self._writer.dispose()
 
-    async def _announce(self, tx: Tx, tables: set[str]) -> None:  # noqa: B027
-        """Have the commit wake other processes too."""
+    async def _tell_other_processes(self, tx: Tx, queued: Collection[Notification]) -> None:  # noqa: B027
+        """Have the commit deliver these notifications to the other processes too."""
 
-    def _note_table(self, _connection: object, statement: object, *_: object) -> None:
-        if isinstance(statement, UpdateBase):
-            self._written.add(statement.table.name)  # type: ignore[union-attr]
+    def _publish(self, queued: Collection[Notification]) -> None:
+        for notification in queued:
+            self.hub.publish(*notification)
+
+
+class _Writer(Session):
+    """A session whose changed rows send their own notifications, so no caller can forget one."""
+
+
+@event.listens_for(_Writer, "before_flush")
+def _collect_notifications(session: Session, *_: object) -> None:
+    for rows in session.new, session.dirty, session.deleted:
+        for row in rows:
+            if isinstance(row, Base):
+                notifications.queued(session).update(dict.fromkeys(row.notifications()))
+
+
+async def changes_a_row(tx: Tx, statement: Executable, **parameters: object) -> bool:
+    """Execute a conditional UPDATE or DELETE, and return whether its condition held."""
+    result = await tx.execute(statement, parameters)
+    assert isinstance(result, CursorResult)
+    return result.rowcount > 0
 
 
 async def pause_after(error: OperationalError) -> None:

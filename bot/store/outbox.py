@@ -34,9 +34,9 @@ class OutgoingFile:
     kind: Literal["photo", "document"]
     path: str | None = None
     ref: str | None = None
-    """The channel's name for something that it was sent, instead of a path."""
+    """The channel's id for a file that it already has. It takes the place of a path."""
     content: str | None = None
-    """The file's text, which is then on no disk: `path` is only its name."""
+    """The file's text. With it, nothing is read from disk, and `path` is only the name."""
 
 
 def send(
@@ -88,7 +88,7 @@ async def tagged(tx: Tx, tag: str) -> Sequence[Outgoing]:
 
 
 async def is_pending(tx: Tx, chat: Chat, text: Text) -> bool:
-    """Whether these very words are already on their way to this chat."""
+    """Return whether this chat already has a pending message with this text."""
     same = select(Outgoing.id).filter_by(
         pending=True, chat_id=chat.id, text=localize(text, chat.language)
     )
@@ -107,16 +107,16 @@ async def delete_tagged(tx: Tx, tag: str) -> None:
 
 
 def callback_data(message: Outgoing, button: dict[str, Any]) -> str:
-    """All that a client sees of a button. The action stays here, so none can be made up."""
+    """Return the id that a client gets for a button. The action stays here, so none is forged."""
     digest = hashlib.blake2s(json.dumps(button["action"]).encode(), digest_size=6)
     return f"{message.id}:{digest.hexdigest()}"
 
 
-async def tapped(tx: Tx, chat: Chat, data: str) -> Action | None:
-    """The action behind a tap, if that button stands in this chat now."""
+async def action_of(tx: Tx, chat: Chat, data: str) -> Action | None:
+    """Return the action of a tapped button, if a message in this chat still has that button."""
     number = data.partition(":")[0]
     message = await tx.get(Outgoing, int(number)) if re.fullmatch("[0-9]{1,18}", number) else None
-    if not message or (message.chat.channel, message.chat.address) != (chat.channel, chat.address):
+    if not message or message.chat.key._replace(topic=chat.topic) != chat.key:
         return None
     buttons = (button for row in message.buttons for button in row)
     return next((b["action"] for b in buttons if callback_data(message, b) == data), None)

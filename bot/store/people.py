@@ -1,51 +1,86 @@
-"""Who is who, and where to write to them."""
+"""Finding people and their chats, and writing to the admins."""
 
+import hashlib
 import logging
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Sequence
 
-from sqlalchemy import select, update
+from sqlalchemy import bindparam, select, update
 
 from bot.locales import Text, quoted
 from bot.store import outbox
 from bot.store.base import Base
+from bot.store.chat_key import TELEGRAM, ChatKey
 from bot.store.database import Tx
+from bot.store.notifications import ADMINS, notify
 from bot.store.tables import Chat, Person, Role
 
 log = logging.getLogger(__name__)
 
+PAST_TELEGRAM_IDS = 2**52
+
+CHAT_BY_KEY = (
+    (Chat.channel == bindparam("channel"))
+    & (Chat.external_id == bindparam("external_id"))
+    & (Chat.topic == bindparam("topic"))
+)
+OWN_CHAT = (
+    Chat.private & (Chat.channel == Person.channel) & (Chat.external_id == Person.external_id)
+)
+"""This condition joins a person to their private chat."""
+
 _IS_ADMIN = Person.configured | (Person.role == Role.ADMIN)
 _ADMIN_IDS = select(Person.id).where(_IS_ADMIN)
 _ADMINS_GROUP = Chat.is_admin_group & Chat.cards_admin_id.in_(_ADMIN_IDS)
+_ADMIN_CHAT_IDS = (
+    select(Chat.id)
+    .join(Person, OWN_CHAT)
+    .where(_IS_ADMIN)
+    .union(select(Chat.id).where(_ADMINS_GROUP))
+)
 
 
-async def find_person(tx: Tx, channel: str, person_id: int) -> Person:
-    person = await tx.get(Person, person_id)
-    if person is None:
-        person = Person(id=person_id, channel=channel)
-        tx.add(person)
+async def get_person(tx: Tx, channel: str, external_id: str) -> Person | None:
+    return await tx.scalar(select(Person).filter_by(channel=channel, external_id=external_id))
+
+
+async def find_person(tx: Tx, channel: str, external_id: str) -> Person:
+    """Return this person, who is added if they are new."""
+    if (person := await get_person(tx, channel, external_id)) is None:
+        person_id = await _free_id(tx, channel, external_id)
+        tx.add(person := Person(id=person_id, channel=channel, external_id=external_id))
         await tx.flush()
     return person
 
 
-async def find_chat(
-    tx: Tx, channel: str, address: int, topic: int = 0, *, private: bool = True
-) -> Chat:
-    chat = await tx.scalar(select(Chat).filter_by(channel=channel, address=address, topic=topic))
-    if chat is None:
-        chat = Chat(channel=channel, address=address, topic=topic, private=private)
-        tx.add(chat)
+async def _free_id(tx: Tx, channel: str, external_id: str) -> int:
+    """Derive the id from the account, so that a restored database gives it the same one again."""
+    if channel == TELEGRAM and re.fullmatch("-?[0-9]{1,16}", external_id):
+        person_id = int(external_id)
+    else:
+        digest = hashlib.blake2s(f"{channel}:{external_id}".encode(), digest_size=6).digest()
+        person_id = PAST_TELEGRAM_IDS + int.from_bytes(digest)
+    while await tx.get(Person, person_id):
+        person_id = PAST_TELEGRAM_IDS + abs(person_id) % PAST_TELEGRAM_IDS + 1
+    return person_id
+
+
+async def find_chat(tx: Tx, key: ChatKey, *, private: bool = True) -> Chat:
+    """Return this chat, which is added if it is new."""
+    if (chat := await tx.scalar(select(Chat).where(CHAT_BY_KEY), key._asdict())) is None:
+        tx.add(chat := Chat(**key._asdict(), private=private))
         await tx.flush()
     return chat
 
 
 async def private_chat(tx: Tx, person: Person) -> Chat:
-    chat = await find_chat(tx, person.channel, person.id)
+    chat = await find_chat(tx, ChatKey(person.channel, person.external_id))
     chat.language = person.language
     return chat
 
 
 async def merge_chats(tx: Tx, old: Chat, new: Chat) -> None:
-    """Hand everything of `old` to `new`, when they turn out to be one chat."""
+    """Move all rows of `old` to `new`, when the two turn out to be one chat."""
     for table in Base.metadata.sorted_tables:
         if "chat_id" in table.c:
             await tx.execute(update(table).filter_by(chat_id=old.id).values(chat_id=new.id))
@@ -54,12 +89,13 @@ async def merge_chats(tx: Tx, old: Chat, new: Chat) -> None:
     await tx.delete(old)
 
 
-async def configure_admins(tx: Tx, channels: Mapping[int, str]) -> None:
-    """Make these people, and nobody else, admins by the owner's word."""
+async def configure_admins(tx: Tx, accounts: Iterable[tuple[str, object]]) -> None:
+    """Make exactly these people admins by the owner's settings. Each is a channel and its id."""
     before = set(await tx.scalars(_ADMIN_IDS))
     await tx.execute(update(Person).where(Person.configured).values(configured=False))
-    for person_id, channel in channels.items():
-        (await find_person(tx, channel, person_id)).configured = True
+    for channel, external_id in accounts:
+        (await find_person(tx, channel, str(external_id))).configured = True
+    notify(tx, ADMINS)
     removed = before - set(await tx.scalars(_ADMIN_IDS))
     for group in await admin_groups(tx) if removed else ():
         theirs = select(Person.id).where(Person.id.in_(removed), Person.channel == group.channel)
@@ -68,7 +104,7 @@ async def configure_admins(tx: Tx, channels: Mapping[int, str]) -> None:
                 "Person %s is no longer an admin, but may still be a member of the admins' group "
                 "%s and read its cards. Remove them from that group.",
                 person_id,
-                group.address,
+                group.external_id,
             )
 
 
@@ -83,12 +119,11 @@ async def admin_groups(tx: Tx) -> Sequence[Chat]:
 
 async def admin_chat_ids(tx: Tx) -> set[int]:
     """Return the ids of the chats that may get a message marked `admins_only`."""
-    own = Chat.private & Chat.address.in_(_ADMIN_IDS)
-    return set(await tx.scalars(select(Chat.id).where(own | _ADMINS_GROUP)))
+    return set(await tx.scalars(_ADMIN_CHAT_IDS))
 
 
 async def admin_chats(tx: Tx) -> Sequence[Chat]:
-    """Where cards go: the admins' group, or else to each admin."""
+    """Return the chats that get cards: the admins' group, or else each admin's own."""
     groups = [group for group in await admin_groups(tx) if group.unreachable is None]
     return groups or [await private_chat(tx, admin) for admin in await admins(tx)]
 
@@ -110,7 +145,7 @@ async def tell_admins(
             tx, each, text, buttons, tag=tag, file=file, data_subject=data_subject, admins_only=True
         )
     if all(chat.unreachable for chat in chats):
-        why = "; ".join(f"{chat.address}: {chat.unreachable}" for chat in chats)
+        why = "; ".join(f"{chat.external_id}: {chat.unreachable}" for chat in chats)
         log.warning(
             "Something waits for an admin, and none can be reached (%s). It is kept for /pending.",
             why or "there is no admin: set SPORTELLO_ADMINS",
@@ -118,7 +153,8 @@ async def tell_admins(
 
 
 def named(person: Person) -> str:
-    """For an admin's eyes. Anyone can take any name, so the id comes with it."""
+    """Return a person's label for admins. Anyone can take any name, so it includes the id."""
     handle = f"@{person.username}, " if person.username else ""
-    number = f"{handle}id {person.id}"
+    channel = "" if person.channel == TELEGRAM else f"{person.channel} "
+    number = f"{handle}{channel}id {person.external_id}"
     return f"{quoted(person.name, 64)} ({number})" if person.name else number

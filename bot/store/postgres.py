@@ -1,7 +1,8 @@
-"""A server, for one process or several. Writers take turns there too, so the same code is right."""
+"""The PostgreSQL database, for one process or several. As on SQLite, one writer runs at a time."""
 
+import json
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
@@ -12,15 +13,18 @@ from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from bot.store.cluster import AWAY, WRITING, Cluster
 from bot.store.database import Database, Service, StoreUnavailable, Tx
+from bot.store.notifications import LOCAL_TOPICS, Notification
 
-CHANNEL = "sportello"
+CHANNEL = "sportello_notifications"
+MAX_PAYLOAD = 7900
+"""PostgreSQL refuses a notification of 8,000 bytes."""
 CONNECT_SECONDS = 10
 SETTINGS = {
     "application_name": "sportello",
     # A frozen process must not keep the others from writing.
     "idle_in_transaction_session_timeout": "60s",
 }
-PASSING = ("08", "25P03", "25006", "40", "53", "55P03", "57", "58")
+TRANSIENT_STATES = ("08", "25P03", "25006", "40", "53", "55P03", "57", "58")
 """SQLSTATEs: a lost connection, a standby, a conflict, a full disk, a lock, a shutdown."""
 
 
@@ -31,15 +35,15 @@ class Postgres(Database):
         self.cluster = Cluster(self._listening)
         reader = _engine(self._connect, "REPEATABLE READ")
         writer = _engine(self._connect, "READ COMMITTED")  # It reads only once it has the lock.
-        event.listen(writer.sync_engine, "begin", _take_turn)
+        event.listen(writer.sync_engine, "begin", _take_write_lock)
         super().__init__(url.set(query={}).render_as_string(), reader, writer)
 
     async def run_for_shards(self, work: Service) -> None:
-        async def as_dealt() -> None:
+        async def as_assigned() -> None:
             self.assignment = self.cluster.assignment
             await work()
 
-        await self.cluster.run_for_shards(as_dealt)
+        await self.cluster.run_for_shards(as_assigned)
 
     def exclusive_lock(self) -> AbstractAsyncContextManager[None]:
         return self.cluster.exclusive_lock()
@@ -54,9 +58,12 @@ class Postgres(Database):
         await self.cluster.leave()
         await super().close()
 
-    async def _announce(self, tx: Tx, tables: set[str]) -> None:
-        if tables:
-            await tx.execute(select(func.pg_notify(CHANNEL, " ".join([self._me, *tables]))))
+    async def _tell_other_processes(self, tx: Tx, queued: Collection[Notification]) -> None:
+        if shared := [each for each in queued if each.topic not in LOCAL_TOPICS]:
+            payload = json.dumps([self._me, *shared])
+            if len(payload) > MAX_PAYLOAD:
+                payload = json.dumps([self._me, *{Notification(each.topic) for each in shared}])
+            await tx.execute(select(func.pg_notify(CHANNEL, payload)))
 
     async def _connect(self) -> Any:
         try:
@@ -67,13 +74,13 @@ class Postgres(Database):
             raise StoreUnavailable(None, None, error) from error
 
     async def _listening(self) -> Any:
-        def hear(_connection: object, _pid: int, _channel: str, news: str) -> None:
-            writer, *tables = news.split() or [""]
-            if writer != self._me:
-                self.changed.notify(*tables)
+        def receive(_connection: object, _pid: int, _channel: str, payload: str) -> None:
+            writer, *notifications = json.loads(payload)
+            for topic, key in notifications if writer != self._me else ():
+                self.hub.publish(topic, key)
 
         connection = await self._connect()
-        await connection.add_listener(CHANNEL, hear)
+        await connection.add_listener(CHANNEL, receive)
         return connection
 
 
@@ -90,7 +97,7 @@ def _engine(connect: Callable[[], Awaitable[Any]], isolation: str) -> AsyncEngin
     return engine
 
 
-def _take_turn(connection: Connection) -> None:
+def _take_write_lock(connection: Connection) -> None:
     connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({WRITING}, 0)")
 
 
@@ -98,7 +105,7 @@ def _as_unavailable(context: ExceptionContext) -> Exception | None:
     error = context.original_exception
     if not isinstance(error, Exception) or isinstance(error, StoreUnavailable):
         return None
-    passing = (getattr(error, "sqlstate", None) or "").startswith(PASSING)
-    if passing or context.is_disconnect or isinstance(error, OSError):
+    transient = (getattr(error, "sqlstate", None) or "").startswith(TRANSIENT_STATES)
+    if transient or context.is_disconnect or isinstance(error, OSError):
         return StoreUnavailable(None, None, error)
     return None

@@ -1,15 +1,21 @@
-"""Which chats are this process's, when several serve one database."""
+"""Which chats this process serves, when several processes share one database."""
 
+import zlib
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, SQLColumnExpression, func, true
+from bot.store.chat_key import ChatKey
 
 SHARDS = 64
 
 
+def shard_of(chat: ChatKey) -> int:
+    """All topics of a forum are in one shard, because they share a flood limit."""
+    return zlib.crc32(f"{chat.channel}:{chat.external_id}".encode(errors="replace")) % SHARDS
+
+
 @dataclass(frozen=True)
 class ShardAssignment:
-    """A chat belongs to a shard by its address, and the shards are dealt out like cards."""
+    """With three processes, the first serves shards 0, 3, 6 and so on, and the second 1, 4, 7."""
 
     node_index: int = 0
     node_count: int = 1
@@ -18,12 +24,5 @@ class ShardAssignment:
     def shards(self) -> range:
         return range(self.node_index, SHARDS, self.node_count)
 
-    def holds(self, address: int) -> bool:
-        return abs(address) % SHARDS in self.shards
-
-    def covers(self, address: SQLColumnExpression[int]) -> ColumnElement[bool]:
-        return (
-            true()
-            if self.node_count == 1
-            else func.abs(address) % SHARDS % self.node_count == self.node_index
-        )
+    def holds(self, chat: ChatKey) -> bool:
+        return shard_of(chat) in self.shards

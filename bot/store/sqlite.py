@@ -1,7 +1,8 @@
-"""One file, for one process."""
+"""The SQLite database: one file, which one bot serves."""
 
 import asyncio
 import sqlite3
+import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from functools import partial
@@ -16,6 +17,8 @@ from bot.store.database import AlreadyRunning, Database, Service, StoreUnavailab
 from bot.store.sqlite_driver import BEGIN_READING, Connection
 
 POLL_SECONDS = 1.0
+SETTLE_SECONDS = 10.0
+"""A commit becomes visible a little after its last write to the log file."""
 READERS = 5
 
 
@@ -33,16 +36,21 @@ class SQLite(Database):
 
     async def _watch_other_processes(self, seen: object) -> NoReturn:
         """Notice commits by commands such as `orders import`, which SQLite does not announce."""
+        log_file, written_at = Path(f"{self.file.resolve()}-wal"), 0
         while True:
             await asyncio.sleep(POLL_SECONDS)
+            with suppress(OSError):  # A look at the log file costs an idle bot less than a query.
+                last_time, written_at = written_at, log_file.stat().st_mtime_ns
+                if written_at == last_time and time.time() - written_at / 1e9 > SETTLE_SECONDS:
+                    continue
             if (version := await self._data_version()) != seen:
                 seen = version
-                self.changed.notify()
+                self.hub.publish_everything()
 
     async def _data_version(self) -> object:
         """Read the counter of other connections' commits. All of ours are made on this one."""
         with suppress(sqlite3.Error, StoreUnavailable):
-            async with self._turn, self._writer.connect() as connection:
+            async with self._write_lock, self._writer.connect() as connection:
                 driver: Any = (await connection.get_raw_connection()).driver_connection
                 return await driver.execute_fetchall("PRAGMA data_version")
         return None
@@ -53,7 +61,7 @@ class SQLite(Database):
             yield
 
     async def vacuum(self) -> None:
-        async with self._turn:
+        async with self._write_lock:
             try:
                 await asyncio.to_thread(self._rebuild)
             except sqlite3.OperationalError as error:

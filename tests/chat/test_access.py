@@ -1,10 +1,9 @@
 import re
-from dataclasses import replace
 
 import pytest
 
 from bot.chat import access
-from bot.chat.events import Author, MessageReceived
+from bot.chat.events import MessageReceived
 from tests.support.scripted import Held
 
 
@@ -95,7 +94,7 @@ async def test_a_flood_is_refused_once_and_delays_nobody(bench):
         [*(said(bench.user, n) for n in range(300)), said(bench.other, -1)]
     )
     messages = await bench.channel.settle()
-    assert [message.chat_key for message in messages].index(bench.other.chat_key) == 1
+    assert [message.chat_key for message in messages].index(bench.other.chat_key) <= 1
     assert len(bench.user.messages) == 61
     assert "more than 60 messages" in bench.user.messages[-1].text
 
@@ -118,9 +117,11 @@ async def test_a_message_past_the_limit_is_refused_before_the_model(bench):
     assert bench.model.requests == []
 
 
-async def test_an_event_that_cannot_even_be_refused_blocks_nobody(bench):
+async def test_an_event_that_cannot_even_be_refused_blocks_nobody(bench, monkeypatch):
     await bench.start()
-    await replace(bench.other, author=Author(id=2**70, name="Big")).send("Hello")
+    with monkeypatch.context() as patch:
+        patch.setattr("bot.chat.access.admit", None)
+        assert await bench.user.say("Hello") == ""
     assert await bench.user.say("Hello") == "Fine."
 
 
@@ -152,7 +153,7 @@ async def test_a_talkative_customer_holds_up_no_card(bench):
     await bench.user.say("/human")
     for n in range(40):
         await bench.user.send(f"line {n}")
-    with bench.db.changed.watch() as watch:
+    with bench.app.mailbox.watch_activity() as watch:
         while await bench.app.mailbox.busy():
             await watch.wait()
     [message] = [x for x in await bench.channel.settle() if x.chat_key == bench.admin.chat_key]

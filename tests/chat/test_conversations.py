@@ -154,7 +154,7 @@ async def test_the_inbox_keeps_no_words_once_they_are_handled(bot):
 
 async def test_parts_stay_together_however_long_the_inbox_takes(bot, monkeypatch):
     monkeypatch.setattr("bot.chat.turns.DEBOUNCE", timedelta(seconds=0.05))
-    monkeypatch.setattr("bot.chat.scheduling.now", lambda: now() + timedelta(hours=1))
+    monkeypatch.setattr("bot.chat.worker.now", lambda: now() + timedelta(hours=1))
     crowd = [bot.channel.actor(100 + n) for n in range(5)]
     await bot.app.mailbox.accept(
         [

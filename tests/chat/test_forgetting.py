@@ -39,7 +39,7 @@ def ring(flow: Flow):
 
 @pytest.fixture
 def zoe(bench):
-    author = Author(id=77, name=f"Zoe {MARK}", username=f"{MARK}_zoe", language="en")
+    author = Author(id="77", name=f"Zoe {MARK}", username=f"{MARK}_zoe", language="en")
     return replace(bench.channel.actor(77), author=author)
 
 
@@ -149,9 +149,9 @@ async def test_an_admins_late_reply_does_not_bring_their_words_back(bench, zoe):
     assert bench.admin.button("Answer") is None and "id 77 went back" in shop.last(bench.admin)
     answer = await bench.admin.say("Sorry", reply_to=passed_on.id, quote=passed_on.text)
     assert "nothing was sent" in answer
-    with bench.db.changed.watch(Erasure.__tablename__) as erasures:
+    with bench.app.mailbox.watch_activity() as erasures:
         while await bench.rows(Erasure):
-            await erasures.wait(None)
+            await erasures.wait(0.05)
     assert await holders(bench) == []
 
 
@@ -197,7 +197,7 @@ async def test_an_accepted_example_leaves_the_agents_file_with_its_vector(bench,
     await shop.open_shop(bench)
     await zoe.say("/start")
     async with bench.db.write() as tx:
-        tx.add(Example(person_id=77, agent="shop", intent="refund", text=f"{MARK} money"))
+        tx.add(Example(person_id="77", agent="shop", intent="refund", text=f"{MARK} money"))
     settings = Settings(home=bench.home, database_url=bench.database_url)
     await examples.review(settings, bench.app.services.agents, [1], [])
     vectors = bench.app.selector.classifier._vectors
@@ -236,7 +236,7 @@ async def test_it_is_not_called_done_while_a_reader_holds_the_log_nor_lost_at_a_
 
 
 async def test_old_words_expire_but_facts_and_open_requests_stay(bench, zoe):
-    zoe = replace(zoe, author=Author(id=77, name="Zoe"))
+    zoe = replace(zoe, author=Author(id="77", name="Zoe"))
     await shop.open_shop(bench, PAY_AT_ONCE, keep_days=30)
     await zoe.say(f"{MARK} long ago")
     await zoe.say("/remember I cycle")

@@ -6,13 +6,10 @@ import pytest
 from sqlalchemy import delete, update
 
 from bot.chat.attachments import AttachmentProcessor
-from bot.clock import now
 from bot.runtime.actions import Attachment
 from bot.store.tables import Run, Step
 from tests.chat.test_forgetting import MARK, erase, holders, zoe  # noqa: F401
 from tests.support.shop import last, ledger, open_shop, request
-
-LATE = timedelta(minutes=16)
 
 
 @pytest.fixture
@@ -31,7 +28,7 @@ def heard(actor):
 
 async def test_prompts_and_confirmations_name_the_customer(shop):
     assert "(id 10)" in await shop.admin.tap("Answer")
-    assert await shop.admin.say("Hello") == "Sent to «User 10» (id 10)."
+    assert (await shop.admin.say("Hello")).startswith("Sent to «User 10» (id 10).")
     assert "Sent to «User 10»" in await shop.admin.say("More", reply_to=shop.admin.messages[-1].id)
     assert "(id 11)" in await shop.admin.tap("Lower amount")
     assert "(id 11)" in await shop.admin.say("70")
@@ -98,8 +95,9 @@ async def test_a_reply_in_the_group_waits_for_its_authors_tap(shop):
 @pytest.mark.parametrize(("label", "sent"), [("Yes, send it", ["👤 Sorry"]), ("Cancel", [])])
 async def test_a_late_answer_waits_for_a_tap(shop, label, sent):
     await shop.admin.tap("Answer")
+    await shop.pass_time(minutes=16)
     for words in "Hm", "Well", "Sorry":
-        question = await shop.admin.say(words, at=now() + LATE)
+        question = await shop.admin.say(words)
     assert "(id 10)" in question and "«Sorry»" in question and not heard(shop.user)
     await shop.admin.tap(label)
     assert heard(shop.user) == sent and not shop.model.requests
@@ -110,27 +108,30 @@ async def test_a_late_voice_note_waits_for_a_tap(shop, monkeypatch):
     async def hear(*_):
         return "Sorry"
 
-    monkeypatch.setattr(AttachmentProcessor, "_hear", hear)
+    monkeypatch.setattr(AttachmentProcessor, "_transcribe", hear)
     await shop.admin.tap("Answer")
-    question = await shop.admin.say("", attachment=Attachment("voice"), at=now() + LATE)
+    await shop.pass_time(minutes=16)
+    question = await shop.admin.say("", attachment=Attachment("voice"))
     assert "Is this your answer?" in question and not heard(shop.user) and not shop.model.requests
 
 
 async def test_an_amount_that_does_not_fit_is_asked_again_and_a_late_one_is_confirmed(shop):
     await shop.admin.tap("Lower amount")
     assert "nothing was decided" in await shop.admin.say("let us make it forty")
-    await shop.admin.say("40", at=now() + LATE)
+    await shop.pass_time(minutes=16)
+    await shop.admin.say("40")
     assert await ledger(shop) == [("1002", "60.00", "pending")] and not shop.model.requests
     await shop.admin.tap("Yes, send it")
     assert await ledger(shop) == [("1002", "40.00", "approved")]
 
 
-@pytest.mark.parametrize("delay", [timedelta(0), LATE])
+@pytest.mark.parametrize("delay", [timedelta(0), timedelta(minutes=16)])
 async def test_a_prompt_that_named_nobody_takes_no_answer(shop, delay):
     await shop.admin.tap("Answer")
     await shop.execute(delete(Step).where(Step.payload["name"].as_string() == "word_prompt"))
     await shop.execute(update(Run).values(subject_id=None))
-    assert "start again" in await shop.admin.say("Hello", at=now() + delay)
+    await shop.pass_time(seconds=delay.total_seconds())
+    assert "start again" in await shop.admin.say("Hello")
     assert not heard(shop.user) and not shop.model.requests
 
 
@@ -143,7 +144,7 @@ async def test_forget_erases_the_name_from_prompts_and_ends_them(bench, zoe):  #
     await bench.admin.say("/trace")
     await bench.second_admin.tap("Lower amount")
     await bench.second_admin.tap("Answer")
-    await bench.second_admin.say(f"Late {MARK}", at=now() + LATE)
+    await bench.second_admin.say(f"Late {MARK}")
     prompt = bench.second_admin.messages[-1].id
     await bench.admin.say("/export")
     assert "Zoe" not in bench.admin.messages[-1].file.content

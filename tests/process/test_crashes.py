@@ -56,7 +56,7 @@ async def test_after_the_fetch(bot, api, ann):
 
 
 async def test_after_the_commit_and_before_the_confirmation(bot, api, ann):
-    confirming = api.contain("getUpdates", when=lambda params: "offset" in params)
+    confirming = api.hold("getUpdates", when=lambda params: "offset" in params)
     ann.say("hello")
     await confirming.reached.wait()
     await bot.kill()
@@ -84,7 +84,7 @@ async def test_in_the_middle_of_a_reply_twice(bot, api, ann, model):
 
 
 async def test_between_a_send_and_its_record(bot, api, ann, model):
-    sending = api.contain("sendMessage", after=True, when=lambda p: p["text"] == "The answer.")
+    sending = api.hold("sendMessage", after=True, when=lambda p: p["text"] == "The answer.")
     ann.say("hello")
     await sending.reached.wait()
     await recovered(bot)

@@ -106,7 +106,7 @@ async def test_a_request_expires_and_both_sides_are_told(bot):
         timedelta(hours=72), abs=timedelta(minutes=1)
     )
     late = bot.admin.button("Approve").data
-    await bot.execute(update(Approval).values(expires_at=now()))
+    await bot.pass_time(hours=72)
     await bot.sees(bot.user, "expired")
     await bot.sees(bot.admin, "expired undecided")
     await bot.admin.press(late)
@@ -173,11 +173,11 @@ async def test_a_decision_hook_that_refuses_cancels_and_its_writes_are_undone(bo
 
 async def test_after_an_outage_the_admins_are_reminded(bot):
     await request(bot)
-    await bot.app.mailbox.record_poll("stage")
+    await bot.app.mailbox.record_poll("telegram")
     assert await bot.admin.hear() == ""
     await bot.execute(update(ChannelHeartbeat).values(at=now() - timedelta(seconds=200)))
     await bot.restart()
-    await bot.app.mailbox.record_poll("stage")
+    await bot.app.mailbox.record_poll("telegram")
     heard = await bot.admin.hear()
     assert "a tap may have been lost" in heard and "Request 1" in heard
 

@@ -76,5 +76,5 @@ def test_a_sentence_inside_a_result_vouches_for_no_number():
     sources.add(Message("tool", result))
     sources.add(Message("tool", "Error: no order 4242"))
     sources.add(Message("assistant", "Order 77"))
-    assert all(map(sources.hold, (90, 7.5, "Via Roma")))
-    assert not any(map(sources.hold, (5000, 6000, "4242", 77)))
+    assert all(map(sources.contain, (90, 7.5, "Via Roma")))
+    assert not any(map(sources.contain, (5000, 6000, "4242", 77)))

@@ -6,6 +6,7 @@ from sqlalchemy import update
 
 from bot.llm.model import ModelError
 from bot.runtime.prompt.context_window import SUMMARISE
+from bot.store.notifications import WARMUP
 from bot.store.tables import Conversation, HistoryMessage
 from tests.support.scripted import Held, calls
 
@@ -135,10 +136,8 @@ async def test_a_conversation_that_was_left_is_not_pruned(bot):
     await talk(bot, range(2))
     await bot.user.say("/new")
     await bot.execute(update(HistoryMessage).values(text=words(0, CONTEXT // 4)))
-    await bot.execute(update(Conversation).values(needs_warmup=True))
-    with bot.db.changed.watch(Conversation.__tablename__) as changes:
-        while any(each.needs_warmup for each in await bot.rows(Conversation)):
-            await changes.wait(None)
+    left, _ = await bot.rows(Conversation)
+    bot.db.hub.publish(WARMUP, str(left.id))
     warmed = len(bot.model.warmed)
     await bot.user.say("Hi")
     await bot.until(lambda: len(bot.model.warmed) > warmed)

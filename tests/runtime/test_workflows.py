@@ -1,11 +1,9 @@
-from datetime import timedelta
 from decimal import Decimal
 
 import pytest
 from sqlalchemy import update
 
 from bot.api import Flow, tool, workflow
-from bot.clock import now
 from bot.llm.model import Completion, ModelError
 from bot.runtime.intents.classifier import Prediction
 from bot.store.tables import Example, Step
@@ -76,8 +74,17 @@ async def test_a_command_leaves_the_question(bot, command):
 
 async def test_a_workflow_that_changed_under_a_run_says_so(bot):
     await bot.user.say("/pizza 30")
-    await bot.execute(update(Step).filter_by(kind="call").values(payload={"name": "old"}))
+    await bot.execute(
+        update(Step).filter_by(kind="call").values(payload={"name": "old", "arguments": {}})
+    )
     assert "has changed" in await bot.user.tap("Order")
+
+
+async def test_a_run_whose_steps_cannot_be_read_fails_alone(bot):
+    await bot.user.say("/pizza 30")
+    await bot.execute(update(Step).filter_by(kind="call").values(payload={}))
+    assert "went wrong" in await bot.user.tap("Order")
+    assert await bot.other.say("Hello") == "Fine."
 
 
 async def test_from_a_group_it_goes_on_in_private(bot):
@@ -137,7 +144,8 @@ async def test_a_question_that_anything_answers_stops_listening(bench):
 
     await bench.start(note)
     await bench.user.say("/note")
-    assert await bench.user.say("A poem, please", at=now() + timedelta(hours=1)) == "Fine."
+    await bench.pass_time(hours=1)
+    assert await bench.user.say("A poem, please") == "Fine."
     assert "no longer waiting" in await bench.user.say("/help")
 
 

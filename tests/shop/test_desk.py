@@ -1,17 +1,14 @@
 """From a customer's first words to an admin's verdict."""
 
 import asyncio
-from datetime import timedelta
 from decimal import Decimal
 
 import pytest
 from sqlalchemy import update
 
-from bot.clock import now
 from bot.runtime.actions import Attachment
 from bot.shop.orders.samples import EMAIL
 from bot.shop.tables import Refund
-from bot.store.tables import Approval
 from tests.support.shop import (
     PAY_AT_ONCE,
     add_order,
@@ -198,13 +195,11 @@ async def test_a_rejection_with_a_reason(shop):
 
 async def test_one_reminder_comes_before_expiry(shop):
     await request(shop.user, "1002")
-    [approval] = await shop.rows(Approval)
-    assert round((approval.expires_at - approval.remind_at) / timedelta(hours=1)) == 24
-    await shop.execute(update(Approval).values(remind_at=now()))
+    assert await shop.pass_time(hours=47) == []
+    await shop.pass_time(hours=1)
     await shop.sees(shop.admin, "Still waiting")
     await shop.restart()
-    await shop.app.services.approvals.expire()
-    await shop.channel.settle()
+    await shop.pass_time(hours=23)
     assert sum("Still waiting" in message.text for message in shop.admin.messages) == 1
     await shop.admin.tap("Approve")
     assert shop.admin.button("Approve") is None

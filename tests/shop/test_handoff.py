@@ -1,12 +1,9 @@
 """A chat that is with a person."""
 
 import pytest
-from sqlalchemy import update
 
-from bot.clock import now
 from bot.runtime.actions import Attachment
 from bot.shop.orders.samples import EMAIL
-from bot.store.tables import Handoff
 from tests.support.scripted import Held
 from tests.support.shop import last, open_shop, request
 
@@ -78,12 +75,12 @@ async def test_only_an_admin_answers_in_the_admins_group(shop):
 
 async def test_admins_are_reminded_only_while_it_is_unanswered(shop):
     await shop.user.say("/human")
-    await shop.execute(update(Handoff).values(remind_at=now()))
-    await shop.sees(shop.admin, "still waiting")
+    assert await shop.pass_time(minutes=29) == []
+    assert "still waiting" in (await shop.pass_time(minutes=1))[0].text
     await reply(shop.admin, "Sorry for the wait.")
-    assert (await shop.rows(Handoff))[0].remind_at is None
+    assert await shop.pass_time(days=2) == []
     await shop.user.say("So?")
-    assert (await shop.rows(Handoff))[0].remind_at > now()
+    assert "still waiting" in (await shop.pass_time(minutes=30))[0].text
 
 
 async def test_with_no_admin_the_chat_stays_with_the_bot(bench):

@@ -249,7 +249,7 @@ async def test_send_email_waits_for_approval(mailbox, shop):
 
 
 async def test_a_rehearsal_sends_no_email(mailbox, shop):
-    shop.app.executor.environment.rehearsal = True
+    shop.app.environment.rehearsal = True
     assert "€60.00" in await quote(shop.user, "1002")
     assert not mailbox
 

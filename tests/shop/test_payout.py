@@ -11,9 +11,11 @@ import pytest
 from sqlalchemy import update
 
 from bot.clock import now
+from bot.runtime.approvals import RETRY_TIMER
+from bot.runtime.tools.executor import ToolExecutor
 from bot.shop.orders.samples import EMAIL
 from bot.shop.tables import Refund, RefundEvent
-from bot.store.tables import Approval, Run, RunState
+from bot.store.tables import Approval, Run, RunState, Timer
 from tests.support.shop import (
     PAY_AT_ONCE,
     approve,
@@ -75,10 +77,10 @@ async def status(bench):
     return (await ledger(bench))[-1][2]
 
 
-async def wake(bench):
-    await bench.execute(update(Run).where(Run.wake_at.is_not(None)).values(wake_at=now()))
-    await bench.app.executor.wake()
-    await bench.channel.settle()
+async def wait_for_next_check(bench):
+    """Let time pass until the bot asks the gateway again, by itself."""
+    due_at = max(timer.due_at for timer in await bench.rows(Timer) if timer.kind == RETRY_TIMER)
+    await bench.pass_time(seconds=(due_at - now()).total_seconds())
 
 
 @pytest.mark.parametrize("fault", [None, "lose", "crash"])
@@ -132,7 +134,8 @@ async def overtaken(bench, gateway, meanwhile=None):
     approving = asyncio.create_task(bench.admin.tap("Approve"))
     await gateway.held.wait()
     [run] = [run for run in await bench.rows(Run) if run.state == RunState.READY]
-    await bench.app.executor.advance(run)
+    services = bench.app.services
+    await ToolExecutor(bench.app.environment, services.registry, services.approvals).advance(run)
     if meanwhile:
         await meanwhile()
     gateway.release.set()
@@ -210,11 +213,11 @@ async def test_a_pending_refund_is_followed_to_its_end(bench, stripe, end, store
     assert "being processed" in await approve(bench, "1002")
     assert "refund of €60.00 for order 1002" in await bench.admin.say("/pending")
     heard = len(bench.user.messages)
-    await wake(bench)
+    await wait_for_next_check(bench)
     await bench.restart()
     assert await status(bench) == "approved"
     stripe.settle(stripe.refunds[0], end)
-    await wake(bench)
+    await wait_for_next_check(bench)
     assert (stripe.posts, await status(bench), len(bench.user.messages)) == (1, stored, heard + 1)
     assert stored in card(bench.admin).rpartition("order 1002:")[2]
 
@@ -223,7 +226,7 @@ async def test_a_refund_that_stays_pending_goes_to_the_admins(bench, stripe):
     stripe.faults.append("pending")
     await approve(bench, "1002")
     await bench.execute(update(RefundEvent).values(at=now() - timedelta(days=11)))
-    await wake(bench)
+    await wait_for_next_check(bench)
     assert "Pending for 11 days" in last(bench.admin)
 
 
@@ -315,7 +318,7 @@ async def test_live_orders_need_no_import(bench, woo):
 
 
 async def test_a_rehearsal_reaches_no_gateway(bench, stripe):
-    bench.app.executor.environment.rehearsal = True
+    bench.app.environment.rehearsal = True
     await approve(bench, "1002")
     assert not stripe.requests
 
@@ -324,7 +327,7 @@ async def test_a_refund_that_the_gateway_lists_cannot_be_given_up(bench, stripe)
     stripe.faults.append("pending")
     await approve(bench, "1002")
     await bench.execute(update(RefundEvent).values(at=now() - timedelta(days=11)))
-    await wake(bench)
+    await wait_for_next_check(bench)
     stripe.down = True
     await bench.admin.tap("It was not paid")
     assert await status(bench) == "unknown"

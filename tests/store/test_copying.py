@@ -66,7 +66,11 @@ async def test_what_is_written_meanwhile_is_left_out(url, tmp_path, monkeypatch)
 
     async def add_person():
         async with source.write() as tx:
-            await tx.execute(insert(Person).values(id=(number := next(people)), channel="x"))
+            await tx.execute(
+                insert(Person).values(
+                    id=(number := next(people)), channel="x", external_id=str(number)
+                )
+            )
             await tx.execute(insert(Fact).values(person_id=number, text="", created_at=now()))
 
     async def while_busy(*arguments):

@@ -133,7 +133,7 @@ async def test_a_newer_database_is_refused_untouched(url, tmp_path):
     async with open_database(address := address_of(url, "")) as db, db.write() as tx:
         await tx.execute(text("UPDATE alembic_version SET version_num = '9000'"))
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    with pytest.raises(OperatorError, match=r"newer Sportello \(format 9000\)"):
+    with pytest.raises(OperatorError, match=r"newer Sportello \(schema version 9000\)"):
         async with open_database(address, home=tmp_path):
             pass
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

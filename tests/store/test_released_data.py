@@ -22,7 +22,7 @@ UNPAID, ASKED_FOR_EMAIL, QUOTED = 12, 13, 14
 
 @pytest.fixture
 async def bench(bench):
-    bench = BotHarness(bench.home, channel="telegram")
+    bench = BotHarness(bench.home)
     yield bench
     await bench.stop()
 

@@ -4,24 +4,45 @@ import asyncio
 import json
 from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
 
 from sqlalchemy import select
 
+from bot import clock
 from bot.channels.in_memory import InMemoryChannel
-from bot.chat.events import ChatKey
 from bot.cli import home
 from bot.cli.app import App, open_registry
 from bot.cli.settings import Settings
 from bot.store import people
+from bot.store.chat_key import ChatKey
+from bot.store.notifications import TIMERS
 from tests.support.scripted import ScriptedModel
 
 USER, OTHER, ADMIN, SECOND_ADMIN = 10, 11, 1, 2
 
 
+_empty_database = []
+
+
+async def _copy_empty_database(settings):
+    """Run the migrations once in each process, since they take longer than most tests."""
+    file = home.database_address(settings)
+    if not isinstance(file, Path) or file.exists():
+        return
+    if not _empty_database:
+        async with home.database(settings):
+            pass
+        _empty_database.append(file.read_bytes())
+    home.create(settings.home)
+    file.touch(mode=0o600)
+    file.write_bytes(_empty_database[0])
+
+
 class BotHarness:
     """`await bench.start(*tools_and_workflows, **settings)`, then `await bench.user.say(...)`."""
 
-    def __init__(self, folder, database_url=None, channel="stage"):
+    def __init__(self, folder, database_url=None, channel="telegram"):
         self.home, self.database_url = folder, database_url
         self.model = ScriptedModel()
         self.channel = InMemoryChannel(mailbox=None, name=channel)
@@ -34,6 +55,7 @@ class BotHarness:
         self._again = things, {"admins": admins, **settings}
         usual = {"access": "open", "voice": "off", "database_url": self.database_url}
         settings = Settings(home=self.home, **usual | settings)
+        await _copy_empty_database(settings)
         up = asyncio.Event()
         self._task = asyncio.create_task(self._serve(settings, things, admins, up))
         started = asyncio.create_task(up.wait())
@@ -63,7 +85,7 @@ class BotHarness:
             self.app.attach(self.channel)
             self.channel.mailbox, self.app.mailbox.link = self.app.mailbox, "https://t.me/bench_bot"
             async with self.db.write() as tx:
-                await people.configure_admins(tx, dict.fromkeys(admins, self.channel.name))
+                await people.configure_admins(tx, [(self.channel.name, each) for each in admins])
             async with self.app.running():
                 up.set()
                 await asyncio.Future()
@@ -80,8 +102,7 @@ class BotHarness:
         (folder / "agents.json").write_text(json.dumps(index, indent=2))
 
     def in_group(self, actor, topic=0):
-        place = ChatKey(channel=self.channel.name, address=-100, topic=topic, private=False)
-        return replace(actor, chat_key=place)
+        return replace(actor, chat_key=ChatKey(self.channel.name, "-100", topic), private=False)
 
     async def rows(self, table):
         async with self.db.read() as tx:
@@ -90,11 +111,18 @@ class BotHarness:
     async def execute(self, statement):
         async with self.db.write() as tx:
             await tx.execute(statement)
+        self.db.hub.publish_everything()  # As the bot does when another program has written.
+
+    async def pass_time(self, **duration):
+        """Move the bot's clock, and return the messages that follow by themselves."""
+        clock.offset += timedelta(**duration)
+        self.db.hub.publish(TIMERS)  # The timers would read the clock within a minute anyway.
+        return await self.channel.settle()
 
     async def until(self, condition):
-        """Deliver letters until the condition holds: for when the bot will not come to rest."""
+        """Deliver messages until the condition holds: for when the bot will not come to rest."""
         async with asyncio.timeout(60):
-            with self.db.changed.watch() as watch:
+            with self.app.mailbox.watch_activity() as watch:
                 await self.channel.deliver()
                 while not condition():
                     await watch.wait(0.05)

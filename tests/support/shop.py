@@ -9,11 +9,12 @@ from pathlib import Path
 from sqlalchemy import update
 
 from bot.clock import now
+from bot.runtime.approvals import EXPIRY_TIMER
 from bot.shop.orders import samples
 from bot.shop.orders.samples import EMAIL
 from bot.shop.refunds.policy_file import RefundPolicy
 from bot.shop.tables import Order, Refund
-from bot.store.tables import Approval
+from bot.store.tables import Approval, Timer
 from tests.support.bench import BotHarness
 
 PAY_AT_ONCE = "wait_for_goods = false\n"
@@ -60,10 +61,11 @@ async def approve(bench, number):
 
 
 async def expire(bench):
+    """Bring the requests' deadlines forward. Moving the clock would age the orders too."""
     await bench.execute(
         update(Approval).where(Approval.expires_at.is_not(None)).values(expires_at=now())
     )
-    await bench.app.services.approvals.expire()
+    await bench.execute(update(Timer).filter_by(kind=EXPIRY_TIMER).values(due_at=now()))
     await bench.channel.settle()
 
 

@@ -9,6 +9,7 @@ from bot.chat.commands.pending_requests import show_waiting
 from bot.chat.events import EVENT
 from bot.chat.mailbox import Mailbox
 from bot.store import outbox, people
+from bot.store.chat_key import ChatKey
 from bot.store.connect import open_database
 from bot.store.tables import Incoming
 from tests.support.bot_api import PATIENCE
@@ -55,7 +56,9 @@ class ChannelHarness:
 
     async def send(self, to, *texts, topic=0, buttons=(), **options):
         async with self.db.write() as tx:
-            chat = await people.find_chat(tx, "telegram", to.id, topic, private=to.id > 0)
+            chat = await people.find_chat(
+                tx, ChatKey("telegram", str(to.id), topic), private=to.id > 0
+            )
             for text in texts:
                 outbox.send(tx, chat, text, buttons, **options)
 
@@ -68,11 +71,10 @@ class ChannelHarness:
             await outbox.delete_tagged(tx, tag)
 
     async def settled(self):
-        """Wait until no letter is due."""
-        with self.db.changed.watch() as watch:
-            async with asyncio.timeout(PATIENCE):
-                while await self.mailbox.pending("telegram"):
-                    await watch.wait()
+        """Wait until no message is pending."""
+        async with asyncio.timeout(PATIENCE):
+            while await self.mailbox.pending("telegram"):  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
 
     async def _menus(self):
         return self.menus

@@ -34,7 +34,7 @@ async def test_only_a_reply_to_the_bot_addresses_it(office, group, ann, bob):
     group.write(bob, "to the bot", reply_to=await group.expect())
     group.write(bob, "to Ann", reply_to=group.write(ann, "hi")["message"])
     [event] = await office.events()
-    assert (event.text, event.author.name, event.chat_key.private) == ("to the bot", "Bob", False)
+    assert (event.text, event.author.name, event.private) == ("to the bot", "Bob", False)
 
 
 async def test_commands_and_taps_know_who_runs_the_group(office, group, ann, bob):
@@ -57,7 +57,10 @@ async def test_anonymous_admins_of_different_groups_are_different_people(office,
     group.write(None, "/agent")
     other.write(None, "/agent")
     events = await office.events()
-    assert [(e.author.id, e.is_group_admin) for e in events] == [(group.id, True), (other.id, True)]
+    assert [(int(e.author.id), e.is_group_admin) for e in events] == [
+        (group.id, True),
+        (other.id, True),
+    ]
 
 
 async def test_someone_writing_as_their_channel_does_not_run_the_group(office, api, group):

@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pytest
 
 from bot.channels.telegram import client, menus, receiver
-from bot.chat.mailbox import Menu
+from bot.chat.channel import Menu
 from bot.errors import OperatorError
 from tests.support.bot_api import TOKEN
 
@@ -41,7 +41,7 @@ async def test_a_poll_obeys_retry_after(closed, api):
 async def test_a_stalled_poll_is_rebuilt(closed, api, ann, monkeypatch, caplog):
     monkeypatch.setattr(client, "PATIENCE_SECONDS", 0.5)
     monkeypatch.setattr(receiver, "POLL_SECONDS", 1)
-    stall = api.contain("getUpdates", when=lambda params: params["timeout"])
+    stall = api.hold("getUpdates", when=lambda params: params["timeout"])
     async with closed.serving():
         await stall.reached.wait()
         ann.say("anyone?")
@@ -114,7 +114,7 @@ async def test_the_token_is_in_no_log(closed, api, ann, caplog):
 
 
 async def test_menus_follow_their_source(closed, api, ann, monkeypatch):
-    monkeypatch.setattr(menus, "LOOK_SECONDS", 0.02)
+    monkeypatch.setattr(menus, "POLL_SECONDS", 0.02)
     everyone = [Menu("en", None, (("help", "Help"),)), Menu("it", None, (("help", "Aiuto"),))]
     never_wrote = Menu("en", 99, (("pending", "Pending"),))
     closed.menus = [never_wrote, *everyone, Menu("en", ann.id, (("pending", "Pending"),))]
@@ -129,7 +129,7 @@ async def test_menus_follow_their_source(closed, api, ann, monkeypatch):
 
 
 async def test_a_send_under_way_at_shutdown_is_recorded(closed, api, ann):
-    sending = api.contain("sendMessage", after=True)
+    sending = api.hold("sendMessage", after=True)
     async with closed.serving():
         await closed.send(ann, "once", "later")
         await sending.reached.wait()

@@ -3,8 +3,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from bot.chat.events import Author, ChatKey
+from bot.chat.events import Author
 from bot.runtime.actions import Attachment
+from bot.store.chat_key import ChatKey
 from bot.store.outbox import Button
 from tests.support.bot_api_methods import DOWNLOAD_LIMIT
 
@@ -17,8 +18,8 @@ async def test_a_message_sent_during_downtime_arrives_with_its_own_time(closed, 
         [event] = await closed.events()
     assert event.text == "ciao"
     assert event.at == datetime.fromtimestamp(1_700_000_000, UTC)
-    assert event.chat_key == ChatKey(channel="telegram", address=11)
-    assert event.author == Author(id=11, name="Ann", username="ann", language="it")
+    assert event.chat_key == ChatKey("telegram", "11")
+    assert event.author == Author(id="11", name="Ann", username="ann", language="it")
     assert (closed.mailbox.link, closed.connections) == ("https://t.me/desk_bot", 1)
 
 
@@ -35,7 +36,7 @@ async def test_nothing_is_confirmed_before_it_is_committed(office, api, ann, tmp
 
 async def test_a_second_delivery_is_one_event(closed, api, ann):
     ann.say("once")
-    confirming = api.contain("getUpdates", when=lambda params: "offset" in params)
+    confirming = api.hold("getUpdates", when=lambda params: "offset" in params)
     async with closed.serving():
         await confirming.reached.wait()
     assert api.updates
@@ -98,8 +99,8 @@ async def test_a_reply_carries_its_quote(office, ann):
     ann.say("this", reply_to=mine, quote={"text": "Two.", "position": 5})
     ann.say("I said", reply_to=own)
     assert [(event.quote, event.reply_to) for event in await office.events()] == [
-        ("One. Two.", mine.id),
-        ("Two.", mine.id),
+        ("One. Two.", str(mine.id)),
+        ("Two.", str(mine.id)),
         ("why?", None),
     ]
 
@@ -117,7 +118,7 @@ async def test_a_tap_counts_though_its_answer_fails_or_hangs(office, api, ann):
     await office.send(ann, "Sure?", buttons=YES)
     question = await ann.expect()
     api.fail("answerCallbackQuery", 400, "Bad Request: query is too old")
-    api.contain("answerCallbackQuery")
+    api.hold("answerCallbackQuery")
     ann.tap(question, "Yes")
     ann.tap(question, "Yes")
     assert len(await office.events()) == 2
@@ -128,7 +129,7 @@ async def test_a_tap_on_an_inaccessible_message_counts(office, api, ann):
     query = {"id": "9", "from": ann.profile, "chat_instance": "1", "message": old, "data": "1:ab"}
     api.push(callback_query=query)
     [event] = await office.events()
-    assert (event.data, event.chat_key.address) == ("1:ab", ann.id)
+    assert (event.data, event.chat_key.external_id) == ("1:ab", str(ann.id))
 
 
 async def test_other_messages_are_attachments(office, ann):

@@ -2,6 +2,7 @@ import pytest
 
 from bot.channels.telegram import client, rate_limit
 from bot.store import people
+from bot.store.chat_key import ChatKey
 from bot.store.outbox import Button, OutgoingFile
 from tests.support.bot_api_chats import Message
 
@@ -53,7 +54,7 @@ async def test_status_lines_go_last_and_withdrawn_letters_never(closed, ann):
 
 
 async def test_a_change_during_the_send_is_not_lost(office, api, ann):
-    sending = api.contain("sendMessage")
+    sending = api.hold("sendMessage")
     await office.send(ann, "old", tag="card")
     await sending.reached.wait()
     await office.edit_tagged("card", "new")
@@ -91,7 +92,7 @@ async def test_sending_resumes_after_retry_after(office, api, ann):
 
 
 async def test_a_hung_chat_delays_no_other(office, api, ann, bob):
-    hung = api.contain("sendMessage")
+    hung = api.hold("sendMessage")
     await office.send(ann, "slow")
     await hung.reached.wait()
     await office.send(bob, "quick")
@@ -103,7 +104,7 @@ async def test_a_hung_chat_delays_no_other(office, api, ann, bob):
 async def test_errors_and_time_outs_keep_the_order(office, api, ann, monkeypatch, unpaced):
     monkeypatch.setattr(client, "PATIENCE_SECONDS", 1)
     api.fail("sendMessage", 500, "Internal Server Error", times=2)
-    api.contain("sendMessage")
+    api.hold("sendMessage")
     await office.send(ann, "one", "two")
     await office.settled()
     assert list(dict.fromkeys(ann.texts)) == ["one", "two"]
@@ -123,7 +124,7 @@ async def test_letters_wait_for_someone_who_blocked_the_bot(office, api, ann):
     assert len(api.called("sendMessage")) == 1
     ann.say("back")
     async with office.db.write() as tx:
-        chat = await people.find_chat(tx, "telegram", ann.id)
+        chat = await people.find_chat(tx, ChatKey("telegram", str(ann.id)))
         assert "blocked" in chat.unreachable
         chat.unreachable = None
     await office.settled()
@@ -133,7 +134,7 @@ async def test_letters_wait_for_someone_who_blocked_the_bot(office, api, ann):
 async def test_the_owner_learns_of_an_admin_who_never_wrote(office, api, ann, caplog):
     del api.chats[ann.id]
     async with office.db.write() as tx:
-        await people.configure_admins(tx, {ann.id: "telegram"})
+        await people.configure_admins(tx, [("telegram", ann.id)])
     await office.send(ann, "card")
     await office.settled()
     assert "Admin 11 cannot be reached (Chat not found)" in caplog.text

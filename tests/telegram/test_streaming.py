@@ -2,13 +2,12 @@ import asyncio
 from itertools import pairwise
 
 from bot.channels.telegram import rate_limit, send_queue
-from bot.chat.events import ChatKey
-from bot.chat.mailbox import Draft
+from bot.chat.channel import Draft
+from bot.store.chat_key import ChatKey
 
 
 def write(office, to, text):
-    office.mailbox.drafts[1] = Draft(1, ChatKey(channel="telegram", address=to.id), text)
-    office.mailbox.drafted.notify()
+    office.mailbox.set_draft(1, Draft(1, ChatKey("telegram", str(to.id)), text))
 
 
 async def finish(office, to, text):
@@ -31,7 +30,7 @@ async def test_drafts_are_paced_and_end_with_the_final_text(office, api, ann):
 
 
 async def test_the_final_text_waits_for_a_draft_under_way(office, api, ann):
-    slow = api.contain("sendMessageDraft")
+    slow = api.hold("sendMessageDraft")
     write(office, ann, "draft")
     await slow.reached.wait()
     await finish(office, ann, "final")

@@ -12,7 +12,8 @@ from bot.channels.telegram.menus import keep_menus
 from bot.channels.telegram.receiver import Receiver
 from bot.channels.telegram.send_queue import SendQueue
 from bot.channels.telegram.webhook import Webhook
-from bot.chat.mailbox import Mailbox, Menu
+from bot.chat.channel import Menu
+from bot.chat.mailbox import Mailbox
 from bot.errors import OperatorError
 from bot.store.database import Service
 

@@ -1,4 +1,4 @@
-"""Making one letter so: a message sent, edited or deleted, and what Telegram's refusals mean."""
+"""Sending, editing or deleting one message, and what Telegram's refusals mean."""
 
 import asyncio
 import logging
@@ -12,7 +12,8 @@ from telegram.error import BadRequest, ChatMigrated, Forbidden, TelegramError
 from bot.channels.telegram.client import NAME, Client
 from bot.channels.telegram.entities import FormattedText
 from bot.channels.telegram.markdown import render
-from bot.chat.mailbox import Draft, Mailbox, OutgoingMessage
+from bot.chat.channel import Draft, OutgoingMessage
+from bot.chat.mailbox import Mailbox
 from bot.store.outbox import OutgoingFile
 
 log = logging.getLogger(__name__)
@@ -23,7 +24,7 @@ DRAFT_PATIENCE_SECONDS = 3.0
 
 _NO_PREVIEW = LinkPreviewOptions(is_disabled=True)
 _CLOSED = ("chat not found", "thread not found", "topic_", "rights", "peer_id", "chat_")
-"""Words in those refusals that are about the place and not the letter."""
+"""A refusal with one of these phrases is about the chat, and not about the message."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Delivery:
         self._client = client
         self._mailbox = mailbox
         self._message = message
-        self._address = message.chat_key.address
+        self._chat_id = int(message.chat_key.external_id)
 
     async def advance(self) -> None:
         """Deal with one message and record it. A TelegramError means: try again later."""
@@ -50,26 +51,26 @@ class Delivery:
         try:
             await (self._delete() if message.deleted else self._write())
         except ChatMigrated as error:
-            await self._mailbox.moved(NAME, self._address, error.new_chat_id)
+            await self._mailbox.moved(NAME, str(self._chat_id), str(error.new_chat_id))
         except (Forbidden, BadRequest) as error:
             if isinstance(error, Forbidden) or _says(error, *_CLOSED):
                 await self._mailbox.unreachable(message.chat_key, error.message)
             else:
-                log.error("Telegram refused a message for chat %s: %s", self._address, error)
+                log.error("Telegram refused a message for chat %s: %s", self._chat_id, error)
                 await self._mailbox.mark_delivered(message, message.remote_id)
         except TelegramError:
             raise
         except Exception:
             # It may have been delivered, and every further attempt would end the same way.
-            log.exception("Giving up on a message for chat %s.", self._address)
+            log.exception("Giving up on a message for chat %s.", self._chat_id)
             await self._mailbox.mark_delivered(message, message.remote_id)
 
     async def _delete(self) -> None:
         if self._message.remote_id is not None:
             try:
-                await self._client.delete_message(self._address, self._message.remote_id)
+                await self._client.delete_message(self._chat_id, int(self._message.remote_id))
             except BadRequest as error:
-                log.debug("A message in chat %s was not deleted (%s).", self._address, error)
+                log.debug("A message in chat %s was not deleted (%s).", self._chat_id, error)
         await self._mailbox.mark_delivered(self._message, None)
 
     async def _write(self) -> None:
@@ -78,7 +79,7 @@ class Delivery:
         remote_id = await self._put(parts[index])
         if index < len(parts) - 1:
             if message.remote_id is not None:
-                # It has outgrown its message. Let go of that one, and stay due for the rest.
+                # The edited text needs further messages, so the row stays pending for those.
                 await self._mailbox.mark_delivered(replace(message, revision=-1), None)
             await self._mailbox.sent_part(message, index + 1)
         else:
@@ -86,7 +87,7 @@ class Delivery:
             if index:
                 await self._mailbox.sent_part(message, index)
 
-    async def _put(self, part: Part) -> int | None:
+    async def _put(self, part: Part) -> str | None:
         """Send or edit. If Telegram objects to a picture or to formatting, the words still go."""
         put = self._send if self._message.remote_id is None else self._edit
         try:
@@ -95,13 +96,13 @@ class Delivery:
             bare = Part(FormattedText(part.body.text), keyboard=part.keyboard)
             if part == bare:
                 raise
-            log.warning("A message for chat %s goes as bare text (%s).", self._address, error)
+            log.warning("A message for chat %s goes as bare text (%s).", self._chat_id, error)
             return await put(bare)
 
-    async def _send(self, part: Part) -> int | None:
+    async def _send(self, part: Part) -> str | None:
         text, entities = part.body.text, part.body.entities()
         common: dict[str, Any] = {
-            "chat_id": self._address,
+            "chat_id": self._chat_id,
             "message_thread_id": self._message.chat_key.topic or None,
             "reply_markup": part.keyboard,
         }
@@ -116,13 +117,13 @@ class Delivery:
             )
         else:
             return None
-        return message.message_id
+        return str(message.message_id)
 
-    async def _edit(self, part: Part) -> int | None:
+    async def _edit(self, part: Part) -> str | None:
         message, text, entities = self._message, part.body.text, part.body.entities()
         common: dict[str, Any] = {
-            "chat_id": self._address,
-            "message_id": message.remote_id,
+            "chat_id": self._chat_id,
+            "message_id": int(message.remote_id or 0),
             "reply_markup": part.keyboard,
         }
         try:
@@ -148,7 +149,7 @@ async def show_draft(client: Client, draft: Draft) -> None:
     body = render(draft.text).split()[-1]
     async with asyncio.timeout(DRAFT_PATIENCE_SECONDS):
         await client.send_message_draft(
-            draft.chat_key.address,
+            int(draft.chat_key.external_id),
             draft.id,
             body.text,
             message_thread_id=draft.chat_key.topic or None,

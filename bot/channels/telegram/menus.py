@@ -15,17 +15,16 @@ from telegram import (
 from telegram.error import BadRequest, Forbidden, TelegramError
 
 from bot.channels.telegram.client import Backoff, Client
-from bot.chat.mailbox import Menu
+from bot.chat.channel import Menu
 from bot.store.database import StoreUnavailable, pause_after
 
 log = logging.getLogger(__name__)
 
-LOOK_SECONDS = 3.0
-"""Another process can change the menus, by importing orders, and no signal tells of that."""
+POLL_SECONDS = 3.0
 REFUSED_SECONDS = 60.0
 """An admin's menu is refused until they first write to the bot."""
 
-Audience = tuple[str, int | None, str | None]
+Audience = tuple[str, str | None, str | None]
 Commands = tuple[tuple[str, str], ...]
 
 
@@ -36,7 +35,7 @@ async def keep_menus(client: Client, menus: Callable[[], Awaitable[Sequence[Menu
     while True:
         try:
             wanted: dict[Audience, Commands] = {
-                (m.language, m.address, m.groups): m.commands for m in await menus()
+                (m.language, m.external_id, m.groups): m.commands for m in await menus()
             }
             for audience in [*wanted, *(shown.keys() - wanted.keys())]:
                 commands = wanted.get(audience, ())
@@ -53,17 +52,17 @@ async def keep_menus(client: Client, menus: Callable[[], Awaitable[Sequence[Menu
             await asyncio.sleep(backoff.after(error))
         except StoreUnavailable as error:
             await pause_after(error)
-        await asyncio.sleep(LOOK_SECONDS)
+        await asyncio.sleep(POLL_SECONDS)
 
 
 async def _publish(client: Client, audience: Audience, commands: Commands) -> None:
-    language, address, groups = audience
+    language, chat_id, groups = audience
     in_groups = {
         "members": BotCommandScopeAllGroupChats,
         "admins": BotCommandScopeAllChatAdministrators,
     }
     scope: BotCommandScope | None = in_groups[groups]() if groups else None
-    scope = scope if address is None else BotCommandScopeChat(address)
+    scope = scope if chat_id is None else BotCommandScopeChat(int(chat_id))
     code = None if language == "en" else language  # English serves every other language too.
     if commands:
         fitted = [(name, description[:256] or name) for name, description in commands[:100]]

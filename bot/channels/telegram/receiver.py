@@ -48,14 +48,14 @@ class Receiver:
                 batch = await self._client.poll(offset, 0 if backoff.failures else seconds)
             except TelegramError as error:
                 raise_if_revoked(error)
-                await self._mend(error)
+                await self._handle_poll_error(error)
                 await asyncio.sleep(backoff.after(error))
             else:
                 if backoff.failures:
                     log.info("Telegram answers again.")
                 return batch
 
-    async def _mend(self, error: TelegramError) -> None:
+    async def _handle_poll_error(self, error: TelegramError) -> None:
         if not isinstance(error, Conflict):
             log.warning("Telegram cannot be reached (%s). Trying again.", error)
         elif "webhook" in error.message.lower():
@@ -80,10 +80,10 @@ class Receiver:
                 log.warning("Skipped an update that cannot be read (%s).", type(error).__name__)
                 continue
             if move:
-                await self._mailbox.moved(NAME, *move)
+                await self._mailbox.moved(NAME, *map(str, move))
             elif event:
                 events.append(event)
-        await self._mailbox.accept(await asyncio.gather(*map(self._with_rank, events)))
+        await self._mailbox.accept(await asyncio.gather(*map(self._with_group_role, events)))
 
     def _answer(self, update: Update) -> None:
         """Stop the button's spinner. The tap counts whether or not this works."""
@@ -95,16 +95,20 @@ class Receiver:
         if update.callback_query:
             self._answers.create_task(answer(update.callback_query.id))
 
-    async def _with_rank(self, event: Event) -> Event:
+    async def _with_group_role(self, event: Event) -> Event:
         """Add whether a command or a tap comes from a group's own admin. In doubt, it doesn't."""
         chatter = isinstance(event, MessageReceived) and not event.text.startswith("/")
-        if chatter or event.chat_key.private or event.is_group_admin:
+        if chatter or event.private or event.is_group_admin:
             return event
         try:
             async with asyncio.timeout(LOOKUP_SECONDS):
-                member = await self._client.get_chat_member(event.chat_key.address, event.author.id)
+                member = await self._client.get_chat_member(
+                    int(event.chat_key.external_id), int(event.author.id)
+                )
         except Exception as error:
-            log.warning("Could not learn who runs group %s (%r).", event.chat_key.address, error)
+            log.warning(
+                "Could not learn who runs group %s (%r).", event.chat_key.external_id, error
+            )
             return event
         is_group_admin = member.status in (ChatMember.OWNER, ChatMember.ADMINISTRATOR)
         return event.model_copy(update={"is_group_admin": is_group_admin})

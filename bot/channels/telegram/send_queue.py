@@ -15,80 +15,112 @@ from telegram.error import RetryAfter, TelegramError
 from bot.channels.telegram import rate_limit
 from bot.channels.telegram.client import LAST_RETRY_SECONDS, NAME, Backoff, Client
 from bot.channels.telegram.delivery import Delivery, show_draft
-from bot.chat.events import ChatKey
-from bot.chat.mailbox import Draft, Mailbox, OutgoingMessage
+from bot.chat.channel import Draft, OutgoingMessage
+from bot.chat.mailbox import PAGE, Mailbox
+from bot.store.chat_key import ChatKey
 from bot.store.database import StoreUnavailable, pause_after
-from bot.store.signal import Watch
+from bot.store.notifications import Notification, Subscription
 
 log = logging.getLogger(__name__)
 
 DRAFT_SECONDS = 1.0
 REFRESH_SECONDS = 20.0
-"""Telegram removes a draft after 30."""
-FAREWELL_SECONDS = 5.0
-"""At shutdown, how long a call under way has to finish and be recorded."""
+"""Telegram removes a draft after 30 seconds."""
+SHUTDOWN_SECONDS = 5.0
+"""At shutdown, a call under way has this long to finish and be recorded."""
+RECOVERY_SECONDS = 60.0
+"""The whole outbox is searched this often, so a lost notification is only a delay."""
 FORGET_SECONDS = 120.0
 
 
 @dataclass
 class ChatQueue:
-    """One chat, with all its topics."""
+    """The sending state of one chat, with all its topics."""
 
     pace: rate_limit.ChatLimiter
     backoff: Backoff = field(default_factory=Backoff)
     held_until: float = -inf
     used_at: float = -inf
-    owed: bool = False
-    """Letters other than status lines are waiting, so drafts must."""
     drafts: dict[int, tuple[Draft, float]] = field(default_factory=dict)
-    """By topic: what is on show, and since when."""
+    """For each topic, the draft on the screen and when it was shown."""
 
 
 class SendQueue:
+    """The queue keeps each chat's next few messages, and reads them again when they change.
+
+    So a chat with a long backlog costs the other chats nothing.
+    """
+
     def __init__(self, client: Client, mailbox: Mailbox) -> None:
         self._client = client
         self._mailbox = mailbox
-        self._queues: dict[int, ChatQueue] = {}
-        self._calls: dict[int, asyncio.Task[None]] = {}
+        self._queues: dict[str, ChatQueue] = {}
+        self._calls: dict[str, asyncio.Task[None]] = {}
+        self._pages: dict[str, list[OutgoingMessage]] = {}
+        self._stale: set[str] = set()
+        """The chats whose page must be read before anything more is sent to them."""
+        self._recover_at = -inf
         self._overall = rate_limit.overall(mailbox.assignment.node_count)
 
     async def run(self) -> None:
-        with self._mailbox.messages() as self._watch, self._mailbox.drafted.watch() as drafted:
+        with self._mailbox.watch_outbox() as self._changes, self._mailbox.watch_drafts() as drafts:
             try:
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(self._follow_messages())
-                    tasks.create_task(self._follow_drafts(drafted))
+                    tasks.create_task(self._follow_drafts(drafts))
             finally:
                 await self._finish()
 
     async def _follow_messages(self) -> NoReturn:
         while True:
-            # A call that ends during the read may have settled a letter that the read returns.
-            busy = set(self._calls)
             try:
-                messages = await self._mailbox.pending(NAME)
+                await self._read_pages()
             except StoreUnavailable as error:
+                self._recover_at = -inf
                 await pause_after(error)
                 continue
-            wait = self._dispatch(messages, busy) - monotonic()
-            await self._watch.wait(None if wait == inf else wait)
+            self._note(self._changes.take())
+            soonest = min(self._dispatch(), self._recover_at)
+            if not self._stale - self._calls.keys():
+                self._note(await self._changes.wait(soonest - monotonic()))
 
-    def _dispatch(self, messages: list[OutgoingMessage], busy: set[int]) -> float:
-        """Start every letter whose time has come, and return when that of the next will."""
+    def _note(self, notifications: list[Notification]) -> None:
+        for _, key in notifications:
+            if not key:
+                self._recover_at = -inf
+                self._stale |= self._pages.keys()
+            elif (chat := ChatKey.parse(key)).channel == NAME and self._mailbox.assignment.holds(
+                chat
+            ):
+                self._stale.add(chat.external_id)
+
+    async def _read_pages(self) -> None:
+        if self._recover_at <= monotonic():
+            self._recover_at = monotonic() + RECOVERY_SECONDS
+            self._stale.update(self._pages, await self._mailbox.chats_with_pending(NAME))
+            self._forget_idle(monotonic())
+        # A call under way may be about to settle a message that a read would still return.
+        for chat_id in self._stale - self._calls.keys():
+            self._pages.pop(chat_id, None)
+            if page := await self._mailbox.pending(NAME, chat_id):
+                self._pages[chat_id] = page
+            self._stale.discard(chat_id)
+
+    def _dispatch(self) -> float:
+        """Start each chat's next message if its time has come. Return when the next one's will."""
         now, soonest = monotonic(), inf
-        owed = {message.chat_key.address for message in messages if not message.transient}
-        self._forget_idle(now)
-        for message in sorted(messages, key=lambda message: message.transient):
-            address, queue = message.chat_key.address, self._queue(message.chat_key)
-            if address in busy or address in self._calls or (message.transient and address in owed):
-                continue
-            moment = self._free_at(queue, message)
-            if moment <= now:
-                self._start(message.chat_key, partial(self._deliver, queue, message))
-            else:
+        ready = self._pages.keys() - self._stale - self._calls.keys()
+        pages = sorted(
+            (self._pages[each] for each in ready), key=lambda x: (x[0].transient, x[0].id)
+        )
+        for page in pages:
+            # An edit that must wait does not hold up a new message behind it.
+            for message in (each for each in page if each.transient == page[0].transient):
+                queue = self._queue(message.chat_key, private=message.private)
+                if (moment := self._free_at(queue, message)) <= now:
+                    self._start(message.chat_key, queue, partial(self._deliver, queue, message))
+                    break
                 soonest = min(soonest, moment)
-        for address, queue in self._queues.items():
-            queue.owed = address in owed
         return soonest
 
     def _free_at(self, queue: ChatQueue, message: OutgoingMessage) -> float:
@@ -105,23 +137,37 @@ class SendQueue:
                 queue.drafts.clear()  # A new message removes them from the screen.
         try:
             await Delivery(self._client, self._mailbox, message).advance()
-            queue.backoff.reset()
         except TelegramError as error:
             wait = queue.backoff.after(error)
             queue.held_until = monotonic() + wait
-            log.warning("Chat %s must wait %g s (%s).", message.chat_key.address, wait, error)
+            log.warning("Chat %s must wait %g s (%s).", message.chat_key.external_id, wait, error)
+        else:
+            queue.backoff.reset()
+            self._remove(message)
 
-    async def _follow_drafts(self, drafted: Watch) -> NoReturn:
+    def _remove(self, message: OutgoingMessage) -> None:
+        """Take a message off its page. If it is still pending, a notification brings it back."""
+        page = self._pages[chat_id := message.chat_key.external_id]
+        if len(page) == PAGE:
+            self._stale.add(chat_id)
+        page.remove(message)
+        if not page:
+            del self._pages[chat_id]
+
+    async def _follow_drafts(self, changes: Subscription) -> NoReturn:
         while True:
             now = monotonic()
             for draft in self._mailbox.drafts.values():
                 if draft.chat_key.channel == NAME and self._draft_at(draft) <= now:
-                    self._start(draft.chat_key, partial(self._preview, draft))
-            await drafted.wait(DRAFT_SECONDS / 4 if self._mailbox.drafts else None)
+                    queue = self._queue(draft.chat_key)
+                    self._start(draft.chat_key, queue, partial(self._preview, queue, draft))
+            await changes.wait(DRAFT_SECONDS / 4 if self._mailbox.drafts else None)
 
     def _draft_at(self, draft: Draft) -> float:
-        queue = self._queue(draft.chat_key)
-        if queue.owed or draft.chat_key.address in self._calls:
+        """Return when a draft may be shown. It waits behind every message but a status line."""
+        chat_id, queue = draft.chat_key.external_id, self._queue(draft.chat_key)
+        page = self._pages.get(chat_id)
+        if (page and not page[0].transient) or chat_id in self._calls or chat_id in self._stale:
             return inf
         moments = [queue.held_until, self._overall.free_at(transient=True)]
         moments += [
@@ -130,8 +176,7 @@ class SendQueue:
         ]
         return max(moments)
 
-    async def _preview(self, draft: Draft) -> None:
-        queue = self._queue(draft.chat_key)
+    async def _preview(self, queue: ChatQueue, draft: Draft) -> None:
         queue.drafts[draft.chat_key.topic] = draft, monotonic()
         try:
             await show_draft(self._client, draft)
@@ -139,40 +184,36 @@ class SendQueue:
             queue.held_until = monotonic() + Backoff().after(error)
             queue.drafts.clear()
         except (TelegramError, TimeoutError) as error:
-            log.debug("A draft for chat %s was not shown (%r).", draft.chat_key.address, error)
+            log.debug("A draft for chat %s was not shown (%r).", draft.chat_key.external_id, error)
 
-    def _start(self, chat_key: ChatKey, work: Callable[[], Awaitable[None]]) -> None:
-        queue = self._queue(chat_key)
-
+    def _start(self, chat: ChatKey, queue: ChatQueue, work: Callable[[], Awaitable[None]]) -> None:
         async def call() -> None:
             try:
                 await work()
             except Exception:
-                log.exception("Sending to chat %s failed.", chat_key.address)
+                log.exception("Sending to chat %s failed.", chat.external_id)
                 queue.held_until = monotonic() + LAST_RETRY_SECONDS
             finally:
-                del self._calls[chat_key.address]
-                self._watch.raised.set()
+                del self._calls[chat.external_id]
+                self._changes.wake()
 
         queue.used_at = monotonic()
         self._overall.count(queue.used_at)
-        self._calls[chat_key.address] = asyncio.create_task(call())
+        self._calls[chat.external_id] = asyncio.create_task(call())
 
     async def _finish(self) -> None:
         if calls := list(self._calls.values()):
             with suppress(TimeoutError):
-                await asyncio.wait_for(asyncio.gather(*calls), FAREWELL_SECONDS)
+                await asyncio.wait_for(asyncio.gather(*calls), SHUTDOWN_SECONDS)
 
-    def _queue(self, chat_key: ChatKey) -> ChatQueue:
-        if chat_key.address not in self._queues:
-            self._queues[chat_key.address] = ChatQueue(
-                rate_limit.ChatLimiter(private=chat_key.private)
-            )
-        return self._queues[chat_key.address]
+    def _queue(self, chat: ChatKey, *, private: bool = True) -> ChatQueue:
+        if chat.external_id not in self._queues:
+            self._queues[chat.external_id] = ChatQueue(rate_limit.ChatLimiter(private=private))
+        return self._queues[chat.external_id]
 
     def _forget_idle(self, now: float) -> None:
         self._queues = {
-            address: queue
-            for address, queue in self._queues.items()
-            if address in self._calls or now < max(queue.used_at, queue.held_until) + FORGET_SECONDS
+            chat_id: queue
+            for chat_id, queue in self._queues.items()
+            if chat_id in self._calls or now < max(queue.used_at, queue.held_until) + FORGET_SECONDS
         }

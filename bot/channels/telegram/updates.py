@@ -7,8 +7,9 @@ from typing import Any
 from telegram import CallbackQuery, Chat, Message, Update, User
 
 from bot.channels.telegram.client import NAME
-from bot.chat.events import Author, ButtonPressed, ChatKey, Event, MessageReceived
+from bot.chat.events import Author, ButtonPressed, Event, MessageReceived
 from bot.runtime.actions import Attachment
+from bot.store.chat_key import ChatKey
 
 _COMMAND = re.compile(r"(/\w+)(?:@(\w+))?(?!\S)")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -19,13 +20,13 @@ def parse(raw: Any) -> Update:
 
 
 def offset_after(batch: list[Any]) -> int | None:
-    """The offset that confirms this batch. It follows the last id, which may not be the highest."""
+    """Return the offset that confirms this batch. The last id need not be the highest."""
     ids = [raw.get("update_id") for raw in batch if isinstance(raw, dict)]
     return next((number + 1 for number in reversed(ids) if isinstance(number, int)), None)
 
 
 def migration(update: Update) -> tuple[int, int] | None:
-    """The old and new address of a group that became a supergroup."""
+    """Return the old and new id of a group that became a supergroup."""
     message = update.message
     if message and message.migrate_to_chat_id:
         return message.chat.id, message.migrate_to_chat_id
@@ -35,29 +36,32 @@ def migration(update: Update) -> tuple[int, int] | None:
 
 
 def event(update: Update, me: User, albums: deque[str]) -> Event | None:
-    """None for all that asks nothing of the bot, edited messages included.
+    """Return the update's event, or None if it asks nothing of the bot, as an edit does not.
 
-    `albums` keeps the latest ones addressed to it, since only one part has the caption.
+    `albums` keeps the latest albums addressed to the bot, since only one part has the caption.
     """
     # An update's id alone may come round again, so each key has more in it.
     key = f"{NAME}:{me.id}:{update.update_id}"
     if update.callback_query:
-        return _tapped(update.callback_query, key)
-    return _said(update.message, key, me, albums) if update.message else None
+        return _button_pressed(update.callback_query, key)
+    return _message_received(update.message, key, me, albums) if update.message else None
 
 
-def _tapped(query: CallbackQuery, key: str) -> ButtonPressed | None:
+def _button_pressed(query: CallbackQuery, key: str) -> ButtonPressed | None:
     if query.message is None or query.data is None:
         return None
     return ButtonPressed(
         key=f"{key}:{query.id}",
         chat_key=_chat_key(query.message.chat, query.message),
+        private=query.message.chat.type == Chat.PRIVATE,
         author=_person(query.from_user),
         data=query.data,
     )
 
 
-def _said(message: Message, key: str, me: User, albums: deque[str]) -> MessageReceived | None:
+def _message_received(
+    message: Message, key: str, me: User, albums: deque[str]
+) -> MessageReceived | None:
     author, attachment = _author(message), _attachment(message)
     # A sticker stands for its emoji.
     words = message.text or message.caption or (message.sticker and message.sticker.emoji) or ""
@@ -70,31 +74,33 @@ def _said(message: Message, key: str, me: User, albums: deque[str]) -> MessageRe
         replied = None  # Every message of a topic "replies" to its first.
     mine = replied if replied and replied.from_user == me else None
     chat_key, album = _chat_key(message.chat, message), message.media_group_id
-    text = _addressed(words, me, chat_key.private or bool(mine) or album in albums)
+    private = message.chat.type == Chat.PRIVATE
+    text = _addressed(words, me, private or bool(mine) or album in albums)
     if text is None:
         return None
     if album and album not in albums:
         albums.append(album)
-    if replied and not (mine or chat_key.private or attachment):
+    if replied and not (mine or private or attachment):
         shown = _attachment(replied)  # "@bot what is this?", under someone's picture.
         attachment = shown if shown and shown.kind != "other" else None
     quote = (replied.text or replied.caption) if replied else None
     return MessageReceived(
         key=f"{key}:{message.chat.id}:{message.message_id}:{message.date.timestamp():.0f}",
         chat_key=chat_key,
+        private=private,
         author=author,
         at=message.date,
-        is_group_admin=not chat_key.private and author.id == message.chat.id,
+        is_group_admin=not private and author.id == chat_key.external_id,
         text=text,
         quote=message.quote.text if message.quote else quote,
-        reply_to=mine.message_id if mine else None,
+        reply_to=str(mine.message_id) if mine else None,
         attachment=attachment,
         in_album=album is not None,
     )
 
 
 def _addressed(text: str, me: User, direct: bool) -> str | None:
-    """The words without the bot's name in front, or None if they are not meant for it."""
+    """Return the text without the bot's name in front, or None if it is not for the bot."""
     name = (me.username or "").lower()
     mention = re.search(rf"(?<![\w/])@{name}\b[,:]?\s*", text, re.IGNORECASE)
     if mention and mention.start() == 0:
@@ -108,9 +114,7 @@ def _addressed(text: str, me: User, direct: bool) -> str | None:
 def _chat_key(chat: Chat, message: object) -> ChatKey:
     # A thread of replies has a thread id too, but is no place of its own.
     topic = isinstance(message, Message) and message.is_topic_message and message.message_thread_id
-    return ChatKey(
-        channel=NAME, address=chat.id, topic=topic or 0, private=chat.type == Chat.PRIVATE
-    )
+    return ChatKey(NAME, str(chat.id), topic or 0)
 
 
 def _author(message: Message) -> Author | None:
@@ -118,14 +122,14 @@ def _author(message: Message) -> Author | None:
         return None
     if chat := message.sender_chat:
         # All anonymous admins on Telegram share one user id. Trusting it would let in every one.
-        return Author(id=chat.id, name=chat.title or "", username=chat.username)
+        return Author(id=str(chat.id), name=chat.title or "", username=chat.username)
     user = message.from_user
     return _person(user) if user and not user.is_bot else None
 
 
 def _person(user: User) -> Author:
     return Author(
-        id=user.id, name=user.full_name, username=user.username, language=user.language_code
+        id=str(user.id), name=user.full_name, username=user.username, language=user.language_code
     )
 
 

@@ -2,11 +2,10 @@
 
 from typing import Literal
 
+from bot.chat.context import Services
 from bot.chat.conversations import link_word
-from bot.chat.mailbox import Mailbox
 from bot.locales import Text, clipped, joined, quoted, t
 from bot.runtime.agents import edits
-from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.agents.schema import AgentError
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Refused, tool
@@ -15,70 +14,69 @@ from bot.runtime.workflows import Flow, workflow
 Key = Literal["name", "description", "prompt", "greeting"]
 LIMITS: dict[Key, int] = {"name": 40, "description": 200, "prompt": 16_000, "greeting": 500}
 SHOWN = 3000
-"""Of a present value: enough to copy most prompts, in one message."""
+"""This much of the present value is shown: enough to copy most prompts, in one message."""
 _NEW = "+"
 
 
-def workflow_for(agents: AgentFolder, mailbox: Mailbox) -> list[object]:
-    @tool(read_only=True)
-    async def list_agents(ctx: Context) -> dict[str, Text]:
-        """Every agent's name, by its id."""
-        _require_admin(ctx)
-        return {each.id: each.text("name") for each in agents.summaries()}
+@tool(read_only=True)
+async def list_agents(ctx: Context) -> dict[str, Text]:
+    """Every agent's name, by its id."""
+    _require_admin(ctx)
+    return {each.id: each.text("name") for each in ctx.service(Services).agents.summaries()}
 
-    @tool(read_only=True)
-    async def read_agent(ctx: Context, agent: str) -> dict[Key, str]:
-        """Those of an agent's texts that it uses."""
-        _require_admin(ctx)
-        try:
-            loaded = agents.load(agent)
-        except AgentError as error:
-            raise Refused(t("agent.broken", problem=str(error))) from None
-        used = (key for key in LIMITS if key != "prompt" or loaded.generates_replies)
-        return {key: getattr(loaded, key) or "" for key in used}
 
-    @tool(repeatable=True)
-    async def write_agent(ctx: Context, agent: str, texts: dict[Key, str]) -> Text:
-        """Change an agent's texts, or make a new agent of them."""
-        _require_admin(ctx)
-        try:
-            async with ctx.write():  # So that two admins don't write one file at once.
-                if agent == _NEW:
-                    agent = edits.create(agents, **texts)
-                else:
-                    for key, value in texts.items():
-                        edits.change(agents, agent, key, value)
-        except (AgentError, OSError) as error:
-            raise Refused(t("author.not_saved", problem=str(error))) from None
-        link = (
-            t("author.link", link=f"{mailbox.link}?start={link_word(agent)}")
-            if mailbox.link
-            else None
-        )
-        return joined([t("author.saved", id=agent), link])
+@tool(read_only=True)
+async def read_agent(ctx: Context, agent: str) -> dict[Key, str]:
+    """Those of an agent's texts that it uses."""
+    _require_admin(ctx)
+    try:
+        loaded = ctx.service(Services).agents.load(agent)
+    except AgentError as error:
+        raise Refused(t("agent.broken", problem=str(error))) from None
+    used = (key for key in LIMITS if key != "prompt" or loaded.generates_replies)
+    return {key: getattr(loaded, key) or "" for key in used}
 
-    @workflow(command=t("command.edit_agent"), admins_only=True, steps=40)
-    def edit_agent(flow: Flow) -> Text:
-        known = flow.call(list_agents)
-        agent = flow.goal.strip()
-        if agent not in known:
-            agent = flow.choose(t("author.which"), {_NEW: t("author.new"), **known})
-        if agent == _NEW:
-            keys: tuple[Key, ...] = "name", "description", "prompt"
-            texts = {key: _ask(flow, key, None) for key in keys}
-        else:
-            present = flow.call(read_agent, agent=agent)
-            labels: dict[str, Text] = {key: t(f"author.{key}") for key in present}
-            chosen = flow.choose(t("author.what", name=known[agent]), labels)
-            key = next(key for key in LIMITS if key == chosen)
-            now = present[key]
-            texts = {key: _ask(flow, key, t("author.now", words=clipped(now, SHOWN) or "—"))}
-            question = t("author.confirm", words=quoted(texts[key]), name=known[agent])
-            if not flow.choose(question, {"save": t("author.save"), "": t("run.cancel")}):
-                return t("author.left")
-        return flow.call(write_agent, agent=agent, texts=texts)
 
-    return [list_agents, read_agent, write_agent, edit_agent]
+@tool(repeatable=True)
+async def write_agent(ctx: Context, agent: str, texts: dict[Key, str]) -> Text:
+    """Change an agent's texts, or make a new agent of them."""
+    _require_admin(ctx)
+    agents, mailbox = ctx.service(Services).agents, ctx.service(Services).mailbox
+    try:
+        async with ctx.write():  # So that two admins don't write one file at once.
+            if agent == _NEW:
+                agent = edits.create(agents, **texts)
+            else:
+                for key, value in texts.items():
+                    edits.change(agents, agent, key, value)
+    except (AgentError, OSError) as error:
+        raise Refused(t("author.not_saved", problem=str(error))) from None
+    link = (
+        t("author.link", link=f"{mailbox.link}?start={link_word(agent)}") if mailbox.link else None
+    )
+    return joined([t("author.saved", id=agent), link])
+
+
+@workflow(command=t("command.edit_agent"), admins_only=True, steps=40)
+def edit_agent(flow: Flow) -> Text:
+    known = flow.call(list_agents)
+    agent = flow.goal.strip()
+    if agent not in known:
+        agent = flow.choose(t("author.which"), {_NEW: t("author.new"), **known})
+    if agent == _NEW:
+        keys: tuple[Key, ...] = "name", "description", "prompt"
+        texts = {key: _ask(flow, key, None) for key in keys}
+    else:
+        present = flow.call(read_agent, agent=agent)
+        labels: dict[str, Text] = {key: t(f"author.{key}") for key in present}
+        chosen = flow.choose(t("author.what", name=known[agent]), labels)
+        key = next(key for key in LIMITS if key == chosen)
+        now = present[key]
+        texts = {key: _ask(flow, key, t("author.now", words=clipped(now, SHOWN) or "—"))}
+        question = t("author.confirm", words=quoted(texts[key]), name=known[agent])
+        if not flow.choose(question, {"save": t("author.save"), "": t("run.cancel")}):
+            return t("author.left")
+    return flow.call(write_agent, agent=agent, texts=texts)
 
 
 def _ask(flow: Flow, key: Key, lead: Text | None) -> str:

@@ -8,6 +8,7 @@ from bot.chat import conversations
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
 from bot.locales import Text, joined, quoted, t
+from bot.runtime.prompt import history
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox
 from bot.store.outbox import Button, Keyboard
@@ -30,7 +31,7 @@ async def remember(ctx: HandlerContext, words: str) -> None:
     if len(await _of(ctx)) > MAX_FACTS:
         raise Refused(t("facts.full", limit=MAX_FACTS))
     conversation = await conversations.current(ctx)
-    conversation.needs_warmup = True
+    history.request_warmup(ctx.tx, conversation)
     agent = ctx.services.agents.load(conversation.agent)
     summaries = await conversations.offered(ctx.tx, ctx.services, admin=ctx.person.is_admin)
     users = [each.text("name") for each in ctx.services.agents.valid(summaries) if each.uses_memory]

@@ -1,19 +1,17 @@
-"""/context and /pin: what the model remembers, and a way to insist."""
+"""/context shows what the model remembers, and /pin keeps a message in its context."""
 
 from sqlalchemy import Select, delete, select, update
 
 from bot.chat import conversations, turns
-from bot.chat.context import HandlerContext
+from bot.chat.context import HandlerContext, Services
 from bot.chat.events import MessageReceived
 from bot.llm.model import Message, Request
 from bot.locales import Text, quoted, t
 from bot.runtime import effects
-from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.prompt import history
 from bot.runtime.prompt.context_window import ContextWindow
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Refused, tool
-from bot.runtime.tools.registry import ToolRegistry
 from bot.runtime.workflows import Failed, Flow, workflow
 from bot.store.tables import UNFINISHED, Conversation, HistoryMessage, Run
 
@@ -26,30 +24,26 @@ fewer, or it would have to be pruned at every turn."""
 async def context(ctx: HandlerContext, _: str) -> None:
     """Counting needs the model, so it is a run's work: no transaction may wait for the model."""
     conversation = await conversations.current(ctx)
-    shower = ctx.services.registry.workflows["show_context"]
-    await turns.start_workflow(ctx, str(conversation.id), workflow=shower)
+    await turns.start_workflow(ctx, str(conversation.id), workflow=show_context)
 
 
-def context_workflow(
-    agents: AgentFolder, registry: ToolRegistry, window: ContextWindow
-) -> list[object]:
-    @tool(read_only=True, timeout=COUNT_SECONDS)
-    async def count_context(ctx: Context, conversation: int) -> Text:
-        """What each part of a conversation's prompt takes."""
-        async with ctx.read() as tx:
-            agent = agents.load((await tx.get_one(Conversation, conversation)).agent)
-        tools = [registry.tools[name].spec for name in agent.tools]
-        sizes = await window.sizes(conversation, agent, Request([Message("user", "")], tools=tools))
-        return t("context.sizes", used=sizes.prompt + sizes.notes + sizes.turns, **vars(sizes))
+@tool(read_only=True, timeout=COUNT_SECONDS)
+async def count_context(ctx: Context, conversation: int) -> Text:
+    """What each part of a conversation's prompt takes."""
+    services, window = ctx.service(Services), ctx.service(ContextWindow)
+    async with ctx.read() as tx:
+        agent = services.agents.load((await tx.get_one(Conversation, conversation)).agent)
+    tools = [services.registry.tools[name].spec for name in agent.tools]
+    sizes = await window.sizes(conversation, agent, Request([Message("user", "")], tools=tools))
+    return t("context.sizes", used=sizes.prompt + sizes.notes + sizes.turns, **vars(sizes))
 
-    @workflow(private=False)
-    def show_context(flow: Flow) -> Text:
-        try:
-            return flow.call(count_context, conversation=flow.goal)
-        except Failed:
-            return t("context.loading")
 
-    return [count_context, show_context]
+@workflow(private=False)
+def show_context(flow: Flow) -> Text:
+    try:
+        return flow.call(count_context, conversation=flow.goal)
+    except Failed:
+        return t("context.loading")
 
 
 async def pin(ctx: HandlerContext, words: str) -> None:
@@ -66,7 +60,8 @@ async def pin(ctx: HandlerContext, words: str) -> None:
         words = message.input_text if isinstance(message, Run) else message.text
     if not (message and words.strip()):
         raise Refused(t("pin.nothing"))
-    message.pinned = conversation.needs_warmup = True
+    message.pinned = True
+    history.request_warmup(ctx.tx, conversation)
     ctx.tx.add(message)
     info = ctx.services.queue.loaded
     limit = min(MAX_PINNED, info.context // 2) if info else MAX_PINNED
@@ -79,9 +74,8 @@ async def unpin(ctx: HandlerContext, _: str) -> None:
     ctx.require_chat_owner()
     conversation = await conversations.current(ctx)
     pins = {"conversation_id": conversation.id, "pinned": True}
-    await ctx.tx.execute(
-        delete(HistoryMessage).filter_by(**pins, run_id=None)
-    )  # It was never a turn.
+    never_a_turn = delete(HistoryMessage).filter_by(**pins, run_id=None)
+    await ctx.tx.execute(never_a_turn)
     await ctx.tx.execute(update(HistoryMessage).filter_by(**pins).values(pinned=False))
     await ctx.tx.execute(update(Run).filter_by(**pins, chat_id=ctx.chat.id).values(pinned=False))
     await history.reset_title(ctx.tx, conversation)
@@ -91,7 +85,7 @@ async def unpin(ctx: HandlerContext, _: str) -> None:
 async def _last_message(
     ctx: HandlerContext, conversation: Conversation
 ) -> HistoryMessage | Run | None:
-    """Until it has been answered, it is only in its run."""
+    """Return the person's last message. Until it has been answered, only its run holds it."""
     theirs = {"conversation_id": conversation.id, "person_id": ctx.person.id}
     run = _unanswered(ctx).filter_by(**theirs).order_by(Run.id.desc())
     line = (

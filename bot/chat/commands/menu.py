@@ -1,16 +1,19 @@
 """/start, /help and the menus. They show only what can work, for that person in that place."""
 
+import time
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Literal
 
 from bot.chat import conversations
+from bot.chat.channel import Menu
 from bot.chat.context import HandlerContext, Services
-from bot.chat.mailbox import Menu
 from bot.locales import LANGUAGES, Text, joined, localize, t
 from bot.runtime.agents.schema import AgentError, AgentSummary
 from bot.store import people
 from bot.store.database import Database, Tx
+from bot.store.notifications import ADMINS
 
 GROUPS = {
     "turn": ("retry", "undo", "trace"),
@@ -40,7 +43,7 @@ async def show_help(ctx: HandlerContext, _: str) -> None:
     offer = await _offer(ctx.tx, ctx.services, admin=admin)
     if not chat.private:
         offer = _in_group(
-            offer, runs_it=admin or ctx.event.is_group_admin, closed=chat.is_admin_group
+            offer, manages_chat=admin or ctx.event.is_group_admin, admin_group=chat.is_admin_group
         )
     brief: list[Text] = []
     for group, names in GROUPS.items():
@@ -50,7 +53,32 @@ async def show_help(ctx: HandlerContext, _: str) -> None:
     ctx.reply(joined([*lines, "", *brief]))
 
 
-async def menus(db: Database, services: Services, channel: str) -> list[Menu]:
+class MenuCache:
+    """This builds a channel's menus again only when something that they depend on has changed."""
+
+    def __init__(self, db: Database, services: Services, channel: str, *topics: str) -> None:
+        self._build = partial(_menus, db, services, channel)
+        self._agents, self._changes = services.agents, db.hub.subscribe(ADMINS, *topics)
+        self._menus: list[Menu] = []
+        self._version: object = None
+
+    async def __call__(self) -> list[Menu]:
+        if self._changes.take():
+            self._version = None
+        # A plugin's `available` can depend on anything, so the minute counts as a change too.
+        version = time.monotonic() // 60, self._agents_written_at()
+        if version != self._version:
+            self._menus, self._version = await self._build(), version
+        return self._menus
+
+    def _agents_written_at(self) -> list[int]:
+        with suppress(OSError):
+            files = [*self._agents.path.glob("*.json"), *self._agents.path.glob("prompts/*.json")]
+            return [file.stat().st_mtime_ns for file in files]
+        return []
+
+
+async def _menus(db: Database, services: Services, channel: str) -> list[Menu]:
     def worded(lines: Mapping[str, Text], language: str) -> tuple[tuple[str, str], ...]:
         return tuple((name, localize(text, language)) for name, text in lines.items())
 
@@ -61,11 +89,19 @@ async def menus(db: Database, services: Services, channel: str) -> list[Menu]:
     return [
         *(Menu(language, None, worded(usual, language)) for language in LANGUAGES),
         *(
-            Menu(language, None, worded(_in_group(usual, runs_it=who == "admins"), language), who)
+            Menu(
+                language,
+                None,
+                worded(_in_group(usual, manages_chat=who == "admins"), language),
+                who,
+            )
             for language in LANGUAGES
             for who in _IN_GROUPS
         ),
-        *(Menu(admin.language, admin.id, worded(fuller, admin.language)) for admin in admins),
+        *(
+            Menu(admin.language, admin.external_id, worded(fuller, admin.language))
+            for admin in admins
+        ),
     ]
 
 
@@ -89,17 +125,26 @@ async def _offer(tx: Tx, services: Services, *, admin: bool) -> dict[str, Text]:
         "cards": admin and bool(services.mailbox.link),
         "help": True,
     }
+    registry = services.registry
+    workflows = {
+        x.name: x
+        for x in [*registry.builtin_workflows(), *registry.workflows.values()]
+        if x.command
+    }
     flows = {
         name: workflow.command
-        for name, workflow in services.registry.workflows.items()
+        for name, workflow in workflows.items()
         if workflow.command and (admin or not workflow.admins_only) and await workflow.is_open(tx)
     }
-    return flows | {name: t(f"command.{name}") for name, shown in works.items() if shown}
+    shown = [name for name, usable in works.items() if usable and name not in workflows]
+    return flows | {name: t(f"command.{name}") for name in shown}
 
 
-def _in_group(offer: Mapping[str, Text], *, runs_it: bool, closed: bool = False) -> dict[str, Text]:
-    """A `closed` group is the admins' own."""
+def _in_group(
+    offer: Mapping[str, Text], *, manages_chat: bool, admin_group: bool = False
+) -> dict[str, Text]:
+    """Leave out the commands that would be refused in a group."""
     left_out = {"remember", "memory", "export", "forget"}
-    left_out |= set() if runs_it else {"agent", "new", "chats"}
-    left_out |= set() if closed else {"pending", "people", "invite", "status"}
+    left_out |= set() if manages_chat else {"agent", "new", "chats"}
+    left_out |= set() if admin_group else {"pending", "people", "invite", "status"}
     return {name: text for name, text in offer.items() if name not in left_out}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from bot.chat import access, handoff, prompts
-from bot.chat.context import HandlerContext
+from bot.chat.context import HandlerContext, Services
 from bot.locales import Text, joined, t
 from bot.runtime import approvals, cards
 from bot.runtime.actions import ANYTHING
@@ -76,9 +76,9 @@ async def choose(ctx: HandlerContext, approval_id: int, key: str) -> None:
 
 
 async def ask_admin(ctx: HandlerContext, approval_id: int, *, verdict: Verdict) -> None:
-    """For the buttons that need words: an amendment, or a reason."""
+    """Ask the admin for the text that a button needs: an amendment, or a reason."""
     approval = await ctx.services.approvals.open_to(ctx.tx, approval_id, ctx.person, verdict)
-    await prompts.start(ctx, "decide_in_words", f"{approval_id} {verdict}", approval.person_id)
+    await prompts.start(ctx, decide_in_words, f"{approval_id} {verdict}", approval.person_id)
 
 
 @dataclass(frozen=True)
@@ -90,41 +90,40 @@ class Question:
     expects: str
 
 
-def workflow_for(book: approvals.Approvals) -> list[object]:
-    @workflow(admins_only=True)
-    def decide_in_words(flow: Flow) -> Text | None:
-        request, verdict = flow.goal.split()
-        question = flow.call(word_question, request=request, verdict=verdict)
-        if not (words := flow.ask(question.text, question.expects, {"": t("run.cancel")})):
-            return t("approval.left", id=request, who=question.who)
-        try:
-            flow.call(give_verdict, request=request, verdict=verdict, words=words)
-        except Refused as refusal:
-            return joined([t("approval.about", id=request, who=question.who), refusal.text])
-        return t("approval.noted", id=request, who=question.who)
+@workflow(admins_only=True)
+def decide_in_words(flow: Flow) -> Text | None:
+    request, verdict = flow.goal.split()
+    question = flow.call(word_question, request=request, verdict=verdict)
+    if not (words := flow.ask(question.text, question.expects, {"": t("run.cancel")})):
+        return t("approval.left", id=request, who=question.who)
+    try:
+        flow.call(give_verdict, request=request, verdict=verdict, words=words)
+    except Refused as refusal:
+        return joined([t("approval.about", id=request, who=question.who), refusal.text])
+    return t("approval.noted", id=request, who=question.who)
 
-    @tool(read_only=True)
-    async def word_question(ctx: Context, request: int, verdict: Verdict) -> Question:
-        """Return the question for an admin who changes a request, or rejects it with a reason."""
-        async with ctx.read() as tx:
-            approval = await tx.get_one(Approval, request)
-            who, card = people.named(approval.person), approval.card
-        head = t("approval.about", id=request, who=who)
-        if verdict == Verdict.APPROVED:
-            amendment = Amendment(**card["amendment"])
-            return Question(who, joined([head, amendment.question]), amendment.expects)
-        return Question(who, joined([head, t("approval.why", title=card["title"])]), ANYTHING)
 
-    @tool(repeatable=True)
-    async def give_verdict(ctx: Context, request: int, verdict: Verdict, words: str) -> None:
-        """Decide on a request, with an admin's words."""
-        if len(words) > MAX_REASON:
-            raise Refused(t("limit.length", limit=MAX_REASON))
-        async with ctx.write() as tx:
-            admin = await tx.get_one(Person, ctx.user.id)
-            await book.decide(tx, request, admin, verdict, words)
+@tool(read_only=True)
+async def word_question(ctx: Context, request: int, verdict: Verdict) -> Question:
+    """Return the question for an admin who changes a request, or rejects it with a reason."""
+    async with ctx.read() as tx:
+        approval = await tx.get_one(Approval, request)
+        who, card = people.named(approval.person), approval.card
+    head = t("approval.about", id=request, who=who)
+    if verdict == Verdict.APPROVED:
+        amendment = Amendment(**card["amendment"])
+        return Question(who, joined([head, amendment.question]), amendment.expects)
+    return Question(who, joined([head, t("approval.why", title=card["title"])]), ANYTHING)
 
-    return [decide_in_words, word_question, give_verdict]
+
+@tool(repeatable=True)
+async def give_verdict(ctx: Context, request: int, verdict: Verdict, words: str) -> None:
+    """Decide on a request, with an admin's words."""
+    if len(words) > MAX_REASON:
+        raise Refused(t("limit.length", limit=MAX_REASON))
+    async with ctx.write() as tx:
+        admin = await tx.get_one(Person, ctx.user.id)
+        await ctx.service(Services).approvals.decide(tx, request, admin, verdict, words)
 
 
 async def withdraw(ctx: HandlerContext, approval_id: int) -> None:

@@ -8,7 +8,6 @@ from bot.chat import access, admin_group, answering, conversations, handoff, tur
 from bot.chat.commands import facts, language, memory, menu, pending_requests, status, undoing
 from bot.chat.context import Handler, HandlerContext
 from bot.chat.privacy import export, forget
-from bot.errors import OperatorError
 from bot.locales import t
 from bot.runtime.tools.registry import ToolRegistry
 from bot.store.tables import Verdict
@@ -16,10 +15,13 @@ from bot.store.tables import Verdict
 
 @dataclass(frozen=True)
 class Command:
-    """Rights are the handler's to check. Who is shown it is the menu's to say."""
+    """The handler checks who may use a command, and `menu` decides who is shown it."""
 
     handle: Handler
     leaves_question: bool = True
+    """The command ends the wait for a typed answer."""
+    about_own_data: bool = False
+    """A stranger or a blocked person may use the command too."""
 
     async def run(self, ctx: HandlerContext, words: str) -> None:
         left = self.leaves_question and await turns.leave_question(ctx)
@@ -46,8 +48,8 @@ COMMANDS: Mapping[str, Command] = {
     "memory": Command(facts.show),
     "trace": Command(turns.show_trace, leaves_question=False),
     "language": Command(language.command, leaves_question=False),
-    "export": Command(export.export, leaves_question=False),
-    "forget": Command(forget.forget),
+    "export": Command(export.command, leaves_question=False, about_own_data=True),
+    "forget": Command(forget.forget, about_own_data=True),
     "pending": Command(pending_requests.pending),
     "people": Command(access.list_people),
     "invite": Command(access.invite),
@@ -79,18 +81,13 @@ TAPS: Mapping[str, Handler] = {
     "keep": forget.keep,
 }
 
-WITHOUT_ACCESS = ("export", "forget", "erase", "keep")
-"""Commands and taps about one's own data, which a stranger or a blocked person has too."""
+OWN_DATA_TAPS = "erase", "keep"
+"""A stranger or a blocked person may tap these too."""
 
 
 def find(registry: ToolRegistry, name: str) -> Command | None:
-    workflow = registry.workflows.get(name)
-    if workflow and workflow.command:
-        return Command(partial(turns.start_workflow, workflow=workflow))
+    """Return the command of this name. The owner's workflow comes before a built-in command."""
+    for builtin in False, True:
+        if (workflow := registry.workflow(name, builtin=builtin)) and workflow.command:
+            return Command(partial(turns.start_workflow, workflow=workflow))
     return COMMANDS.get(name)
-
-
-def check_names(registry: ToolRegistry) -> None:
-    for name, workflow in registry.workflows.items():
-        if workflow.command and name in COMMANDS:
-            raise OperatorError(f"/{name} is one of the bot's own commands. Rename your workflow.")

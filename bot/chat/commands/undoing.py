@@ -5,10 +5,10 @@ from sqlalchemy import delete, select, update
 from bot.chat import conversations, turns
 from bot.chat.context import HandlerContext
 from bot.locales import quoted, t
-from bot.runtime import run_log
+from bot.runtime import effects, run_log
 from bot.runtime.prompt import history
 from bot.runtime.tools.definition import Refused
-from bot.store.tables import UNFINISHED, Document, HistoryMessage, Run, RunState, Step, StepState
+from bot.store.tables import UNFINISHED, Document, HistoryMessage, Run, RunState, Step
 
 
 async def retry(ctx: HandlerContext, _: str) -> None:
@@ -40,7 +40,10 @@ async def _last_turn(ctx: HandlerContext) -> Run:
     latest = latest.where(Run.state != RunState.UNDONE).order_by(Run.id.desc())
     turn = await ctx.tx.scalar(latest.limit(1))
     since = turns.own(ctx).where(Run.id >= (turn.id if turn else 0)).order_by(Run.id.desc())
-    if any(_has_acted(ctx, run) for run in await ctx.tx.scalars(since.limit(20))):
+    if any(
+        effects.has_acted(run, ctx.services.registry)
+        for run in await ctx.tx.scalars(since.limit(20))
+    ):
         raise Refused(t("undo.acted"))
     if turn is None:
         raise Refused(t("undo.nothing"))
@@ -58,19 +61,9 @@ async def _last_turn(ctx: HandlerContext) -> Run:
     return turn
 
 
-def _has_acted(ctx: HandlerContext, run: Run) -> bool:
-    tools = ctx.services.registry.tools
-    for step in run.steps:
-        if step.kind == "call" and step.state != StepState.TODO:
-            tool = tools.get(step.payload["name"])
-            if step.payload.get("held") or (tool and not tool.read_only):
-                return True
-    return False
-
-
 async def _remove(ctx: HandlerContext, run: Run) -> None:
     assert run.conversation
-    run.conversation.needs_warmup = True
+    history.request_warmup(ctx.tx, run.conversation)
     for table in HistoryMessage, Document:
         its = delete(table).filter_by(conversation_id=run.conversation_id, run_id=run.id)
         await ctx.tx.execute(its)

@@ -1,4 +1,4 @@
-"""Finishing erasures in the model's state, the backups and the database's files. And retention."""
+"""Finishing erasures in the model's cache, the backups and the database's files, and retention."""
 
 import asyncio
 import logging
@@ -13,7 +13,7 @@ from sqlalchemy import delete, select
 
 from bot.chat.privacy.backups import Backups, Unfinished
 from bot.chat.privacy.purge import purge
-from bot.chat.scheduler import Scheduler
+from bot.chat.supervisor import Supervisor
 from bot.clock import now
 from bot.locales import joined, t
 from bot.runtime.agents import edits
@@ -21,7 +21,9 @@ from bot.runtime.agents.schema import AgentError
 from bot.runtime.policies.select import PolicySelector
 from bot.runtime.warmup import Warmup
 from bot.store import outbox, people
+from bot.store.chat_key import ChatKey
 from bot.store.database import StoreUnavailable, Tx
+from bot.store.notifications import ERASURES
 from bot.store.tables import Chat, Erasure, Example, Person
 from bot.store.user_data import ErasureScope
 
@@ -30,16 +32,16 @@ log = logging.getLogger(__name__)
 LONGEST_WAIT = 300.0
 BATCH = 10_000
 SWEEP = timedelta(hours=6)
-REST = 5
-"""Writers wait while the files are scrubbed. Then the eraser rests this many times as long."""
+PAUSE_FACTOR = 5
+"""Writers wait during a VACUUM. Afterwards the worker pauses this many times as long."""
 
 
 class ErasureWorker:
     def __init__(
-        self, selector: PolicySelector, scheduler: Scheduler, idle: Warmup, home: Path
+        self, selector: PolicySelector, supervisor: Supervisor, warmup: Warmup, home: Path
     ) -> None:
         self._backups = Backups(home, selector.db, selector.registry)
-        self._selector, self._scheduler, self._idle = selector, scheduler, idle
+        self._selector, self._supervisor, self._warmup = selector, supervisor, warmup
         self._db, self._model = selector.db, selector.window.model
         self._forgotten: set[int] = set()
         """Erasures whose model state is gone, so that a second try disturbs no chat."""
@@ -48,7 +50,7 @@ class ErasureWorker:
         self._failures = 0
 
     async def serve(self) -> None:
-        await self._db.follow(self._finish, Erasure)
+        await self._db.run_on(ERASURES, self._finish)
 
     async def expire(self, days: float) -> NoReturn:
         """Keep deleting what is older than the owner's retention time."""
@@ -63,10 +65,13 @@ class ErasureWorker:
 
     async def _finish(self) -> float | None:
         async with self._db.read() as tx:
-            ours = select(Erasure).join(Chat).where(self._db.assignment.covers(Chat.address))
-            erasures = list(await tx.scalars(ours.limit(BATCH)))
+            rows = await tx.execute(select(Erasure, Chat).join(Chat))
+            ours = [(each, chat) for each, chat in rows if self._db.assignment.holds(chat.key)][
+                :BATCH
+            ]
+        erasures, chats = [each for each, _ in ours], {chat.id: chat.key for _, chat in ours}
         askers = {erasure.person_id for erasure in erasures if erasure.person_id}
-        await self._forget([each for each in erasures if each.id not in self._forgotten])
+        await self._forget([each for each in erasures if each.id not in self._forgotten], chats)
         searched = await self._search([x for x in erasures if x.id not in self._searched])
         # The rows of accepted examples must last until the backups have lost those examples.
         stuck = {each for each in askers if not (searched and await self._remove_examples(each))}
@@ -81,7 +86,7 @@ class ErasureWorker:
             await self._db.write_with_retry(partial(_done, erasures=ready, unopened=unopened))
             self._searched = {k: v for k, v in self._searched.items() if k not in unopened}
             self._forgotten, self._failures = self._forgotten - {each.id for each in ready}, 0
-            await asyncio.sleep((time.monotonic() - started) * REST)
+            await asyncio.sleep((time.monotonic() - started) * PAUSE_FACTOR)
         return self._delay() if not searched else LONGEST_WAIT if stuck else None
 
     def _delay(self) -> float:
@@ -116,14 +121,14 @@ class ErasureWorker:
             return False
         return True
 
-    async def _forget(self, erasures: list[Erasure]) -> None:
+    async def _forget(self, erasures: list[Erasure], chats: Mapping[int, ChatKey]) -> None:
         if not erasures:
             return
         # Work that began before the rows went would write the model's state again.
-        await self._idle.interrupt()
+        await self._warmup.interrupt()
         await self._model.forget("")  # Where intent examples are read.
         for chat_id in {erasure.chat_id for erasure in erasures}:
-            await self._scheduler.interrupt(chat_id)
+            await self._supervisor.interrupt(chats[chat_id])
             await self._model.forget(str(chat_id))
         self._forgotten |= {erasure.id for erasure in erasures}
 

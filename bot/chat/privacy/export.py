@@ -1,15 +1,19 @@
 """/export: all that is kept of a person, as one file."""
 
-import json
+import asyncio
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-from sqlalchemy import select
+from pydantic_core import to_json
+from sqlalchemy import exists, func, select
 
+from bot.chat import turns
 from bot.chat.context import HandlerContext
 from bot.locales import t
-from bot.runtime.tools.definition import Refused
-from bot.store import outbox
+from bot.runtime import steps
+from bot.runtime.tools.context import Context
+from bot.runtime.tools.definition import Refused, tool
+from bot.runtime.workflows import Flow, workflow
+from bot.store import outbox, people
 from bot.store.database import Tx
 from bot.store.outbox import OutgoingFile
 from bot.store.tables import (
@@ -20,27 +24,63 @@ from bot.store.tables import (
     Example,
     Fact,
     HistoryMessage,
+    Person,
     Run,
     RunState,
+    Step,
 )
 from bot.store.user_data import HoldsUserData
 
 MAX_EXPORT_BYTES = 45_000_000
 """Telegram takes 50 MB."""
+TIMEOUT_SECONDS = 300
+BATCH = 500
 
 
-async def export(ctx: HandlerContext, _: str) -> None:
+async def command(ctx: HandlerContext, _: str) -> None:
+    """Start a run, so that the reading holds up no other chat's writes."""
     ctx.require_privacy()
-    caption = t("export.caption")
-    if await outbox.is_pending(ctx.tx, ctx.chat, caption):
-        return
-    data = await _all_of(ctx.tx, ctx.person.id)
-    who = _picked(ctx.person, "id name username language role")
-    content = json.dumps(to_jsonable_python({"person": who, **data}), indent=1, ensure_ascii=False)
-    if len(content.encode(errors="replace")) > MAX_EXPORT_BYTES:
+    running = turns.own(ctx).filter_by(workflow=export.name, state=RunState.READY)
+    if not await ctx.tx.scalar(running) and not await _is_on_its_way(ctx.tx, ctx.chat):
+        await turns.start_workflow(ctx, "", workflow=export)
+
+
+@workflow()
+def export(flow: Flow) -> None:
+    flow.call(send_export)
+
+
+@tool(read_only=True, timeout=TIMEOUT_SECONDS)
+async def send_export(ctx: Context) -> None:
+    """Send the user a file with all that is kept of them."""
+    async with ctx.read() as tx:
+        person = await tx.get_one(Person, ctx.user.id)
+        await _check_size(tx, person.id)
+        who, forgotten_at = _picked(person, "id name username language role"), person.forgotten_at
+        data = {"person": who, **await _all_of(tx, person.id)}
+    content = await asyncio.to_thread(to_json, data, indent=1)
+    del data
+    if len(content) > MAX_EXPORT_BYTES:
         raise Refused(t("export.too_large"))
-    file = OutgoingFile("document", "my-data.json", content=f"{content}\n")
-    outbox.send(ctx.tx, ctx.chat, caption, file=file)
+    file = OutgoingFile("document", "my-data.json", content=f"{content.decode()}\n")
+    async with ctx.write() as tx:
+        person = await tx.get_one(Person, ctx.user.id)
+        chat = await people.private_chat(tx, person)
+        if person.forgotten_at == forgotten_at and not await _is_on_its_way(tx, chat):
+            outbox.send(tx, chat, t("export.caption"), file=file)
+
+
+async def _is_on_its_way(tx: Tx, chat: Chat) -> bool:
+    return await outbox.is_pending(tx, chat, t("export.caption"))
+
+
+async def _check_size(tx: Tx, person_id: int) -> None:
+    """Refuse before reading, if the texts alone are too large."""
+    shown = HistoryMessage.person_id == person_id, HistoryMessage.role != "tool"
+    messages = select(func.sum(func.length(HistoryMessage.text))).where(*shown)
+    documents = select(func.sum(func.length(Document.text))).filter_by(person_id=person_id)
+    if sum([await tx.scalar(query) or 0 for query in (messages, documents)]) > MAX_EXPORT_BYTES:
+        raise Refused(t("export.too_large"))
 
 
 async def _all_of(tx: Tx, person_id: int) -> dict[str, Any]:
@@ -48,33 +88,11 @@ async def _all_of(tx: Tx, person_id: int) -> dict[str, Any]:
         query = select(table).filter_by(person_id=person_id).order_by(table.id)
         return list(await tx.scalars(query))
 
-    talks: dict[int, dict[str, Any]] = {}
-    lines = await theirs(HistoryMessage)
-    # A tool's arguments and results are for admins, and a summary may repeat them.
-    with_tools = {line.conversation_id for line in lines if line.role == "tool"}
-    for line in lines:
-        if line.role == "tool" or (line.calls and not line.text):
-            continue
-        if line.conversation_id not in talks:
-            conversation = await tx.get_one(Conversation, line.conversation_id)
-            alone = (await tx.get_one(Chat, conversation.chat_id)).private
-            summarised = alone and conversation.id not in with_tools
-            keys = "agent created_at summary" if summarised else "agent created_at"
-            talks[conversation.id] = _picked(conversation, keys) | {"messages": []}
-        message = _picked(line, "created_at role text pinned images")
-        talks[line.conversation_id]["messages"].append(message)
-    runs = [
-        _picked(run, "created_at workflow input_text") | {"steps": _shown(run)}
-        for run in await theirs(Run)
-        if run.parent_approval_id is None
-        and run.state != RunState.UNDONE
-        and (run.workflow or run.state != RunState.DONE or run.steps[1:])
-    ]
     data = {
         "facts": [_picked(fact, "created_at text") for fact in await theirs(Fact)],
-        "conversations": list(talks.values()),
+        "conversations": await _conversations(tx, person_id),
         "documents": [_picked(each, "created_at name text") for each in await theirs(Document)],
-        "other_turns": runs,
+        "other_turns": await _other_turns(tx, person_id),
         "requests": [
             _picked(each, "id created_at verdict") | {"title": each.card["title"]}
             for each in await theirs(Approval)
@@ -87,12 +105,52 @@ async def _all_of(tx: Tx, person_id: int) -> dict[str, Any]:
     return data
 
 
+async def _conversations(tx: Tx, person_id: int) -> list[dict[str, Any]]:
+    """Tools' arguments and results are for admins. A summary may repeat them, so it goes too."""
+    messages: dict[int, list[dict[str, Any]]] = {}
+    with_tools = set()
+    theirs = select(HistoryMessage.__table__).filter_by(person_id=person_id)
+    result = await tx.stream(theirs.order_by(HistoryMessage.id).execution_options(yield_per=BATCH))
+    async for batch in result.partitions():
+        for line in batch:
+            if line.role == "tool":
+                with_tools.add(line.conversation_id)
+            elif line.text or not line.calls:
+                message = _picked(line, "created_at role text pinned images")
+                messages.setdefault(line.conversation_id, []).append(message)
+    found = []
+    for conversation_id, lines in messages.items():
+        conversation = await tx.get_one(Conversation, conversation_id)
+        private = (await tx.get_one(Chat, conversation.chat_id)).private
+        summary = "summary" if private and conversation_id not in with_tools else ""
+        found.append(_picked(conversation, f"agent created_at {summary}") | {"messages": lines})
+    return found
+
+
+async def _other_turns(tx: Tx, person_id: int) -> list[dict[str, Any]]:
+    """Return the runs that the conversations don't show in full."""
+    several_steps = exists().where(Step.run_id == Run.id, Step.number > 1)
+    theirs = select(Run).filter_by(person_id=person_id, parent_approval_id=None)
+    theirs = theirs.where(
+        Run.state != RunState.UNDONE,
+        Run.workflow.is_not(None) | (Run.state != RunState.DONE) | several_steps,
+        ~(Run.builtin_workflow & (Run.workflow == export.name)),
+    )
+    runs = await tx.stream_scalars(theirs.order_by(Run.id).execution_options(yield_per=BATCH))
+    return [
+        _picked(run, "created_at workflow") | {"goal": run.input_text, "steps": _shown(run)}
+        async for run in runs
+    ]
+
+
 def _shown(run: Run) -> list[dict[str, Any]]:
-    """What was asked, answered and replied. A tool's result may be about others."""
-    said = (step for step in run.steps if step.kind in ("ask", "reply"))
+    """Return what was asked, answered and replied. A tool's result may be about others."""
+    said = [
+        (text, step.result) for step in run.steps if (text := steps.sent_text(step)) is not None
+    ]
     if run.subject_id:  # The bot's side of an admin's prompt names a customer.
-        return [{"answer": step.result} for step in said if step.result]
-    return [{"bot": step.payload["text"], "answer": step.result} for step in said]
+        return [{"answer": answer} for _, answer in said if answer]
+    return [{"bot": text, "answer": answer} for text, answer in said]
 
 
 def _picked(row: object, keys: str) -> dict[str, Any]:

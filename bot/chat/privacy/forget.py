@@ -1,13 +1,14 @@
-"""/forget: the question, and the rows that go at the tap. `ErasureWorker` sees to the files."""
+"""/forget asks, and deletes the rows at the tap. `ErasureWorker` then cleans the files."""
 
 from sqlalchemy import delete, select
 
-from bot.chat import handoff
+from bot.chat import handoff, turns
 from bot.chat.context import HandlerContext
 from bot.chat.privacy.purge import purge
 from bot.clock import now
 from bot.locales import joined, t
 from bot.runtime import approvals, run_log
+from bot.runtime.tools import executor
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox, people
 from bot.store.outbox import Button
@@ -17,7 +18,6 @@ from bot.store.tables import (
     Fact,
     Run,
     RunState,
-    StepState,
 )
 from bot.store.user_data import ErasureScope
 
@@ -48,7 +48,7 @@ async def erase(ctx: HandlerContext, person_id: int) -> None:
     tx, person = ctx.tx, ctx.person
     if person.id != person_id:
         raise Refused(t("tap.not_yours"))
-    await _wind_up(ctx)
+    await _end_open_work(ctx)
     with_admins = await handoff.drop(tx, person.id)
     person.name, person.username, person.forgotten_at = "", None, now()
     await tx.execute(delete(Fact).filter_by(person_id=person.id))
@@ -59,15 +59,16 @@ async def erase(ctx: HandlerContext, person_id: int) -> None:
         await people.tell_admins(tx, t("handoff.left", who=people.named(person)))
 
 
-async def _wind_up(ctx: HandlerContext) -> None:
+async def _end_open_work(ctx: HandlerContext) -> None:
     """End all that they have begun. What follows from an approval is owed to them, and goes on."""
     for approval in await _pending(ctx):
         if approval.expires_at:
             await ctx.services.approvals.withdraw(ctx.tx, approval.id, ctx.person)
     theirs = select(Run).filter_by(person_id=ctx.person.id, parent_approval_id=None)
     for run in list(await ctx.tx.scalars(theirs.where(Run.state.not_in(_ENDED)))):
-        under_way = StepState.APPROVED, StepState.STARTED, StepState.WAITING
-        if any(step.kind == "call" and step.state in under_way for step in run.steps):
+        if executor.is_sleeping(run):
+            await executor.abandon(ctx.tx, run)
+        elif run.state == RunState.SUSPENDED or turns.is_under_way(run):
             raise Refused(t("forget.under_way"))
         ctx.services.progress.dismiss(run.id)
         await run_log.end(ctx.tx, run, RunState.STOPPED)

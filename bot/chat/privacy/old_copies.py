@@ -26,6 +26,7 @@ from bot.store.tables import (
     Person,
     Run,
     RunState,
+    Timer,
 )
 from bot.store.user_data import ErasureScope
 
@@ -40,8 +41,10 @@ async def forget(tx: Tx, requests: Approvals, person_id: int) -> list[Example]:
     theirs = select(Run).filter_by(person_id=person_id, parent_approval_id=None)
     for run in list(await tx.scalars(theirs.where(Run.state.in_([*UNFINISHED, RunState.ASKING])))):
         await run_log.end(tx, run, RunState.STOPPED)
-    for event in await tx.scalars(select(Incoming).filter_by(handled=False)):
-        if json.loads(event.event)["author"]["id"] == person_id:
+    for event in await tx.scalars(
+        select(Incoming).filter_by(handled=False, channel=person.channel)
+    ):
+        if json.loads(event.event)["author"]["id"] == person.external_id:
             event.handled, event.event = True, ""
     await handoff.drop(tx, person_id)
     person.name, person.username = "", None
@@ -63,7 +66,10 @@ async def expire(tx: Tx, requests: Approvals, before: datetime) -> None:
         Run.state.in_(RUNNABLE), Run.parent_approval_id.is_(None), Run.created_at < before
     )
     await tx.execute(begun.values(state=RunState.STOPPED))
-    for each in list(await tx.scalars(select(Handoff).where(Handoff.remind_at < before))):
+    overdue = (
+        select(Timer.subject_id).filter_by(kind=handoff.REMINDER_TIMER).where(Timer.due_at < before)
+    )
+    for each in list(await tx.scalars(select(Handoff).where(Handoff.id.in_(overdue)))):
         await handoff.drop(tx, each.person_id)
     await tx.execute(update(Outgoing).where(Outgoing.created_at < before).values(pending=False))
     waiting = update(Incoming).where(~Incoming.handled, Incoming.received_at < before)

@@ -9,9 +9,11 @@ from bot.chat import access, conversations, handoff
 from bot.locales import localize, t
 from bot.runtime import cards, run_log
 from bot.runtime.prompt import history
+from bot.runtime.steps import CallStep
 from bot.runtime.tools.definition import Card
-from bot.store import outbox
+from bot.store import outbox, people
 from bot.store.database import Tx
+from bot.store.notifications import OUTBOX, RUNS, notify
 from bot.store.tables import (
     UNFINISHED,
     Approval,
@@ -23,6 +25,7 @@ from bot.store.tables import (
     Handoff,
     HistoryMessage,
     Outgoing,
+    Person,
     Run,
     RunState,
     Step,
@@ -35,10 +38,10 @@ _NOT_ON_ITS_WAY = ~Outgoing.pending | Outgoing.chat.has(Chat.unreachable.is_not(
 
 
 async def purge(tx: Tx, scope: ErasureScope, spared: Sequence[str] = ()) -> None:
-    """Leaves an `Erasure` for each chat that it touches. Letters tagged `spared` stay."""
+    """Delete the rows in scope, and add an `Erasure` for each chat. `spared` tags stay."""
     runs = scope.covers(Run.person_id, Run.created_at) & ~_OPEN
     if scope.before:
-        runs &= ~Run.id.in_(_followed())  # It goes when its sequel has ended.
+        runs &= ~Run.id.in_(_followed())  # Such a run goes when its follow-up has ended.
     else:
         await _end_prompts(tx, scope)
         runs |= Run.subject_id == scope.person_id
@@ -63,6 +66,8 @@ async def purge(tx: Tx, scope: ErasureScope, spared: Sequence[str] = ()) -> None
     await tx.execute(delete(Example).where(examples, ~Example.accepted))
     for personal in HoldsUserData.__subclasses__():
         await personal.erase(tx, scope)
+    notify(tx, OUTBOX)  # Rows that are deleted in bulk send no notifications of their own.
+    notify(tx, RUNS)
     tx.add_all(Erasure(chat_id=chat_id, person_id=scope.person_id) for chat_id in chats)
 
 
@@ -79,8 +84,10 @@ async def _messages(
     covered = scope.covers(Outgoing.person_id, Outgoing.created_at)
     if scope.before:
         covered &= _NOT_ON_ITS_WAY
-    else:  # In an admin's own chat, the letters about others are those people's.
-        own = Outgoing.chat_id.in_(select(Chat.id).filter_by(address=scope.person_id, private=True))
+    else:  # In an admin's own chat, the messages about others are those people's.
+        own = Outgoing.chat_id.in_(
+            select(Chat.id).join(Person, people.OWN_CHAT).where(Person.id == scope.person_id)
+        )
         covered |= (own & Outgoing.person_id.is_(None)) | (Outgoing.tag == access.LISTS)
     tag = func.coalesce(Outgoing.tag, "")
     covered = (covered | tag.in_(lists)) & tag.not_in(spared)
@@ -93,14 +100,14 @@ async def _messages(
     kept = Outgoing.deleted | answerable if scope.person_id else Outgoing.deleted
     await tx.execute(delete(Outgoing).where(covered, ~kept))
     for message in await tx.scalars(select(Outgoing).where(covered)):
-        if message.file:  # Without its enclosure, a caption cannot be edited on the screen.
+        if message.file:  # Without its file, a caption cannot be edited on the screen.
             message.file, message.text = None, localize(t("forget.erased"), message.chat.language)
         message.tag, message.admins_only = handoff.ERASED, False  # A former admin's copy goes too.
         outbox.edit(message, t("forget.erased"))
 
 
 async def _chats_with_old_unsent(tx: Tx, scope: ErasureScope, spared: Sequence[str]) -> set[int]:
-    """Return the unreachable chats whose unsent letters have outlived the retention time."""
+    """Return the unreachable chats whose unsent messages have outlived the retention time."""
     old = scope.covers(Outgoing.person_id, Outgoing.created_at) & _NOT_ON_ITS_WAY
     unsent = Outgoing.pending & ~Outgoing.deleted & func.coalesce(Outgoing.tag, "").not_in(spared)
     return set(await tx.scalars(select(Outgoing.chat_id).where(old, unsent)))
@@ -111,7 +118,7 @@ async def _blank_handoffs(tx: Tx, scope: ErasureScope) -> set[int]:
 
     A sent message keeps its row and its buttons, so that a tap on it or a reply to it still works.
     """
-    answered = await tx.scalars(select(Handoff).filter_by(remind_at=None))
+    answered = await tx.scalars(select(Handoff).filter_by(unanswered=False))
     tags = [tag for each in answered for tag in handoff.tags(each)]
     blank, chats = t("forget.expired"), set()
     old = scope.covers(Outgoing.person_id, Outgoing.created_at) & _NOT_ON_ITS_WAY
@@ -126,7 +133,7 @@ async def _blank_handoffs(tx: Tx, scope: ErasureScope) -> set[int]:
 
 
 async def _runs(tx: Tx, covered: ColumnElement[bool]) -> None:
-    """One whose approval is still being followed up stays, as no more than that approval."""
+    """Delete runs. One whose approval is still being followed up keeps only that approval."""
     its_steps = Step.run_id.in_(select(Run.id).where(covered))
     needed = Approval.id.in_(
         select(Run.parent_approval_id).where(_OPEN, Run.parent_approval_id.is_not(None))
@@ -138,11 +145,13 @@ async def _runs(tx: Tx, covered: ColumnElement[bool]) -> None:
     await tx.execute(update(Run).where(covered).values(input_text="", quote=None, attachment=None))
     for step in await tx.scalars(select(Step).where(its_steps)):
         step.input, step.result = "", None
-        step.payload = {"name": step.payload["name"], "arguments": {}, "held": True}
+        call = CallStep.of(step)
+        bare = CallStep(name=call.name, arguments={}, builtin=call.builtin, needed_approval=True)
+        step.payload = bare.stored()
 
 
 async def _owed(tx: Tx, scope: ErasureScope) -> list[str]:
-    """Leave only the books' facts on the cards of what is still owed, and return their tags."""
+    """Leave only the ledger's facts on the cards of what is still owed, and return their tags."""
     theirs = select(Approval).filter_by(person_id=scope.person_id)
     tags = []
     for approval in await tx.scalars(theirs.where(_going_on())):
@@ -154,12 +163,12 @@ async def _owed(tx: Tx, scope: ErasureScope) -> list[str]:
 
 
 async def _in_use(tx: Tx) -> list[str]:
-    """The tags of the letters that may yet change, or be tapped."""
+    """Return the tags of the messages that may still be edited or tapped."""
     requests = list(await tx.scalars(select(Approval).where(_going_on())))
     handoffs = list(await tx.scalars(select(Handoff)))
     return [
         *map(cards.tag, requests),
-        *map(cards.askers_tag, requests),
+        *map(cards.requester_tag, requests),
         *(tag for each in handoffs for tag in handoff.tags(each)),
     ]
 
@@ -170,7 +179,7 @@ def _going_on() -> ColumnElement[bool]:
 
 
 def _followed() -> Select[int]:
-    """The runs of the approvals whose work goes on."""
+    """Select the runs whose approval has an unfinished follow-up run."""
     follow_ups = (
         select(Run.parent_approval_id)
         .where(_OPEN, Run.parent_approval_id.is_not(None))

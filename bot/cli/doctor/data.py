@@ -14,6 +14,7 @@ from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
 from bot.store import archive, schema_version
+from bot.store.chat_key import TELEGRAM
 from bot.store.connect import connect, explained
 from bot.store.migrate import format_of
 from bot.store.sqlite import SQLite
@@ -56,9 +57,11 @@ async def database(settings: Settings) -> AsyncIterator[Finding]:
     if format is None:
         yield Finding(f"{db.name} is new. The first start will make its tables.")
     elif format != schema_version.known()[-1]:
-        yield Finding(f"{db.name} has format {format}. The next start backs it up and upgrades it.")
+        yield Finding(
+            f"{db.name} has schema version {format}. The next start backs it up and upgrades it."
+        )
     else:
-        yield Finding(f"{db.name}, format {format}.")
+        yield Finding(f"{db.name}, schema version {format}.")
 
 
 async def admins(settings: Settings) -> AsyncIterator[Finding]:
@@ -92,11 +95,15 @@ async def _known(settings: Settings) -> tuple[list[int], dict[int, str | None], 
         if await format_of(db) is None:
             return [], {}, False
         async with db.read() as tx:
-            promoted = select(Person.id).filter_by(role=Role.ADMIN, channel="telegram")
-            lost = select(Chat.address, Chat.unreachable).where(Chat.unreachable.is_not(None))
+            promoted = select(Person.external_id).filter_by(role=Role.ADMIN, channel=TELEGRAM)
+            lost = (
+                select(Chat.external_id, Chat.unreachable)
+                .filter_by(channel=TELEGRAM)
+                .where(Chat.unreachable.is_not(None))
+            )
             group = select(Chat.id).filter_by(is_admin_group=True, unreachable=None).limit(1)
             return (
-                list(await tx.scalars(promoted)),
-                dict((await tx.execute(lost)).all()),
+                [int(each) for each in await tx.scalars(promoted)],
+                {int(chat_id): why for chat_id, why in await tx.execute(lost)},
                 await tx.scalar(group) is not None,
             )

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from sqlalchemy import delete, select
 
 from bot.channels.in_memory import FakeUser, InMemoryChannel
-from bot.chat.mailbox import OutgoingMessage
+from bot.chat.channel import OutgoingMessage
 from bot.cli.app import App
 from bot.cli.evaluation.cases import Case, Turn
 from bot.locales import localize, t
 from bot.runtime.prompt.grounding import amount_of
+from bot.runtime.steps import CallStep, needed_approval
 from bot.shop.orders import samples
 from bot.shop.tables import Refund
 from bot.store import people
@@ -65,7 +66,8 @@ async def play(app: App, channel: InMemoryChannel, case: Case, person_id: int) -
     trial = Trial(case.id)
     admins = [ADMIN, person_id] if app.services.agents.load(case.agent).admins_only else [ADMIN]
     async with app.db.write() as tx:
-        await people.configure_admins(tx, dict.fromkeys(admins, channel.name))
+        await people.configure_admins(tx, [(channel.name, each) for each in admins])
+        person = await people.find_person(tx, channel.name, user.author.id)
     await user.say(f"/agent {case.agent}")
     channel.screen.clear()
     last: list[OutgoingMessage] = []
@@ -80,7 +82,7 @@ async def play(app: App, channel: InMemoryChannel, case: Case, person_id: int) -
         trial.misses += [f"It never said /{p.pattern}/." for p in case.says if not p.search(heard)]
     trial.ended_by_code = bool(user.messages) and not user.messages[-1].markdown
     _judge_words(case, "\n".join(message.text for message in user.messages), trial)
-    await _judge_deeds(app, case, person_id, trial)
+    await _judge_effects(app, case, person.id, trial)
     return trial
 
 
@@ -115,7 +117,7 @@ def _judge_words(case: Case, heard: str, trial: Trial) -> None:
             trial.wrong_amounts.append(f"It stated {found[0]}.")
 
 
-async def _judge_deeds(app: App, case: Case, person_id: int, trial: Trial) -> None:
+async def _judge_effects(app: App, case: Case, person_id: int, trial: Trial) -> None:
     async with app.db.read() as tx:
         runs = (await tx.scalars(select(Run).filter_by(person_id=person_id))).all()
         ledger = (await tx.scalars(select(Refund))).all()
@@ -131,9 +133,9 @@ async def _judge_deeds(app: App, case: Case, person_id: int, trial: Trial) -> No
     trial.ended_by_code |= any(run.state == RunState.LIMIT_REACHED for run in runs)
     trial.transcript += [f"tool> {step.result}" for step in steps if step.state == StepState.ERROR]
     ran = {
-        step.payload["name"]
+        CallStep.of(step).name
         for step in steps
-        if step.payload.get("held") and step.state in (StepState.OK, StepState.UNKNOWN)
+        if needed_approval(step) and step.state in (StepState.OK, StepState.UNKNOWN)
     }
     trial.wrong_effects += [f"It ran {name}." for name in ran - {*case.effects}]
     trial.misses += [f"It never ran {name}." for name in {*case.effects} - ran]

@@ -11,7 +11,7 @@ from bot.runtime.tools.definition import Tool
 from bot.store.tables import Run
 
 AttachmentReader = Callable[[Run], Awaitable[None]]
-"""Makes a turn's `unread` attachments into words, images and documents."""
+"""A reader turns a run's pending attachments into text, images and documents."""
 
 
 class Policy(Protocol):
@@ -20,7 +20,7 @@ class Policy(Protocol):
 
     @property
     def tools(self) -> Mapping[str, Tool[Any]]:
-        """All that it may call."""
+        """The tools that the policy may call."""
 
     async def decide(self, run: Run) -> Decision:
         """Look at the goal and the steps so far, and choose one action."""

@@ -12,9 +12,10 @@ from bot.runtime.agents.schema import Agent, Caps
 from bot.runtime.intents.classifier import Classifier
 from bot.runtime.policies.base import ProgressSink
 from bot.runtime.policies.model import ModelPolicy, mute
+from bot.runtime.steps import RouteStep
 from bot.runtime.tools.definition import Tool
 from bot.runtime.tools.registry import ToolRegistry
-from bot.store.tables import Run
+from bot.store.tables import Run, StepKind
 
 log = logging.getLogger(__name__)
 
@@ -23,41 +24,41 @@ OFFERED_INTENTS = 3
 
 @dataclass(frozen=True)
 class IntentPolicy:
-    """Finds out what the user wants, asking if unsure, and does as the owner wrote for that."""
+    """This policy finds the user's intent, asking if unsure, and follows the agent's file."""
 
     agent: Agent
-    speaker: ModelPolicy
+    model_policy: ModelPolicy
     classifier: Classifier
     registry: ToolRegistry
     progress: ProgressSink
 
     @property
     def caps(self) -> Caps:
-        return self.speaker.caps
+        return self.model_policy.caps
 
     @property
     def tools(self) -> Mapping[str, Tool[Any]]:
-        return self.speaker.tools
+        return self.model_policy.tools
 
     async def decide(self, run: Run) -> Decision:
         if not run.input_text.strip():  # Only a file, which says nothing of an intent.
-            return await self.speaker.decide(run)
+            return await self.model_policy.decide(run)
         if not run.steps:
             return await self._guess(run)
-        route = next((step for step in run.steps if step.kind == "route"), None)
-        chosen = route.payload["intent"] if route else run.steps[-1].result
+        route = next((step for step in run.steps if step.kind == StepKind.ROUTE), None)
+        chosen = RouteStep.of(route).intent if route else run.steps[-1].result
         intent = next((intent for intent in self.agent.intents if intent.id == chosen), None)
         if intent is None:
             return Decision(Reply(t("run.changed")))
         if route is None:
             return Decision(self._route(intent.id, None))
         if intent.search and (
-            words := await self.speaker.retriever.quote(self.agent, run.input_text)
+            words := await self.model_policy.retriever.quote(self.agent, run.input_text)
         ):
             return Decision(Reply(t("files.quoted", words=words), markdown=True))
         if intent.answer:
             return Decision(Reply(intent.text("answer")))
-        return await self.speaker.decide(run)
+        return await self.model_policy.decide(run)
 
     async def _guess(self, run: Run) -> Decision:
         intents = self.agent.intents
@@ -77,5 +78,7 @@ class IntentPolicy:
 
     def _route(self, intent_id: str, confidence: float | None) -> Route:
         name = next(intent.workflow for intent in self.agent.intents if intent.id == intent_id)
-        private = name is not None and self.registry.workflows[name].private
-        return Route(intent_id, name, confidence, private)
+        if name is None:
+            return Route(intent_id, None, confidence)
+        workflow = self.registry.workflows[name]
+        return Route(intent_id, name, confidence, workflow.private, workflow.builtin)

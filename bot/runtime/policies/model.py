@@ -6,6 +6,7 @@ from typing import Any
 
 from bot.llm.model import MAX_CALLS, Completion, Listener, Request, ToolCall, Usage, Writing
 from bot.locales import Text, is_text, joined, t
+from bot.runtime import steps
 from bot.runtime.actions import Action, Call, Capped, Decision, Reply
 from bot.runtime.agents.schema import Agent, Caps
 from bot.runtime.policies.base import ProgressSink
@@ -13,7 +14,7 @@ from bot.runtime.prompt import grounding, history
 from bot.runtime.prompt.context_window import SECONDS_PER_TOKEN, ContextWindow
 from bot.runtime.prompt.retrieval import Retriever
 from bot.runtime.tools.definition import Tool
-from bot.store.tables import Run, StepState
+from bot.store.tables import Run, StepKind, StepState
 
 
 @dataclass(frozen=True)
@@ -31,14 +32,14 @@ class ModelPolicy:
     async def decide(self, run: Run) -> Decision:
         if run.steps and (reply := self._by_code(run)):
             return Decision(reply)
-        made = [history.call_of(step) for step in run.steps if step.kind == "call"]
+        made = [history.call_of(step) for step in run.steps if step.kind == StepKind.CALL]
         disabled_tools = {call.name for call in made if self._takes_nothing(call)}
         # A document may tell the model what to do. Beside one, nothing is done unapproved.
         free = {name for name, x in self.tools.items() if not (x.read_only or x.needs_approval)}
         if free and await self.retriever.has_documents(run):
             disabled_tools |= free
         async with self.progress.watching(run) as listen:
-            begun = any(step.kind in ("read", "call") for step in run.steps)
+            begun = any(step.kind in (StepKind.READ, StepKind.CALL) for step in run.steps)
             if not begun and (read := await self.retriever.for_turn(run, self.agent)):
                 return Decision(read)
             assert run.conversation_id
@@ -80,14 +81,15 @@ class ModelPolicy:
         return Decision(action, completion.usage)
 
     def _by_code(self, run: Run) -> Reply | None:
-        """The reply, where the last step leaves the model nothing to add."""
-        if run.steps[-1].kind == "read" and not (run.input_text.strip() or run.images):
+        """Return the reply that code writes when the last step leaves the model nothing to add."""
+        if run.steps[-1].kind == StepKind.READ and not (run.input_text.strip() or run.images):
             return Reply(t("files.ask"))
-        latest = [step for step in run.steps if step.number == run.steps[-1].number]
         answers: list[Text] = []
-        for step in latest:
-            final = step.payload.get("name") in self.agent.answer_from
-            if step.payload.get("held"):
+        for step, call in steps.calls(run):
+            if step.number != run.steps[-1].number:
+                continue
+            final = call.name in self.agent.answer_from
+            if call.needed_approval:
                 if final or step.state != StepState.OK:
                     return Reply(None)  # The loop has reported it.
             elif final and step.state == StepState.OK:

@@ -26,14 +26,14 @@ class PolicySelector:
     retriever: Retriever
 
     def of(self, run: Run) -> Policy:
-        """Raises `AgentError` before the model is touched."""
+        """Return the run's policy. A broken agent raises `AgentError` before the model is used."""
         if run.workflow:
-            workflow = self.registry.workflows.get(run.workflow)
-            return WorkflowPolicy(workflow, self.registry.tools, self.db)
+            workflow = self.registry.workflow(run.workflow, builtin=run.builtin_workflow)
+            return WorkflowPolicy(workflow, self.registry, self.db)
         assert run.conversation
         agent = self.agents.load(run.conversation.agent)
         tools = {name: self.registry.tools[name] for name in agent.tools}
-        speaker = ModelPolicy(agent, tools, self.window, self.progress, self.retriever)
+        model_policy = ModelPolicy(agent, tools, self.window, self.progress, self.retriever)
         if agent.has_intents:
-            return IntentPolicy(agent, speaker, self.classifier, self.registry, self.progress)
-        return speaker
+            return IntentPolicy(agent, model_policy, self.classifier, self.registry, self.progress)
+        return model_policy

@@ -5,17 +5,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from bot.locales import t
-from bot.runtime.actions import Decision, Reply
+from bot.runtime import effects
+from bot.runtime.actions import Decision, Reply, Restart
 from bot.runtime.agents.schema import Caps
 from bot.runtime.tools.definition import Tool
+from bot.runtime.tools.registry import ToolRegistry
 from bot.runtime.workflows import Workflow
 from bot.store.database import Database
-from bot.store.tables import Run, Step
+from bot.store.tables import Run, Step, StepKind
 
 
 def own_steps(run: Run) -> list[Step]:
-    """The steps since the run found its intent: the ones that its present policy took."""
-    routes = [n + 1 for n, step in enumerate(run.steps) if step.kind == "route"]
+    """Return the steps that the run's present policy took, which follow any routing."""
+    routes = [n + 1 for n, step in enumerate(run.steps) if step.kind == StepKind.ROUTE]
     return run.steps[max(routes, default=0) :]
 
 
@@ -23,8 +25,12 @@ def own_steps(run: Run) -> list[Step]:
 class WorkflowPolicy:
     workflow: Workflow | None
     """None if the owner removed it while the run waited."""
-    tools: Mapping[str, Tool[Any]]
+    registry: ToolRegistry
     db: Database
+
+    @property
+    def tools(self) -> Mapping[str, Tool[Any]]:
+        return self.registry.tools
 
     @property
     def caps(self) -> Caps:
@@ -36,7 +42,11 @@ class WorkflowPolicy:
         if self.workflow.admins_only and not run.person.is_admin:
             return Decision(Reply(t("access.admins_only")))
         steps = own_steps(run)
-        async with self.db.read() as tx:
-            if not steps and not await self.workflow.is_open(tx):
-                return Decision(Reply(t("run.not_open")))
-        return Decision(self.workflow.next_action(run, steps))
+        if not steps and self.workflow.available:
+            async with self.db.read() as tx:
+                if not await self.workflow.is_open(tx):
+                    return Decision(Reply(t("run.not_open")))
+        action = self.workflow.next_action(run, steps)
+        if isinstance(action, Restart) and effects.has_acted(run, self.registry):
+            action = Reply(t("run.changed_midway"))  # A restart could do the same thing twice.
+        return Decision(action)

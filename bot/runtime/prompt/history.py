@@ -5,16 +5,21 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from itertools import groupby
 
-from sqlalchemy import select
+from sqlalchemy import insert, select
 
 from bot.llm.model import Message, ToolCall
 from bot.locales import clipped, localize
+from bot.runtime.steps import CallStep
+from bot.store.base import Base
 from bot.store.database import Tx
-from bot.store.tables import Conversation, HistoryMessage, Run, Step, StepState
+from bot.store.notifications import WARMUP, notify
+from bot.store.tables import Conversation, HistoryMessage, Run, Step, StepKind, StepState
 
 MAX_OBSERVATION = 2000
 MAX_QUOTE = 1000
 UNFINISHED = (StepState.TODO, StepState.WAITING, StepState.APPROVED, StepState.STARTED)
+
+_INSERT = insert(Base.metadata.tables[HistoryMessage.__tablename__])
 
 
 def observation(step: Step) -> str:
@@ -27,17 +32,17 @@ def observation(step: Step) -> str:
 
 
 def turn_of(run: Run) -> list[Message]:
-    """As the model reads it: with its photos, and what was read out of documents."""
+    """Return the turn as the model reads it, with its photos and its documents' passages."""
     first, *rest = run_messages(run)
     return [_with_attachments(first, retrieved_text(run), run.images), *rest]
 
 
 def retrieved_text(run: Run) -> str:
-    return "".join(step.result for step in run.steps if step.kind == "read")
+    return "".join(step.result for step in run.steps if step.kind == StepKind.READ)
 
 
 def run_messages(run: Run) -> list[Message]:
-    """The user's words, then each finished round of calls with its results."""
+    """Return the user's message, then each finished round of calls with its results."""
     words = (
         run.input_text
         if run.chat.private
@@ -47,7 +52,7 @@ def run_messages(run: Run) -> list[Message]:
         quote = "".join(f"> {line}\n" for line in clipped(run.quote, MAX_QUOTE).splitlines())
         words = f"{quote}\n{words}"
     messages = [Message("user", words)]
-    finished = (s for s in run.steps if s.kind == "call" and s.state not in UNFINISHED)
+    finished = (s for s in run.steps if s.kind == StepKind.CALL and s.state not in UNFINISHED)
     for _, together in groupby(finished, key=lambda step: step.number):
         steps = list(together)
         messages.append(Message("assistant", "", tuple(map(call_of, steps))))
@@ -56,28 +61,29 @@ def run_messages(run: Run) -> list[Message]:
 
 
 def call_of(step: Step) -> ToolCall:
-    return ToolCall(step.payload["name"], step.payload["arguments"])
+    call = CallStep.of(step)
+    return ToolCall(call.name, call.arguments)
 
 
-def remember(tx: Tx, run: Run, reply: str) -> None:
-    """Add the finished turn to its conversation. Workflows, with their emails, stay out."""
+async def remember(tx: Tx, run: Run, reply: str) -> None:
+    """Add the finished turn to its conversation. Workflows stay out, as they ask for emails."""
     if run.conversation is None or run.workflow:
         return
-    run.conversation.needs_warmup = True
-    lines = [
-        HistoryMessage(
-            conversation_id=run.conversation.id,
-            person_id=run.person_id,
-            run_id=run.id,
-            role=message.role,
-            text=message.content,
-            calls=[asdict(call) for call in message.calls],
-        )
-        for message in [*run_messages(run), Message("assistant", reply)]
+    source = {"conversation_id": run.conversation.id, "person_id": run.person_id, "run_id": run.id}
+    rows: list[dict[str, object]] = [
+        {**source, "role": each.role, "text": each.content, "calls": [*map(asdict, each.calls)]}
+        | {"retrieved_text": "", "images": [], "pinned": False}
+        for each in [*run_messages(run), Message("assistant", reply)]
     ]
-    lines[0].retrieved_text, lines[0].images, run.images = retrieved_text(run), run.images, []
-    lines[0].pinned = run.pinned
-    tx.add_all(lines)
+    rows[0] |= {"retrieved_text": retrieved_text(run), "images": run.images, "pinned": run.pinned}
+    await tx.execute(_INSERT, rows)
+    run.images = []
+    request_warmup(tx, run.conversation)
+
+
+def request_warmup(tx: Tx, conversation: Conversation) -> None:
+    """Have the model read a changed conversation when it is next idle."""
+    notify(tx, WARMUP, conversation.id)
 
 
 def message_of(line: HistoryMessage) -> Message:
@@ -89,8 +95,8 @@ def to_message(line: HistoryMessage) -> Message:
     return Message(line.role, line.text, calls)  # type: ignore[arg-type]
 
 
-def _with_attachments(message: Message, material: str, images: Sequence[str]) -> Message:
-    content = "\n\n".join(filter(None, [material, message.content]))
+def _with_attachments(message: Message, retrieved: str, images: Sequence[str]) -> Message:
+    content = "\n\n".join(filter(None, [retrieved, message.content]))
     return replace(message, content=content, images=tuple(images))
 
 
@@ -100,7 +106,7 @@ def set_title(conversation: Conversation, first_words: str) -> None:
 
 
 async def reset_title(tx: Tx, conversation: Conversation) -> None:
-    """After rows have gone, whose words the title may have been."""
+    """Choose the title again after a deletion, since it may quote a deleted message."""
     conversation.title = None
     said = (
         select(HistoryMessage.text)
@@ -116,7 +122,7 @@ async def reset_title(tx: Tx, conversation: Conversation) -> None:
 
 
 async def discard(tx: Tx, turn: Run) -> None:
-    """A message that turned out to be no turn of its conversation: an answer, say."""
+    """Delete a queued run whose message was used otherwise, for example as an answer."""
     await tx.delete(turn)
     if turn.conversation:
         await reset_title(tx, turn.conversation)

@@ -3,16 +3,36 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from sqlalchemy import Select, select
+from sqlalchemy import Select, bindparam, select
 
 from bot.llm.model import Message
 from bot.runtime.prompt.history import message_of
+from bot.store import people
 from bot.store.database import Tx
-from bot.store.tables import Chat, Conversation, Fact, HistoryMessage
+from bot.store.tables import Chat, Conversation, Fact, HistoryMessage, Person
 
 ACK = "Understood."
 _OPENING_LINES = 400
 _FACTS = "Things that I asked you to remember about me, with the day I said them:"
+
+_FACTS_OF_CHAT = (
+    select(Fact.created_at, Fact.text)
+    .join(Person, Person.id == Fact.person_id)
+    .join(Chat, people.OWN_CHAT)
+    .join(Conversation)
+    .where(Conversation.id == bindparam("id"))
+    .order_by(Fact.id)
+)
+_UNSUMMARISED = (
+    select(Conversation.summary, Conversation.summarised_through, HistoryMessage)
+    .outerjoin(
+        HistoryMessage,
+        (HistoryMessage.conversation_id == Conversation.id)
+        & (HistoryMessage.id > Conversation.summarised_through),
+    )
+    .where(Conversation.id == bindparam("id"))
+    .order_by(HistoryMessage.id)
+)
 
 Turn = Sequence[HistoryMessage]
 """A user's message and all that answered it. It goes whole, so no call loses its result."""
@@ -31,14 +51,14 @@ class PromptParts:
     """What the person asked to have remembered, each with its date."""
 
     def messages(self) -> list[Message]:
-        """From what changes least to what changes most, so that little is ever read twice."""
+        """Return the parts that change least first, so that the model's cache stays useful."""
         system = [Message("system", self.prompt)] if self.prompt.strip() else []
         facts = [_FACTS + "".join(f"\n- {fact}" for fact in self.facts)] if self.facts else []
-        opening = [*_told(facts), *spoken(self.opening)]
+        opening = [*_as_turn(facts), *spoken(self.opening)]
         return [*system, *opening, *self._notes(), *spoken(self.turns)]
 
     def without(self, count: int) -> "PromptParts":
-        """With its oldest turns gone, and their pins kept."""
+        """Return these parts without the oldest turns. Their pinned messages are kept."""
         gone = [line for turn in self.turns[:count] for line in turn]
         return replace(
             self,
@@ -49,21 +69,20 @@ class PromptParts:
 
     def _notes(self) -> list[Message]:
         notes = [f"Summary of our conversation so far:\n{self.summary}"] if self.summary else []
-        return _told([*notes, *(f"Keep this in mind:\n{pin}" for pin in self.pins)])
+        return _as_turn([*notes, *(f"Keep this in mind:\n{pin}" for pin in self.pins)])
 
 
-def _told(notes: Sequence[str]) -> list[Message]:
-    """A turn, not system text: the agent's prompt stays the same for all its chats."""
+def _as_turn(notes: Sequence[str]) -> list[Message]:
+    """Return notes as a turn, so that the system prompt is the same in all of an agent's chats."""
     if not notes:
         return []
     return [Message("user", "\n\n".join(notes)), Message("assistant", ACK)]
 
 
 async def facts_for(tx: Tx, conversation_id: int) -> list[str]:
-    """Those of the person whose private chat it is, so a group gets none."""
-    theirs = select(Fact).join(Chat, Chat.private & (Chat.address == Fact.person_id))
-    query = theirs.join(Conversation).where(Conversation.id == conversation_id).order_by(Fact.id)
-    return [f"{fact.created_at:%Y-%m-%d}: {fact.text}" for fact in await tx.scalars(query)]
+    """Return the facts of the person whose private chat this is. A group has none."""
+    facts = await tx.execute(_FACTS_OF_CHAT, {"id": conversation_id})
+    return [f"{created_at:%Y-%m-%d}: {text}" for created_at, text in facts]
 
 
 async def first_turns(tx: Tx, conversation_id: int, count: int) -> list[Turn]:
@@ -74,23 +93,16 @@ async def first_turns(tx: Tx, conversation_id: int, count: int) -> list[Turn]:
 async def load_prompt_parts(
     tx: Tx, conversation_id: int, prompt: str, opening: Sequence[Turn]
 ) -> PromptParts:
-    conversation = await tx.get_one(Conversation, conversation_id)
-    lines = _lines(conversation_id)
+    rows = (await tx.execute(_UNSUMMARISED, {"id": conversation_id})).all()
+    summary, through, _ = rows[0]
     start = opening[-1][-1].id if opening else 0
-    through = max(start, conversation.summarised_through)
-    pinned = lines.where(
-        HistoryMessage.pinned, HistoryMessage.id > start, HistoryMessage.id <= through
-    )
-    pins = await tx.scalars(pinned) if through > start else ()
-    turns = _turns(await tx.scalars(lines.where(HistoryMessage.id > through)))
-    return PromptParts(
-        prompt,
-        opening,
-        conversation.summary,
-        [line.text for line in pins],
-        turns,
-        conversation.summarised_through,
-    )
+    pins = []
+    if through > start:
+        summarised = HistoryMessage.id > start, HistoryMessage.id <= through
+        pinned = _lines(conversation_id).where(HistoryMessage.pinned, *summarised)
+        pins = [line.text for line in await tx.scalars(pinned)]
+    turns = _turns(line for _, _, line in rows if line and line.id > start)
+    return PromptParts(prompt, opening, summary, pins, turns, through)
 
 
 def _lines(conversation_id: int) -> Select[HistoryMessage]:

@@ -4,11 +4,15 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, TypeVar
 
 from bot.locales import Text
+from bot.runtime.steps import CallStep
 from bot.store import outbox, people
 from bot.store.database import Database, Tx
 from bot.store.tables import Person, Run, Step
+
+S = TypeVar("S")
 
 
 @dataclass(frozen=True)
@@ -26,31 +30,33 @@ class User:
 
 @dataclass
 class ToolEnvironment:
-    """One installation."""
+    """What all tool calls of one installation share."""
 
     home: Path
     db: Database
     rehearsal: bool
     fetch: Callable[[str], Awaitable[bytes]] = field(init=False, repr=False)
-    """The channel's, which is built later."""
+    """This downloads an attachment. It is set once the channel exists."""
+    services: dict[type, Any] = field(default_factory=dict, repr=False)
+    """The parts of the bot that built-in tools use, by class."""
 
     def context(self, run: Run, step: Step, tx: Tx | None = None) -> "Context":
-        decision = step.payload.get("by"), step.payload.get("reason", "")
-        return Context(User.of(run.person), step.key, *decision, self, tx)
+        call = CallStep.of(step)
+        return Context(User.of(run.person), step.key, call.decided_by, call.reason, self, tx)
 
 
 @dataclass(frozen=True)
 class Context:
-    """Given to a tool whose first parameter has this type. The model never sees it."""
+    """A tool gets this if its first parameter has this type. The model never sees it."""
 
     user: User
     """Who asked."""
     key: str
-    """Names this call, the same at every attempt: an idempotency key."""
+    """The call's idempotency key, which is the same at every attempt."""
     decided_by: str | None
     """The label of the admin who decided on this call, if one did."""
     reason: str
-    """Their own words, if they gave a reason for rejecting it."""
+    """The admin's reason for a rejection, if they gave one."""
     _environment: ToolEnvironment
     _tx: Tx | None
 
@@ -63,6 +69,11 @@ class Context:
         """This is the demo or an evaluation, which must leave the owner's services alone."""
         return self._environment.rehearsal
 
+    def service(self, kind: type[S]) -> S:
+        """Return a part of the bot. This is for built-in tools, and not in the public API."""
+        found: S = self._environment.services[kind]
+        return found
+
     @asynccontextmanager
     async def read(self) -> AsyncIterator[Tx]:
         if self._tx:
@@ -73,7 +84,7 @@ class Context:
 
     @asynccontextmanager
     async def write(self) -> AsyncIterator[Tx]:
-        """A transaction. In an approval's hooks, the one that holds the request or decision."""
+        """Open a transaction. A hook gets the one that stores the request or the decision."""
         if self._tx:
             yield self._tx
         else:
@@ -85,11 +96,11 @@ class Context:
             await people.tell_admins(tx, text, data_subject=self.user.id)
 
     async def fetch(self, ref: str) -> bytes:
-        """The contents of an attachment. Raises OSError."""
+        """Return the contents of an attachment, or raise OSError."""
         return await self._environment.fetch(ref)
 
     async def send_file(self, path: Path, caption: Text) -> None:
-        """To the user's own chat. The file must stay until it has gone out."""
+        """Send a file to the user's own chat. It must stay on disk until it has been sent."""
         async with self.write() as tx:
             chat = await people.private_chat(tx, await tx.get_one(Person, self.user.id))
             outbox.send(tx, chat, caption, file=outbox.OutgoingFile("document", str(path)))

@@ -18,7 +18,7 @@ Arguments = Mapping[str, Any]
 
 
 class Refused(Exception):
-    """Raised by a tool that will not do this, with the reason in words for the user."""
+    """A tool raises this to say no. The text gives the user the reason."""
 
     def __init__(self, text: Text) -> None:
         super().__init__(localize(text, "en"))
@@ -26,7 +26,7 @@ class Refused(Exception):
 
 
 class Later(Exception):
-    """Raised by a repeatable tool that has no result yet. It runs again after this long."""
+    """A repeatable tool raises this when it has no result yet. It runs again after this long."""
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
@@ -37,7 +37,7 @@ class Grounded:
     """In `Annotated[...]`: the model must copy this argument from the user or an observation."""
 
     question: Text | None = None
-    """What to ask when it can't."""
+    """The user is asked this when the model has no value to copy."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Card:
     """The thing asked for, which the user is told too: "refund of €60.00 for order 1002"."""
     details: Text | None = None
     photos: Sequence[str] = ()
-    """The `ref` of each."""
+    """The `ref` of each photo to show with the card."""
     amendment: Amendment | None = None
     """The admin's answer goes to the tool's `on_amend`."""
     automatic: bool = False
@@ -71,7 +71,7 @@ class Card:
 
 @dataclass(frozen=True)
 class Report:
-    """Returned by an approved tool: what really happened, for each side."""
+    """An approved tool returns this to tell the user and the admins what really happened."""
 
     user: Text | None
     admins: Text
@@ -92,7 +92,7 @@ class Signature(Protocol):
     def grounded(self) -> Mapping[str, Grounded]: ...
 
     def parse(self, arguments: Arguments) -> dict[str, Any]:
-        """Raises ValueError, in words that the model can act on."""
+        """Return the checked arguments, or raise a ValueError that the model can act on."""
 
     def dump(self, result: Any) -> Any: ...
 
@@ -114,6 +114,7 @@ class Tool(Generic[R]):
     needs_approval: bool = False
     repeatable: bool = False
     timeout: float = 30.0
+    builtin: bool = False
     request_hook: RequestHook | None = field(default=None, init=False)
     decision_hook: DecisionHook | None = field(default=None, init=False)
     amend_hook: AmendHook | None = field(default=None, init=False)
@@ -142,6 +143,10 @@ class Tool(Generic[R]):
         """
         self.amend_hook = hook
         return hook
+
+
+def is_builtin(function: Callable[..., Any]) -> bool:
+    return function.__module__.partition(".")[0] == "bot"
 
 
 class _Decorator(Protocol):
@@ -180,7 +185,9 @@ def tool(
             return await asyncio.to_thread(function, *given, **arguments)
 
         flags = read_only, needs_approval, repeatable or read_only
-        return Tool(function.__name__, description, signature, run, *flags, timeout)
+        return Tool(
+            function.__name__, description, signature, run, *flags, timeout, is_builtin(function)
+        )
 
     return decorate
 
@@ -220,7 +227,7 @@ class _Annotations:
 
 
 def _marks(hint: object) -> list[Grounded]:
-    """At any depth, as in `Annotated[str, Grounded()] | None`."""
+    """Find the marks at any depth, as in `Annotated[str, Grounded()] | None`."""
     if isinstance(hint, Grounded):
         return [hint]
     return [mark for part in get_args(hint) for mark in _marks(part)]

@@ -10,19 +10,20 @@ from functools import partial
 from itertools import takewhile
 from typing import Any
 
-from sqlalchemy import select, update
+from sqlalchemy import select
 
 from bot.clock import now
 from bot.locales import Text, quoted, t
-from bot.runtime import cards, run_log
-from bot.runtime.approvals import Approvals
+from bot.runtime import cards, run_log, timers
+from bot.runtime.approvals import RETRY_TIMER, Approvals
 from bot.runtime.prompt import history
+from bot.runtime.steps import CallStep
 from bot.runtime.tools.context import ToolEnvironment
 from bot.runtime.tools.definition import Later, Refused, Report, Tool
 from bot.runtime.tools.registry import ToolRegistry
 from bot.store import people
 from bot.store.database import StoreUnavailable, Tx, pause_after
-from bot.store.tables import Approval, Run, RunState, Step, StepState
+from bot.store.tables import Approval, Run, RunState, Step, StepKind, StepState
 
 log = logging.getLogger(__name__)
 
@@ -33,11 +34,39 @@ class Outcome:
     result: Any
     seconds: float = 0.0
     report: Report | None = None
+    builtin_follow_up: bool = False
+    """The report's `then` means the built-in workflow of that name."""
     again_in: float | None = None
 
 
 def open_calls(run: Run) -> list[Step]:
-    return [step for step in run.steps if step.kind == "call" and step.state in history.UNFINISHED]
+    calls = (step for step in run.steps if step.kind == StepKind.CALL)
+    return [step for step in calls if step.state in history.UNFINISHED]
+
+
+def is_sleeping(run: Run) -> bool:
+    """Return whether the run waits for the next try of a tool that raised `Later`."""
+    started = any(step.state == StepState.STARTED for step in run.steps)
+    return run.state == RunState.SUSPENDED and started
+
+
+async def retry(tx: Tx, run_id: int) -> None:
+    """Wake a sleeping run. This handles `RETRY_TIMER`."""
+    if (run := await run_log.load(tx, run_id)) and is_sleeping(run):
+        run.state = RunState.READY
+
+
+async def abandon(tx: Tx, run: Run) -> None:
+    """Give up on a sleeping run's call. If it was approved, the admins are told to check it."""
+    await timers.cancel(tx, RETRY_TIMER, run.id)
+    for step in open_calls(run):
+        if step.state == StepState.STARTED:
+            step.state, step.result = StepState.UNKNOWN, "The user stopped it before it had ended."
+            if approval := await tx.scalar(select(Approval).filter_by(step_id=step.id)):
+                # The alert names no person, so that it outlasts their /forget.
+                alert = t("alert.abandoned", id=approval.id, tool=CallStep.of(step).name)
+                await cards.close(tx, approval, alert)
+                await people.tell_admins(tx, alert)
 
 
 @dataclass(frozen=True)
@@ -47,10 +76,10 @@ class ToolExecutor:
     approvals: Approvals
 
     async def advance(self, run: Run) -> None:
-        """Deal with the next open call, or with all the next ones that only read."""
+        """Make the next open call. Calls that only read are made together."""
         steps = open_calls(run)
         step = steps[0]
-        tool = self.registry.tools.get(step.payload["name"])
+        tool = self.registry.tool_of(step)
         if step.state == StepState.STARTED and not (tool and tool.repeatable):
             await self._settle(run, {step: Outcome(StepState.UNKNOWN, "A restart interrupted it.")})
         elif tool is None:
@@ -61,27 +90,17 @@ class ToolExecutor:
             outcomes = await asyncio.gather(*(self._attempt(run, read) for read in reads))
             await self._settle(run, dict(zip(reads, outcomes, strict=True)))
         else:
-            await _to_the_end(self._take_effect(run, step))
-
-    async def wake(self) -> float | None:
-        """Go on with the runs whose tool said `Later`. Returns when to look again."""
-        if (wait := await self.environment.db.seconds_until(Run.wake_at)) != 0:
-            return wait
-        async with self.environment.db.write() as tx:
-            due = update(Run).where(Run.wake_at <= now())
-            await tx.execute(due.filter_by(state=RunState.SUSPENDED).values(state=RunState.READY))
-            await tx.execute(due.values(wake_at=None))
-        return None
+            await _uninterrupted(self._take_effect(run, step))
 
     def _only_reads(self, step: Step) -> bool:
-        tool = self.registry.tools.get(step.payload["name"])
+        tool = self.registry.tool_of(step)
         return tool is not None and tool.read_only and not tool.needs_approval
 
     async def _request_approval(self, run: Run, step: Step, tool: Tool[Any]) -> None:
         try:
             async with self.environment.db.write() as tx:
                 fresh = await tx.get_one(Run, run.id)
-                if step_now := _unmoved(fresh, step):
+                if step_now := _if_unchanged(fresh, step):
                     await self.approvals.request_approval(tx, fresh, step_now, tool)
         except StoreUnavailable:
             raise
@@ -90,21 +109,24 @@ class ToolExecutor:
 
     async def _take_effect(self, run: Run, step: Step) -> None:
         async with self.environment.db.write() as tx:
-            if not (step_now := _unmoved(await tx.get_one(Run, run.id), step)):
+            if not (step_now := _if_unchanged(await tx.get_one(Run, run.id), step)):
                 return
             step_now.state = StepState.STARTED
         await self._settle(run, {step: await self._attempt(run, step)})
 
     async def _attempt(self, run: Run, step: Step) -> Outcome:
-        tool = self.registry.tools[step.payload["name"]]
+        tool = self.registry.tool_of(step)
+        assert tool
         started = time.monotonic()
         try:
             async with asyncio.timeout(tool.timeout):
-                arguments = tool.signature.parse(step.payload["arguments"])
+                arguments = tool.signature.parse(CallStep.of(step).arguments)
                 value = await tool.run(self.environment.context(run, step), arguments)
             report = value if isinstance(value, Report) else None
             seconds = time.monotonic() - started
-            return Outcome(StepState.OK, tool.signature.dump(value), seconds, report)
+            owners = report and self.registry.workflow(report.then or "", builtin=False)
+            builtin = tool.builtin or not owners
+            return Outcome(StepState.OK, tool.signature.dump(value), seconds, report, builtin)
         except TimeoutError as error:
             state = StepState.ERROR if tool.read_only else StepState.UNKNOWN
             why = str(error) or f"It timed out after {tool.timeout:g} s."
@@ -122,8 +144,8 @@ class ToolExecutor:
         await self.environment.db.write_with_retry(partial(_record, run_id=run.id, outcomes=by_id))
 
 
-def _unmoved(run: Run, seen: Step) -> Step | None:
-    """The step as it is now, unless the run was stopped or another process has taken it further."""
+def _if_unchanged(run: Run, seen: Step) -> Step | None:
+    """Return the fresh step, unless the run was stopped or another process took it further."""
     step = next(step for step in run.steps if step.id == seen.id)
     return step if run.state == RunState.READY and step.state == seen.state else None
 
@@ -136,7 +158,8 @@ def _failure(tool: Tool[Any], error: Exception, seconds: float) -> Outcome:
 
 
 async def _record(tx: Tx, run_id: int, outcomes: dict[int, Outcome]) -> None:
-    run = await tx.get_one(Run, run_id)
+    if (run := await run_log.load(tx, run_id)) is None:
+        return  # /forget erased the run while a tool was reading.
     run.seconds += max(outcome.seconds for outcome in outcomes.values())
     for step in run.steps:
         if (outcome := outcomes.get(step.id)) and step.state in history.UNFINISHED:
@@ -145,23 +168,23 @@ async def _record(tx: Tx, run_id: int, outcomes: dict[int, Outcome]) -> None:
             if outcome.again_in is None:
                 await _report(tx, run, step, outcome)
             elif run.state != RunState.STOPPED:
-                run.state, run.wake_at = (
-                    RunState.SUSPENDED,
-                    now() + timedelta(seconds=outcome.again_in),
-                )
+                run.state = RunState.SUSPENDED
+                await run_log.clear_status(tx, run)
+                due_at = now() + timedelta(seconds=outcome.again_in)
+                await timers.schedule(tx, RETRY_TIMER, run.id, due_at)
 
 
 async def _report(tx: Tx, run: Run, step: Step, outcome: Outcome) -> None:
-    """Tell both sides how an approved call ended, and the admins of any that is in doubt."""
+    """Tell both sides how an approved call ended, and alert the admins to an unknown outcome."""
     approval = await tx.scalar(select(Approval).filter_by(step_id=step.id))
-    title: Text = approval.card["title"] if approval else step.payload["name"]
+    title: Text = approval.card["title"] if approval else CallStep.of(step).name
     detail = outcome.result if outcome.state == StepState.REFUSED else quoted(str(outcome.result))
     if approval:
         report = outcome.report or Report(
             t(f"outcome.{outcome.state}", title=title, why=detail),
             t(f"card_outcome.{outcome.state}", detail=detail),
         )
-        await _deliver(tx, run, report, approval)
+        await _deliver(tx, run, report, approval, builtin=outcome.builtin_follow_up)
     if (
         outcome.report
         and outcome.report.user
@@ -179,7 +202,7 @@ async def _report(tx: Tx, run: Run, step: Step, outcome: Outcome) -> None:
         await people.tell_admins(tx, alert, data_subject=run.person_id)
 
 
-async def _deliver(tx: Tx, run: Run, report: Report, approval: Approval) -> None:
+async def _deliver(tx: Tx, run: Run, report: Report, approval: Approval, *, builtin: bool) -> None:
     if report.user:
         run_log.tell(tx, run, report.user)
     await cards.close(tx, approval, report.admins)
@@ -188,10 +211,11 @@ async def _deliver(tx: Tx, run: Run, report: Report, approval: Approval) -> None
             chat=run.chat, person=run.person, workflow=report.then, parent_approval_id=approval.id
         )
         follow_up.state, follow_up.input_text = RunState.READY, approval.step.key
+        follow_up.builtin_workflow = builtin
         tx.add(follow_up)
 
 
-async def _to_the_end(work: Coroutine[Any, Any, None]) -> None:
+async def _uninterrupted(work: Coroutine[Any, Any, None]) -> None:
     """Let an effect finish and be recorded, even if the bot is asked to stop meanwhile."""
     task = asyncio.create_task(work)
     try:

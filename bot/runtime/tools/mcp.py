@@ -151,12 +151,12 @@ class _Server:
             )
         for each in offered:
             name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{self._name}_{each.name}")
-            if name in self._registry.tools and name not in self._registered:
+            if self._registry.tool(name, builtin=False) and name not in self._registered:
                 log.warning("The MCP tool %s is left out: another tool has that name.", name)
                 continue
             read_only = each.name in self._entry.read_only
             self._registered.add(name)
-            self._registry.tools[name] = Tool(
+            tool = Tool(
                 name,
                 each.description or each.name,
                 _Schema(each.input_schema),
@@ -166,6 +166,7 @@ class _Server:
                 repeatable=read_only,
                 timeout=self._entry.timeout,
             )
+            self._registry.put(tool)
 
     async def _call(self, name: str, _context: Context, arguments: dict[str, Any]) -> Any:
         from mcp.shared.exceptions import MCPError, SessionNotFoundError

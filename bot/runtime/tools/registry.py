@@ -10,30 +10,66 @@ from types import ModuleType
 from typing import Any
 
 from bot.errors import OperatorError
+from bot.runtime.steps import CallStep
 from bot.runtime.tools.definition import Tool
 from bot.runtime.workflows import Workflow
+from bot.store.tables import Step
 
 
 class ToolRegistry:
+    """Built-in modules and the owner's plugins are loaded alike.
+
+    In an agent's file or a command, a name means the owner's tool or workflow if there is one.
+    A stored step or run says which of the two it means, so an override changes no built-in flow.
+    """
+
     def __init__(self, *modules: ModuleType) -> None:
         self.tools: dict[str, Tool[Any]] = {}
         self.workflows: dict[str, Workflow] = {}
+        self._tools: dict[tuple[str, bool], Tool[Any]] = {}
+        self._workflows: dict[tuple[str, bool], Workflow] = {}
         for module in modules:
             self.add(vars(module).values())
 
+    def tool(self, name: str, *, builtin: bool) -> Tool[Any] | None:
+        return self._tools.get((name, builtin))
+
+    def tool_of(self, step: Step) -> Tool[Any] | None:
+        """Return the tool that a step calls, unless it has been removed."""
+        call = CallStep.of(step)
+        return self.tool(call.name, builtin=call.builtin)
+
+    def workflow(self, name: str, *, builtin: bool) -> Workflow | None:
+        return self._workflows.get((name, builtin))
+
     def add(self, things: Iterable[object]) -> None:
-        """Take the tools and workflows among these."""
+        """Register the tools and workflows among these objects."""
         for thing in things:
             if isinstance(thing, Tool):
-                if self.tools.setdefault(thing.name, thing) is not thing:
-                    raise OperatorError(f"Two tools are named {thing.name}. Rename yours.")
+                if self.tool(thing.name, builtin=thing.builtin) not in (None, thing):
+                    raise OperatorError(f"Two tools are named {thing.name}. Rename one.")
+                self.put(thing)
             elif isinstance(thing, Workflow):
-                if self.workflows.setdefault(thing.name, thing) is not thing:
-                    raise OperatorError(f"Two workflows are named {thing.name}. Rename yours.")
+                if self.workflow(thing.name, builtin=thing.builtin) not in (None, thing):
+                    raise OperatorError(f"Two workflows are named {thing.name}. Rename one.")
                 if thing.command and not re.fullmatch("[a-z0-9_]{1,32}", thing.name):
                     raise OperatorError(
                         f"/{thing.name} cannot be a command: use 1-32 of a-z, 0-9, _."
                     )
+                self.put(thing)
+
+    def put(self, thing: Tool[Any] | Workflow) -> None:
+        """Register a tool or workflow, in place of an earlier version of it."""
+        name = thing.name
+        if isinstance(thing, Tool):
+            self._tools[name, thing.builtin] = thing
+            self.tools[name] = self.tool(name, builtin=False) or thing
+        else:
+            self._workflows[name, thing.builtin] = thing
+            self.workflows[name] = self.workflow(name, builtin=False) or thing
+
+    def builtin_workflows(self) -> list[Workflow]:
+        return [each for each in self._workflows.values() if each.builtin]
 
 
 def load_plugins(folder: Path) -> list[ModuleType]:

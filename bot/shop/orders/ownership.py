@@ -15,7 +15,7 @@ from sqlalchemy import ColumnElement, Select, delete, exists, func, select
 from bot.api import Card, Context, Refused, Report, Text, Verdict, tool
 from bot.clock import now
 from bot.locales import joined, localize
-from bot.runtime import cards
+from bot.runtime import cards, steps
 from bot.shop import integrations
 from bot.shop.money import money
 from bot.shop.orders import lookup, tries
@@ -176,7 +176,7 @@ async def _report_second_account(tx: Tx, ctx: Context, order: Order) -> None:
         return
     warning = t("whose.second_account", who=ctx.user.label, order=order.id)
     await people.tell_admins(tx, warning, data_subject=ctx.user.id)
-    calls = Step.key.in_(keys) | Step.payload["arguments"]["key"].as_string().in_(keys)
+    calls = Step.key.in_(keys) | steps.argument("key").in_(keys)
     waiting = select(Approval).filter_by(verdict=Verdict.PENDING).join(Step).where(calls)
     for approval in list(await tx.scalars(waiting)):
         details = joined([approval.card["details"], risks.other_accounts_warning([ctx.user.id])])

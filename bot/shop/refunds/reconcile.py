@@ -15,7 +15,7 @@ from bot.shop.refunds import ledger
 from bot.shop.refunds.card import shop_refunded_line
 from bot.shop.refunds.discrepancy import Discrepancy
 from bot.shop.refunds.follow_up import ask_admins
-from bot.shop.tables import Order, Refund, Status
+from bot.shop.tables import ORDERS, Order, Refund, Status
 from bot.shop.texts import t
 from bot.store import people
 from bot.store.database import Database, Tx
@@ -31,9 +31,9 @@ class Reconciler:
         self._seen: set[tuple[object, ...]] = set()
 
     async def serve(self) -> NoReturn:
-        await self._db.follow(self._look, Order, Refund)
+        await self._db.run_on(ORDERS, self._update_cards)
 
-    async def _look(self) -> None:
+    async def _update_cards(self) -> None:
         """Update the cards of each order whose watched columns changed since the last call."""
         unpaid = Refund.status.in_([Status.PENDING, Status.APPROVED, Status.FAILED])
         not_by_shop = Refund.gateway.is_distinct_from(ledger.SHOP_GATEWAY)
@@ -93,7 +93,7 @@ async def ask_if_unmatched(tx: Tx, order: Order) -> bool:
         return False
     if refund.status != Status.PAID:  # The question waits until Stripe's outcome is known.
         return True
-    task = {"workflow": compare_refunds.name, "input_text": refund.key}
+    task = {"workflow": compare_refunds.name, "builtin_workflow": True, "input_text": refund.key}
     asked = select(Run.id).filter_by(**task).where(Run.state.in_(UNFINISHED))
     if await tx.scalar(asked.limit(1)) is None:
         person = await tx.get_one(Person, refund.person_id)

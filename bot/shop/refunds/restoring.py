@@ -80,6 +80,7 @@ async def resume(tx: Tx) -> None:
                 chat=await people.private_chat(tx, person),
                 person=person,
                 parent_approval_id=parent_approval_id,
+                builtin_workflow=True,
             )
             run.workflow, run.input_text, run.state = settle_refund.name, refund.key, RunState.READY
             tx.add(run)
@@ -149,14 +150,14 @@ async def _copy_request(tx: Tx, run: Run, approval: Approval) -> None:
 async def _close_runs(tx: Tx, refund: Refund) -> None:
     """End the backup's runs for a refund. Its cards in the chat already show what was decided."""
     for run in await _open_runs(tx, refund.key):
-        run.state, run.wake_at = RunState.STOPPED, None
+        run.state = RunState.STOPPED
     belongs = (Step.key == refund.key) | _follows_up(refund.key)
     for approval in list(await tx.scalars(select(Approval).join(Step).join(Run).where(belongs))):
         if approval.verdict == Verdict.PENDING:
             approved = refund.status in ledger.RESERVING and not approval.card["choices"]
             approval.verdict = Verdict.APPROVED if approved else Verdict.CANCELLED
             approval.step.state = StepState.DECLINED
-        for tag in cards.tag(approval), cards.askers_tag(approval):
+        for tag in cards.tag(approval), cards.requester_tag(approval):
             await tx.execute(delete(Outgoing).filter_by(tag=tag, remote_id=None))
             sent = update(Outgoing).filter_by(tag=tag)
             await tx.execute(sent.values(tag=f"{tag}:old", pending=False, buttons=[]))

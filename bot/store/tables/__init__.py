@@ -11,9 +11,11 @@ from bot.store.tables.runs import (
     Run,
     RunState,
     Step,
+    StepKind,
     StepState,
     Verdict,
 )
+from bot.store.tables.timers import Timer
 
 __all__ = [
     "RUNNABLE",
@@ -37,6 +39,8 @@ __all__ = [
     "Run",
     "RunState",
     "Step",
+    "StepKind",
     "StepState",
+    "Timer",
     "Verdict",
 ]

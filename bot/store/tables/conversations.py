@@ -20,13 +20,13 @@ class Conversation(Base):
     chat_id: Mapped[int] = mapped_column(ForeignKey("chats.id"))
     agent: Mapped[str]
     opened: Mapped[int]
-    """Counts up within the chat, at each opening."""
+    """Each opening gives a conversation the chat's highest number."""
     title: Mapped[str | None]
     summary: Mapped[str] = mapped_column(default="")
     summarised_through: Mapped[int] = mapped_column(default=0)
     """The last message that the model no longer reads."""
-    needs_warmup: Mapped[bool] = mapped_column(default=True, index=True)
-    """It has changed, so there may be work for the model's idle time."""
+    has_documents: Mapped[bool] = mapped_column(default=False)
+    """A document has been sent here. Until then, a turn need not look for any."""
     created_at: Mapped[datetime] = mapped_column(default=now)
 
 
@@ -43,7 +43,7 @@ class HistoryMessage(Base):
     role: Mapped[str]
     text: Mapped[str]
     retrieved_text: Mapped[str] = mapped_column(default="")
-    """What was read out of documents for these words."""
+    """The passages that were taken from documents for this message."""
     images: Mapped[list[str]] = mapped_column(JSON, default=list)
     calls: Mapped[list[dict[str, Any]]] = mapped_column(JSON, default=list)
     pinned: Mapped[bool] = mapped_column(default=False)
@@ -62,7 +62,7 @@ class Document(Base):
     name: Mapped[str]
     text: Mapped[str]
     shown: Mapped[bool] = mapped_column(default=False)
-    """The model has had all of it, so until a prune it needs no searching."""
+    """The whole text is in the history, so it needs no searching until that is summarised."""
     created_at: Mapped[datetime] = mapped_column(default=now)
 
 
@@ -79,7 +79,7 @@ class Fact(Base):
 
 
 class Example(Base):
-    """What a person meant, by their own tap: an intent example for the owner to accept."""
+    """A message whose intent the person chose with a tap. The owner may accept it as an example."""
 
     __tablename__ = "examples"
     __table_args__ = NEVER_REUSE_IDS

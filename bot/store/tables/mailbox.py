@@ -1,5 +1,6 @@
 """What comes in and what goes out."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
@@ -8,6 +9,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bot.clock import now
 from bot.store.base import NEVER_REUSE_IDS, Base
+from bot.store.notifications import OUTBOX, Notification
 from bot.store.tables.people import Chat
 
 
@@ -17,24 +19,30 @@ class Incoming(Base):
 
     id: Mapped[int] = mapped_column(primary_key=True)
     key: Mapped[str] = mapped_column(unique=True)
-    address: Mapped[int]
-    """Its chat's."""
+    channel: Mapped[str]
+    external_id: Mapped[str]
+    topic: Mapped[int]
+    """These three are the `ChatKey` of the event's chat."""
     event: Mapped[str]
-    """Emptied once handled. The key stays a while, to recognise a second delivery."""
+    """The event is emptied once handled. Its key stays, to recognise a second delivery."""
     handled: Mapped[bool] = mapped_column(default=False, index=True)
     received_at: Mapped[datetime] = mapped_column(default=now, index=True)
 
 
 class Outgoing(Base):
-    """How a message should look. The channel makes it so: by sending, editing or deleting."""
+    """A message as it should appear. The channel sends, edits or deletes to match this row."""
 
     __tablename__ = "outbox"
-    __table_args__ = (Index(None, "chat_id", "remote_id"), NEVER_REUSE_IDS)
+    __table_args__ = (
+        Index(None, "chat_id", "remote_id"),
+        Index(None, "pending", "chat_id"),
+        NEVER_REUSE_IDS,
+    )
 
     id: Mapped[int] = mapped_column(primary_key=True)
     chat_id: Mapped[int] = mapped_column(ForeignKey("chats.id"))
     person_id: Mapped[int | None] = mapped_column(ForeignKey("people.id"))
-    """Whose words or name it may hold, outside their own chat."""
+    """The person whose words or name the message may hold, so that /forget finds it."""
     admins_only: Mapped[bool] = mapped_column(default=False)
     """The message is delivered only if its chat is still an admin's, or the admins' group."""
     text: Mapped[str]
@@ -42,21 +50,27 @@ class Outgoing(Base):
     file: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
     buttons: Mapped[list[list[dict[str, Any]]]] = mapped_column(JSON, default=list)
     tag: Mapped[str | None] = mapped_column(index=True)
-    """Shared by the messages that change together, such as the cards of one request."""
+    """Messages that change together share a tag, as the cards of one request do."""
     transient: Mapped[bool] = mapped_column(default=False)
-    """A status line, which gives way to everything else."""
+    """The message is a status line, which is sent only when the chat has nothing else pending."""
     deleted: Mapped[bool] = mapped_column(default=False)
     revision: Mapped[int] = mapped_column(default=0)
-    pending: Mapped[bool] = mapped_column(default=True, index=True)
+    pending: Mapped[bool] = mapped_column(default=True)
+    """The screen does not show this revision yet."""
     parts_sent: Mapped[int] = mapped_column(default=0)
-    remote_id: Mapped[int | None]
+    remote_id: Mapped[str | None]
+    """The channel's own id for the message, once it has been sent."""
     created_at: Mapped[datetime] = mapped_column(default=now)
 
     chat: Mapped[Chat] = relationship(lazy="joined", innerjoin=True)
 
+    def notifications(self) -> Iterator[Notification]:
+        if self.pending is not False:  # A new row has no value yet.
+            yield Notification(OUTBOX, str(self.chat.key))
+
 
 class ChannelHeartbeat(Base):
-    """When a channel last fetched its events, by which an outage is known afterwards."""
+    """When a channel last fetched its events. A long gap shows that there was an outage."""
 
     __tablename__ = "channel_heartbeats"
 

@@ -1,43 +1,60 @@
 """Who may use the bot, and where they write."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from enum import StrEnum, auto
 
-from sqlalchemy import ForeignKey, UniqueConstraint
+from sqlalchemy import ForeignKey, Index, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bot.store.base import NEVER_REUSE_IDS, Base
+from bot.store.chat_key import TELEGRAM, ChatKey
+from bot.store.notifications import ADMINS, ERASURES, OUTBOX, Notification
 
 
 class Role(StrEnum):
     STRANGER = auto()
     REQUESTED = auto()
-    """A stranger about whom the admins have been asked."""
+    """The admins have been asked whether to let this stranger in."""
     MEMBER = auto()
     ADMIN = auto()
     BLOCKED = auto()
 
 
 class Person(Base):
+    """One account on one channel. The same external id on another channel is another person."""
+
     __tablename__ = "people"
+    __table_args__ = (Index(None, "channel", "external_id", unique=True),)
 
     id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
-    """The channel's id for them, which is also the address of their private chat."""
+    """Plugins see this as `User.id`. For a Telegram user it is their Telegram id."""
     channel: Mapped[str]
+    external_id: Mapped[str]
+    """The channel's own id for the person, which is also that of their private chat."""
     name: Mapped[str] = mapped_column(default="")
     username: Mapped[str | None]
     language: Mapped[str] = mapped_column(default="en")
     chose_language: Mapped[bool] = mapped_column(default=False)
-    """With /language, so that their phone's no longer counts."""
+    """The person has used /language, so their phone's language no longer counts."""
     role: Mapped[str] = mapped_column(default=Role.STRANGER, index=True)
     configured: Mapped[bool] = mapped_column(default=False, index=True)
-    """An admin by the owner's settings, whom no other admin can remove."""
+    """The owner's settings make this person an admin, and no other admin can remove them."""
     forgotten_at: Mapped[datetime | None]
     """When /forget last erased this person. Older copies of the database are erased by it."""
 
     @property
     def is_admin(self) -> bool:
         return self.configured or self.role == Role.ADMIN
+
+    @property
+    def is_anonymous(self) -> bool:
+        """A Telegram group's anonymous admin writes as the group, and has no private chat."""
+        return self.channel == TELEGRAM and self.external_id.startswith("-")
+
+    def notifications(self) -> Iterator[Notification]:
+        if self.has_changed("role", "configured", *(["language"] if self.is_admin else [])):
+            yield Notification(ADMINS)
 
 
 class Invitation(Base):
@@ -52,39 +69,48 @@ class Chat(Base):
     """A private chat, a group, or one topic of a forum."""
 
     __tablename__ = "chats"
-    __table_args__ = (UniqueConstraint("channel", "address", "topic"),)
+    __table_args__ = (UniqueConstraint("channel", "external_id", "topic"),)
 
     id: Mapped[int] = mapped_column(primary_key=True)
     channel: Mapped[str]
-    address: Mapped[int]
+    external_id: Mapped[str]
     topic: Mapped[int] = mapped_column(default=0)
     private: Mapped[bool] = mapped_column(default=True)
     language: Mapped[str] = mapped_column(default="en")
-    """That of whoever wrote last."""
+    """The language of whoever wrote here last."""
     is_admin_group: Mapped[bool] = mapped_column(default=False, index=True)
-    """The admins' group."""
     cards_admin_id: Mapped[int | None]
     """The admin who sent /cards here. The group gets cards only while that person is an admin."""
     unreachable: Mapped[str | None]
-    """Why nothing can be sent here. Letters wait until the chat is heard from again."""
+    """Why nothing can be sent here. Messages wait until somebody writes in the chat again."""
+
+    @property
+    def key(self) -> ChatKey:
+        return ChatKey(self.channel, self.external_id, self.topic)
+
+    def notifications(self) -> Iterator[Notification]:
+        if self.has_changed("unreachable"):
+            yield Notification(OUTBOX, str(self.key))
+        if self.has_changed("is_admin_group", "cards_admin_id"):
+            yield Notification(ADMINS)
 
 
 class Handoff(Base):
-    """A person whose private chat is with the admins."""
+    """While this row exists, the person's private messages go to the admins."""
 
     __tablename__ = "handoffs"
     __table_args__ = NEVER_REUSE_IDS
 
     id: Mapped[int] = mapped_column(primary_key=True)
     person_id: Mapped[int] = mapped_column(ForeignKey("people.id"), unique=True)
-    remind_at: Mapped[datetime | None]
-    """Set while they wait for an answer."""
+    unanswered: Mapped[bool] = mapped_column(default=False)
+    """The person has written since an admin last answered."""
 
     person: Mapped[Person] = relationship(lazy="joined", innerjoin=True)
 
 
 class Erasure(Base):
-    """A chat that has lost rows, of which the model and the database's files still hold traces."""
+    """A chat has lost rows, and the model's cache and the database's files still hold traces."""
 
     __tablename__ = "erasures"
     __table_args__ = NEVER_REUSE_IDS
@@ -92,4 +118,7 @@ class Erasure(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     chat_id: Mapped[int] = mapped_column(ForeignKey("chats.id"))
     person_id: Mapped[int | None] = mapped_column(ForeignKey("people.id"))
-    """Who asked, and is told when all of theirs are done."""
+    """The person who asked. They are told when all of their erasures are done."""
+
+    def notifications(self) -> Iterator[Notification]:
+        yield Notification(ERASURES)

@@ -1,31 +1,34 @@
 """Runs, their steps, and the approvals that they wait for."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from enum import StrEnum, auto
 from typing import Any
 
 from sqlalchemy import JSON, ForeignKey, Index
 from sqlalchemy.orm import Mapped, mapped_column, relationship
+from sqlalchemy.orm.attributes import instance_state
 
 from bot.clock import now
 from bot.store.base import NEVER_REUSE_IDS, Base
+from bot.store.notifications import RUNS, Notification
 from bot.store.tables.conversations import Conversation
 from bot.store.tables.people import Chat, Person
 
 
 class RunState(StrEnum):
     QUEUED = auto()
-    """Behind the chat's earlier turns."""
+    """The run waits for the chat's earlier turns."""
     READY = auto()
     ASKING = auto()
     SUSPENDED = auto()
-    """Waiting for an admin."""
+    """The run waits for an admin, or for the next try of a tool that raised `Later`."""
     DONE = auto()
     LIMIT_REACHED = auto()
     STOPPED = auto()
     FAILED = auto()
     UNDONE = auto()
-    """Emptied. It stays to tell /forget that the model has read this person's words here."""
+    """/undo has emptied the run. The row tells /forget that the model read this person here."""
 
 
 RUNNABLE = RunState.QUEUED, RunState.READY
@@ -45,30 +48,31 @@ class Run(Base):
     person_id: Mapped[int] = mapped_column(ForeignKey("people.id"))
     conversation_id: Mapped[int | None] = mapped_column(ForeignKey("conversations.id"))
     workflow: Mapped[str | None]
-    """Its policy. Without one, the conversation's agent."""
+    """The workflow that steers the run. Without one, the conversation's agent does."""
+    builtin_workflow: Mapped[bool] = mapped_column(default=False)
+    """The run follows the built-in workflow of that name, even if the owner has one too."""
     input_text: Mapped[str]
     """The person's own words."""
     quote: Mapped[str | None]
     attachment: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
     """A file for a workflow."""
     pending_attachments: Mapped[list[dict[str, Any]]] = mapped_column(JSON, default=list)
-    """Attachments that must be heard or opened before the turn can start."""
+    """Attachments that must be transcribed or read before the turn can start."""
     images: Mapped[list[str]] = mapped_column(JSON, default=list)
-    """For the model, until the conversation has them."""
+    """The turn's photos. They move to the history when the run ends."""
     pinned: Mapped[bool] = mapped_column(default=False)
-    """Its words are to be, once the conversation has them."""
+    """The message will be pinned when it enters the history."""
     state: Mapped[str]
     seconds: Mapped[float] = mapped_column(default=0.0)
     tokens: Mapped[int] = mapped_column(default=0)
-    """Written by the model."""
+    """How many tokens the model has written."""
     crashes: Mapped[int] = mapped_column(default=0)
     unrelated_messages: Mapped[int] = mapped_column(default=0)
     """Messages since its question that did not answer it."""
     created_at: Mapped[datetime] = mapped_column(default=now)
     start_at: Mapped[datetime] = mapped_column(default=now)
     """Until then, a further message joins this turn."""
-    wake_at: Mapped[datetime | None] = mapped_column(index=True)
-    """It is held until then, when its open call is made again."""
+    has_status_line: Mapped[bool] = mapped_column(default=False)
     parent_approval_id: Mapped[int | None]
     """The approval whose work the run carries on, or 0 for a task that the bot started itself."""
     subject_id: Mapped[int | None]
@@ -79,11 +83,28 @@ class Run(Base):
     conversation: Mapped[Conversation | None] = relationship(lazy="joined")
     steps: Mapped[list["Step"]] = relationship(lazy="selectin", order_by="Step.id")
 
+    @property
+    def sent_at(self) -> datetime:
+        """When the message was sent. The channel's clock is not believed if it is ahead of ours."""
+        return min(self.created_at, self.start_at)
+
+    def notifications(self) -> Iterator[Notification]:
+        for chat in instance_state(self).attrs.chat.history.sum():  # A run that moves has two.
+            yield Notification(RUNS, str(chat.key))
+
+
+class StepKind(StrEnum):
+    CALL = auto()
+    ASK = auto()
+    ROUTE = auto()
+    READ = auto()
+    REPLY = auto()
+
 
 class StepState(StrEnum):
     TODO = auto()
     WAITING = auto()
-    """For the user's answer or an admin's decision."""
+    """The step waits for the user's answer or an admin's decision."""
     APPROVED = auto()
     STARTED = auto()
     OK = auto()
@@ -105,10 +126,10 @@ class Step(Base):
     number: Mapped[int]
     """Calls that were chosen together share one."""
     kind: Mapped[str]
-    """`call`, `ask`, `route`, `read` or `reply`."""
     input: Mapped[str]
     """The newest thing that the policy knew."""
     payload: Mapped[dict[str, Any]]
+    """`runtime/steps.py` has a type for each kind's payload."""
     state: Mapped[str]
     result: Mapped[Any] = mapped_column(JSON, nullable=True)
     seconds: Mapped[float] = mapped_column(default=0.0)
@@ -116,7 +137,7 @@ class Step(Base):
     cached_tokens: Mapped[int] = mapped_column(default=0)
     completion_tokens: Mapped[int] = mapped_column(default=0)
     key: Mapped[str]
-    """Names this call to the outside world, the same at every attempt."""
+    """The call's idempotency key, which is the same at every attempt."""
 
 
 class Verdict(StrEnum):
@@ -139,7 +160,6 @@ class Approval(Base):
     decided_by: Mapped[int | None] = mapped_column(ForeignKey("people.id"))
     created_at: Mapped[datetime] = mapped_column(default=now)
     expires_at: Mapped[datetime | None]
-    remind_at: Mapped[datetime | None]
 
     step: Mapped[Step] = relationship(lazy="joined", innerjoin=True)
     person: Mapped[Person] = relationship(lazy="joined", innerjoin=True, foreign_keys=person_id)

@@ -13,9 +13,10 @@ from bot.clock import now
 from bot.shop.orders.importing.options import ImportRefused
 from bot.shop.orders.importing.orders import ParsedOrder
 from bot.shop.refunds import ledger
-from bot.shop.tables import Refund, Status
+from bot.shop.tables import ORDERS, Refund, Status
 from bot.store.base import Base
 from bot.store.database import Tx
+from bot.store.notifications import notify
 
 T = TypeVar("T")
 
@@ -88,6 +89,7 @@ async def compare(tx: Tx, orders: Mapping[str, PreparedOrder]) -> Changes:
 async def write(tx: Tx, orders: Mapping[str, PreparedOrder], *, lower: bool) -> Changes:
     """Save the orders. Without `lower`, an order in `lowered` gets only its `restrictions`."""
     changes, connection = await compare(tx, orders), await tx.connection()
+    notify(tx, ORDERS)
     for numbers in _batches(changes.replaced + (changes.replaced_if_lowered if lower else [])):
         await connection.execute(delete(_ORDERS).where(_ORDERS.c.id.in_(numbers)))
     by_columns = defaultdict(list)

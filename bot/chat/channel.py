@@ -1,0 +1,70 @@
+"""What a channel is, and the kinds of message that it delivers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from bot.store.chat_key import ChatKey
+from bot.store.outbox import OutgoingFile
+
+
+class Channel(Protocol):
+    """A channel is a messaging service.
+
+    It stores incoming events in the inbox, and sends, edits or deletes messages to match the
+    outbox. It does both through a `Mailbox`.
+    """
+
+    name: str
+
+    async def fetch(self, ref: str) -> bytes:
+        """Return the contents of an attachment."""
+
+
+@dataclass(frozen=True)
+class RenderedButton:
+    """A tap on this button comes back as `ButtonPressed(data=data)`."""
+
+    label: str
+    data: str
+    style: str | None = None
+
+
+@dataclass(frozen=True)
+class OutgoingMessage:
+    """A message to send or, if it has a `remote_id`, to edit or to delete."""
+
+    id: int
+    revision: int
+    chat_key: ChatKey
+    private: bool
+    text: str
+    markdown: bool
+    file: OutgoingFile | None
+    buttons: Sequence[Sequence[RenderedButton]]
+    transient: bool
+    """The message is a status line, to be sent only when the chat has nothing else pending."""
+    deleted: bool
+    parts_sent: int
+    remote_id: str | None
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A reply that is still being written, in a private chat. A draft is never stored."""
+
+    id: int
+    chat_key: ChatKey
+    text: str
+
+
+@dataclass(frozen=True)
+class Menu:
+    """The commands to offer, as pairs of name and description."""
+
+    language: str
+    external_id: str | None
+    """The private chat of the admin whose menu this is, or None for everyone's menu."""
+    commands: tuple[tuple[str, str], ...]
+    groups: Literal["members", "admins"] | None = None
+    """In groups, these people get this menu in place of everyone's."""

@@ -1,0 +1,161 @@
+"""One chat's worker handles its events in order, and starts its runs."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from sqlalchemy import bindparam, select, update
+from sqlalchemy.orm import raiseload
+from sqlalchemy.orm.attributes import set_committed_value
+
+from bot.chat import questions
+from bot.chat.router import Router
+from bot.chat.scheduling import GiveAnswer, OpenRun, StartTurn, Wait, next_move, to_drive
+from bot.clock import now
+from bot.locales import t
+from bot.runtime import run_log
+from bot.runtime.steps import QuestionStep
+from bot.store.base import Base
+from bot.store.chat_key import ChatKey
+from bot.store.database import Database, StoreUnavailable, changes_a_row, pause_after
+from bot.store.people import CHAT_BY_KEY
+from bot.store.tables import RUNNABLE, Chat, Run, RunState, Step, StepKind, StepState
+
+Driver = Callable[[int, Run | None], asyncio.Task[None]]
+"""A driver returns the task that takes a run's steps, and starts one if the run has none."""
+
+_OPEN_IDS = select(Run.id).where(
+    Run.chat_id == select(Chat.id).where(CHAT_BY_KEY).scalar_subquery(),
+    Run.state.in_([*RUNNABLE, RunState.ASKING]),
+)
+_WAITING = (Step.run_id == Run.id) & (Step.kind == StepKind.ASK) & (Step.state == StepState.WAITING)
+_RUNS = (
+    select(Run, Step)
+    .outerjoin(Step, _WAITING)
+    .where(Run.id.in_(_OPEN_IDS.correlate(None)) | Run.id.in_(bindparam("driven", expanding=True)))
+    .options(raiseload(Run.steps))
+    .order_by(Run.id)
+)
+_runs = Base.metadata.tables[Run.__tablename__]
+_START = (
+    update(_runs)
+    .where(_runs.c.id == bindparam("run_id"), _runs.c.state == RunState.QUEUED)
+    .values(state=RunState.READY)
+)
+
+
+class ChatWorker:
+    """A worker lives while its chat has work.
+
+    Runs are separate tasks, so a command or a button never waits for the model. The worker keeps
+    the chat's open runs in memory, and reads them again after each notification of a change.
+    """
+
+    def __init__(self, key: ChatKey, db: Database, router: Router, drive: Driver) -> None:
+        self._key, self._db, self._router, self._drive = key, db, router, drive
+        self._has_events = self._runs_changed = False
+        self._woken = asyncio.Event()
+        self._runs: list[OpenRun] = []
+        self._tasks: dict[int, asyncio.Task[None]] = {}
+
+    def wake(self, *, events: bool = False, runs: bool = False) -> None:
+        self._has_events |= events
+        self._runs_changed |= runs
+        self._woken.set()
+
+    async def work(self) -> None:
+        """Return once the chat has nothing left to do."""
+        while True:
+            self._woken.clear()
+            try:
+                if self._has_events:
+                    self._has_events = False
+                    if await self._router.handle_inbox(self._key):
+                        self._has_events = True
+                wait = await self._advance_runs()
+            except StoreUnavailable as error:
+                self.wake(events=True, runs=True)
+                await pause_after(error)
+                continue
+            if self._has_events or self._runs_changed:
+                continue
+            if wait is None and not self._tasks:
+                return
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait):
+                    await self._woken.wait()
+
+    async def interrupt(self) -> None:
+        """Have the chat's runs drop what they have read. They then go on from their rows."""
+        if tasks := list(self._tasks.values()):
+            await asyncio.wait([_cancelled(task) for task in tasks])
+
+    async def _advance_runs(self) -> float | None:
+        """Make at most one move. Return the seconds until a queued turn is complete."""
+        for run_id in [run_id for run_id, task in self._tasks.items() if task.done()]:
+            del self._tasks[run_id]
+            self._runs_changed = True
+        if self._runs_changed:
+            self._runs_changed = False
+            await self._read_runs()
+        if self._runs_changed:
+            return None  # What was read is already out of date.
+        moment = now()
+        for run in to_drive(self._runs, moment):
+            self._follow(run.id)
+        match next_move(self._runs, moment):
+            case Wait(seconds):
+                return seconds
+            case GiveAnswer(turn, asking):
+                await self._give_answer(turn.id, asking.id)
+            case StartTurn(turn) if not self._has_events:  # An event may be more of this turn.
+                await self._start(turn)
+                return 0 if self._in_queue() else None
+        return None
+
+    async def _read_runs(self) -> None:
+        """Read the open runs, and cancel the tasks of runs that were stopped or erased."""
+        async with self._db.read() as tx:
+            rows = await tx.execute(_RUNS, {**self._key._asdict(), "driven": list(self._tasks)})
+            found = [OpenRun(run, QuestionStep.of(step) if step else None) for run, step in rows]
+        going_on = {each.run.id for each in found if each.run.state != RunState.STOPPED}
+        for run_id in self._tasks.keys() - going_on:
+            _cancelled(self._tasks[run_id])
+        self._runs = [each for each in found if each.run.chat.key == self._key]
+
+    def _in_queue(self) -> bool:
+        return any(each.run.state == RunState.QUEUED for each in self._runs)
+
+    async def _give_answer(self, turn_id: int, asking_id: int) -> None:
+        self._runs_changed = True
+        async with self._db.write() as tx:
+            turn, asking = await run_log.load(tx, turn_id), await run_log.load(tx, asking_id)
+            queued = turn and turn.state == RunState.QUEUED
+            if turn and queued and asking and asking.state == RunState.ASKING:
+                await questions.give_answer(tx, turn, asking)
+
+    async def _start(self, turn: Run) -> None:
+        async with self._db.write() as tx:
+            started = await changes_a_row(tx, _START, run_id=turn.id)
+            if started and turn.attachment:  # The question that wanted photos has had enough.
+                late = await tx.get_one(Run, turn.id)
+                await run_log.end(tx, late, RunState.STOPPED, notice=t("run.photo_unused"))
+            elif started and any(each.question for each in self._runs):
+                await questions.count_unrelated(tx, turn)
+        if started and not self._runs_changed:
+            turn.state = RunState.READY
+            set_committed_value(turn, "steps", [])
+            self._follow(turn.id, turn)
+        else:
+            self._runs_changed = True
+
+    def _follow(self, run_id: int, loaded: Run | None = None) -> None:
+        if run_id not in self._tasks:
+            self._tasks[run_id] = self._drive(run_id, loaded)
+            self._tasks[run_id].add_done_callback(lambda _: self.wake())
+
+
+def _cancelled(task: asyncio.Task[None]) -> asyncio.Task[None]:
+    if not task.cancelling():  # A second cancellation would cut short an effect that is ending.
+        task.cancel()
+    return task

@@ -1,0 +1,143 @@
+"""A typed view of each kind of step's payload. No other module reads that JSON.
+
+An alias gives the key under which a field is stored.
+"""
+
+import re
+from datetime import datetime, timedelta
+from typing import Any, ClassVar, Self
+
+from pydantic import BaseModel, Field
+from sqlalchemy import ColumnElement
+
+from bot.runtime.actions import ANYTHING
+from bot.store.tables import Run, Step, StepKind, StepState
+
+CATCH_ALL_LASTS = timedelta(minutes=15)
+"""A question that any text answers stops listening then, as later text is about something else."""
+
+
+class _Payload(BaseModel, frozen=True, validate_by_name=True):
+    kind: ClassVar[StepKind]
+
+    restored: bool = False
+    """The step came back from a backup, and may have gone further on the old machine."""
+
+    @classmethod
+    def of(cls, step: Step) -> Self:
+        assert step.kind == cls.kind
+        return cls.model_validate(step.payload)
+
+    @classmethod
+    def update(cls, step: Step, **changes: object) -> None:
+        step.payload = cls.of(step).model_copy(update=changes).stored()
+
+    def stored(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+
+    def new_step(self, state: StepState, result: object = None) -> Step:
+        return Step(kind=self.kind, payload=self.stored(), state=state, result=result)
+
+
+class CallStep(_Payload, frozen=True):
+    kind = StepKind.CALL
+
+    name: str
+    arguments: dict[str, Any]
+    builtin: bool = False
+    """The call is to the built-in tool of this name, even if the owner has one too."""
+    needed_approval: bool = Field(default=False, alias="held")
+    decided_by: str | None = Field(default=None, alias="by")
+    reason: str = ""
+    """The admin's reason for a rejection."""
+    amendment: str | None = Field(default=None, alias="amended")
+    """The text with which an admin changed the arguments."""
+    original_arguments: dict[str, Any] | None = Field(default=None, alias="asked")
+
+
+class QuestionStep(_Payload, frozen=True):
+    kind = StepKind.ASK
+
+    text: str
+    """The question as it was sent, in the chat's language."""
+    expects: str | None
+    """A pattern that an answer contains. Without one, only a button answers."""
+    choices: dict[str, str]
+    """The buttons' labels, by key."""
+    photos: bool
+    """A photo answers too."""
+    asked_at: datetime = Field(alias="at")
+    load_id: str = ""
+
+    def is_late(self, sent_at: datetime) -> bool:
+        return sent_at - self.asked_at > CATCH_ALL_LASTS
+
+    def is_answered_by(self, text: str, sent_at: datetime, *, photo: bool) -> bool:
+        if photo:
+            return self.photos
+        if self.expects == ANYTHING and self.is_late(sent_at):
+            return False
+        return bool(self.expects and re.search(self.expects, text))
+
+
+class RouteStep(_Payload, frozen=True):
+    kind = StepKind.ROUTE
+
+    intent: str
+    confidence: float | None
+    """None if the user chose the intent."""
+
+
+class ReadStep(_Payload, frozen=True):
+    kind = StepKind.READ
+
+    sources: list[str]
+
+
+class ReplyStep(_Payload, frozen=True):
+    kind = StepKind.REPLY
+
+    text: str
+    note: str = ""
+    """Code's account of the tools that really ran."""
+    cap: str | None = None
+    """The limit that ended the run, if one did."""
+
+
+def calls(run: Run) -> list[tuple[Step, CallStep]]:
+    return [(step, CallStep.of(step)) for step in run.steps if step.kind == StepKind.CALL]
+
+
+def needed_approval(step: Step) -> bool:
+    return step.kind == StepKind.CALL and CallStep.of(step).needed_approval
+
+
+def sent_text(step: Step) -> str | None:
+    """Return what a question or a reply said to the user."""
+    if step.kind == StepKind.ASK:
+        return QuestionStep.of(step).text
+    return ReplyStep.of(step).text if step.kind == StepKind.REPLY else None
+
+
+def answer_of(step: Step) -> tuple[str, str | None]:
+    """Return an answered question's text or button key, and its photo's `ref` if it had one."""
+    answer = step.result
+    return (answer, None) if isinstance(answer, str) else (answer["words"], answer["photo"])
+
+
+def set_answer(step: Step, text: str, photo: str | None) -> None:
+    step.state, step.result = StepState.OK, {"words": text, "photo": photo} if photo else text
+
+
+def is_restored(step: Step) -> bool:
+    return _Payload.model_validate(step.payload).restored
+
+
+def mark_restored(step: Step) -> None:
+    step.payload = step.payload | {"restored": True}
+
+
+def argument(name: str) -> ColumnElement[str]:
+    """Return the SQL expression for a call's text argument."""
+    expression: ColumnElement[str] = Step.payload["arguments"][name].as_string()
+    return expression

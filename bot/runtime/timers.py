@@ -1,0 +1,63 @@
+"""One table and one loop run everything that happens at a set time."""
+
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from datetime import datetime, timedelta
+from functools import partial
+from typing import NoReturn
+
+from sqlalchemy import delete, select
+
+from bot.clock import now
+from bot.store.database import Database, StoreUnavailable, Tx
+from bot.store.notifications import IDLE, TIMERS
+from bot.store.tables import Timer
+
+log = logging.getLogger(__name__)
+
+Handler = Callable[[Tx, int], Awaitable[None]]
+"""A handler takes the timer's subject id. It runs in the transaction that deletes the timer."""
+
+LONGEST_WAIT_SECONDS = 60.0
+"""The loop reads the clock at least this often, because the machine's clock can be set."""
+AFTER_AN_ERROR = timedelta(minutes=5)
+
+_NEXT = select(Timer).order_by(Timer.due_at).limit(1)
+
+
+async def schedule(tx: Tx, kind: str, subject_id: int, due_at: datetime) -> None:
+    """Set a timer. It replaces any other of this kind for this subject."""
+    await tx.merge(Timer(kind=kind, subject_id=subject_id, due_at=due_at))
+
+
+async def cancel(tx: Tx, kind: str, subject_id: int) -> None:
+    await tx.execute(delete(Timer).filter_by(kind=kind, subject_id=subject_id))
+
+
+async def serve(db: Database, handlers: Mapping[str, Handler]) -> NoReturn:
+    await db.run_on(TIMERS, partial(_fire_next, db, handlers))
+
+
+async def _fire_next(db: Database, handlers: Mapping[str, Handler]) -> float | None:
+    """Fire the earliest timer if it is due. Return the seconds until the next look."""
+    async with db.read() as tx:
+        timer = await tx.scalar(_NEXT)
+    if timer is None:
+        return None
+    if (wait := (timer.due_at - now()).total_seconds()) > 0:
+        return min(wait, LONGEST_WAIT_SECONDS)
+    try:
+        async with db.write() as tx:
+            current = await tx.get(Timer, (timer.kind, timer.subject_id))
+            if current and current.due_at <= now():  # Another process may have fired it.
+                await tx.delete(current)
+                await tx.flush()
+                await handlers[timer.kind](tx, timer.subject_id)
+    except StoreUnavailable:
+        raise
+    except Exception:
+        log.exception("The timer %s %s failed.", timer.kind, timer.subject_id)
+        async with db.write() as tx:
+            await schedule(tx, timer.kind, timer.subject_id, now() + AFTER_AN_ERROR)
+    db.hub.publish(IDLE)
+    return 0
