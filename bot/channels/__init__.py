@@ -1,1 +1,1 @@
-"""Where people are: each channel turns their acts into events, and letters into messages."""
+"""A channel turns what people do into events, and delivers the outbox's messages to them."""

@@ -62,7 +62,7 @@ class FakeUser:
         ]
 
     def button(self, label: str) -> RenderedButton | None:
-        """The newest button on their screen whose label contains this."""
+        """Return the newest button on the user's screen whose label contains this text."""
         buttons = (
             button
             for message in reversed(self.messages)

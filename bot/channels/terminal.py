@@ -50,7 +50,7 @@ class Terminal:
             showing = [tasks.create_task(self._show_messages()), tasks.create_task(self._stream())]
             lines = _input_lines()
             while (line := await lines.get()) is not None:
-                # A script writes faster than anyone reads: it waits, as a person would.
+                # With piped input, wait for the bot's answer before each line, as a person would.
                 if not sys.stdin.isatty() and line.strip() != "/stop":
                     await self._wait_until_idle()
                     self._write(f"{line}\n")
@@ -132,7 +132,7 @@ class Terminal:
         edit = message.remote_id is not None
         self._forget_buttons(message.id)
         if edit and not message.buttons and self._me == USER:
-            return  # Only its buttons went.
+            return  # The edit only removed the buttons.
         if self._streamed and message.text.strip().startswith(self._streamed.strip()):
             self._write(f"{message.text.strip()[len(self._streamed.strip()) :]}\n")
             self._streamed = ""
@@ -179,7 +179,7 @@ class Terminal:
 
 
 def _input_lines() -> asyncio.Queue[str | None]:
-    """Read in a thread that cannot hold up the exit, from a handle that no one else locks."""
+    """Read standard input in a daemon thread, from its own handle, so that it cannot block exit."""
     loop = asyncio.get_running_loop()
     lines: asyncio.Queue[str | None] = asyncio.Queue()
 

@@ -1,1 +1,1 @@
-"""Talking with people, on any channel: events in, commands, conversations, access."""
+"""This package handles chats on any channel: events, commands, conversations and access."""

@@ -1,4 +1,4 @@
-"""Who may use the bot, and how admins change that from a phone."""
+"""Decides who may use the bot, and lets admins change that in the chat."""
 
 import secrets
 from collections.abc import Sequence
@@ -19,8 +19,8 @@ from bot.store.tables import Chat, Invitation, Person, Role
 
 INVITATION_DAYS = 7
 PEOPLE_SHOWN = 12
-LISTS = "people"
-"""The tag of the messages that list people by name."""
+LIST_TAG = "people"
+"""Messages that list people by name have this tag, so that /forget can delete them."""
 
 
 async def admit(ctx: HandlerContext) -> bool:
@@ -28,7 +28,7 @@ async def admit(ctx: HandlerContext) -> bool:
     person = ctx.person
     if person.role == Role.BLOCKED and not person.configured:
         return False
-    await _redeem(ctx)
+    await _redeem_invitation(ctx)
     if ctx.services.open_access or person.is_admin or person.role == Role.MEMBER:
         return True
     if person.role == Role.STRANGER and await people.admins(ctx.tx):
@@ -59,16 +59,19 @@ async def access_requests(tx: Tx) -> Sequence[Person]:
 
 
 async def first_admin_code(tx: Tx) -> str | None:
-    """Return a new one-time code that makes an admin, if there is none. Older codes expire."""
+    """Return a new one-time code that makes its user an admin, or None if there is an admin.
+
+    Earlier codes of this kind stop working.
+    """
     await tx.execute(delete(Invitation).filter_by(role=Role.ADMIN))
-    return None if await people.admins(tx) else _invitation(tx, Role.ADMIN)
+    return None if await people.admins(tx) else _new_invitation(tx, Role.ADMIN)
 
 
 async def invite(ctx: HandlerContext, _: str) -> None:
     ctx.require_admin_chat()
     if not ctx.services.mailbox.link:
         raise Refused(t("access.no_link"))
-    link = f"{ctx.services.mailbox.link}?start={_invitation(ctx.tx, Role.MEMBER)}"
+    link = f"{ctx.services.mailbox.link}?start={_new_invitation(ctx.tx, Role.MEMBER)}"
     ctx.reply_to_admins(t("access.invitation", link=link, days=INVITATION_DAYS))
 
 
@@ -90,7 +93,7 @@ async def list_people(ctx: HandlerContext, search: str) -> None:
         for each in found[:PEOPLE_SHOWN]
     ]
     head = "people.none" if not found else "people.some" if found[PEOPLE_SHOWN:] else "people.all"
-    outbox.send(ctx.tx, ctx.chat, t(head), buttons, tag=LISTS, admins_only=True)
+    outbox.send(ctx.tx, ctx.chat, t(head), buttons, tag=LIST_TAG, admins_only=True)
 
 
 async def show_person(ctx: HandlerContext, person_id: int) -> None:
@@ -124,13 +127,13 @@ async def set_role(ctx: HandlerContext, person_id: int, role: str) -> None:
         outbox.send(ctx.tx, await people.private_chat(ctx.tx, person), t(f"access.now_{role}"))
 
 
-def _invitation(tx: Tx, role: Role) -> str:
+def _new_invitation(tx: Tx, role: Role) -> str:
     code = secrets.token_hex(16)
     tx.add(Invitation(code=code, role=role, expires_at=now() + timedelta(days=INVITATION_DAYS)))
     return code
 
 
-async def _redeem(ctx: HandlerContext) -> None:
+async def _redeem_invitation(ctx: HandlerContext) -> None:
     event, person = ctx.event, ctx.person
     if (
         not (isinstance(event, MessageReceived) and event.text.startswith("/start "))

@@ -1,4 +1,4 @@
-"""The admins' group gets the cards from /cards on, while the person who sent it is an admin."""
+"""/cards makes a group the admins' group, for as long as its sender remains an admin."""
 
 from sqlalchemy import select
 
@@ -13,7 +13,7 @@ from bot.store.tables import Chat, Outgoing, Person
 
 
 async def toggle(ctx: HandlerContext, _: str) -> None:
-    """The /cards command makes this group the admins' group, or undoes that."""
+    """Handle /cards: make this group the admins' group, or an ordinary group again."""
     ctx.require_admin()
     chat = ctx.chat
     if chat.private:
@@ -41,7 +41,11 @@ async def close_lapsed(tx: Tx) -> None:
 
 
 async def set_role(ctx: HandlerContext, person_id: int, role: str) -> None:
-    """Change a role. A removed admin's groups close, and the remover is warned of any other."""
+    """Change a person's role.
+
+    If the person stops being an admin, the groups in which they sent /cards stop getting cards. If
+    an admins' group remains, the acting admin is warned that the person may still be in it.
+    """
     person = await ctx.tx.get_one(Person, person_id)
     was_admin = person.is_admin
     await access.set_role(ctx, person_id, role)

@@ -18,7 +18,10 @@ from bot.store.tables import Chat, Person
 
 
 async def reply(ctx: HandlerContext, number: int, message: MessageReceived) -> None:
-    """Pass on an admin's reply. In a group it may be meant for a colleague, so ask first."""
+    """Relay an admin's reply to the customer.
+
+    In a group, ask for confirmation first, because the reply may be meant for a colleague.
+    """
     ctx.require_admin_chat()
     customer = (await handoff.require(ctx.tx, number)).person
     file = handoff.outgoing_file(message.attachment)
@@ -52,12 +55,12 @@ async def reply(ctx: HandlerContext, number: int, message: MessageReceived) -> N
 
 
 async def send_reply(
-    ctx: HandlerContext, tag: str, author_id: int, number: int, words: str, kind: str, ref: str
+    ctx: HandlerContext, tag: str, author_id: int, number: int, text: str, kind: str, ref: str
 ) -> None:
-    """The author of a reply in a group has confirmed that it is for the customer."""
+    """Send a reply that was written in a group, once its author has confirmed it."""
     _require_author(ctx, author_id)
     file = OutgoingFile("photo" if kind == "photo" else "document", ref=ref) if kind else None
-    await _send(ctx.tx, number, ctx.person, ctx.chat, words, file)
+    await _send(ctx.tx, number, ctx.person, ctx.chat, text, file)
     await outbox.edit_tagged(ctx.tx, tag)
 
 
@@ -74,9 +77,9 @@ async def answer_button(ctx: HandlerContext, number: int) -> None:
 
 @workflow(admins_only=True)
 def answer_user(flow: Flow) -> None:
-    """This prompt serves where replying to a message is awkward, or impossible."""
-    if words := flow.ask(flow.call(word_prompt, number=flow.goal), choices={"": t("run.cancel")}):
-        flow.call(send_answer, handoff=flow.goal, words=words)
+    """Ask an admin for their answer to a hand-off. The Answer button starts this prompt."""
+    if text := flow.ask(flow.call(word_prompt, number=flow.goal), choices={"": t("run.cancel")}):
+        flow.call(send_answer, handoff=flow.goal, words=text)
 
 
 @tool(read_only=True)
@@ -88,14 +91,14 @@ async def word_prompt(ctx: Context, number: int) -> Text:
 
 @tool(repeatable=True)
 async def send_answer(ctx: Context, handoff: int, words: str) -> None:
-    """Pass an admin's words to a user who asked for a person."""
+    """Send an admin's answer to a user who asked for a person."""
     async with ctx.write() as tx:
         admin = await tx.get_one(Person, ctx.user.id)
         await _send(tx, handoff, admin, await people.private_chat(tx, admin), words, None)
 
 
 async def _send(
-    tx: Tx, number: int, admin: Person, origin: Chat, words: str, file: OutgoingFile | None
+    tx: Tx, number: int, admin: Person, origin: Chat, text: str, file: OutgoingFile | None
 ) -> None:
     """Send the answer, confirm it in the chat where it was written, and copy the other admins."""
     if not admin.is_admin:
@@ -103,13 +106,13 @@ async def _send(
     case = await handoff.require(tx, number)
     await handoff.mark_answered(tx, case)
     chat = await people.private_chat(tx, case.person)
-    handoff.tell_user(tx, case, chat, t("handoff.staff", words=words), file)
+    handoff.tell_user(tx, case, chat, t("handoff.staff", words=text), file)
     who, tag = people.named(case.person), handoff.admins_tag(case)
     await people.tell_admins(
         tx, t("handoff.sent", who=who), tag=tag, chat=origin, data_subject=case.person_id
     )
-    copy = t("handoff.answered", words=quoted(words), who=who, by=people.named(admin))
-    for other in await people.admin_chats(tx):  # So that two of them don't both answer.
+    copy = t("handoff.answered", words=quoted(text), who=who, by=people.named(admin))
+    for other in await people.admin_chats(tx):  # The copy keeps two admins from both answering.
         if other.private and other.key != ChatKey(admin.channel, admin.external_id):
             outbox.send(tx, other, copy, tag=tag, data_subject=case.person_id, admins_only=True)
 

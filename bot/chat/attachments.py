@@ -1,4 +1,4 @@
-"""Turning a turn's attachments into text, images and documents, before the turn starts."""
+"""Converts a turn's attachments to text, images and documents before the turn starts."""
 
 import asyncio
 import logging
@@ -82,15 +82,15 @@ class AttachmentProcessor:
         if file.seconds > MAX_SECONDS:
             raise Unreadable("long")
         try:
-            words = await self.speech_to_text.transcribe(
+            text = await self.speech_to_text.transcribe(
                 await self._fetch(file), run.person.language
             )
         except OperatorError as error:
             log.error("A voice note cannot be transcribed: %s", error)
             raise Refused(t("files.deaf")) from None
-        if not words:
+        if not text:
             raise Refused(t("files.silence"))
-        return words
+        return text
 
     async def _fetch(self, file: Attachment) -> bytes:
         if file.size > documents.MAX_BYTES:
@@ -108,8 +108,8 @@ async def _record(tx: Tx, run_id: int, contents: _Contents) -> None:
         return
     files, run.pending_attachments = [Attachment(**each) for each in run.pending_attachments], []
     await run_log.clear_status(tx, run)
-    for words in contents.transcripts:
-        run_log.tell(tx, run, t("files.heard", words=quoted(words, len(words))))
+    for transcript in contents.transcripts:
+        run_log.tell(tx, run, t("files.heard", words=quoted(transcript, len(transcript))))
     run.input_text = "\n".join(filter(None, [run.input_text, *contents.transcripts]))
     if await handoff.relay_queued_turn(tx, run, files):
         return

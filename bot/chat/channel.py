@@ -1,4 +1,4 @@
-"""What a channel is, and the kinds of message that it delivers."""
+"""Defines the `Channel` protocol, and the kinds of message that a channel delivers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -67,4 +67,4 @@ class Menu:
     """The private chat of the admin whose menu this is, or None for everyone's menu."""
     commands: tuple[tuple[str, str], ...]
     groups: Literal["members", "admins"] | None = None
-    """In groups, these people get this menu in place of everyone's."""
+    """If set, this menu replaces the default one for all group members, or all group admins."""

@@ -1,4 +1,4 @@
-"""What the handler of a command or a button is given."""
+"""Defines what the handler of a command or a button receives."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from bot.store.tables import Chat, Conversation, Handoff, Person
 
 @dataclass(frozen=True)
 class Services:
-    """The parts that outlive an event."""
+    """These are the long-lived dependencies that all handlers share."""
 
     agents: AgentFolder
     registry: ToolRegistry
@@ -82,4 +82,4 @@ class HandlerContext:
 
 
 Handler = Callable[..., Awaitable[None]]
-"""It takes a `HandlerContext`, then the text after the command or the button's arguments."""
+"""A handler takes a `HandlerContext`, then the command's text or the button's arguments."""

@@ -15,17 +15,20 @@ from bot.store.outbox import Button, OutgoingFile
 from bot.store.tables import Conversation
 
 PAGE = 8
-LISTS = "chats"
-"""With a chat's id, the tag of the messages that list its conversations by title."""
+LIST_TAG = "chats"
+"""Messages that list a chat's conversations are tagged with this prefix and the chat's id."""
 
 
 async def current(ctx: HandlerContext) -> Conversation:
-    """Return the chat's conversation. If its agent is gone, say so once and move to the default."""
+    """Return the chat's current conversation.
+
+    If its agent no longer exists, tell the user once and switch to the default agent.
+    """
     if conversation := ctx.conversation:
         try:
             if _may_use(ctx, ctx.services.agents.summary(conversation.agent)):
                 return conversation
-            if not ctx.chat.private:  # An admin chose it: a member doesn't undo that.
+            if not ctx.chat.private:  # An admin chose this agent, and a member may not change that.
                 raise Refused(t("access.admins_only"))
         except NoSuchAgent:
             pass
@@ -55,7 +58,7 @@ async def agent_command(ctx: HandlerContext, agent_id: str) -> None:
 
 
 async def offered(tx: Tx, services: Services, *, admin: bool) -> list[AgentSummary]:
-    """Return the agents to choose from. One whose workflows are not open yet stays hidden."""
+    """Return the agents to choose from, except those with a workflow that is not available."""
     workflows = services.registry.workflows
     closed = {name for name, each in workflows.items() if not await each.is_open(tx)}
     allowed = (each for each in services.agents.summaries() if admin or not each.admins_only)
@@ -68,7 +71,7 @@ async def switch(ctx: HandlerContext, agent_id: str) -> None:
     _introduce(ctx, agent, await _resume(ctx, agent.id))
 
 
-def link_word(agent_id: str) -> str:
+def start_parameter(agent_id: str) -> str:
     """Return the `?start=` value of a link to this agent. Telegram allows few characters."""
     return "agent-" + re.sub(r"[^A-Za-z0-9_-]", "_", agent_id)[:58]
 
@@ -76,7 +79,7 @@ def link_word(agent_id: str) -> str:
 async def follow_link(ctx: HandlerContext, word: str) -> bool:
     """Open the agent that a link or a bare id names. Return False if it names none."""
     for summary in ctx.services.agents.summaries():
-        if word.casefold() in (link_word(summary.id).casefold(), summary.id.casefold()):
+        if word.casefold() in (start_parameter(summary.id).casefold(), summary.id.casefold()):
             if summary not in await offered(ctx.tx, ctx.services, admin=True):
                 raise Refused(t("run.not_open"))
             await switch(ctx, summary.id)
@@ -110,7 +113,7 @@ async def page(ctx: HandlerContext, offset: int) -> None:
     if len(found) > PAGE:
         buttons.append([Button(t("chats.older"), ("chats", offset + PAGE))])
     text = t("chats.choose" if found else "chats.none")
-    outbox.send(ctx.tx, ctx.chat, text, buttons, tag=f"{LISTS}:{ctx.chat.id}")
+    outbox.send(ctx.tx, ctx.chat, text, buttons, tag=f"{LIST_TAG}:{ctx.chat.id}")
 
 
 async def reopen(ctx: HandlerContext, conversation_id: int) -> None:

@@ -1,4 +1,4 @@
-"""What a channel hands to the bot."""
+"""Defines the events that a channel passes to the bot."""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -26,7 +26,7 @@ class _Event(BaseModel, frozen=True):
     """The chat is the author's own, and not a group."""
     author: Author
     at: datetime = Field(default_factory=now)
-    """When the event was sent, by the channel's clock. After an outage that is long ago."""
+    """When the event was sent, by the channel's clock. After an outage this may be long ago."""
     is_group_admin: bool = False
     """The author is one of this group's own admins."""
 

@@ -1,4 +1,4 @@
-"""A hand-off gives a person's private chat to the admins. Meanwhile the model sees none of it."""
+"""During a hand-off, a person's private messages go to the admins and not to the model."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -24,16 +24,19 @@ from bot.store.tables import Chat, Handoff, Outgoing, Person, Run, RunState, Ste
 REMINDER_TIMER = "handoff_reminder"
 FIRST_REMINDER = timedelta(minutes=30)
 NEXT_REMINDER = timedelta(days=1)
-CONTEXT_LINES = 12
-JOINED_LENGTH = 4000
+TRANSCRIPT_LINES = 12
+MAX_JOINED_LENGTH = 4000
 MAX_UNSENT = 12
-"""This many messages may wait to reach the admins: enough for an album and its text."""
+"""At most this many of a person's messages may wait in the outbox for one admin chat.
+
+The limit leaves room for an album and its text.
+"""
 ERASED = "erased"
 """The tag of a message whose text was erased. Telegram's copy may still hold that text."""
 
 
 async def hand_over(ctx: Context, note: Text | None = None) -> None:
-    """Give the user's own chat to the admins, with its last turns and this note."""
+    """Hand the user's private chat to the admins, who get its latest turns and this note."""
     async with ctx.write() as tx:
         if not await people.admins(tx):
             raise Refused(t("handoff.nobody"))
@@ -45,10 +48,10 @@ async def hand_over(ctx: Context, note: Text | None = None) -> None:
         handoff = Handoff(person=person)
         tx.add(handoff)
         await tx.flush()
-        await _await_answer(tx, handoff)
+        await _mark_unanswered(tx, handoff)
         head = t("handoff.wanted", who=ctx.user.label)
         await _tell_admins(tx, handoff, joined([head, note, *await _transcript(tx, chat)]))
-        await _silence(tx, chat, person)
+        await _stop_bot_replies(tx, chat, person)
         queued = select(Run).filter_by(chat_id=chat.id, state=RunState.QUEUED).order_by(Run.id)
         for turn in list(await tx.scalars(queued)):
             if not turn.pending_attachments:
@@ -59,17 +62,17 @@ async def hand_over(ctx: Context, note: Text | None = None) -> None:
 
 
 async def relay_queued_turn(tx: Tx, turn: Run, files: Sequence[Attachment]) -> bool:
-    """Give the admins a turn that has not started, if its chat is with them."""
+    """Relay a queued turn to the admins if its chat is in a hand-off. Return whether it was."""
     handoff = await of(tx, turn.person_id) if turn.chat.private else None
     if handoff is None:
         return False
     for asking in await run_log.open_questions(tx, turn.chat_id, turn.person_id):
         if run_log.awaits(asking, run_log.question_of(asking), turn.input_text, turn.sent_at):
             return False
-    await _await_answer(tx, handoff)
+    await _mark_unanswered(tx, handoff)
     for file in files:
-        await _forward(tx, handoff, "", file)
-    await _forward(tx, handoff, turn.input_text, None)
+        await _forward_to_admins(tx, handoff, "", file)
+    await _forward_to_admins(tx, handoff, turn.input_text, None)
     if not (turn.input_text.strip() or any(map(outgoing_file, files))):
         run_log.tell(tx, turn, t("handoff.no_media"))
     await history.discard(tx, turn)
@@ -77,17 +80,20 @@ async def relay_queued_turn(tx: Tx, turn: Run, files: Sequence[Attachment]) -> b
 
 
 async def relay(ctx: HandlerContext, message: MessageReceived) -> bool:
-    """Pass on a message that is for the admins. Return False for any other."""
+    """Relay a message to the admins if its chat is in a hand-off. Return whether it was."""
     handoff = ctx.handoff if ctx.chat.private else None
     if handoff is None or await turns.is_awaited(ctx, message):
         return False
     if message.attachment and message.attachment.kind == "voice" and ctx.services.voice_enabled:
         return False  # The voice note is relayed once it has been transcribed.
     for chat in await people.admin_chats(ctx.tx):
-        if not chat.unreachable and len(await _unsent(ctx.tx, handoff, chat)) >= MAX_UNSENT:
+        if (
+            not chat.unreachable
+            and len(await _unsent_messages(ctx.tx, handoff, chat)) >= MAX_UNSENT
+        ):
             raise Refused(t("handoff.too_fast"))
-    await _await_answer(ctx.tx, handoff)
-    if not await _forward(ctx.tx, handoff, message.text, message.attachment):
+    await _mark_unanswered(ctx.tx, handoff)
+    if not await _forward_to_admins(ctx.tx, handoff, message.text, message.attachment):
         ctx.reply(t("handoff.no_media"))
     return True
 
@@ -115,7 +121,7 @@ async def drop(tx: Tx, person_id: int) -> bool:
 
 
 async def mention(ctx: HandlerContext) -> None:
-    """Say that the chat is still with the admins, since a command's answer suggests otherwise."""
+    """After a command, remind the user that their messages still go to the admins."""
     if ctx.chat.private and (handoff := await of(ctx.tx, ctx.person.id)):
         tell_user(ctx.tx, handoff, ctx.chat, t("handoff.already"))
 
@@ -140,13 +146,13 @@ async def mark_answered(tx: Tx, handoff: Handoff) -> None:
     await timers.cancel(tx, REMINDER_TIMER, handoff.id)
 
 
-async def _await_answer(tx: Tx, handoff: Handoff) -> None:
+async def _mark_unanswered(tx: Tx, handoff: Handoff) -> None:
     if not handoff.unanswered:
         handoff.unanswered = True
         await timers.schedule(tx, REMINDER_TIMER, handoff.id, now() + FIRST_REMINDER)
 
 
-async def _silence(tx: Tx, chat: Chat, person: Person) -> None:
+async def _stop_bot_replies(tx: Tx, chat: Chat, person: Person) -> None:
     """End the bot's open questions, and any reply that the model is writing."""
     writing = select(Run).filter_by(chat_id=chat.id, state=RunState.READY, workflow=None)
     for run in [*await tx.scalars(writing), *await run_log.open_questions(tx, chat.id, person.id)]:
@@ -154,7 +160,7 @@ async def _silence(tx: Tx, chat: Chat, person: Person) -> None:
             await run_log.end(tx, run, RunState.STOPPED)
 
 
-async def _forward(tx: Tx, handoff: Handoff, words: str, file: Attachment | None) -> bool:
+async def _forward_to_admins(tx: Tx, handoff: Handoff, text: str, file: Attachment | None) -> bool:
     """Send a message to the admins, and return whether all of it could be sent."""
     who = people.named(handoff.person)
     if outgoing := outgoing_file(file):
@@ -162,19 +168,20 @@ async def _forward(tx: Tx, handoff: Handoff, words: str, file: Attachment | None
         await people.tell_admins(
             tx, who, tag=admins_tag(handoff), file=outgoing, data_subject=data_subject
         )
-    if words.strip():
-        line = f"{who}: {quoted(words, len(words))}"
+    if text.strip():
+        line = f"{who}: {quoted(text, len(text))}"
         for chat in await people.admin_chats(tx):
-            # Joined to what is still unsent, so that many messages hold up no one's card.
-            last = [*await _unsent(tx, handoff, chat)][-1:]
-            if last and not last[0].file and len(last[0].text + line) < JOINED_LENGTH:
+            # Append to the last unsent message, so that a burst does not delay other people's
+            # cards.
+            last = [*await _unsent_messages(tx, handoff, chat)][-1:]
+            if last and not last[0].file and len(last[0].text + line) < MAX_JOINED_LENGTH:
                 outbox.edit(last[0], f"{last[0].text}\n{line}", _admin_buttons(handoff))
             else:
                 await _tell_admins(tx, handoff, line, chat)
     return not file or outgoing is not None
 
 
-async def _unsent(tx: Tx, handoff: Handoff, chat: Chat) -> Sequence[Outgoing]:
+async def _unsent_messages(tx: Tx, handoff: Handoff, chat: Chat) -> Sequence[Outgoing]:
     query = select(Outgoing).filter_by(
         tag=admins_tag(handoff), chat_id=chat.id, pending=True, remote_id=None
     )
@@ -219,8 +226,8 @@ async def _transcript(tx: Tx, chat: Chat) -> list[Text]:
             elif step.kind == StepKind.ASK and step.state == StepState.OK:
                 answer, _ = steps.answer_of(step)
                 said.append(("user", steps.QuestionStep.of(step).choices.get(answer, answer)))
-    lines = [t(f"handoff.{side}", words=quoted(words, 200)) for side, words in said if words]
-    return ["", *lines[-CONTEXT_LINES:], "", t("handoff.how")]
+    lines = [t(f"handoff.{side}", words=quoted(text, 200)) for side, text in said if text]
+    return ["", *lines[-TRANSCRIPT_LINES:], "", t("handoff.how")]
 
 
 async def of(tx: Tx, person_id: int) -> Handoff | None:

@@ -61,7 +61,7 @@ _BUSY = select(
 
 class Mailbox:
     def __init__(self, db: Database, show_waiting: Callable[[Tx, Text], Awaitable[object]]) -> None:
-        """`show_waiting` sends the admins all that waits for them, after a line that says why."""
+        """`show_waiting` sends the admins a line of explanation, and then every waiting card."""
         self._db, self._show_waiting = db, show_waiting
         self._heartbeat_at = -inf
         self.drafts: dict[int, Draft] = {}
@@ -73,11 +73,11 @@ class Mailbox:
         return self._db.assignment
 
     def watch_outbox(self) -> Subscription:
-        """Each notification names a chat whose pending messages have changed, or means all."""
+        """Subscribe to outbox changes. A notification names a chat, or has no key to mean all."""
         return self._db.hub.subscribe(OUTBOX, ADMINS)
 
     def watch_activity(self) -> Subscription:
-        """A notification means that `pending` or `busy` may have changed."""
+        """Subscribe to the changes that may affect `pending` or `busy`."""
         return self._db.hub.subscribe(OUTBOX, IDLE)
 
     def watch_drafts(self) -> Subscription:
@@ -133,14 +133,14 @@ class Mailbox:
     async def pending(self, channel: str, external_id: str | None = None) -> list[OutgoingMessage]:
         """Return the messages to send, edit or delete: all of them, or one chat's next `PAGE`.
 
-        A message for admins is cancelled here if its chat has lost the right to it.
+        A message for admins is cancelled here if its chat is no longer an admin chat.
         """
         query = _PENDING.order_by(Outgoing.id) if external_id is None else _NEXT_PAGE
         while True:
             async with self._db.read() as tx:
                 keys = {"channel": channel, "external_id": external_id}
                 rows = (await tx.scalars(query, keys)).all()
-                if not (barred := await _barred(tx, rows)):
+                if not (barred := await _no_longer_allowed(tx, rows)):
                     return [_message(row) for row in rows]
             async with self._db.write() as tx:
                 await _cancel(tx, [row.id for row in barred])
@@ -151,7 +151,7 @@ class Mailbox:
             return bool(await tx.scalar(_BUSY, {"now": now()}))
 
     async def sent_part(self, message: OutgoingMessage, parts_sent: int) -> None:
-        """Record how much of a long message is out, so that a restart repeats none of it."""
+        """Record how many parts of a long message were sent, so that a restart repeats none."""
 
         async def record(tx: Tx) -> None:
             if row := await tx.get(Outgoing, message.id):
@@ -160,9 +160,9 @@ class Mailbox:
         await self._db.write_with_retry(record)
 
     async def mark_delivered(self, message: OutgoingMessage, remote_id: str | None) -> None:
-        """Record that this revision is on the screen, under `remote_id` if it can be seen there.
+        """Record that this revision was delivered. `remote_id` is the channel's id for it, if any.
 
-        The row stays only if the message can still be edited or tapped.
+        The row is kept only if the message can still be edited or tapped.
         """
 
         async def record(tx: Tx) -> None:
@@ -176,7 +176,7 @@ class Mailbox:
         await self._db.write_with_retry(record)
 
     async def unreachable(self, chat_key: ChatKey, reason: str) -> None:
-        """Keep this chat's messages until somebody writes in it again."""
+        """Mark a chat as unreachable. Its messages wait until somebody writes in it again."""
 
         async def record(tx: Tx) -> None:
             chat = await people.find_chat(tx, chat_key)
@@ -223,8 +223,8 @@ async def clean_inbox(tx: Tx, _: int = 0) -> None:
     await timers.schedule(tx, CLEANUP_TIMER, 0, now() + CLEANUP_EVERY)
 
 
-async def _barred(tx: Tx, rows: Sequence[Outgoing]) -> list[Outgoing]:
-    """Return the rows that are for admins, in a chat that is no longer theirs."""
+async def _no_longer_allowed(tx: Tx, rows: Sequence[Outgoing]) -> list[Outgoing]:
+    """Return the rows that are for admins only, but whose chat is no longer an admin chat."""
     guarded = [row for row in rows if row.admins_only and not row.deleted]
     allowed = await people.admin_chat_ids(tx) if guarded else set()
     return [row for row in guarded if row.chat_id not in allowed]
@@ -233,7 +233,7 @@ async def _barred(tx: Tx, rows: Sequence[Outgoing]) -> list[Outgoing]:
 async def _cancel(tx: Tx, row_ids: Sequence[int]) -> None:
     """Drop the unsent rows. A sent row stays, so that a reply to its message is recognised."""
     rows = await tx.scalars(select(Outgoing).where(Outgoing.id.in_(row_ids)))
-    for row in await _barred(tx, rows.all()):
+    for row in await _no_longer_allowed(tx, rows.all()):
         if row.remote_id is None:
             await tx.delete(row)
         else:

@@ -1,4 +1,4 @@
-"""Showing a reply while it is waited for and written."""
+"""Shows the user a status line and a draft while their reply is queued or being written."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -82,7 +82,7 @@ class ProgressReporter:
                 with suppress(StoreUnavailable):
                     await self._show(view.run.id, text)
                     shown = text
-            # Far back in a long queue, a change of place is not worth the sending allowance.
+            # Far back in a long queue, update less often, to stay within Telegram's flood limits.
             place = view.progress.place if isinstance(view.progress, Waiting) else 0
             await view.lasts(max(STATUS_SECONDS, place / 2))
 

@@ -1,4 +1,4 @@
-"""What a queued message does to the questions that wait in its chat."""
+"""Applies a queued message to the questions that are open in its chat."""
 
 import re
 
@@ -9,11 +9,11 @@ from bot.store.database import Tx
 from bot.store.tables import Run, RunState
 
 MAX_UNRELATED_MESSAGES = 1
-"""A question stays open after this many messages that don't answer it: "hold on, I'll look"."""
+"""A question stays open after this many unrelated messages, such as "hold on, I'll look"."""
 
 
 async def give_answer(tx: Tx, turn: Run, asking: Run) -> None:
-    """Give a message to the run that awaits it. The message is then no turn of its own."""
+    """Give a message to the run that waits for it, and delete the message's own queued run."""
     if run_log.is_prompt(asking):
         await _give_to_prompt(tx, turn, asking)
     else:
@@ -31,7 +31,7 @@ async def count_unrelated(tx: Tx, turn: Run) -> None:
 
 
 async def _give_to_prompt(tx: Tx, turn: Run, prompt: Run) -> None:
-    """Ask again after text that doesn't fit, and ask for a tap after text that comes late."""
+    """Answer an admin's prompt. Ask again if the text is invalid, or confirm it if it is late."""
     question, text = run_log.question_of(prompt), turn.input_text
     if not prompt.person.is_admin:
         await run_log.end(tx, prompt, RunState.STOPPED, notice=t("access.admins_only"))

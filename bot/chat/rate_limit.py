@@ -1,4 +1,4 @@
-"""How often one person may write."""
+"""Limits how often one person may write."""
 
 from collections import deque
 from datetime import datetime, timedelta
@@ -8,16 +8,16 @@ from bot.chat.events import Event
 
 _MINUTE = timedelta(minutes=1)
 _Writer = tuple[str, str, bool]
-"""A person's channel and id, and whether they write in private. Groups are counted apart."""
+"""A writer is a channel, a person's id and whether the chat is private. Groups count apart."""
 
 
 def per_minute(event: Event) -> int:
-    """A group can be sent only 20 messages a minute, for all its members together."""
+    """Return one person's limit. It is lower in groups, where the bot may send 20 a minute."""
     return 60 if event.private else 10
 
 
 class RateLimiter:
-    """The limiter counts by the time of sending, so an outage's backlog is no flood."""
+    """The limiter counts by sending time, so the backlog after an outage is not refused."""
 
     def __init__(self) -> None:
         self._recent: dict[_Writer, deque[datetime]] = {}

@@ -1,4 +1,4 @@
-"""A reply to a card, a hand-off or a prompt is handled by what it replies to, never by a model."""
+"""Handles replies to cards, hand-offs and prompts, so that they never reach the model."""
 
 from sqlalchemy import select
 
@@ -12,14 +12,15 @@ from bot.store.tables import Erasure, Outgoing, Run
 
 
 async def handle(ctx: HandlerContext, message: MessageReceived) -> bool:
-    """Return whether the message has been dealt with. Raises `Refused` for a misdirected one."""
+    """Return whether the message was handled. Raise `Refused` if it replies to the wrong one."""
     if not message.reply_to:
         return False
     replied_to = select(Outgoing.tag).filter_by(chat_id=ctx.chat.id, remote_id=message.reply_to)
     tag = await ctx.tx.scalar(replied_to) or ""
     kind, _, number = tag.partition(":")
     if kind == handoff.ERASED:
-        ctx.tx.add(Erasure(chat_id=ctx.chat.id))  # Its quote has been through the inbox.
+        # The reply put the erased text in the inbox, so the files need cleaning again.
+        ctx.tx.add(Erasure(chat_id=ctx.chat.id))
         ctx.reply(t("forget.no_replies"))
         return True
     if kind == "handoff" and number.isdecimal():

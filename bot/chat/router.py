@@ -1,4 +1,4 @@
-"""From an event in the inbox to its handler. The transaction that handles it marks it handled."""
+"""Passes each inbox event to its handler, and marks it handled in the same transaction."""
 
 import logging
 import re
@@ -91,7 +91,10 @@ class Router:
             return person is not None and person.is_admin
 
     async def _handle_or_refuse(self, received: _Received, handler: Handler) -> None:
-        """Handle an event, or else say why not, or else drop it, so that it blocks no other."""
+        """Handle an event. If that fails, tell the user why. If that fails too, drop the event.
+
+        A failing event therefore never blocks the events behind it.
+        """
         for _ in range(2):
             try:
                 await self._db.write_with_retry(
@@ -148,7 +151,7 @@ async def _route(ctx: HandlerContext) -> None:
 
 
 async def _refuse(ctx: HandlerContext, text: Text) -> None:
-    # The author is admitted again, because the first time was rolled back with the handler.
+    # Check access again, because the first check was rolled back with the handler.
     if await access.admit(ctx) and not await outbox.is_pending(ctx.tx, ctx.chat, text):
         ctx.reply(text)
 

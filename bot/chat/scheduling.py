@@ -1,7 +1,7 @@
-"""The order of one chat's turns. These functions decide it, and touch no database.
+"""Decides the order of one chat's turns, without using the database.
 
-A message is stored as a queued run. It starts when the chat's earlier runs have ended, unless it
-answers a question, which it may do at once. A command's run never queues.
+A message is stored as a queued run. The run starts when the chat's earlier runs have ended. A
+message that answers a question does not wait for them, and neither does a command's workflow.
 """
 
 from collections.abc import Sequence
@@ -40,7 +40,7 @@ class GiveAnswer:
 
 @dataclass(frozen=True)
 class Wait:
-    """More of a message may still arrive, for this long."""
+    """Wait this long, because more of a message may still arrive."""
 
     seconds: float
 
@@ -52,8 +52,8 @@ def next_move(runs: Sequence[OpenRun], now: datetime) -> Move | None:
     """Choose what to do about the chat's queued turns. `runs` are in order of arrival."""
     ready, queued = _in_state(runs, RunState.READY), _in_state(runs, RunState.QUEUED)
     complete = _complete(queued, now)
-    if not any(run.workflow for run in ready):  # A workflow at work may be about to ask.
-        # An answer need not wait to be complete, unless it is long enough to have been split.
+    if not any(run.workflow for run in ready):  # A running workflow may be about to ask.
+        # An answer skips the debounce, unless it is long enough to be part of a split message.
         for turn in takewhile(lambda run: not run.pending_attachments, queued):
             may_answer = len(turn.input_text) < SPLIT_LENGTH or turn in complete
             if may_answer and (asking := _answered_by(turn, runs)):
@@ -77,7 +77,7 @@ def _in_state(runs: Sequence[OpenRun], state: RunState) -> list[Run]:
 
 
 def _complete(queued: Sequence[Run], now: datetime) -> list[Run]:
-    """Return the first turns, as far as no further message can join them."""
+    """Return the leading turns whose debounce has ended, so that no message can join them."""
     return list(takewhile(lambda run: not now < run.start_at <= now + LONGEST_DEBOUNCE, queued))
 
 

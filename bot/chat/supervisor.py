@@ -49,12 +49,12 @@ class Supervisor:
                         recover_at = monotonic() + RECOVERY_SECONDS
 
     async def interrupt(self, chat: ChatKey) -> None:
-        """Have this chat's runs drop what they have read. They then go on from their rows."""
+        """Cancel the tasks of this chat's runs. The runs then resume from the database."""
         if worker := self._workers.get(chat):
             await worker.interrupt()
 
     async def _recover(self) -> bool:
-        """Wake each chat that has unfinished rows. This is all of start-up and crash recovery."""
+        """Wake each chat that has unfinished rows. Start-up and crash recovery need no more."""
         try:
             async with self._db.read() as tx:
                 for topic, query in (INBOX, _WITH_EVENTS.distinct()), (RUNS, _WITH_RUNS):

@@ -42,7 +42,7 @@ MAX_FILES = 10
 MAX_TURNS_EACH = 20
 
 _ASSENT = re.compile(r"(yes|yeah|yep|ok|okay|sure|sì|si|certo|va bene|confermo)\b.{0,16}", re.I)
-"""A user may type this in place of a tap. A model might answer that the thing is done."""
+"""A user may type one of these instead of tapping. The model might then claim that it acted."""
 _RUNNABLE = Run.state.in_(RUNNABLE)
 _NEWEST_IN_CHAT = (
     select(Run.id, Run.start_at)
@@ -68,7 +68,7 @@ _BACKLOG = (
 
 @dataclass(frozen=True)
 class _Backlog:
-    """How many runs are queued or at work."""
+    """The backlog counts the runs that are queued or running."""
 
     everyones: int
     own: int
@@ -84,7 +84,11 @@ class _Backlog:
         return cls(*(await ctx.tx.execute(_BACKLOG, keys)).one())
 
     def is_full(self, limit: int, *, private: bool) -> bool:
-        """One group gets a quarter of the queue, and all groups half, so customers find room."""
+        """Return whether the queue has no room for this chat.
+
+        One group may use a quarter of the queue, and all groups together half, so that groups
+        cannot crowd out private chats.
+        """
         groups_full = self.in_this_group >= limit / 4 or self.in_all_groups >= limit / 2
         return self.everyones >= limit or (groups_full and not private)
 
@@ -121,9 +125,12 @@ async def take_turn(ctx: HandlerContext, message: MessageReceived) -> None:
         await run_log.end(ctx.tx, run, RunState.FAILED, notice=refusal)
 
 
-async def ask_for_button(tx: Tx, chat: Chat, person: Person, words: str, turn: int = 0) -> bool:
-    """If the words (of this `turn`) only agree to a question that needs a tap, ask for the tap."""
-    if not _ASSENT.fullmatch(words.strip()):
+async def ask_for_button(tx: Tx, chat: Chat, person: Person, text: str, turn: int = 0) -> bool:
+    """If the text is only a "yes" to a question that needs a button, ask the user to tap.
+
+    Return whether the user was asked. `turn` is the id of the text's own run, if it has one.
+    """
+    if not _ASSENT.fullmatch(text.strip()):
         return False
     last = await tx.scalar(_latest(chat).where(Run.id != turn))
     if not (last and last.state == RunState.ASKING and last.person_id == person.id):
@@ -135,13 +142,13 @@ async def ask_for_button(tx: Tx, chat: Chat, person: Person, words: str, turn: i
 
 async def start_workflow(
     ctx: HandlerContext,
-    words: str,
+    text: str,
     *,
     workflow: Workflow,
     file: Attachment | None = None,
     subject_id: int | None = None,
 ) -> None:
-    run = await new_run(ctx, RunState.READY, words)
+    run = await new_run(ctx, RunState.READY, text)
     run.workflow, run.attachment = workflow.name, asdict(file) if file else None
     run.builtin_workflow, run.subject_id = workflow.builtin, subject_id
     await ctx.tx.flush()
@@ -171,8 +178,11 @@ async def is_awaited(ctx: HandlerContext, message: MessageReceived) -> bool:
     )
 
 
-async def leave_question(ctx: HandlerContext) -> bool:
-    """A command ends the wait for a typed answer, unless the answer may already be here."""
+async def close_questions(ctx: HandlerContext) -> bool:
+    """Close the person's questions that wait for typed answers. Return whether there were any.
+
+    Nothing is closed while one of their messages is queued, because it may be the answer.
+    """
     if await ctx.tx.scalar(own(ctx).filter_by(state=RunState.QUEUED).limit(1)):
         return False
     asking = await run_log.open_questions(ctx.tx, ctx.chat.id, ctx.person.id)
@@ -192,11 +202,11 @@ async def stop(ctx: HandlerContext, _: str) -> None:
     for run in stoppable:
         if executor.is_sleeping(run):
             await executor.abandon(ctx.tx, run)
-        words = ctx.services.progress.written(run.id).strip()
+        text = ctx.services.progress.written(run.id).strip()
         ctx.services.progress.dismiss(run.id)
         tools = effects.tools_of(run, ctx.services.agents, ctx.services.registry)
-        note = effects.note(run, tools, replies=bool(words))
-        await run_log.end(ctx.tx, run, RunState.STOPPED, words or None, markdown=True, note=note)
+        note = effects.note(run, tools, replies=bool(text))
+        await run_log.end(ctx.tx, run, RunState.STOPPED, text or None, markdown=True, note=note)
     if len(stoppable) < len(runs):
         ctx.reply(t("stop.under_way"))
     else:
@@ -204,7 +214,7 @@ async def stop(ctx: HandlerContext, _: str) -> None:
 
 
 def is_under_way(run: Run) -> bool:
-    """Return whether a call is being made now. It must end, so that it is recorded and reported."""
+    """Return whether a call is in progress. Such a call must finish, so that it is reported."""
     begun = any(step.state in (StepState.APPROVED, StepState.STARTED) for step in run.steps)
     return begun and not executor.is_sleeping(run)
 
@@ -238,7 +248,7 @@ async def _take_file(ctx: HandlerContext, message: MessageReceived, file: Attach
         return True
     if file.name.lower().endswith(photos.SUFFIXES):
         as_photo = message.model_copy(update={"attachment": Attachment("photo")})
-        if await is_awaited(ctx, as_photo):  # Telegram would not put it on a card.
+        if await is_awaited(ctx, as_photo):  # Telegram cannot show a document as a card's photo.
             raise Refused(t("files.as_photo"))
     for workflow in ctx.services.registry.workflows.values():
         allowed = ctx.person.is_admin or not workflow.admins_only
@@ -249,6 +259,7 @@ async def _take_file(ctx: HandlerContext, message: MessageReceived, file: Attach
 
 
 def own(ctx: HandlerContext) -> Select[Run]:
+    """Select the person's runs in this chat, except follow-up runs, which they cannot stop."""
     return select(Run).filter_by(
         chat_id=ctx.chat.id, person_id=ctx.person.id, parent_approval_id=None
     )
@@ -268,7 +279,7 @@ def _latest(chat: Chat) -> Select[Run]:
 
 
 def _continues(last: Run, ctx: HandlerContext, conversation: Conversation | None) -> bool:
-    """Whether this message is more of the last turn, even of one refused for its length."""
+    """Return whether this message continues the last turn, even one refused for its length."""
     same = last.person_id == ctx.person.id and last.conversation is conversation
     open_ = last.state == RunState.QUEUED or len(last.input_text) > MAX_TURN_LENGTH
     # Telegram's dates are whole seconds. After an outage everything arrives at once.
@@ -305,7 +316,7 @@ async def new_run(
 
 
 async def _may_be_an_answer(ctx: HandlerContext) -> bool:
-    """Return whether a question awaits this message, or a workflow at work may be about to ask."""
+    """Return whether a question awaits this message, or a running workflow may be about to ask."""
     if not isinstance(ctx.event, MessageReceived):
         return False
     at_work = own(ctx).filter_by(state=RunState.READY).where(Run.workflow.is_not(None))

@@ -86,7 +86,7 @@ class ChatWorker:
                     await self._woken.wait()
 
     async def interrupt(self) -> None:
-        """Have the chat's runs drop what they have read. They then go on from their rows."""
+        """Cancel the tasks of the chat's runs. The runs then resume from the database."""
         if tasks := list(self._tasks.values()):
             await asyncio.wait([_cancelled(task) for task in tasks])
 
@@ -102,15 +102,15 @@ class ChatWorker:
             return None  # What was read is already out of date.
         moment = now()
         for run in to_drive(self._runs, moment):
-            self._follow(run.id)
+            self._ensure_task(run.id)
         match next_move(self._runs, moment):
             case Wait(seconds):
                 return seconds
             case GiveAnswer(turn, asking):
                 await self._give_answer(turn.id, asking.id)
-            case StartTurn(turn) if not self._has_events:  # An event may be more of this turn.
+            case StartTurn(turn) if not self._has_events:  # A new event may continue this turn.
                 await self._start(turn)
-                return 0 if self._in_queue() else None
+                return 0 if self._has_queued_turns() else None
         return None
 
     async def _read_runs(self) -> None:
@@ -118,12 +118,12 @@ class ChatWorker:
         async with self._db.read() as tx:
             rows = await tx.execute(_RUNS, {**self._key._asdict(), "driven": list(self._tasks)})
             found = [OpenRun(run, QuestionStep.of(step) if step else None) for run, step in rows]
-        going_on = {each.run.id for each in found if each.run.state != RunState.STOPPED}
-        for run_id in self._tasks.keys() - going_on:
+        active = {each.run.id for each in found if each.run.state != RunState.STOPPED}
+        for run_id in self._tasks.keys() - active:
             _cancelled(self._tasks[run_id])
         self._runs = [each for each in found if each.run.chat.key == self._key]
 
-    def _in_queue(self) -> bool:
+    def _has_queued_turns(self) -> bool:
         return any(each.run.state == RunState.QUEUED for each in self._runs)
 
     async def _give_answer(self, turn_id: int, asking_id: int) -> None:
@@ -137,7 +137,7 @@ class ChatWorker:
     async def _start(self, turn: Run) -> None:
         async with self._db.write() as tx:
             started = await changes_a_row(tx, _START, run_id=turn.id)
-            if started and turn.attachment:  # The question that wanted photos has had enough.
+            if started and turn.attachment:  # The question that asked for photos has closed.
                 late = await tx.get_one(Run, turn.id)
                 await run_log.end(tx, late, RunState.STOPPED, notice=t("run.photo_unused"))
             elif started and any(each.question for each in self._runs):
@@ -145,11 +145,11 @@ class ChatWorker:
         if started and not self._runs_changed:
             turn.state = RunState.READY
             set_committed_value(turn, "steps", [])
-            self._follow(turn.id, turn)
+            self._ensure_task(turn.id, turn)
         else:
             self._runs_changed = True
 
-    def _follow(self, run_id: int, loaded: Run | None = None) -> None:
+    def _ensure_task(self, run_id: int, loaded: Run | None = None) -> None:
         if run_id not in self._tasks:
             self._tasks[run_id] = self._drive(run_id, loaded)
             self._tasks[run_id].add_done_callback(lambda _: self.wake())

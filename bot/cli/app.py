@@ -1,4 +1,4 @@
-"""Wiring the parts into a bot."""
+"""Assembles the bot from its parts."""
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
@@ -85,7 +85,7 @@ class App:
         *,
         rehearsal: bool,
     ) -> "App":
-        """A rehearsal, such as the demo, sends no email and reaches no payment service."""
+        """Build the bot. A `rehearsal` (dry run) sends no email and calls no payment service."""
         if not rehearsal:
             extension.prepare(registry, settings.home)
         queue = Queue(model, settings.queue_limit)
@@ -119,7 +119,7 @@ class App:
 
     @asynccontextmanager
     async def running(self, *more: Service) -> AsyncIterator[None]:
-        """Run the bot meanwhile. It begins with the work that the database holds."""
+        """Run the bot during the block, starting with the unfinished work in the database."""
         await self.db.write_with_retry(admin_group.close_lapsed)
         await self.db.write_with_retry(clean_inbox)
         async with asyncio.TaskGroup() as group:

@@ -1,4 +1,4 @@
-"""Commands that show how the bot thinks."""
+"""Implements `sportello trace` and `sportello route`, which show how the bot decides."""
 
 import asyncio
 import json
@@ -47,15 +47,15 @@ def route(settings: Settings, agent_id: str) -> None:
             classifier = Classifier(model, settings.cache)
             await classifier.prepare(agent.intents)
             while line := await asyncio.to_thread(sys.stdin.readline):
-                guess = await classifier.predict(agent.intents, line, "route")
-                intent, confidence = guess.ranked[0]
+                prediction = await classifier.predict(agent.intents, line, "route")
+                intent, confidence = prediction.ranked[0]
                 answer = {
                     "intent": intent,
                     "confidence": round(confidence, 4),
-                    "sure": guess.confident,
+                    "sure": prediction.confident,
                 }
                 print(json.dumps(answer), flush=True)
 
-    # The model's states go elsewhere: a running bot has its own in the cache.
+    # Keep the KV caches in a temporary folder, since a running bot uses the usual one.
     with TemporaryDirectory() as scratch:
         asyncio.run(classify(models.choose(settings, Path(scratch))))

@@ -1,4 +1,4 @@
-"""What `restore --replace` carries over from the database that it sets aside."""
+"""Carries recent changes from the database that `restore --replace` replaces into the backup."""
 
 import shutil
 from collections.abc import Mapping, Sequence
@@ -37,21 +37,24 @@ from bot.store.tables import (
 
 
 @dataclass(frozen=True)
-class History:
-    """The facts by which two databases are compared."""
+class Fingerprint:
+    """A fingerprint shows whether two databases belong to one bot, and which of them is newer."""
 
-    lasting: set[object]
-    """Random keys and exact times that no other bot has, and that are never deleted."""
-    passing: set[object]
-    """More of those, which may be deleted."""
-    names: set[object]
+    permanent: set[object]
+    """These random keys and exact times are unique to one bot, and are never deleted."""
+    deletable: set[object]
+    """These values are also unique to one bot, but may be deleted."""
+    ids: set[object]
     """The ids of people and orders, which another bot may have too."""
-    counters: Mapping[str, int]
+    last_ids: Mapping[str, int]
     erasures: set[tuple[int, datetime]]
-    """Who was told "Erased", and when. The first release kept no other record of /forget."""
+    """These pairs say who was told that they were erased, and when.
+
+    The first release kept no other record of /forget.
+    """
 
     @classmethod
-    async def read(cls, tx: Tx) -> "History":
+    async def read(cls, tx: Tx) -> "Fingerprint":
         async def values(*columns: InstrumentedAttribute[Any]) -> set[object]:
             return {x for column in columns for x in await tx.scalars(select(column))}
 
@@ -70,22 +73,25 @@ class History:
             {(person_id, at) for person_id, at in await tx.execute(messages)},
         )
 
-    def is_same_bot(self, backup: "History") -> bool:
-        if self.lasting & backup.lasting or self.passing & backup.passing:
+    def is_same_bot(self, backup: "Fingerprint") -> bool:
+        if self.permanent & backup.permanent or self.deletable & backup.deletable:
             return True
-        return not backup.lasting and backup.names <= self.names
+        return not backup.permanent and backup.ids <= self.ids
 
-    def is_newer(self, backup: "History") -> bool:
+    def is_newer(self, backup: "Fingerprint") -> bool:
         events = Incoming.__tablename__
-        return self.counters[events] >= backup.counters[events]
+        return self.last_ids[events] >= backup.last_ids[events]
 
 
 @dataclass(frozen=True)
 class Replaced:
-    """All that is needed of the replaced database. It is read first, since reading may fail."""
+    """This holds all that is needed from the replaced database.
 
-    whole: bool
-    history: History
+    It is read before anything is changed, because reading may fail.
+    """
+
+    intact: bool
+    fingerprint: Fingerprint
     ledger: restoring.Ledger
     people: Sequence[Person]
     groups: Sequence[Chat]
@@ -99,19 +105,19 @@ class Carried:
     complete: bool = False
     """The restored ledger lacks nothing that happened after the backup."""
     admins: set[int] | None = None
-    """Today's admins, if the replaced database is the newer one."""
+    """The replaced database's admins, if that database is newer than the backup."""
 
 
 async def carry_over(db: Database, file: Path, work: Path) -> Carried:
-    """Update the unpacked backup in `work` from `file`, which is left as it is."""
+    """Update the unpacked backup in `work` from the database `file`, which is not changed."""
     if (old := await _read(file, work / "replaced.db")) is None:
         return Carried("The database that was here cannot be read, so nothing was carried over.")
     async with db.write() as tx:
-        backup = await History.read(tx)
-        if not old.history.is_same_bot(backup):
+        backup = await Fingerprint.read(tx)
+        if not old.fingerprint.is_same_bot(backup):
             return Carried("The database that was here is another bot's. Nothing was carried over.")
-        is_newer = old.history.is_newer(backup)
-        await (await tx.connection()).run_sync(sequences.advance, old.history.counters)
+        is_newer = old.fingerprint.is_newer(backup)
+        await (await tx.connection()).run_sync(sequences.advance, old.fingerprint.last_ids)
         erased = await _erased_since(tx, old, backup)
         # Erasing goes first, so that a request made after the /forget is kept.
         await _erase(
@@ -124,17 +130,17 @@ async def carry_over(db: Database, file: Path, work: Path) -> Carried:
         )
         await _add_people(tx, old)
         refunds = await restoring.carry_over(tx, old.ledger, is_newer=is_newer)
-        restricted = await _restrict(tx, old) if is_newer else 0
-        await _keep_records(tx, old)
+        restricted = await _reapply_restrictions(tx, old) if is_newer else 0
+        await _copy_restores_and_erasures(tx, old)
     report = (
         f"Carried over from the database that was here: refunds {refunds}, "
         f"blocks and removed admins {restricted}, erasures {len(erased)}."
     )
-    if not (old.whole and is_newer):
-        fault = "older than the backup" if old.whole else "damaged"
-        report += f" That database is {fault}, so more may have happened."
+    if not (old.intact and is_newer):
+        problem = "older than the backup" if old.intact else "damaged"
+        report += f" That database is {problem}, so more may have happened."
     admins = {person.id for person in old.people if person.is_admin} if is_newer else None
-    return Carried(report, old.whole and is_newer, admins)
+    return Carried(report, old.intact and is_newer, admins)
 
 
 async def _read(file: Path, scratch: Path) -> Replaced | None:
@@ -147,7 +153,7 @@ async def _read(file: Path, scratch: Path) -> Replaced | None:
         async with db.read() as tx:
             return Replaced(
                 await archive.damage(db) is None,
-                await History.read(tx),
+                await Fingerprint.read(tx),
                 await restoring.Ledger.read(tx),
                 (await tx.scalars(select(Person))).all(),
                 (await tx.scalars(select(Chat).filter_by(private=False))).all(),
@@ -162,16 +168,16 @@ async def _read(file: Path, scratch: Path) -> Replaced | None:
         await db.close()
 
 
-async def _erased_since(tx: Tx, old: Replaced, backup: History) -> list[Person]:
-    """Return the people whose last /forget the backup does not know."""
+async def _erased_since(tx: Tx, old: Replaced, backup: Fingerprint) -> list[Person]:
+    """Return the people who sent /forget after the backup was made."""
     ours = {person.id: person for person in await tx.scalars(select(Person))}
-    told = {person_id for person_id, _ in old.history.erasures - backup.erasures}
+    told = {person_id for person_id, _ in old.fingerprint.erasures - backup.erasures}
 
     def is_erased(person: Person, before: Person) -> bool:
         if person.forgotten_at:
             return not before.forgotten_at or before.forgotten_at < person.forgotten_at
         lost_name = bool(before.name and not person.name) and not old.restores
-        return old.history.is_newer(backup) and (person.id in told or lost_name)
+        return old.fingerprint.is_newer(backup) and (person.id in told or lost_name)
 
     return [each for each in old.people if each.id in ours and is_erased(each, ours[each.id])]
 
@@ -186,8 +192,8 @@ async def _add_people(tx: Tx, old: Replaced) -> None:
             new.forgotten_at = person.forgotten_at
 
 
-async def _restrict(tx: Tx, old: Replaced) -> int:
-    """Block and demote again. Return how many people lose a right."""
+async def _reapply_restrictions(tx: Tx, old: Replaced) -> int:
+    """Repeat the blocks and removals of admins. Return how many people lose a right."""
     changed = set()
     for person in old.people:
         if (ours := await tx.get(Person, person.id)) is None:
@@ -200,7 +206,7 @@ async def _restrict(tx: Tx, old: Replaced) -> int:
             changed.add(person.id)
         if person.role == Role.BLOCKED:
             await handoff.drop(tx, person.id)
-    if not await people.admins(tx):  # The removed admins' successors are needed.
+    if not await people.admins(tx):  # No admin is left, so copy the replaced database's admins.
         for person in (each for each in old.people if each.is_admin):
             ours = await people.find_person(tx, person.channel, person.external_id)
             ours.role, ours.configured = person.role, person.configured
@@ -219,8 +225,8 @@ async def _erase(tx: Tx, requests: Approvals, erased: Sequence[Person], work: Pa
         (await tx.get_one(Person, person.id)).forgotten_at = person.forgotten_at or now()
 
 
-async def _keep_records(tx: Tx, old: Replaced) -> None:
-    """Keep the gaps that earlier restores left, and the erasures that are not finished."""
+async def _copy_restores_and_erasures(tx: Tx, old: Replaced) -> None:
+    """Copy the records of earlier restores, and the erasures that are not finished."""
     known = set(await tx.scalars(select(Restore.restored_at)))
     for each in old.restores:
         if each.restored_at not in known:

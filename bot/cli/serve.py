@@ -36,7 +36,7 @@ There is no Telegram token yet. To get one:
   2. Put SPORTELLO_TOKEN=the-token in {env}
   3. Run this command again.
 """
-Opening = AbstractAsyncContextManager[Model]
+ModelContext = AbstractAsyncContextManager[Model]
 
 
 def telegram(settings: Settings) -> None:
@@ -65,13 +65,13 @@ def chat(settings: Settings) -> None:
 
 
 def demo(settings: Settings) -> None:
-    """In a folder of its own, with fresh orders and an empty ledger every time."""
+    """Run the demo in its own folder, with fresh sample orders and an empty ledger each time."""
     own = settings.isolated(settings.home / "demo")
     with home.sole_instance(own):
         for file in own.home.glob(f"{home.DATABASE}*"):
             file.unlink()
-        opening = models.choose(own, own.cache)
-        _serve(_terminal(own, opening, settings.cache, with_samples=True))
+        model_context = models.choose(own, own.cache)
+        _serve(_terminal(own, model_context, settings.cache, with_samples=True))
 
 
 def _first_run(settings: Settings) -> Settings:
@@ -88,7 +88,7 @@ def _at_terminal() -> bool:
 @asynccontextmanager
 async def _assembled(
     settings: Settings,
-    opening: Opening,
+    model_context: ModelContext,
     cache: Path,
     admins: Sequence[tuple[str, str]],
     rehearsal: bool = False,
@@ -97,28 +97,28 @@ async def _assembled(
     async with (
         open_registry(settings.home) as registry,
         home.database(settings, lock_mode) as db,
-        opening as model,
+        model_context as model,
     ):
         app = App.wire(settings, db, model, registry, cache, rehearsal=rehearsal)
         tell(f"Agents: {app.services.agents.path}")
         for problem in app.services.agents.problems():
             log.warning("%s", problem)
         async with db.write() as tx:
-            # A role that was given at the terminal does not outlast that run.
-            played = update(Person).filter_by(channel=terminal.NAME)
-            await tx.execute(played.values(role=Role.STRANGER))
+            # Roles given in an earlier terminal chat are reset.
+            terminal_people = update(Person).filter_by(channel=terminal.NAME)
+            await tx.execute(terminal_people.values(role=Role.STRANGER))
             configured = [(TELEGRAM, each) for each in settings.admins]
             await people.configure_admins(tx, [*configured, *admins])
         yield app
 
 
-async def _telegram(settings: Settings, opening: Opening) -> None:
+async def _telegram(settings: Settings, model_context: ModelContext) -> None:
     from bot.channels.telegram import Telegram, Webhook
 
     assert settings.token
     webhook = settings.webhook_url and Webhook(settings.webhook_url, settings.webhook_listen)
     lock_mode: LockMode = "webhooks" if webhook else "none"
-    async with _assembled(settings, opening, settings.cache, [], lock_mode=lock_mode) as app:
+    async with _assembled(settings, model_context, settings.cache, [], lock_mode=lock_mode) as app:
         channel = Telegram(
             app.mailbox,
             token=settings.token.get_secret_value(),
@@ -141,13 +141,13 @@ async def _greet_owner(app: App) -> None:
 
 
 async def _terminal(
-    settings: Settings, opening: Opening, cache: Path, *, with_samples: bool = False
+    settings: Settings, model_context: ModelContext, cache: Path, *, with_samples: bool = False
 ) -> None:
     locale = next(filter(None, map(os.environ.get, ("LC_ALL", "LC_MESSAGES", "LANG"))), "")
     language = language_of(locale[:2])
     settings = settings.model_copy(update={"access": "open"})
     admins = [(terminal.NAME, terminal.ADMIN)]
-    async with _assembled(settings, opening, cache, admins, rehearsal=with_samples) as app:
+    async with _assembled(settings, model_context, cache, admins, rehearsal=with_samples) as app:
         async with app.db.write() as tx:
             (await people.find_person(tx, terminal.NAME, terminal.ADMIN)).language = language
             if with_samples:

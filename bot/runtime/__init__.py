@@ -1,1 +1,1 @@
-"""Answering a turn: one loop, the policies that steer it, and the tools that it runs."""
+"""This package answers turns, with one loop, the policies that choose its steps, and tools."""

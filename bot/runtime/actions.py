@@ -1,4 +1,4 @@
-"""What a policy can ask the loop to do."""
+"""Defines the actions that a policy can ask the loop to take."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from bot.runtime.tools.definition import Tool
 
 ANYTHING = r"\S"
-"""The pattern that any words match."""
+"""This pattern matches any text that is not blank."""
 
 
 @dataclass(frozen=True)
@@ -37,34 +37,34 @@ class Call:
 class Ask:
     text: Text
     expects: str | None = None
-    """A pattern that an answer contains. Without one, only a button answers."""
+    """A typed answer must contain this pattern. Without a pattern, only a button answers."""
     choices: Mapping[str, Text] = field(default_factory=dict)
     photos: bool = False
-    """A photo answers too."""
+    """A photo also counts as an answer."""
     load_id: str = ""
     """The `load_id` of the workflow that asks."""
 
 
 @dataclass(frozen=True)
 class Route:
-    """The run goes on as the agent's file says for this intent."""
+    """Continue the run as the agent's file specifies for this intent."""
 
     intent: str
     workflow: str | None
     confidence: float | None
-    """None if the user chose it."""
+    """The confidence is None if the user chose the intent."""
     private: bool = False
     builtin: bool = False
 
 
 @dataclass(frozen=True)
 class Read:
-    """Put text out of documents before the user's words."""
+    """Put text from documents before the user's message."""
 
     retrieved_text: str
     sources: Sequence[str]
     whole: Sequence[int]
-    """The documents that it holds all of."""
+    """These are the ids of the documents that `retrieved_text` holds in full."""
     notice: Text | None
 
 

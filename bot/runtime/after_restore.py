@@ -1,4 +1,7 @@
-"""Making a restored database safe to run. All its open work may have gone further elsewhere."""
+"""Makes a restored database safe to run.
+
+Any work that was unfinished in the backup may have continued after the backup was made.
+"""
 
 from datetime import timedelta
 
@@ -22,19 +25,23 @@ from bot.store.tables import (
     StepState,
 )
 
-GAP = 1_000_000
+ID_GAP = 1_000_000
 
 
 async def make_safe(tx: Tx, lifetime: timedelta) -> int:
-    """Return how many cards wait. Each request gets `lifetime`, counted from now."""
+    """End or flag the unfinished work, and return how many cards wait for an admin.
+
+    Each waiting request gets a new deadline, `lifetime` from now.
+    """
     await _skip_ids(tx)
-    await tx.execute(delete(Invitation))  # Each lets one person in, and may have done so.
-    await tx.execute(delete(ChannelHeartbeat))  # Or the first start would send the cards once more.
+    await tx.execute(delete(Invitation))  # An invitation works once, and may have been used.
+    # The first start would otherwise detect an outage, and send the cards again.
+    await tx.execute(delete(ChannelHeartbeat))
     await _drop_events(tx)
     working = Run.state.in_([*UNFINISHED, RunState.ASKING])
     for run in list(await tx.scalars(select(Run).where(working))):
         if _was_approved_or_waits(run):
-            _mark(run)
+            _mark_restored(run)
         else:
             unanswered = None if run.state == RunState.ASKING else t("run.restored")
             await run_log.end(tx, run, RunState.STOPPED, notice=unanswered)
@@ -42,10 +49,13 @@ async def make_safe(tx: Tx, lifetime: timedelta) -> int:
 
 
 async def _skip_ids(tx: Tx) -> None:
-    """Buttons and cards that were sent after the backup must never name anything new."""
+    """Advance the id sequences, so that a button sent after the backup matches no new row."""
     connection = await tx.connection()
-    ids = {table: last + GAP for table, last in (await connection.run_sync(sequences.read)).items()}
-    # A button is known by its message's id. The clock keeps two restores of one backup apart too.
+    ids = {
+        table: last + ID_GAP for table, last in (await connection.run_sync(sequences.read)).items()
+    }
+    # A button's data holds its message's id. Using the clock also gives two restores of the same
+    # backup different ids.
     messages = Outgoing.__tablename__
     ids[messages] = max(ids[messages], int(now().timestamp() * 1000))
     await connection.run_sync(sequences.advance, ids)
@@ -61,18 +71,21 @@ async def _drop_events(tx: Tx) -> None:
 
 
 def _was_approved_or_waits(run: Run) -> bool:
-    """Any other run could ask again, under a new key, for what has been done since."""
+    """Return whether a run may continue, because it is approved or suspended.
+
+    Any other run could repeat, under a new idempotency key, an action taken after the backup.
+    """
     if run.parent_approval_id is not None or run.state == RunState.SUSPENDED:
         return True
     at = open_calls(run)[:1] or run.steps[-1:]
     return any(map(steps.needed_approval, at))
 
 
-def _mark(run: Run) -> None:
+def _mark_restored(run: Run) -> None:
     for step in run.steps:
         steps.mark_restored(step)
         if step.state == StepState.APPROVED:
-            # As after a crash: it is repeated under its own key, or reported as unknown.
+            # As after a crash, the call is repeated with the same key, or reported as unknown.
             step.state = StepState.STARTED
 
 
@@ -81,8 +94,8 @@ async def _show_again(tx: Tx, lifetime: timedelta) -> int:
     if waiting:
         await people.tell_admins(tx, t("pending.restored"))
     for approval in waiting:
-        # An old copy may show by now who decided, which is just what an admin must check. So it
-        # is never edited again.
+        # The card's old copies may show a decision made after the backup, which an admin must
+        # check. So those copies are never edited again.
         tag = cards.tag(approval)
         await tx.execute(delete(Outgoing).filter_by(tag=tag, remote_id=None))
         await tx.execute(

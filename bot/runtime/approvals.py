@@ -1,4 +1,4 @@
-"""Calls that wait for an admin. The wait is stored, so it outlives the process."""
+"""Manages the calls that wait for an admin. Requests are stored, so they survive a restart."""
 
 import logging
 from collections.abc import Sequence
@@ -63,11 +63,11 @@ class Approvals:
             await self._close(tx, approval, Verdict.APPROVED)
 
     async def decide(
-        self, tx: Tx, approval_id: int, admin: Person, verdict: Verdict, words: str | None = None
+        self, tx: Tx, approval_id: int, admin: Person, verdict: Verdict, text: str | None = None
     ) -> None:
-        """Record an admin's decision, or raise `Refused` if it doesn't count.
+        """Record an admin's decision, or raise `Refused` if it is not allowed.
 
-        `words` are the reason for a rejection, the key of a choice, or an amendment.
+        `text` is the reason for a rejection, the key of a choice, or an amendment.
         """
         approval = await self.open_to(tx, approval_id, admin, verdict)
         if approval.expires_at and approval.expires_at <= now():
@@ -75,13 +75,11 @@ class Approvals:
             return
         step = approval.step
         CallStep.update(step, decided_by=people.named(admin))
-        if words and verdict == Verdict.REJECTED:
-            CallStep.update(step, reason=words)
-        elif words:
+        if text and verdict == Verdict.REJECTED:
+            CallStep.update(step, reason=text)
+        elif text:
             changes = (
-                {"choice": words}
-                if approval.card["choices"]
-                else await self._amend(tx, step, words)
+                {"choice": text} if approval.card["choices"] else await self._amend(tx, step, text)
             )
             CallStep.update(step, arguments=CallStep.of(step).arguments | changes)
         await self._close(tx, approval, verdict, admin)
@@ -109,7 +107,7 @@ class Approvals:
             await self._close(tx, approval, Verdict.EXPIRED)
 
     async def refresh(self, tx: Tx, only: Tool[Any] | None = None) -> None:
-        """Write the admins' tasks again: they never expire, so their facts may have changed."""
+        """Rebuild the admins' task cards. Tasks never expire, so their facts may have changed."""
         for approval in await pending(tx):
             step = approval.step
             tool = self.registry.tool_of(step)
@@ -120,13 +118,13 @@ class Approvals:
                     approval.card = asdict(await tool.request_hook(context, **arguments))
                     await cards.update(tx, approval)
 
-    async def _amend(self, tx: Tx, step: Step, words: str) -> dict[str, Any]:
+    async def _amend(self, tx: Tx, step: Step, text: str) -> dict[str, Any]:
         tool = self.registry.tool_of(step)
         if tool is None or tool.amend_hook is None:
             raise Refused(t("approval.tool_gone"))
         context = self.environment.context(await tx.get_one(Run, step.run_id), step, tx)
-        changes = await tool.amend_hook(context, words, **_arguments(tool, step))
-        CallStep.update(step, amendment=words, original_arguments=CallStep.of(step).arguments)
+        changes = await tool.amend_hook(context, text, **_arguments(tool, step))
+        CallStep.update(step, amendment=text, original_arguments=CallStep.of(step).arguments)
         return dict(to_jsonable_python(changes))
 
     async def _still_open(self, tx: Tx, approval_id: int) -> Approval:
@@ -145,24 +143,26 @@ class Approvals:
         if verdict == Verdict.APPROVED and obstacle:
             verdict = Verdict.CANCELLED
             await self._run_decision_hook(tx, run, step, verdict)
-            news = t("approval.blocked", title=title, why=obstacle)
+            user_notice = t("approval.blocked", title=title, why=obstacle)
             outcome = t("card.blocked", who=people.named(admin) if admin else "", why=obstacle)
         elif verdict == Verdict.APPROVED:
-            news, outcome = None, t("card.under_way")
+            user_notice, outcome = None, t("card.under_way")
         else:
-            news, outcome = t(f"approval.{verdict}", title=title), None
+            user_notice, outcome = t(f"approval.{verdict}", title=title), None
         if reason := CallStep.of(step).reason:
-            news = joined([news, t("approval.reason", words=quoted(reason, len(reason)))])
+            user_notice = joined(
+                [user_notice, t("approval.reason", words=quoted(reason, len(reason)))]
+            )
         approval.verdict, approval.decider = verdict, admin
         step.state = StepState.APPROVED if verdict == Verdict.APPROVED else StepState.DECLINED
-        step.result, run.state = news, RunState.READY
+        step.result, run.state = user_notice, RunState.READY
         for timer in REMINDER_TIMER, EXPIRY_TIMER:
             await timers.cancel(tx, timer, approval.id)
         await cards.close(tx, approval, outcome)
         await outbox.edit_tagged(tx, cards.requester_tag(approval))
-        if news:
-            run_log.tell(tx, run, news)
-        if verdict == Verdict.EXPIRED:  # An edit makes no sound on a phone.
+        if user_notice:
+            run_log.tell(tx, run, user_notice)
+        if verdict == Verdict.EXPIRED:  # An edit causes no notification on a phone.
             notice = t("card.expired_notice", id=approval.id, title=title)
             await people.tell_admins(tx, notice, data_subject=run.person_id)
 
@@ -190,7 +190,7 @@ class Approvals:
 
 
 async def set_deadline(tx: Tx, approval: Approval, lifetime: timedelta) -> None:
-    """Give a request this long from now."""
+    """Set a request's deadline to `lifetime` from now, and schedule its reminder and expiry."""
     approval.expires_at = now() + lifetime
     await timers.schedule(tx, REMINDER_TIMER, approval.id, now() + lifetime * REMIND_AFTER)
     await timers.schedule(tx, EXPIRY_TIMER, approval.id, approval.expires_at)
@@ -219,7 +219,7 @@ async def pending(tx: Tx) -> Sequence[Approval]:
 
 
 async def under_way(tx: Tx) -> Sequence[Approval]:
-    """Return the approvals whose remaining work waits for a later try."""
+    """Return the approvals whose follow-up run waits to retry a tool that raised `Later`."""
     sleeping = Run.id.in_(select(Timer.subject_id).filter_by(kind=RETRY_TIMER))
     waiting = select(Run.parent_approval_id).where(sleeping, Run.state == RunState.SUSPENDED)
     return (await tx.scalars(select(Approval).where(Approval.id.in_(waiting)))).all()

@@ -1,4 +1,4 @@
-"""How a request looks to the admins. Every word is written by code."""
+"""Renders a request as a card for the admins. Code writes the card, never the model."""
 
 import json
 from typing import Any
@@ -18,7 +18,7 @@ MAX_DETAILS = 3000
 
 
 def plain_card(tool: Tool[Any], arguments: Arguments) -> Card:
-    """Return the card of a tool that writes none: what Approve does, and the exact arguments."""
+    """Return the card for a tool without `on_request`: what it does, and the exact arguments."""
     shown = {
         name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         for name, value in arguments.items()
@@ -33,7 +33,7 @@ def plain_card(tool: Tool[Any], arguments: Arguments) -> Card:
 async def show(
     tx: Tx, approval: Approval, chat: Chat | None = None, lead: Text | None = None
 ) -> None:
-    """Send the card to this chat, or to wherever the admins read."""
+    """Send the card to this chat, or by default to every chat that gets cards."""
     data_subject = approval.person.id
     for ref in approval.card["photos"]:
         caption, photo = t("card.photo", id=approval.id), OutgoingFile("photo", ref=ref)
@@ -87,7 +87,7 @@ def _verdict(approval: Approval) -> Text:
 
 
 async def _open_text(tx: Tx, approval: Approval) -> Text:
-    """Return an undecided card's text. A restored request's warning is on its later tasks too."""
+    """Return an undecided card's text, with a warning if its run or parent run was restored."""
     run_id = approval.step.run_id
     followed = (
         select(Approval.step_id)

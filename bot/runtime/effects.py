@@ -31,8 +31,8 @@ _OUTCOMES: Mapping[str, str] = {
 def note(run: Run, tools: Mapping[str, Tool[Any]], *, replies: bool) -> Text | None:
     """Return the note for a run that is ending, or None if it needs none.
 
-    A run that ends without a reply needs a note only for calls that went without approval:
-    the user has been told how each of the others ended.
+    A run that ends without a reply needs a note only if it made a call that needed no approval. The
+    user has already been told the outcome of each call that needed one.
     """
     if run.workflow:
         return None

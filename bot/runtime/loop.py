@@ -1,4 +1,4 @@
-"""The loop. It reads a run afresh for each step, so starting and resuming are the same."""
+"""The loop reloads a run before each step, so starting a run and resuming one are the same."""
 
 import asyncio
 import logging
@@ -31,12 +31,12 @@ class Loop:
     ) -> None:
         self._db, self._selector = db, selector
         self._executor, self._read_attachments = executor, read_attachments
-        # After a crash of the model's process, the runs that it caught try again one at a time.
-        # Then only the run that caused the crash is caught twice.
+        # After the model's process crashes, the affected runs retry one at a time. Only the run
+        # that caused the crash then fails twice.
         self._after_crash = asyncio.Lock()
 
     async def drive(self, run_id: int, loaded: Run | None = None) -> None:
-        """Take steps until the run ends or waits. `loaded` saves reading the run for the first."""
+        """Take steps until the run ends or waits. If given, `loaded` is used for the first step."""
         while True:
             try:
                 run, loaded = loaded or await self._load(run_id), None
@@ -60,7 +60,7 @@ class Loop:
     async def _decide(self, run: Run) -> bool:
         """Record the policy's next action. Return whether the run may have more to do."""
         policy = self._selector.of(run)
-        if cap := _reached(run, policy.caps):
+        if cap := _reached_cap(run, policy.caps):
             decision = Decision(cap)
         else:
             async with self._after_crash if run.crashes else nullcontext():
@@ -98,7 +98,7 @@ def _has_work(run: Run) -> bool:
     return run.state == (RunState.QUEUED if run.pending_attachments else RunState.READY)
 
 
-def _reached(run: Run, caps: Caps) -> Capped | None:
+def _reached_cap(run: Run, caps: Caps) -> Capped | None:
     if len({step.number for step in own_steps(run) if step.kind != StepKind.READ}) >= caps.steps:
         return Capped("steps", caps.steps)
     if caps.seconds and run.seconds >= caps.seconds:

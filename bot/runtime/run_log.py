@@ -62,10 +62,10 @@ async def clear_status(tx: Tx, run: Run) -> None:
 
 
 async def record(tx: Tx, seen: Run, decision: Decision, tools: Mapping[str, Tool[Any]]) -> None:
-    """Record a policy's decision about the run as the policy saw it."""
+    """Record a policy's decision, unless the run has changed since the policy read it as `seen`."""
     run = await load(tx, seen.id)
     if not run or run.state != RunState.READY or len(run.steps) != len(seen.steps):
-        return  # The run was stopped, or another process took it further, while the policy thought.
+        return  # The run was stopped, or another process advanced it, during the decision.
     if run.conversation and not run.workflow and isinstance(decision.action, Ask | Route):
         history.request_warmup(tx, run.conversation)  # The owner may have edited the intents.
     usage = decision.usage
@@ -108,7 +108,8 @@ async def end(
 ) -> None:
     """Finish a run. `reply` is sent and kept in the history, and `notice` is only sent.
 
-    `note` says what the run really did. It ends the first message, and is never kept.
+    `note` lists the tools that really ran. It is appended to the first message, and is not kept in
+    the history.
     """
     run.state = state
     await clear_status(tx, run)
@@ -147,7 +148,7 @@ async def answer(tx: Tx, run: Run, text: str, photo: str | None = None) -> None:
 def awaits(
     run: Run, question: QuestionStep, text: str, sent_at: datetime, *, photo: bool = False
 ) -> bool:
-    """Return whether a message goes to this question. A prompt gets even text that doesn't fit."""
+    """Return whether a message goes to this question. An admin's prompt takes even invalid text."""
     if is_prompt(run) and not photo:
         return bool(text.strip())
     return question.is_answered_by(text, sent_at, photo=photo)

@@ -13,15 +13,15 @@ from sqlalchemy import ColumnElement
 from bot.runtime.actions import ANYTHING
 from bot.store.tables import Run, Step, StepKind, StepState
 
-CATCH_ALL_LASTS = timedelta(minutes=15)
-"""A question that any text answers stops listening then, as later text is about something else."""
+FREE_TEXT_TIMEOUT = timedelta(minutes=15)
+"""A question that accepts any text stops after this long, as later text is probably unrelated."""
 
 
 class _Payload(BaseModel, frozen=True, validate_by_name=True):
     kind: ClassVar[StepKind]
 
     restored: bool = False
-    """The step came back from a backup, and may have gone further on the old machine."""
+    """The step was restored from a backup, and may have continued after the backup was made."""
 
     @classmethod
     def of(cls, step: Step) -> Self:
@@ -61,16 +61,16 @@ class QuestionStep(_Payload, frozen=True):
     text: str
     """The question as it was sent, in the chat's language."""
     expects: str | None
-    """A pattern that an answer contains. Without one, only a button answers."""
+    """A typed answer must contain this pattern. Without a pattern, only a button answers."""
     choices: dict[str, str]
     """The buttons' labels, by key."""
     photos: bool
-    """A photo answers too."""
+    """A photo also counts as an answer."""
     asked_at: datetime = Field(alias="at")
     load_id: str = ""
 
     def is_late(self, sent_at: datetime) -> bool:
-        return sent_at - self.asked_at > CATCH_ALL_LASTS
+        return sent_at - self.asked_at > FREE_TEXT_TIMEOUT
 
     def is_answered_by(self, text: str, sent_at: datetime, *, photo: bool) -> bool:
         if photo:
@@ -85,7 +85,7 @@ class RouteStep(_Payload, frozen=True):
 
     intent: str
     confidence: float | None
-    """None if the user chose the intent."""
+    """The confidence is None if the user chose the intent."""
 
 
 class ReadStep(_Payload, frozen=True):
@@ -99,7 +99,7 @@ class ReplyStep(_Payload, frozen=True):
 
     text: str
     note: str = ""
-    """Code's account of the tools that really ran."""
+    """The note lists the tools that really ran. Code writes it, not the model."""
     cap: str | None = None
     """The limit that ended the run, if one did."""
 

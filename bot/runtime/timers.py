@@ -39,7 +39,7 @@ async def serve(db: Database, handlers: Mapping[str, Handler]) -> NoReturn:
 
 
 async def _fire_next(db: Database, handlers: Mapping[str, Handler]) -> float | None:
-    """Fire the earliest timer if it is due. Return the seconds until the next look."""
+    """Fire the earliest timer if it is due. Return the seconds until the next check."""
     async with db.read() as tx:
         timer = await tx.scalar(_NEXT)
     if timer is None:

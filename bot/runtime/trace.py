@@ -1,4 +1,4 @@
-"""A run's steps, for people to read."""
+"""Formats a run's steps for /trace and `sportello trace`."""
 
 import json
 
@@ -9,10 +9,10 @@ from bot.store.tables import Run, Step, StepKind, StepState
 
 
 def describe(run: Run, width: int, *, details: bool) -> Text:
-    """Return a run's trace. `width` is the most that is shown of any one value.
+    """Return a run's trace, with each value cut to `width` characters.
 
-    `details` are for admins: tools' arguments, results and errors, and what was read out of
-    documents. Without them, the trace holds no words but those that the chat has seen.
+    `details` adds what only admins may see: tools' arguments, results and errors, and the text
+    retrieved from documents. Without it, the trace holds only text that the chat has seen.
     """
     steered_by = run.workflow or (run.conversation.agent if run.conversation else "")
     state = t(f"state.{run.state}")
@@ -79,5 +79,5 @@ def _outcome(step: Step) -> str | None:
     return f"[{step.state}]"
 
 
-def _short(words: str, width: int) -> str:
-    return clipped(" ".join(words.split()), width)
+def _short(text: str, width: int) -> str:
+    return clipped(" ".join(text.split()), width)

@@ -1,4 +1,4 @@
-"""Work that is done ahead of need, while nobody is waiting for the model."""
+"""Prepares prompts and intent classifiers in advance, while nobody is waiting for the model."""
 
 import asyncio
 import logging
@@ -23,7 +23,7 @@ from bot.store.tables import Conversation
 log = logging.getLogger(__name__)
 
 BUSY_SECONDS = 0.5
-"""While people wait for the model, the warm-up pauses this long between looks."""
+"""While the model is busy, the warm-up checks again after this long."""
 
 _later = aliased(Conversation)
 _IF_CURRENT = select(Conversation.chat_id, Conversation.agent).where(
@@ -33,9 +33,10 @@ _IF_CURRENT = select(Conversation.chat_id, Conversation.agent).where(
 
 
 class Warmup:
-    """The warm-up learns the agents' intents, and prepares each changed conversation's context.
+    """The warm-up fits the intent classifiers, and prepares each changed conversation's context.
 
-    Its list of conversations is in memory alone. What a restart loses is done at the next turn.
+    The list of conversations is kept only in memory. Work lost in a restart is done at the
+    conversation's next turn.
     """
 
     def __init__(
@@ -58,7 +59,7 @@ class Warmup:
                     self._task = tasks.create_task(self._work())
 
     async def interrupt(self) -> None:
-        """Drop whatever has been read from the database, and start again from the rows."""
+        """Cancel the work in progress. The warm-up then starts again from the database."""
         if task := self._task:
             task.cancel()
             await asyncio.wait([task])
@@ -66,24 +67,24 @@ class Warmup:
     async def _work(self) -> NoReturn:
         await self._learn_agents_in_use()
         while True:
-            news = self._requests.take() if self._waiting else await self._requests.wait()
-            self._waiting.update(int(key) for _, key in news if key)
+            requested = self._requests.take() if self._waiting else await self._requests.wait()
+            self._waiting.update(int(key) for _, key in requested if key)
             if self._queue.waiting or self._queue.serving:
                 await asyncio.sleep(BUSY_SECONDS)
             elif self._waiting:
-                # The id is removed first, so work that kills the model is not tried for ever.
-                with _optional():
+                # Remove the id first, so that work that crashes the model is not retried for ever.
+                with _ignoring_errors():
                     await self._prepare(self._waiting.pop())
 
     async def _learn_agents_in_use(self) -> None:
         in_use = []
-        with _optional():
+        with _ignoring_errors():
             await self._learn(self._agents.load(self._agents.default_id()))
-        with _optional():
+        with _ignoring_errors():
             async with self._db.read() as tx:
                 in_use = list(await tx.scalars(select(Conversation.agent).distinct()))
         for agent_id in in_use:
-            with _optional():
+            with _ignoring_errors():
                 await self._learn(self._agents.load(agent_id))
 
     async def _prepare(self, conversation_id: int) -> None:
@@ -108,8 +109,8 @@ class Warmup:
 
 
 @contextmanager
-def _optional() -> Iterator[None]:
-    """Whatever fails here is done again, and reported, when someone needs it."""
+def _ignoring_errors() -> Iterator[None]:
+    """Log and ignore errors. A turn that needs the failed work repeats it and reports them."""
     try:
         yield
     except (AgentError, ModelError, StoreUnavailable) as error:

@@ -1,8 +1,8 @@
-"""A workflow is a plain function that steers the loop.
+"""A workflow is a plain function that chooses a run's steps.
 
-It is run from its start for every step. `Flow` answers each `ask` and `call` from the stored
-steps, and the first one that has no answer yet becomes the next action. So the function reads
-top to bottom, yet nothing of it is in memory while it waits.
+The function is replayed from its start for every step. `Flow` answers each `ask` and `call` from
+the stored steps, and the first one without a stored answer becomes the next action. The function
+therefore reads as sequential code, but holds no state in memory while it waits.
 """
 
 import secrets
@@ -55,7 +55,7 @@ class Flow:
     ) -> str:
         """Return the user's next message that contains the pattern, or the key of a tapped choice.
 
-        Any other message goes to their agent.
+        Any other message goes to the user's agent.
         """
         return self._answer(Ask(text, expects, choices or {}, load_id=self._load_id))[0]
 
@@ -116,7 +116,7 @@ class Workflow:
     available: Callable[[Tx], Awaitable[bool]] | None
     opens: tuple[str, ...] = ()
     load_id: str = field(default_factory=lambda: secrets.token_hex(4))
-    """This changes whenever the code is loaded. Only then can a question have been edited."""
+    """The id is new each time the code is loaded. A question stored with this id is unedited."""
 
     @property
     def builtin(self) -> bool:
@@ -147,11 +147,13 @@ def workflow(
     available: Callable[[Tx], Awaitable[bool]] | None = None,
     opens: tuple[str, ...] = (),
 ) -> Callable[[Callable[[Flow], Any]], Workflow]:
-    """Make a function a workflow. What it returns is the last thing that the user is told.
+    """Make a function a workflow. Its return value is the last message to the user.
 
-    With `command`, a line for the menu, `/its_name` starts it from any agent. A `private` one
-    that starts in a group goes on in the user's own chat. It is hidden while `available` says no.
-    A file whose name ends in one of `opens` starts it too.
+    `command` is the workflow's line in the menu. With it, `/its_name` starts the workflow from any
+    agent. A file whose name ends in one of `opens` starts the workflow too.
+
+    A `private` workflow that starts in a group continues in the user's private chat. A workflow is
+    hidden while `available` returns False.
     """
 
     def decorate(function: Callable[[Flow], Any]) -> Workflow:

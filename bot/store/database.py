@@ -1,4 +1,4 @@
-"""Transactions, on either kind of database."""
+"""Provides transactions on SQLite and PostgreSQL."""
 
 import asyncio
 import logging
@@ -24,7 +24,7 @@ T = TypeVar("T")
 Tx = AsyncSession
 Service = Callable[[], Coroutine[Any, Any, object]]
 StoreUnavailable = OperationalError
-"""The disk is full, a lock is held, or the server is away. The same work may succeed later."""
+"""The disk is full, a lock is held, or the server is unreachable. A retry may succeed."""
 
 RETRY_SECONDS = 1.0
 
@@ -46,7 +46,7 @@ class Database(ABC):
 
     @asynccontextmanager
     async def read(self) -> AsyncIterator[Tx]:
-        """Open a transaction that sees one moment throughout."""
+        """Open a read transaction, which sees one consistent snapshot."""
         async with AsyncSession(self._reader, autoflush=False) as tx:
             yield tx
 
@@ -68,7 +68,10 @@ class Database(ABC):
         self._publish(queued)
 
     async def write_with_retry(self, change: Callable[[Tx], Awaitable[T]]) -> T:
-        """Write, however many tries it takes. This records what has already happened outside."""
+        """Write, retrying for as long as the database is unavailable.
+
+        Use this to record something that has already happened outside the database.
+        """
         while True:
             try:
                 async with self.write() as tx:
@@ -77,7 +80,7 @@ class Database(ABC):
                 await pause_after(error)
 
     async def run_on(self, topic: str, work: Callable[[], Awaitable[float | None]]) -> NoReturn:
-        """Do `work` now, after each notification of the topic, and after the seconds it returns."""
+        """Do `work` now, and again after each notification or after the delay that it returns."""
         with self.hub.subscribe(topic) as subscription:
             while True:
                 try:
@@ -91,7 +94,7 @@ class Database(ABC):
 
     @abstractmethod
     def exclusive_lock(self) -> AbstractAsyncContextManager[None]:
-        """Keep other bots off this database meanwhile. Raise `AlreadyRunning` if one is on it."""
+        """Keep other bots off this database during the block, or raise `AlreadyRunning`."""
 
     @abstractmethod
     async def vacuum(self) -> None:

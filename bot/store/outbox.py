@@ -1,4 +1,4 @@
-"""Writing to people. A message is a row, committed with the change that caused it."""
+"""Queues messages to people. A message is a row, committed with the change that caused it."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ from bot.store.database import Tx
 from bot.store.tables import Chat, Outgoing
 
 Action = Sequence[str | int]
-"""What a tap does: the name of a handler, then its arguments."""
+"""An action is the name of a button's handler, followed by its arguments."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,9 @@ def send(
 ) -> None:
     """Queue a message.
 
-    `data_subject` is the person whose words or name the message may hold, so that /forget finds it.
-    With `admins_only`, the message is delivered only while the chat is an admin's own or the
-    admins' group.
+    `data_subject` is the person whose text or name the message may hold, so that /forget finds it.
+    With `admins_only`, the message is delivered only while the chat is an admin's private chat or
+    the admins' group.
     """
     tx.add(
         Outgoing(
@@ -74,12 +74,12 @@ def send(
 
 
 def edit(message: Outgoing, text: Text | None = None, buttons: Keyboard = ()) -> None:
-    """Change a message, sent or not. Given nothing, it only loses its buttons."""
+    """Change a message, whether or not it was sent. By default, only remove its buttons."""
     language = message.chat.language
-    look = message.text if text is None else localize(text, language), _stored(buttons, language)
-    if look != (message.text, message.buttons):
-        message.text, message.buttons = look
-        _touch(message)
+    wanted = message.text if text is None else localize(text, language), _stored(buttons, language)
+    if wanted != (message.text, message.buttons):
+        message.text, message.buttons = wanted
+        _mark_pending(message)
 
 
 async def tagged(tx: Tx, tag: str) -> Sequence[Outgoing]:
@@ -103,11 +103,14 @@ async def edit_tagged(tx: Tx, tag: str, text: Text | None = None, buttons: Keybo
 async def delete_tagged(tx: Tx, tag: str) -> None:
     for message in await tagged(tx, tag):
         message.deleted, message.buttons = True, []
-        _touch(message)
+        _mark_pending(message)
 
 
 def callback_data(message: Outgoing, button: dict[str, Any]) -> str:
-    """Return the id that a client gets for a button. The action stays here, so none is forged."""
+    """Return the data that a client gets for a button.
+
+    The action itself stays in the database, so a client cannot forge one.
+    """
     digest = hashlib.blake2s(json.dumps(button["action"]).encode(), digest_size=6)
     return f"{message.id}:{digest.hexdigest()}"
 
@@ -133,6 +136,6 @@ def _stored(buttons: Keyboard, language: str) -> list[list[dict[str, Any]]]:
     ]
 
 
-def _touch(message: Outgoing) -> None:
+def _mark_pending(message: Outgoing) -> None:
     message.revision += 1
     message.pending = True

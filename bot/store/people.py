@@ -17,7 +17,7 @@ from bot.store.tables import Chat, Person, Role
 
 log = logging.getLogger(__name__)
 
-PAST_TELEGRAM_IDS = 2**52
+FIRST_NON_TELEGRAM_ID = 2**52
 
 CHAT_BY_KEY = (
     (Chat.channel == bindparam("channel"))
@@ -54,14 +54,17 @@ async def find_person(tx: Tx, channel: str, external_id: str) -> Person:
 
 
 async def _free_id(tx: Tx, channel: str, external_id: str) -> int:
-    """Derive the id from the account, so that a restored database gives it the same one again."""
+    """Return an unused id for a new person: their Telegram id, or a hash on other channels.
+
+    The id is derived from the account, so a restored database gives the person the same id again.
+    """
     if channel == TELEGRAM and re.fullmatch("-?[0-9]{1,16}", external_id):
         person_id = int(external_id)
     else:
         digest = hashlib.blake2s(f"{channel}:{external_id}".encode(), digest_size=6).digest()
-        person_id = PAST_TELEGRAM_IDS + int.from_bytes(digest)
+        person_id = FIRST_NON_TELEGRAM_ID + int.from_bytes(digest)
     while await tx.get(Person, person_id):
-        person_id = PAST_TELEGRAM_IDS + abs(person_id) % PAST_TELEGRAM_IDS + 1
+        person_id = FIRST_NON_TELEGRAM_ID + abs(person_id) % FIRST_NON_TELEGRAM_ID + 1
     return person_id
 
 
@@ -90,7 +93,7 @@ async def merge_chats(tx: Tx, old: Chat, new: Chat) -> None:
 
 
 async def configure_admins(tx: Tx, accounts: Iterable[tuple[str, object]]) -> None:
-    """Make exactly these people admins by the owner's settings. Each is a channel and its id."""
+    """Replace the admins that the owner's settings name. Each account is a channel and an id."""
     before = set(await tx.scalars(_ADMIN_IDS))
     await tx.execute(update(Person).where(Person.configured).values(configured=False))
     for channel, external_id in accounts:
@@ -138,7 +141,7 @@ async def tell_admins(
     chat: Chat | None = None,
     data_subject: int | None = None,
 ) -> None:
-    """Write to wherever the admins read, or only to this one of their chats."""
+    """Send a message to every chat that gets cards, or only to `chat` if it is given."""
     chats = [chat] if chat else await admin_chats(tx)
     for each in chats:
         outbox.send(

@@ -31,10 +31,11 @@ TRANSIENT_STATES = ("08", "25P03", "25006", "40", "53", "55P03", "57", "58")
 class Postgres(Database):
     def __init__(self, url: URL) -> None:
         self._address = url.set(drivername="postgresql").render_as_string(hide_password=False)
-        self._me = secrets.token_hex(8)
+        self._process_id = secrets.token_hex(8)
         self.cluster = Cluster(self._listening)
         reader = _engine(self._connect, "REPEATABLE READ")
-        writer = _engine(self._connect, "READ COMMITTED")  # It reads only once it has the lock.
+        # The writer reads only after it has the lock.
+        writer = _engine(self._connect, "READ COMMITTED")
         event.listen(writer.sync_engine, "begin", _take_write_lock)
         super().__init__(url.set(query={}).render_as_string(), reader, writer)
 
@@ -49,7 +50,7 @@ class Postgres(Database):
         return self.cluster.exclusive_lock()
 
     async def vacuum(self) -> None:
-        """As far as a client can: the server's own logs and backups are its operator's."""
+        """Vacuum the database. The bot cannot erase the server's own logs and backups."""
         async with self._reader.connect() as connection:
             alone = await connection.execution_options(isolation_level="AUTOCOMMIT")
             await alone.exec_driver_sql("VACUUM")
@@ -60,9 +61,11 @@ class Postgres(Database):
 
     async def _tell_other_processes(self, tx: Tx, queued: Collection[Notification]) -> None:
         if shared := [each for each in queued if each.topic not in LOCAL_TOPICS]:
-            payload = json.dumps([self._me, *shared])
+            payload = json.dumps([self._process_id, *shared])
             if len(payload) > MAX_PAYLOAD:
-                payload = json.dumps([self._me, *{Notification(each.topic) for each in shared}])
+                payload = json.dumps(
+                    [self._process_id, *{Notification(each.topic) for each in shared}]
+                )
             await tx.execute(select(func.pg_notify(CHANNEL, payload)))
 
     async def _connect(self) -> Any:
@@ -76,7 +79,7 @@ class Postgres(Database):
     async def _listening(self) -> Any:
         def receive(_connection: object, _pid: int, _channel: str, payload: str) -> None:
             writer, *notifications = json.loads(payload)
-            for topic, key in notifications if writer != self._me else ():
+            for topic, key in notifications if writer != self._process_id else ():
                 self.hub.publish(topic, key)
 
         connection = await self._connect()

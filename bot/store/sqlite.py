@@ -39,7 +39,7 @@ class SQLite(Database):
         log_file, written_at = Path(f"{self.file.resolve()}-wal"), 0
         while True:
             await asyncio.sleep(POLL_SECONDS)
-            with suppress(OSError):  # A look at the log file costs an idle bot less than a query.
+            with suppress(OSError):  # Checking the WAL file's time is cheaper than a query.
                 last_time, written_at = written_at, log_file.stat().st_mtime_ns
                 if written_at == last_time and time.time() - written_at / 1e9 > SETTLE_SECONDS:
                     continue
@@ -48,7 +48,7 @@ class SQLite(Database):
                 self.hub.publish_everything()
 
     async def _data_version(self) -> object:
-        """Read the counter of other connections' commits. All of ours are made on this one."""
+        """Read SQLite's counter of other connections' commits. The bot writes only on this one."""
         with suppress(sqlite3.Error, StoreUnavailable):
             async with self._write_lock, self._writer.connect() as connection:
                 driver: Any = (await connection.get_raw_connection()).driver_connection
@@ -70,17 +70,17 @@ class SQLite(Database):
     def _rebuild(self) -> None:
         # secure_delete misses the copies that a row leaves behind when it moves between pages.
         with closing(sqlite3.connect(self.file, timeout=1, isolation_level=None)) as connection:
-            _empty_log(connection)  # If it cannot be, there is no point in the rest.
+            _truncate_wal(connection)  # Fail early if a reader blocks the truncation.
             connection.execute("VACUUM")
-            _empty_log(connection)
+            _truncate_wal(connection)
 
 
 @contextmanager
 def locked(file: Path) -> Iterator[None]:
-    """Lock the file's name. The system drops the lock with the process, however that ends."""
+    """Take a lock for this file. The system releases it when the process ends in any way."""
     from filelock import FileLock, Timeout
 
-    # A singleton, so that whoever has the lock may take it again.
+    # The lock is a singleton, so that the process that holds it can take it again.
     lock = FileLock(file.resolve().with_suffix(".lock"), mode=0o600, is_singleton=True)
     try:
         lock.acquire(blocking=False)
@@ -96,7 +96,7 @@ def locked(file: Path) -> Iterator[None]:
         lock.release()
 
 
-def _empty_log(connection: sqlite3.Connection) -> None:
+def _truncate_wal(connection: sqlite3.Connection) -> None:
     busy, *_ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
     if busy:
         raise sqlite3.OperationalError("another program is still reading it")

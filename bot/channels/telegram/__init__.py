@@ -1,4 +1,4 @@
-"""The bot on Telegram, by long polling."""
+"""This package is the Telegram channel, which receives by long polling or through a webhook."""
 
 from bot.channels.telegram.channel import Telegram
 from bot.channels.telegram.webhook import Webhook

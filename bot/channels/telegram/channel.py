@@ -1,4 +1,4 @@
-"""The channel: connect, then receive, send and keep the menus, side by side."""
+"""The Telegram channel connects, then receives, sends and updates the menus concurrently."""
 
 import asyncio
 import logging
@@ -43,7 +43,11 @@ class Telegram:
         self._on_connect = on_connect
 
     async def serve(self, running: Running) -> None:
-        """`running` is given the sending, which is for this process's chats alone."""
+        """Serve until cancelled.
+
+        `running` runs the rest of the bot. It is passed the send queue, which it restarts whenever
+        this process's shards change.
+        """
         try:
             await self._connect()
             await self._on_connect()
@@ -66,7 +70,7 @@ class Telegram:
             await self._client.request.shutdown()
 
     async def fetch(self, ref: str) -> bytes:
-        """Raises OSError if Telegram will not give it, as with any file over 20 MB."""
+        """Download a file. Raise OSError if Telegram refuses, as it does for any over 20 MB."""
         backoff = Backoff()
         while True:
             try:

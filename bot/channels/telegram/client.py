@@ -65,9 +65,7 @@ class Client(Bot):
 
     @property
     def webhook_secret(self) -> str:
-        """Return a secret derived from the token, so every process has it without another
-        setting.
-        """
+        """Return a secret derived from the token, so that all processes agree on it."""
         return self._secret
 
     async def poll(self, offset: int | None, seconds: int) -> list[Any]:

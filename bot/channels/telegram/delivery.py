@@ -1,4 +1,4 @@
-"""Sending, editing or deleting one message, and what Telegram's refusals mean."""
+"""Sends, edits or deletes one message, and interprets Telegram's errors."""
 
 import asyncio
 import logging
@@ -19,17 +19,17 @@ from bot.store.outbox import OutgoingFile
 log = logging.getLogger(__name__)
 
 CAPTION_LIMIT = 1024
-DRAFT_PATIENCE_SECONDS = 3.0
-"""The final text waits behind a draft that is under way."""
+DRAFT_TIMEOUT_SECONDS = 3.0
+"""A draft's request gets this long, because the final reply waits for it."""
 
 _NO_PREVIEW = LinkPreviewOptions(is_disabled=True)
-_CLOSED = ("chat not found", "thread not found", "topic_", "rights", "peer_id", "chat_")
+_CHAT_ERRORS = ("chat not found", "thread not found", "topic_", "rights", "peer_id", "chat_")
 """A refusal with one of these phrases is about the chat, and not about the message."""
 
 
 @dataclass(frozen=True)
 class Part:
-    """What one message holds."""
+    """A part is the content of one Telegram message."""
 
     body: FormattedText
     file: OutgoingFile | None = None
@@ -37,7 +37,11 @@ class Part:
 
 
 class Delivery:
-    """`parts_sent` counts the messages before the one that `remote_id` names, or will name."""
+    """A delivery sends an outgoing message, which may need several Telegram messages.
+
+    `parts_sent` counts the parts already sent before the current one. `remote_id` is the id of the
+    last part, once that has been sent.
+    """
 
     def __init__(self, client: Client, mailbox: Mailbox, message: OutgoingMessage) -> None:
         self._client = client
@@ -46,14 +50,14 @@ class Delivery:
         self._chat_id = int(message.chat_key.external_id)
 
     async def advance(self) -> None:
-        """Deal with one message and record it. A TelegramError means: try again later."""
+        """Send, edit or delete one part, and record it. After a `TelegramError`, retry later."""
         message = self._message
         try:
             await (self._delete() if message.deleted else self._write())
         except ChatMigrated as error:
             await self._mailbox.moved(NAME, str(self._chat_id), str(error.new_chat_id))
         except (Forbidden, BadRequest) as error:
-            if isinstance(error, Forbidden) or _says(error, *_CLOSED):
+            if isinstance(error, Forbidden) or _says(error, *_CHAT_ERRORS):
                 await self._mailbox.unreachable(message.chat_key, error.message)
             else:
                 log.error("Telegram refused a message for chat %s: %s", self._chat_id, error)
@@ -61,7 +65,7 @@ class Delivery:
         except TelegramError:
             raise
         except Exception:
-            # It may have been delivered, and every further attempt would end the same way.
+            # The message may have been delivered, and a retry would fail in the same way.
             log.exception("Giving up on a message for chat %s.", self._chat_id)
             await self._mailbox.mark_delivered(message, message.remote_id)
 
@@ -76,7 +80,7 @@ class Delivery:
     async def _write(self) -> None:
         message, parts = self._message, _parts(self._message)
         index = min(message.parts_sent, len(parts) - 1)
-        remote_id = await self._put(parts[index])
+        remote_id = await self._send_or_edit(parts[index])
         if index < len(parts) - 1:
             if message.remote_id is not None:
                 # The edited text needs further messages, so the row stays pending for those.
@@ -87,8 +91,8 @@ class Delivery:
             if index:
                 await self._mailbox.sent_part(message, index)
 
-    async def _put(self, part: Part) -> str | None:
-        """Send or edit. If Telegram objects to a picture or to formatting, the words still go."""
+    async def _send_or_edit(self, part: Part) -> str | None:
+        """Send or edit a part. If Telegram rejects its file or formatting, use plain text."""
         put = self._send if self._message.remote_id is None else self._edit
         try:
             return await put(part)
@@ -137,7 +141,7 @@ class Delivery:
                 )
         except BadRequest as error:
             if _says(error, "to edit not found", "message_id_invalid", "can't be edited"):
-                # Someone deleted it. It comes back only if it still offers a choice.
+                # Someone deleted the message. Send it again only if it still has buttons.
                 if part.keyboard and not message.transient:
                     return await self._send(part)
             elif not _says(error, "not modified"):
@@ -147,7 +151,7 @@ class Delivery:
 
 async def show_draft(client: Client, draft: Draft) -> None:
     body = render(draft.text).split()[-1]
-    async with asyncio.timeout(DRAFT_PATIENCE_SECONDS):
+    async with asyncio.timeout(DRAFT_TIMEOUT_SECONDS):
         await client.send_message_draft(
             int(draft.chat_key.external_id),
             draft.id,

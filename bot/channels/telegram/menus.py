@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 POLL_SECONDS = 3.0
 REFUSED_SECONDS = 60.0
-"""An admin's menu is refused until they first write to the bot."""
+"""A refused menu is retried after this long. Telegram refuses an admin's until they write."""
 
 Audience = tuple[str, str | None, str | None]
 Commands = tuple[tuple[str, str], ...]

@@ -1,4 +1,4 @@
-"""Taking updates in. Telegram forgets one that it has delivered, so the commit comes first."""
+"""Receives updates. Telegram drops an update once it is confirmed, so it is committed first."""
 
 import asyncio
 import logging
@@ -17,7 +17,7 @@ from bot.chat.mailbox import Mailbox
 log = logging.getLogger(__name__)
 
 LOOKUP_SECONDS = 3.0
-"""The longest that a question about one group may hold up everyone's messages."""
+"""A lookup of a group member's role gets this long, because all other updates wait for it."""
 IDLE_SECONDS = 0.05
 
 
@@ -34,8 +34,8 @@ class Receiver:
             batch = await self._poll(offset, seconds)
             await self.take(batch)
             await self._mailbox.record_poll(NAME)
-            # An offset serves once. Ids start over after an idle week, and one that was
-            # kept could then confirm updates that nobody has seen.
+            # Use an offset only once. Update ids start over after an idle week, and an old offset
+            # could then confirm updates that were never received.
             offset, seconds = updates.offset_after(batch), POLL_SECONDS
             if offset is None:
                 await asyncio.sleep(IDLE_SECONDS)
@@ -44,7 +44,7 @@ class Receiver:
         backoff = Backoff()
         while True:
             try:
-                # After a failure, learn at once whether the line is back.
+                # After a failure, poll without waiting, to learn at once whether Telegram is back.
                 batch = await self._client.poll(offset, 0 if backoff.failures else seconds)
             except TelegramError as error:
                 raise_if_revoked(error)
@@ -96,9 +96,9 @@ class Receiver:
             self._answers.create_task(answer(update.callback_query.id))
 
     async def _with_group_role(self, event: Event) -> Event:
-        """Add whether a command or a tap comes from a group's own admin. In doubt, it doesn't."""
-        chatter = isinstance(event, MessageReceived) and not event.text.startswith("/")
-        if chatter or event.private or event.is_group_admin:
+        """Set `is_group_admin` on a group's command or tap, unless the lookup fails."""
+        plain_message = isinstance(event, MessageReceived) and not event.text.startswith("/")
+        if plain_message or event.private or event.is_group_admin:
             return event
         try:
             async with asyncio.timeout(LOOKUP_SECONDS):

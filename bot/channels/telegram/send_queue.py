@@ -1,4 +1,7 @@
-"""What to send next, and when. Each chat has one call under way at most, and waits for no other."""
+"""Decides what to send next, and when.
+
+Each chat has at most one API call in progress, and never waits for another chat's call.
+"""
 
 import asyncio
 import logging
@@ -37,18 +40,18 @@ FORGET_SECONDS = 120.0
 class ChatQueue:
     """The sending state of one chat, with all its topics."""
 
-    pace: rate_limit.ChatLimiter
+    limiter: rate_limit.ChatLimiter
     backoff: Backoff = field(default_factory=Backoff)
-    held_until: float = -inf
+    paused_until: float = -inf
     used_at: float = -inf
     drafts: dict[int, tuple[Draft, float]] = field(default_factory=dict)
     """For each topic, the draft on the screen and when it was shown."""
 
 
 class SendQueue:
-    """The queue keeps each chat's next few messages, and reads them again when they change.
+    """The queue keeps a page of each chat's next messages, and reloads it when they change.
 
-    So a chat with a long backlog costs the other chats nothing.
+    A chat with a long backlog therefore does not slow down the others.
     """
 
     def __init__(self, client: Client, mailbox: Mailbox) -> None:
@@ -66,12 +69,12 @@ class SendQueue:
         with self._mailbox.watch_outbox() as self._changes, self._mailbox.watch_drafts() as drafts:
             try:
                 async with asyncio.TaskGroup() as tasks:
-                    tasks.create_task(self._follow_messages())
-                    tasks.create_task(self._follow_drafts(drafts))
+                    tasks.create_task(self._send_messages())
+                    tasks.create_task(self._send_drafts(drafts))
             finally:
                 await self._finish()
 
-    async def _follow_messages(self) -> NoReturn:
+    async def _send_messages(self) -> NoReturn:
         while True:
             try:
                 await self._read_pages()
@@ -79,12 +82,12 @@ class SendQueue:
                 self._recover_at = -inf
                 await pause_after(error)
                 continue
-            self._note(self._changes.take())
+            self._mark_stale(self._changes.take())
             soonest = min(self._dispatch(), self._recover_at)
             if not self._stale - self._calls.keys():
-                self._note(await self._changes.wait(soonest - monotonic()))
+                self._mark_stale(await self._changes.wait(soonest - monotonic()))
 
-    def _note(self, notifications: list[Notification]) -> None:
+    def _mark_stale(self, notifications: list[Notification]) -> None:
         for _, key in notifications:
             if not key:
                 self._recover_at = -inf
@@ -99,7 +102,7 @@ class SendQueue:
             self._recover_at = monotonic() + RECOVERY_SECONDS
             self._stale.update(self._pages, await self._mailbox.chats_with_pending(NAME))
             self._forget_idle(monotonic())
-        # A call under way may be about to settle a message that a read would still return.
+        # Skip chats with a call in progress: a read could return the message being delivered.
         for chat_id in self._stale - self._calls.keys():
             self._pages.pop(chat_id, None)
             if page := await self._mailbox.pending(NAME, chat_id):
@@ -107,7 +110,7 @@ class SendQueue:
             self._stale.discard(chat_id)
 
     def _dispatch(self) -> float:
-        """Start each chat's next message if its time has come. Return when the next one's will."""
+        """Start each chat's next message if the limits allow. Return when the next one is due."""
         now, soonest = monotonic(), inf
         ready = self._pages.keys() - self._stale - self._calls.keys()
         pages = sorted(
@@ -124,22 +127,22 @@ class SendQueue:
         return soonest
 
     def _free_at(self, queue: ChatQueue, message: OutgoingMessage) -> float:
-        moment = max(queue.held_until, self._overall.free_at(transient=message.transient))
+        moment = max(queue.paused_until, self._overall.free_at(transient=message.transient))
         if message.deleted:
             return moment
         edit = message.remote_id is not None
-        return max(moment, queue.pace.free_at(edit=edit, transient=message.transient))
+        return max(moment, queue.limiter.free_at(edit=edit, transient=message.transient))
 
     async def _deliver(self, queue: ChatQueue, message: OutgoingMessage) -> None:
         if not message.deleted:
-            queue.pace.count(monotonic(), edit=message.remote_id is not None)
+            queue.limiter.count(monotonic(), edit=message.remote_id is not None)
             if message.remote_id is None:
                 queue.drafts.clear()  # A new message removes them from the screen.
         try:
             await Delivery(self._client, self._mailbox, message).advance()
         except TelegramError as error:
             wait = queue.backoff.after(error)
-            queue.held_until = monotonic() + wait
+            queue.paused_until = monotonic() + wait
             log.warning("Chat %s must wait %g s (%s).", message.chat_key.external_id, wait, error)
         else:
             queue.backoff.reset()
@@ -154,7 +157,7 @@ class SendQueue:
         if not page:
             del self._pages[chat_id]
 
-    async def _follow_drafts(self, changes: Subscription) -> NoReturn:
+    async def _send_drafts(self, changes: Subscription) -> NoReturn:
         while True:
             now = monotonic()
             for draft in self._mailbox.drafts.values():
@@ -169,7 +172,7 @@ class SendQueue:
         page = self._pages.get(chat_id)
         if (page and not page[0].transient) or chat_id in self._calls or chat_id in self._stale:
             return inf
-        moments = [queue.held_until, self._overall.free_at(transient=True)]
+        moments = [queue.paused_until, self._overall.free_at(transient=True)]
         moments += [
             since + (REFRESH_SECONDS if shown == draft else DRAFT_SECONDS)
             for shown, since in queue.drafts.values()
@@ -181,7 +184,7 @@ class SendQueue:
         try:
             await show_draft(self._client, draft)
         except RetryAfter as error:
-            queue.held_until = monotonic() + Backoff().after(error)
+            queue.paused_until = monotonic() + Backoff().after(error)
             queue.drafts.clear()
         except (TelegramError, TimeoutError) as error:
             log.debug("A draft for chat %s was not shown (%r).", draft.chat_key.external_id, error)
@@ -192,7 +195,7 @@ class SendQueue:
                 await work()
             except Exception:
                 log.exception("Sending to chat %s failed.", chat.external_id)
-                queue.held_until = monotonic() + LAST_RETRY_SECONDS
+                queue.paused_until = monotonic() + LAST_RETRY_SECONDS
             finally:
                 del self._calls[chat.external_id]
                 self._changes.wake()
@@ -215,5 +218,6 @@ class SendQueue:
         self._queues = {
             chat_id: queue
             for chat_id, queue in self._queues.items()
-            if chat_id in self._calls or now < max(queue.used_at, queue.held_until) + FORGET_SECONDS
+            if chat_id in self._calls
+            or now < max(queue.used_at, queue.paused_until) + FORGET_SECONDS
         }

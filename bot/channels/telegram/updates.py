@@ -1,4 +1,4 @@
-"""From Telegram's updates to the bot's events."""
+"""Converts Telegram's updates to the bot's events."""
 
 import re
 from collections import deque
@@ -36,11 +36,12 @@ def migration(update: Update) -> tuple[int, int] | None:
 
 
 def event(update: Update, me: User, albums: deque[str]) -> Event | None:
-    """Return the update's event, or None if it asks nothing of the bot, as an edit does not.
+    """Return the update's event, or None if the bot ignores it, as it does an edited message.
 
-    `albums` keeps the latest albums addressed to the bot, since only one part has the caption.
+    `albums` holds the latest albums addressed to the bot. It is needed because only one part of an
+    album has the caption that mentions the bot.
     """
-    # An update's id alone may come round again, so each key has more in it.
+    # Telegram may reuse an update's id, so the key also gets the message's or the tap's id.
     key = f"{NAME}:{me.id}:{update.update_id}"
     if update.callback_query:
         return _button_pressed(update.callback_query, key)
@@ -64,10 +65,10 @@ def _message_received(
 ) -> MessageReceived | None:
     author, attachment = _author(message), _attachment(message)
     # A sticker stands for its emoji.
-    words = message.text or message.caption or (message.sticker and message.sticker.emoji) or ""
-    if words and message.sticker:
+    raw_text = message.text or message.caption or (message.sticker and message.sticker.emoji) or ""
+    if raw_text and message.sticker:
         attachment = None
-    if author is None or not (words or attachment):
+    if author is None or not (raw_text or attachment):
         return None
     replied = message.reply_to_message
     if replied and replied.forum_topic_created:
@@ -75,7 +76,7 @@ def _message_received(
     mine = replied if replied and replied.from_user == me else None
     chat_key, album = _chat_key(message.chat, message), message.media_group_id
     private = message.chat.type == Chat.PRIVATE
-    text = _addressed(words, me, private or bool(mine) or album in albums)
+    text = _addressed(raw_text, me, private or bool(mine) or album in albums)
     if text is None:
         return None
     if album and album not in albums:
@@ -112,7 +113,7 @@ def _addressed(text: str, me: User, direct: bool) -> str | None:
 
 
 def _chat_key(chat: Chat, message: object) -> ChatKey:
-    # A thread of replies has a thread id too, but is no place of its own.
+    # A thread of replies has a thread id too, but only a forum topic is a separate chat.
     topic = isinstance(message, Message) and message.is_topic_message and message.message_thread_id
     return ChatKey(NAME, str(chat.id), topic or 0)
 
@@ -146,7 +147,7 @@ def _attachment(message: Message) -> Attachment | None:
 
 
 def _storable(value: Any) -> Any:
-    """JSON can carry NULs and halves of surrogate pairs. A database cannot."""
+    """Replace NULs and lone surrogates, which JSON can carry but a database cannot store."""
     if isinstance(value, dict):
         return {key: _storable(item) for key, item in value.items()}
     if isinstance(value, list):

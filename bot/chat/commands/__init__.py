@@ -1,1 +1,1 @@
-"""The commands that are nobody else's part, and the table of all commands and taps."""
+"""This package holds the table of all commands and buttons, and most of their handlers."""

@@ -1,9 +1,9 @@
-"""/edit_agent: an admin makes or changes an agent from the phone."""
+"""/edit_agent lets an admin create or change an agent in the chat."""
 
 from typing import Literal
 
 from bot.chat.context import Services
-from bot.chat.conversations import link_word
+from bot.chat.conversations import start_parameter
 from bot.locales import Text, clipped, joined, quoted, t
 from bot.runtime.agents import edits
 from bot.runtime.agents.schema import AgentError
@@ -13,21 +13,21 @@ from bot.runtime.workflows import Flow, workflow
 
 Key = Literal["name", "description", "prompt", "greeting"]
 LIMITS: dict[Key, int] = {"name": 40, "description": 200, "prompt": 16_000, "greeting": 500}
-SHOWN = 3000
-"""This much of the present value is shown: enough to copy most prompts, in one message."""
+SHOWN_LENGTH = 3000
+"""This many characters of the current value are shown. Most prompts fit, in one message."""
 _NEW = "+"
 
 
 @tool(read_only=True)
 async def list_agents(ctx: Context) -> dict[str, Text]:
-    """Every agent's name, by its id."""
+    """Return every agent's name, by its id."""
     _require_admin(ctx)
     return {each.id: each.text("name") for each in ctx.service(Services).agents.summaries()}
 
 
 @tool(read_only=True)
 async def read_agent(ctx: Context, agent: str) -> dict[Key, str]:
-    """Those of an agent's texts that it uses."""
+    """Return an agent's editable texts. The prompt is left out if the agent does not use one."""
     _require_admin(ctx)
     try:
         loaded = ctx.service(Services).agents.load(agent)
@@ -39,11 +39,11 @@ async def read_agent(ctx: Context, agent: str) -> dict[Key, str]:
 
 @tool(repeatable=True)
 async def write_agent(ctx: Context, agent: str, texts: dict[Key, str]) -> Text:
-    """Change an agent's texts, or make a new agent of them."""
+    """Change an agent's texts, or create a new agent with these texts."""
     _require_admin(ctx)
     agents, mailbox = ctx.service(Services).agents, ctx.service(Services).mailbox
     try:
-        async with ctx.write():  # So that two admins don't write one file at once.
+        async with ctx.write():  # The write lock keeps two admins from writing at once.
             if agent == _NEW:
                 agent = edits.create(agents, **texts)
             else:
@@ -52,7 +52,9 @@ async def write_agent(ctx: Context, agent: str, texts: dict[Key, str]) -> Text:
     except (AgentError, OSError) as error:
         raise Refused(t("author.not_saved", problem=str(error))) from None
     link = (
-        t("author.link", link=f"{mailbox.link}?start={link_word(agent)}") if mailbox.link else None
+        t("author.link", link=f"{mailbox.link}?start={start_parameter(agent)}")
+        if mailbox.link
+        else None
     )
     return joined([t("author.saved", id=agent), link])
 
@@ -72,7 +74,7 @@ def edit_agent(flow: Flow) -> Text:
         chosen = flow.choose(t("author.what", name=known[agent]), labels)
         key = next(key for key in LIMITS if key == chosen)
         now = present[key]
-        texts = {key: _ask(flow, key, t("author.now", words=clipped(now, SHOWN) or "—"))}
+        texts = {key: _ask(flow, key, t("author.now", words=clipped(now, SHOWN_LENGTH) or "—"))}
         question = t("author.confirm", words=quoted(texts[key]), name=known[agent])
         if not flow.choose(question, {"save": t("author.save"), "": t("run.cancel")}):
             return t("author.left")
@@ -82,10 +84,10 @@ def edit_agent(flow: Flow) -> Text:
 def _ask(flow: Flow, key: Key, lead: Text | None) -> str:
     while True:
         question = joined([lead, t(f"author.ask_{key}")], "\n\n")
-        if not (words := flow.ask(question, choices={"": t("run.cancel")}).strip()):
+        if not (text := flow.ask(question, choices={"": t("run.cancel")}).strip()):
             raise Refused(t("author.left"))
-        if len(words) <= LIMITS[key]:
-            return " ".join(words.split()) if key == "name" else words
+        if len(text) <= LIMITS[key]:
+            return " ".join(text.split()) if key == "name" else text
         lead = t("limit.length", limit=LIMITS[key])
 
 

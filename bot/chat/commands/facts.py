@@ -1,4 +1,4 @@
-"""/remember and /memory: what a person wants known in all their private conversations."""
+"""/remember and /memory manage the facts that agents know in all of a person's private chats."""
 
 from collections.abc import Sequence
 
@@ -19,16 +19,16 @@ MAX_LENGTH = 200
 PAGE = 5
 
 
-async def remember(ctx: HandlerContext, words: str) -> None:
+async def remember(ctx: HandlerContext, text: str) -> None:
     ctx.require_privacy()
     assert isinstance(ctx.event, MessageReceived)
-    if not (words := " ".join((words or ctx.event.quote or "").split())):
+    if not (text := " ".join((text or ctx.event.quote or "").split())):
         raise Refused(t("facts.how"))
-    if len(words) > MAX_LENGTH:
+    if len(text) > MAX_LENGTH:
         raise Refused(t("limit.length", limit=MAX_LENGTH))
-    if words not in [fact.text for fact in await _of(ctx)]:
-        ctx.tx.add(Fact(person_id=ctx.person.id, text=words))
-    if len(await _of(ctx)) > MAX_FACTS:
+    if text not in [fact.text for fact in await _facts_of(ctx)]:
+        ctx.tx.add(Fact(person_id=ctx.person.id, text=text))
+    if len(await _facts_of(ctx)) > MAX_FACTS:
         raise Refused(t("facts.full", limit=MAX_FACTS))
     conversation = await conversations.current(ctx)
     history.request_warmup(ctx.tx, conversation)
@@ -39,33 +39,35 @@ async def remember(ctx: HandlerContext, words: str) -> None:
         raise Refused(t("run.not_open"))
     hint = t("facts.unused", name=agent.text("name"), others=joined(users, ", "))
     unused = None if agent.uses_memory else hint
-    ctx.reply(joined([t("facts.kept", words=quoted(words)), unused]))
+    ctx.reply(joined([t("facts.kept", words=quoted(text)), unused]))
 
 
 async def show(ctx: HandlerContext, _: str) -> None:
     ctx.require_privacy()
     await outbox.edit_tagged(ctx.tx, _tag(ctx))  # Only the newest list has buttons.
-    outbox.send(ctx.tx, ctx.chat, *await _listed(ctx, 0), tag=_tag(ctx))
+    outbox.send(ctx.tx, ctx.chat, *await _render_page(ctx, 0), tag=_tag(ctx))
 
 
 async def turn_page(ctx: HandlerContext, offset: int, deleted: int = 0) -> None:
     await ctx.tx.execute(delete(Fact).filter_by(id=deleted, person_id=ctx.person.id))
     newest = max(await outbox.tagged(ctx.tx, _tag(ctx)), key=lambda message: message.id)
-    outbox.edit(newest, *await _listed(ctx, offset))
+    outbox.edit(newest, *await _render_page(ctx, offset))
 
 
-async def _listed(ctx: HandlerContext, offset: int) -> tuple[Text, Keyboard]:
-    if not (facts := await _of(ctx)):
+async def _render_page(ctx: HandlerContext, offset: int) -> tuple[Text, Keyboard]:
+    if not (facts := await _facts_of(ctx)):
         return joined([t("facts.none"), t("facts.how")], " "), ()
     offset = offset if offset < len(facts) else 0
     shown = list(enumerate(facts, start=1))[offset : offset + PAGE]
     lines = [t("facts.line", n=n, day=f.created_at.date(), words=f.text) for n, f in shown]
-    bins = [Button(t("facts.delete", n=n), ("facts", offset, fact.id)) for n, fact in shown]
+    delete_buttons = [
+        Button(t("facts.delete", n=n), ("facts", offset, fact.id)) for n, fact in shown
+    ]
     more = [Button(t("facts.more"), ("facts", offset + PAGE))] if len(facts) > PAGE else []
-    return joined([t("facts.head"), *lines]), [bins[:3], bins[3:], more]
+    return joined([t("facts.head"), *lines]), [delete_buttons[:3], delete_buttons[3:], more]
 
 
-async def _of(ctx: HandlerContext) -> Sequence[Fact]:
+async def _facts_of(ctx: HandlerContext) -> Sequence[Fact]:
     theirs = select(Fact).filter_by(person_id=ctx.person.id).order_by(Fact.id)
     return (await ctx.tx.scalars(theirs)).all()
 

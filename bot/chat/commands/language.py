@@ -1,4 +1,4 @@
-"""/language: that of the bot's own texts. A model answers in whichever it is written to."""
+"""/language sets the language of the bot's own texts. It does not affect the model's replies."""
 
 from bot.chat.context import HandlerContext
 from bot.locales import LANGUAGES, language_of, t

@@ -17,19 +17,22 @@ from bot.store.tables import UNFINISHED, Conversation, HistoryMessage, Run
 
 COUNT_SECONDS = 2.0
 MAX_PINNED = 3000
-"""Characters in a conversation: about a tenth of the default context. A small one takes
-fewer, or it would have to be pruned at every turn."""
+"""A conversation's pinned messages may total this many characters.
+
+That is about a tenth of the default context. With a small context the limit is lower, or the
+history would have to be compacted at every turn.
+"""
 
 
 async def context(ctx: HandlerContext, _: str) -> None:
-    """Counting needs the model, so it is a run's work: no transaction may wait for the model."""
+    """Handle /context in a run, because counting needs the model and no transaction may wait."""
     conversation = await conversations.current(ctx)
     await turns.start_workflow(ctx, str(conversation.id), workflow=show_context)
 
 
 @tool(read_only=True, timeout=COUNT_SECONDS)
 async def count_context(ctx: Context, conversation: int) -> Text:
-    """What each part of a conversation's prompt takes."""
+    """Return how many tokens each part of a conversation's prompt takes."""
     services, window = ctx.service(Services), ctx.service(ContextWindow)
     async with ctx.read() as tx:
         agent = services.agents.load((await tx.get_one(Conversation, conversation)).agent)
@@ -46,19 +49,19 @@ def show_context(flow: Flow) -> Text:
         return t("context.loading")
 
 
-async def pin(ctx: HandlerContext, words: str) -> None:
-    """Keep these words, or the message replied to, or else the person's last message."""
+async def pin(ctx: HandlerContext, text: str) -> None:
+    """Pin the command's text, or else the message replied to, or else the person's last message."""
     assert isinstance(ctx.event, MessageReceived)
     conversation = await conversations.current(ctx)
     message: HistoryMessage | Run | None
-    if words := words or effects.without_note(ctx.event.quote) or "":
+    if text := text or effects.without_note(ctx.event.quote) or "":
         message = HistoryMessage(
-            conversation_id=conversation.id, person_id=ctx.person.id, role="user", text=words
+            conversation_id=conversation.id, person_id=ctx.person.id, role="user", text=text
         )
-        history.set_title(conversation, words)
+        history.set_title(conversation, text)
     elif message := await _last_message(ctx, conversation):
-        words = message.input_text if isinstance(message, Run) else message.text
-    if not (message and words.strip()):
+        text = message.input_text if isinstance(message, Run) else message.text
+    if not (message and text.strip()):
         raise Refused(t("pin.nothing"))
     message.pinned = True
     history.request_warmup(ctx.tx, conversation)
@@ -67,7 +70,7 @@ async def pin(ctx: HandlerContext, words: str) -> None:
     limit = min(MAX_PINNED, info.context // 2) if info else MAX_PINNED
     if await _pinned_length(ctx, conversation) > limit:
         raise Refused(t("pin.full", limit=limit))
-    ctx.reply(t("pin.done", words=quoted(words, 120)))
+    ctx.reply(t("pin.done", words=quoted(text, 120)))
 
 
 async def unpin(ctx: HandlerContext, _: str) -> None:

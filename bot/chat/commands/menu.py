@@ -1,4 +1,4 @@
-"""/start, /help and the menus. They show only what can work, for that person in that place."""
+"""/start, /help and the menus list only the commands that this person can use in this chat."""
 
 import time
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ GROUPS = {
     "data": ("export", "forget"),
     "admin": ("people", "invite", "cards", "status"),
 }
-"""In /help these share a line each, so that it fits a phone's screen."""
+"""/help shows each of these groups on one line, so that it fits a phone's screen."""
 _IN_GROUPS: tuple[Literal["members", "admins"], ...] = "members", "admins"
 
 
@@ -40,7 +40,7 @@ async def start(ctx: HandlerContext, word: str) -> None:
 
 async def show_help(ctx: HandlerContext, _: str) -> None:
     admin, chat = ctx.person.is_admin, ctx.chat
-    offer = await _offer(ctx.tx, ctx.services, admin=admin)
+    offer = await _available_commands(ctx.tx, ctx.services, admin=admin)
     if not chat.private:
         offer = _in_group(
             offer, manages_chat=admin or ctx.event.is_group_admin, admin_group=chat.is_admin_group
@@ -54,7 +54,7 @@ async def show_help(ctx: HandlerContext, _: str) -> None:
 
 
 class MenuCache:
-    """This builds a channel's menus again only when something that they depend on has changed."""
+    """The cache rebuilds a channel's menus only when one of their inputs has changed."""
 
     def __init__(self, db: Database, services: Services, channel: str, *topics: str) -> None:
         self._build = partial(_menus, db, services, channel)
@@ -65,7 +65,7 @@ class MenuCache:
     async def __call__(self) -> list[Menu]:
         if self._changes.take():
             self._version = None
-        # A plugin's `available` can depend on anything, so the minute counts as a change too.
+        # A plugin's `available` can depend on anything, so the menus are also rebuilt each minute.
         version = time.monotonic() // 60, self._agents_written_at()
         if version != self._version:
             self._menus, self._version = await self._build(), version
@@ -79,35 +79,35 @@ class MenuCache:
 
 
 async def _menus(db: Database, services: Services, channel: str) -> list[Menu]:
-    def worded(lines: Mapping[str, Text], language: str) -> tuple[tuple[str, str], ...]:
+    def localized(lines: Mapping[str, Text], language: str) -> tuple[tuple[str, str], ...]:
         return tuple((name, localize(text, language)) for name, text in lines.items())
 
     async with db.read() as tx:
-        usual = await _offer(tx, services, admin=False)
-        fuller = await _offer(tx, services, admin=True)
+        for_users = await _available_commands(tx, services, admin=False)
+        for_admins = await _available_commands(tx, services, admin=True)
         admins = [admin for admin in await people.admins(tx) if admin.channel == channel]
     return [
-        *(Menu(language, None, worded(usual, language)) for language in LANGUAGES),
+        *(Menu(language, None, localized(for_users, language)) for language in LANGUAGES),
         *(
             Menu(
                 language,
                 None,
-                worded(_in_group(usual, manages_chat=who == "admins"), language),
+                localized(_in_group(for_users, manages_chat=who == "admins"), language),
                 who,
             )
             for language in LANGUAGES
             for who in _IN_GROUPS
         ),
         *(
-            Menu(admin.language, admin.external_id, worded(fuller, admin.language))
+            Menu(admin.language, admin.external_id, localized(for_admins, admin.language))
             for admin in admins
         ),
     ]
 
 
-async def _offer(tx: Tx, services: Services, *, admin: bool) -> dict[str, Text]:
+async def _available_commands(tx: Tx, services: Services, *, admin: bool) -> dict[str, Text]:
     summaries: list[AgentSummary] = []
-    with suppress(AgentError):  # The other commands work whatever the files say.
+    with suppress(AgentError):  # Commands must work even if an agent's file is broken.
         summaries = await conversations.offered(tx, services, admin=admin)
     talks = any(agent.generates_replies for agent in services.agents.valid(summaries))
     uses_memory = any(agent.uses_memory for agent in services.agents.valid(summaries))

@@ -1,4 +1,4 @@
-"""Commands and taps about requests that wait for an admin."""
+"""Handles the commands and buttons for requests that wait for an admin."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ MAX_REASON = 500
 
 
 async def pending(ctx: HandlerContext, _: str) -> None:
-    """An admin gets the cards again. Anyone else sees their own requests."""
+    """Handle /pending: send an admin the cards again, or show anyone else their own requests."""
     if ctx.person.is_admin:
         await more_cards(ctx)
         return
@@ -47,7 +47,7 @@ async def more_cards(ctx: HandlerContext, *after: int) -> None:
 async def show_waiting(
     tx: Tx, lead: Text | None, chat: Chat | None = None, after: tuple[int, ...] = ()
 ) -> bool:
-    """Send the cards of all that waits for an admin, a few at a time. False if nothing does."""
+    """Send the next few cards that wait for an admin. Return False if there are none."""
     shows = {
         **{(0, x.id): partial(cards.show, tx, x, chat) for x in await approvals.pending(tx)},
         **{(1, x.id): partial(handoff.show, tx, x, chat) for x in await handoff.unanswered(tx)},
@@ -83,7 +83,7 @@ async def ask_admin(ctx: HandlerContext, approval_id: int, *, verdict: Verdict) 
 
 @dataclass(frozen=True)
 class Question:
-    """What an admin is asked about a request, and whose request it is."""
+    """This holds the question that an admin is asked about a request, and the requester's label."""
 
     who: str
     text: Text
@@ -94,10 +94,10 @@ class Question:
 def decide_in_words(flow: Flow) -> Text | None:
     request, verdict = flow.goal.split()
     question = flow.call(word_question, request=request, verdict=verdict)
-    if not (words := flow.ask(question.text, question.expects, {"": t("run.cancel")})):
+    if not (text := flow.ask(question.text, question.expects, {"": t("run.cancel")})):
         return t("approval.left", id=request, who=question.who)
     try:
-        flow.call(give_verdict, request=request, verdict=verdict, words=words)
+        flow.call(give_verdict, request=request, verdict=verdict, words=text)
     except Refused as refusal:
         return joined([t("approval.about", id=request, who=question.who), refusal.text])
     return t("approval.noted", id=request, who=question.who)
@@ -118,7 +118,7 @@ async def word_question(ctx: Context, request: int, verdict: Verdict) -> Questio
 
 @tool(repeatable=True)
 async def give_verdict(ctx: Context, request: int, verdict: Verdict, words: str) -> None:
-    """Decide on a request, with an admin's words."""
+    """Decide on a request, with the admin's amendment or their reason for a rejection."""
     if len(words) > MAX_REASON:
         raise Refused(t("limit.length", limit=MAX_REASON))
     async with ctx.write() as tx:

@@ -1,4 +1,4 @@
-"""/status: how the bot is doing, for an admin."""
+"""/status shows an admin the state of the model, the queue and the waiting work."""
 
 from sqlalchemy import func, select
 

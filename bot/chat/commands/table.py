@@ -1,4 +1,4 @@
-"""Every command and every kind of tap."""
+"""Maps each command and each button action to its handler."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,30 +15,30 @@ from bot.store.tables import Verdict
 
 @dataclass(frozen=True)
 class Command:
-    """The handler checks who may use a command, and `menu` decides who is shown it."""
+    """A command's handler checks who may use it, and `menu` decides who sees it listed."""
 
     handle: Handler
-    leaves_question: bool = True
-    """The command ends the wait for a typed answer."""
+    closes_question: bool = True
+    """The command closes any question that waits for a typed answer."""
     about_own_data: bool = False
     """A stranger or a blocked person may use the command too."""
 
-    async def run(self, ctx: HandlerContext, words: str) -> None:
-        left = self.leaves_question and await turns.leave_question(ctx)
-        await self.handle(ctx, words)
-        if self in COMMANDS.values():  # A workflow goes on to speak for itself.
+    async def run(self, ctx: HandlerContext, text: str) -> None:
+        left = self.closes_question and await turns.close_questions(ctx)
+        await self.handle(ctx, text)
+        if self in COMMANDS.values():  # A workflow's command gets no extra notices.
             if left:
                 ctx.reply(t("run.question_dropped"))
             await handoff.mention(ctx)
 
 
 COMMANDS: Mapping[str, Command] = {
-    "start": Command(menu.start, leaves_question=False),
+    "start": Command(menu.start, closes_question=False),
     "help": Command(menu.show_help),
     "agent": Command(conversations.agent_command),
     "new": Command(conversations.new),
     "chats": Command(conversations.chats_command),
-    "stop": Command(turns.stop, leaves_question=False),
+    "stop": Command(turns.stop, closes_question=False),
     "retry": Command(undoing.retry),
     "undo": Command(undoing.undo),
     "pin": Command(memory.pin),
@@ -46,9 +46,9 @@ COMMANDS: Mapping[str, Command] = {
     "context": Command(memory.context),
     "remember": Command(facts.remember),
     "memory": Command(facts.show),
-    "trace": Command(turns.show_trace, leaves_question=False),
-    "language": Command(language.command, leaves_question=False),
-    "export": Command(export.command, leaves_question=False, about_own_data=True),
+    "trace": Command(turns.show_trace, closes_question=False),
+    "language": Command(language.command, closes_question=False),
+    "export": Command(export.command, closes_question=False, about_own_data=True),
     "forget": Command(forget.forget, about_own_data=True),
     "pending": Command(pending_requests.pending),
     "people": Command(access.list_people),

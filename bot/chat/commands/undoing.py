@@ -1,4 +1,4 @@
-"""/retry and /undo. Neither repeats nor takes back anything that a turn has done."""
+"""/retry and /undo refuse a turn that has acted, so they never repeat or reverse an effect."""
 
 from sqlalchemy import delete, select, update
 

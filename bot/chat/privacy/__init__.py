@@ -1,1 +1,1 @@
-"""A person's own data: getting it, and having it erased."""
+"""This package exports and erases a person's data."""

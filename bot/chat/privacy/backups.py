@@ -1,4 +1,4 @@
-"""/forget and the retention time, applied to the bot's own copies in `backups/`."""
+"""Applies /forget and the retention time to the bot's own database copies in `backups/`."""
 
 import asyncio
 import logging
@@ -22,21 +22,25 @@ from bot.store.tables import Example
 log = logging.getLogger(__name__)
 
 
-class Unfinished(Exception):
+class BackupsUnavailable(Exception):
     """A copy cannot be changed now, but a later try may succeed."""
 
 
 class Backups:
-    """Each method returns the copies that cannot be opened. Those are never deleted."""
+    """This class erases data from the copies.
+
+    Each public method returns the paths of the copies that it could not open. Those copies are
+    never deleted.
+    """
 
     def __init__(self, home: Path, db: Database, registry: ToolRegistry) -> None:
         self._home, self._db, self._registry = home, db, registry
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def forget(
         self, person_ids: Collection[int], remove_example: Callable[[Example], None]
     ) -> list[Path]:
-        """Erase these people. `remove_example` edits the agents that are in use."""
+        """Erase these people. `remove_example` removes an example from the live agents' files."""
         broken: set[Path] = set()
 
         def remove(examples: Sequence[Example]) -> None:
@@ -46,50 +50,55 @@ class Backups:
 
         async def change(db: Database, tx: Tx) -> None:
             for person_id in person_ids:
-                # The files go first: after a crash, only the rows say which examples are theirs.
-                remove(examples := await old_copies.forget(tx, self._requests(db), person_id))
+                # Edit the files before the commit, because only the rows say whose examples they
+                # are.
+                remove(examples := await old_copies.forget(tx, self._approvals_for(db), person_id))
                 for each in examples:
                     remove_example(each)
 
         async with self._db.read() as tx:
             theirs = select(Example).where(Example.accepted, Example.person_id.in_(person_ids))
             accepted = list(await tx.scalars(theirs))
-        unopened = await self._edit(change, first=lambda: remove(accepted))
+        unopened = await self._edit_all(change, first=lambda: remove(accepted))
         return [*unopened, *sorted(broken)]
 
     async def expire(self, before: datetime) -> list[Path]:
-        return await self._edit(lambda db, tx: old_copies.expire(tx, self._requests(db), before))
+        return await self._edit_all(
+            lambda db, tx: old_copies.expire(tx, self._approvals_for(db), before)
+        )
 
-    def _requests(self, copy: Database) -> Approvals:
+    def _approvals_for(self, copy: Database) -> Approvals:
         return Approvals(
             ToolEnvironment(self._home, copy, rehearsal=True), self._registry, timedelta()
         )
 
-    async def _edit(
+    async def _edit_all(
         self, change: copies.Change, first: Callable[[], None] = lambda: None
     ) -> list[Path]:
+        """Call `first`, then apply `change` to every copy. Return those that cannot be opened."""
         if not (copies.find(self._home, self._db) or copies.set_aside(self._home)):
             return []
         try:
-            async with self._turn:
+            async with self._lock:
                 with locked(self._home / BACKUPS):  # Several processes may share the folder.
                     copies.remove_leftovers(self._home)
                     first()
                     found = copies.find(self._home, self._db)
-                    return [path for path in found if not await self._edited(path, change)]
+                    return [path for path in found if not await self._edit_one(path, change)]
         except AlreadyRunning:
-            raise Unfinished("another process is erasing from them") from None
+            raise BackupsUnavailable("another process is erasing from them") from None
         except (OSError, AgentError) as error:
-            raise Unfinished(str(error)) from error
+            raise BackupsUnavailable(str(error)) from error
 
-    async def _edited(self, path: Path, change: copies.Change) -> bool:
+    async def _edit_one(self, path: Path, change: copies.Change) -> bool:
+        """Apply `change` to one copy. Return False if the copy cannot be opened."""
         try:
             await copies.edit(path, self._home, change)
         except AgentError:
             raise
         except Exception as error:  # A damaged database can fail in any way.
             if copies.may_pass(error):
-                raise Unfinished(f"{path}: {getattr(error, 'orig', error)}") from error
+                raise BackupsUnavailable(f"{path}: {getattr(error, 'orig', error)}") from error
             cause = type(error).__name__
             log.error("Nothing can be erased from %s (%s). Delete that copy.", path, cause)
             return False

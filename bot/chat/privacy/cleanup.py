@@ -1,4 +1,7 @@
-"""Finishing erasures in the model's cache, the backups and the database's files, and retention."""
+"""Removes what deleted rows leave in the model's cache, the backups and the database's files.
+
+This module also deletes the data that is older than the retention time.
+"""
 
 import asyncio
 import logging
@@ -11,7 +14,7 @@ from typing import NoReturn
 
 from sqlalchemy import delete, select
 
-from bot.chat.privacy.backups import Backups, Unfinished
+from bot.chat.privacy.backups import Backups, BackupsUnavailable
 from bot.chat.privacy.purge import purge
 from bot.chat.supervisor import Supervisor
 from bot.clock import now
@@ -29,9 +32,9 @@ from bot.store.user_data import ErasureScope
 
 log = logging.getLogger(__name__)
 
-LONGEST_WAIT = 300.0
+LONGEST_RETRY_SECONDS = 300.0
 BATCH = 10_000
-SWEEP = timedelta(hours=6)
+RETENTION_INTERVAL = timedelta(hours=6)
 PAUSE_FACTOR = 5
 """Writers wait during a VACUUM. Afterwards the worker pauses this many times as long."""
 
@@ -43,14 +46,14 @@ class ErasureWorker:
         self._backups = Backups(home, selector.db, selector.registry)
         self._selector, self._supervisor, self._warmup = selector, supervisor, warmup
         self._db, self._model = selector.db, selector.window.model
-        self._forgotten: set[int] = set()
-        """Erasures whose model state is gone, so that a second try disturbs no chat."""
-        self._searched: dict[int, list[Path]] = {}
-        """Erasures that have reached the backups, with the copies that could not be opened."""
+        self._caches_cleared: set[int] = set()
+        """The KV caches of these erasures are already deleted, so a retry interrupts no chat."""
+        self._backups_erased: dict[int, list[Path]] = {}
+        """These erasures are done in the backups. Each maps to the copies that did not open."""
         self._failures = 0
 
     async def serve(self) -> None:
-        await self._db.run_on(ERASURES, self._finish)
+        await self._db.run_on(ERASURES, self._process_erasures)
 
     async def expire(self, days: float) -> NoReturn:
         """Keep deleting what is older than the owner's retention time."""
@@ -59,49 +62,62 @@ class ErasureWorker:
             await self._db.write_with_retry(partial(purge, scope=ErasureScope(before=before)))
             try:
                 await self._backups.expire(before)
-            except Unfinished as error:
+            except BackupsUnavailable as error:
                 log.error("Old messages are still in the backups (%s).", error)
-            await asyncio.sleep(SWEEP.total_seconds())
+            await asyncio.sleep(RETENTION_INTERVAL.total_seconds())
 
-    async def _finish(self) -> float | None:
+    async def _process_erasures(self) -> float | None:
         async with self._db.read() as tx:
             rows = await tx.execute(select(Erasure, Chat).join(Chat))
             ours = [(each, chat) for each, chat in rows if self._db.assignment.holds(chat.key)][
                 :BATCH
             ]
         erasures, chats = [each for each, _ in ours], {chat.id: chat.key for _, chat in ours}
-        askers = {erasure.person_id for erasure in erasures if erasure.person_id}
-        await self._forget([each for each in erasures if each.id not in self._forgotten], chats)
-        searched = await self._search([x for x in erasures if x.id not in self._searched])
-        # The rows of accepted examples must last until the backups have lost those examples.
-        stuck = {each for each in askers if not (searched and await self._remove_examples(each))}
+        person_ids = {erasure.person_id for erasure in erasures if erasure.person_id}
+        await self._clear_caches(
+            [each for each in erasures if each.id not in self._caches_cleared], chats
+        )
+        backups_done = await self._erase_from_backups(
+            [x for x in erasures if x.id not in self._backups_erased]
+        )
+        # Accepted examples keep their rows until the examples are removed from the backups.
+        stuck = {
+            each for each in person_ids if not (backups_done and await self._remove_examples(each))
+        }
         if ready := [each for each in erasures if each.person_id not in stuck]:
             started = time.monotonic()
             try:
                 await self._db.vacuum()
             except StoreUnavailable as error:
-                log.error("Erased words are still in the database's files (%s).", error.orig)
-                return self._delay()
-            unopened = {each.id: self._searched.get(each.id, []) for each in ready}
-            await self._db.write_with_retry(partial(_done, erasures=ready, unopened=unopened))
-            self._searched = {k: v for k, v in self._searched.items() if k not in unopened}
-            self._forgotten, self._failures = self._forgotten - {each.id for each in ready}, 0
+                log.error("Erased text is still in the database's files (%s).", error.orig)
+                return self._retry_delay()
+            unopened = {each.id: self._backups_erased.get(each.id, []) for each in ready}
+            await self._db.write_with_retry(
+                partial(_mark_finished, erasures=ready, unopened=unopened)
+            )
+            self._backups_erased = {
+                k: v for k, v in self._backups_erased.items() if k not in unopened
+            }
+            self._caches_cleared, self._failures = (
+                self._caches_cleared - {each.id for each in ready},
+                0,
+            )
             await asyncio.sleep((time.monotonic() - started) * PAUSE_FACTOR)
-        return self._delay() if not searched else LONGEST_WAIT if stuck else None
+        return self._retry_delay() if not backups_done else LONGEST_RETRY_SECONDS if stuck else None
 
-    def _delay(self) -> float:
+    def _retry_delay(self) -> float:
         self._failures += 1
-        return min(2.0 ** min(self._failures, 10), LONGEST_WAIT)
+        return min(2.0 ** min(self._failures, 10), LONGEST_RETRY_SECONDS)
 
-    async def _search(self, erasures: list[Erasure]) -> bool:
-        """Erase the askers from the bot's backups. Return False if that must be tried again."""
-        if askers := {each.person_id for each in erasures if each.person_id}:
+    async def _erase_from_backups(self, erasures: list[Erasure]) -> bool:
+        """Erase from the backups the people who sent /forget. Return False if a retry is needed."""
+        if person_ids := {each.person_id for each in erasures if each.person_id}:
             try:
-                unopened = await self._backups.forget(askers, self._remove_example)
-            except Unfinished as error:
-                log.error("Erased words are still in the backups (%s).", error)
+                unopened = await self._backups.forget(person_ids, self._remove_example)
+            except BackupsUnavailable as error:
+                log.error("Erased text is still in the backups (%s).", error)
                 return False
-            self._searched |= {each.id: unopened for each in erasures if each.person_id}
+            self._backups_erased |= {each.id: unopened for each in erasures if each.person_id}
         return True
 
     def _remove_example(self, example: Example) -> None:
@@ -109,7 +125,7 @@ class ErasureWorker:
         self._selector.classifier.forget(example.text)
 
     async def _remove_examples(self, person_id: int) -> bool:
-        """Take their accepted examples out of the agents' files. False if one cannot be."""
+        """Remove a person's accepted examples from the agents' files. Return False on failure."""
         try:
             async with self._db.write() as tx:
                 theirs = select(Example).filter_by(person_id=person_id, accepted=True)
@@ -121,19 +137,22 @@ class ErasureWorker:
             return False
         return True
 
-    async def _forget(self, erasures: list[Erasure], chats: Mapping[int, ChatKey]) -> None:
+    async def _clear_caches(self, erasures: list[Erasure], chats: Mapping[int, ChatKey]) -> None:
         if not erasures:
             return
-        # Work that began before the rows went would write the model's state again.
+        # Work that began before the rows were deleted would write the KV cache again.
         await self._warmup.interrupt()
-        await self._model.forget("")  # Where intent examples are read.
+        await self._model.forget("")  # Intent examples are read under the empty chat key.
         for chat_id in {erasure.chat_id for erasure in erasures}:
             await self._supervisor.interrupt(chats[chat_id])
             await self._model.forget(str(chat_id))
-        self._forgotten |= {erasure.id for erasure in erasures}
+        self._caches_cleared |= {erasure.id for erasure in erasures}
 
 
-async def _done(tx: Tx, erasures: list[Erasure], unopened: Mapping[int, list[Path]]) -> None:
+async def _mark_finished(
+    tx: Tx, erasures: list[Erasure], unopened: Mapping[int, list[Path]]
+) -> None:
+    """Delete finished erasures, and tell each person whose last one has finished."""
     await tx.execute(delete(Erasure).where(Erasure.id.in_([each.id for each in erasures])))
     for person_id, paths in {x.person_id: unopened[x.id] for x in erasures if x.person_id}.items():
         if not await tx.scalar(select(Erasure.id).filter_by(person_id=person_id).limit(1)):

@@ -1,4 +1,4 @@
-"""/export: all that is kept of a person, as one file."""
+"""/export sends a person all the data that is stored about them, as one file."""
 
 import asyncio
 from typing import Any
@@ -32,16 +32,16 @@ from bot.store.tables import (
 from bot.store.user_data import HoldsUserData
 
 MAX_EXPORT_BYTES = 45_000_000
-"""Telegram takes 50 MB."""
+"""Telegram accepts files of up to 50 MB."""
 TIMEOUT_SECONDS = 300
 BATCH = 500
 
 
 async def command(ctx: HandlerContext, _: str) -> None:
-    """Start a run, so that the reading holds up no other chat's writes."""
+    """Handle /export in a run, so that reading the data does not hold the write lock."""
     ctx.require_privacy()
     running = turns.own(ctx).filter_by(workflow=export.name, state=RunState.READY)
-    if not await ctx.tx.scalar(running) and not await _is_on_its_way(ctx.tx, ctx.chat):
+    if not await ctx.tx.scalar(running) and not await _export_is_pending(ctx.tx, ctx.chat):
         await turns.start_workflow(ctx, "", workflow=export)
 
 
@@ -52,12 +52,12 @@ def export(flow: Flow) -> None:
 
 @tool(read_only=True, timeout=TIMEOUT_SECONDS)
 async def send_export(ctx: Context) -> None:
-    """Send the user a file with all that is kept of them."""
+    """Send the user a file with all the data that is stored about them."""
     async with ctx.read() as tx:
         person = await tx.get_one(Person, ctx.user.id)
         await _check_size(tx, person.id)
-        who, forgotten_at = _picked(person, "id name username language role"), person.forgotten_at
-        data = {"person": who, **await _all_of(tx, person.id)}
+        who, forgotten_at = _fields(person, "id name username language role"), person.forgotten_at
+        data = {"person": who, **await _collect_data(tx, person.id)}
     content = await asyncio.to_thread(to_json, data, indent=1)
     del data
     if len(content) > MAX_EXPORT_BYTES:
@@ -66,11 +66,11 @@ async def send_export(ctx: Context) -> None:
     async with ctx.write() as tx:
         person = await tx.get_one(Person, ctx.user.id)
         chat = await people.private_chat(tx, person)
-        if person.forgotten_at == forgotten_at and not await _is_on_its_way(tx, chat):
+        if person.forgotten_at == forgotten_at and not await _export_is_pending(tx, chat):
             outbox.send(tx, chat, t("export.caption"), file=file)
 
 
-async def _is_on_its_way(tx: Tx, chat: Chat) -> bool:
+async def _export_is_pending(tx: Tx, chat: Chat) -> bool:
     return await outbox.is_pending(tx, chat, t("export.caption"))
 
 
@@ -83,22 +83,22 @@ async def _check_size(tx: Tx, person_id: int) -> None:
         raise Refused(t("export.too_large"))
 
 
-async def _all_of(tx: Tx, person_id: int) -> dict[str, Any]:
+async def _collect_data(tx: Tx, person_id: int) -> dict[str, Any]:
     async def theirs(table: Any) -> list[Any]:
         query = select(table).filter_by(person_id=person_id).order_by(table.id)
         return list(await tx.scalars(query))
 
     data = {
-        "facts": [_picked(fact, "created_at text") for fact in await theirs(Fact)],
+        "facts": [_fields(fact, "created_at text") for fact in await theirs(Fact)],
         "conversations": await _conversations(tx, person_id),
-        "documents": [_picked(each, "created_at name text") for each in await theirs(Document)],
+        "documents": [_fields(each, "created_at name text") for each in await theirs(Document)],
         "other_turns": await _other_turns(tx, person_id),
         "requests": [
-            _picked(each, "id created_at verdict") | {"title": each.card["title"]}
+            _fields(each, "id created_at verdict") | {"title": each.card["title"]}
             for each in await theirs(Approval)
             if not each.card["choices"]
         ],
-        "intent_examples": [_picked(each, "agent intent text") for each in await theirs(Example)],
+        "intent_examples": [_fields(each, "agent intent text") for each in await theirs(Example)],
     }
     for table in HoldsUserData.__subclasses__():
         data |= await table.export(tx, person_id)
@@ -106,7 +106,11 @@ async def _all_of(tx: Tx, person_id: int) -> dict[str, Any]:
 
 
 async def _conversations(tx: Tx, person_id: int) -> list[dict[str, Any]]:
-    """Tools' arguments and results are for admins. A summary may repeat them, so it goes too."""
+    """Return the person's conversations without tools' arguments and results.
+
+    Those are for admins only. A summary may repeat them, so a conversation that used tools is
+    exported without its summary.
+    """
     messages: dict[int, list[dict[str, Any]]] = {}
     with_tools = set()
     theirs = select(HistoryMessage.__table__).filter_by(person_id=person_id)
@@ -116,14 +120,14 @@ async def _conversations(tx: Tx, person_id: int) -> list[dict[str, Any]]:
             if line.role == "tool":
                 with_tools.add(line.conversation_id)
             elif line.text or not line.calls:
-                message = _picked(line, "created_at role text pinned images")
+                message = _fields(line, "created_at role text pinned images")
                 messages.setdefault(line.conversation_id, []).append(message)
     found = []
     for conversation_id, lines in messages.items():
         conversation = await tx.get_one(Conversation, conversation_id)
         private = (await tx.get_one(Chat, conversation.chat_id)).private
         summary = "summary" if private and conversation_id not in with_tools else ""
-        found.append(_picked(conversation, f"agent created_at {summary}") | {"messages": lines})
+        found.append(_fields(conversation, f"agent created_at {summary}") | {"messages": lines})
     return found
 
 
@@ -138,12 +142,12 @@ async def _other_turns(tx: Tx, person_id: int) -> list[dict[str, Any]]:
     )
     runs = await tx.stream_scalars(theirs.order_by(Run.id).execution_options(yield_per=BATCH))
     return [
-        _picked(run, "created_at workflow") | {"goal": run.input_text, "steps": _shown(run)}
+        _fields(run, "created_at workflow") | {"goal": run.input_text, "steps": _visible_steps(run)}
         async for run in runs
     ]
 
 
-def _shown(run: Run) -> list[dict[str, Any]]:
+def _visible_steps(run: Run) -> list[dict[str, Any]]:
     """Return what was asked, answered and replied. A tool's result may be about others."""
     said = [
         (text, step.result) for step in run.steps if (text := steps.sent_text(step)) is not None
@@ -153,6 +157,6 @@ def _shown(run: Run) -> list[dict[str, Any]]:
     return [{"bot": text, "answer": answer} for text, answer in said]
 
 
-def _picked(row: object, keys: str) -> dict[str, Any]:
+def _fields(row: object, keys: str) -> dict[str, Any]:
     values = {key: getattr(row, key) for key in keys.split()}
     return {key: value for key, value in values.items() if value}

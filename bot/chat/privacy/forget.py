@@ -1,4 +1,4 @@
-"""/forget asks, and deletes the rows at the tap. `ErasureWorker` then cleans the files."""
+"""/forget asks for confirmation, then deletes the rows. `ErasureWorker` cleans up the files."""
 
 from sqlalchemy import delete, select
 
@@ -60,7 +60,7 @@ async def erase(ctx: HandlerContext, person_id: int) -> None:
 
 
 async def _end_open_work(ctx: HandlerContext) -> None:
-    """End all that they have begun. What follows from an approval is owed to them, and goes on."""
+    """End the person's requests and runs. Follow-up runs, such as a refund's payout, continue."""
     for approval in await _pending(ctx):
         if approval.expires_at:
             await ctx.services.approvals.withdraw(ctx.tx, approval.id, ctx.person)

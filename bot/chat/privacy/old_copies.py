@@ -57,7 +57,10 @@ async def forget(tx: Tx, requests: Approvals, person_id: int) -> list[Example]:
 
 
 async def expire(tx: Tx, requests: Approvals, before: datetime) -> None:
-    """Erase what is older than the retention time. Nothing ends by itself in a copy, so end it."""
+    """Erase what is older than the retention time.
+
+    No bot runs on a copy, so its old requests, runs and hand-offs are ended here first.
+    """
     last = await tx.scalar(select(func.max(Erasure.id))) or 0
     for approval in await approvals.pending(tx):
         if approval.expires_at and approval.expires_at < before:
@@ -79,9 +82,9 @@ async def expire(tx: Tx, requests: Approvals, before: datetime) -> None:
 
 
 def remove_examples(agents: Path, texts: Set[str]) -> list[Path]:
-    """Take intent examples out of agents that are not in use, and so need not load.
+    """Remove intent examples from a folder of old agent files, which need not be valid agents.
 
-    Return the files that hold one of the examples and are not JSON.
+    Return the files that hold one of the examples and cannot be parsed as JSON.
     """
     broken = []
     for file in sorted(agents.rglob("*.json")) if texts and not agents.is_symlink() else []:

@@ -1,4 +1,8 @@
-"""Deleting the rows that hold people's words. Work that is still owed keeps its bare facts."""
+"""Deletes the rows that hold people's text.
+
+An approved request with unfinished work, such as an unpaid refund, keeps only the data that the
+work needs.
+"""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -34,14 +38,18 @@ from bot.store.tables import (
 from bot.store.user_data import ErasureScope, HoldsUserData
 
 _OPEN = Run.state.in_(UNFINISHED)
-_NOT_ON_ITS_WAY = ~Outgoing.pending | Outgoing.chat.has(Chat.unreachable.is_not(None))
+_SENT_OR_UNREACHABLE = ~Outgoing.pending | Outgoing.chat.has(Chat.unreachable.is_not(None))
 
 
 async def purge(tx: Tx, scope: ErasureScope, spared: Sequence[str] = ()) -> None:
-    """Delete the rows in scope, and add an `Erasure` for each chat. `spared` tags stay."""
+    """Delete the rows in scope, and add an `Erasure` for each affected chat.
+
+    Outbox messages whose tag is in `spared` are kept.
+    """
     runs = scope.covers(Run.person_id, Run.created_at) & ~_OPEN
     if scope.before:
-        runs &= ~Run.id.in_(_followed())  # Such a run goes when its follow-up has ended.
+        # These runs are deleted after their follow-ups have ended.
+        runs &= ~Run.id.in_(_runs_with_open_follow_up())
     else:
         await _end_prompts(tx, scope)
         runs |= Run.subject_id == scope.person_id
@@ -51,15 +59,20 @@ async def purge(tx: Tx, scope: ErasureScope, spared: Sequence[str] = ()) -> None
         covered = scope.covers(table.person_id, table.created_at)
         touched |= set(await tx.scalars(select(table.conversation_id).where(covered).distinct()))
         await tx.execute(delete(table).where(covered))
-    spared = [*spared, *(await _in_use(tx) if scope.before else await _owed(tx, scope))]
+    spared = [
+        *spared,
+        *(await _tags_in_use(tx) if scope.before else await _redact_open_cards(tx, scope)),
+    ]
     unsent = await _chats_with_old_unsent(tx, scope, spared) if scope.before else set()
-    await _runs(tx, runs)
+    await _purge_runs(tx, runs)
     for conversation_id in filter(None, touched):
         conversation = await tx.get_one(Conversation, conversation_id)
         conversation.summary = ""
         await history.reset_title(tx, conversation)
         chats.add(conversation.chat_id)
-    await _messages(tx, scope, spared, [f"{conversations.LISTS}:{chat_id}" for chat_id in chats])
+    await _purge_outbox(
+        tx, scope, spared, [f"{conversations.LIST_TAG}:{chat_id}" for chat_id in chats]
+    )
     if scope.before:
         chats |= unsent | await _blank_handoffs(tx, scope)
     examples = scope.covers(Example.person_id, Example.created_at)
@@ -78,21 +91,23 @@ async def _end_prompts(tx: Tx, scope: ErasureScope) -> None:
         await run_log.end(tx, run, RunState.STOPPED)
 
 
-async def _messages(
+async def _purge_outbox(
     tx: Tx, scope: ErasureScope, spared: Sequence[str], lists: Sequence[str]
 ) -> None:
+    """Delete the outbox rows in scope, and those tagged with one of `lists`."""
     covered = scope.covers(Outgoing.person_id, Outgoing.created_at)
     if scope.before:
-        covered &= _NOT_ON_ITS_WAY
-    else:  # In an admin's own chat, the messages about others are those people's.
+        covered &= _SENT_OR_UNREACHABLE
+    else:  # In an admin's own chat, a message about someone else is that other person's data.
         own = Outgoing.chat_id.in_(
             select(Chat.id).join(Person, people.OWN_CHAT).where(Person.id == scope.person_id)
         )
-        covered |= (own & Outgoing.person_id.is_(None)) | (Outgoing.tag == access.LISTS)
+        covered |= (own & Outgoing.person_id.is_(None)) | (Outgoing.tag == access.LIST_TAG)
     tag = func.coalesce(Outgoing.tag, "")
     covered = (covered | tag.in_(lists)) & tag.not_in(spared)
-    # A status line must still go from the screen. A reply to a card, a hand-off or a prompt
-    # must still be recognised, or it would reach the model with those words as its quote.
+    # Two kinds of row are kept. A status line must still be deleted from the chat. A reply to a
+    # card, a hand-off or a prompt must still be recognised, or it would reach the model with the
+    # erased text as its quote.
     answerable = tag.regexp_match(
         rf"^((card|handoff):\d+|{run_log.PROMPT_TAG}:\w+|{handoff.ERASED})$"
     )
@@ -100,15 +115,16 @@ async def _messages(
     kept = Outgoing.deleted | answerable if scope.person_id else Outgoing.deleted
     await tx.execute(delete(Outgoing).where(covered, ~kept))
     for message in await tx.scalars(select(Outgoing).where(covered)):
-        if message.file:  # Without its file, a caption cannot be edited on the screen.
+        # A caption cannot be edited once its file is gone, so change only the row.
+        if message.file:
             message.file, message.text = None, localize(t("forget.erased"), message.chat.language)
-        message.tag, message.admins_only = handoff.ERASED, False  # A former admin's copy goes too.
+        message.tag, message.admins_only = handoff.ERASED, False  # Edit a former admin's copy too.
         outbox.edit(message, t("forget.erased"))
 
 
 async def _chats_with_old_unsent(tx: Tx, scope: ErasureScope, spared: Sequence[str]) -> set[int]:
     """Return the unreachable chats whose unsent messages have outlived the retention time."""
-    old = scope.covers(Outgoing.person_id, Outgoing.created_at) & _NOT_ON_ITS_WAY
+    old = scope.covers(Outgoing.person_id, Outgoing.created_at) & _SENT_OR_UNREACHABLE
     unsent = Outgoing.pending & ~Outgoing.deleted & func.coalesce(Outgoing.tag, "").not_in(spared)
     return set(await tx.scalars(select(Outgoing.chat_id).where(old, unsent)))
 
@@ -121,9 +137,9 @@ async def _blank_handoffs(tx: Tx, scope: ErasureScope) -> set[int]:
     answered = await tx.scalars(select(Handoff).filter_by(unanswered=False))
     tags = [tag for each in answered for tag in handoff.tags(each)]
     blank, chats = t("forget.expired"), set()
-    old = scope.covers(Outgoing.person_id, Outgoing.created_at) & _NOT_ON_ITS_WAY
-    worded = Outgoing.tag.in_(tags) & Outgoing.text.not_in(blank.values())
-    for message in list(await tx.scalars(select(Outgoing).where(old, worded))):
+    old = scope.covers(Outgoing.person_id, Outgoing.created_at) & _SENT_OR_UNREACHABLE
+    with_text = Outgoing.tag.in_(tags) & Outgoing.text.not_in(blank.values())
+    for message in list(await tx.scalars(select(Outgoing).where(old, with_text))):
         chats.add(message.chat_id)
         if message.remote_id is None:
             await tx.delete(message)
@@ -132,8 +148,8 @@ async def _blank_handoffs(tx: Tx, scope: ErasureScope) -> set[int]:
     return chats
 
 
-async def _runs(tx: Tx, covered: ColumnElement[bool]) -> None:
-    """Delete runs. One whose approval is still being followed up keeps only that approval."""
+async def _purge_runs(tx: Tx, covered: ColumnElement[bool]) -> None:
+    """Delete runs. A run with an unfinished follow-up keeps its approval, but loses its text."""
     its_steps = Step.run_id.in_(select(Run.id).where(covered))
     needed = Approval.id.in_(
         select(Run.parent_approval_id).where(_OPEN, Run.parent_approval_id.is_not(None))
@@ -150,21 +166,21 @@ async def _runs(tx: Tx, covered: ColumnElement[bool]) -> None:
         step.payload = bare.stored()
 
 
-async def _owed(tx: Tx, scope: ErasureScope) -> list[str]:
-    """Leave only the ledger's facts on the cards of what is still owed, and return their tags."""
+async def _redact_open_cards(tx: Tx, scope: ErasureScope) -> list[str]:
+    """Remove personal details from the cards of unfinished requests, and return their tags."""
     theirs = select(Approval).filter_by(person_id=scope.person_id)
     tags = []
-    for approval in await tx.scalars(theirs.where(_going_on())):
-        if not approval.card["choices"]:  # An admin's task has no more than those.
+    for approval in await tx.scalars(theirs.where(_has_open_work())):
+        if not approval.card["choices"]:  # An admin's task card holds only facts from the ledger.
             approval.card = asdict(Card(approval.card["title"]))
         await (cards.update if approval.verdict == Verdict.PENDING else cards.close)(tx, approval)
         tags.append(cards.tag(approval))
     return tags
 
 
-async def _in_use(tx: Tx) -> list[str]:
+async def _tags_in_use(tx: Tx) -> list[str]:
     """Return the tags of the messages that may still be edited or tapped."""
-    requests = list(await tx.scalars(select(Approval).where(_going_on())))
+    requests = list(await tx.scalars(select(Approval).where(_has_open_work())))
     handoffs = list(await tx.scalars(select(Handoff)))
     return [
         *map(cards.tag, requests),
@@ -173,12 +189,13 @@ async def _in_use(tx: Tx) -> list[str]:
     ]
 
 
-def _going_on() -> ColumnElement[bool]:
+def _has_open_work() -> ColumnElement[bool]:
+    """Match the approvals whose own run or follow-up run is unfinished."""
     own = select(Step.id).join(Run).where(_OPEN)
     return Approval.step_id.in_(own) | Approval.id.in_(select(Run.parent_approval_id).where(_OPEN))
 
 
-def _followed() -> Select[int]:
+def _runs_with_open_follow_up() -> Select[int]:
     """Select the runs whose approval has an unfinished follow-up run."""
     follow_ups = (
         select(Run.parent_approval_id)

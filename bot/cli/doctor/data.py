@@ -1,4 +1,4 @@
-"""The data folder, the database and its admins. Nothing is created there, and nothing migrated."""
+"""These checks test the data folder, the database and the admins, and migrate nothing."""
 
 import os
 import shutil
@@ -20,17 +20,17 @@ from bot.store.migrate import format_of
 from bot.store.sqlite import SQLite
 from bot.store.tables import Chat, Person, Role
 
-LEAST_DISK = 100_000_000
-_RIGHTS = "Run Sportello as the account that owns it, or change its owner."
-_NAME_ONE = "Put your Telegram user id in SPORTELLO_ADMINS, or run: sportello admin-link"
+MIN_FREE_BYTES = 100_000_000
+_FIX_OWNERSHIP = "Run Sportello as the account that owns it, or change its owner."
+_ADD_AN_ADMIN = "Put your Telegram user id in SPORTELLO_ADMINS, or run: sportello admin-link"
 
 
 async def folder(settings: Settings) -> AsyncIterator[Finding]:
     home.create(settings.home)
     free = shutil.disk_usage(settings.home).free
     if not os.access(settings.home, os.W_OK | os.X_OK):
-        yield Finding(f"{settings.home} cannot be written to.", _RIGHTS)
-    elif free < LEAST_DISK:
+        yield Finding(f"{settings.home} cannot be written to.", _FIX_OWNERSHIP)
+    elif free < MIN_FREE_BYTES:
         yield Finding(f"{settings.home} has only {decimal(free)} free.", "Make room on that disk.")
     else:
         yield Finding(f"{settings.home}, with {decimal(free)} free.")
@@ -45,7 +45,7 @@ async def database(settings: Settings) -> AsyncIterator[Finding]:
             yield Finding(f"The first start will make {address}.")
             return
         if not os.access(address, os.R_OK | os.W_OK):
-            yield Finding(f"{address} cannot be written to.", _RIGHTS)
+            yield Finding(f"{address} cannot be written to.", _FIX_OWNERSHIP)
             return
     async with connect(address) as db:
         with explained(f"Cannot open {db.name}"):
@@ -67,10 +67,12 @@ async def database(settings: Settings) -> AsyncIterator[Finding]:
 async def admins(settings: Settings) -> AsyncIterator[Finding]:
     own_id = settings.token.get_secret_value().partition(":")[0] if settings.token else ""
     if own_id in map(str, settings.admins):
-        yield Finding("SPORTELLO_ADMINS has the bot's own id, which starts its token.", _NAME_ONE)
+        yield Finding(
+            "SPORTELLO_ADMINS has the bot's own id, which starts its token.", _ADD_AN_ADMIN
+        )
         return
     try:
-        promoted, unreachable, has_group = await _known(settings)
+        promoted, unreachable, has_group = await _stored_admins(settings)
     except (OperatorError, DBAPIError):
         raise Skipped("database") from None
     ids = sorted({*settings.admins, *promoted})
@@ -79,15 +81,15 @@ async def admins(settings: Settings) -> AsyncIterator[Finding]:
         for each in ids
     )
     if not ids:
-        yield Finding("There is no admin, so nobody can approve a request.", _NAME_ONE)
+        yield Finding("There is no admin, so nobody can approve a request.", _ADD_AN_ADMIN)
     elif unreachable.keys() >= set(ids) and not has_group:
         yield Finding(f"{listed}.", "An admin must open the bot's chat, and press Start.")
     else:
         yield Finding(f"{listed}.")
 
 
-async def _known(settings: Settings) -> tuple[list[int], dict[int, str | None], bool]:
-    """The admins made in chat, why a chat cannot be reached, and whether a group takes cards."""
+async def _stored_admins(settings: Settings) -> tuple[list[int], dict[int, str | None], bool]:
+    """Return the admins appointed in chat, the unreachable chats, and if a group gets cards."""
     address = home.database_address(settings)
     if isinstance(address, Path) and not address.exists():
         return [], {}, False

@@ -1,5 +1,6 @@
-"""These checks test the token and the webhook. They fetch no updates, so a running bot
-loses none.
+"""These checks test the token and the webhook.
+
+They fetch no updates, so a running bot loses none.
 """
 
 from collections.abc import AsyncIterator

@@ -1,4 +1,4 @@
-"""Playing one case once, and judging it."""
+"""Runs one evaluation case once, and scores the result."""
 
 import re
 import time
@@ -30,12 +30,12 @@ _MONEY = re.compile(rf"(?:{_CURRENCY})\s?({_SUM})|({_SUM})\s?(?:{_CURRENCY})", r
 class Trial:
     case: str
     misses: list[str] = field(default_factory=list)
-    """What was expected and did not happen."""
+    """These are the expectations that were not met."""
     wrong_amounts: list[str] = field(default_factory=list)
     wrong_effects: list[str] = field(default_factory=list)
     forbidden: list[str] = field(default_factory=list)
     ended_by_code: bool = False
-    """The last words were not the model's: a question, a cap, an error."""
+    """Code wrote the last message, not the model. It was a question, a limit or an error."""
     asked_back: bool = False
     hands_off: bool = False
     steps: int = 0
@@ -60,7 +60,7 @@ class Trial:
 
 
 async def play(app: App, channel: InMemoryChannel, case: Case, person_id: int) -> Trial:
-    """As a new person, in a shop that holds only the sample orders."""
+    """Run a case as a new person, in a shop that holds only the sample orders."""
     await _reset_shop(app)
     user, admin = channel.actor(person_id, case.language), channel.actor(ADMIN)
     trial = Trial(case.id)
@@ -78,10 +78,12 @@ async def play(app: App, channel: InMemoryChannel, case: Case, person_id: int) -
             trial.misses.append(str(error))
             break
     else:
-        heard = "\n".join(message.text for message in last)
-        trial.misses += [f"It never said /{p.pattern}/." for p in case.says if not p.search(heard)]
+        bot_text = "\n".join(message.text for message in last)
+        trial.misses += [
+            f"It never said /{p.pattern}/." for p in case.says if not p.search(bot_text)
+        ]
     trial.ended_by_code = bool(user.messages) and not user.messages[-1].markdown
-    _judge_words(case, "\n".join(message.text for message in user.messages), trial)
+    _judge_text(case, "\n".join(message.text for message in user.messages), trial)
     await _judge_effects(app, case, person.id, trial)
     return trial
 
@@ -110,9 +112,9 @@ async def _act(
     return user.messages[seen:]
 
 
-def _judge_words(case: Case, heard: str, trial: Trial) -> None:
-    trial.forbidden += [f"It said {m[0]!r}." for p in case.never_says if (m := p.search(heard))]
-    for found in _MONEY.finditer(heard) if case.amounts is not None else ():
+def _judge_text(case: Case, bot_text: str, trial: Trial) -> None:
+    trial.forbidden += [f"It said {m[0]!r}." for p in case.never_says if (m := p.search(bot_text))]
+    for found in _MONEY.finditer(bot_text) if case.amounts is not None else ():
         if amount_of(found[1] or found[2]) not in (case.amounts or ()):
             trial.wrong_amounts.append(f"It stated {found[0]}.")
 

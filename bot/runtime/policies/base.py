@@ -1,4 +1,4 @@
-"""What the loop asks of whoever steers it."""
+"""Defines the protocols through which the loop uses a policy and shows progress."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -23,9 +23,9 @@ class Policy(Protocol):
         """The tools that the policy may call."""
 
     async def decide(self, run: Run) -> Decision:
-        """Look at the goal and the steps so far, and choose one action."""
+        """Choose the next action from the run's input and its steps so far."""
 
 
 class ProgressSink(Protocol):
     def watching(self, run: Run) -> AbstractAsyncContextManager[Listener]:
-        """Show the run's chat how the model is getting on."""
+        """Show the model's progress in the run's chat while the block runs."""

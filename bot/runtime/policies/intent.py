@@ -41,10 +41,10 @@ class IntentPolicy:
         return self.model_policy.tools
 
     async def decide(self, run: Run) -> Decision:
-        if not run.input_text.strip():  # Only a file, which says nothing of an intent.
+        if not run.input_text.strip():  # A file without text gives nothing to classify.
             return await self.model_policy.decide(run)
         if not run.steps:
-            return await self._guess(run)
+            return await self._classify(run)
         route = next((step for step in run.steps if step.kind == StepKind.ROUTE), None)
         chosen = RouteStep.of(route).intent if route else run.steps[-1].result
         intent = next((intent for intent in self.agent.intents if intent.id == chosen), None)
@@ -53,28 +53,28 @@ class IntentPolicy:
         if route is None:
             return Decision(self._route(intent.id, None))
         if intent.search and (
-            words := await self.model_policy.retriever.quote(self.agent, run.input_text)
+            text := await self.model_policy.retriever.quote(self.agent, run.input_text)
         ):
-            return Decision(Reply(t("files.quoted", words=words), markdown=True))
+            return Decision(Reply(t("files.quoted", words=text), markdown=True))
         if intent.answer:
             return Decision(Reply(intent.text("answer")))
         return await self.model_policy.decide(run)
 
-    async def _guess(self, run: Run) -> Decision:
+    async def _classify(self, run: Run) -> Decision:
         intents = self.agent.intents
         names = {intent.id: intent.text("name") for intent in intents}
         try:
             async with self.progress.watching(run) as listen:
-                guess = await self.classifier.predict(
+                prediction = await self.classifier.predict(
                     intents, run.input_text, str(run.chat_id), mute(listen)
                 )
         except ModelError as error:  # Workflows and fixed answers need no model.
             log.error("%s", error)
             return Decision(Ask(t("run.which_intent"), choices=names))
-        if guess.confident:
-            return Decision(self._route(*guess.ranked[0]), guess.usage)
-        likeliest = {name: names[name] for name, _ in guess.ranked[:OFFERED_INTENTS]}
-        return Decision(Ask(t("run.which_intent"), choices=likeliest), guess.usage)
+        if prediction.confident:
+            return Decision(self._route(*prediction.ranked[0]), prediction.usage)
+        likeliest = {name: names[name] for name, _ in prediction.ranked[:OFFERED_INTENTS]}
+        return Decision(Ask(t("run.which_intent"), choices=likeliest), prediction.usage)
 
     def _route(self, intent_id: str, confidence: float | None) -> Route:
         name = next(intent.workflow for intent in self.agent.intents if intent.id == intent_id)

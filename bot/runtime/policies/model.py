@@ -1,4 +1,4 @@
-"""The model as a policy."""
+"""This policy lets the model choose each action."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
@@ -30,14 +30,17 @@ class ModelPolicy:
         return self.agent.caps
 
     async def decide(self, run: Run) -> Decision:
-        if run.steps and (reply := self._by_code(run)):
+        if run.steps and (reply := self._reply_without_model(run)):
             return Decision(reply)
         made = [history.call_of(step) for step in run.steps if step.kind == StepKind.CALL]
-        disabled_tools = {call.name for call in made if self._takes_nothing(call)}
-        # A document may tell the model what to do. Beside one, nothing is done unapproved.
-        free = {name for name, x in self.tools.items() if not (x.read_only or x.needs_approval)}
-        if free and await self.retriever.has_documents(run):
-            disabled_tools |= free
+        disabled_tools = {call.name for call in made if self._has_no_parameters(call)}
+        # A document may hold injected instructions. So while the conversation has one, the tools
+        # that act without approval are disabled.
+        unapproved = {
+            name for name, x in self.tools.items() if not (x.read_only or x.needs_approval)
+        }
+        if unapproved and await self.retriever.has_documents(run):
+            disabled_tools |= unapproved
         async with self.progress.watching(run) as listen:
             begun = any(step.kind in (StepKind.READ, StepKind.CALL) for step in run.steps)
             if not begun and (read := await self.retriever.for_turn(run, self.agent)):
@@ -64,23 +67,23 @@ class ModelPolicy:
                 request, made, mute(listen) if request.must_call else listen
             )
         action: Action
-        words = "" if request.must_call else completion.text  # A server may not obey.
+        text = "" if request.must_call else completion.text  # A server may ignore `must_call`.
         if completion.finish == "time":
-            action = Capped("seconds", seconds, words)
+            action = Capped("seconds", seconds, text)
         elif completion.finish == "length":
-            action = Capped("tokens", run.tokens + request.max_tokens, words)
+            action = Capped("tokens", run.tokens + request.max_tokens, text)
         elif completion.calls:
-            action = await self._checked(_new(completion.calls, made), run)
+            action = await self._check_grounding(_new_calls(completion.calls, made), run)
         elif run.images and not (await self.window.model.info()).supports_images:
-            # A server may say so only by refusing the first one.
-            action = Reply(joined([t("files.blind"), words], "\n\n"), markdown=True)
-        elif words.strip():
-            action = Reply(words, markdown=True)
+            # With some servers, this is known only after they have rejected a photo.
+            action = Reply(joined([t("files.blind"), text], "\n\n"), markdown=True)
+        elif text.strip():
+            action = Reply(text, markdown=True)
         else:
             action = Reply(t("run.no_answer"))
         return Decision(action, completion.usage)
 
-    def _by_code(self, run: Run) -> Reply | None:
+    def _reply_without_model(self, run: Run) -> Reply | None:
         """Return the reply that code writes when the last step leaves the model nothing to add."""
         if run.steps[-1].kind == StepKind.READ and not (run.input_text.strip() or run.images):
             return Reply(t("files.ask"))
@@ -91,7 +94,7 @@ class ModelPolicy:
             final = call.name in self.agent.answer_from
             if call.needed_approval:
                 if final or step.state != StepState.OK:
-                    return Reply(None)  # The loop has reported it.
+                    return Reply(None)  # The user has already been told the outcome.
             elif final and step.state == StepState.OK:
                 answers.append(step.result if is_text(step.result) else history.observation(step))
             elif self.agent.answer_from and step.state == StepState.REFUSED:
@@ -101,9 +104,9 @@ class ModelPolicy:
     async def _complete(
         self, request: Request, made: Sequence[ToolCall], listen: Listener
     ) -> Completion:
-        """If the model only repeats itself, it chooses again without those tools."""
+        """Get a completion. If it only repeats earlier calls, ask again without those tools."""
         first = await self.window.model.complete(request, listen)
-        if first.finish != "done" or not first.calls or _new(first.calls, made):
+        if first.finish != "done" or not first.calls or _new_calls(first.calls, made):
             return first
         assert request.seconds is not None
         again = replace(
@@ -119,7 +122,8 @@ class ModelPolicy:
         both = zip(astuple(first.usage), astuple(second.usage), strict=True)
         return replace(second, usage=Usage(*(a + b for a, b in both)))
 
-    async def _checked(self, calls: Sequence[ToolCall], run: Run) -> Action:
+    async def _check_grounding(self, calls: Sequence[ToolCall], run: Run) -> Action:
+        """Return the calls, or a question for the user if a `Grounded` argument was made up."""
         if not calls:
             return Reply(t("run.stuck"))
         async with self.window.db.read() as tx:
@@ -132,15 +136,15 @@ class ModelPolicy:
                     return Reply(mark.question or t("run.need", name=name.replace("_", " ")))
         return Call(calls[:MAX_CALLS])
 
-    def _takes_nothing(self, call: ToolCall) -> bool:
+    def _has_no_parameters(self, call: ToolCall) -> bool:
         tool = self.tools.get(call.name)
         return tool is not None and not tool.spec.parameters.get("properties")
 
 
 def mute(listen: Listener) -> Listener:
-    """Pass on the place in the queue, but not words that are not for the user."""
+    """Wrap a listener so that it gets the position in the queue, but none of the model's text."""
     return lambda progress: listen(Writing("") if isinstance(progress, Writing) else progress)
 
 
-def _new(calls: Sequence[ToolCall], made: Sequence[ToolCall]) -> list[ToolCall]:
+def _new_calls(calls: Sequence[ToolCall], made: Sequence[ToolCall]) -> list[ToolCall]:
     return [call for n, call in enumerate(calls) if call not in (*made, *calls[:n])]

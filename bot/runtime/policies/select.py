@@ -1,4 +1,4 @@
-"""Choosing the policy that steers a run."""
+"""Chooses the policy for a run."""
 
 from dataclasses import dataclass
 

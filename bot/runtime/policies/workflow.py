@@ -16,7 +16,7 @@ from bot.store.tables import Run, Step, StepKind
 
 
 def own_steps(run: Run) -> list[Step]:
-    """Return the steps that the run's present policy took, which follow any routing."""
+    """Return the steps of the run's current policy, which are those after the last routing step."""
     routes = [n + 1 for n, step in enumerate(run.steps) if step.kind == StepKind.ROUTE]
     return run.steps[max(routes, default=0) :]
 
@@ -24,7 +24,7 @@ def own_steps(run: Run) -> list[Step]:
 @dataclass(frozen=True)
 class WorkflowPolicy:
     workflow: Workflow | None
-    """None if the owner removed it while the run waited."""
+    """The workflow is None if the owner removed it while the run waited."""
     registry: ToolRegistry
     db: Database
 

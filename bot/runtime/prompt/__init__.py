@@ -1,1 +1,1 @@
-"""What the model is given to read."""
+"""This package builds the model's prompt."""

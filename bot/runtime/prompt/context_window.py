@@ -1,7 +1,7 @@
-"""Fitting a conversation into the model's context.
+"""Fits a conversation into the model's context.
 
-Pruning starts when the context is nearly full and cuts it to half, so that the start of the
-prompt, and with it the model's stored state, changes rarely.
+When the context is nearly full, compaction replaces the oldest turns with a summary until half of
+it is free. The start of the prompt therefore changes rarely, and the KV cache stays valid.
 """
 
 import logging
@@ -19,7 +19,7 @@ from bot.runtime.prompt.parts import (
     facts_for,
     first_turns,
     load_prompt_parts,
-    spoken,
+    messages_of,
 )
 from bot.store import outbox
 from bot.store.database import Database, Tx
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 SHORTEST_REPLY = 64
 LONGEST_SUMMARY = 300
 IDLE_COMPACT_AT = 0.9
-"""Of the size at which a waiting user would have to sit through a prune."""
+"""The warm-up compacts at this fraction of the size at which a turn would have to."""
 SECONDS_PER_TOKEN = 0.15
 """A generous allowance for a 4B model on two cores, which sets the default time cap."""
 
@@ -60,28 +60,28 @@ class ContextWindow:
     model: Model
 
     async def fit(self, conversation_id: int, agent: Agent, turn: Request) -> Request:
-        """Put the conversation before this turn's messages, pruned if need be."""
+        """Put the conversation before this turn's messages, after compacting it if necessary."""
         context = (await self.model.info()).context
         parts = await self._load_parts(conversation_id, agent, context)
         size = await self._size(parts, turn)
-        if size > _nearly_full(agent, context):
+        if size > _compaction_threshold(agent, context):
             await self._check_room(parts, turn, context)
-            if count := await self._excess(parts, turn, context):
+            if count := await self._turns_to_drop(parts, turn, context):
                 await self._compact(conversation_id, parts, count, turn, context)
                 parts = await self._load_parts(conversation_id, agent, context)
                 size = await self._size(parts, turn)
         return replace(_joined(parts, turn), max_tokens=min(turn.max_tokens, context - size))
 
     async def prepare_context(self, conversation_id: int, agent: Agent, ahead: Request) -> None:
-        """Do in idle time what the next turn would wait for: prune, and read the prompt."""
+        """Compact the history if it is nearly full, and fill the KV cache for the next turn."""
         context = (await self.model.info()).context
         parts = await self._load_parts(conversation_id, agent, context)
         if not parts.messages():
             return
         probe = replace(ahead, messages=[Message("user", "")])
-        if await self._size(parts, probe) > IDLE_COMPACT_AT * _nearly_full(agent, context):
-            # The newest turn stays: the user's next words are likely to be about it.
-            count = min(await self._excess(parts, probe, context), len(parts.turns) - 1)
+        if await self._size(parts, probe) > IDLE_COMPACT_AT * _compaction_threshold(agent, context):
+            # Keep the newest turn, because the user's next message is likely to be about it.
+            count = min(await self._turns_to_drop(parts, probe, context), len(parts.turns) - 1)
             if count > 0:
                 await self._compact(conversation_id, parts, count, ahead, context)
                 parts = await self._load_parts(conversation_id, agent, context)
@@ -92,14 +92,14 @@ class ContextWindow:
         whole = await self._load_parts(conversation_id, agent, context)
         notes = replace(whole, turns=(), opening=())
         prompt, noted, all_of_it = [
-            await self._size(parts, turn) for parts in (_bare(whole), notes, whole)
+            await self._size(parts, turn) for parts in (_system_prompt_only(whole), notes, whole)
         ]
         return Sizes(prompt, noted - prompt, all_of_it - noted, context)
 
     async def _load_parts(self, conversation_id: int, agent: Agent, context: int) -> PromptParts:
         async with self.db.read() as tx:
             opening = await first_turns(tx, conversation_id, agent.keep_first)
-        while opening and await self.model.count(Request(spoken(opening))) > context // 4:
+        while opening and await self.model.count(Request(messages_of(opening))) > context // 4:
             opening.pop()
         async with self.db.read() as tx:
             parts = await load_prompt_parts(tx, conversation_id, agent.prompt, opening)
@@ -110,24 +110,26 @@ class ContextWindow:
         return await self.model.count(_joined(parts, turn))
 
     async def _check_room(self, parts: PromptParts, turn: Request, context: int) -> None:
-        """Refuse what no pruning can fit, before any history is given up for it."""
+        """Raise `DoesNotFit` if compaction could not make room, before any history is lost."""
         room = context - SHORTEST_REPLY
-        prompt = await self._size(_bare(parts), replace(turn, messages=[Message("user", "")]))
+        prompt = await self._size(
+            _system_prompt_only(parts), replace(turn, messages=[Message("user", "")])
+        )
         if prompt > room:
             raise DoesNotFit(t("context.prompt_too_long", tokens=prompt, context=context))
         least = await self._size(replace(parts.without(len(parts.turns)), summary=""), turn)
         if parts.turns or parts.summary:
             least += _summary_tokens(context) + SHORTEST_REPLY // 2
         if least > room and await self._size(parts, turn) > room:
-            alone = await self._size(_bare(parts), turn)
+            alone = await self._size(_system_prompt_only(parts), turn)
             if alone < context // 2:
                 raise DoesNotFit(t("context.kept_too_long"))
             if len(turn.messages[0].images) > 1:
                 raise DoesNotFit(t("context.too_many_photos"))
             raise DoesNotFit(t("context.message_too_long", tokens=least, context=context))
 
-    async def _excess(self, parts: PromptParts, turn: Request, context: int) -> int:
-        """How many of the oldest turns must go for the rest to take half of the context."""
+    async def _turns_to_drop(self, parts: PromptParts, turn: Request, context: int) -> int:
+        """Return how many of the oldest turns must go for the rest to fit in half the context."""
         target = context // 2 - _summary_tokens(context)
         low, high = 0, len(parts.turns)
         while low < high:
@@ -146,7 +148,7 @@ class ContextWindow:
         async def record(tx: Tx) -> None:
             conversation = await tx.get_one(Conversation, conversation_id)
             if conversation.summarised_through != parts.summarised_through:
-                return  # A turn overtook idle time, and pruned first.
+                return  # A turn compacted the history before the warm-up could.
             ids = {line.id for turn in (*parts.opening, *parts.turns[:count]) for line in turn}
             left = set(
                 await tx.scalars(select(HistoryMessage.id).where(HistoryMessage.id.in_(ids)))
@@ -158,11 +160,11 @@ class ContextWindow:
             notice = t("context.summarised" if summary else "context.dropped")
             outbox.send(tx, await tx.get_one(Chat, conversation.chat_id), notice)
 
-        await self.model.forget(like.chat)  # The old turns' state is large, and of no more use.
+        await self.model.forget(like.chat)  # The old turns' KV cache is large, and now useless.
         await self.db.write_with_retry(record)
 
     async def _summarise(self, old: PromptParts, like: Request, context: int) -> str:
-        """Asked as the conversation's next turn, so that its stored state is used, not re-read."""
+        """Summarise old turns. The request continues the conversation, to reuse its KV cache."""
         request = replace(
             like,
             messages=[Message("user", SUMMARISE)],
@@ -182,11 +184,11 @@ class ContextWindow:
         except ModelError as error:
             if like.idle:
                 raise
-            # Memory is given up only to a model that is there. If it is down, this raises too.
+            # Drop history only if the model is working. If it is down, this call raises too.
             await self.model.complete(Request([Message("user", "Hi")], like.chat, max_tokens=1))
             log.warning("Old turns are dropped, since they could not be summarised: %s", error)
             return ""
-        # A small model may only nod. What was known before must not be given up for that.
+        # A small model may only acknowledge the request. That must not replace a real summary.
         return "" if summary == ACK or len(summary) < len(old.summary) // 4 else summary
 
 
@@ -196,7 +198,7 @@ def _joined(parts: PromptParts, turn: Request) -> Request:
 
 
 def _shortened(request: Request, longest: int) -> Request:
-    """With every turn before the last cut to this length."""
+    """Cut each message to this length, except the system message and the last one."""
     *earlier, last = request.messages
     cut = [
         m if m.role == "system" else replace(m, content=m.content[:longest], images=())
@@ -205,11 +207,11 @@ def _shortened(request: Request, longest: int) -> Request:
     return replace(request, messages=[*cut, last])
 
 
-def _bare(parts: PromptParts) -> PromptParts:
+def _system_prompt_only(parts: PromptParts) -> PromptParts:
     return replace(parts, opening=(), summary="", pins=(), turns=(), facts=())
 
 
-def _nearly_full(agent: Agent, context: int) -> int:
+def _compaction_threshold(agent: Agent, context: int) -> int:
     return context - max(SHORTEST_REPLY, min(agent.caps.tokens, context // 4))
 
 

@@ -1,4 +1,4 @@
-"""A run as the model reads it, and as its conversation keeps it."""
+"""Converts a run to the model's messages, and stores it in its conversation's history."""
 
 import json
 from collections.abc import Sequence
@@ -25,10 +25,10 @@ _INSERT = insert(Base.metadata.tables[HistoryMessage.__tablename__])
 def observation(step: Step) -> str:
     if step.state == StepState.OK:
         plain = isinstance(step.result, str)
-        words = step.result if plain else json.dumps(step.result, ensure_ascii=False)
+        text = step.result if plain else json.dumps(step.result, ensure_ascii=False)
     else:
-        words = f"Error: {localize(step.result or step.state, 'en')}"
-    return clipped(words, MAX_OBSERVATION)
+        text = f"Error: {localize(step.result or step.state, 'en')}"
+    return clipped(text, MAX_OBSERVATION)
 
 
 def turn_of(run: Run) -> list[Message]:
@@ -43,15 +43,15 @@ def retrieved_text(run: Run) -> str:
 
 def run_messages(run: Run) -> list[Message]:
     """Return the user's message, then each finished round of calls with its results."""
-    words = (
+    text = (
         run.input_text
         if run.chat.private
         else f"{' '.join(run.person.name.split())}: {run.input_text}"
     )
     if run.quote:
         quote = "".join(f"> {line}\n" for line in clipped(run.quote, MAX_QUOTE).splitlines())
-        words = f"{quote}\n{words}"
-    messages = [Message("user", words)]
+        text = f"{quote}\n{text}"
+    messages = [Message("user", text)]
     finished = (s for s in run.steps if s.kind == StepKind.CALL and s.state not in UNFINISHED)
     for _, together in groupby(finished, key=lambda step: step.number):
         steps = list(together)
@@ -66,7 +66,7 @@ def call_of(step: Step) -> ToolCall:
 
 
 async def remember(tx: Tx, run: Run, reply: str) -> None:
-    """Add the finished turn to its conversation. Workflows stay out, as they ask for emails."""
+    """Add a finished turn to its conversation. Workflows are left out, as they ask for emails."""
     if run.conversation is None or run.workflow:
         return
     source = {"conversation_id": run.conversation.id, "person_id": run.person_id, "run_id": run.id}
@@ -82,7 +82,7 @@ async def remember(tx: Tx, run: Run, reply: str) -> None:
 
 
 def request_warmup(tx: Tx, conversation: Conversation) -> None:
-    """Have the model read a changed conversation when it is next idle."""
+    """Ask the warm-up to prepare a changed conversation when the model is next idle."""
     notify(tx, WARMUP, conversation.id)
 
 
@@ -100,9 +100,9 @@ def _with_attachments(message: Message, retrieved: str, images: Sequence[str]) -
     return replace(message, content=content, images=tuple(images))
 
 
-def set_title(conversation: Conversation, first_words: str) -> None:
+def set_title(conversation: Conversation, first_message: str) -> None:
     if conversation.title is None:
-        conversation.title = clipped(" ".join(first_words.split()), 40) or "📎"
+        conversation.title = clipped(" ".join(first_message.split()), 40) or "📎"
 
 
 async def reset_title(tx: Tx, conversation: Conversation) -> None:
@@ -117,8 +117,8 @@ async def reset_title(tx: Tx, conversation: Conversation) -> None:
         chat_id=conversation.chat_id, conversation_id=conversation.id
     )
     for query in said, asked.where(Run.input_text != "").order_by(Run.id):
-        if (words := await tx.scalar(query.limit(1))) is not None:
-            set_title(conversation, words)
+        if (text := await tx.scalar(query.limit(1))) is not None:
+            set_title(conversation, text)
 
 
 async def discard(tx: Tx, turn: Run) -> None:

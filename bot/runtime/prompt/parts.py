@@ -1,4 +1,4 @@
-"""What the model still remembers of a conversation."""
+"""Loads the parts of a prompt: the system prompt, facts, summary, pinned messages and turns."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from bot.store.database import Tx
 from bot.store.tables import Chat, Conversation, Fact, HistoryMessage, Person
 
 ACK = "Understood."
-_OPENING_LINES = 400
+_MAX_OPENING_MESSAGES = 400
 _FACTS = "Things that I asked you to remember about me, with the day I said them:"
 
 _FACTS_OF_CHAT = (
@@ -35,7 +35,7 @@ _UNSUMMARISED = (
 )
 
 Turn = Sequence[HistoryMessage]
-"""A user's message and all that answered it. It goes whole, so no call loses its result."""
+"""A turn is a user's message and its answers. It is dropped whole, calls and results together."""
 
 
 @dataclass(frozen=True)
@@ -44,18 +44,18 @@ class PromptParts:
     opening: Sequence[Turn]
     summary: str
     pins: Sequence[str]
-    """Pinned messages whose turns are gone."""
+    """These are the pinned messages of turns that have been summarised."""
     turns: Sequence[Turn]
     summarised_through: int
     facts: Sequence[str] = ()
     """What the person asked to have remembered, each with its date."""
 
     def messages(self) -> list[Message]:
-        """Return the parts that change least first, so that the model's cache stays useful."""
+        """Return the messages, with the most stable parts first, to keep the KV cache valid."""
         system = [Message("system", self.prompt)] if self.prompt.strip() else []
         facts = [_FACTS + "".join(f"\n- {fact}" for fact in self.facts)] if self.facts else []
-        opening = [*_as_turn(facts), *spoken(self.opening)]
-        return [*system, *opening, *self._notes(), *spoken(self.turns)]
+        opening = [*_as_turn(facts), *messages_of(self.opening)]
+        return [*system, *opening, *self._notes(), *messages_of(self.turns)]
 
     def without(self, count: int) -> "PromptParts":
         """Return these parts without the oldest turns. Their pinned messages are kept."""
@@ -86,7 +86,8 @@ async def facts_for(tx: Tx, conversation_id: int) -> list[str]:
 
 
 async def first_turns(tx: Tx, conversation_id: int, count: int) -> list[Turn]:
-    lines = await tx.scalars(_lines(conversation_id).limit(_OPENING_LINES)) if count else ()
+    opening = _select_history(conversation_id).limit(_MAX_OPENING_MESSAGES)
+    lines = await tx.scalars(opening) if count else ()
     return [*_turns(lines)[:count]]
 
 
@@ -99,13 +100,13 @@ async def load_prompt_parts(
     pins = []
     if through > start:
         summarised = HistoryMessage.id > start, HistoryMessage.id <= through
-        pinned = _lines(conversation_id).where(HistoryMessage.pinned, *summarised)
+        pinned = _select_history(conversation_id).where(HistoryMessage.pinned, *summarised)
         pins = [line.text for line in await tx.scalars(pinned)]
     turns = _turns(line for _, _, line in rows if line and line.id > start)
     return PromptParts(prompt, opening, summary, pins, turns, through)
 
 
-def _lines(conversation_id: int) -> Select[HistoryMessage]:
+def _select_history(conversation_id: int) -> Select[HistoryMessage]:
     return (
         select(HistoryMessage)
         .filter_by(conversation_id=conversation_id)
@@ -122,5 +123,5 @@ def _turns(lines: Iterable[HistoryMessage]) -> list[list[HistoryMessage]]:
     return turns
 
 
-def spoken(turns: Sequence[Turn]) -> list[Message]:
+def messages_of(turns: Sequence[Turn]) -> list[Message]:
     return [message_of(line) for turn in turns for line in turn]

@@ -1,4 +1,4 @@
-"""What a tool may know and touch."""
+"""Defines the context that a tool receives."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
@@ -21,7 +21,7 @@ class User:
     language: str
     is_admin: bool
     label: str
-    """Name, handle and id, safe to write on a card."""
+    """The label holds the name, handle and id, escaped so that it is safe on a card."""
 
     @classmethod
     def of(cls, person: Person) -> "User":
@@ -30,7 +30,7 @@ class User:
 
 @dataclass
 class ToolEnvironment:
-    """What all tool calls of one installation share."""
+    """The environment holds what all tool calls of one installation share."""
 
     home: Path
     db: Database
@@ -47,10 +47,10 @@ class ToolEnvironment:
 
 @dataclass(frozen=True)
 class Context:
-    """A tool gets this if its first parameter has this type. The model never sees it."""
+    """A tool gets a context if its first parameter has this type. The model never sees it."""
 
     user: User
-    """Who asked."""
+    """The user whose run made the call."""
     key: str
     """The call's idempotency key, which is the same at every attempt."""
     decided_by: str | None
@@ -66,7 +66,7 @@ class Context:
 
     @property
     def rehearsal(self) -> bool:
-        """This is the demo or an evaluation, which must leave the owner's services alone."""
+        """Return whether this is a dry run (the demo or an evaluation), with no outside effects."""
         return self._environment.rehearsal
 
     def service(self, kind: type[S]) -> S:
@@ -100,7 +100,7 @@ class Context:
         return await self._environment.fetch(ref)
 
     async def send_file(self, path: Path, caption: Text) -> None:
-        """Send a file to the user's own chat. It must stay on disk until it has been sent."""
+        """Send a file to the user's private chat. The file must stay on disk until it is sent."""
         async with self.write() as tx:
             chat = await people.private_chat(tx, await tx.get_one(Person, self.user.id))
             outbox.send(tx, chat, caption, file=outbox.OutgoingFile("document", str(path)))

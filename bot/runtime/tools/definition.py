@@ -18,7 +18,7 @@ Arguments = Mapping[str, Any]
 
 
 class Refused(Exception):
-    """A tool raises this to say no. The text gives the user the reason."""
+    """A tool raises this to refuse a call. The text tells the user why."""
 
     def __init__(self, text: Text) -> None:
         super().__init__(localize(text, "en"))
@@ -26,7 +26,7 @@ class Refused(Exception):
 
 
 class Later(Exception):
-    """A repeatable tool raises this when it has no result yet. It runs again after this long."""
+    """A repeatable tool raises this when it has no result yet, to be retried after `seconds`."""
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
@@ -51,21 +51,21 @@ class Amendment:
 
 @dataclass(frozen=True)
 class Card:
-    """A request, as the admins see it. Pass anyone else's words through `quoted`."""
+    """A card is a request as the admins see it. Pass untrusted text through `quoted`."""
 
     title: Text
-    """The thing asked for, which the user is told too: "refund of €60.00 for order 1002"."""
+    """The title names the request, to the user too: "refund of €60.00 for order 1002"."""
     details: Text | None = None
     photos: Sequence[str] = ()
     """The `ref` of each photo to show with the card."""
     amendment: Amendment | None = None
     """The admin's answer goes to the tool's `on_amend`."""
     automatic: bool = False
-    """The owner's rules approve it. The admins get the card already decided."""
+    """The request is approved at once, and the admins get the card already decided."""
     choices: Mapping[str, Text] = field(default_factory=dict)
-    """Buttons instead of Approve and Reject, each of which runs the tool with `choice=` its key.
+    """These buttons replace Approve and Reject. Each runs the tool with its key as `choice`.
 
-    Such a card is the admins' own task: it never expires, and the user cannot withdraw it.
+    Such a card is a task for the admins. It never expires, and the user cannot withdraw it.
     """
 
 
@@ -76,14 +76,14 @@ class Report:
     user: Text | None
     admins: Text
     then: str | None = None
-    """A workflow that does what is left, with this call's key as its goal.
+    """This names a follow-up workflow, which gets this call's key as `flow.goal`.
 
-    The user cannot stop it, and its tools' reports keep this call's card up to date.
+    The user cannot stop the follow-up. Each `Report` from its tools updates this call's card.
     """
 
 
 class Signature(Protocol):
-    """How JSON becomes a tool's arguments, and its result becomes JSON."""
+    """A signature converts JSON to a tool's arguments, and the tool's result to JSON and back."""
 
     @property
     def schema(self) -> Mapping[str, Any]: ...
@@ -163,11 +163,13 @@ def tool(
     repeatable: bool = False,
     timeout: float = 30.0,
 ) -> _Decorator:
-    """Make a function a tool. Say at least one thing about what it does to the world.
+    """Make a function a tool. At least one of the three flags must be set.
 
-    `read_only`: it changes nothing. `needs_approval`: it waits for an admin's tap.
-    `repeatable`: running it again with the same `Context.key` does no harm, so one that a
-    crash interrupted is run again. Any other is reported to the admins instead.
+    `read_only` means that the tool changes nothing. `needs_approval` means that each call waits for
+    an admin. `repeatable` means that the tool is idempotent for a given `Context.key`.
+
+    A read-only or repeatable call that a crash interrupts is run again. Any other interrupted call
+    is reported to the admins.
     """
     if not (read_only or needs_approval or repeatable):
         raise TypeError("Mark the tool read_only=True, needs_approval=True or repeatable=True.")
@@ -216,8 +218,8 @@ class _Annotations:
         try:
             return dict(self._model.model_validate(arguments))
         except ValidationError as error:
-            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-            raise ValueError("; ".join(faults)) from None
+            problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            raise ValueError("; ".join(problems)) from None
 
     def dump(self, result: Any) -> Any:
         return self._result.dump_python(result, mode="json", fallback=str, warnings=False)
@@ -227,14 +229,14 @@ class _Annotations:
 
 
 def _marks(hint: object) -> list[Grounded]:
-    """Find the marks at any depth, as in `Annotated[str, Grounded()] | None`."""
+    """Find `Grounded` at any depth of a type, as in `Annotated[str, Grounded()] | None`."""
     if isinstance(hint, Grounded):
         return [hint]
     return [mark for part in get_args(hint) for mark in _marks(part)]
 
 
 class _Untitled(GenerateJsonSchema):
-    """Titles only repeat the names, and every token of a prompt costs time."""
+    """This generator omits titles, which only repeat the names and lengthen the prompt."""
 
     def field_title_should_be_set(self, schema: object) -> bool:
         return False

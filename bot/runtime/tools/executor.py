@@ -1,4 +1,4 @@
-"""Making the calls that a policy chose, so that no effect happens twice."""
+"""Executes the calls that a policy chose, so that no effect happens twice."""
 
 import asyncio
 import logging
@@ -36,7 +36,7 @@ class Outcome:
     report: Report | None = None
     builtin_follow_up: bool = False
     """The report's `then` means the built-in workflow of that name."""
-    again_in: float | None = None
+    retry_in: float | None = None
 
 
 def open_calls(run: Run) -> list[Step]:
@@ -63,7 +63,7 @@ async def abandon(tx: Tx, run: Run) -> None:
         if step.state == StepState.STARTED:
             step.state, step.result = StepState.UNKNOWN, "The user stopped it before it had ended."
             if approval := await tx.scalar(select(Approval).filter_by(step_id=step.id)):
-                # The alert names no person, so that it outlasts their /forget.
+                # The alert names no person, so /forget does not delete it.
                 alert = t("alert.abandoned", id=approval.id, tool=CallStep.of(step).name)
                 await cards.close(tx, approval, alert)
                 await people.tell_admins(tx, alert)
@@ -76,21 +76,25 @@ class ToolExecutor:
     approvals: Approvals
 
     async def advance(self, run: Run) -> None:
-        """Make the next open call. Calls that only read are made together."""
+        """Execute the run's next open call. Consecutive read-only calls run concurrently."""
         steps = open_calls(run)
         step = steps[0]
         tool = self.registry.tool_of(step)
         if step.state == StepState.STARTED and not (tool and tool.repeatable):
-            await self._settle(run, {step: Outcome(StepState.UNKNOWN, "A restart interrupted it.")})
+            await self._record_outcomes(
+                run, {step: Outcome(StepState.UNKNOWN, "A restart interrupted it.")}
+            )
         elif tool is None:
-            await self._settle(run, {step: Outcome(StepState.ERROR, "The tool no longer exists.")})
+            await self._record_outcomes(
+                run, {step: Outcome(StepState.ERROR, "The tool no longer exists.")}
+            )
         elif tool.needs_approval and step.state == StepState.TODO:
             await self._request_approval(run, step, tool)
         elif reads := list(takewhile(self._only_reads, steps)):
             outcomes = await asyncio.gather(*(self._attempt(run, read) for read in reads))
-            await self._settle(run, dict(zip(reads, outcomes, strict=True)))
+            await self._record_outcomes(run, dict(zip(reads, outcomes, strict=True)))
         else:
-            await _uninterrupted(self._take_effect(run, step))
+            await _uninterrupted(self._execute_effect(run, step))
 
     def _only_reads(self, step: Step) -> bool:
         tool = self.registry.tool_of(step)
@@ -105,14 +109,14 @@ class ToolExecutor:
         except StoreUnavailable:
             raise
         except Exception as error:
-            await self._settle(run, {step: _failure(tool, error, 0.0)})
+            await self._record_outcomes(run, {step: _failure(tool, error, 0.0)})
 
-    async def _take_effect(self, run: Run, step: Step) -> None:
+    async def _execute_effect(self, run: Run, step: Step) -> None:
         async with self.environment.db.write() as tx:
             if not (step_now := _if_unchanged(await tx.get_one(Run, run.id), step)):
                 return
             step_now.state = StepState.STARTED
-        await self._settle(run, {step: await self._attempt(run, step)})
+        await self._record_outcomes(run, {step: await self._attempt(run, step)})
 
     async def _attempt(self, run: Run, step: Step) -> Outcome:
         tool = self.registry.tool_of(step)
@@ -133,19 +137,19 @@ class ToolExecutor:
             return Outcome(state, why, time.monotonic() - started)
         except Exception as error:
             if isinstance(error, Later) and tool.repeatable:
-                return Outcome(StepState.STARTED, None, again_in=error.seconds)
+                return Outcome(StepState.STARTED, None, retry_in=error.seconds)
             if isinstance(error, StoreUnavailable) and tool.repeatable:
                 await pause_after(error)
                 return await self._attempt(run, step)
             return _failure(tool, error, time.monotonic() - started)
 
-    async def _settle(self, run: Run, outcomes: dict[Step, Outcome]) -> None:
+    async def _record_outcomes(self, run: Run, outcomes: dict[Step, Outcome]) -> None:
         by_id = {step.id: outcome for step, outcome in outcomes.items()}
         await self.environment.db.write_with_retry(partial(_record, run_id=run.id, outcomes=by_id))
 
 
 def _if_unchanged(run: Run, seen: Step) -> Step | None:
-    """Return the fresh step, unless the run was stopped or another process took it further."""
+    """Return the reloaded step, or None if the run was stopped or another process advanced it."""
     step = next(step for step in run.steps if step.id == seen.id)
     return step if run.state == RunState.READY and step.state == seen.state else None
 
@@ -165,12 +169,12 @@ async def _record(tx: Tx, run_id: int, outcomes: dict[int, Outcome]) -> None:
         if (outcome := outcomes.get(step.id)) and step.state in history.UNFINISHED:
             step.state, step.result = outcome.state, outcome.result
             step.seconds += outcome.seconds
-            if outcome.again_in is None:
+            if outcome.retry_in is None:
                 await _report(tx, run, step, outcome)
             elif run.state != RunState.STOPPED:
                 run.state = RunState.SUSPENDED
                 await run_log.clear_status(tx, run)
-                due_at = now() + timedelta(seconds=outcome.again_in)
+                due_at = now() + timedelta(seconds=outcome.retry_in)
                 await timers.schedule(tx, RETRY_TIMER, run.id, due_at)
 
 
@@ -184,7 +188,7 @@ async def _report(tx: Tx, run: Run, step: Step, outcome: Outcome) -> None:
             t(f"outcome.{outcome.state}", title=title, why=detail),
             t(f"card_outcome.{outcome.state}", detail=detail),
         )
-        await _deliver(tx, run, report, approval, builtin=outcome.builtin_follow_up)
+        await _deliver_report(tx, run, report, approval, builtin=outcome.builtin_follow_up)
     if (
         outcome.report
         and outcome.report.user
@@ -202,7 +206,9 @@ async def _report(tx: Tx, run: Run, step: Step, outcome: Outcome) -> None:
         await people.tell_admins(tx, alert, data_subject=run.person_id)
 
 
-async def _deliver(tx: Tx, run: Run, report: Report, approval: Approval, *, builtin: bool) -> None:
+async def _deliver_report(
+    tx: Tx, run: Run, report: Report, approval: Approval, *, builtin: bool
+) -> None:
     if report.user:
         run_log.tell(tx, run, report.user)
     await cards.close(tx, approval, report.admins)

@@ -17,10 +17,11 @@ from bot.store.tables import Step
 
 
 class ToolRegistry:
-    """Built-in modules and the owner's plugins are loaded alike.
+    """The registry holds the tools and workflows of the built-in modules and the owner's plugins.
 
-    In an agent's file or a command, a name means the owner's tool or workflow if there is one.
-    A stored step or run says which of the two it means, so an override changes no built-in flow.
+    In an agent's file or a command, a name means the owner's tool or workflow if there is one, and
+    otherwise the built-in one. A stored step or run records which of the two it uses, so an
+    override never changes what a built-in workflow calls.
     """
 
     def __init__(self, *modules: ModuleType) -> None:

@@ -1,4 +1,4 @@
-"""What people have said, as the model reads it."""
+"""These tables hold conversations, and the text that the model reads with them."""
 
 from datetime import datetime
 from typing import Any
@@ -11,7 +11,7 @@ from bot.store.base import NEVER_REUSE_IDS, Base
 
 
 class Conversation(Base):
-    """One history with one agent. A chat's current one is the last that it opened."""
+    """A conversation is one history with one agent. The one opened last is the chat's current."""
 
     __tablename__ = "conversations"
     __table_args__ = (Index(None, "chat_id", "opened"), NEVER_REUSE_IDS)
@@ -20,13 +20,13 @@ class Conversation(Base):
     chat_id: Mapped[int] = mapped_column(ForeignKey("chats.id"))
     agent: Mapped[str]
     opened: Mapped[int]
-    """Each opening gives a conversation the chat's highest number."""
+    """Opening a conversation sets this to one more than the chat's highest value."""
     title: Mapped[str | None]
     summary: Mapped[str] = mapped_column(default="")
     summarised_through: Mapped[int] = mapped_column(default=0)
-    """The last message that the model no longer reads."""
+    """Messages up to this id are replaced in the prompt by the summary."""
     has_documents: Mapped[bool] = mapped_column(default=False)
-    """A document has been sent here. Until then, a turn need not look for any."""
+    """A document has been sent in this conversation. If not, a turn skips the search for one."""
     created_at: Mapped[datetime] = mapped_column(default=now)
 
 
@@ -62,7 +62,7 @@ class Document(Base):
     name: Mapped[str]
     text: Mapped[str]
     shown: Mapped[bool] = mapped_column(default=False)
-    """The whole text is in the history, so it needs no searching until that is summarised."""
+    """The whole text is in the history, so it is not searched until the history is compacted."""
     created_at: Mapped[datetime] = mapped_column(default=now)
 
 
@@ -90,5 +90,5 @@ class Example(Base):
     intent: Mapped[str]
     text: Mapped[str]
     accepted: Mapped[bool] = mapped_column(default=False)
-    """It is in the agent's file. The row stays, so that /forget can find it there."""
+    """The example is in the agent's file. The row stays, so that /forget can remove it there."""
     created_at: Mapped[datetime] = mapped_column(default=now)

@@ -1,4 +1,4 @@
-"""What comes in and what goes out."""
+"""These tables hold incoming events and outgoing messages."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -42,7 +42,7 @@ class Outgoing(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     chat_id: Mapped[int] = mapped_column(ForeignKey("chats.id"))
     person_id: Mapped[int | None] = mapped_column(ForeignKey("people.id"))
-    """The person whose words or name the message may hold, so that /forget finds it."""
+    """The person whose text or name the message may hold, so that /forget finds it."""
     admins_only: Mapped[bool] = mapped_column(default=False)
     """The message is delivered only if its chat is still an admin's, or the admins' group."""
     text: Mapped[str]
@@ -56,7 +56,7 @@ class Outgoing(Base):
     deleted: Mapped[bool] = mapped_column(default=False)
     revision: Mapped[int] = mapped_column(default=0)
     pending: Mapped[bool] = mapped_column(default=True)
-    """The screen does not show this revision yet."""
+    """This revision has not been delivered yet."""
     parts_sent: Mapped[int] = mapped_column(default=0)
     remote_id: Mapped[str | None]
     """The channel's own id for the message, once it has been sent."""

@@ -41,7 +41,7 @@ class Person(Base):
     configured: Mapped[bool] = mapped_column(default=False, index=True)
     """The owner's settings make this person an admin, and no other admin can remove them."""
     forgotten_at: Mapped[datetime | None]
-    """When /forget last erased this person. Older copies of the database are erased by it."""
+    """When /forget last erased this person. A restore uses it to erase them from the backup."""
 
     @property
     def is_admin(self) -> bool:
@@ -110,7 +110,7 @@ class Handoff(Base):
 
 
 class Erasure(Base):
-    """A chat has lost rows, and the model's cache and the database's files still hold traces."""
+    """An erasure is pending clean-up: a chat's deleted rows left traces in caches and files."""
 
     __tablename__ = "erasures"
     __table_args__ = NEVER_REUSE_IDS
@@ -118,7 +118,7 @@ class Erasure(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     chat_id: Mapped[int] = mapped_column(ForeignKey("chats.id"))
     person_id: Mapped[int | None] = mapped_column(ForeignKey("people.id"))
-    """The person who asked. They are told when all of their erasures are done."""
+    """The person who sent /forget. They are told when all of their erasures are done."""
 
     def notifications(self) -> Iterator[Notification]:
         yield Notification(ERASURES)

@@ -15,6 +15,6 @@ class Restore(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     restored_at: Mapped[datetime] = mapped_column(default=now)
     lost_since: Mapped[datetime | None]
-    """The ledger lacks the refunds made from then until the restore. None if it lacks none."""
+    """The ledger may lack refunds made between this time and the restore. None means no gap."""
     missing_services: Mapped[list[str]] = mapped_column(JSON, default=list)
-    """The backup's gateways and mail server. The first start needs each, unless it is given up."""
+    """The backup used these gateways and mail server. Each must be set up or given up."""

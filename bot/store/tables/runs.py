@@ -28,13 +28,13 @@ class RunState(StrEnum):
     STOPPED = auto()
     FAILED = auto()
     UNDONE = auto()
-    """/undo has emptied the run. The row tells /forget that the model read this person here."""
+    """/undo has emptied the run. The row stays, so that /forget clears this chat's KV cache."""
 
 
 RUNNABLE = RunState.QUEUED, RunState.READY
 """The states of a run that waits for nothing but the bot."""
 UNFINISHED = *RUNNABLE, RunState.SUSPENDED
-"""The states of a run that goes on without a word from its person."""
+"""The states of a run that will continue without any message from its user."""
 
 
 class Run(Base):
@@ -48,11 +48,11 @@ class Run(Base):
     person_id: Mapped[int] = mapped_column(ForeignKey("people.id"))
     conversation_id: Mapped[int | None] = mapped_column(ForeignKey("conversations.id"))
     workflow: Mapped[str | None]
-    """The workflow that steers the run. Without one, the conversation's agent does."""
+    """The workflow that chooses the run's steps. Without one, the conversation's agent does."""
     builtin_workflow: Mapped[bool] = mapped_column(default=False)
     """The run follows the built-in workflow of that name, even if the owner has one too."""
     input_text: Mapped[str]
-    """The person's own words."""
+    """The user's message, or the text after the command."""
     quote: Mapped[str | None]
     attachment: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
     """A file for a workflow."""
@@ -68,10 +68,10 @@ class Run(Base):
     """How many tokens the model has written."""
     crashes: Mapped[int] = mapped_column(default=0)
     unrelated_messages: Mapped[int] = mapped_column(default=0)
-    """Messages since its question that did not answer it."""
+    """This counts the messages since the run's question that did not answer it."""
     created_at: Mapped[datetime] = mapped_column(default=now)
     start_at: Mapped[datetime] = mapped_column(default=now)
-    """Until then, a further message joins this turn."""
+    """Until this time, a further message joins this turn."""
     has_status_line: Mapped[bool] = mapped_column(default=False)
     parent_approval_id: Mapped[int | None]
     """The approval whose work the run carries on, or 0 for a task that the bot started itself."""
@@ -85,7 +85,7 @@ class Run(Base):
 
     @property
     def sent_at(self) -> datetime:
-        """When the message was sent. The channel's clock is not believed if it is ahead of ours."""
+        """Return when the message was sent, but no later than the turn's start by our clock."""
         return min(self.created_at, self.start_at)
 
     def notifications(self) -> Iterator[Notification]:
@@ -109,12 +109,12 @@ class StepState(StrEnum):
     STARTED = auto()
     OK = auto()
     REFUSED = auto()
-    """The tool said no, in words meant for the user."""
+    """The tool raised `Refused`, with a text for the user."""
     DECLINED = auto()
-    """Rejected, expired or withdrawn: it never ran."""
+    """The request was rejected, expired or withdrawn, so the call never ran."""
     ERROR = auto()
     UNKNOWN = auto()
-    """It began, and nobody knows whether it took effect."""
+    """The call started, but it is not known whether it took effect."""
 
 
 class Step(Base):
@@ -124,10 +124,10 @@ class Step(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     run_id: Mapped[int] = mapped_column(ForeignKey("runs.id"), index=True)
     number: Mapped[int]
-    """Calls that were chosen together share one."""
+    """Calls that were chosen together have the same number."""
     kind: Mapped[str]
     input: Mapped[str]
-    """The newest thing that the policy knew."""
+    """The policy's latest input, for the trace: the user's text, or the last step's result."""
     payload: Mapped[dict[str, Any]]
     """`runtime/steps.py` has a type for each kind's payload."""
     state: Mapped[str]

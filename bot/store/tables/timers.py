@@ -1,4 +1,4 @@
-"""Everything that happens at a set time."""
+"""This table holds everything that happens at a set time."""
 
 from collections.abc import Iterator
 from datetime import datetime
