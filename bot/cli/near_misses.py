@@ -26,6 +26,14 @@ KNOWN = {
 }
 SERVICES = {"SMTP": "SMTP_URL", "STRIPE": "STRIPE_KEY", "WOO": "WOO_URL", "WOOCOMMERCE": "WOO_URL"}
 """Maps the first word of a service's settings to the setting that turns that service on."""
+SYNONYMS = {
+    "MAIL_URL": "SMTP_URL",
+    "EMAIL_URL": "SMTP_URL",
+    "ADMIN_ID": "ADMINS",
+    "ADMIN_IDS": "ADMINS",
+    "BOT_TOKEN": "TOKEN",
+    "RETENTION_DAYS": "KEEP_DAYS",
+}
 FILES = (policy_file.FILE, "mcp.json", ".env")
 _ADDED_SUFFIX = re.compile(r"( ?\(\d+\))|(\.(txt|rtf|toml|json|ya?ml|ini|conf))+$")
 """Matches the suffixes that a browser or an editor adds, and the extensions that people confuse."""
@@ -82,6 +90,8 @@ def _intended_setting(name: str, given: Collection[str]) -> str | None:
     for known in sorted(KNOWN):
         if _one_typo_apart(bare, known.replace("_", "")):
             return known
+    if name.startswith(PREFIX) and (synonym := SYNONYMS.get(name.removeprefix(PREFIX))):
+        return None if PREFIX + synonym in given else PREFIX + synonym
     first_word = name.removeprefix(PREFIX).partition("_")[0]
     if name.startswith(PREFIX) and first_word in SERVICES:
         needed = PREFIX + SERVICES[first_word]
@@ -99,6 +109,12 @@ def _files(home: Path, used: Collection[str]) -> Iterator[NearMiss]:
     for path, real in sorted(pairs):
         if not real.exists() and path.name not in used and _resembles(path.name, real.name):
             remedy = f"Rename it {real.name}, or move it out of that folder."
+            yield NearMiss(f"Sportello does not read {path}.", remedy)
+    policy = home / policy_file.FILE
+    for path in [*home.glob("*polic*.toml"), *home.glob("agents/*polic*.toml")]:
+        misnamed = path.parent == home and _resembles(path.name, policy.name)
+        if not (policy.exists() or misnamed or path.name in used):
+            remedy = f"Make it {policy}, or move it out of that folder."
             yield NearMiss(f"Sportello does not read {path}.", remedy)
 
 

@@ -153,8 +153,9 @@ async def _terminal(
             if with_samples:
                 await samples.add_samples(tx)
                 print(f"\n{localize(t('terminal.demo', email=samples.EMAIL), language)}")
+        app.attach(channel := terminal.Terminal(app.mailbox, language))
         async with app.running():
-            await terminal.Terminal(app.mailbox, language).serve()
+            await channel.serve()
 
 
 def _serve(work: Coroutine[Any, Any, None]) -> None:

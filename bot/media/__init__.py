@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-Reason = Literal["damaged", "long", "large", "pages", "locked", "empty", "kind", "slow"]
+Reason = Literal["damaged", "long", "large", "pages", "locked", "empty", "kind", "slow", "memory"]
 
 
 class Unreadable(Exception):

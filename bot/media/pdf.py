@@ -48,7 +48,7 @@ def main(max_pages: int, max_length: int, max_memory: int) -> int:
     except Unreadable as error:
         reason = error.reason
     except MemoryError:
-        reason = "slow"  # The user gets the same advice: send only the pages that matter.
+        reason = "memory"
     else:
         sys.stdout.buffer.write(text.encode(errors="replace"))
         return 0

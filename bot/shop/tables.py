@@ -241,7 +241,18 @@ class ProvedOrder(Base, HoldsUserData):
 
     @classmethod
     async def erase(cls, tx: Tx, scope: ErasureScope) -> None:
+        theirs = select(cls.order_id).filter_by(person_id=scope.person_id)
+        for order_id in list(await tx.scalars(theirs)):
+            await tx.merge(ErasedProof(order_id=order_id))
         await tx.execute(delete(cls).filter_by(person_id=scope.person_id))
+
+
+class ErasedProof(Base):
+    """Somebody proved this order and then used /forget. The row does not say who."""
+
+    __tablename__ = "erased_proofs"
+
+    order_id: Mapped[str] = mapped_column(primary_key=True)
 
 
 class DelayedRequest(Base, HoldsUserData):

@@ -173,7 +173,7 @@ async def damage(db: SQLite) -> str | None:
             with closing(sqlite3.connect(db.file)) as connection:
                 verdict: str = connection.execute("PRAGMA integrity_check(1)").fetchone()[0]
         except sqlite3.OperationalError as error:
-            raise StoreUnavailable(None, None, error) from error
+            raise StoreUnavailable(error) from error
         except sqlite3.DatabaseError as error:
             return str(error)
         return None if verdict == "ok" else verdict.splitlines()[-1]
@@ -195,7 +195,7 @@ def duplicate(source: Path, target: Path) -> None:
         with closing(sqlite3.connect(source, isolation_level=None)) as connection:
             connection.execute("VACUUM INTO ?", [str(target.absolute())])
     except sqlite3.Error as error:
-        raise StoreUnavailable(None, None, error) from error
+        raise StoreUnavailable(error) from error
 
 
 async def _contents(db: SQLite, name: str) -> tuple[str | None, dict[str, int]]:

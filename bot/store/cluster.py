@@ -129,5 +129,5 @@ class Cluster:
         try:
             rows = await self._connection.fetch(query, *arguments, timeout=QUERY_TIMEOUT_SECONDS)
         except AWAY as error:
-            raise StoreUnavailable(None, None, error) from error
+            raise StoreUnavailable(error) from error
         return [row[0] for row in rows]

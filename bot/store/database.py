@@ -23,10 +23,15 @@ T = TypeVar("T")
 
 Tx = AsyncSession
 Service = Callable[[], Coroutine[Any, Any, object]]
-StoreUnavailable = OperationalError
-"""The disk is full, a lock is held, or the server is unreachable. A retry may succeed."""
 
 RETRY_SECONDS = 1.0
+
+
+class StoreUnavailable(OperationalError):
+    """The disk is full, a lock is held, or the server is away. The same work may succeed later."""
+
+    def __init__(self, cause: BaseException) -> None:
+        super().__init__(None, None, cause)
 
 
 class AlreadyRunning(OperatorError):
@@ -131,6 +136,6 @@ async def changes_a_row(tx: Tx, statement: Executable, **parameters: object) -> 
     return result.rowcount > 0
 
 
-async def pause_after(error: OperationalError) -> None:
+async def pause_after(error: StoreUnavailable) -> None:
     log.error("The database cannot be used (%s). Trying again.", error.orig)
     await asyncio.sleep(RETRY_SECONDS)

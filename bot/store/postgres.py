@@ -74,7 +74,7 @@ class Postgres(Database):
                 self._address, timeout=CONNECT_SECONDS, server_settings=SETTINGS
             )
         except AWAY as error:
-            raise StoreUnavailable(None, None, error) from error
+            raise StoreUnavailable(error) from error
 
     async def _listening(self) -> Any:
         def receive(_connection: object, _pid: int, _channel: str, payload: str) -> None:
@@ -110,5 +110,5 @@ def _as_unavailable(context: ExceptionContext) -> Exception | None:
         return None
     transient = (getattr(error, "sqlstate", None) or "").startswith(TRANSIENT_STATES)
     if transient or context.is_disconnect or isinstance(error, OSError):
-        return StoreUnavailable(None, None, error)
+        return StoreUnavailable(error)
     return None

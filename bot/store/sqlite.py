@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from sqlalchemy import URL, event
+from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from bot.errors import OperatorError
@@ -65,7 +66,7 @@ class SQLite(Database):
             try:
                 await asyncio.to_thread(self._rebuild)
             except sqlite3.OperationalError as error:
-                raise StoreUnavailable(None, None, error) from error
+                raise StoreUnavailable(error) from error
 
     def _rebuild(self) -> None:
         # secure_delete misses the copies that a row leaves behind when it moves between pages.
@@ -113,8 +114,18 @@ def _engine(file: Path, *, read_only: bool) -> AsyncEngine:
     )
     begin = BEGIN_READING if read_only else "BEGIN IMMEDIATE"
     event.listen(engine.sync_engine, "connect", _configure)
+    event.listen(engine.sync_engine, "handle_error", _as_unavailable)
     event.listen(engine.sync_engine, "begin", lambda connection: connection.exec_driver_sql(begin))
     return engine
+
+
+def _as_unavailable(context: ExceptionContext) -> Exception | None:
+    """`SQLITE_ERROR` is a fault in the statement, such as a missing table. No retry helps."""
+    error = context.original_exception
+    if isinstance(error, sqlite3.OperationalError):
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
+        return None if code == sqlite3.SQLITE_ERROR else StoreUnavailable(error)
+    return None
 
 
 def _configure(connection: Any, _record: object) -> None:

@@ -73,6 +73,11 @@ def upgrade() -> None:
     for (table, flag), condition in FLAGS.items():
         op.add_column(table, sa.Column(flag, sa.Boolean(), nullable=False, server_default="0"))
         op.execute(f"UPDATE {table} SET {flag} = true WHERE {condition}")
+    op.create_table(
+        "erased_proofs",
+        sa.Column("order_id", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("order_id", name="pk_erased_proofs"),
+    )
     _add_timers()
     _add_text_ids()
     _mark_builtin_calls(True)
@@ -91,6 +96,7 @@ def downgrade() -> None:
     _mark_builtin_calls(False)
     _drop_text_ids()
     _drop_timers()
+    op.drop_table("erased_proofs")
     for table, flag in FLAGS:
         op.drop_column(table, flag)
     _rename(lambda old, new: (new, old))

@@ -197,10 +197,10 @@ async def test_an_accepted_example_leaves_the_agents_file_with_its_vector(bench,
     await shop.open_shop(bench)
     await zoe.say("/start")
     async with bench.db.write() as tx:
-        tx.add(Example(person_id="77", agent="shop", intent="refund", text=f"{MARK} money"))
+        tx.add(Example(person_id=77, agent="shop", intent="refund", text=f"{MARK} money"))
     settings = Settings(home=bench.home, database_url=bench.database_url)
     await examples.review(settings, bench.app.services.agents, [1], [])
-    vectors = bench.app.selector.classifier._vectors
+    vectors = bench.app.selector.classifier._cache
     for text in f"{MARK} money", "Someone else's":
         vectors.save([text, "a model"], [1.0])
     assert "shop.json" in await holders(bench)

@@ -27,7 +27,7 @@ async def test_a_pdf_that_needs_too_much_memory_is_refused(monkeypatch):
     data = inflating_pdf(pages=1, megabytes_each=40)
     assert len(data) < 100_000
     monkeypatch.setattr(documents, "PDF_MEMORY_BYTES", 64 << 20)
-    with pytest.raises(Unreadable, match="slow"):
+    with pytest.raises(Unreadable, match="memory"):
         await asyncio.wait_for(documents.text_of("a.pdf", data), documents.PDF_SECONDS / 2)
     assert await documents.text_of("a.pdf", pdf("Rent is 900.")) == "Rent is 900."
 

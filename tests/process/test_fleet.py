@@ -6,6 +6,8 @@ from contextlib import asynccontextmanager, closing
 
 import pytest
 
+from bot.store.chat_key import ChatKey
+from bot.store.shards import shard_of
 from tests.support.bot_api import TOKEN, BotApi
 from tests.support.fleet import Fleet
 from tests.support.openai_server import Reply
@@ -37,7 +39,7 @@ def fleet_of(tmp_path, api, model, admin):
 
 def owner_of(fleet, chat):
     alive = [bot for bot in fleet.bots if bot.process.returncode is None]
-    seat = f"{abs(chat.id) % 64 % len(alive) + 1} of"
+    seat = f"{shard_of(ChatKey('telegram', str(chat.id))) % len(alive) + 1} of"
     return next(b for b in alive if b.log.rpartition("This is process ")[2].startswith(seat))
 
 
@@ -84,6 +86,7 @@ async def test_three_share_the_load_and_one_is_killed_while_it_pays(
         settings = {name.removeprefix("SPORTELLO_"): value for name, value in stripe.env.items()}
         async with fleet_of(3, database_url=postgres.database(), **settings) as fleet:
             await fleet.bots[0].import_orders(7)
+            (fleet.bots[0].home / "policy.toml").write_text("wait_for_goods = false")
             fleet.bots[0].sql("UPDATE orders SET payment_id = 'pi_7'")
             ann.say(f"/refund 7 {EMAIL}")
             ann.tap(await ann.expect(button="Request refund"), "Request refund")

@@ -126,9 +126,8 @@ async def test_a_call_found_started_is_never_repeated_blindly(bot):
     await bot.admin.tap("Approve")
     await bot.stop()
     await bot.start(bot.wipe)
-    async with bot.db.write() as tx:
-        await tx.execute(update(Step).filter_by(kind="call").values(state="started"))
-        await tx.execute(update(Run).values(state="ready"))
+    await bot.execute(update(Step).filter_by(kind="call").values(state="started"))
+    await bot.execute(update(Run).values(state="ready"))
     assert "I won't repeat it" in await bot.admin.hear()
     assert bot.wiped == ["sda"]
 

@@ -127,3 +127,24 @@ async def test_a_built_in_workflow_keeps_its_own_tools(bench):
     await bench.admin.tap("Mark paid")
     assert await ledger(bench) == [("1002", "60.00", "paid")]
     assert not any("owner's" in message.text for message in bench.user.messages)
+
+
+async def test_a_tools_wrong_sql_fails_and_is_not_retried(bench):
+    write_plugin(
+        bench,
+        """
+        from sqlalchemy import text
+
+        @tool(repeatable=True)
+        async def count(ctx: Context) -> None:
+            "Count the stock."
+            async with ctx.write() as tx:
+                await tx.execute(text("SELECT * FROM no_such_table"))
+
+        @workflow(command="Count the stock")
+        def stock(flow: Flow) -> None:
+            flow.call(count)
+        """,
+    )
+    await bench.start()
+    assert "went wrong" in await bench.user.say("/stock")

@@ -168,6 +168,16 @@ async def test_a_second_account_is_on_the_card_and_never_automatic(bench):
     assert "Another account was granted" in await shop.user.say("/refund 1002")
 
 
+async def test_the_first_accounts_forget_does_not_make_the_second_automatic(bench):
+    shop = await open_shop(bench, PAY_AT_ONCE + '[automatic]\nup_to = 500\ncurrency = "EUR"')
+    await quote(shop.user, "1002")
+    await shop.user.say("/forget")
+    await shop.user.tap("Erase")
+    await request(shop.other, "1002")
+    assert await ledger(shop) == [("1002", "60.00", "pending")]
+    assert "since erased its data" in card(shop.admin) and "id 10" not in card(shop.admin)
+
+
 @pytest.mark.parametrize("first", [request, approve])
 async def test_a_buyer_who_comes_second_is_added_to_the_waiting_card(shop, first):
     await first(shop if first is approve else shop.user, "1002")

@@ -38,6 +38,8 @@ def test_the_current_format_has_its_backup():
 @pytest.mark.parametrize("path", KEPT, ids=lambda path: path.stem)
 async def test_every_kept_backup_opens_whole(path: Path, url, bench):
     bench.database_url = url
+    if path.stem == "0002":  # That backup was made on a channel of this name.
+        bench.use_channel("stage")
     settings = Settings(home=bench.home, database_url=url)
     await asyncio.to_thread(restore, settings, path, replace=False)
     await bench.start()
@@ -46,6 +48,7 @@ async def test_every_kept_backup_opens_whole(path: Path, url, bench):
         assert len(await bench.rows(mapper.class_)) == now[mapper.local_table.name]
     assert now["outbox"] > stored.pop("outbox")
     assert now["restores"] == stored.pop("restores", 0) + 1
+    del stored["inbox"]  # The keys of handled events are deleted after two days.
     now["contacts"] = now["channel_heartbeats"]
     assert {name: now[name] for name in stored} == stored
     assert "Ciao, è un piacere 👋" in [line.text for line in await bench.rows(HistoryMessage)]

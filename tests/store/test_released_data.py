@@ -48,6 +48,7 @@ async def test_the_upgrade_keeps_every_row(upgraded):
     async with upgraded.db.read() as tx:
         now = await (await tx.connection()).run_sync(copying.count_rows)
     assert now.pop("outbox") >= stored.pop("outbox")
+    del stored["inbox"]  # The keys of handled events are deleted after two days.
     now["contacts"] = now["channel_heartbeats"]
     assert {name: now[name] for name in stored} == stored
 

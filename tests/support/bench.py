@@ -42,14 +42,17 @@ async def _copy_empty_database(settings):
 class BotHarness:
     """`await bench.start(*tools_and_workflows, **settings)`, then `await bench.user.say(...)`."""
 
-    def __init__(self, folder, database_url=None, channel="telegram"):
+    def __init__(self, folder, database_url=None):
         self.home, self.database_url = folder, database_url
         self.model = ScriptedModel()
-        self.channel = InMemoryChannel(mailbox=None, name=channel)
+        self._task = None
+        self.use_channel("telegram")
+
+    def use_channel(self, name):
+        self.channel = InMemoryChannel(mailbox=None, name=name)
         self.user, self.other, self.admin, self.second_admin = map(
             self.channel.actor, (USER, OTHER, ADMIN, SECOND_ADMIN)
         )
-        self._task = None
 
     async def start(self, *things, admins=(ADMIN, SECOND_ADMIN), **settings):
         self._again = things, {"admins": admins, **settings}

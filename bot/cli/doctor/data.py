@@ -72,9 +72,13 @@ async def admins(settings: Settings) -> AsyncIterator[Finding]:
         )
         return
     try:
-        promoted, unreachable, has_group = await _stored_admins(settings)
+        stored = await _stored_admins(settings)
     except (OperatorError, DBAPIError):
         raise Skipped("database") from None
+    if stored is None:
+        yield Finding("The admins can be checked once the next start has upgraded the database.")
+        return
+    promoted, unreachable, has_group = stored
     ids = sorted({*settings.admins, *promoted})
     listed = ", ".join(
         f"id {each}" + (f" (cannot be reached: {unreachable[each]})" if each in unreachable else "")
@@ -88,14 +92,21 @@ async def admins(settings: Settings) -> AsyncIterator[Finding]:
         yield Finding(f"{listed}.")
 
 
-async def _stored_admins(settings: Settings) -> tuple[list[int], dict[int, str | None], bool]:
-    """Return the admins appointed in chat, the unreachable chats, and if a group gets cards."""
+async def _stored_admins(
+    settings: Settings,
+) -> tuple[list[int], dict[int, str | None], bool] | None:
+    """Return the admins appointed in chat, the unreachable chats, and if a group gets cards.
+
+    Return None for a database that has not been upgraded yet.
+    """
     address = home.database_address(settings)
     if isinstance(address, Path) and not address.exists():
         return [], {}, False
     async with connect(address) as db:
-        if await format_of(db) is None:
+        if (version := await format_of(db)) is None:
             return [], {}, False
+        if version != schema_version.known()[-1]:
+            return None
         async with db.read() as tx:
             promoted = select(Person.external_id).filter_by(role=Role.ADMIN, channel=TELEGRAM)
             lost = (

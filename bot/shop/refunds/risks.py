@@ -7,7 +7,7 @@ from sqlalchemy import select, union
 from bot.api import Text
 from bot.clock import now
 from bot.shop.refunds.quotes import OrderBalance
-from bot.shop.tables import CustomerEmail, Order, ProvedOrder, Refund
+from bot.shop.tables import CustomerEmail, ErasedProof, Order, ProvedOrder, Refund
 from bot.shop.texts import t
 from bot.store.database import Tx
 from bot.store.tables import Restore
@@ -19,7 +19,8 @@ IDS_SHOWN = 5
 
 async def warnings(tx: Tx, balance: OrderBalance, person_id: int) -> list[Text]:
     found = [
-        other_accounts_warning(await other_accounts(tx, balance.order, person_id)),
+        other_accounts_warning(await other_accounts(tx, balance.order, person_id))
+        or await _erased_proof(tx, balance.order),
         await _lost_in_a_restore(tx, balance.order),
     ]
     return [warning for warning in found if warning]
@@ -39,6 +40,10 @@ def other_accounts_warning(ids: list[int]) -> Text | None:
     """Return the warning. It gives ids and no names, so that /forget leaves no name behind."""
     shown = ", ".join(map(str, ids[:IDS_SHOWN]))
     return t("card.other_accounts", ids=shown) if ids else None
+
+
+async def _erased_proof(tx: Tx, order: Order) -> Text | None:
+    return t("card.erased_proof") if await tx.get(ErasedProof, order.id) else None
 
 
 async def _lost_in_a_restore(tx: Tx, order: Order) -> Text | None:
