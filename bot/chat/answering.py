@@ -78,12 +78,14 @@ async def answer_button(ctx: HandlerContext, number: int) -> None:
 @workflow(admins_only=True)
 def answer_user(flow: Flow) -> None:
     """Ask an admin for their answer to a hand-off. The Answer button starts this prompt."""
-    if text := flow.ask(flow.call(word_prompt, number=flow.goal), choices={"": t("run.cancel")}):
+    if text := flow.ask(
+        flow.call(handoff_question, number=flow.goal), choices={"": t("run.cancel")}
+    ):
         flow.call(send_answer, handoff=flow.goal, words=text)
 
 
 @tool(read_only=True)
-async def word_prompt(ctx: Context, number: int) -> Text:
+async def handoff_question(ctx: Context, number: int) -> Text:
     """Return the question that asks an admin for their answer to a hand-off."""
     async with ctx.read() as tx:
         return t("handoff.write", who=people.named((await handoff.require(tx, number)).person))

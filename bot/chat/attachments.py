@@ -53,9 +53,7 @@ class AttachmentProcessor:
                 except Unreadable as error:
                     name = f"{quoted(file.name, 60)}:" if file.name else None
                     contents.refusals.append(joined([name, refusal(error)], " "))
-        await self.environment.db.write_with_retry(
-            partial(_record, run_id=run.id, contents=contents)
-        )
+        await self.environment.db.write_with_retry(partial(_record, seen=run, contents=contents))
 
     async def _open(self, run: Run, file: Attachment, contents: _Contents) -> None:
         name = file.name.lower()
@@ -102,10 +100,12 @@ class AttachmentProcessor:
             raise Refused(t("files.not_fetched")) from None
 
 
-async def _record(tx: Tx, run_id: int, contents: _Contents) -> None:
-    run = await tx.get(Run, run_id)
-    if not (run and run.state == RunState.QUEUED and run.pending_attachments):
+async def _record(tx: Tx, seen: Run, contents: _Contents) -> None:
+    run = await tx.get(Run, seen.id)
+    if not (run and run.state == RunState.QUEUED):
         return
+    if run.pending_attachments != seen.pending_attachments:
+        return  # Another file has joined the turn, so the loop reads them all again.
     files, run.pending_attachments = [Attachment(**each) for each in run.pending_attachments], []
     await run_log.clear_status(tx, run)
     for transcript in contents.transcripts:

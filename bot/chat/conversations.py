@@ -142,7 +142,7 @@ def _usable(ctx: HandlerContext, agent_id: str) -> Agent:
 
 
 async def _resume(ctx: HandlerContext, agent_id: str) -> Conversation:
-    last = await ctx.tx.scalar(_recent(ctx).filter_by(agent=agent_id).limit(1))
+    last = ctx.conversation and await ctx.tx.scalar(_recent(ctx).filter_by(agent=agent_id).limit(1))
     return await _open(ctx, last or Conversation(chat_id=ctx.chat.id, agent=agent_id))
 
 

@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import partial
 
 from pydantic import ValidationError
-from sqlalchemy import bindparam, select, update
+from sqlalchemy import bindparam, literal_column, select, update
 from sqlalchemy.orm import aliased, lazyload
 
 from bot.chat import access, handoff, replies, turns
@@ -44,12 +44,16 @@ _MARK_HANDLED = (
 )
 _opened = aliased(Conversation)
 _CURRENT = select(_opened.id).filter_by(chat_id=Chat.id).order_by(_opened.opened.desc()).limit(1)
+_IS_AUTHOR = (Person.channel == bindparam("channel")) & (
+    Person.external_id == bindparam("author_id")
+)
 _AUTHOR_AND_CHAT = (
     select(Person, Chat, Conversation, Handoff)
-    .join_from(Person, Chat, people.CHAT_BY_KEY)
+    .select_from(select(literal_column("1")).subquery())  # There is one row, even if both are new.
+    .outerjoin(Person, _IS_AUTHOR)
+    .outerjoin(Chat, people.CHAT_BY_KEY)
     .outerjoin(Conversation, Conversation.id == _CURRENT.correlate(Chat).scalar_subquery())
     .outerjoin(Handoff, Handoff.person_id == Person.id)
-    .where(Person.channel == Chat.channel, Person.external_id == bindparam("author_id"))
     .options(lazyload(Handoff.person))
 )
 
@@ -111,15 +115,17 @@ class Router:
             return  # A process that has just taken this chat over has handled the event.
         event, author = received.event, received.event.author
         keys = {**event.chat_key._asdict(), "author_id": author.id}
-        if (found := (await tx.execute(_AUTHOR_AND_CHAT, keys)).first()) is None:
-            await people.find_person(tx, event.chat_key.channel, author.id)
-            await people.find_chat(tx, event.chat_key, private=event.private)
-            found = (await tx.execute(_AUTHOR_AND_CHAT, keys)).one()
+        found = (await tx.execute(_AUTHOR_AND_CHAT, keys)).one()
         person, chat, conversation, with_admins = found
-        person.name, person.username = author.name, author.username
-        if author.language and not person.chose_language:
-            person.language = language_of(author.language)
-        chat.language, chat.unreachable = person.language, None
+        person = person or await people.new_person(tx, event.chat_key.channel, author.id)
+        chat = chat or Chat(**event.chat_key._asdict(), private=event.private)
+        chosen = person.chose_language or not author.language
+        language = person.language if chosen else language_of(author.language)
+        person.assign(name=author.name, username=author.username, language=language)
+        chat.assign(language=language, unreachable=None)
+        if found.Person is None or found.Chat is None:
+            tx.add_all([person, chat])
+            await tx.flush()
         await handler(
             HandlerContext(
                 self._services, tx, event, received.at, person, chat, conversation, with_admins

@@ -51,7 +51,7 @@ Move = StartTurn | GiveAnswer | Wait
 def next_move(runs: Sequence[OpenRun], now: datetime) -> Move | None:
     """Choose what to do about the chat's queued turns. `runs` are in order of arrival."""
     ready, queued = _in_state(runs, RunState.READY), _in_state(runs, RunState.QUEUED)
-    complete = _complete(queued, now)
+    complete = _past_debounce(queued, now)
     if not any(run.workflow for run in ready):  # A running workflow may be about to ask.
         # An answer skips the debounce, unless it is long enough to be part of a split message.
         for turn in takewhile(lambda run: not run.pending_attachments, queued):
@@ -67,7 +67,7 @@ def next_move(runs: Sequence[OpenRun], now: datetime) -> Move | None:
 
 def to_drive(runs: Sequence[OpenRun], now: datetime) -> list[Run]:
     """Return the runs that the loop has work on: the ready ones, and one with files to read."""
-    complete = _complete(_in_state(runs, RunState.QUEUED), now)
+    complete = _past_debounce(_in_state(runs, RunState.QUEUED), now)
     with_files = [run for run in complete if run.pending_attachments]
     return [*_in_state(runs, RunState.READY), *with_files[:1]]
 
@@ -76,7 +76,7 @@ def _in_state(runs: Sequence[OpenRun], state: RunState) -> list[Run]:
     return [each.run for each in runs if each.run.state == state]
 
 
-def _complete(queued: Sequence[Run], now: datetime) -> list[Run]:
+def _past_debounce(queued: Sequence[Run], now: datetime) -> list[Run]:
     """Return the leading turns whose debounce has ended, so that no message can join them."""
     return list(takewhile(lambda run: not now < run.start_at <= now + LONGEST_DEBOUNCE, queued))
 

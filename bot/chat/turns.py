@@ -198,7 +198,7 @@ async def stop(ctx: HandlerContext, _: str) -> None:
         for run in await ctx.tx.scalars(unfinished)
         if run.state != RunState.SUSPENDED or executor.is_sleeping(run)
     ]
-    stoppable = [run for run in runs if not is_under_way(run)]
+    stoppable = [run for run in runs if not has_call_in_progress(run)]
     for run in stoppable:
         if executor.is_sleeping(run):
             await executor.abandon(ctx.tx, run)
@@ -213,7 +213,7 @@ async def stop(ctx: HandlerContext, _: str) -> None:
         ctx.reply(t("stop.done" if runs else "stop.nothing"))
 
 
-def is_under_way(run: Run) -> bool:
+def has_call_in_progress(run: Run) -> bool:
     """Return whether a call is in progress. Such a call must finish, so that it is reported."""
     begun = any(step.state in (StepState.APPROVED, StepState.STARTED) for step in run.steps)
     return begun and not executor.is_sleeping(run)

@@ -40,6 +40,7 @@ _runs = Base.metadata.tables[Run.__tablename__]
 _START = (
     update(_runs)
     .where(_runs.c.id == bindparam("run_id"), _runs.c.state == RunState.QUEUED)
+    .where(_runs.c.start_at == bindparam("seen_start_at"))
     .values(state=RunState.READY)
 )
 
@@ -72,6 +73,7 @@ class ChatWorker:
                     self._has_events = False
                     if await self._router.handle_inbox(self._key):
                         self._has_events = True
+                    self._runs_changed = True  # The events' own notifications may come too late.
                 wait = await self._advance_runs()
             except StoreUnavailable as error:
                 self.wake(events=True, runs=True)
@@ -102,7 +104,8 @@ class ChatWorker:
             return None  # What was read is already out of date.
         moment = now()
         for run in to_drive(self._runs, moment):
-            self._ensure_task(run.id)
+            if not (run.pending_attachments and self._has_events):  # More files may be coming.
+                self._ensure_task(run.id)
         match next_move(self._runs, moment):
             case Wait(seconds):
                 return seconds
@@ -136,13 +139,13 @@ class ChatWorker:
 
     async def _start(self, turn: Run) -> None:
         async with self._db.write() as tx:
-            started = await changes_a_row(tx, _START, run_id=turn.id)
+            started = await changes_a_row(tx, _START, run_id=turn.id, seen_start_at=turn.start_at)
             if started and turn.attachment:  # The question that asked for photos has closed.
                 late = await tx.get_one(Run, turn.id)
                 await run_log.end(tx, late, RunState.STOPPED, notice=t("run.photo_unused"))
             elif started and any(each.question for each in self._runs):
                 await questions.count_unrelated(tx, turn)
-        if started and not self._runs_changed:
+        if started and not (self._runs_changed or turn.attachment):
             turn.state = RunState.READY
             set_committed_value(turn, "steps", [])
             self._ensure_task(turn.id, turn)

@@ -218,7 +218,7 @@ async def pending(tx: Tx) -> Sequence[Approval]:
     return (await tx.scalars(select(Approval).where(_PENDING).order_by(Approval.id))).all()
 
 
-async def under_way(tx: Tx) -> Sequence[Approval]:
+async def awaiting_retry(tx: Tx) -> Sequence[Approval]:
     """Return the approvals whose follow-up run waits to retry a tool that raised `Later`."""
     sleeping = Run.id.in_(select(Timer.subject_id).filter_by(kind=RETRY_TIMER))
     waiting = select(Run.parent_approval_id).where(sleeping, Run.state == RunState.SUSPENDED)

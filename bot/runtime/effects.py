@@ -12,6 +12,7 @@ from bot.locales import Text, joined, t
 from bot.runtime import steps
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.agents.schema import AgentError
+from bot.runtime.steps import CallStep
 from bot.runtime.tools.definition import Tool
 from bot.runtime.tools.registry import ToolRegistry
 from bot.store.tables import Run, StepState
@@ -61,13 +62,14 @@ def tools_of(run: Run, agents: AgentFolder, registry: ToolRegistry) -> Mapping[s
     return {name: registry.tools[name] for name in names if name in registry.tools}
 
 
-def has_acted(run: Run, registry: ToolRegistry) -> bool:
-    """Return whether the run has asked an admin, or has called a tool that changes something."""
-    return any(
-        call.needed_approval or ((tool := registry.tool_of(step)) and not tool.read_only)
+def acting_calls(run: Run, registry: ToolRegistry) -> list[CallStep]:
+    """Return the calls that asked an admin, or whose tool is not known to be read-only."""
+    return [
+        call
         for step, call in steps.calls(run)
         if step.state != StepState.TODO
-    )
+        and (call.needed_approval or not ((tool := registry.tool_of(step)) and tool.read_only))
+    ]
 
 
 def without_note(quote: str | None) -> str | None:

@@ -23,7 +23,7 @@ from bot.store.tables import Conversation
 log = logging.getLogger(__name__)
 
 BUSY_SECONDS = 0.5
-"""While the model is busy, the warm-up checks again after this long."""
+"""While the model or the database is busy, the warm-up pauses this long between checks."""
 
 _later = aliased(Conversation)
 _IF_CURRENT = select(Conversation.chat_id, Conversation.agent).where(
@@ -69,7 +69,7 @@ class Warmup:
         while True:
             requested = self._requests.take() if self._waiting else await self._requests.wait()
             self._waiting.update(int(key) for _, key in requested if key)
-            if self._queue.waiting or self._queue.serving:
+            if self._queue.waiting or self._queue.serving or self._db.is_writing:
                 await asyncio.sleep(BUSY_SECONDS)
             elif self._waiting:
                 # Remove the id first, so that work that crashes the model is not retried for ever.

@@ -116,7 +116,8 @@ class Workflow:
     available: Callable[[Tx], Awaitable[bool]] | None
     opens: tuple[str, ...] = ()
     load_id: str = field(default_factory=lambda: secrets.token_hex(4))
-    """The id is new each time the code is loaded. A question stored with this id is unedited."""
+    """This id changes at every start. A question that was stored with the current id came from
+    this code, so its text is not compared."""
 
     @property
     def builtin(self) -> bool:

@@ -66,3 +66,9 @@ class Base(DeclarativeBase):
     def has_changed(self, *names: str) -> bool:
         attributes = instance_state(self).attrs
         return any(attributes[name].history.has_changes() for name in names)
+
+    def assign(self, **values: object) -> None:
+        """Set the values that differ. Setting an equal value would still cost a flush."""
+        for name, value in values.items():
+            if getattr(self, name) != value:
+                setattr(self, name, value)

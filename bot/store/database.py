@@ -49,6 +49,10 @@ class Database(ABC):
         # The database's own wait for its lock may poll or be unfair, so writers queue here first.
         self._write_lock = asyncio.Lock()
 
+    @property
+    def is_writing(self) -> bool:
+        return self._write_lock.locked()
+
     @asynccontextmanager
     async def read(self) -> AsyncIterator[Tx]:
         """Open a read transaction, which sees one consistent snapshot."""

@@ -5,7 +5,7 @@ import logging
 import re
 from collections.abc import Iterable, Sequence
 
-from sqlalchemy import bindparam, select, update
+from sqlalchemy import bindparam, exists, select, update
 
 from bot.locales import Text, quoted
 from bot.store import outbox
@@ -30,6 +30,7 @@ OWN_CHAT = (
 """This condition joins a person to their private chat."""
 
 _IS_ADMIN = Person.configured | (Person.role == Role.ADMIN)
+_ID_IS_TAKEN = select(exists().where(Person.id == bindparam("id")))
 _ADMIN_IDS = select(Person.id).where(_IS_ADMIN)
 _ADMINS_GROUP = Chat.is_admin_group & Chat.cards_admin_id.in_(_ADMIN_IDS)
 _ADMIN_CHAT_IDS = (
@@ -47,25 +48,21 @@ async def get_person(tx: Tx, channel: str, external_id: str) -> Person | None:
 async def find_person(tx: Tx, channel: str, external_id: str) -> Person:
     """Return this person, who is added if they are new."""
     if (person := await get_person(tx, channel, external_id)) is None:
-        person_id = await _free_id(tx, channel, external_id)
-        tx.add(person := Person(id=person_id, channel=channel, external_id=external_id))
+        tx.add(person := await new_person(tx, channel, external_id))
         await tx.flush()
     return person
 
 
-async def _free_id(tx: Tx, channel: str, external_id: str) -> int:
-    """Return an unused id for a new person: their Telegram id, or a hash on other channels.
-
-    The id is derived from the account, so a restored database gives the person the same id again.
-    """
+async def new_person(tx: Tx, channel: str, external_id: str) -> Person:
+    """Return a row to add. Its id is derived from the account, so a restore gives the same one."""
     if channel == TELEGRAM and re.fullmatch("-?[0-9]{1,16}", external_id):
         person_id = int(external_id)
     else:
         digest = hashlib.blake2s(f"{channel}:{external_id}".encode(), digest_size=6).digest()
         person_id = FIRST_NON_TELEGRAM_ID + int.from_bytes(digest)
-    while await tx.get(Person, person_id):
+    while await tx.scalar(_ID_IS_TAKEN, {"id": person_id}):
         person_id = FIRST_NON_TELEGRAM_ID + abs(person_id) % FIRST_NON_TELEGRAM_ID + 1
-    return person_id
+    return Person(id=person_id, channel=channel, external_id=external_id, language="en")
 
 
 async def find_chat(tx: Tx, key: ChatKey, *, private: bool = True) -> Chat:

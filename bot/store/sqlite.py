@@ -15,7 +15,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from bot.errors import OperatorError
 from bot.store.database import AlreadyRunning, Database, Service, StoreUnavailable
-from bot.store.sqlite_driver import BEGIN_READING, Connection
+from bot.store.sqlite_driver import BEGIN_READING, BEGIN_WRITING, Connection
 
 POLL_SECONDS = 1.0
 SETTLE_SECONDS = 10.0
@@ -112,11 +112,16 @@ def _engine(file: Path, *, read_only: bool) -> AsyncEngine:
         max_overflow=0,
         pool_timeout=None,
     )
-    begin = BEGIN_READING if read_only else "BEGIN IMMEDIATE"
+    begin = BEGIN_READING if read_only else BEGIN_WRITING
     event.listen(engine.sync_engine, "connect", _configure)
     event.listen(engine.sync_engine, "handle_error", _as_unavailable)
-    event.listen(engine.sync_engine, "begin", lambda connection: connection.exec_driver_sql(begin))
+    # A listener for the "begin" event would do too, but it makes every statement dearer.
+    engine.dialect.do_begin = partial(_begin, begin)  # type: ignore[method-assign]
     return engine
+
+
+def _begin(statement: str, connection: Any) -> None:
+    connection.cursor().execute(statement)
 
 
 def _as_unavailable(context: ExceptionContext) -> Exception | None:

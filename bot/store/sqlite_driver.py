@@ -1,20 +1,35 @@
-"""An aiosqlite connection that visits its thread once for each statement.
+"""An aiosqlite connection that uses its thread only for what may take long.
 
-aiosqlite makes four trips for a query: to open a cursor, execute, fetch and close. Each trip costs
-more CPU than a typical query of ours.
+aiosqlite makes four trips to its thread for a query, and each trip costs more CPU than a typical
+query of ours. Here a statement makes one trip. Once it has been quick several times, it runs in the
+event loop. Taking the write lock and committing can wait for the disk, so they never do.
 """
 
 import sqlite3
+import time
 from collections.abc import Callable, Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
 
 import aiosqlite
 
 PREFETCHED_ROWS = 256
-BEGIN_READING = "BEGIN"
-"""This statement takes no lock and touches no file, so it needs no thread."""
+QUICK_SECONDS = 0.005
+TRIAL_RUNS = 20
+"""After this many quick runs in a row, a statement leaves the thread until it is slow again."""
+BEGIN_READING, BEGIN_WRITING = "BEGIN", "BEGIN IMMEDIATE"
+
+
+@dataclass
+class _Record:
+    quick_runs: int = 0
+
+
+@lru_cache(maxsize=500)
+def _record_of(_sql: str) -> _Record:
+    return _Record()
 
 
 class Connection(aiosqlite.Connection):
@@ -50,14 +65,19 @@ class _Cursor:
         return self
 
     async def execute(self, sql: str, parameters: Sequence[Any] = ()) -> Self:
-        if sql == BEGIN_READING:
-            self._cursor.execute(sql)
+        record = _record_of(sql)
+
+        def run() -> None:
+            began, self._exhausted = time.perf_counter(), False
+            self._rows = self._cursor.execute(sql, parameters).fetchmany(PREFETCHED_ROWS)
+            self._exhausted = len(self._rows) < PREFETCHED_ROWS
+            quick = time.perf_counter() - began < QUICK_SECONDS
+            record.quick_runs = record.quick_runs + 1 if quick else 0
+
+        if sql == BEGIN_READING or (sql != BEGIN_WRITING and record.quick_runs >= TRIAL_RUNS):
+            run()
         else:
-            self._exhausted = False
-            rows = await self._in_thread(
-                lambda: self._cursor.execute(sql, parameters).fetchmany(PREFETCHED_ROWS)
-            )
-            self._rows, self._exhausted = rows, len(rows) < PREFETCHED_ROWS
+            await self._in_thread(run)
         return self
 
     async def executemany(self, sql: str, parameters: Sequence[Any]) -> Self:

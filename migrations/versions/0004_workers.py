@@ -142,6 +142,8 @@ def _add_text_ids() -> None:
     for name, kind in ("channel", sa.Text()), ("external_id", sa.Text()), ("topic", INTEGER):
         op.add_column("inbox", sa.Column(name, kind, nullable=False, server_default="0"))
     op.drop_column("inbox", "address")
+    op.drop_index("ix_inbox_handled")
+    op.create_index("ix_inbox_handled_external_id", "inbox", ["handled", "external_id"])
 
     def change(event: dict[str, Any]) -> dict[str, Any]:
         chat, author = event["chat_key"], event["author"]
@@ -158,6 +160,8 @@ def _add_text_ids() -> None:
 
 
 def _drop_text_ids() -> None:
+    op.drop_index("ix_inbox_handled_external_id")
+    op.create_index("ix_inbox_handled", "inbox", ["handled"])
     op.add_column("inbox", sa.Column("address", INTEGER, nullable=False, server_default="0"))
 
     def change(event: dict[str, Any]) -> dict[str, Any]:

@@ -128,7 +128,7 @@ async def test_an_amount_that_does_not_fit_is_asked_again_and_a_late_one_is_conf
 @pytest.mark.parametrize("delay", [timedelta(0), timedelta(minutes=16)])
 async def test_a_prompt_that_named_nobody_takes_no_answer(shop, delay):
     await shop.admin.tap("Answer")
-    await shop.execute(delete(Step).where(Step.payload["name"].as_string() == "word_prompt"))
+    await shop.execute(delete(Step).where(Step.payload["name"].as_string() == "handoff_question"))
     await shop.execute(update(Run).values(subject_id=None))
     await shop.pass_time(seconds=delay.total_seconds())
     assert "start again" in await shop.admin.say("Hello")

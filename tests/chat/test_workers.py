@@ -8,6 +8,7 @@ from sqlalchemy import insert
 
 from bot import clock
 from bot.channels.in_memory import InMemoryChannel
+from bot.runtime.actions import Attachment
 from bot.store.tables import Conversation, HistoryMessage, Person, Run
 from tests.support.shop import EMAIL, ledger, open_shop
 from tests.support.statements import statements
@@ -115,3 +116,18 @@ async def test_an_id_is_text(bench):
     await channel.actor("ann:x@example.com").say("/human")
     await bench.channel.settle()
     assert "web id ann:x@example.com" in bench.admin.messages[-1].text
+
+
+async def test_a_file_that_is_handled_just_as_its_turn_would_start_joins_it(bench, monkeypatch):
+    monkeypatch.setattr("bot.chat.turns.DEBOUNCE", timedelta(seconds=4))
+    await bench.start()
+    bench.channel.files["a"] = b"The key is under the flowerpot."
+    sent_at = clock.now()
+    await bench.user.send("Where is the key?", at=sent_at)
+    while not await bench.rows(Run):  # noqa: ASYNC110
+        await asyncio.sleep(0.01)
+    await bench.user.send("", at=sent_at, attachment=Attachment("document", "a", "notes.txt"))
+    clock.offset += timedelta(seconds=4)
+    assert await bench.user.hear() == "Fine."
+    [request] = bench.model.requests
+    assert "flowerpot" in request.messages[-1].content

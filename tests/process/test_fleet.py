@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, closing
 
 import pytest
 
+from bot.cli.home import choose_agents
 from bot.store.chat_key import ChatKey
 from bot.store.shards import shard_of
 from tests.support.bot_api import TOKEN, BotApi
@@ -68,7 +69,7 @@ async def test_a_webhook_checks_its_secret_and_commits_before_it_says_200(
 
 
 async def test_three_share_the_load_and_one_is_killed_while_it_pays(
-    fleet_of, postgres, api, model, admin, ann
+    tmp_path, fleet_of, postgres, api, model, admin, ann
 ):
     model.default = lambda request: Reply(request["messages"][-1]["content"].replace("Q", "A"))
     crowd = [api.user(100 + n) for n in range(9)]
@@ -81,6 +82,7 @@ async def test_three_share_the_load_and_one_is_killed_while_it_pays(
             await asyncio.sleep(2)
 
     over, asked = asyncio.Event(), []
+    choose_agents(tmp_path / "home", shop=False)  # Stripe's key would make it a shop.
     async with StripeServer() as stripe:
         stripe.add_payment("pi_7", 12000)
         settings = {name.removeprefix("SPORTELLO_"): value for name, value in stripe.env.items()}

@@ -5,6 +5,7 @@ import pytest
 
 from bot.bundled import bundled
 from bot.cli.app import load_registry
+from bot.runtime.agents import file_cache
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.agents.schema import BrokenAgent, NoSuchAgent
 
@@ -103,3 +104,18 @@ def test_listing_reads_no_prompt(folder, monkeypatch):
     )
     assert [summary.id for summary in folder.summaries()] == ["good", "a"]
     assert read == ["agents.json"]
+
+
+def test_a_parsed_file_is_kept_until_it_changes(tmp_path, monkeypatch):
+    monkeypatch.setattr(file_cache, "SETTLE_SECONDS", -1)
+    cache, file, reads = file_cache.FileCache(), tmp_path / "prompt.txt", []
+
+    def read():
+        cache.depend_on(file)
+        reads.append(file.read_text())
+        return reads[-1]
+
+    file.write_text("One")
+    assert [cache.get("key", read) for _ in range(2)] == ["One"] * 2
+    file.write_text("Three")
+    assert cache.get("key", read) == "Three" and reads == ["One", "Three"]

@@ -4,10 +4,13 @@ import itertools
 from textwrap import dedent
 
 import pytest
+from sqlalchemy import select
 
 from bot.api import Flow, workflow
+from bot.runtime.steps import QuestionStep
+from bot.store.tables import Step
 from tests.support.scripted import calls
-from tests.support.shop import PAY_AT_ONCE, ledger, open_shop, request
+from tests.support.shop import PAY_AT_ONCE, ledger, open_shop, quote, request
 
 EXPENSE = """
     @tool(needs_approval=True)
@@ -148,3 +151,32 @@ async def test_a_tools_wrong_sql_fails_and_is_not_retried(bench):
     )
     await bench.start()
     assert "went wrong" in await bench.user.say("/stock")
+
+
+async def test_a_renamed_tool_is_not_called_a_second_time(bench):
+    write_expense(bench, "flow.call(open_claim)", PLACE, AMOUNT)
+    await bench.start()
+    await bench.user.say("/expense")
+    source = bench.home / "plugins" / "own.py"
+    source.write_text(source.read_text().replace("open_claim", "start_claim"))
+    await bench.restart()
+    assert "What was already done stands" in await bench.user.say("Hotel Roma")
+
+
+async def reword_the_questions(bench):
+    """Make the stored questions those of a release that worded them differently."""
+    async with bench.db.write() as tx:
+        for step in await tx.scalars(select(Step).filter_by(kind="ask")):
+            QuestionStep.update(step, text="An older wording", load_id="")
+
+
+async def test_a_refund_starts_again_after_a_release_rewords_it(bench):
+    await open_shop(bench)
+    await quote(bench.user, "1002")
+    await reword_the_questions(bench)
+    assert "starting it again" in await bench.user.tap("Request refund")
+    await bench.user.tap("Request refund")
+    await reword_the_questions(bench)
+    await bench.admin.tap("Approve")
+    assert await ledger(bench) == [("1002", "60.00", "approved")]
+    assert "is approved" in bench.user.messages[-1].text

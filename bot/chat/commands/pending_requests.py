@@ -38,7 +38,7 @@ def _titles(requests: Sequence[Approval]) -> list[Text]:
 async def more_cards(ctx: HandlerContext, *after: int) -> None:
     ctx.require_admin_chat()
     await ctx.services.approvals.refresh(ctx.tx)
-    if slow := [] if after else await approvals.under_way(ctx.tx):
+    if slow := [] if after else await approvals.awaiting_retry(ctx.tx):
         ctx.reply_to_admins(joined([t("pending.under_way"), *_titles(slow)]))
     if not await show_waiting(ctx.tx, None, ctx.chat, after) and not slow:
         ctx.reply(t("pending.none"))
@@ -93,7 +93,7 @@ class Question:
 @workflow(admins_only=True)
 def decide_in_words(flow: Flow) -> Text | None:
     request, verdict = flow.goal.split()
-    question = flow.call(word_question, request=request, verdict=verdict)
+    question = flow.call(decision_question, request=request, verdict=verdict)
     if not (text := flow.ask(question.text, question.expects, {"": t("run.cancel")})):
         return t("approval.left", id=request, who=question.who)
     try:
@@ -104,7 +104,7 @@ def decide_in_words(flow: Flow) -> Text | None:
 
 
 @tool(read_only=True)
-async def word_question(ctx: Context, request: int, verdict: Verdict) -> Question:
+async def decision_question(ctx: Context, request: int, verdict: Verdict) -> Question:
     """Return the question for an admin who changes a request, or rejects it with a reason."""
     async with ctx.read() as tx:
         approval = await tx.get_one(Approval, request)

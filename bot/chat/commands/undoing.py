@@ -40,10 +40,7 @@ async def _last_turn(ctx: HandlerContext) -> Run:
     latest = latest.where(Run.state != RunState.UNDONE).order_by(Run.id.desc())
     turn = await ctx.tx.scalar(latest.limit(1))
     since = turns.own(ctx).where(Run.id >= (turn.id if turn else 0)).order_by(Run.id.desc())
-    if any(
-        effects.has_acted(run, ctx.services.registry)
-        for run in await ctx.tx.scalars(since.limit(20))
-    ):
+    if any(_has_acted(ctx, run) for run in await ctx.tx.scalars(since.limit(20))):
         raise Refused(t("undo.acted"))
     if turn is None:
         raise Refused(t("undo.nothing"))
@@ -59,6 +56,12 @@ async def _last_turn(ctx: HandlerContext) -> Run:
     ):
         raise Refused(t("undo.summarised"))
     return turn
+
+
+def _has_acted(ctx: HandlerContext, run: Run) -> bool:
+    """A call to a tool that the model made up did nothing."""
+    calls = effects.acting_calls(run, registry := ctx.services.registry)
+    return any(each.needed_approval or each.name in registry.tools for each in calls)
 
 
 async def _remove(ctx: HandlerContext, run: Run) -> None:

@@ -68,7 +68,7 @@ async def _end_open_work(ctx: HandlerContext) -> None:
     for run in list(await ctx.tx.scalars(theirs.where(Run.state.not_in(_ENDED)))):
         if executor.is_sleeping(run):
             await executor.abandon(ctx.tx, run)
-        elif run.state == RunState.SUSPENDED or turns.is_under_way(run):
+        elif run.state == RunState.SUSPENDED or turns.has_call_in_progress(run):
             raise Refused(t("forget.under_way"))
         ctx.services.progress.dismiss(run.id)
         await run_log.end(ctx.tx, run, RunState.STOPPED)

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from bot.media.documents import SUFFIXES
 from bot.runtime.agents import jsonfile
+from bot.runtime.agents.file_cache import FileCache
 from bot.runtime.agents.jsonfile import Where
 from bot.runtime.agents.schema import Agent, AgentError, AgentSummary, BrokenAgent, NoSuchAgent
 from bot.runtime.tools.registry import ToolRegistry
@@ -42,8 +43,12 @@ class AgentFolder:
     def __init__(self, path: Path, registry: ToolRegistry) -> None:
         self.path = path
         self._registry = registry
+        self._cache = FileCache()
 
     def default_id(self) -> str:
+        return self._cache.get("default", self._default_id)
+
+    def _default_id(self) -> str:
         index = self.json(INDEX)
         ids = [_id(entry) for entry in self._entries(index)]
         default = str(index.values.get("default", ids[0] if ids else ""))
@@ -60,10 +65,12 @@ class AgentFolder:
         return list(valid.values())
 
     def summary(self, agent_id: str) -> AgentSummary:
-        return _validated(AgentSummary, self.entry(agent_id))
+        key = "summary", agent_id.casefold()
+        return self._cache.get(key, lambda: _validated(AgentSummary, self.entry(agent_id)))
 
     def load(self, agent_id: str) -> Agent:
-        return self._agent(self.entry(agent_id))
+        key = "agent", agent_id.casefold()
+        return self._cache.get(key, lambda: self._agent(self.entry(agent_id)))
 
     def valid(self, summaries: Iterable[AgentSummary]) -> Iterator[Agent]:
         """Load and yield the given agents, skipping any that is broken or missing."""
@@ -168,10 +175,13 @@ class AgentFolder:
         if "\0" in raw_path:
             return None
         folder = self.path.resolve()
-        path = Path(os.path.realpath(folder / raw_path.replace("\\", "/").removeprefix("/agents/")))
+        named = folder / raw_path.replace("\\", "/").removeprefix("/agents/")
+        self._cache.depend_on(named)  # It may be a link, which can be pointed elsewhere.
+        path = Path(os.path.realpath(named))
         return path.relative_to(folder) if path.is_relative_to(folder) else None
 
     def _text(self, file: Path) -> str:
+        self._cache.depend_on(self.path / file)
         try:
             if (self.path / file).stat().st_size > MAX_FILE_BYTES:
                 raise BrokenAgent(file, 1, f"the file is over {MAX_FILE_BYTES:,} bytes")

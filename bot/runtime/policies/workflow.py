@@ -8,6 +8,7 @@ from bot.locales import t
 from bot.runtime import effects
 from bot.runtime.actions import Decision, Reply, Restart
 from bot.runtime.agents.schema import Caps
+from bot.runtime.steps import needed_approval
 from bot.runtime.tools.definition import Tool
 from bot.runtime.tools.registry import ToolRegistry
 from bot.runtime.workflows import Workflow
@@ -47,6 +48,13 @@ class WorkflowPolicy:
                 if not await self.workflow.is_open(tx):
                     return Decision(Reply(t("run.not_open")))
         action = self.workflow.next_action(run, steps)
-        if isinstance(action, Restart) and effects.has_acted(run, self.registry):
-            action = Reply(t("run.changed_midway"))  # A restart could do the same thing twice.
-        return Decision(action)
+        return Decision(self._restart_or_stop(run) if isinstance(action, Restart) else action)
+
+    def _restart_or_stop(self, run: Run) -> Restart | Reply:
+        """Restart only if that can do nothing twice. Built-in lookups are safe to redo."""
+        calls = effects.acting_calls(run, self.registry)
+        if all(call.builtin and not call.needed_approval for call in calls):
+            return Restart()
+        if run.builtin_workflow and needed_approval(run.steps[-1]):
+            return Reply(None)  # The request was the last thing to do, and its outcome is reported.
+        return Reply(t("run.changed_midway"))

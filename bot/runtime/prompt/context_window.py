@@ -97,8 +97,10 @@ class ContextWindow:
         return Sizes(prompt, noted - prompt, all_of_it - noted, context)
 
     async def _load_parts(self, conversation_id: int, agent: Agent, context: int) -> PromptParts:
-        async with self.db.read() as tx:
-            opening = await first_turns(tx, conversation_id, agent.keep_first)
+        opening = []
+        if agent.keep_first:
+            async with self.db.read() as tx:
+                opening = await first_turns(tx, conversation_id, agent.keep_first)
         while opening and await self.model.count(Request(messages_of(opening))) > context // 4:
             opening.pop()
         async with self.db.read() as tx:

@@ -76,8 +76,8 @@ async def remember(tx: Tx, run: Run, reply: str) -> None:
         for each in [*run_messages(run), Message("assistant", reply)]
     ]
     rows[0] |= {"retrieved_text": retrieved_text(run), "images": run.images, "pinned": run.pinned}
-    await tx.execute(_INSERT, rows)
     run.images = []
+    await tx.execute(_INSERT, rows)
     request_warmup(tx, run.conversation)
 
 

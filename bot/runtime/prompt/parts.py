@@ -87,8 +87,7 @@ async def facts_for(tx: Tx, conversation_id: int) -> list[str]:
 
 async def first_turns(tx: Tx, conversation_id: int, count: int) -> list[Turn]:
     opening = _select_history(conversation_id).limit(_MAX_OPENING_MESSAGES)
-    lines = await tx.scalars(opening) if count else ()
-    return [*_turns(lines)[:count]]
+    return [*_turns(await tx.scalars(opening))[:count]]
 
 
 async def load_prompt_parts(

@@ -15,7 +15,7 @@ from bot.store.tables.people import Chat
 
 class Incoming(Base):
     __tablename__ = "inbox"
-    __table_args__ = NEVER_REUSE_IDS
+    __table_args__ = (Index(None, "handled", "external_id"), NEVER_REUSE_IDS)
 
     id: Mapped[int] = mapped_column(primary_key=True)
     key: Mapped[str] = mapped_column(unique=True)
@@ -25,7 +25,7 @@ class Incoming(Base):
     """These three are the `ChatKey` of the event's chat."""
     event: Mapped[str]
     """The event is emptied once handled. Its key stays, to recognise a second delivery."""
-    handled: Mapped[bool] = mapped_column(default=False, index=True)
+    handled: Mapped[bool] = mapped_column(default=False)
     received_at: Mapped[datetime] = mapped_column(default=now, index=True)
 
 

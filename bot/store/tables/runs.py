@@ -85,7 +85,7 @@ class Run(Base):
 
     @property
     def sent_at(self) -> datetime:
-        """Return when the message was sent, but no later than the turn's start by our clock."""
+        """Return when the message was sent, but at most `start_at`: our clock may be behind."""
         return min(self.created_at, self.start_at)
 
     def notifications(self) -> Iterator[Notification]:
