@@ -116,6 +116,8 @@ class ModelInfo:
     """If false, `embed` raises `ModelError`."""
     supports_images: bool = False
     """If true, user messages may contain images."""
+    supports_warming: bool = True
+    """If false, `warm` does nothing."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
-from sqlalchemy import bindparam, exists, select
+from sqlalchemy import bindparam, exists, func, select
 from sqlalchemy.orm import aliased
 
 from bot.llm.model import ModelError, Request
@@ -18,7 +18,7 @@ from bot.runtime.prompt.context_window import ContextWindow
 from bot.runtime.tools.registry import ToolRegistry
 from bot.store.database import Database, StoreUnavailable
 from bot.store.notifications import WARMUP
-from bot.store.tables import Conversation
+from bot.store.tables import Conversation, HistoryMessage
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,15 @@ BUSY_SECONDS = 0.5
 """While the model or the database is busy, the warm-up pauses this long between checks."""
 
 _later = aliased(Conversation)
-_IF_CURRENT = select(Conversation.chat_id, Conversation.agent).where(
+_HISTORY_LENGTH = (
+    select(func.sum(func.length(HistoryMessage.text + HistoryMessage.retrieved_text)))
+    .where(HistoryMessage.conversation_id == Conversation.id)
+    .where(HistoryMessage.id > Conversation.summarised_through)
+    .scalar_subquery()
+)
+_IF_CURRENT = select(
+    Conversation.chat_id, Conversation.agent, _HISTORY_LENGTH.label("length")
+).where(
     Conversation.id == bindparam("id"),
     ~exists().where(_later.chat_id == Conversation.chat_id, _later.opened > Conversation.opened),
 )
@@ -93,7 +101,11 @@ class Warmup:
         if current is None:
             return  # The chat has moved on to another conversation.
         await self._learn(agent := self._agents.load(current.agent))
-        if agent.generates_replies:
+        if not agent.generates_replies:
+            return
+        # A text with fewer characters than the context has tokens is far from needing a summary.
+        info = await self._queue.info()
+        if info.supports_warming or len(agent.prompt) + (current.length or 0) > info.context:
             ahead = Request(
                 [],
                 chat=str(current.chat_id),

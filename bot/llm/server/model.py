@@ -53,6 +53,7 @@ class ServerModel:
             slots=capabilities.slots,
             supports_embeddings=False,
             supports_images=capabilities.supports_images is not False,
+            supports_warming=False,
         )
 
     async def count(self, request: Request) -> int:

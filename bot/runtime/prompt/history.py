@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from itertools import groupby
+from typing import Any, NamedTuple
 
 from sqlalchemy import insert, select
 
@@ -20,6 +21,18 @@ MAX_QUOTE = 1000
 UNFINISHED = (StepState.TODO, StepState.WAITING, StepState.APPROVED, StepState.STARTED)
 
 _INSERT = insert(Base.metadata.tables[HistoryMessage.__tablename__])
+
+
+class StoredMessage(NamedTuple):
+    """The columns of a `HistoryMessage` that a prompt needs. A tuple is much cheaper to load."""
+
+    id: int
+    role: str
+    text: str
+    retrieved_text: str
+    images: list[str]
+    calls: list[dict[str, Any]]
+    pinned: bool
 
 
 def observation(step: Step) -> str:
@@ -86,11 +99,11 @@ def request_warmup(tx: Tx, conversation: Conversation) -> None:
     notify(tx, WARMUP, conversation.id)
 
 
-def message_of(line: HistoryMessage) -> Message:
+def message_of(line: StoredMessage) -> Message:
     return _with_attachments(to_message(line), line.retrieved_text, line.images)
 
 
-def to_message(line: HistoryMessage) -> Message:
+def to_message(line: HistoryMessage | StoredMessage) -> Message:
     calls = tuple(ToolCall(**call) for call in line.calls)
     return Message(line.role, line.text, calls)  # type: ignore[arg-type]
 

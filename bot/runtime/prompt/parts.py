@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from sqlalchemy import Select, bindparam, select
 
 from bot.llm.model import Message
-from bot.runtime.prompt.history import message_of
+from bot.runtime.prompt.history import StoredMessage, message_of
 from bot.store import people
 from bot.store.database import Tx
 from bot.store.tables import Chat, Conversation, Fact, HistoryMessage, Person
@@ -23,9 +24,11 @@ _FACTS_OF_CHAT = (
     .where(Conversation.id == bindparam("id"))
     .order_by(Fact.id)
 )
+_COLUMNS = [getattr(HistoryMessage, name) for name in StoredMessage._fields]
 _UNSUMMARISED = (
-    select(Conversation.summary, Conversation.summarised_through, HistoryMessage)
-    .outerjoin(
+    select(Conversation.summary, Conversation.summarised_through, *_COLUMNS)
+    .outerjoin_from(
+        Conversation,
         HistoryMessage,
         (HistoryMessage.conversation_id == Conversation.id)
         & (HistoryMessage.id > Conversation.summarised_through),
@@ -34,7 +37,7 @@ _UNSUMMARISED = (
     .order_by(HistoryMessage.id)
 )
 
-Turn = Sequence[HistoryMessage]
+Turn = Sequence[StoredMessage]
 """A turn is a user's message and its answers. It is dropped whole, calls and results together."""
 
 
@@ -86,35 +89,31 @@ async def facts_for(tx: Tx, conversation_id: int) -> list[str]:
 
 
 async def first_turns(tx: Tx, conversation_id: int, count: int) -> list[Turn]:
-    opening = _select_history(conversation_id).limit(_MAX_OPENING_MESSAGES)
-    return [*_turns(await tx.scalars(opening))[:count]]
+    rows = await tx.execute(_select_history(conversation_id).limit(_MAX_OPENING_MESSAGES))
+    return [*_turns(map(StoredMessage._make, rows))[:count]]
 
 
 async def load_prompt_parts(
     tx: Tx, conversation_id: int, prompt: str, opening: Sequence[Turn]
 ) -> PromptParts:
     rows = (await tx.execute(_UNSUMMARISED, {"id": conversation_id})).all()
-    summary, through, _ = rows[0]
+    summary, through = rows[0][:2]
     start = opening[-1][-1].id if opening else 0
     pins = []
     if through > start:
         summarised = HistoryMessage.id > start, HistoryMessage.id <= through
         pinned = _select_history(conversation_id).where(HistoryMessage.pinned, *summarised)
-        pins = [line.text for line in await tx.scalars(pinned)]
-    turns = _turns(line for _, _, line in rows if line and line.id > start)
+        pins = [line.text for line in await tx.execute(pinned)]
+    turns = _turns(StoredMessage(*row[2:]) for row in rows if row.id and row.id > start)
     return PromptParts(prompt, opening, summary, pins, turns, through)
 
 
-def _select_history(conversation_id: int) -> Select[HistoryMessage]:
-    return (
-        select(HistoryMessage)
-        .filter_by(conversation_id=conversation_id)
-        .order_by(HistoryMessage.id)
-    )
+def _select_history(conversation_id: int) -> Select[Any]:
+    return select(*_COLUMNS).filter_by(conversation_id=conversation_id).order_by(HistoryMessage.id)
 
 
-def _turns(lines: Iterable[HistoryMessage]) -> list[list[HistoryMessage]]:
-    turns: list[list[HistoryMessage]] = []
+def _turns(lines: Iterable[StoredMessage]) -> list[list[StoredMessage]]:
+    turns: list[list[StoredMessage]] = []
     for line in lines:
         if line.role == "user" or not turns:
             turns.append([])
