@@ -17,6 +17,8 @@ from bot.store.tables import RUNNABLE, Run
 
 SHORT_WAIT_SECONDS = 0.5
 """A wait shorter than this is not worth a message."""
+FIRST_DRAFT_SECONDS = 0.2
+"""A reply that is complete sooner gets no draft, which would only delay it."""
 STATUS_SECONDS = 3.0
 PREVIEW_LENGTH = 3500
 
@@ -61,15 +63,26 @@ class ProgressReporter:
     async def watching(self, run: Run) -> AsyncIterator[Listener]:
         view = self._views[run.id] = _View(run)
 
+        def show_draft() -> None:
+            if (
+                isinstance(view.progress, Writing)
+                and run.chat.private
+                and self._views.get(run.id) is view
+            ):
+                self._mailbox.set_draft(run.id, Draft(run.id, run.chat.key, view.progress.text))
+
         def listen(progress: Progress) -> None:
             view.progress = progress
-            if isinstance(progress, Writing) and run.chat.private and not view.over.is_set():
-                self._mailbox.set_draft(run.id, Draft(run.id, run.chat.key, progress.text))
+            if loop.time() >= first_draft.when():
+                show_draft()
 
+        loop = asyncio.get_running_loop()
+        first_draft = loop.call_later(FIRST_DRAFT_SECONDS, show_draft)
         status = asyncio.create_task(self._keep_status(view))
         try:
             yield listen
         finally:
+            first_draft.cancel()
             self.dismiss(run.id)
             await status
 
