@@ -64,6 +64,7 @@ class Mailbox:
         """`show_waiting` sends the admins a line of explanation, and then every waiting card."""
         self._db, self._show_waiting = db, show_waiting
         self._heartbeat_at = -inf
+        self.outages = db.outages
         self.drafts: dict[int, Draft] = {}
         self.link = ""
         """The bot's own address, such as `https://t.me/name`. The channel sets it."""

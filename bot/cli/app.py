@@ -8,7 +8,7 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
-from bot.chat import admin_group, answering, handoff
+from bot.chat import admin_group, answering, handoff, outage_alerts
 from bot.chat.attachments import AttachmentProcessor
 from bot.chat.channel import Channel
 from bot.chat.commands import edit_agent, memory, menu, pending_requests
@@ -122,6 +122,7 @@ class App:
         """Run the bot during the block, starting with the unfinished work in the database."""
         await self.db.write_with_retry(admin_group.close_lapsed)
         await self.db.write_with_retry(clean_inbox)
+        await outage_alerts.resume(self.db)
         async with asyncio.TaskGroup() as group:
             task = group.create_task(self.db.run_for_shards(partial(self._serve, more)))
             yield
@@ -142,6 +143,7 @@ class App:
         services = [
             supervisor.serve(),
             timers.serve(db, timer_handlers),
+            outage_alerts.serve(db),
             warmup.serve(),
             erasing.serve(),
             Reconciler(db, parts.approvals).serve(),

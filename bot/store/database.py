@@ -5,6 +5,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from functools import partial
 from typing import Any, NoReturn, TypeVar
 
 from sqlalchemy import CursorResult, Executable, event
@@ -13,6 +14,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession
 from sqlalchemy.orm import Session
 
 from bot.errors import OperatorError
+from bot.outages import OutageMonitor
 from bot.store import notifications
 from bot.store.base import Base
 from bot.store.notifications import Hub, Notification
@@ -45,6 +47,7 @@ class Database(ABC):
         """The name is for messages, so it holds no password."""
         self.assignment = ShardAssignment()
         self.hub = Hub()
+        self.outages = OutageMonitor(partial(self.hub.publish, notifications.OUTAGES))
         self._reader, self._writer = reader, writer
         # The database's own wait for its lock may poll or be unfair, so writers queue here first.
         self._write_lock = asyncio.Lock()

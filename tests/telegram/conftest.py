@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager, suppress
 import pytest
 from sqlalchemy import select
 
-from bot.channels.telegram import Telegram, client
+from bot.channels.telegram import Telegram
 from bot.chat.commands.pending_requests import show_waiting
 from bot.chat.events import EVENT
 from bot.chat.mailbox import Mailbox
@@ -92,7 +92,7 @@ def bob(api):
 @pytest.fixture
 async def closed(api, tmp_path, monkeypatch):
     """An office whose channel is not yet serving."""
-    monkeypatch.setattr(client, "FIRST_RETRY_SECONDS", 0.01)
+    monkeypatch.setattr("bot.retry.FIRST_SECONDS", 0.01)
     async with open_database(tmp_path / "bot.db") as db:
         yield ChannelHarness(api, db)
 

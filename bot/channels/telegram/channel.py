@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager
 
 from telegram.error import BadRequest, InvalidToken, TelegramError
 
-from bot.channels.telegram.client import HOW_TO_GET_A_TOKEN, NAME, Backoff, Client
+from bot.channels.telegram.client import HOW_TO_GET_A_TOKEN, NAME, Client
 from bot.channels.telegram.menus import keep_menus
 from bot.channels.telegram.receiver import Receiver
 from bot.channels.telegram.send_queue import SendQueue
@@ -15,6 +15,7 @@ from bot.channels.telegram.webhook import Webhook
 from bot.chat.channel import Menu
 from bot.chat.mailbox import Mailbox
 from bot.errors import OperatorError
+from bot.retry import Backoff
 from bot.store.database import Service
 
 log = logging.getLogger(__name__)

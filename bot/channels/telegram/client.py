@@ -7,12 +7,11 @@ import re
 import warnings
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from datetime import timedelta
 from http import HTTPStatus
 from typing import Any
 
 from telegram import Bot
-from telegram.error import InvalidToken, RetryAfter, TelegramError, TimedOut
+from telegram.error import InvalidToken, TelegramError, TimedOut
 from telegram.request import HTTPXRequest, RequestData
 from telegram.warnings import PTBDeprecationWarning
 
@@ -24,8 +23,6 @@ POLL_SECONDS = 15
 PATIENCE_SECONDS = 15.0
 """A response may take this long, in addition to the time that a long poll waits."""
 FILE_SECONDS = 120.0
-FIRST_RETRY_SECONDS = 0.5
-LAST_RETRY_SECONDS = 15.0
 
 HOW_TO_GET_A_TOKEN = (
     "Write to https://t.me/BotFather: /newbot makes a bot, and /token gives the token of one "
@@ -106,23 +103,6 @@ def raise_if_revoked(error: TelegramError) -> None:
     """
     if isinstance(error, InvalidToken) and "Unauthorized" in error.message:
         raise error
-
-
-class Backoff:
-    """A retry delay that follows Telegram's `retry_after`, or else doubles after each failure."""
-
-    def __init__(self) -> None:
-        self.failures = 0
-
-    def after(self, error: TelegramError) -> float:
-        self.failures += 1
-        if isinstance(error, RetryAfter):
-            wait = error.retry_after
-            return wait.total_seconds() if isinstance(wait, timedelta) else wait
-        return min(FIRST_RETRY_SECONDS * 2.0 ** min(self.failures - 1, 10), LAST_RETRY_SECONDS)
-
-    def reset(self) -> None:
-        self.failures = 0
 
 
 class _TokenMaskingRequest(HTTPXRequest):

@@ -14,8 +14,9 @@ from telegram import (
 )
 from telegram.error import BadRequest, Forbidden, TelegramError
 
-from bot.channels.telegram.client import Backoff, Client
+from bot.channels.telegram.client import Client
 from bot.chat.channel import Menu
+from bot.retry import Backoff
 from bot.store.database import StoreUnavailable, pause_after
 
 log = logging.getLogger(__name__)

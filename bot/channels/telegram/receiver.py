@@ -10,9 +10,10 @@ from telegram import ChatMember, Update
 from telegram.error import Conflict, TelegramError
 
 from bot.channels.telegram import updates
-from bot.channels.telegram.client import NAME, POLL_SECONDS, Backoff, Client, raise_if_revoked
+from bot.channels.telegram.client import NAME, POLL_SECONDS, Client, raise_if_revoked
 from bot.chat.events import Event, MessageReceived
 from bot.chat.mailbox import Mailbox
+from bot.retry import Backoff
 
 log = logging.getLogger(__name__)
 

@@ -16,10 +16,11 @@ from typing import NoReturn
 from telegram.error import RetryAfter, TelegramError
 
 from bot.channels.telegram import rate_limit
-from bot.channels.telegram.client import LAST_RETRY_SECONDS, NAME, Backoff, Client
+from bot.channels.telegram.client import NAME, Client
 from bot.channels.telegram.delivery import Delivery, show_draft
 from bot.chat.channel import Draft, OutgoingMessage
 from bot.chat.mailbox import PAGE, Mailbox
+from bot.retry import LONGEST_SECONDS, Backoff
 from bot.store.chat_key import ChatKey
 from bot.store.database import StoreUnavailable, pause_after
 from bot.store.notifications import Notification, Subscription
@@ -195,7 +196,7 @@ class SendQueue:
                 await work()
             except Exception:
                 log.exception("Sending to chat %s failed.", chat.external_id)
-                queue.paused_until = monotonic() + LAST_RETRY_SECONDS
+                queue.paused_until = monotonic() + LONGEST_SECONDS
             finally:
                 del self._calls[chat.external_id]
                 self._changes.wake()

@@ -12,11 +12,12 @@ from typing import NoReturn
 
 from telegram.error import BadRequest, TelegramError
 
-from bot.channels.telegram.client import NAME, WANTED, Backoff, Client, raise_if_revoked
+from bot.channels.telegram.client import NAME, WANTED, Client, raise_if_revoked
 from bot.channels.telegram.receiver import Receiver
 from bot.chat.mailbox import TAP_LIFETIME, Mailbox
 from bot.clock import now
 from bot.errors import MissingExtra, OperatorError
+from bot.retry import Backoff
 
 log = logging.getLogger(__name__)
 

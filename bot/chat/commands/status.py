@@ -2,7 +2,7 @@
 
 from sqlalchemy import func, select
 
-from bot.chat import access, handoff
+from bot.chat import access, handoff, outage_alerts
 from bot.chat.context import HandlerContext
 from bot.locales import Text, joined, t
 from bot.runtime import approvals
@@ -17,6 +17,7 @@ async def show(ctx: HandlerContext, _: str) -> None:
     live = Run.state.in_(RUNNABLE)
     node_count = ctx.services.mailbox.assignment.node_count
     lines: list[Text | None] = [
+        *await outage_alerts.status_lines(tx, ctx.services.mailbox.outages),
         t("health.model", name=queue.loaded.name) if queue.loaded else t("health.no_model"),
         t("health.failed", why=queue.trouble) if queue.trouble else None,
         t("health.queue", serving=queue.serving, waiting=queue.waiting),

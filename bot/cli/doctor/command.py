@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from bot.cli import raw_settings
 from bot.cli import settings as owner
-from bot.cli.doctor import data, files, models, restored, telegram
+from bot.cli.doctor import data, files, models, outages, restored, telegram
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
@@ -21,6 +21,7 @@ CHECKS: Mapping[str, tuple[Check, str]] = {
     "webhook": (telegram.webhook, "Or unset SPORTELLO_WEBHOOK_URL, and the bot polls."),
     "database": (data.database, "Fix that, or set SPORTELLO_DATABASE_URL to another database."),
     "restore": (restored.services, "Fix that setting."),
+    "outages": (outages.recorded, "Fix the database."),
     "admins": (data.admins, "Fix SPORTELLO_ADMINS."),
     "plugins": (files.plugins, "Fix that file, or move it out of plugins/."),
     "agents": (files.agents, "Fix that file."),

@@ -2,6 +2,7 @@
 
 from bot.store.tables.conversations import Conversation, Document, Example, Fact, HistoryMessage
 from bot.store.tables.mailbox import ChannelHeartbeat, Incoming, Outgoing
+from bot.store.tables.outages import Outage
 from bot.store.tables.people import Chat, Erasure, Handoff, Invitation, Person, Role
 from bot.store.tables.restores import Restore
 from bot.store.tables.runs import (
@@ -32,6 +33,7 @@ __all__ = [
     "HistoryMessage",
     "Incoming",
     "Invitation",
+    "Outage",
     "Outgoing",
     "Person",
     "Restore",

@@ -1,0 +1,17 @@
+"""This table holds the outages that the admins have been told of."""
+
+from datetime import datetime
+
+from sqlalchemy.orm import Mapped, mapped_column
+
+from bot.store.base import Base
+
+
+class Outage(Base):
+    """The row is deleted when the outage ends. It lets `doctor` and a restarted bot know of it."""
+
+    __tablename__ = "outages"
+
+    service: Mapped[str] = mapped_column(primary_key=True)
+    cause: Mapped[str]
+    since: Mapped[datetime]
