@@ -23,74 +23,74 @@ from tests.support.openai_server import OpenAIServer, Reply
 from tests.support.process import EMAIL, Sportello
 
 CUSTOMERS = 12
-FIRST_ERRAND = 100_000
-ERRAND = re.compile(r"\b1\d{5}\b")
-"""Every errand has its own number, and every message about it holds that number."""
+FIRST_TASK = 100_000
+TASK_NUMBER = re.compile(r"\b1\d{5}\b")
+"""Every task has its own number, and every message about it holds that number."""
 
 
-class Crowd:
-    def __init__(self, api: BotApi, chance: random.Random) -> None:
-        self.api, self.chance = api, chance
+class Users:
+    def __init__(self, api: BotApi, rng: random.Random) -> None:
+        self.api, self.rng = api, rng
         self.admin = api.user(1, "Admin")
         self.customers = [api.user(100 + n, "Customer") for n in range(CUSTOMERS)]
-        self.numbers = map(str, count(FIRST_ERRAND))
+        self.numbers = map(str, count(FIRST_TASK))
         self.decisions: dict[str, str] = {}
         self.closing = False
 
-    async def visit(self, customer) -> None:
-        """Run errands, each to its end. A lost message leaves the customer waiting for ever."""
+    async def play_customer(self, customer) -> None:
+        """Do tasks, each to its end. A lost message leaves the customer waiting for ever."""
 
-        async def voice_enabled(pattern, button=None):
+        async def wait_for(pattern, button=None):
             return await customer.expect(pattern, button=button, seconds=inf)
 
         proved = False
         while not self.closing:
-            await asyncio.sleep(self.chance.uniform(0, 2))
+            await asyncio.sleep(self.rng.uniform(0, 2))
             number = next(self.numbers)
-            kind = self.chance.choice(["chat"] * 5 + ["refund", "ship", "keyed"])
+            kind = self.rng.choice(["chat"] * 5 + ["refund", "ship", "keyed"])
             if kind == "chat":
                 customer.say(f"Question {number}")
-                await voice_enabled(f"Answer {number}")
+                await wait_for(f"Answer {number}")
                 continue
             customer.say(f"/{kind} {number}")
             if kind == "refund":
                 if not proved:
-                    await voice_enabled(f"email.*{number}")
+                    await wait_for(f"email.*{number}")
                     customer.say(EMAIL)
                     proved = True
-                customer.tap(await voice_enabled(number, "Request refund"), "Request refund")
+                customer.tap(await wait_for(number, "Request refund"), "Request refund")
             card = await self.admin.expect(number, button="Approve", seconds=inf)
-            self.decisions[number] = self.chance.choice(["Approve"] * 3 + ["Reject"])
+            self.decisions[number] = self.rng.choice(["Approve"] * 3 + ["Reject"])
             self.admin.tap(card, self.decisions[number])
-            await voice_enabled(f"(?i)(?=.*{number})(?=.*(approved|rejected))")
+            await wait_for(f"(?i)(?=.*{number})(?=.*(approved|rejected))")
 
     def answer(self, request: dict) -> Reply:
         """The model: it takes a moment, so that kills fall in the middle of replies too."""
         written = asyncio.Event()
-        asyncio.get_running_loop().call_later(self.chance.uniform(0, 0.5), written.set)
-        number = ERRAND.search(request["messages"][-1]["content"])
+        asyncio.get_running_loop().call_later(self.rng.uniform(0, 0.5), written.set)
+        number = TASK_NUMBER.search(request["messages"][-1]["content"])
         return Reply(f"Answer {number[0]}" if number else "Noted.", hold=written)
 
 
-async def kill_at_random(bot: Sportello, chance: random.Random) -> None:
-    """One life in ten ends while starting. The others are measured in work, not in seconds."""
-    if chance.random() < 0.1:
+async def kill_at_random(bot: Sportello, rng: random.Random) -> None:
+    """Kill the bot after a random amount of work or, one time in ten, while it starts."""
+    if rng.random() < 0.1:
         await bot.launch()
-        await asyncio.sleep(chance.uniform(0, 3))
+        await asyncio.sleep(rng.uniform(0, 3))
     else:
         await bot.start()
-        enough = len(bot.api.calls) + chance.randrange(40)
+        enough = len(bot.api.calls) + rng.randrange(40)
         await bot.api.until(lambda: len(bot.api.calls) >= enough)
-        await asyncio.sleep(chance.uniform(0, 0.3))
+        await asyncio.sleep(rng.uniform(0, 0.3))
     await bot.kill()
 
 
-async def tally(bot: Sportello, crowd: Crowd, waiting: int) -> dict[str, int]:
+async def count_faults(bot: Sportello, users: Users, waiting: int) -> dict[str, int]:
     decided = bot.sql(
         "SELECT payload, verdict, state FROM approvals JOIN steps ON steps.id = approvals.step_id "
         "WHERE expires_at IS NOT NULL"  # Requests, not the admins' own tasks.
     )
-    stored = {ERRAND.search(choice)[0]: (verdict, state) for choice, verdict, state in decided}
+    stored = {TASK_NUMBER.search(choice)[0]: (verdict, state) for choice, verdict, state in decided}
     verdicts = {"Approve": "approved", "Reject": "rejected"}
     refunds = [order for order, _, status in await bot.refunds() if status == "approved"]
     keyed = bot.sql("SELECT input_text FROM runs WHERE workflow = 'keyed'")
@@ -98,47 +98,49 @@ async def tally(bot: Sportello, crowd: Crowd, waiting: int) -> dict[str, int]:
     parcels = [parcel for parcel, _ in bot.effects if (parcel,) not in keyed]
     parcels += [parcel for parcel, _ in set(bot.effects) if (parcel,) in keyed]
     effects = Counter(refunds + parcels)
-    approved = {number for number, label in crowd.decisions.items() if label == "Approve"}
-    doubts = {number for number, (_, state) in stored.items() if state == "unknown"}
-    alerts = " ".join(text for text in crowd.admin.texts if "Please check" in text)
+    approved = {number for number, label in users.decisions.items() if label == "Approve"}
+    unknown = {number for number, (_, state) in stored.items() if state == "unknown"}
+    alerts = " ".join(text for text in users.admin.texts if "Please check" in text)
     sends = [call.params for call in bot.api.called("sendMessage") if call.result]
-    copies = Counter((p["chat_id"], p["text"]) for p in sends if ERRAND.search(p["text"]))
+    copies = Counter((p["chat_id"], p["text"]) for p in sends if TASK_NUMBER.search(p["text"]))
     return {
         "messages and taps": bot.api.next_update_id - BotApi().next_update_id,
         "replies and cards": len(copies),
-        "decisions": len(crowd.decisions),
+        "decisions": len(users.decisions),
         "effects": len(effects),
         "lost messages": waiting,
         "repeated replies and cards": copies.total() - len(copies),
         "lost decisions": sum(
-            stored[number][0] != verdicts[label] for number, label in crowd.decisions.items()
+            stored[number][0] != verdicts[label] for number, label in users.decisions.items()
         ),
         "doubled effects": effects.total() - len(effects),
         "unapproved effects": len(effects.keys() - approved),
-        "missing effects": len(approved - effects.keys() - {n for n in doubts if n in alerts}),
-        "effects shown as unknown": len(doubts),
+        "missing effects": len(approved - effects.keys() - {n for n in unknown if n in alerts}),
+        "effects shown as unknown": len(unknown),
         "tracebacks": bot.log.count("Traceback"),
     }
 
 
 async def measure(home: Path, kills: int, seed: int) -> dict[str, int]:
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     async with BotApi() as api, OpenAIServer() as model:
-        crowd = Crowd(api, chance)
-        model.default = crowd.answer
-        bot = Sportello(home, api, admins=crowd.admin.id, access="open", model=model.url)
-        await bot.import_orders(*range(FIRST_ERRAND, FIRST_ERRAND + 50 * kills + 100))
-        visits = [asyncio.create_task(crowd.visit(customer)) for customer in crowd.customers]
+        users = Users(api, rng)
+        model.default = users.answer
+        bot = Sportello(home, api, admins=users.admin.id, access="open", model=model.url)
+        await bot.import_orders(*range(FIRST_TASK, FIRST_TASK + 50 * kills + 100))
+        customers = [
+            asyncio.create_task(users.play_customer(customer)) for customer in users.customers
+        ]
         try:
             for _ in range(kills):
-                await kill_at_random(bot, chance)
-            crowd.closing = True
+                await kill_at_random(bot, rng)
+            users.closing = True
             await bot.start()
-            done, waiting = await asyncio.wait(visits, timeout=180)
+            done, waiting = await asyncio.wait(customers, timeout=180)
             await asyncio.gather(*done)
             with suppress(AssertionError):
                 await bot.quiet()
-            return {"kills": kills, **await tally(bot, crowd, len(waiting))}
+            return {"kills": kills, **await count_faults(bot, users, len(waiting))}
         finally:
             await bot.kill()
 
