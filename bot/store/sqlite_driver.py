@@ -8,6 +8,7 @@ event loop. Taking the write lock and committing can wait for the disk, so they 
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -32,10 +33,22 @@ def _record_of(_sql: str) -> _Record:
     return _Record()
 
 
+class _RollsBackOnClose(sqlite3.Connection):
+    """SQLite keeps a closed connection's locks until its last cursor has been freed.
+
+    A cancelled task leaves its cursor to the garbage collector, so the transaction is ended first.
+    """
+
+    def close(self) -> None:
+        with suppress(sqlite3.Error):
+            self.rollback()
+        super().close()
+
+
 class Connection(aiosqlite.Connection):
     def __init__(self, file: Path, *, read_only: bool) -> None:
         # The driver's own BEGIN would come too late, so `isolation_level=None` turns it off.
-        connect = partial(sqlite3.connect, file, isolation_level=None, check_same_thread=False)
+        connect = partial(_RollsBackOnClose, file, isolation_level=None, check_same_thread=False)
         super().__init__(connect, PREFETCHED_ROWS)
         self._thread.daemon = True
         self._read_only = read_only
@@ -48,6 +61,11 @@ class Connection(aiosqlite.Connection):
             self._conn.rollback()
         else:
             await super().rollback()
+
+    async def close(self) -> None:
+        """aiosqlite's own `close` never returns if a second cancellation stops the thread."""
+        if self._running and (stopped := self.stop()):
+            await stopped
 
 
 class _Cursor:

@@ -22,14 +22,17 @@ async def killed_before(bot, write):
     write, _, when = write.partition(" WHEN ")
     trigger = f"CREATE TRIGGER barrier BEFORE {write} FOR EACH ROW WHEN ({when or 'true'})"
     if on_postgres := "database_url" in bot.settings:
-        body = "BEGIN RAISE disk_full USING MESSAGE = 'integer overflow'; END"
+        body = "BEGIN RAISE disk_full USING MESSAGE = 'disk is full'; END"
         bot.sql(f"CREATE FUNCTION barrier() RETURNS trigger LANGUAGE plpgsql AS $${body}$$")
         bot.sql(f"{trigger} EXECUTE FUNCTION barrier()")
     else:
-        bot.sql(f"{trigger} BEGIN SELECT abs(-1 << 63); END")
+        # SQLite reports a full disk when a table has run out of ids.
+        bot.sql("CREATE TABLE IF NOT EXISTS no_room (id INTEGER PRIMARY KEY AUTOINCREMENT)")
+        bot.sql(f"REPLACE INTO no_room VALUES ({2**63 - 1})")
+        bot.sql(f"{trigger} BEGIN INSERT INTO no_room VALUES (NULL); END")
     seen = len(bot.log)
     yield
-    await bot.api.until(lambda: "integer overflow" in bot.log[seen:])
+    await bot.api.until(lambda: "disk is full" in bot.log[seen:])
     await bot.kill()
     bot.sql("DROP FUNCTION barrier CASCADE" if on_postgres else "DROP TRIGGER barrier")
 

@@ -1,0 +1,32 @@
+"""A task can be cancelled at any point of a transaction, for instance by /stop."""
+
+import asyncio
+import sqlite3
+from contextlib import closing
+
+from sqlalchemy import text
+
+from bot.store.sqlite import SQLite
+
+
+async def test_a_write_cancelled_in_a_bulk_statement_gives_up_the_lock(tmp_path):
+    db, reached = SQLite(tmp_path / "test.db"), asyncio.Event()
+    async with db.write() as tx:
+        await tx.execute(text("CREATE TABLE numbers (n)"))
+
+    async def write():
+        async with db.write() as tx:
+            await tx.connection()
+            reached.set()
+            rows = [{"n": n} for n in range(20_000)]
+            await tx.execute(text("INSERT INTO numbers VALUES (:n)"), rows)
+
+    task = asyncio.create_task(write())
+    await reached.wait()
+    task.cancel()
+    [error] = await asyncio.gather(task, return_exceptions=True)
+    assert isinstance(error, asyncio.CancelledError)
+    with closing(sqlite3.connect(db.file, timeout=0)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        assert other.execute("SELECT count(*) FROM numbers").fetchone() == (0,)
+    await db.close()
