@@ -15,7 +15,7 @@ from bot.llm.model import (
     Writing,
 )
 from bot.llm.server import ServerModel, client
-from tests.support.openai_server import Failure, Reply
+from tests.support.openai_server import Failure, HangUp, Reply
 
 TOOLS = [ToolSpec(name, "Arithmetic.", {"type": "object"}) for name in ("add", "halve")]
 ADD = '{"name": "add", "arguments": {"a": 1}}'
@@ -186,6 +186,7 @@ async def test_a_server_that_refuses_extensions_is_asked_plainly(server, model):
         (Failure(400, "bad template"), ModelError, "template refused"),
         (Failure(400, "request exceeds the available context size"), PromptTooLong, "not fit"),
         (Failure(400, "This model's maximum context length is 9"), PromptTooLong, "not fit"),
+        (HangUp(), ModelError, "broke off"),
         (Reply("Once", cut=True), ModelError, "broke off"),
         (Reply("Once", finish=None), ModelError, "broke off"),
         (Reply("Once", hold=asyncio.Event()), ModelError, "stopped answering"),
@@ -257,3 +258,9 @@ async def test_estimates_are_not_below_a_real_tokenizer(model, tiny_model):
         '{"order": 731100, "total": "120.00"}\n',
     ):
         assert await model.count(ask(text * 50)) >= len(tokenizer.tokenize(text.encode() * 50))
+
+
+async def test_a_request_is_sent_again_if_the_connection_closes_first(server, model):
+    await model.complete(request := Request([Message("user", "Hello")]))
+    server.replies += [HangUp(), "Again."]
+    assert (await model.complete(request)).text == "Again."

@@ -231,12 +231,13 @@ async def test_a_worker_that_dies_or_hangs_costs_one_note(transcriber, long_note
 
 
 async def test_the_worker_keeps_no_secrets_and_leaves_no_trace(model, monkeypatch, tmp_path, capfd):
+    note = spoken(ENGLISH)  # espeak-ng writes to its own home folder.
     for name in "HOME", "TMPDIR", "XDG_CACHE_HOME":
         monkeypatch.setenv(name, str(tmp_path))
     monkeypatch.setenv("SPORTELLO_TOKEN", "secret")
     monkeypatch.setenv("CRM_LOGIN", "secret")
     transcriber = Transcriber(model)
-    assert "refund" in await transcriber.transcribe(spoken(ENGLISH), "en")
+    assert "refund" in await transcriber.transcribe(note, "en")
     process = worker(transcriber)
     assert not {"SPORTELLO_TOKEN", "CRM_LOGIN"} & set(process.environ())
     assert process.environ()["ORT_DISABLE_TELEMETRY"] == "1"

@@ -36,6 +36,10 @@ class Failure:
     message: str
 
 
+class HangUp:
+    """The server closes the connection before it answers."""
+
+
 class OpenAIServer:
     """A reply is a string, a Reply, a Failure, or a function from the request's body to one.
 
@@ -107,6 +111,9 @@ class OpenAIServer:
         reply = reply(body) if callable(reply) else reply
         if isinstance(reply, Failure):
             return _failure(reply.status, reply.message)
+        if isinstance(reply, HangUp):
+            request.transport.close()
+            return web.Response()
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
         try:

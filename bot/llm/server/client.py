@@ -8,7 +8,7 @@ import asyncio
 import json
 import re
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import aclosing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from bot.llm.model import ModelError, PromptTooLong
@@ -113,9 +113,7 @@ class ServerClient:
         with self.translate_errors():
             async with (
                 asyncio.timeout(FIRST_TOKEN_SECONDS) as deadline,
-                self._http.stream(
-                    "POST", self._completions_url, json=body | {"stream": True}
-                ) as response,
+                aclosing(await self._open_stream(body)) as response,
             ):
                 await self._check_status(response)
                 decoder, reads = EventDecoder(), response.aiter_bytes()
@@ -151,6 +149,20 @@ class ServerClient:
 
     def error(self, what: str) -> ModelError:
         return ModelError(f"The model server at {self.address} {what}")
+
+    async def _open_stream(self, body: dict[str, Any]) -> "httpx2.Response":
+        """Send the request, and send it once more if the connection closes before any answer.
+
+        A server may close a kept-alive connection just as it is reused. llama-server does so
+        after an error.
+        """
+        import httpx2
+
+        streamed = body | {"stream": True}
+        request = self._http.build_request("POST", self._completions_url, json=streamed)
+        with suppress(httpx2.RemoteProtocolError, httpx2.ReadError, httpx2.WriteError):
+            return await self._http.send(request, stream=True)
+        return await self._http.send(request, stream=True)
 
     async def _fetch(self, url: str, body: object = None) -> Any:
         response = await self._http.request("GET" if body is None else "POST", url, json=body)
