@@ -1,6 +1,7 @@
 """Starting, answering, stopping and showing runs."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 
@@ -9,10 +10,11 @@ from sqlalchemy import Select, bindparam, func, select
 from bot.chat import conversations
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
-from bot.locales import t
+from bot.chat.scheduling import SPLIT_LENGTH
+from bot.locales import joined, t
 from bot.media import photos
 from bot.runtime import effects, run_log, trace
-from bot.runtime.actions import Attachment
+from bot.runtime.actions import ANYTHING, Attachment
 from bot.runtime.agents.schema import AgentError
 from bot.runtime.prompt import history
 from bot.runtime.steps import QuestionStep
@@ -104,7 +106,7 @@ async def take_turn(ctx: HandlerContext, message: MessageReceived) -> None:
     conversation = await _conversation(ctx, message)
     backlog = await _Backlog.read(ctx)
     last = await ctx.tx.get(Run, backlog.incomplete_run_id) if backlog.incomplete_run_id else None
-    if last and _continues(last, ctx, conversation):
+    if last and _continues(last, ctx, conversation) and not await _is_whole_answer(ctx, last):
         run = last
         if run.state == RunState.QUEUED:
             run.input_text = "\n".join(filter(None, [run.input_text, message.text]))
@@ -192,16 +194,30 @@ async def close_questions(ctx: HandlerContext) -> bool:
 
 
 async def stop(ctx: HandlerContext, _: str) -> None:
-    unfinished = own(ctx).where(Run.state.in_([*UNFINISHED, RunState.ASKING])).order_by(Run.id)
-    runs = [
-        run
-        for run in await ctx.tx.scalars(unfinished)
-        if run.state != RunState.SUSPENDED or executor.is_sleeping(run)
-    ]
+    """Stop the person's replies and questions or, if there are none, their waits for a retry."""
+    runs = list(await ctx.tx.scalars(_open_runs(ctx)))
+    active = [run for run in runs if run.state != RunState.SUSPENDED]
+    await _stop_runs(ctx, active or [run for run in runs if executor.is_sleeping(run)])
+
+
+async def stop_button(ctx: HandlerContext, run_id: int) -> None:
+    """Stop the run that the button belongs to, and no other."""
+    if (await ctx.tx.get_one(Run, run_id)).person_id != ctx.person.id:
+        raise Refused(t("tap.not_yours"))
+    active = _open_runs(ctx).where(Run.id == run_id, Run.state != RunState.SUSPENDED)
+    await _stop_runs(ctx, list(await ctx.tx.scalars(active)))
+
+
+def _open_runs(ctx: HandlerContext) -> Select[Run]:
+    return own(ctx).where(Run.state.in_([*UNFINISHED, RunState.ASKING])).order_by(Run.id)
+
+
+async def _stop_runs(ctx: HandlerContext, runs: Sequence[Run]) -> None:
     stoppable = [run for run in runs if not has_call_in_progress(run)]
+    abandoned = []
     for run in stoppable:
         if executor.is_sleeping(run):
-            await executor.abandon(ctx.tx, run)
+            abandoned.append(await executor.abandon(ctx.tx, run))
         text = ctx.services.progress.written(run.id).strip()
         ctx.services.progress.dismiss(run.id)
         tools = effects.tools_of(run, ctx.services.agents, ctx.services.registry)
@@ -209,6 +225,8 @@ async def stop(ctx: HandlerContext, _: str) -> None:
         await run_log.end(ctx.tx, run, RunState.STOPPED, text or None, markdown=True, note=note)
     if len(stoppable) < len(runs):
         ctx.reply(t("stop.under_way"))
+    elif any(abandoned):
+        ctx.reply(joined(abandoned))
     else:
         ctx.reply(t("stop.done" if runs else "stop.nothing"))
 
@@ -217,12 +235,6 @@ def has_call_in_progress(run: Run) -> bool:
     """Return whether a call is in progress. Such a call must finish, so that it is reported."""
     begun = any(step.state in (StepState.APPROVED, StepState.STARTED) for step in run.steps)
     return begun and not executor.is_sleeping(run)
-
-
-async def stop_button(ctx: HandlerContext, run_id: int) -> None:
-    if (await ctx.tx.get_one(Run, run_id)).person_id != ctx.person.id:
-        raise Refused(t("tap.not_yours"))
-    await stop(ctx, "")
 
 
 async def show_trace(ctx: HandlerContext, number: str) -> None:
@@ -290,6 +302,16 @@ def _continues(last: Run, ctx: HandlerContext, conversation: Conversation | None
         and bool(last.pending_attachments)
     )
     return same and open_ and (sent_together or in_album)
+
+
+async def _is_whole_answer(ctx: HandlerContext, turn: Run) -> bool:
+    """Return whether the turn already has what a question asked for, such as an order number."""
+    asking = await run_log.open_questions(ctx.tx, ctx.chat.id, ctx.person.id)
+    return len(turn.input_text) < SPLIT_LENGTH and any(
+        question.expects != ANYTHING
+        and question.is_answered_by(turn.input_text, turn.sent_at, photo=False)
+        for question in map(run_log.question_of, asking)
+    )
 
 
 async def new_run(

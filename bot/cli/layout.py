@@ -41,8 +41,7 @@ async def infer(settings: Settings, db: Database) -> None:
 
     This applies only to a bot that is open to everyone and whose `agents.json` is as shipped.
     """
-    found = gateways.load(settings.home)
-    if found.woocommerce or found.stripe:
+    if any(gateways.load(settings.home)):
         _make_shop(settings, "a payment service")
     elif (settings.home / policy_file.FILE).exists():
         _make_shop(settings, f"a {policy_file.FILE}")

@@ -219,7 +219,11 @@ async def pending(tx: Tx) -> Sequence[Approval]:
 
 
 async def awaiting_retry(tx: Tx) -> Sequence[Approval]:
-    """Return the approvals whose follow-up run waits to retry a tool that raised `Later`."""
-    sleeping = Run.id.in_(select(Timer.subject_id).filter_by(kind=RETRY_TIMER))
-    waiting = select(Run.parent_approval_id).where(sleeping, Run.state == RunState.SUSPENDED)
-    return (await tx.scalars(select(Approval).where(Approval.id.in_(waiting)))).all()
+    """Return the approvals whose call or follow-up run waits for a retry after `Later`."""
+    sleeping = select(Timer.subject_id).filter_by(kind=RETRY_TIMER)
+    follow_ups = select(Run.parent_approval_id).where(
+        Run.id.in_(sleeping), Run.state == RunState.SUSPENDED
+    )
+    calls = select(Step.id).where(Step.run_id.in_(sleeping), Step.state == StepState.STARTED)
+    waiting = Approval.id.in_(follow_ups) | Approval.step_id.in_(calls)
+    return (await tx.scalars(select(Approval).where(waiting).order_by(Approval.id))).all()

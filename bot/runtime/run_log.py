@@ -181,8 +181,10 @@ async def go_private(tx: Tx, run: Run) -> None:
 
 async def _ask(tx: Tx, run: Run, ask: Ask, usage: Usage) -> None:
     if ask.expects:
-        for earlier in await open_questions(tx, run.chat_id, run.person_id):
-            await end(tx, earlier, RunState.STOPPED)
+        for other in await open_questions(tx, run.chat_id, run.person_id):
+            # An older run has woken by itself, so the user does not expect the change of subject.
+            notice = t("run.question_dropped") if other.id > run.id else None
+            await end(tx, other, RunState.STOPPED, notice=notice)
     language = run.chat.language
     question = QuestionStep(
         text=localize(ask.text, language),

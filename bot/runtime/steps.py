@@ -53,6 +53,8 @@ class CallStep(_Payload, frozen=True):
     amendment: str | None = Field(default=None, alias="amended")
     """The text with which an admin changed the arguments."""
     original_arguments: dict[str, Any] | None = Field(default=None, alias="asked")
+    postponed: bool = False
+    """The tool has raised `Later`, and the user has been told to expect a wait."""
 
 
 class QuestionStep(_Payload, frozen=True):

@@ -5,6 +5,7 @@ import json
 from bot.locales import Text, clipped, joined, localize, t
 from bot.runtime.prompt import history
 from bot.runtime.steps import CallStep, QuestionStep, ReadStep, ReplyStep, RouteStep, answer_of
+from bot.runtime.tools.executor import is_sleeping
 from bot.store.tables import Run, Step, StepKind, StepState
 
 
@@ -15,7 +16,7 @@ def describe(run: Run, width: int, *, details: bool) -> Text:
     retrieved from documents. Without it, the trace holds only text that the chat has seen.
     """
     steered_by = run.workflow or (run.conversation.agent if run.conversation else "")
-    state = t(f"state.{run.state}")
+    state = t("state.sleeping" if is_sleeping(run) else f"state.{run.state}")
     head = t("trace.head", id=run.id, by=steered_by, state=state, seconds=f"{run.seconds:.1f}")
     lines: list[Text] = [head]
     for step in run.steps:

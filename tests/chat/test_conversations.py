@@ -119,6 +119,15 @@ async def test_a_reply_streams_and_can_be_stopped(bot, monkeypatch, by_button):
     assert await bot.user.say("Go on") == "Fine."
 
 
+async def test_the_stop_button_stops_only_its_own_reply(bot, monkeypatch):
+    monkeypatch.setattr("bot.chat.progress.STATUS_SECONDS", 0.01)
+    bot.model.replies = [Held()]
+    await bot.user.send("A story")
+    await bot.until(lambda: bot.user.button("Stop"))
+    await bot.user.send("A poem")
+    assert await bot.user.tap("Stop") == "Once upon\nStopped.\nFine."
+
+
 async def test_a_reply_that_a_restart_cut_is_written_again_and_leaves_no_status(bot, monkeypatch):
     monkeypatch.setattr("bot.chat.progress.STATUS_SECONDS", 0.01)
     bot.model.replies = [Held()]

@@ -8,6 +8,7 @@ from sqlalchemy import insert
 
 from bot import clock
 from bot.channels.in_memory import InMemoryChannel
+from bot.chat.events import MessageReceived
 from bot.runtime.actions import Attachment
 from bot.store.tables import Conversation, HistoryMessage, Person, Run
 from tests.support.shop import EMAIL, ledger, open_shop
@@ -55,6 +56,17 @@ async def test_a_refund_needs_no_place_in_a_full_queue(bench):
     release.set()
     await bench.channel.settle()
     assert await ledger(bench) == [] and bench.user.button("Request")
+
+
+async def test_two_answers_that_arrive_together_answer_two_questions(bench, monkeypatch):
+    await open_shop(bench)
+    await bench.user.say("/refund")
+    monkeypatch.setattr("bot.chat.turns.DEBOUNCE", timedelta(seconds=2))
+    sender = {"chat_key": bench.user.chat_key, "author": bench.user.author}
+    await bench.app.mailbox.accept(
+        [MessageReceived(key=text, text=text, **sender) for text in ("1002", EMAIL)]
+    )
+    assert "€60.00" in await bench.user.hear()
 
 
 async def test_a_long_export_is_read_while_others_write(bench):

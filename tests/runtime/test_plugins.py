@@ -118,6 +118,7 @@ async def test_an_owners_tool_or_command_overrides_the_built_in_one(bench):
     await bench.start()
     assert await bench.user.say("/status") == "the owner's refund"
     assert (await bench.admin.say("/help")).count("/status") == 1
+    assert "/status – " in await bench.user.say("/help")
     bench.model.replies = [calls(("calculator", {"expression": "1+1"}))]
     assert await bench.user.say("1+1") == "the owner's result"
 

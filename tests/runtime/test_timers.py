@@ -1,5 +1,7 @@
 """A tool that raises `Later` is called again by the bot itself, and its run can be stopped."""
 
+from datetime import timedelta
+
 import pytest
 
 from bot.api import Flow, Later, tool, workflow
@@ -11,7 +13,7 @@ from tests.chat.test_forgetting import erase
 @pytest.fixture(params=[False, True], ids=["free", "approved"])
 async def bot(bench, request):
     """The user's run is waiting for a parcel, which is checked once an hour."""
-    bench.checks, bench.approved = [], request.param
+    bench.checks, bench.approved, bench.asks_next = [], request.param, False
 
     @tool(repeatable=True, needs_approval=request.param)
     def find_parcel() -> str:
@@ -23,9 +25,14 @@ async def bot(bench, request):
 
     @workflow(command="Follow a parcel")
     def parcel(flow: Flow) -> str:
-        return flow.call(find_parcel)
+        result = flow.call(find_parcel)
+        return flow.ask("Which door?") if bench.asks_next else result
 
-    await bench.start(find_parcel, parcel)
+    @workflow(command="Leave a note")
+    def note(flow: Flow) -> str:
+        return flow.ask("Which words?")
+
+    await bench.start(find_parcel, parcel, note)
     await bench.user.say("/parcel")
     if request.param:
         await bench.admin.tap("Approve")
@@ -43,11 +50,61 @@ async def test_the_tool_is_called_again_with_no_message_from_anyone(bot):
 
 
 async def test_stop_ends_the_wait(bot):
-    assert await bot.user.say("/stop") == "Stopped."
+    assert ("asked an admin to check" if bot.approved else "Stopped.") in await bot.user.say(
+        "/stop"
+    )
     await bot.pass_time(days=1)
     assert len(bot.checks) == 1
     assert [step.state for step in await bot.rows(Step)] == ["unknown"]
     assert any("check whether it took effect" in x.text for x in bot.admin.messages) == bot.approved
+
+
+async def test_stop_leaves_the_wait_alone_while_there_is_something_else_to_stop(bot):
+    await bot.user.say("/note")
+    assert await bot.user.say("/stop") == "Stopped."
+    await bot.pass_time(hours=1)
+    assert len(bot.checks) == 2
+
+
+async def test_the_user_hears_of_the_wait_once_and_can_look_it_up(bot):
+    await bot.pass_time(hours=1)
+    [notice] = [x.text for x in bot.user.messages if "when it is done" in x.text]
+    assert ("is approved" in notice) == bot.approved
+    assert "waiting to try again" in await bot.user.say("/trace")
+    for person in bot.user, bot.admin:
+        assert ("•" in await person.say("/pending")) == bot.approved
+
+
+async def test_a_woken_workflow_says_that_its_question_replaces_the_open_one(bot):
+    bot.asks_next = True
+    await bot.pass_time(hours=1)
+    await bot.user.say("/note")
+    await bot.pass_time(hours=1)
+    dropped, asked = bot.user.messages[-2:]
+    assert "no longer waiting" in dropped.text and asked.text == "Which door?"
+
+
+def test_the_shortest_wait_is_a_second():
+    earliest = timers.now() + timedelta(seconds=1)
+    assert Later(0).retry_at >= earliest and Later(-5).retry_at >= earliest
+
+
+@pytest.mark.parametrize("wait", [timedelta(seconds=2), "2", float("nan"), 1e12])
+async def test_an_impossible_wait_is_the_tools_error(bench, wait):
+    @tool(repeatable=True, needs_approval=True)
+    def print_label() -> str:
+        """Print a label."""
+        raise Later(wait)
+
+    @workflow(command="Print a label")
+    def label(flow: Flow) -> None:
+        flow.call(print_label)
+
+    await bench.start(print_label, label)
+    await bench.user.say("/label")
+    await bench.admin.tap("Approve")
+    assert (await bench.rows(Step))[0].state == "error"
+    assert "⚠️" in bench.admin.messages[-1].text
 
 
 async def test_forget_ends_the_wait(bot):

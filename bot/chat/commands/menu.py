@@ -46,8 +46,10 @@ async def show_help(ctx: HandlerContext, _: str) -> None:
             offer, manages_chat=admin or ctx.event.is_group_admin, admin_group=chat.is_admin_group
         )
     brief: list[Text] = []
+    owners = {name for name, each in ctx.services.registry.workflows.items() if not each.builtin}
     for group, names in GROUPS.items():
-        if shown := [f"/{name}" for name in names if offer.pop(name, None)]:
+        builtin = [name for name in names if name not in owners]
+        if shown := [f"/{name}" for name in builtin if offer.pop(name, None)]:
             brief.append(t(f"help.{group}", commands=" ".join(shown)))
     lines = [joined([f"/{name}", text], " – ") for name, text in offer.items() if name != "help"]
     ctx.reply(joined([*lines, "", *brief]))

@@ -27,7 +27,8 @@ async def pending(ctx: HandlerContext, _: str) -> None:
         await more_cards(ctx)
         return
     ctx.require_privacy()
-    own = [a for a in await approvals.pending(ctx.tx) if a.person_id == ctx.person.id]
+    still_open = [*await approvals.pending(ctx.tx), *await approvals.awaiting_retry(ctx.tx)]
+    own = [approval for approval in still_open if approval.person_id == ctx.person.id]
     ctx.reply(joined([t("pending.yours"), *_titles(own)]) if own else t("pending.none"))
 
 

@@ -61,8 +61,7 @@ async def policy(settings: Settings) -> AsyncIterator[Finding]:
 
 
 async def payments(settings: Settings) -> AsyncIterator[Finding]:
-    found = gateways.load(settings.home)
-    names = " and ".join(each.name for each in (found.woocommerce, found.stripe) if each)
+    names = " and ".join(each.name for each in gateways.load(settings.home))
     yield Finding(f"Set up for {names}. No key was tried." if names else "By hand.")
 
 

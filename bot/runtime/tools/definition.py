@@ -4,11 +4,13 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any, Generic, Protocol, TypeVar, get_args, get_type_hints, overload
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
+from bot.clock import now
 from bot.llm.model import ToolSpec
 from bot.locales import Text, localize
 from bot.runtime.tools.context import Context
@@ -25,11 +27,15 @@ class Refused(Exception):
         self.text = text
 
 
+MIN_RETRY_SECONDS = 1
+
+
 class Later(Exception):
     """A repeatable tool raises this when it has no result yet, to be retried after `seconds`."""
 
     def __init__(self, seconds: float) -> None:
-        self.seconds = seconds
+        # The time is worked out here, so that a bad argument is the tool's own error.
+        self.retry_at = now() + timedelta(seconds=max(seconds, MIN_RETRY_SECONDS))
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,13 @@ import logging
 import time
 from collections.abc import Coroutine
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime
 from functools import partial
 from itertools import takewhile
 from typing import Any
 
 from sqlalchemy import select
 
-from bot.clock import now
 from bot.locales import Text, quoted, t
 from bot.runtime import cards, run_log, timers
 from bot.runtime.approvals import RETRY_TIMER, Approvals
@@ -36,7 +35,7 @@ class Outcome:
     report: Report | None = None
     builtin_follow_up: bool = False
     """The report's `then` means the built-in workflow of that name."""
-    retry_in: float | None = None
+    retry_at: datetime | None = None
 
 
 def open_calls(run: Run) -> list[Step]:
@@ -56,9 +55,13 @@ async def retry(tx: Tx, run_id: int) -> None:
         run.state = RunState.READY
 
 
-async def abandon(tx: Tx, run: Run) -> None:
-    """Give up on a sleeping run's call. If it was approved, the admins are told to check it."""
+async def abandon(tx: Tx, run: Run) -> Text | None:
+    """Give up on a sleeping run's call.
+
+    If the call was approved, tell the admins to check it, and return a notice for the user.
+    """
     await timers.cancel(tx, RETRY_TIMER, run.id)
+    notice = None
     for step in open_calls(run):
         if step.state == StepState.STARTED:
             step.state, step.result = StepState.UNKNOWN, "The user stopped it before it had ended."
@@ -67,6 +70,8 @@ async def abandon(tx: Tx, run: Run) -> None:
                 alert = t("alert.abandoned", id=approval.id, tool=CallStep.of(step).name)
                 await cards.close(tx, approval, alert)
                 await people.tell_admins(tx, alert)
+                notice = t("stop.abandoned", title=approval.card["title"])
+    return notice
 
 
 @dataclass(frozen=True)
@@ -137,7 +142,7 @@ class ToolExecutor:
             return Outcome(state, why, time.monotonic() - started)
         except Exception as error:
             if isinstance(error, Later) and tool.repeatable:
-                return Outcome(StepState.STARTED, None, retry_in=error.seconds)
+                return Outcome(StepState.STARTED, None, retry_at=error.retry_at)
             if isinstance(error, StoreUnavailable) and tool.repeatable:
                 await pause_after(error)
                 return await self._attempt(run, step)
@@ -169,13 +174,24 @@ async def _record(tx: Tx, run_id: int, outcomes: dict[int, Outcome]) -> None:
         if (outcome := outcomes.get(step.id)) and step.state in history.UNFINISHED:
             step.state, step.result = outcome.state, outcome.result
             step.seconds += outcome.seconds
-            if outcome.retry_in is None:
+            if outcome.retry_at is None:
                 await _report(tx, run, step, outcome)
             elif run.state != RunState.STOPPED:
-                run.state = RunState.SUSPENDED
-                await run_log.clear_status(tx, run)
-                due_at = now() + timedelta(seconds=outcome.retry_in)
-                await timers.schedule(tx, RETRY_TIMER, run.id, due_at)
+                await _postpone(tx, run, step, outcome.retry_at)
+
+
+async def _postpone(tx: Tx, run: Run, step: Step, retry_at: datetime) -> None:
+    """Suspend the run until its call's next try. The user hears of the wait once."""
+    run.state = RunState.SUSPENDED
+    await run_log.clear_status(tx, run)
+    await timers.schedule(tx, RETRY_TIMER, run.id, retry_at)
+    if run.parent_approval_id is None and not any(
+        CallStep.of(call).postponed for call in open_calls(run)
+    ):
+        CallStep.update(step, postponed=True)
+        approval = await tx.scalar(select(Approval).filter_by(step_id=step.id))
+        approved = approval and t("approval.under_way", title=approval.card["title"])
+        run_log.tell(tx, run, approved or t("run.postponed"))
 
 
 async def _report(tx: Tx, run: Run, step: Step, outcome: Outcome) -> None:

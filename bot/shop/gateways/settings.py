@@ -1,6 +1,7 @@
 """Reading the settings of the payment services."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -19,12 +20,16 @@ class Gateways:
     woocommerce: WooCommerce | None = None
     stripe: Gateway | None = None
 
-    def for_order(self, order: Order) -> Gateway | None:
-        """Return the gateway that refunds this order, or None if it must be refunded by hand.
+    def __iter__(self) -> Iterator[Gateway]:
+        """Yield the gateways that are set up, the preferred one first.
 
         WooCommerce is preferred to Stripe, so that the shop's own records show the refund.
         """
-        return next((g for g in (self.woocommerce, self.stripe) if g and g.handles(order)), None)
+        return filter(None, (self.woocommerce, self.stripe))
+
+    def for_order(self, order: Order) -> Gateway | None:
+        """Return the gateway that refunds this order, or None if it must be refunded by hand."""
+        return next((gateway for gateway in self if gateway.handles(order)), None)
 
 
 class Settings(Environment):

@@ -115,8 +115,7 @@ async def _pay(ctx: Context, seen: Refund) -> None:
 
 
 def _named(ctx: Context, name: str | None) -> Gateway | None:
-    services = integrations.of(ctx).gateways
-    return next((g for g in (services.stripe, services.woocommerce) if g and g.name == name), None)
+    return next((each for each in integrations.of(ctx).gateways if each.name == name), None)
 
 
 async def _look_up(ctx: Context, refund: Refund, order: Order) -> None:
