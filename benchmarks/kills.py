@@ -43,7 +43,6 @@ class Users:
         async def wait_for(pattern, button=None):
             return await customer.expect(pattern, button=button, seconds=inf)
 
-        proved = False
         while not self.closing:
             await asyncio.sleep(self.rng.uniform(0, 2))
             number = next(self.numbers)
@@ -54,10 +53,8 @@ class Users:
                 continue
             customer.say(f"/{kind} {number}")
             if kind == "refund":
-                if not proved:
-                    await wait_for(f"email.*{number}")
-                    customer.say(EMAIL)
-                    proved = True
+                await wait_for(f"email.*{number}")
+                customer.say(EMAIL)
                 customer.tap(await wait_for(number, "Request refund"), "Request refund")
             card = await self.admin.expect(number, button="Approve", seconds=inf)
             self.decisions[number] = self.rng.choice(["Approve"] * 3 + ["Reject"])
