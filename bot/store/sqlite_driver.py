@@ -2,7 +2,7 @@
 
 aiosqlite makes four trips to its thread for a query, and each trip costs more CPU than a typical
 query of ours. Here a statement makes one trip. Once it has been quick several times, it runs in the
-event loop. Taking the write lock and committing can wait for the disk, so they never do.
+event loop. A commit, and a wait for another program's lock, always use the thread.
 """
 
 import sqlite3
@@ -17,6 +17,9 @@ from typing import Any, Self
 import aiosqlite
 
 PREFETCHED_ROWS = 256
+FEW_ROWS = 8
+BUSY_MILLISECONDS = 5000
+"""A writer waits this long for another program's lock."""
 QUICK_SECONDS = 0.005
 TRIAL_RUNS = 20
 """After this many quick runs in a row, a statement leaves the thread until it is slow again."""
@@ -83,24 +86,49 @@ class _Cursor:
         return self
 
     async def execute(self, sql: str, parameters: Sequence[Any] = ()) -> Self:
-        record = _record_of(sql)
-
         def run() -> None:
-            began, self._exhausted = time.perf_counter(), False
+            self._exhausted = False
             self._rows = self._cursor.execute(sql, parameters).fetchmany(PREFETCHED_ROWS)
             self._exhausted = len(self._rows) < PREFETCHED_ROWS
-            quick = time.perf_counter() - began < QUICK_SECONDS
-            record.quick_runs = record.quick_runs + 1 if quick else 0
 
-        if sql == BEGIN_READING or (sql != BEGIN_WRITING and record.quick_runs >= TRIAL_RUNS):
+        if sql == BEGIN_READING:
             run()
-        else:
+        elif sql != BEGIN_WRITING:
+            await self._inline_if_quick(sql, run)
+        elif not self._take_free_write_lock():
             await self._in_thread(run)
         return self
 
     async def executemany(self, sql: str, parameters: Sequence[Any]) -> Self:
-        await self._in_thread(self._cursor.executemany, sql, parameters)
+        run = partial(self._cursor.executemany, sql, parameters)
+        few = len(parameters) <= FEW_ROWS
+        await (self._inline_if_quick(sql, run) if few else self._in_thread(run))
         return self
+
+    async def _inline_if_quick(self, sql: str, run: Callable[[], object]) -> None:
+        record = _record_of(sql)
+
+        def timed() -> None:
+            began = time.perf_counter()
+            run()
+            quick = time.perf_counter() - began < QUICK_SECONDS
+            record.quick_runs = record.quick_runs + 1 if quick else 0
+
+        if record.quick_runs >= TRIAL_RUNS:
+            timed()
+        else:
+            await self._in_thread(timed)
+
+    def _take_free_write_lock(self) -> bool:
+        """Begin a write transaction if that needs no wait, and return whether it has begun."""
+        self._cursor.execute("PRAGMA busy_timeout = 0").fetchall()
+        try:
+            self._cursor.execute(BEGIN_WRITING)
+        except sqlite3.OperationalError:
+            return False
+        finally:
+            self._cursor.execute(f"PRAGMA busy_timeout = {BUSY_MILLISECONDS}").fetchall()
+        return True
 
     async def fetchone(self) -> Any:
         return next(iter(await self.fetchmany(1)), None)

@@ -1,4 +1,4 @@
-"""A task can be cancelled at any point of a transaction, for instance by /stop."""
+"""SQLite's write lock is given up on a cancellation, and waited for without blocking."""
 
 import asyncio
 import sqlite3
@@ -29,4 +29,16 @@ async def test_a_write_cancelled_in_a_bulk_statement_gives_up_the_lock(tmp_path)
     with closing(sqlite3.connect(db.file, timeout=0)) as other:
         other.execute("BEGIN IMMEDIATE")
         assert other.execute("SELECT count(*) FROM numbers").fetchone() == (0,)
+    await db.close()
+
+
+async def test_a_writer_waits_for_another_programs_lock_while_the_loop_runs(tmp_path):
+    db = SQLite(tmp_path / "test.db")
+    async with db.write() as tx:
+        await tx.execute(text("CREATE TABLE numbers (n)"))
+    with closing(sqlite3.connect(db.file)) as other:
+        other.execute("INSERT INTO numbers VALUES (1)")
+        asyncio.get_running_loop().call_later(0.2, other.commit)
+        async with db.write() as tx:
+            assert await tx.scalar(text("SELECT count(*) FROM numbers")) == 1
     await db.close()
