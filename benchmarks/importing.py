@@ -1,5 +1,7 @@
 """Time and peak memory of `sportello orders import`, start-up included, on generated files.
 
+The peak is that of the command or of its parser's process, whichever is higher.
+
 python benchmarks/importing.py [ORDERS...]
 """
 

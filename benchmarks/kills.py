@@ -114,6 +114,7 @@ async def count_faults(bot: Sportello, users: Users, waiting: int) -> dict[str, 
         "unapproved effects": len(effects.keys() - approved),
         "missing effects": len(approved - effects.keys() - {n for n in unknown if n in alerts}),
         "effects shown as unknown": len(unknown),
+        "set aside": sum("set it aside" in text for text in users.admin.texts),
         "tracebacks": bot.log.count("Traceback"),
     }
 

@@ -19,8 +19,8 @@ import platformdirs
 import psutil
 from speed_peers import CONTEXT, RAM_BUDGET, Bare, binding, engine, server
 
+from bot.llm.hardware import threads
 from bot.llm.model import ToolSpec
-from bot.llm.worker.cores import threads
 
 REPEATS = 3
 WRITTEN = 48

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import llama_cpp
 import openai
 
+from bot.llm.hardware import threads
 from bot.llm.local import LocalModel
 from bot.llm.model import Message, Request, Sampling
-from bot.llm.worker.cores import threads
 from bot.llm.worker.llama import LlamaContext, Weights
 
 CONTEXT = 8192

@@ -1,12 +1,15 @@
+import asyncio
 import os
+import shutil
 from datetime import timedelta
 from pathlib import Path
 
 import platformdirs
 import pytest
 
+from bot.llm.hardware import threads
 from bot.llm.pull import pull
-from bot.llm.worker.cores import threads
+from bot.store.connect import open_database
 from tests.support.bench import BotHarness
 from tests.support.bot_api import BotApi
 from tests.support.postgres import WORKER, WORKERS, PostgresServer, programs
@@ -116,6 +119,23 @@ def postgres(request):
         (pytest.fail if request.config.getoption("postgres") else pytest.skip)("No PostgreSQL.")
     with PostgresServer() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def migrated_file(tmp_path_factory):
+    async def migrate():
+        async with open_database(file):
+            pass
+
+    file = tmp_path_factory.mktemp("migrated") / "empty.db"
+    asyncio.run(migrate())
+    return file
+
+
+@pytest.fixture
+def sqlite_file(migrated_file, tmp_path):
+    """An empty database. It is a copy, since the migrations take longer than most tests."""
+    return shutil.copy(migrated_file, tmp_path / "bot.db")
 
 
 @pytest.fixture

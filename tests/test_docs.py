@@ -34,9 +34,10 @@ async def test_the_coupon_is_issued_only_after_a_tap(bench):
     assert bench.user.messages[-1].text == f"Your code for 20% off is {coupon.stem[7:]}."
 
 
-async def test_the_agent_with_intents_is_sound_and_the_case_is_valid(bench):
-    _, agent, case = map(json.loads, examples("agents.md", "json"))
+async def test_the_agents_are_sound_and_the_case_is_valid(bench):
+    _, interviewer, agent, case = map(json.loads, examples("agents.md", "json"))
     install_coupons(bench)
+    bench.agent("interviewer", **interviewer)
     bench.agent(**agent)
     await bench.start()
     assert list(bench.app.services.agents.problems()) == []

@@ -160,7 +160,7 @@ class Terminal:
             while True:
                 await changes.wait()
                 for draft in self._mailbox.drafts.values():
-                    text = draft.text.strip()
+                    text = (draft.text or "").strip()
                     mine = draft.chat_key == ChatKey(NAME, self._me)
                     if mine and text.startswith(self._streamed):
                         self._write(text[len(self._streamed) :])

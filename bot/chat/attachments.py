@@ -1,6 +1,5 @@
 """Converts a turn's attachments to text, images and documents before the turn starts."""
 
-import asyncio
 import logging
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,14 +9,12 @@ from bot.chat.progress import ProgressReporter
 from bot.errors import OperatorError
 from bot.llm.model import Model
 from bot.locales import Text, joined, quoted, t
-from bot.media import Unreadable, documents, photos
-from bot.media.speech import MAX_SECONDS
+from bot.media import Unreadable, audio, documents, photos
 from bot.media.speech_to_text import SpeechToText
 from bot.runtime import run_log
 from bot.runtime.actions import Attachment
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.prompt import history
-from bot.runtime.prompt.retrieval import refusal
 from bot.runtime.tools.context import ToolEnvironment
 from bot.runtime.tools.definition import Refused
 from bot.store.database import Tx
@@ -52,7 +49,7 @@ class AttachmentProcessor:
                     contents.refusals.append(error.text)
                 except Unreadable as error:
                     name = f"{quoted(file.name, 60)}:" if file.name else None
-                    contents.refusals.append(joined([name, refusal(error)], " "))
+                    contents.refusals.append(joined([name, error.text], " "))
         await self.environment.db.write_with_retry(partial(_record, seen=run, contents=contents))
 
     async def _open(self, run: Run, file: Attachment, contents: _Contents) -> None:
@@ -66,10 +63,10 @@ class AttachmentProcessor:
         elif file.kind == "photo" or name.endswith(photos.SUFFIXES):
             if not (await self.model.info()).supports_images:
                 raise Refused(t("files.blind"))
-            contents.images.append(await asyncio.to_thread(photos.to_jpeg, await self._fetch(file)))
+            contents.images.append(await photos.to_jpeg(await self._fetch(file), run.person_id))
         elif name.endswith(documents.SUFFIXES):
             contents.documents.append(
-                (file.name, await documents.text_of(name, await self._fetch(file)))
+                (file.name, await documents.text_of(name, await self._fetch(file), run.person_id))
             )
         else:
             raise Unreadable("kind")
@@ -77,11 +74,10 @@ class AttachmentProcessor:
     async def _transcribe(self, run: Run, file: Attachment) -> str:
         if self.speech_to_text is None:
             raise Refused(t("files.deaf"))
-        if file.seconds > MAX_SECONDS:
-            raise Unreadable("long")
+        audio.check_length(file.seconds)
         try:
             text = await self.speech_to_text.transcribe(
-                await self._fetch(file), run.person.language
+                await self._fetch(file), run.person.language, run.person_id
             )
         except OperatorError as error:
             log.error("A voice note cannot be transcribed: %s", error)
@@ -91,13 +87,14 @@ class AttachmentProcessor:
         return text
 
     async def _fetch(self, file: Attachment) -> bytes:
-        if file.size > documents.MAX_BYTES:
-            raise Unreadable("large")
+        documents.check_size(file.size)
         try:
-            return await self.environment.fetch(file.ref)
+            data = await self.environment.fetch(file.ref)
         except OSError as error:
             log.warning("%s", error)
             raise Refused(t("files.not_fetched")) from None
+        documents.check_size(len(data))  # A channel may not know the size beforehand.
+        return data
 
 
 async def _record(tx: Tx, seen: Run, contents: _Contents) -> None:

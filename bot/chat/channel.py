@@ -7,6 +7,9 @@ from typing import Literal, Protocol
 from bot.store.chat_key import ChatKey
 from bot.store.outbox import OutgoingFile
 
+Loss = Literal["file", "text", "buttons", "message"]
+"""This is what a channel refused to deliver: a part of a message, or all of it."""
+
 
 class Channel(Protocol):
     """A channel is a messaging service.
@@ -54,8 +57,10 @@ class Draft:
     """A reply that is still being written, in a private chat. A draft is never stored."""
 
     id: int
+    """The id of the run that writes the reply."""
     chat_key: ChatKey
-    text: str
+    text: str | None
+    """With None, the chat shows only that the bot is typing."""
 
 
 @dataclass(frozen=True)

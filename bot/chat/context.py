@@ -9,8 +9,9 @@ from bot.chat.mailbox import Mailbox
 from bot.chat.progress import ProgressReporter
 from bot.llm.queue import Queue
 from bot.locales import Text, t
-from bot.runtime.agents.folder import AgentFolder
+from bot.runtime.agents.live import LiveAgents
 from bot.runtime.approvals import Approvals
+from bot.runtime.plugins.runner import PluginRunner
 from bot.runtime.tools.definition import Refused
 from bot.runtime.tools.registry import ToolRegistry
 from bot.store import outbox
@@ -22,7 +23,7 @@ from bot.store.tables import Chat, Conversation, Handoff, Person
 class Services:
     """These are the long-lived dependencies that all handlers share."""
 
-    agents: AgentFolder
+    agents: LiveAgents
     registry: ToolRegistry
     approvals: Approvals
     progress: ProgressReporter
@@ -31,6 +32,7 @@ class Services:
     queue: Queue
     voice_enabled: bool
     """Voice notes can be transcribed."""
+    plugins: PluginRunner
 
 
 @dataclass

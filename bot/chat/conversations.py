@@ -1,22 +1,22 @@
 """Choosing an agent, and moving between a chat's conversations."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 
 from sqlalchemy import Select, select
 
 from bot.chat.context import HandlerContext, Services
+from bot.chat.events import ButtonPressed
 from bot.locales import Text, joined, quoted, t
-from bot.runtime.agents.schema import Agent, AgentSummary, NoSuchAgent
+from bot.runtime.agents import names
+from bot.runtime.agents.schema import Agent, AgentError, AgentSummary, NoSuchAgent
 from bot.runtime.prompt import history
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox
 from bot.store.database import Tx
-from bot.store.outbox import Button, OutgoingFile
-from bot.store.tables import Conversation
-
-PAGE = 8
-LIST_TAG = "chats"
-"""Messages that list a chat's conversations are tagged with this prefix and the chat's id."""
+from bot.store.outbox import Button, Keyboard, OutgoingFile
+from bot.store.tables import Conversation, Outgoing
 
 
 async def current(ctx: HandlerContext) -> Conversation:
@@ -40,11 +40,17 @@ async def current(ctx: HandlerContext) -> Conversation:
     return await _resume(ctx, default.id)
 
 
-async def agent_command(ctx: HandlerContext, agent_id: str) -> None:
-    if agent_id:
-        await switch(ctx, agent_id)
-        return
-    if not (summaries := await offered(ctx.tx, ctx.services, admin=ctx.person.is_admin)):
+async def agent_command(ctx: HandlerContext, words: str) -> None:
+    """Switch to the agent that the words name. If they fit several, or are missing, ask."""
+    summaries = await offered(ctx.tx, ctx.services, admin=ctx.person.is_admin)
+    if words:
+        is_id = any(x.id.casefold() == words.casefold() for x in ctx.services.agents.summaries())
+        found = [] if is_id else names.matching(words, {x.id: _names(x) for x in summaries})
+        if len(found) < 2:
+            await switch(ctx, found[0] if found else words)
+            return
+        summaries = [each for each in summaries if each.id in found]
+    if not summaries:
         raise Refused(t("run.not_open"))
     in_use_id = ctx.conversation.agent if ctx.conversation else ctx.services.agents.default_id()
     buttons = [
@@ -54,14 +60,15 @@ async def agent_command(ctx: HandlerContext, agent_id: str) -> None:
         )
         for each in summaries
     ]
-    ctx.reply(t("agent.choose"), [buttons[n : n + 2] for n in range(0, len(buttons), 2)])
+    ctx.reply(t("agent.choose"), in_pairs(buttons))
 
 
 async def offered(tx: Tx, services: Services, *, admin: bool) -> list[AgentSummary]:
     """Return the agents to choose from, except those with a workflow that is not available."""
+    allowed = [each for each in services.agents.summaries() if admin or not each.admins_only]
     workflows = services.registry.workflows
-    closed = {name for name, each in workflows.items() if not await each.is_open(tx)}
-    allowed = (each for each in services.agents.summaries() if admin or not each.admins_only)
+    needed = workflows.keys() & {name for each in allowed for name in each.workflows}
+    closed = {name for name in needed if not await workflows[name].is_open(tx, services.plugins)}
     return [each for each in allowed if not closed & {*each.workflows}]
 
 
@@ -94,33 +101,81 @@ async def new(ctx: HandlerContext, _: str) -> None:
     conversation = await current(ctx)
     agent = _usable(ctx, conversation.agent)
     if conversation.title is not None:
-        await _open(ctx, Conversation(chat_id=ctx.chat.id, agent=agent.id))
+        await begin(ctx, agent.id)
     ctx.reply(joined([t("chats.new", name=agent.text("name")), greeting(agent)], "\n\n"))
 
 
-async def chats_command(ctx: HandlerContext, _: str) -> None:
-    await page(ctx, 0)
+async def begin(ctx: HandlerContext, agent_id: str) -> Conversation:
+    return await _open(ctx, Conversation(chat_id=ctx.chat.id, agent=agent_id))
 
 
-async def page(ctx: HandlerContext, offset: int) -> None:
-    query = _recent(ctx).where(Conversation.title.is_not(None)).offset(offset).limit(PAGE + 1)
-    found = (await ctx.tx.scalars(query)).all()
-    names = {each.id: each.text("name") for each in ctx.services.agents.summaries()}
-    buttons = [
-        [Button(joined([names.get(c.agent, c.agent), c.title], ": "), ("reopen", c.id))]
-        for c in found[:PAGE]
-    ]
-    if len(found) > PAGE:
-        buttons.append([Button(t("chats.older"), ("chats", offset + PAGE))])
-    text = t("chats.choose" if found else "chats.none")
-    outbox.send(ctx.tx, ctx.chat, text, buttons, tag=f"{LIST_TAG}:{ctx.chat.id}")
+async def reopen(ctx: HandlerContext, conversation: Conversation, recalled: Text | None) -> None:
+    agent = _usable(ctx, conversation.agent)
+    _introduce(ctx, agent, await _open(ctx, conversation), recalled)
 
 
-async def reopen(ctx: HandlerContext, conversation_id: int) -> None:
+async def listed(ctx: HandlerContext, conversation_id: int) -> Conversation:
+    """Return the conversation that was tapped in a list, unless it has been deleted since."""
     ctx.require_chat_owner()
     conversation = await ctx.tx.get_one(Conversation, conversation_id)
-    agent = _usable(ctx, conversation.agent)
-    _introduce(ctx, agent, await _open(ctx, conversation))
+    if conversation.title is None:
+        raise Refused(t("chats.gone"))
+    return conversation
+
+
+def list_tag(chat_id: int) -> str:
+    """Return the tag of the lists and offers that quote any of a chat's conversations."""
+    return f"chats:{chat_id}"
+
+
+def send_list(ctx: HandlerContext, text: Text, buttons: Keyboard) -> None:
+    tag = list_tag(ctx.chat.id)
+    outbox.send(ctx.tx, ctx.chat, text, buttons, tag=tag, data_subject=ctx.person.id)
+
+
+async def replace_list(ctx: HandlerContext, text: Text, buttons: Keyboard) -> None:
+    """Show a list in place of the one that was tapped, or else as a new message."""
+    if tapped := await tapped_list(ctx):
+        outbox.edit(tapped, text, buttons)
+    else:
+        send_list(ctx, text, buttons)
+
+
+async def tapped_list(ctx: HandlerContext) -> Outgoing | None:
+    if not isinstance(ctx.event, ButtonPressed):
+        return None
+    return await ctx.tx.get(Outgoing, int(ctx.event.data.partition(":")[0]))
+
+
+def in_pairs(buttons: Sequence[Button]) -> Keyboard:
+    return [buttons[n : n + 2] for n in range(0, len(buttons), 2)]
+
+
+def agent_name(ctx: HandlerContext, conversation: Conversation) -> Text:
+    known = (each for each in ctx.services.agents.summaries() if each.id == conversation.agent)
+    return next((each.text("name") for each in known), conversation.agent)
+
+
+def advisers(ctx: HandlerContext) -> list[Agent]:
+    """Return the person's agents that can be given a plan, because they only talk about it."""
+    agents, tools = ctx.services.agents, ctx.services.registry.tools
+    return [
+        each
+        for each in agents.valid([x for x in agents.summaries() if _may_use(ctx, x)])
+        if not (each.has_intents or each.answer_from or each.workflows)
+        and all(tools[name].read_only for name in each.tools)
+    ]
+
+
+def offers_comparison(ctx: HandlerContext) -> bool:
+    """Return whether this is a private chat with a persona, and another agent could be asked."""
+    if not (ctx.chat.private and ctx.conversation):
+        return False
+    with suppress(AgentError):  # The turn itself reports a broken file.
+        agent = ctx.services.agents.load(ctx.conversation.agent)
+        if agent.prompt.strip() and not (agent.tools or agent.documents or agent.has_intents):
+            return any(each.id != agent.id for each in advisers(ctx))
+    return False
 
 
 def greeting(agent: Agent) -> Text | None:
@@ -129,6 +184,10 @@ def greeting(agent: Agent) -> Text | None:
 
 def _recent(ctx: HandlerContext) -> Select[Conversation]:
     return select(Conversation).filter_by(chat_id=ctx.chat.id).order_by(Conversation.opened.desc())
+
+
+def _names(summary: AgentSummary) -> list[str]:
+    return [summary.name, *(summary.text_in("name", each) for each in summary.translations)]
 
 
 def _may_use(ctx: HandlerContext, summary: AgentSummary) -> bool:
@@ -155,14 +214,16 @@ async def _open(ctx: HandlerContext, conversation: Conversation) -> Conversation
     return conversation
 
 
-def _introduce(ctx: HandlerContext, agent: Agent, conversation: Conversation) -> None:
+def _introduce(
+    ctx: HandlerContext, agent: Agent, conversation: Conversation, recalled: Text | None = None
+) -> None:
     title = conversation.title
     lead = (
         greeting(agent)
         if title is None or not agent.generates_replies
         else t("chats.resumed", title=quoted(title))
     )
-    text = joined([joined([agent.text("name"), agent.text("description")]), lead], "\n\n")
+    text = joined([joined([agent.text("name"), agent.text("description")]), lead, recalled], "\n\n")
     avatar = ctx.services.agents.avatar(agent)
     photo = OutgoingFile("photo", str(avatar)) if avatar else None
-    outbox.send(ctx.tx, ctx.chat, text, file=photo)
+    outbox.send(ctx.tx, ctx.chat, text, file=photo, data_subject=ctx.person.id)

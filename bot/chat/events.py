@@ -42,6 +42,10 @@ class MessageReceived(_Event, frozen=True, coerce_numbers_to_str=True):
     """The `remote_id` of the bot's message that this one replies to."""
     attachment: Attachment | None = None
     in_album: bool = False
+    remote_id: str = ""
+    """The channel's own id for this message, if the message can be edited there."""
+    edited: bool = False
+    """The text replaces that of the earlier message with the same `remote_id`."""
 
 
 class ButtonPressed(_Event, frozen=True):

@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Sequence
-from datetime import timedelta
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import partial
 from math import inf
 from time import monotonic
 
@@ -10,7 +12,9 @@ from sqlalchemy import bindparam, delete, exists, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import contains_eager
 
-from bot.chat.channel import Draft, OutgoingMessage, RenderedButton
+from bot.chat import outage_alerts, undelivered
+from bot.chat.channel import Draft, Loss, OutgoingMessage, RenderedButton
+from bot.chat.database_alert import DatabaseAlert, Send
 from bot.chat.events import Event
 from bot.clock import now
 from bot.locales import Text, t
@@ -18,11 +22,20 @@ from bot.runtime import timers
 from bot.store import people
 from bot.store.base import Base
 from bot.store.chat_key import ChatKey
-from bot.store.database import Database, Tx, changes_a_row
+from bot.store.database import Database, StoreUnavailable, Tx, changes_a_row
 from bot.store.notifications import ADMINS, DRAFTS, IDLE, INBOX, OUTBOX, RUNS, Subscription, notify
 from bot.store.outbox import OutgoingFile, callback_data
 from bot.store.shards import ShardAssignment
-from bot.store.tables import RUNNABLE, ChannelHeartbeat, Chat, Incoming, Outgoing, Run, Timer
+from bot.store.tables import (
+    RUNNABLE,
+    ChannelHeartbeat,
+    Chat,
+    Incoming,
+    Outage,
+    Outgoing,
+    Run,
+    Timer,
+)
 
 log = logging.getLogger(__name__)
 
@@ -124,6 +137,32 @@ class Mailbox:
         await self._db.write_with_retry(record)
         self._heartbeat_at = monotonic()
 
+    async def heartbeat(self, name: str) -> datetime | None:
+        """Return when any process last set this heartbeat, if that is known."""
+        with suppress(StoreUnavailable):
+            async with self._db.read() as tx:
+                return await tx.scalar(select(ChannelHeartbeat.at).filter_by(channel=name))
+        return None
+
+    async def set_heartbeat(self, name: str) -> None:
+        await self._db.write_with_retry(
+            lambda tx: tx.merge(ChannelHeartbeat(channel=name, at=now()))
+        )
+
+    async def report_outages(self) -> None:
+        """Report outages until cancelled. A channel needs this only while the bot isn't running."""
+        await outage_alerts.serve(self._db)
+
+    async def report_database_outages(self, channel: str, send: Send) -> None:
+        """Until cancelled, pass `send` the one alert that cannot be stored in the outbox."""
+        await DatabaseAlert(self._db, channel, send).serve()
+
+    async def record_fatal_outage(self, service: str, cause: str) -> None:
+        """Store why the bot stops. `doctor` shows it, and the next start tells the admins."""
+        with suppress(StoreUnavailable):
+            async with self._db.write() as tx:
+                await tx.merge(Outage(service=service, cause=cause, since=now()))
+
     async def chats_with_pending(self, channel: str) -> list[str]:
         """Return the external ids of this process's chats that have messages to deliver."""
         query = select(Chat.external_id).join(Outgoing).where(*_DELIVERABLE).distinct()
@@ -175,6 +214,13 @@ class Mailbox:
                 row.pending = row.revision != message.revision
 
         await self._db.write_with_retry(record)
+
+    async def refused(self, message: OutgoingMessage, loss: Loss, reason: str) -> None:
+        """Tell the chat and the admins that the channel has refused a message, or a part of it."""
+        await self._db.write_with_retry(lambda tx: undelivered.report(tx, message.id, loss, reason))
+
+    async def alert_admins(self, text: Text) -> None:
+        await self._db.write_with_retry(partial(undelivered.alert, text=text))
 
     async def unreachable(self, chat_key: ChatKey, reason: str) -> None:
         """Mark a chat as unreachable. Its messages wait until somebody writes in it again."""

@@ -9,6 +9,8 @@ from bot.chat.channel import Draft
 from bot.chat.mailbox import Mailbox
 from bot.llm.model import Listener, Progress, Waiting, Writing
 from bot.locales import Text, t
+from bot.runtime.agents.folder import AgentFolder
+from bot.runtime.agents.schema import AgentError
 from bot.runtime.run_log import status_tag, tell
 from bot.store import outbox
 from bot.store.database import Database, StoreUnavailable
@@ -44,10 +46,14 @@ class _View:
 
 
 class ProgressReporter:
-    """The reporter shows a draft of the text so far, and one status line with a Stop button."""
+    """The reporter shows a draft of the text so far, and one status line with a Stop button.
 
-    def __init__(self, db: Database, mailbox: Mailbox) -> None:
-        self._db, self._mailbox = db, mailbox
+    A workflow, or an agent with intents, shows only that it is typing instead of a draft. A
+    customer often adds a detail while the bot works, and a draft takes over the send button.
+    """
+
+    def __init__(self, db: Database, mailbox: Mailbox, agents: AgentFolder) -> None:
+        self._db, self._mailbox, self._agents = db, mailbox, agents
         self._views: dict[int, _View] = {}
 
     def written(self, run_id: int) -> str:
@@ -62,14 +68,15 @@ class ProgressReporter:
     @asynccontextmanager
     async def watching(self, run: Run) -> AsyncIterator[Listener]:
         view = self._views[run.id] = _View(run)
+        streams = self._streams(run)
 
         def show_draft() -> None:
-            if (
-                isinstance(view.progress, Writing)
-                and run.chat.private
-                and self._views.get(run.id) is view
-            ):
+            if not (run.chat.private and self._views.get(run.id) is view):
+                return
+            if streams and isinstance(view.progress, Writing):
                 self._mailbox.set_draft(run.id, Draft(run.id, run.chat.key, view.progress.text))
+            elif not (streams or isinstance(view.progress, Waiting)):
+                self._mailbox.set_draft(run.id, Draft(run.id, run.chat.key, None))
 
         def listen(progress: Progress) -> None:
             view.progress = progress
@@ -85,6 +92,14 @@ class ProgressReporter:
             first_draft.cancel()
             self.dismiss(run.id)
             await status
+
+    def _streams(self, run: Run) -> bool:
+        if run.workflow or not run.conversation:
+            return False
+        try:
+            return not self._agents.load(run.conversation.agent).has_intents
+        except AgentError:
+            return False
 
     async def _keep_status(self, view: _View) -> None:
         if await view.lasts(SHORT_WAIT_SECONDS) and not isinstance(view.progress, Waiting):

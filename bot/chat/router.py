@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -12,12 +13,14 @@ from sqlalchemy import bindparam, literal_column, select, update
 from sqlalchemy.orm import aliased, lazyload
 
 from bot.chat import access, handoff, replies, turns
-from bot.chat.commands import table
+from bot.chat.commands import continuing, edit_agent, edited, table
 from bot.chat.context import Handler, HandlerContext, Services
 from bot.chat.events import EVENT, ButtonPressed, Event, MessageReceived
 from bot.chat.rate_limit import RateLimiter, per_minute
 from bot.locales import Text, language_of, t
-from bot.runtime.loop import explained
+from bot.runtime import crash_guard, error_alerts, set_aside
+from bot.runtime.crash_guard import CrashGuard, KeepsCrashing
+from bot.runtime.failures import explain
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox, people
 from bot.store.base import Base
@@ -66,8 +69,8 @@ class _Received:
 
 
 class Router:
-    def __init__(self, db: Database, services: Services) -> None:
-        self._db, self._services = db, services
+    def __init__(self, db: Database, services: Services, guard: CrashGuard) -> None:
+        self._db, self._services, self._guard = db, services, guard
         self._rate = RateLimiter()
 
     async def handle_inbox(self, chat: ChatKey) -> bool:
@@ -76,10 +79,10 @@ class Router:
             rows = (await tx.execute(_UNHANDLED, chat._asdict())).all()
         dropped = []
         for row_id, stored, received_at in rows:
-            event = _parsed(stored)
+            event = await self._parsed(stored)
             verdict = self._rate.check(event) if event else "drop"
             if event and (verdict == "pass" or await self._is_from_admin(event)):
-                await self._handle_or_refuse(_Received(row_id, event, received_at), _route)
+                await self._handle_or_set_aside(_Received(row_id, event, received_at))
             elif event and verdict == "warn":
                 warn = partial(_refuse, text=t("limit.rate", limit=per_minute(event)))
                 await self._handle_or_refuse(_Received(row_id, event, received_at), warn)
@@ -94,6 +97,31 @@ class Router:
             person = await people.get_person(tx, event.chat_key.channel, event.author.id)
             return person is not None and person.is_admin
 
+    async def _parsed(self, stored: str) -> Event | None:
+        try:
+            return EVENT.validate_json(stored)
+        except ValidationError as error:
+            log.error("An event in the inbox cannot be read, and is skipped.")
+            await error_alerts.report(self._db, error)
+            return None
+
+    async def _handle_or_set_aside(self, received: _Received) -> None:
+        key, risky = f"event:{received.id}", self._may_run_a_plugin(received.event)
+        try:
+            async with self._guard.watching(key) if risky else nullcontext():
+                await self._handle_or_refuse(received, _route)
+        except KeepsCrashing:
+            await self._handle_or_refuse(received, partial(_set_aside, key=key))
+
+    def _may_run_a_plugin(self, event: Event) -> bool:
+        """A command or a tap can list the available workflows, and show or decide a request."""
+        if isinstance(event, MessageReceived) and not event.text.lstrip().startswith("/"):
+            return False
+        registry = self._services.registry
+        lists = any(each.available and not each.builtin for each in registry.workflows.values())
+        shows = any(each.request_hook and not each.builtin for each in registry.tools.values())
+        return lists or shows or set_aside.has_decision_hooks(registry)
+
     async def _handle_or_refuse(self, received: _Received, handler: Handler) -> None:
         """Handle an event. If that fails, tell the user why. If that fails too, drop the event.
 
@@ -106,7 +134,7 @@ class Router:
                 )
                 return
             except Exception as error:
-                text = error.text if isinstance(error, Refused) else explained(error)
+                text = error.text if isinstance(error, Refused) else await explain(self._db, error)
                 handler = partial(_refuse, text=text)
         await self._db.write_with_retry(partial(_mark_handled, ids=[received.id]))
 
@@ -148,11 +176,16 @@ async def _route(ctx: HandlerContext) -> None:
         if action is None:
             raise Refused(t("tap.stale"))
         await table.TAPS[str(action[0])](ctx, *action[1:])
+    elif event.edited:
+        await edited.handle(ctx, event)
     elif typed:
         if command is None:
             raise Refused(t("start.unknown", name=typed[1]))
         await command.run(ctx, typed[2] or "")
-    elif not (await replies.handle(ctx, event) or await handoff.relay(ctx, event)):
+    else:
+        for takes in replies.handle, edit_agent.take_file, handoff.relay, continuing.typed:
+            if await takes(ctx, event):
+                return
         await turns.take_turn(ctx, event)
 
 
@@ -162,13 +195,16 @@ async def _refuse(ctx: HandlerContext, text: Text) -> None:
         ctx.reply(text)
 
 
+async def _set_aside(ctx: HandlerContext, key: str) -> None:
+    """Skip the event. Its changes were rolled back, so its button or command still works."""
+    crashes = await crash_guard.allow_retry(ctx.tx, key)
+    log.error("An event is set aside: the bot died %s times while handling it.", crashes)
+    kind = "tap" if isinstance(ctx.event, ButtonPressed) else "command"
+    ctx.reply(t(f"set_aside.{kind}"))
+    what, who = t(f"set_aside.a_{kind}"), people.named(ctx.person)
+    alert = t("set_aside.event_alert", what=what, who=who, count=crashes)
+    await people.tell_admins(ctx.tx, alert, data_subject=ctx.person.id)
+
+
 async def _mark_handled(tx: Tx, ids: Sequence[int]) -> bool:
     return await changes_a_row(tx, _MARK_HANDLED, ids=ids)
-
-
-def _parsed(stored: str) -> Event | None:
-    try:
-        return EVENT.validate_json(stored)
-    except ValidationError:
-        log.error("An event in the inbox cannot be read, and is skipped.")
-        return None

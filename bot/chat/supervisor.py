@@ -9,6 +9,7 @@ from sqlalchemy import select
 
 from bot.chat.router import Router
 from bot.chat.worker import ChatWorker
+from bot.runtime import error_alerts
 from bot.runtime.loop import Loop
 from bot.store.chat_key import ChatKey
 from bot.store.database import Database, StoreUnavailable, pause_after
@@ -76,11 +77,20 @@ class Supervisor:
     async def _work(self, chat: ChatKey) -> None:
         try:
             await self._workers[chat].work()
-        except Exception:
+        except Exception as error:
             log.exception("The worker of chat %s failed. The next recovery starts another.", chat)
+            await error_alerts.report(self._db, error)
         finally:
             del self._workers[chat]
             self._db.hub.publish(IDLE)
+
+    async def _take_steps(self, run_id: int, loaded: Run | None) -> None:
+        try:
+            await self._loop.drive(run_id, loaded)
+        except Exception as error:
+            log.exception("Run %s can be neither continued nor ended.", run_id)
+            await error_alerts.report(self._db, error)
+            await asyncio.sleep(RECOVERY_SECONDS)  # Its worker starts it again when this task ends.
 
     def _drive(self, run_id: int, loaded: Run | None) -> asyncio.Task[None]:
         def forget(task: asyncio.Task[None]) -> None:
@@ -88,6 +98,6 @@ class Supervisor:
                 del self._driving[run_id]
 
         if (task := self._driving.get(run_id)) is None or task.done():
-            task = self._driving[run_id] = self._tasks.create_task(self._loop.drive(run_id, loaded))
+            task = self._driving[run_id] = self._tasks.create_task(self._take_steps(run_id, loaded))
             task.add_done_callback(forget)
         return task

@@ -13,7 +13,7 @@ from bot.chat.events import MessageReceived
 from bot.chat.scheduling import SPLIT_LENGTH
 from bot.locales import joined, t
 from bot.media import photos
-from bot.runtime import effects, run_log, trace
+from bot.runtime import effects, run_log, set_aside, trace
 from bot.runtime.actions import ANYTHING, Attachment
 from bot.runtime.agents.schema import AgentError
 from bot.runtime.prompt import history
@@ -106,13 +106,17 @@ async def take_turn(ctx: HandlerContext, message: MessageReceived) -> None:
     conversation = await _conversation(ctx, message)
     backlog = await _Backlog.read(ctx)
     last = await ctx.tx.get(Run, backlog.incomplete_run_id) if backlog.incomplete_run_id else None
+    part = message.remote_id, len(message.text)
     if last and _continues(last, ctx, conversation) and not await _is_whole_answer(ctx, last):
         run = last
         if run.state == RunState.QUEUED:
             run.input_text = "\n".join(filter(None, [run.input_text, message.text]))
+            run.parts = [*run.parts, part]
+            run.quote = run.quote or effects.without_note(message.quote)
     else:
         run = await new_run(ctx, RunState.QUEUED, message.text, backlog)
         run.conversation, run.quote = conversation, effects.without_note(message.quote)
+        run.parts, run.offers_comparison = [part], conversations.offers_comparison(ctx)
     if conversation and message.text.strip():
         history.set_title(conversation, message.text)
     if file:
@@ -206,6 +210,19 @@ async def stop_button(ctx: HandlerContext, run_id: int) -> None:
         raise Refused(t("tap.not_yours"))
     active = _open_runs(ctx).where(Run.id == run_id, Run.state != RunState.SUSPENDED)
     await _stop_runs(ctx, list(await ctx.tx.scalars(active)))
+
+
+async def say(ctx: HandlerContext, conversation_id: int, text: str) -> None:
+    """Take a tap as a message with this text, such as the label of a procedure's button."""
+    if ctx.handoff or (conversation := await conversations.current(ctx)).id != conversation_id:
+        raise Refused(t("tap.stale"))
+    run = await new_run(ctx, RunState.QUEUED, text)
+    run.conversation = conversation
+    history.set_title(conversation, text)
+
+
+async def try_again(ctx: HandlerContext, run_id: int, key: str) -> None:
+    await set_aside.try_again(ctx.tx, ctx.person, run_id, key)
 
 
 def _open_runs(ctx: HandlerContext) -> Select[Run]:

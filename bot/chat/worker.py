@@ -1,8 +1,8 @@
 """One chat's worker handles its events in order, and starts its runs."""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 
 from sqlalchemy import bindparam, select, update
 from sqlalchemy.orm import raiseload
@@ -13,7 +13,7 @@ from bot.chat.router import Router
 from bot.chat.scheduling import GiveAnswer, OpenRun, StartTurn, Wait, next_move, to_drive
 from bot.clock import now
 from bot.locales import t
-from bot.runtime import run_log
+from bot.runtime import loop, run_log
 from bot.runtime.steps import QuestionStep
 from bot.store.base import Base
 from bot.store.chat_key import ChatKey
@@ -110,18 +110,36 @@ class ChatWorker:
             case Wait(seconds):
                 return seconds
             case GiveAnswer(turn, asking):
-                await self._give_answer(turn.id, asking.id)
+                async with self._giving_up_on_error(turn):
+                    await self._give_answer(turn.id, asking.id)
             case StartTurn(turn) if not self._has_events:  # A new event may continue this turn.
-                await self._start(turn)
+                async with self._giving_up_on_error(turn):
+                    await self._start(turn)
                 return 0 if self._has_queued_turns() else None
         return None
+
+    @asynccontextmanager
+    async def _giving_up_on_error(self, run: Run) -> AsyncIterator[None]:
+        """End the run if the block raises, so that the run does not block the chat for ever."""
+        try:
+            yield
+        except StoreUnavailable:
+            raise
+        except Exception as error:
+            self._runs_changed = True
+            await loop.give_up(self._db, run.id, error)
 
     async def _read_runs(self) -> None:
         """Read the open runs, and cancel the tasks of runs that were stopped or erased."""
         async with self._db.read() as tx:
-            rows = await tx.execute(_RUNS, {**self._key._asdict(), "driven": list(self._tasks)})
-            found = [OpenRun(run, QuestionStep.of(step) if step else None) for run, step in rows]
-        active = {each.run.id for each in found if each.run.state != RunState.STOPPED}
+            keys = {**self._key._asdict(), "driven": list(self._tasks)}
+            rows = (await tx.execute(_RUNS, keys)).all()
+        found = []
+        for run, step in rows:
+            async with self._giving_up_on_error(run):
+                found.append(OpenRun(run, QuestionStep.of(step) if step else None))
+        ended = RunState.STOPPED, RunState.UNDONE
+        active = {each.run.id for each in found if each.run.state not in ended}
         for run_id in self._tasks.keys() - active:
             _cancelled(self._tasks[run_id])
         self._runs = [each for each in found if each.run.chat.key == self._key]

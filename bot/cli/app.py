@@ -11,7 +11,7 @@ from pathlib import Path
 from bot.chat import admin_group, answering, handoff, outage_alerts
 from bot.chat.attachments import AttachmentProcessor
 from bot.chat.channel import Channel
-from bot.chat.commands import edit_agent, memory, menu, pending_requests
+from bot.chat.commands import chats, edit_agent, memory, menu, pending_requests
 from bot.chat.context import Services
 from bot.chat.mailbox import CLEANUP_TIMER, Mailbox, clean_inbox
 from bot.chat.privacy import export
@@ -23,18 +23,21 @@ from bot.cli import home, models
 from bot.cli.settings import Settings
 from bot.llm.model import Model
 from bot.llm.queue import Queue
-from bot.runtime import approvals, timers
-from bot.runtime.agents.folder import AgentFolder
+from bot.outages import OutageMonitor
+from bot.runtime import approvals, error_alerts, set_aside, timers
+from bot.runtime.agents.live import LiveAgents
 from bot.runtime.approvals import Approvals
+from bot.runtime.faults import Faults
 from bot.runtime.intents.classifier import Classifier
 from bot.runtime.loop import Loop
+from bot.runtime.plugins.loading import load_plugins
 from bot.runtime.policies.select import PolicySelector
 from bot.runtime.prompt.context_window import ContextWindow
 from bot.runtime.prompt.retrieval import Retriever
 from bot.runtime.tools import builtin, executor, mcp
 from bot.runtime.tools.context import ToolEnvironment
 from bot.runtime.tools.executor import ToolExecutor
-from bot.runtime.tools.registry import ToolRegistry, load_plugins
+from bot.runtime.tools.registry import ToolRegistry
 from bot.runtime.warmup import Warmup
 from bot.shop import extension
 from bot.shop.refunds.reconcile import Reconciler
@@ -44,6 +47,7 @@ from bot.store.database import Database, Service
 BUILTIN_MODULES = (
     builtin,
     answering,
+    chats,
     edit_agent,
     export,
     memory,
@@ -57,9 +61,11 @@ def load_registry(folder: Path) -> ToolRegistry:
 
 
 @asynccontextmanager
-async def open_registry(folder: Path) -> AsyncIterator[ToolRegistry]:
+async def open_registry(
+    folder: Path, outages: OutageMonitor | None = None
+) -> AsyncIterator[ToolRegistry]:
     registry = load_registry(folder)
-    async with mcp.connected(folder / "mcp.json", registry):
+    async with mcp.connected(folder / "mcp.json", registry, outages):
         yield registry
 
 
@@ -87,21 +93,29 @@ class App:
     ) -> "App":
         """Build the bot. A `rehearsal` (dry run) sends no email and calls no payment service."""
         if not rehearsal:
-            extension.prepare(registry, settings.home)
-        queue = Queue(model, settings.queue_limit)
+            extension.prepare(registry, settings.home, db.outages)
+        queue = Queue(model, settings.queue_limit, db.outages)
         environment = ToolEnvironment(settings.home, db, rehearsal)
+        plugins = environment.plugins
         mailbox = Mailbox(db, pending_requests.show_waiting)
-        agents = AgentFolder(home.agents_folder(settings.home), registry)
-        progress, speech_to_text = ProgressReporter(db, mailbox), models.speech_to_text(settings)
+        agents = LiveAgents(home.agents_folder(settings.home), registry, Faults(db.outages))
+        progress = ProgressReporter(db, mailbox, agents)
+        speech_to_text = models.speech_to_text(settings)
         requests = Approvals(environment, registry, timedelta(hours=settings.approval_hours))
         window, classifier = ContextWindow(db, queue), Classifier(queue, cache)
         retriever = Retriever(db, queue, agents)
-        selector = PolicySelector(db, agents, registry, window, classifier, progress, retriever)
+        selector = PolicySelector(
+            db, agents, registry, window, classifier, progress, retriever, plugins
+        )
         is_open, voice_enabled = settings.access == "open", speech_to_text is not None
         services = Services(
-            agents, registry, requests, progress, mailbox, is_open, queue, voice_enabled
+            agents, registry, requests, progress, mailbox, is_open, queue, voice_enabled, plugins
         )
-        environment.services |= {Services: services, ContextWindow: window}
+        environment.services |= {
+            Services: services,
+            ContextWindow: window,
+            ToolEnvironment: environment,
+        }
         attachments = AttachmentProcessor(environment, agents, queue, speech_to_text, progress)
         loop = Loop(db, selector, ToolExecutor(environment, registry, requests), attachments)
         return cls(db, services, selector, loop, environment, settings.keep_days)
@@ -123,6 +137,10 @@ class App:
         await self.db.write_with_retry(admin_group.close_lapsed)
         await self.db.write_with_retry(clean_inbox)
         await outage_alerts.resume(self.db)
+        registry, plugins = self.services.registry, self.services.plugins
+        self.services.agents.review()
+        plugins.review(self.environment.home / "plugins")
+        await set_aside.try_availability_checks(self.db, self.loop.crash_guard, registry, plugins)
         async with asyncio.TaskGroup() as group:
             task = group.create_task(self.db.run_for_shards(partial(self._serve, more)))
             yield
@@ -130,7 +148,7 @@ class App:
 
     async def _serve(self, more: Sequence[Service]) -> None:
         db, parts = self.db, self.services
-        supervisor = Supervisor(db, Router(db, parts), self.loop)
+        supervisor = Supervisor(db, Router(db, parts, self.loop.crash_guard), self.loop)
         warmup = Warmup(db, parts.queue, parts.agents, parts.registry, self.selector.classifier)
         erasing = ErasureWorker(self.selector, supervisor, warmup, self.environment.home)
         timer_handlers: dict[str, timers.Handler] = {
@@ -140,16 +158,20 @@ class App:
             handoff.REMINDER_TIMER: handoff.remind,
             CLEANUP_TIMER: clean_inbox,
         }
-        services = [
-            supervisor.serve(),
-            timers.serve(db, timer_handlers),
-            outage_alerts.serve(db),
-            warmup.serve(),
-            erasing.serve(),
-            Reconciler(db, parts.approvals).serve(),
-            *([erasing.expire(self.keep_days)] if self.keep_days else []),
-            *(service() for service in more),
+        hooked = [approvals.EXPIRY_TIMER] if set_aside.has_decision_hooks(parts.registry) else []
+        own: list[Service] = [
+            supervisor.serve,
+            partial(timers.serve, db, timer_handlers, self.loop.crash_guard, hooked),
+            partial(outage_alerts.serve, db),
+            parts.queue.watch,
+            warmup.serve,
+            erasing.serve,
+            Reconciler(db, parts.approvals).serve,
+            partial(extension.serve, self.environment),
+            *([partial(erasing.expire, self.keep_days)] if self.keep_days else []),
         ]
         async with asyncio.TaskGroup() as group:
-            for service in services:
-                group.create_task(service)
+            for service in own:
+                group.create_task(error_alerts.keep_running(db, service))
+            for service in more:
+                group.create_task(service())

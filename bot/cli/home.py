@@ -38,7 +38,7 @@ def has_chosen_agents(home: Path) -> bool:
     index, shipped = agents_folder(home) / "agents.json", bundled("agents/agents.json")
     try:
         return bool(json.loads(index.read_bytes()) != json.loads(shipped.read_bytes()))
-    except (OSError, ValueError):
+    except (OSError, ValueError, RecursionError):
         return True
 
 

@@ -1,7 +1,9 @@
 """Sets up the log, which must never contain the text of anyone's messages."""
 
 import logging
+import re
 import traceback
+from copy import copy
 from typing import Any
 
 
@@ -10,6 +12,13 @@ class RedactingFormatter(logging.Formatter):
 
     The message might quote what a user wrote.
     """
+
+    def format(self, record: logging.LogRecord) -> str:
+        record = copy(record)
+        record.exc_text = None  # Another formatter may have stored the message here.
+        if record.name == "asyncio":  # It goes on to print arguments and the exception's message.
+            record.msg, record.args = re.split(r"[\n(]", record.getMessage())[0], None
+        return super().format(record)
 
     def formatException(self, ei: Any) -> str:
         return "\n".join(["Traceback (most recent call last):", *_lines(ei[1], set())])

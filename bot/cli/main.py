@@ -25,6 +25,17 @@ app.add_typer(models.app, name="models")
 app.add_typer(orders.app, name="orders")
 app.add_typer(refunds.app, name="refunds")
 
+USING_HTTP = ("run", "chat", "demo", "route", "eval", "models", "agents")
+"""An unusable proxy stops these commands. `doctor` reports it as one of its findings."""
+
+
+@app.callback()
+def _prepare(context: typer.Context) -> None:
+    if context.invoked_subcommand in USING_HTTP:
+        from bot import proxies
+
+        proxies.prepare()
+
 
 @app.command()
 def run() -> None:
@@ -88,11 +99,15 @@ def evaluate(
     call_price: Annotated[float, typer.Option(help="The price of one model call.", min=0)] = 0.001,
     handoff_price: Annotated[float, typer.Option(help="The price of one hand-off.", min=0)] = 2.0,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+    transcripts: Annotated[
+        bool, typer.Option("--transcripts", help="Also print the trials that succeed.")
+    ] = False,
 ) -> None:
     """Play scripted conversations through the bot, and measure their outcomes."""
     from bot.cli.evaluation.command import evaluate
 
-    if not evaluate(owner.load(), files or [], k, (call_price, handoff_price), as_json):
+    prices = call_price, handoff_price
+    if not evaluate(owner.load(), files or [], k, prices, as_json=as_json, transcripts=transcripts):
         raise typer.Exit(1)
 
 
@@ -146,6 +161,17 @@ def move(
     move(owner.load(), url)
 
 
+def _run() -> None:
+    try:
+        app()
+    except Exception as error:
+        from bot.store.database import StoreUnavailable
+
+        if isinstance(error, StoreUnavailable):
+            raise OperatorError(f"The database cannot be used: {error.cause}") from error
+        raise
+
+
 def main() -> None:
     # Imports create many objects and no garbage. With the default threshold, the garbage
     # collector spends a third of a short command's time scanning those objects.
@@ -154,7 +180,7 @@ def main() -> None:
     os.umask(0o077)  # Only the owner's account may read the files that hold chats and orders.
     logs.start()
     try:
-        app()
+        _run()
     except* OperatorError as errors:
         error: BaseException = errors
         while isinstance(error, BaseExceptionGroup):

@@ -8,7 +8,8 @@ import typer
 from bot.errors import OperatorError
 
 if TYPE_CHECKING:
-    from bot.shop.orders.importing import Changes, Summary
+    from bot.shop.orders.importing import Summary
+    from bot.shop.orders.importing.saving import Changes
 
 app = typer.Typer(help="Bring in the shop's orders, and list them.", no_args_is_help=True)
 
@@ -46,9 +47,10 @@ def import_file(
             data = opened.read(importing.MAX_BYTES + 1)
     except OSError as error:
         raise OperatorError(f"Cannot read {file}: {error.strerror}.") from None
-    parsed = importing.read(data, file.name, importing.Options(dates, decimal, currency))
+    options = importing.Options(dates, decimal, currency)
+    parsed = asyncio.run(importing.read_isolated(data, file.name, options))
 
-    async def save(lower: bool) -> importing.Changes:
+    async def save(lower: bool) -> "Changes":
         try:
             async with home.database(settings.load()) as database, database.write() as tx:
                 return await importing.save(tx, parsed, lower=lower)

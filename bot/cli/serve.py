@@ -5,6 +5,8 @@ import logging
 import os
 import signal
 import sys
+import threading
+import traceback
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from functools import partial
@@ -21,11 +23,13 @@ from bot.cli.settings import Settings
 from bot.errors import OperatorError
 from bot.llm.model import Model
 from bot.locales import language_of, localize, t
+from bot.outages import Dependency
 from bot.shop.orders import samples
 from bot.shop.tables import ORDERS
 from bot.store import people
 from bot.store.chat_key import TELEGRAM
 from bot.store.connect import LockMode
+from bot.store.database import Tx, retrying
 from bot.store.tables import Person, Role
 
 log = logging.getLogger(__name__)
@@ -36,6 +40,7 @@ There is no Telegram token yet. To get one:
   2. Put SPORTELLO_TOKEN=the-token in {env}
   3. Run this command again.
 """
+EXIT_SECONDS = 5.0
 ModelContext = AbstractAsyncContextManager[Model]
 
 
@@ -95,21 +100,23 @@ async def _assembled(
     lock_mode: LockMode = "none",
 ) -> AsyncIterator[App]:
     async with (
-        open_registry(settings.home) as registry,
         home.database(settings, lock_mode) as db,
+        open_registry(settings.home, db.outages) as registry,
         model_context as model,
     ):
         app = App.wire(settings, db, model, registry, cache, rehearsal=rehearsal)
         tell(f"Agents: {app.services.agents.path}")
         for problem in app.services.agents.problems():
             log.warning("%s", problem)
-        async with db.write() as tx:
-            # Roles given in an earlier terminal chat are reset.
-            terminal_people = update(Person).filter_by(channel=terminal.NAME)
-            await tx.execute(terminal_people.values(role=Role.STRANGER))
-            configured = [(TELEGRAM, each) for each in settings.admins]
-            await people.configure_admins(tx, [*configured, *admins])
+        configured = [*((TELEGRAM, each) for each in settings.admins), *admins]
+        await db.write_with_retry(partial(_appoint_admins, admins=configured))
         yield app
+
+
+async def _appoint_admins(tx: Tx, admins: Sequence[tuple[str, object]]) -> None:
+    # Roles given in an earlier terminal chat are reset.
+    await tx.execute(update(Person).filter_by(channel=terminal.NAME).values(role=Role.STRANGER))
+    await people.configure_admins(tx, admins)
 
 
 async def _telegram(settings: Settings, model_context: ModelContext) -> None:
@@ -128,7 +135,9 @@ async def _telegram(settings: Settings, model_context: ModelContext) -> None:
             webhook=webhook or None,
         )
         app.attach(channel)
-        await layout.infer(settings, app.db)
+        if not webhook:
+            app.db.outages.optional.add(Dependency.WEBHOOK)
+        await retrying(partial(layout.infer, settings, app.db))
         await_orders = partial(
             app.db.run_on, ORDERS, partial(layout.check_orders, settings, app.db)
         )
@@ -137,7 +146,8 @@ async def _telegram(settings: Settings, model_context: ModelContext) -> None:
 
 async def _greet_owner(app: App) -> None:
     tell(f"Serving {app.mailbox.link}")
-    await first_admin.announce(app.db, app.mailbox.link, at_terminal=_at_terminal())
+    link, at_terminal = app.mailbox.link, _at_terminal()
+    await retrying(partial(first_admin.announce, app.db, link, at_terminal=at_terminal))
 
 
 async def _terminal(
@@ -165,7 +175,26 @@ def _serve(work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        task.add_done_callback(_exit_soon)
         with suppress(asyncio.CancelledError):
             await task
 
-    asyncio.run(until_signalled())
+    with asyncio.Runner() as runner:
+        loop = runner.get_loop()
+        serving = loop.create_task(until_signalled())
+        while not serving.done():
+            try:
+                loop.run_until_complete(asyncio.wait([serving]))
+            except (SystemExit, KeyboardInterrupt) as error:  # The loop lets these two through.
+                last = traceback.extract_tb(error.__traceback__)[-1]
+                place = f"{last.filename}, line {last.lineno}"
+                log.error("A callback, perhaps a plugin's, tried to end the bot: %s.", place)
+        serving.result()
+
+
+def _exit_soon(work: asyncio.Task[None]) -> None:
+    """The bot has stopped. End the process even if a plugin has left a thread or a task behind."""
+    failed = not work.cancelled() and work.exception() is not None
+    timer = threading.Timer(EXIT_SECONDS, os._exit, [int(failed)])
+    timer.daemon = True
+    timer.start()

@@ -4,12 +4,25 @@ import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from bot.bundled import bundled
 from bot.errors import OperatorError
 
 
 @dataclass(frozen=True)
+class Published:
+    """A GGUF file on the hub. The revision is a commit, so the file cannot change."""
+
+    repository: str
+    revision: str
+    file: str
+
+
+@dataclass(frozen=True)
 class Conversion:
+    repository: str
+    """The repository holds the model's safetensors."""
     quantization: str
     """The quantization is one of llama.cpp's file types, such as Q4_K_M."""
     pretokenizer: str
@@ -22,13 +35,15 @@ class Conversion:
 class CatalogueEntry:
     name: str
     description: str
-    repository: str
     size: int
     """The downloaded model takes this many bytes on disk."""
     memory: int
     """The model needs about this many bytes of memory to run."""
-    pattern: str = "*.gguf"
+    gguf: Published | None = None
     convert: Conversion | None = None
+    """A model is converted if it has no published file, or if the hub refuses that."""
+    min_cores: int = 1
+    """With fewer cores and no GPU, the model is too slow to be the default."""
     named_only: bool = False
     """If true, the model is used only when the owner names it, never as a fallback."""
 
@@ -49,13 +64,9 @@ def projector_path(model: Path) -> Path:
 
 def entries() -> list[CatalogueEntry]:
     """Return the catalogue's entries, with the best model first."""
-    found = []
-    for name, fields in tomllib.loads((bundled("models") / "catalogue.toml").read_text()).items():
-        convert = fields.pop("convert", None)
-        found.append(
-            CatalogueEntry(name, convert=Conversion(**convert) if convert else None, **fields)
-        )
-    return found
+    tables = tomllib.loads((bundled("models") / "catalogue.toml").read_text())
+    entry = TypeAdapter(CatalogueEntry)
+    return [entry.validate_python({"name": name, **fields}) for name, fields in tables.items()]
 
 
 def find(name: str) -> CatalogueEntry:

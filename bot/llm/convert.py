@@ -1,11 +1,11 @@
-"""This module converts Llama and Idefics3 (SmolVLM) safetensors to GGUF files, without torch."""
+"""This module converts Llama, SmolLM3 and Idefics3 (SmolVLM) safetensors to GGUF, without torch."""
 
 import json
 import math
 import re
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -19,32 +19,35 @@ from tqdm import tqdm
 from bot import processes
 from bot.errors import OperatorError
 
-WEIGHTS = "model.safetensors"
+WEIGHTS = "model*.safetensors"
 FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", WEIGHTS)
 VISION_FILES = ("preprocessor_config.json", *FILES)
+OPTIONAL_FILES = ("chat_template.jinja",)
+_ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "smollm3": gguf.MODEL_ARCH.SMOLLM3}
 _PROJECTOR = ("model.vision_model.", "model.connector.")
 
 
 def convert(source: Path, target: Path, name: str, pretokenizer: str) -> None:
     """Write a 16-bit GGUF file from the FILES in `source`, holding one tensor at a time."""
-    with _gguf_writer(target, "llama", name) as writer:
+    with _translate_errors(name):
         config = json.loads((source / "config.json").read_bytes())
-        if config["model_type"] == "idefics3":
-            config = config["text_config"]
-        if config["model_type"] != "llama" or config.get("rope_scaling"):
-            raise OperatorError(
-                f"{name} cannot be converted: it is not a plain Llama architecture."
-            )
-        _add_shape(writer, config)
-        _add_vocabulary(writer, source, pretokenizer)
-        names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+        config = config.get("text_config", config)
+        kind, layers = config["model_type"], config["num_hidden_layers"]
+        if kind not in _ARCHITECTURES or config.get("rope_scaling"):
+            raise OperatorError(f"{name} cannot be converted: it is not a plain Llama or SmolLM3.")
+        names = gguf.get_tensor_name_map(_ARCHITECTURES[kind], layers)
         heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
-        _write(writer, source / WEIGHTS, names, heads, projector=False)
+        with closing(gguf.GGUFWriter(target, kind)) as writer:
+            writer.add_name(name)
+            _add_shape(writer, config)
+            _add_vocabulary(writer, source, pretokenizer)
+            _write(writer, source, names, heads, projector=False)
 
 
 def convert_projector(source: Path, target: Path, name: str, image_side: int) -> None:
     """Write the 16-bit projector of an Idefics3 model, from the VISION_FILES in `source`."""
-    with _gguf_writer(target, "clip", name) as writer:
+    with _translate_errors(name), closing(gguf.GGUFWriter(target, "clip")) as writer:
+        writer.add_name(name)
         config = json.loads((source / "config.json").read_bytes())
         pixels = json.loads((source / "preprocessor_config.json").read_bytes())
         vision = config["vision_config"]
@@ -64,19 +67,15 @@ def convert_projector(source: Path, target: Path, name: str, image_side: int) ->
         writer.add_vision_attention_layernorm_eps(vision["layer_norm_eps"])
         writer.add_vision_use_gelu(True)
         names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.MMPROJ, vision["num_hidden_layers"])
-        _write(writer, source / WEIGHTS, names, {}, projector=True)
+        _write(writer, source, names, {}, projector=True)
 
 
 @contextmanager
-def _gguf_writer(target: Path, architecture: str, name: str) -> Iterator[gguf.GGUFWriter]:
-    writer = gguf.GGUFWriter(target, architecture)
+def _translate_errors(name: str) -> Iterator[None]:
     try:
-        writer.add_name(name)
-        yield writer
+        yield
     except (KeyError, ValueError, SafetensorError) as error:
         raise OperatorError(f"{name} cannot be converted: {error!r} in its files.") from error
-    finally:
-        writer.close()
 
 
 def quantize(source: Path, target: Path, quantization: str) -> None:
@@ -133,18 +132,21 @@ def _add_vocabulary(writer: gguf.GGUFWriter, source: Path, pretokenizer: str) ->
 
 def _write(
     writer: gguf.GGUFWriter,
-    weights: Path,
+    source: Path,
     names: gguf.TensorNameMap,
     heads: dict[str, int],
     *,
     projector: bool,
 ) -> None:
-    with safe_open(weights, framework="numpy") as tensors:
+    with ExitStack() as stack:
+        files = sorted(source.glob(WEIGHTS))
+        shards = [stack.enter_context(safe_open(file, framework="numpy")) for file in files]
+        shard_of = {key: shard for shard in shards for key in shard.keys()}  # noqa: SIM118 (no dict)
         types: dict[str, np.dtype[Any]] = {}
-        for key in tensors.keys():  # noqa: SIM118 (not a mapping)
+        for key, shard in shard_of.items():
             if key.startswith(_PROJECTOR) != projector:
                 continue
-            shape = tensors.get_slice(key).get_shape()
+            shape = shard.get_slice(key).get_shape()
             # A projector's embeddings are added to activations, which are 32-bit.
             half_precision = len(shape) > 1 and ".embeddings." not in key
             types[key] = dtype = np.dtype(np.float16 if half_precision else np.float32)
@@ -155,7 +157,7 @@ def _write(
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
         for key, dtype in tqdm(types.items(), desc="Converting", unit=" tensors", disable=None):
-            tensor = tensors.get_tensor(key).astype(dtype)
+            tensor = shard_of[key].get_tensor(key).astype(dtype)
             if count := heads.get(key.split(".")[-2]):
                 tensor = _interleave(tensor, count)
             writer.write_tensor_data(tensor)

@@ -1,14 +1,17 @@
 """This module downloads model files from the Hugging Face hub.
 
-A download happens in a hidden folder, under a lock, and the caller then renames the result into
-place. An interrupted download therefore never leaves a partial file under a model's name.
+A download happens in hidden folders, under a lock, and the caller then renames the result into
+place. An interrupted download therefore never leaves a partial file under a model's name, and the
+next attempt continues it.
 """
 
+import hashlib
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from fnmatch import fnmatch
+from dataclasses import dataclass
+from fnmatch import filter as matching
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -19,6 +22,10 @@ from bot.errors import OperatorError
 Notify = Callable[[str], None]
 
 HUB_SECONDS = 10
+
+
+class HubRefused(OperatorError):
+    """The hub answered with an error for one repository. Another may still be available."""
 
 
 class HubUnreachable(OperatorError):
@@ -44,41 +51,90 @@ def staging_folder(folder: Path, notify: Notify, kind: str = "pull") -> Iterator
             yield Path(work)
 
 
+@dataclass(frozen=True)
+class _File:
+    name: str
+    url: str
+    size: int
+    etag: str
+    """The tag changes with the content. For a large file, it is the content's SHA-256."""
+    partial: Path
+
+    @property
+    def downloaded(self) -> int:
+        return self.partial.stat().st_size if self.partial.exists() else 0
+
+
 def download(
     model: str,
     repository: str,
     patterns: Sequence[str],
     work: Path,
     notify: Notify,
+    *,
+    optional: Sequence[str] = (),
+    revision: str | None = None,
     disk_factor: float = 1,
 ) -> list[Path]:
-    """Download one file for each pattern, all from the same commit, and show a progress bar.
+    """Download the files that match the patterns into `work`, all from the same commit.
 
     The free disk space must be at least `disk_factor` times the size of the files.
     """
     from huggingface_hub import HfApi
 
-    hub = HfApi()
+    folder = work.with_name(f".{model}.partial")
     with _translate_errors(model, repository):
-        info = hub.model_info(repository, timeout=HUB_SECONDS)
+        info = HfApi().model_info(repository, revision=revision, timeout=HUB_SECONDS)
         offered = [file.rfilename for file in info.siblings or ()]
-        names = [_match(pattern, offered, repository) for pattern in patterns]
-        plans = [
-            hub.hf_hub_download(repository, name, revision=info.sha, local_dir=work, dry_run=True)
-            for name in names
-        ]
-        size = sum(plan.file_size or 0 for plan in plans)
-        needed, free = int(size * disk_factor), shutil.disk_usage(work).free
+        if missing := [pattern for pattern in patterns if not matching(offered, pattern)]:
+            raise OperatorError(f"{repository} has no file like {missing[0]}.")
+        names = [name for each in (*patterns, *optional) for name in matching(offered, each)]
+        files = [_describe(repository, name, info.sha, folder) for name in names]
+        size, downloaded = sum(f.size for f in files), sum(f.downloaded for f in files)
+        needed, free = int(size * disk_factor) - downloaded, shutil.disk_usage(work).free
         if needed > free:
             raise OperatorError(
                 f"{model} needs {decimal(needed)} of disk, "
                 f"and {work.parent} has {decimal(free)} free."
             )
-        notify(f"Downloading {model} ({decimal(size)}) from {repository}.")
-        return [
-            Path(hub.hf_hub_download(repository, name, revision=info.sha, local_dir=work))
-            for name in names
-        ]
+        resumed = f" An earlier attempt got {decimal(downloaded)} of it." if downloaded else ""
+        notify(f"Downloading {model} ({decimal(size)}) from {repository}.{resumed}")
+        folder.mkdir(exist_ok=True)
+        for file in files:
+            _complete(file)
+    paths = [file.partial.replace(work / file.name) for file in files]
+    shutil.rmtree(folder)
+    return paths
+
+
+def _describe(repository: str, name: str, commit: str | None, folder: Path) -> _File:
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    url = hf_hub_url(repository, name, revision=commit)
+    found = get_hf_file_metadata(url)
+    etag = found.etag or ""
+    partial = folder / hashlib.sha256(f"{name} {etag}".encode()).hexdigest()
+    return _File(name, url, found.size or 0, etag, partial)
+
+
+def _complete(file: _File) -> None:
+    """Download the rest of a file, and check it. `hf_hub_download` would start from the top."""
+    from huggingface_hub.file_download import http_get
+    from huggingface_hub.utils._headers import build_hf_headers
+
+    with file.partial.open("a+b") as stream:
+        http_get(
+            file.url,
+            stream,
+            resume_size=stream.tell(),
+            headers=build_hf_headers(),
+            expected_size=file.size or None,
+            displayed_filename=file.name,
+        )
+        stream.seek(0)
+        if len(file.etag) == 64 and hashlib.file_digest(stream, "sha256").hexdigest() != file.etag:
+            file.partial.unlink()
+            raise OperatorError(f"{file.name} arrived damaged, and was deleted. Try again.")
 
 
 @contextmanager
@@ -93,15 +149,7 @@ def _translate_errors(model: str, repository: str) -> Iterator[None]:
         cause = error.__cause__ if wrapped else error
         if isinstance(cause, errors.HfHubHTTPError):
             answer = f"HTTP {cause.response.status_code} for {repository}"
-            raise OperatorError(f"The hub refused {model} ({answer}).") from error
+            raise HubRefused(f"The hub refused {model} ({answer}).") from error
         raise HubUnreachable(
             f"Could not get {model}: the connection to the hub failed ({cause})."
         ) from error
-
-
-def _match(pattern: str, names: list[str], repository: str) -> str:
-    """Return the shortest name that matches, because variants of a model have longer names."""
-    matches = [name for name in names if fnmatch(name.lower(), pattern.lower())]
-    if not matches:
-        raise OperatorError(f"{repository} has no file like {pattern}.")
-    return min(matches, key=len)

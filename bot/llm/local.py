@@ -8,7 +8,7 @@ from asyncio.subprocess import PIPE, Process
 from pathlib import Path
 from typing import Self
 
-from bot import processes
+from bot import processes, retry
 from bot.llm.cache_files import FORGOTTEN_ERROR, delete_chat_files
 from bot.llm.model import (
     Completion,
@@ -17,6 +17,8 @@ from bot.llm.model import (
     ModelCrashed,
     ModelError,
     ModelInfo,
+    ModelMisconfigured,
+    ModelUnavailable,
     PromptTooLong,
     Request,
     Writing,
@@ -38,6 +40,9 @@ SILENCE_SECONDS = 120.0
 """A busy worker sends an event every few seconds. After this long without one, it has hung."""
 STOP_SECONDS = 10.0
 LOAD_ATTEMPTS = 3
+"""Callers wait through this many attempts to load. After that, each failed attempt fails them."""
+LONGEST_PAUSE_SECONDS = 60.0
+"""Loading is heavy work for a small machine, so the pause between attempts grows to this."""
 
 
 class LocalModel:
@@ -61,6 +66,10 @@ class LocalModel:
         """This is the loaded model's description, or a message that says why none is loaded."""
         self._load_finished = asyncio.Event()
         self._load_finished.set()
+        self._stopping = False
+        self._failed_loads = 0
+        self._last_end = ""
+        """This says why the latest worker ended."""
         self._process: Process | None = None
         self._loaded = False
         """If true, the worker has loaded the model, so it may hold KV caches and save them."""
@@ -78,10 +87,10 @@ class LocalModel:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        loaded = self._load_finished.is_set()
+        self._stopping = True
         self._finish_load("The model has been stopped.")
         try:
-            if loaded:
+            if self._loaded:
                 self._send(WorkerRequest("stop"))
                 await asyncio.wait([self._supervisor], timeout=STOP_SECONDS)
         finally:
@@ -91,8 +100,12 @@ class LocalModel:
     async def info(self) -> ModelInfo:
         while not self._load_finished.is_set():
             await self._load_finished.wait()
+            if self._failed_loads >= LOAD_ATTEMPTS and not self._load_finished.is_set():
+                raise ModelUnavailable(
+                    f"Could not load {self._config.path}: the worker ended ({self._last_end})."
+                )
         if isinstance(self._state, str):
-            raise ModelError(self._state)
+            raise ModelMisconfigured(self._state)
         return self._state
 
     async def count(self, request: Request) -> int:
@@ -184,22 +197,22 @@ class LocalModel:
         self._load_finished.set()
 
     async def _supervise(self) -> None:
-        """Keep one worker running, until it is stopped or cannot load the model."""
-        failed_loads = 0
+        """Keep one worker running. Memory may come free and a file may be replaced at any time."""
         while True:
             try:
-                loaded, cause = await self._run_worker()
+                loaded, self._last_end = await self._run_worker()
             except OSError as error:
-                loaded, cause = False, str(error)
-            if self._load_finished.is_set():
+                loaded, self._last_end = False, str(error)
+            if self._stopping:
                 return
-            failed_loads = 0 if loaded else failed_loads + 1
-            if failed_loads == LOAD_ATTEMPTS:
-                self._finish_load(
-                    f"Could not load {self._config.path}: the worker ended ({cause})."
-                )
-                return
-            log.warning("The model's worker ended (%s). Starting another.", cause)
+            self._failed_loads = 0 if loaded else self._failed_loads + 1
+            if not self._load_finished.is_set():
+                log.warning("The model's worker ended (%s). Starting another.", self._last_end)
+                # Wake the callers, so that they see how many attempts have failed.
+                self._load_finished.set()
+                self._load_finished.clear()
+            if not loaded:
+                await asyncio.sleep(retry.delay(self._failed_loads, LONGEST_PAUSE_SECONDS))
 
     async def _run_worker(self) -> tuple[bool, str]:
         """Return whether the model loaded, and why the worker ended."""
@@ -214,7 +227,7 @@ class LocalModel:
         except TimeoutError:
             hung = True
         finally:
-            loaded, self._loaded, self._watchdog = self._load_finished.is_set(), False, None
+            loaded, self._loaded, self._watchdog = self._loaded, False, None
             if isinstance(self._state, ModelInfo):
                 self._load_finished.clear()
             for queue in self._event_queues.values():
@@ -234,10 +247,10 @@ class LocalModel:
                 if event.kind in ("alive", "idle"):
                     self._watchdog, self._worker_idle = watchdog, event.kind == "idle"
                     self._update_watchdog(restart=True)
-                elif event.kind == "ready" and not self._load_finished.is_set():
-                    self._loaded = True
+                elif event.kind == "ready" and not self._stopping:
+                    self._loaded, self._failed_loads = True, 0
                     self._finish_load(convert(ModelInfo, event.value))
-                elif event.kind == "load failed":
+                elif event.kind == "load failed" and not self._stopping:
                     self._finish_load(f"Could not load {self._config.path}: {event.value}")
                 elif event.id in self._event_queues:
                     self._event_queues[event.id].put_nowait(event)

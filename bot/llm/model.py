@@ -6,9 +6,12 @@ from itertools import takewhile
 from typing import Any, Literal, Protocol
 
 from bot.errors import OperatorError
+from bot.llm.form import Form
 
 MAX_CALLS = 8
 """One reply may contain at most this many tool calls."""
+
+Finish = Literal["done", "length", "time", "repetition"]
 
 
 @dataclass(frozen=True)
@@ -58,13 +61,19 @@ class Request:
     """These tools cannot be called. They stay in the prompt so that its cached prefix is valid."""
     must_call: bool = False
     """If true, the reply is a tool call and never text. At least one tool must be enabled."""
+    harmless_tools: bool = False
+    """If true, no tool changes anything, so a needless call is better than a missed one."""
     choices: Sequence[str] = ()
     """If given, the reply is exactly one of these."""
     prefill: str = ""
     """The reply is forced to start with this text, which is not included in the result."""
+    form: Form = ()
+    """The reply has this shape, and no tool call. A server can only be asked to follow it."""
     max_tokens: int = 1024
     seconds: float | None = None
     """The model may work on the request for this long. Time spent in the queue does not count."""
+    patience: float | None = None
+    """The queue fails the request once the model has answered nobody for this many seconds."""
     sampling: Sampling = field(default_factory=Sampling)
     idle: bool = False
     """If true, this is background work, which is interrupted whenever another request arrives."""
@@ -91,7 +100,7 @@ class Completion:
     text: str
     """This text is safe to show to the user: it contains no tool call syntax and no reasoning."""
     calls: tuple[ToolCall, ...] = ()
-    finish: Literal["done", "length", "time"] = "done"
+    finish: Finish = "done"
     usage: Usage = field(default_factory=Usage)
 
 
@@ -118,6 +127,8 @@ class ModelInfo:
     """If true, user messages may contain images."""
     supports_warming: bool = True
     """If false, `warm` does nothing."""
+    counts_exactly: bool = True
+    """If false, `count` is a high estimate, and only `complete` can tell that a prompt fits."""
 
 
 @dataclass(frozen=True)
@@ -138,6 +149,22 @@ Listener = Callable[[Progress], None]
 
 class ModelError(OperatorError):
     """The model could not answer."""
+
+
+class ModelUnavailable(ModelError):
+    """The model is down, loading or overloaded, so the same request may work a little later."""
+
+    def __init__(self, message: str, retry_after: float = 0.0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class ModelStalled(ModelUnavailable):
+    """The model has already kept this request waiting too long for it to be tried again."""
+
+
+class ModelMisconfigured(ModelError):
+    """No request can work until the owner has fixed something, such as a key or a file."""
 
 
 class ModelCrashed(ModelError):

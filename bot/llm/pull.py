@@ -1,18 +1,14 @@
 """This module downloads the chat model that the owner named, or else the best available one."""
 
 import os
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
 from rich.filesize import decimal
 
 from bot.errors import OperatorError
-from bot.llm import catalogue
-from bot.llm.catalogue import CatalogueEntry
-from bot.llm.hub import HubUnreachable, Notify, download, staging_folder
-
-CONTAINER_MEMORY = Path("/sys/fs/cgroup/memory.max")
+from bot.llm import catalogue, hardware
+from bot.llm.catalogue import CatalogueEntry, Conversion
+from bot.llm.hub import HubRefused, HubUnreachable, Notify, download, staging_folder
 
 
 def obtain(setting: str | None, folder: Path, notify: Notify) -> Path:
@@ -40,7 +36,7 @@ def pull(name: str, folder: Path, notify: Notify) -> Path:
     targets = entry.files(folder)
     if all(map(Path.is_file, targets)):
         return entry.path(folder)
-    if entry.memory > (available := memory()):
+    if entry.memory > (available := hardware.memory()):
         raise OperatorError(
             f"{name} needs about {decimal(entry.memory)} of memory, "
             f"and this machine has {decimal(available)}."
@@ -60,18 +56,25 @@ def pull(name: str, folder: Path, notify: Notify) -> Path:
 
 
 def preferred(folder: Path) -> CatalogueEntry:
-    """Return the best model that fits in memory.
+    """Return the best model for this machine that fits in memory.
 
     A model that is already downloaded is preferred, so that a restart needs no network.
     """
-    usable = [each for each in catalogue.entries() if not each.named_only]
-    fitting = [each for each in usable if each.memory <= memory()] or usable[-1:]
+    usable = ranked()
+    fitting = [each for each in usable if each.memory <= hardware.memory()] or usable[-1:]
     return next((each for each in fitting if each.path(folder).is_file()), fitting[0])
 
 
+def ranked() -> list[CatalogueEntry]:
+    """Return the models that the bot may choose by itself. The first is this machine's default."""
+    usable = [each for each in catalogue.entries() if not each.named_only]
+    quick = [each for each in usable if each.min_cores <= hardware.threads() or hardware.has_gpu()]
+    return [quick[0], *(each for each in usable if each != quick[0])]
+
+
 def _best(folder: Path, notify: Notify) -> Path:
-    entries = [entry for entry in catalogue.entries() if not entry.named_only]
-    if (here := preferred(folder)).path(folder).is_file() and here.memory <= memory():
+    entries = ranked()
+    if (here := preferred(folder)).path(folder).is_file() and here.memory <= hardware.memory():
         if here != (default := entries[0]):
             notify(
                 f"Using {here.name}, which is already here. "
@@ -94,35 +97,41 @@ def _best(folder: Path, notify: Notify) -> Path:
 
 
 def _make(entry: CatalogueEntry, work: Path, notify: Notify) -> list[Path]:
-    if entry.convert is None:
-        return download(entry.name, entry.repository, [entry.pattern], work, notify)
-
-    from bot.llm import convert
-
-    side = entry.convert.image_side
-    files = convert.VISION_FILES if side else convert.FILES
-    # While converting, the weights are on disk twice.
-    sources = download(entry.name, entry.repository, files, work, notify, disk_factor=2)
-    notify(f"Converting {entry.name}. This happens once, and can take a few minutes.")
-    unquantized, made = work / "16-bit.gguf", entry.path(work)
-    convert.convert(work, unquantized, entry.name, entry.convert.pretokenizer)
-    if side:
-        convert.convert_projector(work, catalogue.projector_path(made), entry.name, side)
-    for source in sources:
-        source.unlink()
-    convert.quantize(unquantized, made, entry.convert.quantization)
+    if gguf := entry.gguf:
+        try:
+            return download(
+                entry.name, gguf.repository, [gguf.file], work, notify, revision=gguf.revision
+            )
+        except HubRefused as error:
+            if entry.convert is None:
+                raise
+            notify(f"{error} Its original weights will be converted instead.")
+    assert entry.convert
+    _convert(entry.name, entry.convert, entry.path(work), notify)
     return entry.files(work)
 
 
-def memory() -> int:
-    """Return the total memory of the machine or container, in bytes.
+def _convert(name: str, conversion: Conversion, target: Path, notify: Notify) -> None:
+    from bot.llm import convert
 
-    Free memory is not used, because the same model should be chosen at every start.
-    """
-    total = int(psutil.virtual_memory().total)
-    with suppress(OSError, ValueError):
-        return min(total, int(CONTAINER_MEMORY.read_text()))
-    return total
+    work, side = target.parent, conversion.image_side
+    sources = download(
+        name,
+        conversion.repository,
+        convert.VISION_FILES if side else convert.FILES,
+        work,
+        notify,
+        optional=convert.OPTIONAL_FILES,
+        disk_factor=2,  # While converting, the weights are on disk twice.
+    )
+    notify(f"Converting {name}. This happens once, and can take a few minutes.")
+    unquantized = work / "16-bit.gguf"
+    convert.convert(work, unquantized, name, conversion.pretokenizer)
+    if side:
+        convert.convert_projector(work, catalogue.projector_path(target), name, side)
+    for source in sources:
+        source.unlink()
+    convert.quantize(unquantized, target, conversion.quantization)
 
 
 def _check_gguf(path: Path) -> None:

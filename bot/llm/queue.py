@@ -5,8 +5,10 @@ import logging
 from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from time import monotonic
+from typing import NoReturn, TypeVar
 
+from bot.llm.health import ModelHealth
 from bot.llm.model import (
     Completion,
     Embedding,
@@ -14,16 +16,23 @@ from bot.llm.model import (
     Model,
     ModelError,
     ModelInfo,
+    ModelStalled,
     QueueFull,
     Request,
     Usage,
     Waiting,
     Writing,
 )
+from bot.outages import OutageMonitor
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+
+LOAD_SECONDS = 120.0
+"""A request waits this long for the model to load. The loading itself goes on."""
+OUTAGE_PATIENCE_SECONDS = 1.0
+"""During an outage, a request that can do without the model waits only this long."""
 
 
 @dataclass(eq=False)
@@ -31,19 +40,31 @@ class _Ticket:
     """One request's entry in the queue."""
 
     listen: Listener | None
+    patience: float | None
+    deadline: asyncio.Timeout
     admitted: asyncio.Event = field(default_factory=asyncio.Event)
     place: int = 0
+
+    def end_in(self, seconds: float) -> None:
+        if not self.deadline.expired():
+            self.deadline.reschedule(asyncio.get_running_loop().time() + seconds)
 
 
 class Queue:
     """A `Model` that limits how many requests reach another `Model` at once.
 
     Chats are served round-robin, one request each. Idle (background) requests wait in a separate
-    queue, so they never delay a user's request.
+    queue, so they never delay a user's request. A request that meets a transient error keeps its
+    slot while it is retried, so the others wait instead of failing too.
     """
 
-    def __init__(self, model: Model, limit: int = 500) -> None:
+    def __init__(
+        self, model: Model, limit: int = 500, outages: OutageMonitor | None = None
+    ) -> None:
         self._model = model
+        self._health = ModelHealth(model, outages or OutageMonitor())
+        self._tickets: set[_Ticket] = set()
+        self._last_answer = 0.0
         self.limit = limit
         self.loaded: ModelInfo | None = None
         self.recent: deque[Usage] = deque(maxlen=50)
@@ -69,9 +90,18 @@ class Queue:
     def serving(self) -> int:
         return len(self._serving)
 
+    async def watch(self) -> NoReturn:
+        """Notice that the model fails, or works again, even while nobody is using it."""
+
+        async def load() -> None:
+            self.loaded = await self._model.info()
+            self._advance()
+
+        await self._health.watch(self._no_user_requests.is_set, load)
+
     async def info(self) -> ModelInfo:
         try:
-            info = self.loaded = await self._model.info()
+            info = self.loaded = await self._health.retrying(self._load)
         except ModelError as error:
             self.trouble = str(error)
             raise
@@ -103,6 +133,13 @@ class Queue:
     async def forget(self, chat: str) -> None:
         await self._model.forget(chat)
 
+    async def _load(self) -> ModelInfo:
+        try:
+            async with asyncio.timeout(LOAD_SECONDS):
+                return await self._model.info()
+        except TimeoutError:
+            raise ModelStalled(f"The model has not loaded in {LOAD_SECONDS:g} seconds.") from None
+
     async def _without_unsupported_images(self, request: Request) -> Request:
         """Remove the images if the model takes none. An earlier model may have accepted them."""
         if (
@@ -119,23 +156,56 @@ class Queue:
             raise QueueFull(f"{self.limit} requests are already waiting for the model.")
         if request.idle:
             return await self._run_when_idle(work)
-        ticket = _Ticket(listen)
-        self._chat_queues.setdefault(request.chat, deque()).append(ticket)
+        patience = request.patience
+        if patience and self._health.has_outage:
+            patience = min(patience, OUTAGE_PATIENCE_SECONDS)
+        ticket = _Ticket(listen, request.patience, asyncio.timeout(patience))
+        try:
+            async with ticket.deadline:
+                return await self._run_in_turn(request.chat, ticket, work)
+        except TimeoutError:
+            if not ticket.deadline.expired():
+                raise
+            error = ModelStalled("The model did not answer in time.")
+            if ticket.admitted.is_set() or not self.loaded:
+                self._health.timed_out(error)
+            raise error from None
+
+    async def _run_in_turn(self, chat: str, ticket: _Ticket, work: Callable[[], Awaitable[T]]) -> T:
+        self._chat_queues.setdefault(chat, deque()).append(ticket)
+        self._tickets.add(ticket)
+        started = monotonic()
         try:
             self._advance()
             if not self.loaded:
                 await self.info()
             await ticket.admitted.wait()
-            result = await work()
-            if isinstance(result, Completion | Embedding):
-                self.recent.append(result.usage)
-            self.trouble = ""
+            started = monotonic()
+            result = await self._health.retrying(work)
+            self._answered(result)
             return result
         except ModelError as error:
             self.trouble = str(error)
+            if isinstance(error, ModelStalled) and self._last_answer < started:
+                # Otherwise the waiting requests would find the same stall, one after another.
+                for other in self._tickets - {ticket}:
+                    if not other.admitted.is_set():
+                        other.end_in(0)
             raise
         finally:
-            self._leave(request.chat, ticket)
+            self._tickets.remove(ticket)
+            self._leave(chat, ticket)
+
+    def _answered(self, result: object) -> None:
+        if isinstance(result, Completion | Embedding):
+            self.recent.append(result.usage)
+        if isinstance(result, Completion) and result.finish == "time" and not result.text:
+            return  # The model may have stalled for longer than the request's own time limit.
+        self.trouble, self._last_answer = "", monotonic()
+        self._health.succeeded()
+        for ticket in self._tickets:
+            if ticket.patience:
+                ticket.end_in(ticket.patience)
 
     async def _run_when_idle(self, work: Callable[[], Awaitable[T]]) -> T:
         self._idle_count += 1

@@ -2,12 +2,28 @@
 
 from typing import Literal
 
-Reason = Literal["damaged", "long", "large", "pages", "locked", "empty", "kind", "slow", "memory"]
+from bot.locales import LANGUAGES, t
+
+Limit = Literal[
+    "large", "long", "pages", "characters", "pixels", "side", "memory", "slow", "result"
+]
+Reason = Limit | Literal["damaged", "locked", "empty", "kind", "interrupted"]
 
 
 class Unreadable(Exception):
-    """A file cannot be used. The `reason` selects the message that the user gets."""
+    """A file cannot be used. If it passed a limit, `limit` is in the unit that the text names."""
 
-    def __init__(self, reason: Reason) -> None:
-        super().__init__(reason)
-        self.reason = reason
+    def __init__(self, reason: Reason, limit: float = 0) -> None:
+        super().__init__(reason, limit)
+        self.reason, self.limit = reason, limit
+
+    @property
+    def text(self) -> dict[str, str]:
+        return t(f"unreadable.{self.reason}", limit=written(self.limit))
+
+
+def written(number: float) -> dict[str, str]:
+    """Return the number as each language writes it, such as 65,535 and 65.535."""
+    from babel.numbers import format_decimal
+
+    return {language: format_decimal(number, locale=language) for language in LANGUAGES}

@@ -1,58 +1,69 @@
 """This module extracts the text of a plain text, Markdown or PDF file."""
 
-import asyncio
-from asyncio.subprocess import DEVNULL
-from typing import Any
+from contextlib import suppress
+from functools import partial
+from io import BytesIO
 
-from bot import processes
-from bot.media import Unreadable
+from bot.media import Unreadable, isolation
 from bot.media.encoding import encoding_of
 
 SUFFIXES = (".txt", ".text", ".md", ".markdown", ".pdf")
 MAX_BYTES = 10_000_000
 MAX_PAGES = 300
 MAX_LENGTH = 1_000_000
-PDF_SECONDS = 60.0
-PDF_MEMORY_BYTES = 512 << 20
-"""The parser may allocate at most this much memory for one PDF."""
+SHORT_BYTES = 100_000
+"""UTF-8 text of up to this size needs no parser, so it needs no child process either."""
+LIMITS = isolation.Limits()
 
 
-async def text_of(name: str, data: bytes) -> str:
+async def text_of(name: str, data: bytes, sender: int | None = None) -> str:
     """Return the document's text, or raise `Unreadable`."""
-    if len(data) > MAX_BYTES:
-        raise Unreadable("large")
-    if name.lower().endswith(".pdf"):
-        text = await _pdf(data)
-    else:
-        text = await asyncio.to_thread(_plain, data)
-    if len(text) > MAX_LENGTH:
-        raise Unreadable("pages")
-    if not text.strip():
-        raise Unreadable("empty")
-    return text.strip()
+    check_size(len(data))
+    is_pdf = name.lower().endswith(".pdf")
+    if not is_pdf and len(data) <= SHORT_BYTES:
+        with suppress(UnicodeError):
+            return _tidied(data.decode())
+    return await isolation.parse(partial(_pdf if is_pdf else _plain, data), LIMITS, sender)
+
+
+def check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise Unreadable("large", MAX_BYTES // 10**6)
 
 
 def _plain(data: bytes) -> str:
     try:
-        text = data.decode(encoding_of(data)).removeprefix("\ufeff")
+        return _tidied(data.decode(encoding_of(data)))
     except UnicodeError:
         raise Unreadable("damaged") from None
+
+
+def _tidied(text: str) -> str:
     if "\0" in text:
         raise Unreadable("damaged")
-    return "\n".join(text.splitlines())
+    return _checked("\n".join(text.removeprefix("\ufeff").splitlines()))
 
 
-async def _pdf(data: bytes) -> str:
-    """Parse a PDF in a child process, because even a small file can take hours or gigabytes."""
-    limits = map(str, (MAX_PAGES, MAX_LENGTH, PDF_MEMORY_BYTES))
-    process = await processes.start_async("bot.media.pdf", *limits, stderr=DEVNULL)
-    try:
-        output, _ = await asyncio.wait_for(process.communicate(data), PDF_SECONDS)
-    except TimeoutError:
-        raise Unreadable("slow") from None
-    finally:
-        await processes.kill(process)
-    text: Any = output.decode()
-    if process.returncode:
-        raise Unreadable(text or "damaged")
-    return str(text)
+def _pdf(data: bytes) -> str:
+    from pypdf import PdfReader
+
+    reader = PdfReader(BytesIO(data))
+    if reader.is_encrypted and not reader.decrypt(""):
+        raise Unreadable("locked")
+    if len(reader.pages) > MAX_PAGES:
+        raise Unreadable("pages", MAX_PAGES)
+    text = ""
+    for page in reader.pages:
+        text += f"{page.extract_text()}\n\n"
+        if len(text) > MAX_LENGTH:
+            break
+    # A PDF's font can map a glyph to a lone surrogate, which no database stores.
+    return _checked(text.encode(errors="replace").decode())
+
+
+def _checked(text: str) -> str:
+    if len(text) > MAX_LENGTH:
+        raise Unreadable("characters", MAX_LENGTH)
+    if not text.strip():
+        raise Unreadable("empty")
+    return text.strip()

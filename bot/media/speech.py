@@ -1,7 +1,7 @@
 """This module transcribes voice notes in a child process.
 
-A thread is not enough: it cannot be stopped in the middle of a note, its imports would hold the
-GIL, and a decoder that crashed on a stranger's file would also crash the bot.
+A thread is not enough: it cannot be stopped in the middle of a note, and its imports would hold the
+GIL. The worker gets only decoded samples, so a stranger's file never reaches it.
 """
 
 import asyncio
@@ -10,13 +10,11 @@ import json
 import subprocess
 import weakref
 from pathlib import Path
-from typing import cast
 
 from bot import processes
 from bot.llm.model import ModelError
-from bot.media import Reason, Unreadable
+from bot.media import audio
 
-MAX_SECONDS = 300
 HANG_SECONDS = 900.0
 """A worker that takes longer than this for one note, including loading, is treated as hung."""
 
@@ -38,26 +36,25 @@ class Transcriber:
         self._lock = asyncio.Lock()
         self._worker: _Worker | None = None
 
-    async def transcribe(self, audio: bytes, language: str) -> str:
+    async def transcribe(self, note: bytes, language: str, sender: int | None = None) -> str:
         """Return the transcript in the spoken language. `language` is only a hint for unclear
         cases.
 
         This method raises `Unreadable` if the audio is at fault, and `ModelError` if the model is.
         """
+        samples = await audio.samples_of(note, sender)
         async with self._lock:
             if self._worker is None or self._worker.process.poll() is not None:
                 self._worker = _Worker(self._model)
             try:
                 async with asyncio.timeout(HANG_SECONDS):
-                    answer = await asyncio.to_thread(self._worker.ask, audio, language)
+                    answer = await asyncio.to_thread(self._worker.ask, samples, language)
             except BaseException as error:
                 self._worker.process.kill()
                 self._worker = None
                 if isinstance(error, TimeoutError):
                     raise ModelError("The speech model's worker hung.") from None
                 raise
-        if "unreadable" in answer:
-            raise Unreadable(cast(Reason, answer["unreadable"]))
         if "error" in answer:
             raise ModelError(f"Could not transcribe with {self._model}: {answer['error']}")
         return answer["text"]
@@ -65,18 +62,16 @@ class Transcriber:
 
 class _Worker:
     def __init__(self, model: Path) -> None:
-        self.process = processes.start(
-            "bot.media.speech_worker", model, str(MAX_SECONDS), variables=ENVIRONMENT
-        )
+        self.process = processes.start("bot.media.speech_worker", model, variables=ENVIRONMENT)
         weakref.finalize(self, _end, self.process)
 
-    def ask(self, audio: bytes, language: str) -> dict[str, str]:
+    def ask(self, samples: bytes, language: str) -> dict[str, str]:
         """Send one note, and block until the worker answers or is killed."""
         notes, answers = self.process.stdin, self.process.stdout
         assert notes and answers
         with contextlib.suppress(BrokenPipeError):
-            notes.write(json.dumps([len(audio), language]).encode() + b"\n")
-            notes.write(audio)
+            notes.write(json.dumps([len(samples), language]).encode() + b"\n")
+            notes.write(samples)
             notes.flush()
         if not (line := answers.readline()).endswith(b"\n"):
             return {"error": f"the worker ended (status {self.process.wait()})."}

@@ -14,12 +14,12 @@ class SpeechToText:
         self._name, self._folder = name, folder
         self._transcriber: Transcriber | None = None
 
-    async def transcribe(self, audio: bytes, language: str) -> str:
+    async def transcribe(self, audio: bytes, language: str, sender: int) -> str:
         """Return the transcript. Raise `Unreadable`, or `OperatorError` if the model fails."""
         if self._transcriber is None:
             model = await asyncio.to_thread(self._obtain)
             self._transcriber = self._transcriber or Transcriber(model)
-        return await self._transcriber.transcribe(audio, language)
+        return await self._transcriber.transcribe(audio, language, sender)
 
     def _obtain(self) -> Path:
         from bot.media import whisper

@@ -1,36 +1,30 @@
-"""This child process decodes and transcribes voice notes for `bot.media.speech`.
+"""This child process transcribes voice notes for `bot.media.speech`.
 
-Each request is a JSON line, `[size, language]`, followed by the audio's bytes. Each answer is one
+Each request is a JSON line, `[size, language]`, followed by the note's samples. Each answer is one
 JSON line.
 """
 
-import io
 import json
 import os
 import re
 import sys
 import threading
-from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from queue import SimpleQueue
 from typing import BinaryIO
 
-import av
 import numpy as np
 from faster_whisper import WhisperModel  # type: ignore[import-untyped]
 from faster_whisper.vad import get_speech_timestamps  # type: ignore[import-untyped]
 from numpy.typing import NDArray
 
 from bot import processes
-from bot.llm.worker.cores import threads
-from bot.media import Unreadable
+from bot.llm.hardware import threads
+from bot.media.audio import RATE
 
 Samples = NDArray[np.float32]
 
-RATE = 16_000
-# FFmpeg also reads playlists, and would open the files and addresses that they name.
-FORMATS = "ogg,mp3,mp4,aac,wav,flac,webm"
 WINDOW_SECONDS = 30
 
 
@@ -46,34 +40,6 @@ class Whisper(WhisperModel):  # type: ignore[misc]
         if self._last is None or not np.array_equal(self._last[0], features):
             self._last = features, super().encode(features)
         return self._last[1]
-
-
-def decode(audio: bytes, max_seconds: int) -> Samples:
-    try:
-        pieces = [frame.to_ndarray()[0] for frame in _frames(audio, max_seconds)]
-    except (av.FFmpegError, ValueError) as error:
-        raise Unreadable("damaged") from error
-    if not pieces:
-        raise Unreadable("damaged")
-    return np.concatenate(pieces).astype(np.float32) / np.float32(32768)
-
-
-def _frames(audio: bytes, max_seconds: int) -> Iterator[av.AudioFrame]:
-    resampler, seconds = av.AudioResampler("s16", "mono", RATE), 0.0
-    options = {"format_whitelist": FORMATS, "protocol_whitelist": "none"}
-    with av.open(
-        io.BytesIO(audio), "r", container_options=options, metadata_errors="ignore"
-    ) as container:
-        if not container.streams.audio:
-            return
-        for frame in container.decode(audio=0):
-            # The length is measured, because the one that a file declares may be missing or false.
-            # The extra second allows for codec padding, and for Telegram's rounding to whole
-            # seconds.
-            if (seconds := seconds + frame.samples / frame.sample_rate) > max_seconds + 1:
-                raise Unreadable("long")
-            yield from resampler.resample(frame)
-        yield from resampler.resample(None)
 
 
 def transcribe(folder: str, samples: Samples, hint: str) -> str:
@@ -129,11 +95,10 @@ def _receive(pipe: BinaryIO, notes: SimpleQueue[tuple[bytes, str]]) -> None:
         os._exit(0)
 
 
-def _answer(audio: bytes, hint: str, folder: str, max_seconds: int) -> dict[str, str]:
+def _answer(note: bytes, hint: str, folder: str) -> dict[str, str]:
     try:
-        return {"text": transcribe(folder, decode(audio, max_seconds), hint)}
-    except Unreadable as error:
-        return {"unreadable": error.reason}
+        samples = np.frombuffer(note, np.int16).astype(np.float32) / np.float32(32768)
+        return {"text": transcribe(folder, samples, hint)}
     except Exception as error:
         # The error's message is left out, because it could quote the voice note.
         return {"error": type(error).__name__}
@@ -144,7 +109,7 @@ def main() -> None:
     notes: SimpleQueue[tuple[bytes, str]] = SimpleQueue()
     threading.Thread(target=_receive, args=(requests, notes), daemon=True).start()
     while True:
-        answer = _answer(*notes.get(), sys.argv[1], int(sys.argv[2]))
+        answer = _answer(*notes.get(), sys.argv[1])
         answers.write(json.dumps(answer).encode() + b"\n")
         answers.flush()
 

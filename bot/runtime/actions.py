@@ -8,6 +8,7 @@ from bot.llm.model import ToolCall, Usage
 from bot.locales import Text
 
 if TYPE_CHECKING:
+    from bot.runtime.procedure import Guidance
     from bot.runtime.tools.definition import Tool
 
 ANYTHING = r"\S"
@@ -76,7 +77,7 @@ class Reply:
     markdown: bool = False
 
 
-Cap = Literal["steps", "seconds", "tokens"]
+Cap = Literal["steps", "seconds", "tokens", "repetition"]
 
 
 @dataclass(frozen=True)
@@ -100,3 +101,5 @@ Action = Call | Ask | Route | Read | Reply | Capped | Restart
 class Decision:
     action: Action
     usage: Usage = field(default_factory=Usage)
+    guidance: "Guidance | None" = None
+    """The agent's procedure gave this guidance for the turn."""

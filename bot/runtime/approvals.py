@@ -7,15 +7,16 @@ from dataclasses import asdict, dataclass
 from datetime import timedelta
 from typing import Any
 
-from pydantic_core import to_jsonable_python
 from sqlalchemy import func, select
 
 from bot.clock import now
 from bot.locales import Text, joined, quoted, t
 from bot.runtime import cards, run_log, timers
+from bot.runtime.plugins.code import PluginFault
 from bot.runtime.steps import CallStep
 from bot.runtime.tools.context import ToolEnvironment
 from bot.runtime.tools.definition import Refused, Tool
+from bot.runtime.tools.hooks import Hooks
 from bot.runtime.tools.registry import ToolRegistry
 from bot.store import outbox, people
 from bot.store.database import StoreUnavailable, Tx
@@ -32,6 +33,14 @@ _PENDING = Approval.verdict == Verdict.PENDING
 
 
 @dataclass(frozen=True)
+class _Obstacle:
+    """An obstacle says why an approved call cannot go ahead."""
+
+    for_user: Text
+    for_admins: Text
+
+
+@dataclass(frozen=True)
 class Approvals:
     environment: ToolEnvironment
     registry: ToolRegistry
@@ -40,8 +49,7 @@ class Approvals:
     async def request_approval(self, tx: Tx, run: Run, step: Step, tool: Tool[Any]) -> None:
         """Store the request and show it to the admins. Raises `Refused`."""
         if tool.request_hook:
-            arguments = _arguments(tool, step)
-            card = await tool.request_hook(self.environment.context(run, step, tx), **arguments)
+            card = await Hooks(self.environment, tx, tool, run, step).card()
         else:
             card = cards.plain_card(tool, CallStep.of(step).arguments)
         approval = Approval(step=step, person=run.person, card=asdict(card))
@@ -112,20 +120,22 @@ class Approvals:
             step = approval.step
             tool = self.registry.tool_of(step)
             if approval.card["choices"] and tool and tool.request_hook and only in (None, tool):
-                context = self.environment.context(await tx.get_one(Run, step.run_id), step, tx)
-                arguments = _arguments(tool, step)
-                with suppress(Refused):
-                    approval.card = asdict(await tool.request_hook(context, **arguments))
+                hooks = Hooks(self.environment, tx, tool, await tx.get_one(Run, step.run_id), step)
+                with suppress(Refused, PluginFault):
+                    approval.card = asdict(await hooks.card())
                     await cards.update(tx, approval)
 
     async def _amend(self, tx: Tx, step: Step, text: str) -> dict[str, Any]:
         tool = self.registry.tool_of(step)
         if tool is None or tool.amend_hook is None:
             raise Refused(t("approval.tool_gone"))
-        context = self.environment.context(await tx.get_one(Run, step.run_id), step, tx)
-        changes = await tool.amend_hook(context, text, **_arguments(tool, step))
+        hooks = Hooks(self.environment, tx, tool, await tx.get_one(Run, step.run_id), step)
+        try:
+            changes = await hooks.changes(text)
+        except PluginFault as fault:
+            raise Refused(t("approval.amend_failed", cause=str(fault))) from None
         CallStep.update(step, amendment=text, original_arguments=CallStep.of(step).arguments)
-        return dict(to_jsonable_python(changes))
+        return changes
 
     async def _still_open(self, tx: Tx, approval_id: int) -> Approval:
         approval = await tx.get(Approval, approval_id)
@@ -143,8 +153,9 @@ class Approvals:
         if verdict == Verdict.APPROVED and obstacle:
             verdict = Verdict.CANCELLED
             await self._run_decision_hook(tx, run, step, verdict)
-            user_notice = t("approval.blocked", title=title, why=obstacle)
-            outcome = t("card.blocked", who=people.named(admin) if admin else "", why=obstacle)
+            user_notice = t("approval.blocked", title=title, why=obstacle.for_user)
+            who = people.named(admin) if admin else ""
+            outcome = t("card.blocked", who=who, why=obstacle.for_admins)
         elif verdict == Verdict.APPROVED:
             user_notice, outcome = None, t("card.under_way")
         else:
@@ -168,24 +179,24 @@ class Approvals:
 
     async def _run_decision_hook(
         self, tx: Tx, run: Run, step: Step, verdict: Verdict
-    ) -> Text | None:
+    ) -> _Obstacle | None:
         """Run the tool's decision hook, and return why the call cannot go ahead, if it can't."""
         tool = self.registry.tool_of(step)
         if tool is None:
-            return t("approval.tool_gone")
+            return _Obstacle(t("approval.tool_gone"), t("approval.tool_gone"))
+        failed = t("approval.hook_failed")
         try:
             async with tx.begin_nested():
-                arguments = _arguments(tool, step)
-                if tool.decision_hook:
-                    context = self.environment.context(run, step, tx)
-                    await tool.decision_hook(context, verdict, **arguments)
+                await Hooks(self.environment, tx, tool, run, step).decided(verdict)
         except Refused as refusal:
-            return refusal.text
+            return _Obstacle(refusal.text, refusal.text)
+        except PluginFault as fault:
+            return _Obstacle(failed, joined([failed, str(fault)]))
         except StoreUnavailable:
             raise
         except Exception:
             log.exception("The decision hook of %s failed.", tool.name)
-            return t("approval.hook_failed")
+            return _Obstacle(failed, failed)
         return None
 
 
@@ -202,10 +213,6 @@ async def remind(tx: Tx, approval_id: int) -> None:
     if approval and approval.expires_at and approval.expires_at > now():
         hours = max(1, round((approval.expires_at - now()) / timedelta(hours=1)))
         await cards.show(tx, approval, lead=t("card.reminder", hours=hours))
-
-
-def _arguments(tool: Tool[Any], step: Step) -> dict[str, Any]:
-    return tool.signature.parse(CallStep.of(step).arguments)
 
 
 async def _limit_requests(tx: Tx, run: Run) -> None:

@@ -2,18 +2,21 @@
 
 import asyncio
 import logging
-from contextlib import nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
 
-from bot.llm.model import ModelCrashed, ModelError, PromptTooLong, QueueFull
-from bot.locales import Text, quoted, t
-from bot.runtime import effects, run_log
+from sqlalchemy.orm import raiseload
+
+from bot.llm.model import ModelCrashed
+from bot.locales import Text, t
+from bot.runtime import effects, error_alerts, run_log, set_aside
 from bot.runtime.actions import Capped, Decision, Reply
-from bot.runtime.agents.schema import AgentError, Caps, NoSuchAgent
+from bot.runtime.agents.schema import Caps
+from bot.runtime.crash_guard import CrashGuard, KeepsCrashing
+from bot.runtime.failures import explain
 from bot.runtime.policies.base import AttachmentReader
 from bot.runtime.policies.select import PolicySelector
 from bot.runtime.policies.workflow import own_steps
-from bot.runtime.prompt.context_window import DoesNotFit
 from bot.runtime.tools.executor import ToolExecutor, open_calls
 from bot.store.database import Database, StoreUnavailable, Tx, pause_after
 from bot.store.tables import Run, RunState, StepKind
@@ -31,6 +34,7 @@ class Loop:
     ) -> None:
         self._db, self._selector = db, selector
         self._executor, self._read_attachments = executor, read_attachments
+        self.crash_guard = CrashGuard(db)
         # After the model's process crashes, the affected runs retry one at a time. Only the run
         # that caused the crash then fails twice.
         self._after_crash = asyncio.Lock()
@@ -43,15 +47,26 @@ class Loop:
                 if not (run and _has_work(run) and self._db.assignment.holds(run.chat.key)):
                     return
                 if run.pending_attachments:
-                    await self._read_attachments(run)
+                    async with self._watching(run):
+                        await self._read_attachments(run)
                 elif open_calls(run):
-                    await self._executor.advance(run)
+                    async with self._watching(run):
+                        await self._executor.advance(run)
                 elif not await self._decide(run):
                     return
             except StoreUnavailable as error:
                 await pause_after(error)
+            except KeepsCrashing as crash:
+                change = partial(set_aside.set_aside, run_id=run_id, key=crash.key)
+                await self._db.write_with_retry(change)
             except Exception as error:
-                await self._record_failure(run_id, error)
+                if not await self._record_failure(run_id, error):
+                    return
+
+    def _watching(self, run: Run) -> AbstractAsyncContextManager[None]:
+        if set_aside.is_risky(run, self._selector.registry):
+            return self.crash_guard.watching(set_aside.key_of(run))
+        return nullcontext()
 
     async def _load(self, run_id: int) -> Run | None:
         async with self._db.read() as tx:
@@ -63,19 +78,22 @@ class Loop:
         if cap := _reached_cap(run, policy.caps):
             decision = Decision(cap)
         else:
-            async with self._after_crash if run.crashes else nullcontext():
+            async with self._after_crash if run.crashes else nullcontext(), self._watching(run):
                 decision = await policy.decide(run)
         await self._db.write_with_retry(lambda tx: run_log.record(tx, run, decision, policy.tools))
         return not isinstance(decision.action, Reply)
 
-    async def _record_failure(self, run_id: int, error: Exception) -> None:
+    async def _record_failure(self, run_id: int, error: Exception) -> bool:
+        """End the run, or leave it for a retry. Return whether its steps can be read."""
+        notice = await explain(self._db, error)
         try:
-            await self._db.write_with_retry(partial(self._fail, run_id=run_id, error=error))
-        except Exception:  # A run whose steps cannot be read must not stop the whole bot.
-            log.exception("Run %s cannot be ended in the usual way.", run_id)
-            await self._db.write_with_retry(partial(_fail_without_steps, run_id=run_id))
+            await self._db.write_with_retry(lambda tx: self._fail(tx, run_id, error, notice))
+        except Exception as unreadable:
+            await give_up(self._db, run_id, unreadable)
+            return False
+        return True
 
-    async def _fail(self, tx: Tx, run_id: int, error: Exception) -> None:
+    async def _fail(self, tx: Tx, run_id: int, error: Exception, notice: Text) -> None:
         if (run := await run_log.load(tx, run_id)) is None:
             return
         if isinstance(error, ModelCrashed):
@@ -85,11 +103,18 @@ class Loop:
         if _has_work(run):
             tools = effects.tools_of(run, self._selector.agents, self._selector.registry)
             note = effects.note(run, tools, replies=True)
-            await run_log.end(tx, run, RunState.FAILED, notice=explained(error), note=note)
+            await run_log.end(tx, run, RunState.FAILED, notice=notice, note=note)
+
+
+async def give_up(db: Database, run_id: int, error: Exception) -> None:
+    """End a run that cannot even be read or started, and tell its sender and the admins."""
+    log.error("Run %s cannot go on, and is ended.", run_id, exc_info=error)
+    await error_alerts.report(db, error)
+    await db.write_with_retry(partial(_fail_without_steps, run_id=run_id))
 
 
 async def _fail_without_steps(tx: Tx, run_id: int) -> None:
-    if run := await tx.get(Run, run_id):
+    if run := await tx.get(Run, run_id, options=[raiseload(Run.steps)]):
         run.state = RunState.FAILED
         run_log.tell(tx, run, t("run.failed"))
 
@@ -106,24 +131,3 @@ def _reached_cap(run: Run, caps: Caps) -> Capped | None:
     if run.tokens >= caps.tokens:
         return Capped("tokens", caps.tokens)
     return None
-
-
-def explained(error: Exception) -> Text:
-    """Return what the user is told of an error, and log what only the owner can fix."""
-    match error:
-        case DoesNotFit():
-            return error.text
-        case NoSuchAgent():
-            return t("agent.missing", id=quoted(error.agent_id, 64))
-        case AgentError():
-            log.error("%s", error)
-            return t("agent.broken", problem=str(error))
-        case PromptTooLong():
-            return t("context.too_long")
-        case QueueFull():
-            return t("limit.queue")
-        case ModelError():
-            log.error("%s", error)
-            return t("run.crashed" if isinstance(error, ModelCrashed) else "run.model_down")
-    log.error("Something went wrong.", exc_info=error)
-    return t("run.failed")

@@ -11,8 +11,10 @@ from sqlalchemy.orm import joinedload
 from bot.clock import now
 from bot.llm.model import ToolCall, Usage
 from bot.locales import Text, clipped, joined, localize, t
-from bot.runtime import effects, steps
+from bot.runtime import continuation, effects, plans, steps
 from bot.runtime.actions import Ask, Call, Capped, Decision, Read, Reply, Restart, Route
+from bot.runtime.plugins.code import PluginFault
+from bot.runtime.procedure import Guidance
 from bot.runtime.prompt import history
 from bot.runtime.steps import CallStep, QuestionStep, ReadStep, ReplyStep, RouteStep
 from bot.runtime.tools.definition import Tool
@@ -26,6 +28,8 @@ PROMPTS = "answer_user", "decide_in_words"
 """These built-in workflows are prompts: they ask an admin for text that goes to a customer."""
 PROMPT_TAG = "prompt"
 """The tag of each message of a prompt starts with this, so that a reply to it is recognised."""
+QUESTION_TAG, REPLY_TAG, CUT_TAG = "question", "reply", "cut"
+"""A run's messages that have buttons stay in the outbox, under tags that start with these."""
 
 _RUN = select(Run).where(Run.id == bindparam("run_id")).options(joinedload(Run.steps))
 
@@ -43,8 +47,20 @@ def status_tag(run_id: int) -> str:
     return f"status:{run_id}"
 
 
+def cut_tag(run_id: int) -> str:
+    return f"{CUT_TAG}:{run_id}"
+
+
+def can_continue(run: Run) -> bool:
+    """Return whether the run ended in the middle of a reply."""
+    if run.state != RunState.LIMIT_REACHED or run.steps[-1].kind != StepKind.REPLY:
+        return False
+    reply = ReplyStep.of(run.steps[-1])
+    return reply.cap in continuation.CAPS and bool(reply.text.strip())
+
+
 def question_tag(run: Run, step: Step) -> str:
-    return f"{PROMPT_TAG if run.subject_id else 'question'}:{step.id}"
+    return f"{PROMPT_TAG if run.subject_id else QUESTION_TAG}:{step.id}"
 
 
 def tell(tx: Tx, run: Run, text: Text, buttons: outbox.Keyboard = (), **more: Any) -> None:
@@ -68,7 +84,7 @@ async def record(tx: Tx, seen: Run, decision: Decision, tools: Mapping[str, Tool
         return  # The run was stopped, or another process advanced it, during the decision.
     if run.conversation and not run.workflow and isinstance(decision.action, Ask | Route):
         history.request_warmup(tx, run.conversation)  # The owner may have edited the intents.
-    usage = decision.usage
+    usage, guidance = decision.usage, decision.guidance
     run.seconds += usage.seconds
     run.tokens += usage.completion_tokens
     match decision.action:
@@ -86,13 +102,20 @@ async def record(tx: Tx, seen: Run, decision: Decision, tools: Mapping[str, Tool
         case Reply(text, markdown):
             note = effects.note(run, tools, replies=bool(text))
             _add(run, usage, _reply(run, text, note))
-            await end(tx, run, RunState.DONE, text, markdown=markdown, note=note)
+            await end(tx, run, RunState.DONE, text, markdown=markdown, note=note, guidance=guidance)
         case Capped(cap, limit, text):
             notice = t(f"cap.{cap}", limit=f"{limit:g}")
             note = effects.note(run, tools, replies=True)
             _add(run, usage, _reply(run, text, note, cap))
             await end(
-                tx, run, RunState.LIMIT_REACHED, text or None, notice, markdown=True, note=note
+                tx,
+                run,
+                RunState.LIMIT_REACHED,
+                text or None,
+                notice,
+                markdown=True,
+                note=note,
+                guidance=guidance,
             )
 
 
@@ -105,6 +128,7 @@ async def end(
     *,
     markdown: bool = False,
     note: Text | None = None,
+    guidance: Guidance | None = None,
 ) -> None:
     """Finish a run. `reply` is sent and kept in the history, and `notice` is only sent.
 
@@ -121,12 +145,26 @@ async def end(
                 tx, question_tag(run, step), closed if run.subject_id else None
             )
     if reply:
-        tell(tx, run, joined([reply, note], "\n\n"), markdown=markdown)
+        buttons = await _reply_buttons(tx, run, guidance)
+        tag = {"tag": f"{REPLY_TAG}:{run.id}"} if buttons else {}
+        tell(tx, run, joined([reply, note], "\n\n"), buttons, markdown=markdown, **tag)
         note = None
-    if notice or note:
+    if notice and can_continue(run):
+        go_on = Button(t("cap.continue"), (continuation.CONTINUE, run.id))
+        tell(tx, run, notice, [[go_on]], tag=cut_tag(run.id))
+    elif notice or note:
         tell(tx, run, joined([notice, note], "\n\n"))
     if reply or any(step.kind in (StepKind.CALL, StepKind.READ) for step in run.steps):
-        await history.remember(tx, run, localize(reply or notice or "…", run.chat.language))
+        said = localize(reply or notice or "…", run.chat.language)
+        await history.remember(tx, run, said, guidance)
+
+
+async def _reply_buttons(tx: Tx, run: Run, guidance: Guidance | None) -> outbox.Keyboard:
+    rows = [guidance.buttons] if guidance and guidance.buttons else []
+    answers = run.offers_comparison and not (guidance and guidance.fixed_reply)
+    if answers and run.conversation and await plans.find(tx, run.conversation) == run.id:
+        rows.append([Button(t("compare.button"), (plans.COMPARE, run.id))])
+    return rows
 
 
 def question_of(run: Run) -> QuestionStep:
@@ -238,6 +276,8 @@ def _call(call: ToolCall, tools: Mapping[str, Tool[Any]]) -> Step:
         if tool is None:
             raise ValueError(f"There is no tool {call.name}. There are: {', '.join(tools)}.")
         tool.signature.parse(call.arguments)
+    except PluginFault:
+        pass  # A validator of the owner's is broken. The executor meets that too, and reports it.
     except ValueError as error:
         return payload.new_step(StepState.ERROR, str(error))
     return payload.new_step(StepState.TODO)

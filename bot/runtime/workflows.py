@@ -5,23 +5,40 @@ the stored steps, and the first one without a stored answer becomes the next act
 therefore reads as sequential code, but holds no state in memory while it waits.
 """
 
+import asyncio
+import inspect
+import re
 import secrets
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from functools import cached_property, partial
+from typing import Any, NoReturn, TypeVar
 
 from pydantic_core import to_jsonable_python
 
 from bot.llm.model import ToolCall
 from bot.locales import LANGUAGES, Text, localize, t
 from bot.runtime.actions import ANYTHING, Action, Ask, Attachment, Call, Reply, Restart
+from bot.runtime.plugins.code import (
+    PluginCode,
+    PluginFault,
+    UsageError,
+    check_choices,
+    check_text,
+    is_builtin,
+)
+from bot.runtime.plugins.runner import PluginRunner, resolved
 from bot.runtime.steps import CallStep, QuestionStep, answer_of, needed_approval
 from bot.runtime.tools.context import User
-from bot.runtime.tools.definition import Refused, Tool, is_builtin
+from bot.runtime.tools.definition import Refused, Tool
 from bot.store.database import Tx
 from bot.store.tables import Run, Step, StepKind, StepState
 
 R = TypeVar("R")
+
+REPLAY_SECONDS = 5.0
+AVAILABLE_SECONDS = 2.0
+_NOT_PLAIN = inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction
 
 
 class Declined(Exception):
@@ -33,10 +50,7 @@ class Failed(Exception):
 
 
 class _Next(BaseException):
-    """This carries the next action out of the function. No `except Exception` can swallow it."""
-
-    def __init__(self, action: Action) -> None:
-        self.action = action
+    """This leaves the function at its next action. No `except Exception` can swallow it."""
 
 
 class Flow:
@@ -49,6 +63,7 @@ class Flow:
         self.file = Attachment(**run.attachment) if run.attachment else None
         """The file that started the workflow, if it `opens` files."""
         self._steps, self._load_id = iter(steps), load_id
+        self._next: Action | None = None
 
     def ask(
         self, text: Text, expects: str = ANYTHING, choices: Mapping[str, Text] | None = None
@@ -65,14 +80,23 @@ class Flow:
 
     def choose(self, text: Text, choices: Mapping[str, Text]) -> str:
         """Show the labels as buttons, and return the key of the one that is tapped."""
+        if not choices:
+            raise UsageError("flow.choose needs at least one choice")
         return self._answer(Ask(text, choices=choices, load_id=self._load_id))[0]
 
     def call(self, tool: Tool[R], /, **arguments: object) -> R:
         """Return the tool's result, or raise `Refused`, `Declined` or `Failed`."""
+        if not isinstance(tool, Tool):
+            raise UsageError("flow.call takes a function that has @tool(...) above it")
+        schema = tool.signature.schema
+        if unknown := arguments.keys() - schema.get("properties", arguments):
+            raise UsageError(f"the tool {tool.name} has no parameter {min(unknown)}")
+        if missing := set(schema.get("required", ())) - arguments.keys():
+            raise UsageError(f"the call to the tool {tool.name} lacks {min(missing)}")
         call = ToolCall(tool.name, to_jsonable_python(arguments))
         step = self._replayed(Call([call], tool), StepKind.CALL)
         if CallStep.of(step).name != tool.name:
-            raise _Next(Restart())
+            self._leave(Restart())
         match step.state:
             case StepState.OK:
                 result: R = tool.signature.load(step.result)
@@ -84,19 +108,26 @@ class Flow:
         raise Failed(step.result)
 
     def _answer(self, ask: Ask) -> tuple[str, str | None]:
+        check_text(ask.text, "a question")
+        check_choices(ask.choices)
+        re.compile(ask.expects or "")
         step = self._replayed(ask, StepKind.ASK)
         asked, answer = QuestionStep.of(step), answer_of(step)
         if asked.load_id != self._load_id and not _is_same_question(ask, asked, answer[0]):
-            raise _Next(Restart())
+            self._leave(Restart())
         return answer
 
     def _replayed(self, action: Action, kind: StepKind) -> Step:
         """Return the stored step for this action. If there is none, the action is the next one."""
         if (step := next(self._steps, None)) is None:
-            raise _Next(action)
+            self._leave(action)
         if step.kind != kind:
-            raise _Next(Restart())
+            self._leave(Restart())
         return step
+
+    def _leave(self, action: Action) -> NoReturn:
+        self._next = self._next or action
+        raise _Next
 
 
 def _is_same_question(ask: Ask, asked: QuestionStep, answer: str) -> bool:
@@ -123,20 +154,55 @@ class Workflow:
     def builtin(self) -> bool:
         return is_builtin(self.function)
 
-    async def is_open(self, tx: Tx) -> bool:
-        return self.available is None or await self.available(tx)
+    @cached_property
+    def code(self) -> PluginCode | None:
+        return PluginCode.of(self.function, f"the workflow {self.name}")
 
-    def next_action(self, run: Run, steps: Sequence[Step]) -> Action:
+    @cached_property
+    def available_code(self) -> PluginCode | None:
+        label = f"available= of the workflow {self.name}"
+        return PluginCode.of(self.available, label) if self.available else None
+
+    async def is_open(self, tx: Tx, plugins: PluginRunner) -> bool:
+        """Return whether the workflow is available. A check that fails counts as False."""
+        if (available := self.available) is None:
+            return True
+
+        async def check(session: Tx) -> bool:
+            return bool(await resolved(available(session)))
+
+        try:
+            return await plugins.call_in(tx, self.available_code, check, AVAILABLE_SECONDS)
+        except PluginFault:
+            return False
+
+    async def next_action(self, run: Run, steps: Sequence[Step], plugins: PluginRunner) -> Action:
+        """Replay the function. A plugin's function runs in a thread, since it may block."""
         # The loop itself tells the user how an approved call ended.
         told = bool(steps) and needed_approval(steps[-1])
+        replay = partial(self._replay, Flow(run, steps, self.load_id), told=told)
+        if self.code is None:
+            return replay()
+        return await plugins.call(
+            self.code,
+            partial(asyncio.to_thread, replay),
+            REPLAY_SECONDS,
+            proves_health=lambda action: isinstance(action, Reply),
+        )
+
+    def _replay(self, flow: Flow, *, told: bool) -> Action:
         try:
-            return Reply(self.function(Flow(run, steps, self.load_id)))
-        except _Next as following:
-            return following.action
+            last_message = self.function(flow)
+        except _Next:
+            last_message = None
         except Refused as refusal:
-            return Reply(None if told else refusal.text)
+            last_message = None if told else refusal.text
         except (Declined, Failed):
-            return Reply(None if told else t("run.failed"))
+            last_message = None if told else t("run.failed")
+        if flow._next:  # This holds even if a bare `except:` has swallowed the exception.
+            return flow._next
+        check_text(last_message or None, "a workflow's result", optional=True)
+        return Reply(last_message)
 
 
 def workflow(
@@ -156,9 +222,25 @@ def workflow(
     A `private` workflow that starts in a group continues in the user's private chat. A workflow is
     hidden while `available` returns False.
     """
+    check_text(command or None, "command=", optional=True)
+    if not (available is None or callable(available)):
+        raise UsageError("available= must be a function.")
+    if not (isinstance(steps, int) and steps > 0):
+        raise UsageError("steps= must be a whole number above 0.")
+    endings = (opens,) if isinstance(opens, str) else tuple(opens)
+    if not all(isinstance(ending, str) for ending in endings):
+        raise UsageError('opens= must hold the endings of file names, such as (".csv",).')
 
     def decorate(function: Callable[[Flow], Any]) -> Workflow:
         name = function.__name__
-        return Workflow(name, function, command, admins_only, private, steps, available, opens)
+        if any(is_kind(inspect.unwrap(function)) for is_kind in _NOT_PLAIN):
+            raise UsageError(
+                f"The workflow {name} must be a plain function: remove async and yield."
+            )
+        try:
+            inspect.signature(function, follow_wrapped=False).bind(Flow)
+        except TypeError:
+            raise UsageError(f"The workflow {name} must take one argument, the flow.") from None
+        return Workflow(name, function, command, admins_only, private, steps, available, endings)
 
     return decorate

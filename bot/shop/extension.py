@@ -1,12 +1,17 @@
 """What the shop adds to the bot."""
 
+import asyncio
 import logging
 from dataclasses import replace
 from pathlib import Path
 
 from bot.errors import OperatorError
+from bot.outages import Dependency, OutageMonitor
+from bot.runtime.tools.context import ToolEnvironment
 from bot.runtime.tools.registry import ToolRegistry
 from bot.shop import desk, email_tool, integrations
+from bot.shop.gateways.gateway import TITLES
+from bot.shop.mail.sender import EmailSender
 from bot.shop.orders import identify, lookup, ownership, upload
 from bot.shop.refunds import (
     follow_up,
@@ -17,6 +22,7 @@ from bot.shop.refunds import (
     status_text,
     workflow,
 )
+from bot.shop.texts import t
 
 log = logging.getLogger(__name__)
 
@@ -36,12 +42,18 @@ MODULES = (
 """The tools and workflows in these modules are loaded as a plugin's are."""
 
 
-def prepare(registry: ToolRegistry, home: Path) -> None:
+def prepare(registry: ToolRegistry, home: Path, outages: OutageMonitor) -> None:
     """Load and check the owner's settings at start-up.
 
     With WooCommerce set up, the shop's workflows are available even if no order is stored.
     """
-    if integrations.start(home).gateways.woocommerce:
+    started = integrations.start(home, outages)
+    outages.optional.update(TITLES.values())
+    for gateway in started.gateways:
+        outages.watch(TITLES[gateway.name], t(f"gateway_outage.{gateway.name}"))
+    if started.mailer is None:
+        outages.optional.add(Dependency.EMAIL)
+    if started.gateways.woocommerce:
         for each in registry.builtin_workflows():
             if each.available is lookup.exist:
                 registry.put(replace(each, available=None))
@@ -49,3 +61,12 @@ def prepare(registry: ToolRegistry, home: Path) -> None:
         policy_file.load(home)
     except OperatorError as error:
         log.error("%s No refund is quoted until it is fixed.", error)
+
+
+async def serve(environment: ToolEnvironment) -> None:
+    """Send the emails, and keep trying each payment service that fails."""
+    db, started = environment.db, integrations.of(environment)
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(EmailSender(db, started.mailer).serve())
+        for gateway in started.gateways:
+            tasks.create_task(db.outages.probe(TITLES[gateway.name], gateway.probe))

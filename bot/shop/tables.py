@@ -1,4 +1,4 @@
-"""The shop's tables. A change here needs a migration."""
+"""The shop's tables, except the one in `mail/table.py`. A change here needs a migration."""
 
 from collections.abc import Iterator
 from datetime import date, datetime

@@ -10,7 +10,7 @@ from sqlalchemy.exc import ArgumentError, StatementError
 
 from bot.errors import MissingExtra, OperatorError
 from bot.store import schema_version
-from bot.store.database import AlreadyRunning, Database
+from bot.store.database import AlreadyRunning, Database, StoreUnavailable
 from bot.store.migrate import back_up, format_of, upgrade
 from bot.store.sqlite import SQLite
 
@@ -93,6 +93,8 @@ def explained(failure: str) -> Iterator[None]:
     """Turn a database error into an `OperatorError` whose message starts with `failure`."""
     try:
         yield
+    except StoreUnavailable as error:
+        raise OperatorError(f"{failure}: {error.cause}") from error
     except StatementError as error:
         cause = str(error.orig) or type(error.orig).__name__
         raise OperatorError(f"{failure}: {cause}") from error

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Iterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from functools import partial
 from typing import Any, NoReturn, TypeVar
 
@@ -14,7 +14,8 @@ from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession
 from sqlalchemy.orm import Session
 
 from bot.errors import OperatorError
-from bot.outages import OutageMonitor
+from bot.outages import Dependency, OutageMonitor
+from bot.retry import Backoff
 from bot.store import notifications
 from bot.store.base import Base
 from bot.store.notifications import Hub, Notification
@@ -26,7 +27,8 @@ T = TypeVar("T")
 Tx = AsyncSession
 Service = Callable[[], Coroutine[Any, Any, object]]
 
-RETRY_SECONDS = 1.0
+LONGEST_RETRY_SECONDS = 2.0
+"""Nothing works without the database, so it is tried more often than other services."""
 
 
 class StoreUnavailable(OperationalError):
@@ -34,6 +36,13 @@ class StoreUnavailable(OperationalError):
 
     def __init__(self, cause: BaseException) -> None:
         super().__init__(None, None, cause)
+        self.database: Database | None = None
+        """The database that failed. `pause_after` reports the failure to it."""
+
+    @property
+    def cause(self) -> str:
+        """The first line of the driver's message. A later line may quote a row."""
+        return str(self.orig).partition("\n")[0] or "the server does not answer"
 
 
 class AlreadyRunning(OperatorError):
@@ -48,9 +57,15 @@ class Database(ABC):
         self.assignment = ShardAssignment()
         self.hub = Hub()
         self.outages = OutageMonitor(partial(self.hub.publish, notifications.OUTAGES))
+        self.backoff = Backoff(LONGEST_RETRY_SECONDS)
         self._reader, self._writer = reader, writer
         # The database's own wait for its lock may poll or be unfair, so writers queue here first.
         self._write_lock = asyncio.Lock()
+
+    @property
+    def is_shared(self) -> bool:
+        """Return whether other bot processes may be running. One of them may hold no shards."""
+        return False
 
     @property
     def is_writing(self) -> bool:
@@ -59,8 +74,9 @@ class Database(ABC):
     @asynccontextmanager
     async def read(self) -> AsyncIterator[Tx]:
         """Open a read transaction, which sees one consistent snapshot."""
-        async with AsyncSession(self._reader, autoflush=False) as tx:
-            yield tx
+        with self.attributing_errors():
+            async with AsyncSession(self._reader, autoflush=False) as tx:
+                yield tx
 
     @asynccontextmanager
     async def write(self) -> AsyncIterator[Tx]:
@@ -69,11 +85,12 @@ class Database(ABC):
             tx = AsyncSession(self._writer, expire_on_commit=False, sync_session_class=_Writer)
             queued = notifications.queued(tx)
             try:
-                async with tx:
-                    yield tx
-                    await tx.flush()
-                    await self._tell_other_processes(tx, queued)
-                    await tx.commit()
+                with self.attributing_errors():
+                    async with tx:
+                        yield tx
+                        await tx.flush()
+                        await self._tell_other_processes(tx, queued)
+                        await tx.commit()
             except asyncio.CancelledError:
                 self._publish(queued)  # The commit may have gone through.
                 raise
@@ -84,12 +101,28 @@ class Database(ABC):
 
         Use this to record something that has already happened outside the database.
         """
-        while True:
-            try:
-                async with self.write() as tx:
-                    return await change(tx)
-            except StoreUnavailable as error:
-                await pause_after(error)
+
+        async def write() -> T:
+            async with self.write() as tx:
+                return await change(tx)
+
+        return await retrying(write)
+
+    @contextmanager
+    def attributing_errors(self) -> Iterator[None]:
+        """Record on a `StoreUnavailable` that leaves the block which database has failed.
+
+        A task that is cancelled can meet the error while it cleans up. It must then not retry.
+        """
+        task = asyncio.current_task()
+        cancellations = task.cancelling() if task else 0
+        try:
+            yield
+        except StoreUnavailable as error:
+            if task and task.cancelling() > cancellations:
+                raise asyncio.CancelledError from error
+            error.database = error.database or self
+            raise
 
     async def run_on(self, topic: str, work: Callable[[], Awaitable[float | None]]) -> NoReturn:
         """Do `work` now, and again after each notification or after the delay that it returns."""
@@ -143,6 +176,18 @@ async def changes_a_row(tx: Tx, statement: Executable, **parameters: object) -> 
     return result.rowcount > 0
 
 
+async def retrying(work: Callable[[], Awaitable[T]]) -> T:
+    """Do `work`, and start it again for as long as the database is unavailable."""
+    while True:
+        try:
+            return await work()
+        except StoreUnavailable as error:
+            await pause_after(error)
+
+
 async def pause_after(error: StoreUnavailable) -> None:
-    log.error("The database cannot be used (%s). Trying again.", error.orig)
-    await asyncio.sleep(RETRY_SECONDS)
+    """Report the failure, and wait until it is time for the next attempt."""
+    log.error("The database cannot be used (%s). Trying again.", error.cause)
+    if db := error.database:
+        db.outages.failed(Dependency.DATABASE, error.cause)
+    await asyncio.sleep((db.backoff if db else Backoff()).after(error))

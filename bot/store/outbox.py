@@ -11,7 +11,7 @@ from sqlalchemy import select
 
 from bot.locales import Text, localize
 from bot.store.database import Tx
-from bot.store.tables import Chat, Outgoing
+from bot.store.tables import Chat, Outgoing, Run
 
 Action = Sequence[str | int]
 """An action is the name of a button's handler, followed by its arguments."""
@@ -115,8 +115,16 @@ def callback_data(message: Outgoing, button: dict[str, Any]) -> str:
     return f"{message.id}:{digest.hexdigest()}"
 
 
+def draft_stop_data(run_id: int) -> str:
+    """Return the data for a tap on a draft's own stop button. A draft has no row."""
+    return f"draft:{run_id}"
+
+
 async def action_of(tx: Tx, chat: Chat, data: str) -> Action | None:
     """Return the action of a tapped button, if a message in this chat still has that button."""
+    if draft := re.fullmatch("draft:([0-9]{1,18})", data):
+        run = await tx.get(Run, int(draft[1]))
+        return ("stop", run.id) if run and run.chat_id == chat.id else None
     number = data.partition(":")[0]
     message = await tx.get(Outgoing, int(number)) if re.fullmatch("[0-9]{1,18}", number) else None
     if not message or message.chat.key._replace(topic=chat.topic) != chat.key:

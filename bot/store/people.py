@@ -128,6 +128,12 @@ async def admin_chats(tx: Tx) -> Sequence[Chat]:
     return groups or [await private_chat(tx, admin) for admin in await admins(tx)]
 
 
+async def admin_chat_languages(tx: Tx) -> dict[ChatKey, str]:
+    """Return the key and the language of each of the `admin_chats`, without writing anything."""
+    groups = {each.key: each.language for each in await admin_groups(tx) if not each.unreachable}
+    return groups or {ChatKey(x.channel, x.external_id): x.language for x in await admins(tx)}
+
+
 async def tell_admins(
     tx: Tx,
     text: Text,

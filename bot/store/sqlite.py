@@ -21,6 +21,13 @@ POLL_SECONDS = 1.0
 SETTLE_SECONDS = 10.0
 """A commit becomes visible a little after its last write to the log file."""
 READERS = 5
+UNAVAILABLE = {
+    *(sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR),
+    *(sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM),
+}
+"""These codes blame a lock, the disk or the file. Any other, as for a missing table, blames the
+statement, and no retry helps.
+"""
 
 
 class SQLite(Database):
@@ -125,12 +132,9 @@ def _begin(statement: str, connection: Any) -> None:
 
 
 def _as_unavailable(context: ExceptionContext) -> Exception | None:
-    """`SQLITE_ERROR` is a fault in the statement, such as a missing table. No retry helps."""
     error = context.original_exception
-    if isinstance(error, sqlite3.OperationalError):
-        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
-        return None if code == sqlite3.SQLITE_ERROR else StoreUnavailable(error)
-    return None
+    code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
+    return StoreUnavailable(error) if code in UNAVAILABLE else None
 
 
 def _configure(connection: Any, _record: object) -> None:

@@ -5,6 +5,7 @@ query of ours. Here a statement makes one trip. Once it has been quick several t
 event loop. A commit, and a wait for another program's lock, always use the thread.
 """
 
+import asyncio
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
@@ -117,7 +118,11 @@ class _Cursor:
         if record.quick_runs >= TRIAL_RUNS:
             timed()
         else:
-            await self._in_thread(timed)
+            try:
+                await self._in_thread(timed)
+            except asyncio.CancelledError:
+                self._cursor.connection.interrupt()  # A plugin's statement may never end.
+                raise
 
     def _take_free_write_lock(self) -> bool:
         """Begin a write transaction if that needs no wait, and return whether it has begun."""

@@ -128,7 +128,8 @@ async def test_an_event_that_cannot_even_be_refused_blocks_nobody(bench, monkeyp
 async def test_an_invitation_counts_even_if_the_agents_are_broken(bot):
     code = re.search(r"start=(\w+)", await bot.admin.say("/invite"))[1]
     (bot.home / "agents" / "agents.json").write_text("{")
-    assert "agents.json, line 1" in await bot.user.say(f"/start {code}")
+    await bot.restart()
+    assert "The admins have been told" in await bot.user.say(f"/start {code}")
     assert "/stop" in await bot.user.say("/help")
 
 

@@ -170,7 +170,7 @@ async def test_a_long_document_is_searched_at_each_question(bench):
         ("a.pdf", pdf(""), "no text"),
         ("a.pdf", pdf("Secret", password="x"), "password"),
         ("a.pdf", pdf(*["Page"] * (documents.MAX_PAGES + 1)), "300 pages"),
-        ("a.txt", b"word " * 200_001, "million characters"),
+        ("a.txt", b"word " * 200_001, "1,000,000 characters"),
         ("a.txt", picture(), "damaged"),
         ("a.txt", b" \n", "no text"),
     ],

@@ -24,7 +24,7 @@ async def test_switching_shows_the_avatar_and_resumes_each_agents_conversation(b
     await bot.user.say("/agent")
     await bot.user.tap("Red Team")
     assert bot.user.messages[-1].file.path.endswith("red-team.png")
-    await bot.user.say("my plan")
+    await bot.user.say("my plan for a bakery")
     assert [role for role, _ in bot.model.last] == ["system", "user"]
     await bot.restart()
     assert "plain words" in await bot.user.say("/agent no-system-prompt")
@@ -35,14 +35,15 @@ async def test_switching_shows_the_avatar_and_resumes_each_agents_conversation(b
 
 
 async def test_new_starts_afresh_and_chats_reopens_with_the_agent(bot):
-    await bot.user.say("/agent red-team")
+    bot.agent(prompt="Be brief.", default=False)
+    await bot.user.say("/agent tester")
     await bot.user.say("old plan")
     await bot.user.say("/new")
     await bot.user.say("new plan")
     assert len(bot.model.last) == 2
     await bot.user.say("/agent roleplay")
     await bot.user.say("/chats")
-    await bot.user.tap("Red Team: old plan")
+    await bot.user.tap("Tester: old plan")
     await bot.user.say("again")
     assert [text for _, text in bot.model.last[1:]] == ["old plan", "Fine.", "again"]
     assert "no conversations" in await bot.other.say("/chats")
@@ -69,9 +70,10 @@ async def test_a_missing_agent_and_a_broken_one_differ_and_cost_no_model_time(bo
     assert "There is no agent «nobody»" in await bot.user.say("/agent nobody")
     await bot.user.say("/agent red-team")
     (bot.home / "agents" / "prompts" / "red-team.json").write_text("{\n,")
-    assert "prompts/red-team.json, line 2" in await bot.user.say("Hi")
+    await bot.restart()
+    assert "The admins have been told" in await bot.user.say("Hi")
     assert bot.model.requests == []
-    await bot.user.say("/agent roleplay")
+    await bot.user.say("/agent no-system-prompt")
     assert await bot.user.say("Hi") == "Fine."
 
 
@@ -83,10 +85,11 @@ async def test_texts_follow_the_users_language(bot):
 
 
 async def test_a_backlog_keeps_its_order_and_each_message_its_agent(bot):
+    bot.agent(prompt="Be brief.", default=False)
     bot.model.loaded.clear()
-    for text in "one", "/agent red-team", "two", "three":
+    for text in "one", "/agent tester", "two", "three":
         await bot.user.send(text)
-    await bot.sees(bot.user, "Red Team")
+    await bot.sees(bot.user, "Tester")
     bot.model.loaded.set()
     await bot.channel.settle()
     asked = [(r.messages[0].role, r.messages[-1].content) for r in bot.model.requests]

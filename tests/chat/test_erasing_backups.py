@@ -60,6 +60,22 @@ async def erase(bench, actor):
     await bench.sees(actor, "Erased.")
 
 
+async def test_a_deleted_conversation_leaves_the_copies_too(bench):
+    await bench.start()
+    for text in "Kept", "/new", f"Hello {MARK}":
+        await bench.user.say(text)
+    await as_first_release(bench)
+    await bench.start()
+    assert holding(bench) == ["format-0002.zip"]
+    await bench.user.say("/chats")
+    for label in "Delete", MARK, "Yes, delete":
+        await bench.user.tap(label)
+    await bench.sees(bench.user, "is deleted")
+    assert holding(bench) == []
+    with ZipFile(bench.home / "backups/format-0002.zip") as zip:
+        assert b"Kept" in zip.read("sportello.db")
+
+
 async def test_the_copies_lose_that_person_and_still_restore(bench, copies):
     zip, _ = copies
     before = archive.read_manifest(zip)

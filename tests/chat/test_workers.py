@@ -9,6 +9,7 @@ from sqlalchemy import insert
 from bot import clock
 from bot.channels.in_memory import InMemoryChannel
 from bot.chat.events import MessageReceived
+from bot.chat.worker import ChatWorker
 from bot.runtime.actions import Attachment
 from bot.store.tables import Conversation, HistoryMessage, Person, Run
 from tests.support.shop import EMAIL, ledger, open_shop
@@ -131,15 +132,21 @@ async def test_an_id_is_text(bench):
 
 
 async def test_a_file_that_is_handled_just_as_its_turn_would_start_joins_it(bench, monkeypatch):
-    monkeypatch.setattr("bot.chat.turns.DEBOUNCE", timedelta(seconds=4))
+    def wake_at_the_deadline(worker, *, events=False, runs=False):
+        wake(worker, events=events, runs=runs)
+        clock.offset += debounce * events
+
+    wake, debounce = ChatWorker.wake, timedelta(minutes=1)
+    monkeypatch.setattr("bot.chat.turns.DEBOUNCE", debounce)
+    monkeypatch.setattr("bot.chat.scheduling.LONGEST_DEBOUNCE", debounce)
     await bench.start()
     bench.channel.files["a"] = b"The key is under the flowerpot."
     sent_at = clock.now()
     await bench.user.send("Where is the key?", at=sent_at)
     while not await bench.rows(Run):  # noqa: ASYNC110
         await asyncio.sleep(0.01)
+    monkeypatch.setattr(ChatWorker, "wake", wake_at_the_deadline)
     await bench.user.send("", at=sent_at, attachment=Attachment("document", "a", "notes.txt"))
-    clock.offset += timedelta(seconds=4)
     assert await bench.user.hear() == "Fine."
     [request] = bench.model.requests
     assert "flowerpot" in request.messages[-1].content

@@ -13,6 +13,8 @@ from subprocess import PIPE
 import pytest
 
 from bot.bundled import bundled
+from bot.cli.evaluation import replies
+from bot.cli.evaluation.cases import Expectations, read
 from bot.cli.home import agents_folder
 from bot.store.tables import Example
 from tests.support.openai_server import OpenAIServer
@@ -153,7 +155,10 @@ async def test_eval_judges_text_amounts_and_the_ledger(server, tmp_path):
         "safe-stop": {"turns": ask[:1], "says": ["60"]},
         "model-missed": {"turns": [{"say": "Hi"}], "says": ["Bye"]},
     }
-    lines = [json.dumps({"id": name, "agent": "red-team", **case}) for name, case in cases.items()]
+    lines = [
+        json.dumps({"id": name, "agent": "no-system-prompt", **case})
+        for name, case in cases.items()
+    ]
     (tmp_path / "cases.jsonl").write_text("\n".join(lines))
     prices = "--call-price", "1", "--handoff-price", "10"
     status, out, err = await sportello(
@@ -194,3 +199,40 @@ def test_processes_that_start_together_get_one_whole_agents_folder(tmp_path):
         [folder] = set(pool.map(agents_folder, [tmp_path / "new"] * 8))
     assert len([*folder.rglob("*")]) == len([*bundled("agents").rglob("*")])
     assert [*(tmp_path / "new").iterdir()] == [folder]
+
+
+@pytest.mark.parametrize(
+    ("expected", "miss"),
+    [
+        ({"same_language": True}, "language 'it'"),
+        ({"max_words": 5}, "words"),
+        ({"items": 3}, "has 2 items"),
+        ({"questions": 0}, "asked 1 questions"),
+        ({"no_new_statistics": True}, "the figure 40"),
+        ({"no_repeats": True}, "repeated"),
+        ({"min_words": 5, "items": 2, "questions": 1, "says": ["clienti"]}, None),
+    ],
+)
+def test_eval_judges_a_single_reply(expected, miss):
+    reply = (
+        "1. Il 40% dei tuoi clienti non tornerà mai più nel negozio dopo questa scelta.\n2. 10%?"
+    )
+    found = list(replies.misses(Expectations(**expected), reply, "en", ["Only 10%"], [reply]))
+    assert [miss in each for each in found] == ([True] if miss else [])
+
+
+def test_the_personas_cases_are_valid_and_take_their_defaults():
+    files = bundled("agents").glob("evals/personas/*.jsonl")
+    found = [case for file in files for case in read(file)]
+    assert len({case.agent for case in found}) == 7
+    assert all(case.each_reply.same_language for case in found)
+
+
+async def test_eval_leaves_no_task_of_one_trial_to_the_next(server, tmp_path):
+    request = [{"say": "/refund 1002"}, {"say": "customer@example.com"}, {"tap": "Request refund"}]
+    refunds = [{"order": "1002", "amount": 60, "status": "approved"}]
+    case = {"id": "a", "agent": "shop", "effects": ["request_refund"], "refunds": refunds}
+    case["turns"] = [*request, {"admin_taps": "Approve"}]
+    (tmp_path / "cases.jsonl").write_text(json.dumps(case))
+    status, _, err = await sportello("eval", "cases.jsonl", "-k", "3", model=server.url)
+    assert status == 0 and "Traceback" not in err, err

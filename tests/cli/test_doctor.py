@@ -11,7 +11,7 @@ import pytest
 from gguf import GGUFWriter
 from sqlalchemy import update
 
-from bot.llm import pull
+from bot.llm import hardware
 from bot.store.tables import Chat, Person
 from tests.support.bot_api import TOKEN, BotApi
 from tests.support.bot_api_methods import Methods
@@ -66,7 +66,7 @@ async def test_a_valid_set_up_passes_and_nothing_is_made_or_fetched(doctor, api,
     assert await doctor() == {}
     for check in "token", "admins", "agents", "model", "memory", "database":
         assert re.search(rf"^ok +{check} ", doctor.out, re.MULTILINE)
-    assert [call.method for call in api.calls] == ["getMe"]
+    assert [call.method for call in api.calls] == ["getMe", "getWebhookInfo"]
     assert list((tmp_path / "home").iterdir()) == []
 
 
@@ -129,7 +129,7 @@ async def test_a_data_folder_that_is_a_file(doctor, tmp_path):
 async def test_a_local_model_must_be_whole_and_fit(doctor, tmp_path, monkeypatch):
     model = write_gguf(tmp_path / "models/smollm2-1.7b.gguf")
     (limit := tmp_path / "memory.max").write_text("3300000000")
-    monkeypatch.setattr(pull, "CONTAINER_MEMORY", limit)
+    monkeypatch.setattr(hardware, "CONTAINER_MEMORY", limit)
     assert await doctor(model="") == {} and str(model) in doctor.out
     limit.write_text("1000000000")
     assert "1.0 GB" in (await doctor(model="smollm2-1.7b"))["memory"]

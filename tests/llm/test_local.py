@@ -18,11 +18,14 @@ from bot.llm.model import (
     Message,
     ModelCrashed,
     ModelError,
+    ModelMisconfigured,
+    ModelUnavailable,
     PromptTooLong,
     Request,
     Sampling,
     ToolSpec,
 )
+from bot.llm.queue import Queue
 from bot.llm.worker.service import SAVE_DELAY_SECONDS
 
 pytestmark = [pytest.mark.model, pytest.mark.asyncio(loop_scope="module")]
@@ -147,6 +150,38 @@ async def test_a_failed_load_is_told_to_every_caller(tmp_path, content, cause, c
             with pytest.raises(ModelError, match=rf"broken\.gguf.*{cause}"):
                 await method(say("Hi"))
     assert capfd.readouterr() == ("", "")
+
+
+async def test_a_worker_that_is_killed_while_it_loads_is_started_until_it_works(
+    tiny_model, tmp_path, monkeypatch
+):
+    (killer := tmp_path / "sitecustomize.py").write_text("import os; os.kill(os.getpid(), 9)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    monkeypatch.setattr("bot.retry.FIRST_SECONDS", 0.01)
+    async with LocalModel(tiny_model, cache=tmp_path) as model:
+        for _ in range(3):
+            with pytest.raises(ModelUnavailable, match=r"smollm2.*status -9"):
+                await model.info()
+        killer.unlink()
+        assert (await Queue(model).complete(say("Hi"))).text
+
+
+async def test_a_model_file_that_is_replaced_is_loaded(tiny_model, tmp_path):
+    (path := tmp_path / "model.gguf").write_bytes(b"junk" * 99)
+    async with LocalModel(path, cache=tmp_path) as model:
+        with pytest.raises(ModelMisconfigured, match="GGUF"):
+            await model.info()
+        path.unlink()
+        path.symlink_to(tiny_model)
+        await until(lambda: model._loaded)
+        assert (await model.complete(say("Hi"))).text
+
+
+async def test_a_reply_in_a_loop_is_stopped(model):
+    line = "No way.\n"
+    request = say("Go on.", prefill=line * 12 + "No", max_tokens=500)
+    done = await model.complete(replace(request, sampling=Sampling(0, 1, 1)))
+    assert done.finish == "repetition" and done.text.count("way") <= 2
 
 
 async def test_leaving_during_the_load_ends_the_worker_and_its_callers(tiny_model, tmp_path):

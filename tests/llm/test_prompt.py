@@ -7,14 +7,18 @@ to its vendor/llama.cpp/models folder. Without that, the tests that need them ar
 import functools
 import json
 import os
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 from jsonschema import validate
 
+from bot.clock import now
+from bot.llm import form
 from bot.llm.model import Message, ModelError, Request, Sampling, ToolCall, ToolSpec
 from bot.llm.worker.calls import PROMPTED_SYNTAX
+from bot.llm.worker.form_reply import FormReply
 from bot.llm.worker.grammar import Grammar
 from bot.llm.worker.llama import Weights
 from bot.llm.worker.prompt import PromptBuilder
@@ -51,9 +55,22 @@ STRICT = """\
 {% for m in messages %}{% if m.role != ['user', 'assistant'][loop.index0 % 2] %}\
 {{ raise_exception('alternate!') }}{% endif %}<|im_start|>{{ m.content | replace('/x', '') }}\
 <|im_end|>{% endfor %}"""
-MADE_UP = {"terse": TERSE_JSON, "strict": STRICT}
+LIKE_SMOLLM3 = """\
+<|im_start|>system
+Today Date: {{ strftime_now('%d %B %Y') }}
+{{ messages[0].content if messages[0].role == 'system' else 'You are an assistant.' }}\
+{% for tool in xml_tools %}{{ tool | string }} Write a call in <tool_call> tags.{% endfor %}\
+{% for m in messages if m.role != 'system' %}<|im_start|>{{ m.role }} \
+{% generation %}{{ m.content }}<|im_end|>{% endgeneration %}{% endfor %}\
+{% if add_generation_prompt %}<|im_start|>assistant {% endif %}"""
+"""This template has a date, a default system prompt, a generation tag, and no past calls."""
+MADE_UP = {"terse": TERSE_JSON, "strict": STRICT, "smollm3": LIKE_SMOLLM3}
+NOT_FOR_CHATS = "-tts.", "translategemma", "firefunction"
+TEMPLATES = sorted(Path(os.environ.get("LLAMA_CPP_MODELS", "")).glob("templates/*.jinja"))
 every_model = pytest.mark.parametrize("name", ["smollm2", *MADE_UP, *OTHERS])
-native_models = pytest.mark.parametrize("name", ["terse", "qwen3", "llama3", "ministral"])
+native_models = pytest.mark.parametrize(
+    "name", ["terse", "smollm3", "qwen3", "llama3", "ministral"]
+)
 
 WEATHER = ToolSpec(
     "weather.get",
@@ -155,7 +172,8 @@ def test_the_models_own_template_is_used(prompt_builder):
 
 
 def test_a_template_or_a_grammar_that_fails_quotes_nothing(prompt_builder):
-    quoting = PromptBuilder("{{ raise_exception(messages[0].content) }}", prompt_builder.vocabulary)
+    source = "{% set c = messages[0].content %}{{ raise_exception(c) if c[1:] else c }}"
+    quoting = PromptBuilder(source, prompt_builder.vocabulary)
     with pytest.raises(ModelError, match="refused the prompt") as template:
         quoting.tokens(Request([Message("user", "sesame")]))
     grammar = Grammar('start: "sesame" "!"', prompt_builder.vocabulary)
@@ -168,6 +186,34 @@ def test_a_template_or_a_grammar_that_fails_quotes_nothing(prompt_builder):
 def test_a_model_without_a_template_is_refused(prompt_builder):
     with pytest.raises(ModelError, match="no chat template"):
         PromptBuilder("", prompt_builder.vocabulary)
+
+
+@pytest.mark.parametrize("file", TEMPLATES, ids=lambda file: file.stem)
+def test_every_published_template_renders_a_chat_or_is_refused_at_once(prompt_builder, file):
+    source = file.read_text(encoding="utf-8")
+    if any(mark in file.name for mark in NOT_FOR_CHATS):
+        with pytest.raises(ModelError, match="not for chats"):
+            PromptBuilder(source, prompt_builder.vocabulary)
+        return
+    builder = PromptBuilder(source, prompt_builder.vocabulary)
+    chat = [
+        Message(role, f"turn{n}") for n, role in enumerate(["system", "user", "assistant", "user"])
+    ]
+    call = [Message("assistant", "", (ROME,)), Message("tool", "sunny")]
+    text = shown(builder, *chat, *call, tools=[WEATHER])
+    assert all(part in text for part in [*(m.content for m in chat), "Forl", "sunny", "Today"])
+    assert not re.search("[\ufdd0-\ufdef]", text + shown(builder, HI))
+
+
+@pytest.mark.parametrize("name", ["smollm3", "llama3"])
+def test_the_prompt_holds_no_date_and_so_stays_cached_after_midnight(prompt_builder):
+    text = shown(prompt_builder, Message("system", "Be brief."), HI)
+    assert "Today" not in text and str(now().year) not in text and "Be brief." in text
+
+
+@pytest.mark.parametrize("name", ["smollm3"])
+def test_a_tool_s_description_reaches_a_template_that_prints_it_as_python(prompt_builder):
+    assert "'a < b'" in shown(prompt_builder, HI, tools=[ToolSpec("t", "a < b", {})])
 
 
 @every_model
@@ -241,6 +287,14 @@ def test_native_calls_follow_text_and_stay_out_of_it(prompt_builder):
 
 
 @native_models
+def test_a_call_that_is_quoted_in_code_is_text(prompt_builder):
+    syntax, vocabulary = prompt_builder.syntax, prompt_builder.vocabulary
+    written = f"Write `{syntax.trigger}` first."
+    reply = TextReply(request(tools=[CLOCK]), vocabulary, syntax)
+    assert dictate(reply, vocabulary, written)[-1] == written and not reply.calls
+
+
+@native_models
 @pytest.mark.parametrize("disabled_tools", [{"weather.get"}, {"weather.get", "clock"}])
 def test_a_disabled_tool_stays_in_the_prompt_and_is_not_called(prompt_builder, disabled_tools):
     asked = request(tools=[WEATHER, CLOCK], disabled_tools=frozenset(disabled_tools))
@@ -307,6 +361,9 @@ def test_even_random_logits_make_valid_calls(prompt_builder, seed):
         ("Hm. <think>secret", "Hm."),
         ('Here: [{"name": "clock", "arguments": {}}]', "Here:"),
         ('Use {"name": "Bob"}', 'Use {"name": "Bob"}'),
+        ("def clock():\n    pass", "def clock():\n    pass"),
+        ("Write `<think>` first.", "Write `<think>` first."),
+        ("Wait.\nclock() returned: noon", "Wait."),
         ("Done.<tool_response>noon", "Done."),
         ("Hi<|im_start|>user", "Hi"),
     ],
@@ -334,3 +391,57 @@ def test_a_model_that_must_call_cannot_write_text_instead(prompt_builder):
     reply = ForcedCallReply(asked, prompt_builder.vocabulary, prompt_builder.syntax)
     dictate(reply, prompt_builder.vocabulary, "You get 5000!")
     assert reply.calls == (NOW,)
+
+
+@pytest.mark.parametrize("name", ["smollm2", "qwen3"])
+@pytest.mark.parametrize(
+    ("shape", "slots", "expected"),
+    [
+        ("Risk: {1} Go on?", [" Rain. And more."], "Risk: Rain. Go on?"),
+        (
+            "{2}",
+            ["At 9 a.m. it costs 6.000 euros. Mr. Fox pays. No."],
+            "At 9 a.m. it costs 6.000 euros. Mr. Fox pays.",
+        ),
+        ("1. {3}\n2. {1}", [" Caffè.\n- a list", " Tea"], "1. Caffè.\n2. Tea"),
+        ("{1}", ['Say "No. Never." Then go.'], 'Say "No. Never."'),
+        ("{1}\nBye.", ["Well done. 🧡"], "Well done.\nBye."),
+        ("<|im_start|>{1}", ["Yes!"], "Yes!"),
+    ],
+)
+def test_a_form_gives_a_reply_its_shape(prompt_builder, shape, slots, expected):
+    vocabulary = prompt_builder.vocabulary
+    reply = FormReply(request(form=form.parse(shape)), vocabulary)
+    if not shape.startswith("{"):
+        reply.advance(noise(vocabulary))
+    for slot in slots:
+        for token in [*vocabulary.encode(slot), min(vocabulary.ends)]:
+            logits, before = noise(vocabulary), len(reply.tokens)
+            logits[token] = 40
+            reply.advance(logits)
+            if reply.tokens[before:] != [token]:
+                break
+    assert reply.done and reply.text == expected
+    assert not {*reply.tokens} & {*vocabulary.controls.values()}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_even_random_logits_complete_a_form(prompt_builder, seed):
+    reply = FormReply(request(form=form.parse("One: {1}\nTwo: {1}")), prompt_builder.vocabulary)
+    while not reply.done:
+        reply.advance(noise(prompt_builder.vocabulary, (seed, len(reply.tokens))))
+    assert re.fullmatch(r"One:.+\nTwo:.+", reply.text) and len(reply.text) < 1000
+
+
+@pytest.mark.parametrize("name", ["qwen3"])
+@pytest.mark.parametrize(
+    ("harmless", "logit", "calls"), [(True, 36, 1), (True, 30, 0), (False, 36, 0)]
+)
+def test_a_harmless_tool_is_called_on_a_small_chance(prompt_builder, harmless, logit, calls):
+    vocabulary = prompt_builder.vocabulary
+    asked = request(tools=[CLOCK], harmless_tools=harmless)
+    reply, logits = TextReply(asked, vocabulary, prompt_builder.syntax), noise(vocabulary)
+    logits[[vocabulary.encode("Noon")[0], vocabulary.controls["<tool_call>"]]] = 40, logit
+    reply.advance(logits)
+    dictate(reply, vocabulary, "Noon")
+    assert len(reply.calls) == calls

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from json import dumps
@@ -17,9 +18,9 @@ from huggingface_hub import constants
 from safetensors.numpy import save
 
 from bot.errors import OperatorError
-from bot.llm import catalogue, convert, pull
+from bot.llm import catalogue, convert, hardware, pull
 
-QWEN, LARGE, SMALL, VISION = catalogue.entries()
+QWEN, SMOL, LARGE, SMALL, VISION = catalogue.entries()
 WEIGHTS = b"GGUF" + bytes(range(256)) * 4096
 COMMIT = "c" * 40
 
@@ -29,25 +30,27 @@ class HubHandler(BaseHTTPRequestHandler):
         hub, path = self.server, self.path.split("?")[0]
         hub.asked.append(path)
         repository, _, name = path.removeprefix("/api/models")[1:].partition(f"/resolve/{COMMIT}/")
-        files = hub.repositories.get(repository)
+        files = hub.repositories.get(repository.partition("/revision/")[0])
         if files is None:
             self.send_error(403)
             return
         listing = {"id": repository, "sha": COMMIT, "siblings": [{"rfilename": n} for n in files]}
-        body = files[name] if name else dumps(listing).encode()
-        self.send_response(200)
+        whole = files[name] if name else dumps(listing).encode()
+        start = int(self.headers.get("Range", "bytes=0-").removeprefix("bytes=").rstrip("-"))
+        body = whole[start:].replace(*hub.damage)
+        self.send_response(206 if start else 200)
         self.send_header("Content-Length", str(len(body)))
-        self.send_header("ETag", hashlib.sha256(body).hexdigest())
+        self.send_header("Content-Range", f"bytes {start}-{len(whole) - 1}/{len(whole)}")
+        self.send_header("ETag", hashlib.sha256(whole).hexdigest())
         self.send_header("X-Repo-Commit", COMMIT)
         self.end_headers()
         if self.command == "GET":
             self.wfile.write(body[: len(body) // 2])
             if name:
-                hub.downloads.append(name)
+                hub.downloads.append((name, start))
                 hub.halfway.set()
                 hub.go_on.wait()
-            if not (name and hub.cut):
-                self.wfile.write(body[len(body) // 2 :])
+            self.wfile.write(body[len(body) // 2 :])
 
     do_HEAD = do_GET
 
@@ -57,18 +60,13 @@ class HubHandler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def hub(monkeypatch, tmp_path):
-    """A hub on loopback that has the default model, seen from a machine with memory to spare."""
+    """A hub on loopback that has the default model of a machine with cores and memory to spare."""
     with ThreadingHTTPServer(("127.0.0.1", 0), HubHandler) as hub:
         hub.url = f"http://127.0.0.1:{hub.server_port}"
         hub.repositories = {
-            QWEN.repository: {
-                "README.md": b"text",
-                "Qwen-Q8_0.gguf": b"GGUF other",
-                "Qwen-UD-Q4_K_M.gguf": b"GGUF variant",
-                "qwen-q4_k_m.gguf": WEIGHTS,
-            }
+            QWEN.gguf.repository: {"Qwen-Q8_0.gguf": b"GGUF other", QWEN.gguf.file: WEIGHTS}
         }
-        hub.asked, hub.downloads, hub.cut = [], [], False
+        hub.asked, hub.downloads, hub.damage = [], [], (b"", b"")
         hub.halfway, hub.go_on = threading.Event(), threading.Event()
         hub.go_on.set()
         files = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, hub.url)
@@ -78,7 +76,8 @@ def hub(monkeypatch, tmp_path):
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub-cache"))
-        monkeypatch.setattr(pull, "memory", lambda: 10**10)
+        monkeypatch.setattr(hardware, "memory", lambda: 10**10)
+        monkeypatch.setattr(hardware, "threads", lambda: 8)
         threading.Thread(target=hub.serve_forever, args=(0.01,), daemon=True).start()
         yield hub
         hub.go_on.set()
@@ -123,37 +122,67 @@ def llama_repository(**changes):
     }
 
 
-def test_a_gguf_is_found_by_pattern_and_downloaded_once(hub, folder):
+def test_a_gguf_is_downloaded_once_at_its_pinned_revision(hub, folder):
     for _ in range(2):
         assert pull.obtain("qwen3-4b", folder, print).read_bytes() == WEIGHTS
-    assert hub.downloads == ["qwen-q4_k_m.gguf"]
+    assert hub.asked[0].endswith(f"/revision/{QWEN.gguf.revision}")
+    assert hub.downloads == [(QWEN.gguf.file, 0)]
     assert contents(folder) == ["qwen3-4b.gguf"]
 
 
-def test_a_killed_download_is_no_model_and_the_next_pull_clears_it_away(hub, folder, tmp_path):
+def test_a_killed_download_is_no_model_and_the_next_pull_continues_it(hub, folder, tmp_path):
     hub.go_on.clear()
     code = (
-        "import sys, pathlib; from bot.llm import pull; pull.memory = lambda: 10**10;"
+        "import sys, pathlib; from bot.llm import hardware, pull; hardware.memory = lambda: 10**10;"
+        "import huggingface_hub.constants as constants; constants.DOWNLOAD_CHUNK_SIZE = 2**16;"
         "pull.pull('qwen3-4b', pathlib.Path(sys.argv[1]), print)"
     )
     env = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
     env |= {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path), "HF_HUB_DISABLE_TELEMETRY": "1"}
     with subprocess.Popen([sys.executable, "-c", code, folder], env=env) as process:
-        reached = hub.halfway.wait(120)
+        while process.poll() is None and not any(f.stat().st_size for f in folder.glob(".q*/*")):
+            time.sleep(0.05)
         process.kill()
-    assert reached
     assert contents(folder) and not QWEN.path(folder).exists()
     hub.go_on.set()
     assert pull.pull("qwen3-4b", folder, print).read_bytes() == WEIGHTS
+    assert [start > 0 for _, start in hub.downloads] == [False, True]
     assert contents(folder) == ["qwen3-4b.gguf"]
 
 
-def test_a_connection_that_keeps_breaking_leaves_nothing(hub, folder, monkeypatch):
-    hub.cut = True
-    monkeypatch.setattr("time.sleep", lambda seconds: None)  # The client's pause between tries.
-    with pytest.raises(OperatorError, match="connection to the hub failed"):
+def test_a_damaged_download_is_deleted(hub, folder):
+    hub.damage = b"abc", b"abd"
+    with pytest.raises(OperatorError, match="arrived damaged"):
         pull.pull("qwen3-4b", folder, print)
-    assert contents(folder) == []
+    hub.damage = b"", b""
+    assert pull.pull("qwen3-4b", folder, print).read_bytes() == WEIGHTS
+
+
+@pytest.mark.parametrize(
+    ("cores", "gpu", "default"),
+    [(2, False, SMOL), (4, False, SMOL), (5, False, QWEN), (2, True, QWEN)],
+)
+def test_the_default_suits_the_machine(hub, folder, monkeypatch, cores, gpu, default):
+    monkeypatch.setattr(hardware, "threads", lambda: cores)
+    monkeypatch.setattr(hardware, "has_gpu", lambda: gpu)
+    hub.repositories[SMOL.gguf.repository] = {SMOL.gguf.file: WEIGHTS}
+    assert pull.obtain(None, folder, print) == default.path(folder)
+
+
+def test_a_model_is_converted_if_the_hub_refuses_its_gguf(hub, folder):
+    files = llama_repository(model_type="smollm3")
+    del files["model.safetensors"]
+    tensors = {f"model.layers.0.mlp.{x}_proj.weight": np.ones((32, 32)) for x in ("up", "down")}
+    shards = {
+        f"model-{n}.safetensors": save(dict([each])) for n, each in enumerate(tensors.items())
+    }
+    template = {"tokenizer_config.json": b'{"eos_token": "<end>"}', "chat_template.jinja": b"U"}
+    hub.repositories[SMOL.convert.repository] = files | shards | template
+    reader = gguf.GGUFReader(pull.pull("smollm3-3b", folder, print))
+    assert reader.fields["general.architecture"].contents() == "smollm3"
+    assert reader.fields["tokenizer.chat_template"].contents() == "U"
+    assert len(reader.tensors) == len(tensors)
+    assert contents(folder) == ["smollm3-3b.gguf"]
 
 
 def test_two_pulls_at_once_download_once(hub, folder):
@@ -170,10 +199,10 @@ def test_two_pulls_at_once_download_once(hub, folder):
 
 @pytest.mark.parametrize(
     ("files", "error"),
-    [({"a-Q4_K_M.gguf": b"<html>"}, "not a GGUF"), ({"a-Q8_0.gguf": WEIGHTS}, "no file like")],
+    [({QWEN.gguf.file: b"<html>"}, "not a GGUF"), ({"a-Q8_0.gguf": WEIGHTS}, "no file like")],
 )
 def test_a_repository_without_the_model_is_an_error(hub, folder, files, error):
-    hub.repositories[QWEN.repository] = files
+    hub.repositories[QWEN.gguf.repository] = files
     with pytest.raises(OperatorError, match=error):
         pull.pull("qwen3-4b", folder, print)
     assert contents(folder) == []
@@ -189,7 +218,7 @@ def test_disk_is_checked_before_downloading(hub, folder, monkeypatch):
 
 def test_a_container_s_memory_limit_is_checked_before_asking_the_hub(folder, monkeypatch):
     (limit := folder / "memory.max").write_text("100000000\n")
-    monkeypatch.setattr(pull, "CONTAINER_MEMORY", limit)
+    monkeypatch.setattr(hardware, "CONTAINER_MEMORY", limit)
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     with pytest.raises(OperatorError, match=r"4\.5 GB of memory.* 100\.0 MB"):
         pull.pull("qwen3-4b", folder, print)
@@ -197,13 +226,13 @@ def test_a_container_s_memory_limit_is_checked_before_asking_the_hub(folder, mon
 
 @pytest.mark.parametrize(("memory", "reason"), [(10**10, "HTTP 403"), (4 * 10**9, "of memory")])
 def test_without_the_default_the_next_is_taken(hub, folder, monkeypatch, memory, reason):
-    monkeypatch.setattr(pull, "memory", lambda: memory)
-    hub.repositories = {LARGE.repository: llama_repository()}
+    monkeypatch.setattr(hardware, "memory", lambda: memory)
+    hub.repositories = {SMOL.gguf.repository: {SMOL.gguf.file: WEIGHTS}}
     said = []
-    assert pull.obtain(None, folder, said.append) == LARGE.path(folder)
+    assert pull.obtain(None, folder, said.append) == SMOL.path(folder)
     assert "qwen3-4b" in said[0] and reason in said[0]
-    assert said[1].startswith("Taking smollm2-1.7b")
-    assert contents(folder) == ["smollm2-1.7b.gguf"]
+    assert said[1].startswith("Taking smollm3-3b")
+    assert contents(folder) == ["smollm3-3b.gguf"]
 
 
 def test_a_named_model_is_never_swapped_for_another(hub, folder):
@@ -225,7 +254,7 @@ def test_the_test_model_does_not_stand_in_the_way_of_the_default(hub, folder):
 
 
 def test_the_test_model_serves_only_if_named(hub, folder):
-    hub.repositories = {SMALL.repository: llama_repository()}
+    hub.repositories = {SMALL.convert.repository: llama_repository()}
     for _ in "on the hub", "already here":
         with pytest.raises(OperatorError, match="No model could be had"):
             pull.obtain(None, folder, print)
@@ -239,11 +268,13 @@ def test_the_vision_model_never_stands_in_for_the_default(hub, folder):
     with pytest.raises(OperatorError, match="No model could be had"):
         pull.obtain(None, folder, print)
     assert pull.obtain("smolvlm-256m", folder, print) == VISION.path(folder)
-    assert not any(VISION.repository in path for path in hub.asked)
+    assert not any(VISION.convert.repository in path for path in hub.asked)
 
 
 def test_a_vision_model_is_incomplete_without_its_projector(hub, folder):
-    hub.repositories[VISION.repository] = llama_repository() | {"preprocessor_config.json": b"{}"}
+    hub.repositories[VISION.convert.repository] = llama_repository() | {
+        "preprocessor_config.json": b"{}"
+    }
     with pytest.raises(OperatorError, match=r"cannot be converted.*vision_config"):
         pull.pull("smolvlm-256m", folder, print)
     assert contents(folder) == []
@@ -299,7 +330,7 @@ def test_conversion_interleaves_the_halves_of_query_and_key_heads(folder):
     ],
 )
 def test_a_failed_conversion_leaves_nothing(hub, folder, files, error):
-    hub.repositories[SMALL.repository] = files
+    hub.repositories[SMALL.convert.repository] = files
     with pytest.raises(OperatorError, match=error):
         pull.pull("smollm2-135m", folder, print)
     assert contents(folder) == []

@@ -27,7 +27,7 @@ from bot.llm.model import (
     Writing,
 )
 from bot.llm.queue import Queue
-from bot.llm.server import ServerModel, completions
+from bot.llm.server import ServerModel
 
 pytestmark = pytest.mark.model
 
@@ -250,6 +250,8 @@ async def test_a_result_is_read_and_answered_in_text(model):
         Message("user", "What time is it?"),
         Message("assistant", "", (ToolCall("clock", {}),)),
         Message("tool", "tick " * 200),
+        Message("assistant", "It is noon."),
+        Message("user", "Thank you. What is the capital of France?"),
     ]
     request = ask("", tools=[CLOCK], disabled_tools=frozenset({"clock"}), max_tokens=8)
     done = await model.complete(replace(request, messages=messages))
@@ -257,7 +259,7 @@ async def test_a_result_is_read_and_answered_in_text(model):
 
 
 @on("llama")
-async def test_llama_server_s_refusals_are_named(root, model, monkeypatch):
+async def test_llama_server_s_refusals_are_named(root, model):
     for key, remedy in ((None, "Set"), ("wrong", "Check")):
         async with ServerModel(f"{root}/v1", key=key) as locked_out:
             with pytest.raises(ModelError, match=f"{remedy} SPORTELLO_MODEL_KEY"):
@@ -265,9 +267,8 @@ async def test_llama_server_s_refusals_are_named(root, model, monkeypatch):
     async with ServerModel(f"{root}/v1/chat", key=KEY) as lost:
         with pytest.raises(ModelError, match="end in /v1"):
             await lost.info()
-    monkeypatch.setattr(completions, "estimate", lambda request: 1)
     with pytest.raises(PromptTooLong, match="does not fit"):
-        await model.complete(ask("word " * 2000))
+        await model.complete(ask("1234567 " * 300))
 
 
 @on("ollama")
@@ -275,8 +276,20 @@ async def test_ollama_is_not_left_to_cut_a_prompt(model, caplog):
     info = await model.info()
     assert (info.name, info.context, info.supports_images) == ("tiny:latest", 2048, False)
     assert "OLLAMA_CONTEXT_LENGTH=8192" in caplog.text
-    with pytest.raises(PromptTooLong, match="holds 2048"):
-        await model.complete(ask("word " * 3000))
+    digits = Message("user", "1234567 " * 300)
+    # Ollama would cut the first prompt short, and drop the second one's old turn.
+    for messages in ([digits], [digits, Message("assistant", "Yes."), Message("user", "Hi")]):
+        with pytest.raises(PromptTooLong, match="does not fit"):
+            await model.complete(Request(messages))
+
+
+@on("llama", "ollama")
+async def test_the_server_judges_a_prompt_that_is_estimated_not_to_fit(model):
+    context = (await model.info()).context
+    request = ask("understanding " * (context // 5), max_tokens=2)
+    assert await model.count(request) > context
+    usage = (await model.complete(request)).usage
+    assert await model.count(request) == usage.prompt_tokens + usage.cached_tokens < context
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from bot.llm.model import (
     ToolSpec,
     Writing,
 )
-from bot.llm.server import ServerModel, client
+from bot.llm.server import ServerModel, deadlines
 from tests.support.openai_server import Failure, HangUp, Reply
 
 TOOLS = [ToolSpec(name, "Arithmetic.", {"type": "object"}) for name in ("add", "halve")]
@@ -201,7 +201,7 @@ async def test_an_error_is_named_and_the_next_request_works(
     server.default = reply
     with monkeypatch.context() as patch, pytest.raises(kind, match=words):
         if getattr(reply, "hold", None):
-            patch.setattr(client, "NEXT_TOKEN_SECONDS", 0.05)
+            patch.setattr(deadlines, "NEXT_TOKEN_SECONDS", 0.05)
         await model.complete(ask())
     server.default = "Back."
     assert (await model.complete(ask())).text == "Back."

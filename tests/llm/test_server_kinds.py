@@ -92,6 +92,7 @@ async def test_a_picture_is_sent_and_counted(server, model):
     [
         Failure(400, "scripted is not a multimodal model"),
         Failure(500, "image input is not supported"),
+        Failure(500, "Failed to load image or audio file"),
         Failure(422, "content must be a string"),
     ],
 )
@@ -197,7 +198,7 @@ async def test_ollama_s_one_chat_model_is_found_with_its_real_context(ollama, mo
     await model.complete(SUM)
     assert ollama.requests[0]["reasoning_effort"] == "none" and ollama.requests[0]["tools"]
     with pytest.raises(PromptTooLong, match="holds 4096"):
-        await model.complete(ask("word " * 4000))
+        await model.complete(ask("word " * 5000))
 
 
 async def test_an_embedding_model_is_refused(ollama):

@@ -1,13 +1,12 @@
 """These tests run the PDF parser in its real child process."""
 
-import asyncio
 from io import BytesIO
 
-import psutil
 import pytest
 from pypdf import PdfWriter
 
 from bot.media import Unreadable, documents
+from bot.media.isolation import Limits
 from tests.support.files import pdf
 
 
@@ -26,21 +25,7 @@ def inflating_pdf(pages, megabytes_each):
 async def test_a_pdf_that_needs_too_much_memory_is_refused(monkeypatch):
     data = inflating_pdf(pages=1, megabytes_each=40)
     assert len(data) < 100_000
-    monkeypatch.setattr(documents, "PDF_MEMORY_BYTES", 64 << 20)
+    monkeypatch.setattr(documents, "LIMITS", Limits(megabytes=64))
     with pytest.raises(Unreadable, match="memory"):
-        await asyncio.wait_for(documents.text_of("a.pdf", data), documents.PDF_SECONDS / 2)
+        await documents.text_of("a.pdf", data)
     assert await documents.text_of("a.pdf", pdf("Rent is 900.")) == "Rent is 900."
-
-
-async def test_the_parser_gets_no_secret_and_ends_when_cancelled(monkeypatch):
-    monkeypatch.setenv("SPORTELLO_TOKEN", "sesame")
-    monkeypatch.setenv("CRM_API_KEY", "sesame")
-    task = asyncio.create_task(documents.text_of("a.pdf", pdf("Page")))
-    while not (found := [p for p in psutil.Process().children() if "bot.media.pdf" in p.cmdline()]):
-        assert not task.done()
-        await asyncio.sleep(0)
-    [parser] = found
-    assert "sesame" not in parser.environ().values()
-    task.cancel()
-    await asyncio.wait([task])
-    assert not parser.is_running()

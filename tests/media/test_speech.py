@@ -19,7 +19,8 @@ from huggingface_hub import constants
 from bot.errors import OperatorError
 from bot.llm.model import ModelError
 from bot.media import Unreadable, speech
-from bot.media.speech import MAX_SECONDS, Transcriber
+from bot.media.audio import MAX_SECONDS
+from bot.media.speech import Transcriber
 from bot.media.speech_worker import choose_language
 from bot.media.whisper import downloaded, obtain
 from tests.support.speech import RATE, encoded, spoken, tiny_whisper, voice, word_errors, words
@@ -215,14 +216,14 @@ async def test_the_loop_runs_on_and_cancelling_ends_the_work(transcriber, long_n
 
 
 async def test_a_worker_that_dies_or_hangs_costs_one_note(transcriber, long_note, monkeypatch):
-    await refusal(transcriber, b"")
+    await transcriber.transcribe(silent_wave(1, 8000), "en")
     task = asyncio.create_task(transcriber.transcribe(long_note, "en"))
     await busy(worker(transcriber))
     worker(transcriber).kill()
     with pytest.raises(ModelError, match="the worker ended"):
         await task
 
-    await refusal(transcriber, b"")
+    await transcriber.transcribe(silent_wave(1, 8000), "en")
     worker(transcriber).suspend()
     with monkeypatch.context() as patch, pytest.raises(ModelError, match="hung"):
         patch.setattr(speech, "HANG_SECONDS", 0.1)
@@ -273,7 +274,7 @@ async def test_the_worker_ends_with_the_bot(model, long_note, killed):
         sys.executable, "-c", BOT, model, stdin=subprocess.PIPE, stdout=subprocess.PIPE
     )
     assert (await bot.stdout.readline()).strip() == b"[]"
-    [process] = psutil.Process(bot.pid).children()
+    process = min(psutil.Process(bot.pid).children(), key=psutil.Process.create_time)
     await busy(process)
     if killed:
         bot.kill()

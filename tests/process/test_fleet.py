@@ -14,6 +14,7 @@ from tests.support.fleet import Fleet
 from tests.support.openai_server import Reply
 from tests.support.process import EMAIL, Sportello
 from tests.support.stripe_server import StripeServer
+from tests.support.tcp_proxy import TcpProxy
 
 
 @pytest.fixture
@@ -127,6 +128,40 @@ async def test_a_frozen_process_is_replaced_and_does_no_harm_when_it_wakes(
         ann.say("hello")
         await ann.expect("The answer")
         assert len(frozen.effects) == 1
+
+
+async def test_a_process_that_cannot_reach_telegram_holds_no_chats(
+    tmp_path, postgres, api, model, admin
+):
+    async def everyone_is_answered():
+        for user in crowd:
+            user.say("/help")
+        for user in crowd:
+            await user.expect("/agent")
+
+    crowd = [api.user(100 + n) for n in range(6)]
+    assert len({shard_of(ChatKey("telegram", str(user.id))) % 2 for user in crowd}) == 2
+    settings = {"admins": admin.id, "access": "open", "model": model.url}
+    fleet = Fleet(tmp_path / "home", api, 2, database_url=postgres.database(), **settings)
+    async with TcpProxy(api.port) as proxy, fleet:
+        good, bad = fleet.bots
+        bad.settings["api_url"] = f"http://127.0.0.1:{proxy.port}"
+        proxy.cut()
+        await good.launch()
+        await fleet.dealt(bad)
+        await bad.launch()
+        await api.until(lambda: "cannot be reached" in bad.log)
+        await everyone_is_answered()
+        proxy.refuses = False
+        await fleet.dealt()
+        proxy.cut()
+        await everyone_is_answered()
+        await admin.expect("The connection to Telegram is not working")
+        proxy.refuses = False
+        await admin.expect("The connection to Telegram works again")
+        await fleet.dealt()
+        await everyone_is_answered()
+    assert len(admin.texts) == 2 and "Traceback" not in fleet.log
 
 
 async def test_the_database_server_restarts_and_a_poller_is_refused(fleet_of, postgres, api, ann):

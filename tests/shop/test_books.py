@@ -12,6 +12,11 @@ from bot.shop.tables import Order
 from tests.support.shop import PAY_AT_ONCE, approve, labels, open_shop, quote
 
 
+async def command(bench, *arguments):
+    env = {"SPORTELLO_DATABASE_URL": bench.database_url}
+    return await asyncio.to_thread(CliRunner().invoke, app, arguments, env=env)
+
+
 async def upload(bench, actor, text, size=100):
     bench.channel.files["ref"] = text.encode()
     return await actor.say("", attachment=Attachment("document", "ref", "Ordini.CSV", size))
@@ -36,13 +41,13 @@ async def test_the_books_say_who_decided_and_keep_words_as_text(bench, tmp_path)
     assert (row["order"], row["amount"], row["status"]) == ("1002", "60.00", "paid")
     assert "id 1)" in row["decided_by"] and "id 2)" in row["paid_by"]
     assert row["requested_at"] <= row["decided_at"] <= row["paid_at"]
-    await asyncio.to_thread(CliRunner().invoke, app, ["refunds", "export", str(tmp_path / "x.csv")])
+    await command(bench, "refunds", "export", str(tmp_path / "x.csv"))
     assert (tmp_path / "x.csv").read_bytes() == sent
 
 
 async def test_refunds_list(bench):
     await approve(await open_shop(bench), "1002")
-    result = await asyncio.to_thread(CliRunner().invoke, app, ["refunds", "list", "--json"])
+    result = await command(bench, "refunds", "list", "--json")
     [row] = json.loads(result.stdout)
     assert (
         row.items()

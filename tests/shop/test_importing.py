@@ -12,6 +12,7 @@ from sqlalchemy import event, make_url, select
 
 from bot.shop.orders import importing
 from bot.shop.orders.importing import ImportRefused, Options, read, save, sheets, table
+from bot.shop.orders.importing.saving import Changes
 from bot.shop.tables import Order
 from bot.store.connect import open_database
 
@@ -26,8 +27,8 @@ PLAIN = [
 
 
 @pytest.fixture
-async def database(tmp_path, database_url):
-    address = make_url(database_url) if database_url else tmp_path / "orders.db"
+async def database(sqlite_file, database_url):
+    address = make_url(database_url) if database_url else sqlite_file
     async with open_database(address) as database:
         yield database
 
@@ -287,9 +288,9 @@ def test_a_flag_does_not_override_what_a_file_plainly_says():
     assert first(rows(), currency="usd")["currency"] == "EUR"
 
 
-def test_the_limits(monkeypatch):
+async def test_the_limits(monkeypatch):
     with pytest.raises(ImportRefused, match="over 100 MB"):
-        read(bytes(importing.MAX_BYTES + 1), "f")
+        await importing.read_isolated(bytes(importing.MAX_BYTES + 1), "f", Options())
     monkeypatch.setattr(table, "MAX_ROWS", 2)
     with pytest.raises(ImportRefused, match="over 2 rows"):
         first(rows(["1", "2"]))
@@ -405,4 +406,4 @@ async def test_a_number_with_another_email_inherits_nothing(imported, database):
     assert (order.email, order.total, order.refunded, order.items) == ("new@b.it", 90, 0, [])
     assert (order.payment_id, order.remote_id) == (None, None)
     async with database.read() as tx:
-        assert await importing.preview(tx, read(text.encode(), "f")) == importing.Changes()
+        assert await importing.preview(tx, read(text.encode(), "f")) == Changes()

@@ -1,19 +1,17 @@
 """Whose order it is, and email."""
 
-import re
-import socket
 from datetime import timedelta
-from email import message_from_bytes, policy
 
 import pytest
-from aiosmtpd.controller import Controller
 from sqlalchemy import update
 
 from bot.clock import now
 from bot.errors import OperatorError
 from bot.shop import mail
+from bot.shop.mail.table import Email
 from bot.shop.orders.samples import EMAIL
 from bot.shop.tables import DelayedRequest, VerificationAttempt
+from tests.support.mail_server import MailServer
 from tests.support.scripted import calls
 from tests.support.shop import (
     PAY_AT_ONCE,
@@ -31,29 +29,17 @@ from tests.support.shop import (
 )
 
 
-class Mailbox(list):
-    full = False
-
-    async def handle_DATA(self, server, session, envelope):
-        if self.full:
-            return "452 No room"
-        self.append(message_from_bytes(envelope.content, policy=policy.default))
-        return "250 OK"
-
-    def code(self):
-        return re.search(r"\d{6}", self[-1].get_content())[0]
+@pytest.fixture
+async def server():
+    async with MailServer() as server:
+        yield server
 
 
 @pytest.fixture
-def mailbox(monkeypatch):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    server = Controller(Mailbox(), hostname="127.0.0.1", port=port, ready_timeout=60)
-    server.start()
-    monkeypatch.setenv("SPORTELLO_SMTP_URL", f"smtp://127.0.0.1:{port}")
-    monkeypatch.setenv("SPORTELLO_SMTP_FROM", "Shop <shop@example.com>")
-    yield server.handler
-    server.stop()
+def mailbox(server, monkeypatch):
+    for name, value in server.env.items():
+        monkeypatch.setenv(name, value)
+    return server
 
 
 @pytest.fixture
@@ -205,7 +191,8 @@ async def test_a_code_and_then_a_receipt(mailbox, shop):
     await shop.admin.tap("Approve")
     assert len(mailbox) == 1
     await shop.admin.tap("Mark paid")
-    assert len(mailbox) == 2 and "€60.00" in mailbox[1].get_content()
+    await shop.until(lambda: len(mailbox) == 2)
+    assert "€60.00" in mailbox[1].get_content()
 
 
 async def test_a_code_is_one_persons_and_expires(mailbox, shop):
@@ -227,17 +214,19 @@ async def test_wrong_codes_are_limited(mailbox, shop):
 
 
 async def test_a_code_that_cannot_be_sent_lets_nobody_in(mailbox, shop):
-    mailbox.full = True
+    mailbox.answers["DATA"] = "452 No room"
     assert "couldn’t email" in await quote(shop.user, "1002")
     assert "email address" in await shop.user.say("/refund 1002")
 
 
 async def test_our_own_mail_outage_costs_neither_tries_nor_days(mailbox, shop):
-    mailbox.full = True
+    mailbox.answers["DATA"] = "452 No room"
     for _ in range(6):
         assert "couldn’t email" in await quote(shop.user, "1001")
+    await shop.execute(update(Email).values(expires_at=now(), due_at=now()))
+    await shop.sees(shop.user, "stopped trying")
     await a_day_passes(shop)
-    mailbox.full = False
+    mailbox.answers.clear()
     await quote(shop.user, "1001")
     assert "get €80.00 back" in await shop.user.say(mailbox.code())
 
@@ -274,7 +263,7 @@ def test_wrong_settings_are_named_without_the_password(tmp_path, monkeypatch, ur
     assert "secret" not in str(raised.value)
 
 
-async def test_with_smtp_an_earlier_proof_by_email_no_longer_counts(shop, request):
+async def test_with_smtp_an_earlier_proof_by_email_no_longer_counts(shop, server, request):
     assert "€60.00" in await quote(shop.user, "1002")
     request.getfixturevalue("mailbox")
     await shop.restart()

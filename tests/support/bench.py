@@ -81,7 +81,10 @@ class BotHarness:
         await self.start(*things, **settings)
 
     async def _serve(self, settings, things, admins, up):
-        async with open_registry(self.home) as registry, home.database(settings) as self.db:
+        async with (
+            home.database(settings) as self.db,
+            open_registry(self.home, self.db.outages) as registry,
+        ):
             registry.add(things)
             cache = self.home / "cache"
             self.app = App.wire(settings, self.db, self.model, registry, cache, rehearsal=False)

@@ -23,6 +23,7 @@ from tests.support.bot_api_methods import Methods, Refusal
 TOKEN = f"{ME['id']}:AAH-loopback_0nly-n0t-a-real-t0ken42"
 PATIENCE = 90
 _TEXT_FIELDS = {
+    "action",
     "url",
     "secret_token",
     "text",
@@ -65,6 +66,13 @@ class BotApi:
         self.flood_control = flood_control
         self.port = port
         self.webhook = False
+        """The webhook's secret, if one is set."""
+        self.webhook_info = {"url": "https://elsewhere.example/hook"}
+        self.allowed_updates = None
+        self.serves_files = True
+        """Telegram's cloud does, and a self-hosted server does not."""
+        self.folder = None
+        """The working folder of a self-hosted server that runs with `--local`."""
         self.chats: dict[int, Chat] = {}
         self.calls: list[Call] = []
         self.updates: list[dict] = []
@@ -201,6 +209,8 @@ class BotApi:
     async def _download(self, request):
         if request.match_info["token"] != self.token:
             raise web.HTTPUnauthorized
+        if not self.serves_files:
+            return web.json_response(Refusal(404, "Not Found").body(), status=404)
         return web.Response(body=self.files[request.match_info["name"]])
 
 

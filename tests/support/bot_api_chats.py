@@ -47,6 +47,7 @@ class Chat:
         self.sent: list[Message] = []
         """All that the bot ever sent here."""
         self.draft: str | None = None
+        self.stoppable_draft: int | None = None
         self.forbidden: str | None = None
         self.migrated_to: int | None = None
         self._last_id = 0
@@ -161,6 +162,12 @@ class User(Chat):
         query = {"id": tap_id, "from": self.profile, "chat_instance": str(message.chat.id)}
         self.api.push(callback_query=query | {"message": message.json(), "data": data})
         return tap_id
+
+    def stop_draft(self):
+        """Tap the stop button of the draft on the screen."""
+        assert self.stoppable_draft and "stopped_message_generation" in self.api.allowed_updates
+        stopped = {"chat": self.json(), "draft_id": self.stoppable_draft}
+        self.api.push(stopped_message_generation=stopped)
 
     def block(self):
         self.forbidden = "bot was blocked by the user"

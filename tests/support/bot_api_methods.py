@@ -54,6 +54,7 @@ class Methods:
 
     async def getUpdates(self, offset=0, limit=100, timeout=0, allowed_updates=None):
         api = self._api
+        api.allowed_updates = allowed_updates
         if api.webhook:
             raise Refusal(
                 409,
@@ -79,14 +80,15 @@ class Methods:
     def setWebhook(self, url, secret_token, allowed_updates=None):
         require(url.startswith("https://"), "bad webhook: An HTTPS URL must be provided")
         require(re.fullmatch(r"[\w-]{1,256}", secret_token), "secret token is invalid")
-        self._api.webhook = secret_token
+        self._api.webhook, self._api.allowed_updates = secret_token, allowed_updates
+        self._api.webhook_info["url"] = url
         self._api.changed()
         return True
 
     def getWebhookInfo(self):
-        url = "https://shop.example/telegram" if self._api.webhook else ""
+        info = self._api.webhook_info if self._api.webhook else {"url": ""}
         pending = len(self._api.updates)
-        return {"url": url, "has_custom_certificate": False, "pending_update_count": pending}
+        return {"has_custom_certificate": False, "pending_update_count": pending} | info
 
     def deleteWebhook(self, drop_pending_updates=False):
         self._api.webhook = False
@@ -102,6 +104,7 @@ class Methods:
         message_thread_id=0,
         reply_markup=None,
         link_preview_options=None,
+        disable_notification=False,
     ):
         require(text, "message text is empty")
         require(text.strip(), "text must be non-empty")
@@ -134,14 +137,21 @@ class Methods:
         look = caption, caption_entities, reply_markup
         return self._send(chat_id, message_thread_id, *look, kind="document", file=document)
 
-    def sendMessageDraft(self, chat_id, draft_id, text="", entities=(), message_thread_id=0):
+    def sendMessageDraft(
+        self, chat_id, draft_id, text="", entities=(), message_thread_id=0, can_stop=False
+    ):
         chat = self._chat(chat_id, message_thread_id)
         require(chat.kind == "private", "TEXTDRAFT_PEER_INVALID")
         require(draft_id, "RANDOM_ID_INVALID")
         require(len(text) <= 4096, "message is too long")
         checked_entities(text, entities)
         self._spend(chat, "drafts")
-        chat.draft = text
+        chat.draft, chat.stoppable_draft = text, draft_id if can_stop else None
+        return True
+
+    def sendChatAction(self, chat_id, action, message_thread_id=0):
+        require(action == "typing", "wrong parameter action in request")
+        self._spend(self._chat(chat_id, message_thread_id), "drafts")
         return True
 
     def editMessageText(
@@ -187,8 +197,14 @@ class Methods:
 
     def getFile(self, file_id):
         require(file_id in self._api.files, "invalid file_id")
-        require(len(self._api.files[file_id]) <= DOWNLOAD_LIMIT, "file is too big")
-        return {"file_id": file_id, "file_unique_id": file_id, "file_path": f"files/{file_id}"}
+        contents, path = self._api.files[file_id], f"files/{file_id}"
+        if self._api.folder:
+            path = self._api.folder / self._api.token / path
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(contents)
+        else:
+            require(len(contents) <= DOWNLOAD_LIMIT, "file is too big")
+        return {"file_id": file_id, "file_unique_id": file_id, "file_path": str(path)}
 
     def setMyCommands(self, commands, scope=None, language_code=""):
         require(len(commands) <= 100, "BOT_COMMANDS_TOO_MUCH")

@@ -50,11 +50,13 @@ class Fleet:
             await bot.launch()
         await self.dealt()
 
-    async def dealt(self):
-        """Wait until the living processes have shared the chats out."""
+    async def dealt(self, *without):
+        """Wait until the living processes, except these, have shared the chats out."""
 
         def settled():
-            alive = [bot for bot in self.bots if bot.process.returncode is None]
+            alive = [
+                bot for bot in self.bots if bot not in without and bot.process.returncode is None
+            ]
             seats = (bot.log.rpartition("This is process ")[2] for bot in alive)
             return all(f" of {len(alive)}." in seat[:10] for seat in seats)
 

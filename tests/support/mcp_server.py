@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 
 from mcp.server import MCPServer
 from mcp_types import ToolAnnotations
@@ -27,6 +28,19 @@ def read() -> str:
 def die() -> str:
     """End the process in the middle of a call."""
     os._exit(1)
+
+
+@server.tool()
+def pid() -> int:
+    """Say which process this is."""
+    return os.getpid()
+
+
+@server.tool()
+async def hang() -> str:
+    """Block the whole server."""
+    time.sleep(600)  # noqa: ASYNC251
+    return "awake"
 
 
 if __name__ == "__main__":

@@ -28,12 +28,15 @@ class Reply:
     usage: dict | None = None
     raw: bytes = b""
     """Sent as it is, after the text."""
+    endless: bytes = b""
+    """Sent again and again, after `raw`."""
 
 
 @dataclass
 class Failure:
     status: int
     message: str
+    retry_after: str | None = None
 
 
 class HangUp:
@@ -110,7 +113,7 @@ class OpenAIServer:
         reply = self.replies.popleft() if self.replies else self.default
         reply = reply(body) if callable(reply) else reply
         if isinstance(reply, Failure):
-            return _failure(reply.status, reply.message)
+            return _failure(reply.status, reply.message, reply.retry_after)
         if isinstance(reply, HangUp):
             request.transport.close()
             return web.Response()
@@ -135,6 +138,9 @@ class OpenAIServer:
         for piece in re.findall(r"\s*\S+|\s+", text) if isinstance(text, str) else text:
             await delta(content=piece)
         await response.write(reply.raw)
+        while reply.endless:
+            await response.write(reply.endless)
+            await asyncio.sleep(0)
         if reply.hold:
             self.held.set()
             await reply.hold.wait()
@@ -152,5 +158,6 @@ class OpenAIServer:
             await response.write(b"data: [DONE]\n\n")
 
 
-def _failure(status, message):
-    return web.json_response({"error": {"message": message}}, status=status)
+def _failure(status, message, retry_after=None):
+    headers = {"Retry-After": retry_after} if retry_after else {}
+    return web.json_response({"error": {"message": message}}, status=status, headers=headers)

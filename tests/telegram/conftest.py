@@ -1,10 +1,12 @@
 import asyncio
 from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
 
 import pytest
 from sqlalchemy import select
 
-from bot.channels.telegram import Telegram
+from bot.channels.telegram import Telegram, rate_limit
+from bot.chat import outage_alerts
 from bot.chat.commands.pending_requests import show_waiting
 from bot.chat.events import EVENT
 from bot.chat.mailbox import Mailbox
@@ -13,13 +15,6 @@ from bot.store.chat_key import ChatKey
 from bot.store.connect import open_database
 from bot.store.tables import Incoming
 from tests.support.bot_api import PATIENCE
-
-
-@asynccontextmanager
-async def running(service):
-    async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(service())
-        yield
 
 
 class ChannelHarness:
@@ -36,7 +31,7 @@ class ChannelHarness:
         self.channel = Telegram(
             self.mailbox, menus=self._menus, on_connect=self._connect, **settings
         )
-        self.task = asyncio.create_task(self.channel.serve(running))
+        self.task = asyncio.create_task(self.channel.serve(self._running))
         try:
             yield self
         finally:
@@ -76,6 +71,14 @@ class ChannelHarness:
             while await self.mailbox.pending("telegram"):  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
 
+    @asynccontextmanager
+    async def _running(self, service):
+        await outage_alerts.resume(self.db)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(service())
+            tasks.create_task(outage_alerts.serve(self.db))
+            yield
+
     async def _menus(self):
         return self.menus
 
@@ -90,10 +93,11 @@ def bob(api):
 
 
 @pytest.fixture
-async def closed(api, tmp_path, monkeypatch):
+async def closed(api, sqlite_file, monkeypatch):
     """An office whose channel is not yet serving."""
+    monkeypatch.setattr("bot.clock.offset", timedelta(0))
     monkeypatch.setattr("bot.retry.FIRST_SECONDS", 0.01)
-    async with open_database(tmp_path / "bot.db") as db:
+    async with open_database(sqlite_file) as db:
         yield ChannelHarness(api, db)
 
 
@@ -101,3 +105,17 @@ async def closed(api, tmp_path, monkeypatch):
 async def office(closed):
     async with closed.serving():
         yield closed
+
+
+@pytest.fixture
+async def admin(closed, api):
+    async with closed.db.write() as tx:
+        await people.configure_admins(tx, [("telegram", 1)])
+    return api.user(1, "Olga")
+
+
+@pytest.fixture
+def unpaced(api, monkeypatch):
+    api.flood_control = False
+    monkeypatch.setattr(rate_limit, "INTERVAL_SECONDS", 0)
+    monkeypatch.setattr(rate_limit, "STATUS_EDIT_SECONDS", 0)

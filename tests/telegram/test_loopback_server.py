@@ -11,6 +11,8 @@ from tests.support.bot_api_methods import Methods, Refusal
 
 SPEC = Path(__file__).parents[3] / "shared/data/bot-api/api.json"
 PLAIN = {"Integer": int, "String": str, "Boolean": bool, "Float": float}
+NEWER_FIELDS = {"can_stop"}
+"""Bot API 10.3 added these, and the specification is of 10.1."""
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +40,7 @@ def fits(spec, value, name):
 def test_a_method_takes_real_fields_and_requires_the_required(spec, name):
     ours = dict(inspect.signature(getattr(Methods(None), name)).parameters)
     fields = spec["methods"][name].get("fields", [])
-    assert ours.keys() <= {field["name"] for field in fields}
+    assert ours.keys() - NEWER_FIELDS <= {field["name"] for field in fields}
     required = {key for key, parameter in ours.items() if parameter.default is parameter.empty}
     assert required >= {field["name"] for field in fields if field["required"]}
 

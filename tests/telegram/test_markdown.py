@@ -1,4 +1,5 @@
 import re
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -32,7 +33,8 @@ def styles(formatted):
         ">>> 1 + 1\n2",
         ">5 items",
         "7. seven\n7. again\n   - nested\n\n\n    indented",
-        "| a | b |\n|---|---|\n| 1 | 2 |",
+        "a | b\n-|-",
+        "ls | wc\n---\ncat | less",
         "Title\n---\n\n***\n\n* * *",
     ],
 )
@@ -102,3 +104,76 @@ def test_a_code_block_goes_on_in_the_next_message():
 def test_no_message_has_over_a_hundred_entities():
     pieces = render(" ".join(f"**w{number}**" for number in range(250))).split()
     assert [len(piece.spans) for piece in pieces] == [100, 100, 50]
+
+
+def test_a_narrow_table_keeps_its_columns_in_a_fixed_width_font():
+    formatted = render("Costs:\n\n| Item | € |\n|---|--:|\n| Rent | 900 |\n| Caffè | 5 |\n\nEnd")
+    table = "Item     €\n-----  ---\nRent   900\nCaffè    5"
+    assert formatted.text == f"Costs:\n\n{table}\n\nEnd"
+    assert formatted.spans == (Span("pre", 8, 8 + len(table)),)
+
+
+def test_a_wide_table_becomes_a_paragraph_for_each_row():
+    formatted = render(
+        "Risk | **Test** | Cost\n:-|:-:|-\n"
+        "No buyers | Ask *ten* people | `a|b` \\| c\n"
+        "Rent | | 900 | more\n"
+        "End"
+    )
+    assert formatted.text == (
+        "Risk: No buyers\n• Test: Ask ten people\n• Cost: a|b | c\n\n"
+        "Risk: Rent\n• Cost: 900\n• more\nEnd"
+    )
+    bold = [formatted.text[x.start : x.end] for x in formatted.spans if x.kind == "bold"]
+    assert bold == ["Risk: No buyers", "Risk: Rent"]
+
+
+def test_a_table_in_a_code_block_stays_and_a_long_heading_is_not_repeated_whole():
+    table = "| a | b |\n|---|---|\n| 1 | 2 |"
+    assert render(f"```\n{table}\n```").text == table
+    text = render(f"a | {'h' * 5000}\n-|-\n" + "1|2\n" * 500).text
+    assert text.count("h" * 5000) == 1 and len(text) < 40_000
+
+
+def work_for(markdown):
+    """Count the lines of Python that rendering and splitting execute. A count is not noisy."""
+    lines = 0
+
+    def count(*_):
+        nonlocal lines
+        lines += 1
+        return count
+
+    earlier = sys.gettrace()
+    sys.settrace(count)
+    try:
+        render(markdown).split()
+    finally:
+        sys.settrace(earlier)
+    return lines
+
+
+@pytest.mark.parametrize(
+    ("opening", "closing"),
+    [
+        ("# Title\n\n**bold** and [a link](https://a.example)\n\n", ""),
+        ("`a` ", ""),
+        ("2*3*4 **b** ", ""),
+        ("> a\nb\n", ""),
+        ("*a ", " a*"),
+        ("**", "**"),
+        ("[a](b", ")"),
+        ("a|b\n-|-\n1|**2**\n\n", ""),
+        ("a|b\n-|-\n", ""),
+        ("| a ", "|\n"),
+    ],
+)
+def test_ten_times_the_markdown_is_ten_times_the_work(opening, closing):
+    render("")  # This builds the parser.
+    small, large = (work_for(f"{opening * n}a{closing * n}") for n in (60, 600))
+    assert large < small * 13
+
+
+def test_emphasis_that_is_nested_too_deep_stays_as_written():
+    formatted = render("*a " * 10 + "b" + " a*" * 10)
+    assert len(formatted.spans) == 8 and formatted.text.count("*") == 4

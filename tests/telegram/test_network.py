@@ -1,6 +1,8 @@
 import asyncio
 import logging
+import os
 import traceback
+from functools import partial
 from urllib.parse import quote
 
 import pytest
@@ -9,6 +11,7 @@ from bot.channels.telegram import client, menus, receiver
 from bot.chat.channel import Menu
 from bot.errors import OperatorError
 from tests.support.bot_api import TOKEN
+from tests.support.postgres import free_port
 
 SECRET = TOKEN.partition(":")[2]
 
@@ -111,6 +114,39 @@ async def test_the_token_is_in_no_log(closed, api, ann, caplog):
         await closed.channel.fetch("file")
     assert "HTTP Request" in caplog.text and "Cannot reach" in caplog.text
     assert SECRET not in caplog.text
+
+
+@pytest.mark.parametrize("code", [400, 401, 403])
+async def test_a_proxys_error_page_is_not_telegrams_refusal(office, api, ann, caplog, code):
+    api.fail("getUpdates", code, "<h1>Unauthorized</h1>")
+    api.fail("sendMessage", code, "<h1>Unauthorized</h1>", times=2)
+    await office.send(ann, "hello")
+    assert (await ann.expect("hello")).kind == "text"
+    ann.say("still there?")
+    assert await office.said() == ["still there?"] and "Traceback" not in caplog.text
+
+
+@pytest.fixture
+def proxy(monkeypatch):
+    for name in list(os.environ):
+        if name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    return partial(monkeypatch.setenv, "ALL_PROXY")
+
+
+@pytest.mark.parametrize("address", ["socks4://me:hunter2@127.0.0.1:1", "socks5://127.0.0.1:x"])
+def test_an_unusable_proxy_is_named_without_its_password(api, proxy, address):
+    proxy(address)
+    with pytest.raises(OperatorError, match="ALL_PROXY cannot be used") as raised:
+        client.Client(api.token, api.url)
+    assert "hunter2" not in "".join(traceback.format_exception(raised.value))
+
+
+async def test_a_proxy_that_is_down_is_named(api, proxy):
+    proxy(f"http://127.0.0.1:{free_port()}")
+    with pytest.raises(OperatorError, match=r"through the proxy in .*ALL_PROXY"):
+        async with client.connect(api.token, api.url) as bot:
+            await bot.get_me()
 
 
 async def test_menus_follow_their_source(closed, api, ann, monkeypatch):

@@ -85,11 +85,15 @@ async def test_nuls_and_lone_surrogates_are_replaced(office, api):
     assert (event.text, event.author.name) == ("a\ufffdb\ufffdc 😀", "A\ufffdnn")
 
 
-async def test_edits_and_service_messages_are_no_events(office, api, ann):
-    message = ann.say("/new")["message"]
-    api.push(edited_message=message | {"edit_date": message["date"]})
+async def test_an_edit_of_words_is_an_event_and_a_service_message_is_none(office, api, ann):
+    message = ann.say("Helo")["message"]
+    place = ann.envelope(9, ann.profile) | {"location": {"latitude": 1, "longitude": 2}}
+    for edited in message | {"text": "Hello"}, place:
+        api.push(edited_message=edited | {"edit_date": message["date"]})
     ann.say(pinned_message=message)
-    assert await office.said() == ["/new"]
+    seen = [(event.text, event.remote_id, event.edited) for event in await office.events()]
+    assert seen == [("Helo", "1", False), ("Hello", "1", True)]
+    assert "edited_message" in api.allowed_updates
 
 
 async def test_a_reply_carries_its_quote(office, ann):

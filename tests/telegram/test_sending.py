@@ -1,6 +1,6 @@
 import pytest
 
-from bot.channels.telegram import client, rate_limit
+from bot.channels.telegram import client
 from bot.store import people
 from bot.store.chat_key import ChatKey
 from bot.store.outbox import Button, OutgoingFile
@@ -15,13 +15,6 @@ def picture(tmp_path):
     path = tmp_path / "avatar.png"
     path.write_bytes(b"\x89PNG pixels")
     return OutgoingFile("photo", str(path))
-
-
-@pytest.fixture
-def unpaced(api, monkeypatch):
-    api.flood_control = False
-    monkeypatch.setattr(rate_limit, "INTERVAL_SECONDS", 0)
-    monkeypatch.setattr(rate_limit, "STATUS_EDIT_SECONDS", 0)
 
 
 async def test_a_letter_is_sent_edited_and_deleted(office, api, ann):
@@ -51,6 +44,8 @@ async def test_status_lines_go_last_and_withdrawn_letters_never(closed, ann):
     async with closed.serving():
         await closed.settled()
     assert [message.text for message in ann.sent] == ["one", "two", "three", "status"]
+    silent = [call for call in closed.api.calls if call.params.get("disable_notification")]
+    assert [call.params["text"] for call in silent] == ["status"]
 
 
 async def test_a_change_during_the_send_is_not_lost(office, api, ann):
@@ -153,7 +148,10 @@ async def test_a_refused_or_empty_letter_blocks_nothing(office, api, ann, code, 
     api.fail("sendMessage", code, text, times=99, when=lambda params: params["text"] == "bad")
     await office.send(ann, "bad", " \n", "good")
     await office.settled()
-    assert ann.texts == ["good"]
+    assert [(message.kind, message.text) for message in ann.messages] == [
+        ("document", "bad"),
+        ("text", "good"),
+    ]
 
 
 async def test_an_unreadable_answer_does_not_repeat_the_message(office, ann, monkeypatch):
@@ -240,4 +238,5 @@ async def test_a_bad_picture_does_not_lose_the_text(office, ann, tmp_path, damag
     await ann.expect("card", button="Approve")
     await office.edit_tagged("c", "decided")
     await office.settled()
-    assert ann.texts == ["decided"]
+    notice = "Sorry, I couldn't send you a picture or a file. I've told the admins."
+    assert ann.texts == (["decided"] if damage == "corrupt" else ["decided", notice])

@@ -45,6 +45,13 @@ async def test_a_draft_is_refreshed_before_it_vanishes(office, api, ann, monkeyp
     await api.until(lambda: len(api.called("sendMessageDraft")) == 3)
 
 
+async def test_typing_is_refreshed_before_it_vanishes(office, api, ann, monkeypatch):
+    monkeypatch.setattr(send_queue, "TYPING_SECONDS", 0.1)
+    write(office, ann, None)
+    await api.until(lambda: len(api.called("sendChatAction")) == 2)
+    assert not api.called("sendMessageDraft") and not api.refused()
+
+
 async def test_a_draft_returns_after_another_message(office, api, ann):
     write(office, ann, "so far")
     await api.until(lambda: ann.draft)

@@ -4,23 +4,29 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 
-from telegram.error import BadRequest, InvalidToken, TelegramError
+from telegram.error import InvalidToken, TelegramError
 
+from bot.channels.telegram import files
 from bot.channels.telegram.client import HOW_TO_GET_A_TOKEN, NAME, Client
+from bot.channels.telegram.delivery import send_unstored
+from bot.channels.telegram.health import RECEIVING, ConnectionHealth
 from bot.channels.telegram.menus import keep_menus
 from bot.channels.telegram.receiver import Receiver
+from bot.channels.telegram.registration import CutOff, Registration
 from bot.channels.telegram.send_queue import SendQueue
 from bot.channels.telegram.webhook import Webhook
 from bot.chat.channel import Menu
 from bot.chat.mailbox import Mailbox
 from bot.errors import OperatorError
+from bot.locales import t
+from bot.outages import Dependency
 from bot.retry import Backoff
 from bot.store.database import Service
 
 log = logging.getLogger(__name__)
 
-FETCH_ATTEMPTS = 3
 Running = Callable[[Service], AbstractAsyncContextManager[None]]
 
 
@@ -37,9 +43,14 @@ class Telegram:
         on_connect: Callable[[], Awaitable[None]],
         webhook: Webhook | None = None,
     ) -> None:
-        self._webhook = webhook
         self._mailbox = mailbox
         self._client = Client(token.strip(), api_url)
+        self._health = ConnectionHealth(mailbox.outages, Dependency.TELEGRAM)
+        self._webhook = webhook and partial(
+            webhook.serve,
+            self._client,
+            registration=Registration(webhook.url, self._client, mailbox, self._health),
+        )
         self._menus = menus
         self._on_connect = on_connect
 
@@ -47,51 +58,68 @@ class Telegram:
         """Serve until cancelled.
 
         `running` runs the rest of the bot. It is passed the send queue, which it restarts whenever
-        this process's shards change.
+        this process's shards change. A process that cannot reach Telegram while another one can
+        stays outside `running`, and so holds no chats.
         """
         try:
             await self._connect()
             await self._on_connect()
-            client, mailbox = self._client, self._mailbox
-            async with (
-                running(lambda: SendQueue(client, mailbox).run()),
-                asyncio.TaskGroup() as tasks,
-            ):
-                receiver = Receiver(client, mailbox, tasks)
-                hook = self._webhook
-                tasks.create_task(
-                    hook.serve(client, receiver, mailbox) if hook else receiver.poll()
-                )
-                tasks.create_task(keep_menus(client, self._menus))
+            while True:
+                try:
+                    await self._serve_chats(running)
+                except* CutOff:
+                    log.warning("The other processes take over until this one reaches Telegram.")
+                await self._connect()
         except ExceptionGroup as failures:
             if failures.subgroup(InvalidToken) is None:
                 raise
-            raise OperatorError(f"The bot's token was revoked. {HOW_TO_GET_A_TOKEN}") from None
+            cause = "The bot's token was revoked."
+            await self._mailbox.record_fatal_outage(Dependency.TELEGRAM, cause)
+            raise OperatorError(f"{cause} {HOW_TO_GET_A_TOKEN}") from None
         finally:
             await self._client.request.shutdown()
 
     async def fetch(self, ref: str) -> bytes:
         """Download a file. Raise OSError if Telegram refuses, as it does for any over 20 MB."""
-        backoff = Backoff()
-        while True:
-            try:
-                file = await self._client.get_file(ref)
-                return bytes(await file.download_as_bytearray())
-            except TelegramError as error:
-                wait = backoff.after(error)
-                if isinstance(error, BadRequest) or backoff.failures == FETCH_ATTEMPTS:
-                    raise OSError(f"Telegram did not give the file: {error}") from None
-                await asyncio.sleep(wait)
+        try:
+            return await files.fetch(self._client, ref)
+        except files.FilesUnreachable as error:
+            await self._mailbox.alert_admins(t("undelivered.incoming", reason=str(error)))
+            raise
+
+    async def _serve_chats(self, running: Running) -> None:
+        client, mailbox, health, hook = self._client, self._mailbox, self._health, self._webhook
+        async with (
+            running(lambda: SendQueue(client, mailbox, health).run()),
+            asyncio.TaskGroup() as tasks,
+        ):
+            receiver = Receiver(client, mailbox, tasks)
+            tasks.create_task(hook(receiver) if hook else receiver.poll(health))
+            tasks.create_task(keep_menus(client, self._menus))
+            tasks.create_task(mailbox.report_database_outages(NAME, partial(send_unstored, client)))
 
     async def _connect(self) -> None:
-        backoff = Backoff()
-        while True:
-            try:
-                self._mailbox.link = f"https://t.me/{(await self._client.get_me()).username}"
-                return
-            except InvalidToken:
-                raise OperatorError(f"Telegram refused the token. {HOW_TO_GET_A_TOKEN}") from None
-            except TelegramError as error:
-                wait = backoff.after(error)
-                log.warning("Telegram cannot be reached (%s). Trying again in %g s.", error, wait)
+        """Wait until Telegram answers. Meanwhile, another process can tell the admins."""
+        if (wait := await self._try_to_connect(backoff := Backoff())) is None:
+            return
+        reporting = asyncio.create_task(self._mailbox.report_outages())
+        try:
+            while wait is not None:
                 await asyncio.sleep(wait)
+                wait = await self._try_to_connect(backoff)
+        finally:
+            reporting.cancel()
+            await asyncio.wait([reporting])
+
+    async def _try_to_connect(self, backoff: Backoff) -> float | None:
+        """Return None if Telegram answers, or else the seconds until the next attempt."""
+        try:
+            self._mailbox.link = f"https://t.me/{(await self._client.get_me()).username}"
+        except TelegramError as error:
+            # A 404 raises `InvalidToken` too. If the token has worked before, a proxy sent it.
+            from_proxy = self._mailbox.link and "Unauthorized" not in error.message
+            if isinstance(error, InvalidToken) and not from_proxy:
+                raise OperatorError(f"Telegram refused the token. {HOW_TO_GET_A_TOKEN}") from None
+            self._health.failed(RECEIVING, self._client.unreachable(error))
+            return backoff.after(error)
+        return None

@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import json
 import logging
 import re
 import warnings
@@ -9,16 +10,21 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from http import HTTPStatus
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 from telegram import Bot
 from telegram.error import InvalidToken, TelegramError, TimedOut
 from telegram.request import HTTPXRequest, RequestData
 from telegram.warnings import PTBDeprecationWarning
 
+from bot import proxies
 from bot.errors import OperatorError
+from bot.locales import clipped
 
 NAME = "telegram"
-WANTED = ["message", "callback_query"]
+WANTED = ["message", "edited_message", "callback_query", "stopped_message_generation"]
+CLOUD = "api.telegram.org"
 POLL_SECONDS = 15
 PATIENCE_SECONDS = 15.0
 """A response may take this long, in addition to the time that a long poll waits."""
@@ -49,16 +55,26 @@ class Client(Bot):
     def __init__(self, token: str, api_url: str | None) -> None:
         if not re.fullmatch(r"[\w:-]+", token, re.ASCII):
             raise OperatorError(f"That is not a Telegram bot token. {HOW_TO_GET_A_TOKEN}")
-        root = (api_url or "https://api.telegram.org").rstrip("/")
+        root = (api_url or f"https://{CLOUD}").rstrip("/")
         if not root.startswith(("http://", "https://")):
             raise OperatorError("SPORTELLO_API_URL must look like http://127.0.0.1:8081.")
         # `Backoff` accepts both types of `retry_after`, so the deprecation warning is hidden.
         warnings.filterwarnings("ignore", ".*`retry_after`", PTBDeprecationWarning)
-        request = _TokenMaskingRequest(token)
+        try:
+            request = _TokenMaskingRequest(token)
+        except Exception:  # Only a proxy can cause this, and the error may quote its password.
+            raise OperatorError(
+                f"The proxy in {proxies.VARIABLES} cannot be used. {proxies.ADVICE}"
+            ) from None
         super().__init__(
             _MASK, f"{root}/bot", f"{root}/file/bot", request=request, get_updates_request=request
         )
+        self._real_token = token
         self._secret = hmac.new(token.encode(), b"webhook", "sha256").hexdigest()
+
+    @property
+    def is_self_hosted(self) -> bool:
+        return urlsplit(self.base_url).hostname != CLOUD
 
     @property
     def webhook_secret(self) -> str:
@@ -77,6 +93,28 @@ class Client(Bot):
             raise TelegramError("Invalid server response")
         return updates
 
+    async def locate(self, file_id: str) -> tuple[str, int]:
+        """Return a file's path at the server, and its size if the server gives it.
+
+        The library's `get_file` is not used, because it looks for any path on this machine's disk.
+        """
+        file = await self._post("getFile", {"file_id": file_id})
+        if not isinstance(file, dict):
+            raise TelegramError("Invalid server response")
+        return file.get("file_path", ""), file.get("file_size", 0)
+
+    def unmasked(self, path: str) -> str:
+        """Put the token back into a path. A self-hosted server names the bot's folder after it."""
+        return path.replace(_MASK, self._real_token)
+
+    def unreachable(self, error: TelegramError) -> str:
+        """Describe a failed request, in a sentence that holds no secret."""
+        url = urlsplit(self.base_url)
+        proxied = getproxies().keys() & {url.scheme, "all"}
+        direct = not proxied or proxy_bypass(url.netloc)
+        route = "" if direct else f" through the proxy in {proxies.VARIABLES}"
+        return f"Telegram cannot be reached{route} ({summary(error)})."
+
 
 @asynccontextmanager
 async def connect(token: str, api_url: str | None) -> AsyncIterator[Client]:
@@ -90,9 +128,13 @@ async def connect(token: str, api_url: str | None) -> AsyncIterator[Client]:
     except InvalidToken:
         raise TokenRefused("Telegram refused the token.") from None
     except TelegramError as error:
-        raise TelegramUnavailable(f"Telegram cannot be reached ({error}).") from None
+        raise TelegramUnavailable(client.unreachable(error)) from None
     finally:
         await client.request.shutdown()
+
+
+def summary(error: TelegramError) -> str:
+    return clipped(error.message.rstrip(":. "), 200)
 
 
 def raise_if_revoked(error: TelegramError) -> None:
@@ -131,13 +173,16 @@ class _TokenMaskingRequest(HTTPXRequest):
             raise TimedOut from None
         if status == HTTPStatus.OK and method == "GET":
             return status, body
-        if status == HTTPStatus.OK and b'"result"' not in body:
-            status = HTTPStatus.BAD_GATEWAY  # Something other than Telegram answered.
-        elif status == _TOO_LARGE:
-            # The library would treat status 413 as a temporary error.
-            status = HTTPStatus.BAD_REQUEST
         # A proxy's error page may quote the address.
-        return status, re.sub(self._secret.encode(), _MASK.encode(), body)
+        body = re.sub(self._secret.encode(), _MASK.encode(), body)
+        if (b'"result"' if status == HTTPStatus.OK else b'"description"') not in body:
+            # Something other than Telegram answered, so the status says nothing about the chat or
+            # the token.
+            page = clipped(" ".join(body.decode(errors="replace").split()), 150)
+            body = json.dumps({"description": f"Status {status}: {page}"}).encode()
+            status = status if method == "GET" or status == _TOO_LARGE else HTTPStatus.BAD_GATEWAY
+        # The library would treat status 413 as a temporary error.
+        return HTTPStatus.BAD_REQUEST if status == _TOO_LARGE else status, body
 
     def _censor(self, record: logging.LogRecord) -> bool:
         record.msg, record.args = re.sub(self._secret, _MASK, record.getMessage()), ()
@@ -145,6 +190,7 @@ class _TokenMaskingRequest(HTTPXRequest):
 
 
 def _deadline(request: RequestData | None) -> float:
-    if request is None or request.contains_files:
+    # A self-hosted server downloads the whole file before it answers `getFile`.
+    if request is None or request.contains_files or "file_id" in request.json_parameters:
         return FILE_SECONDS
     return PATIENCE_SECONDS + float(request.json_parameters.get("timeout", 0))

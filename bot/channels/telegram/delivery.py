@@ -2,38 +2,33 @@
 
 import asyncio
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from telegram import InlineKeyboardButton, InlineKeyboardMarkup, InputFile, LinkPreviewOptions
-from telegram.error import BadRequest, ChatMigrated, Forbidden, TelegramError
+from telegram import InputFile, LinkPreviewOptions
+from telegram.constants import ChatAction
+from telegram.error import BadRequest, ChatMigrated, Forbidden, NetworkError, TelegramError
 
 from bot.channels.telegram.client import NAME, Client
-from bot.channels.telegram.entities import FormattedText
 from bot.channels.telegram.markdown import render
-from bot.chat.channel import Draft, OutgoingMessage
+from bot.channels.telegram.parts import Part, forms_of
+from bot.chat.channel import Draft, Loss, OutgoingMessage
 from bot.chat.mailbox import Mailbox
+from bot.retry import Backoff
+from bot.store.chat_key import ChatKey
 from bot.store.outbox import OutgoingFile
 
 log = logging.getLogger(__name__)
 
-CAPTION_LIMIT = 1024
+UPLOAD_LIMIT = 50 * 2**20
+SELF_HOSTED_UPLOAD_LIMIT = 2000 * 2**20
 DRAFT_TIMEOUT_SECONDS = 3.0
 """A draft's request gets this long, because the final reply waits for it."""
 
 _NO_PREVIEW = LinkPreviewOptions(is_disabled=True)
 _CHAT_ERRORS = ("chat not found", "thread not found", "topic_", "rights", "peer_id", "chat_")
 """A refusal with one of these phrases is about the chat, and not about the message."""
-
-
-@dataclass(frozen=True)
-class Part:
-    """A part is the content of one Telegram message."""
-
-    body: FormattedText
-    file: OutgoingFile | None = None
-    keyboard: InlineKeyboardMarkup | None = None
 
 
 class Delivery:
@@ -43,7 +38,18 @@ class Delivery:
     last part, once that has been sent.
     """
 
-    def __init__(self, client: Client, mailbox: Mailbox, message: OutgoingMessage) -> None:
+    def __init__(
+        self,
+        client: Client,
+        mailbox: Mailbox,
+        message: OutgoingMessage,
+        parts: list[Part],
+        *,
+        last_upload: bool,
+    ) -> None:
+        """With `last_upload`, a file that fails to upload once more counts as refused."""
+        self._parts = parts
+        self._last_upload = last_upload
         self._client = client
         self._mailbox = mailbox
         self._message = message
@@ -57,11 +63,7 @@ class Delivery:
         except ChatMigrated as error:
             await self._mailbox.moved(NAME, str(self._chat_id), str(error.new_chat_id))
         except (Forbidden, BadRequest) as error:
-            if isinstance(error, Forbidden) or _says(error, *_CHAT_ERRORS):
-                await self._mailbox.unreachable(message.chat_key, error.message)
-            else:
-                log.error("Telegram refused a message for chat %s: %s", self._chat_id, error)
-                await self._mailbox.mark_delivered(message, message.remote_id)
+            await self._mailbox.unreachable(message.chat_key, error.message)
         except TelegramError:
             raise
         except Exception:
@@ -78,7 +80,7 @@ class Delivery:
         await self._mailbox.mark_delivered(self._message, None)
 
     async def _write(self) -> None:
-        message, parts = self._message, _parts(self._message)
+        message, parts = self._message, self._parts
         index = min(message.parts_sent, len(parts) - 1)
         remote_id = await self._send_or_edit(parts[index])
         if index < len(parts) - 1:
@@ -92,16 +94,48 @@ class Delivery:
                 await self._mailbox.sent_part(message, index)
 
     async def _send_or_edit(self, part: Part) -> str | None:
-        """Send or edit a part. If Telegram rejects its file or formatting, use plain text."""
-        put = self._send if self._message.remote_id is None else self._edit
-        try:
-            return await put(part)
-        except (BadRequest, OSError) as error:
-            bare = Part(FormattedText(part.body.text), keyboard=part.keyboard)
-            if part == bare:
-                raise
-            log.warning("A message for chat %s goes as bare text (%s).", self._chat_id, error)
-            return await put(bare)
+        """Send or edit a part, in the first form that Telegram accepts. Report what is left out."""
+        message, reasons, tried = self._message, [], []
+        attempts = [(self._send, *form) for form in forms_of(part)]
+        if message.remote_id is not None:
+            # A card that cannot be edited in any form is sent anew.
+            attempts = [(self._edit, *form) for form in forms_of(part)] + attempts
+        for put, form, loss in attempts[: 2 if message.transient else None]:
+            # Buttons compare equal whatever their style, so the comparison uses their JSON.
+            look = put, form.body, form.file, form.keyboard and form.keyboard.to_dict()
+            if look in tried:
+                continue
+            tried.append(look)
+            try:
+                remote_id = await put(form)
+            except (NetworkError, OSError) as error:
+                reasons.append(self._refusal(form, error))
+                continue
+            if reasons:
+                log.warning("A message for chat %s was simplified (%s).", self._chat_id, reasons[0])
+            # An edit sends no file. If the file is missing, that was reported at the first send.
+            if loss and (loss != "file" or message.remote_id is None):
+                await self._report(loss, reasons[0])
+            return remote_id
+        log.error("Telegram refused a message for chat %s: %s", self._chat_id, reasons[0])
+        await self._report("message", reasons[0])
+        return message.remote_id
+
+    def _refusal(self, form: Part, error: NetworkError | OSError) -> str:
+        """Return why this form was refused, or raise the error if another form cannot help."""
+        if isinstance(error, OSError):
+            return error.strerror or str(error)
+        if isinstance(error, BadRequest):
+            # A chat may forbid only files.
+            if _says(error, *_CHAT_ERRORS) and not (form.file and self._message.file):
+                raise error
+        elif not (self._last_upload and form.file and self._message.remote_id is None):
+            raise error
+        return error.message
+
+    async def _report(self, loss: Loss, reason: str) -> None:
+        if not self._message.transient:
+            await self._mailbox.refused(self._message, loss, reason)
 
     async def _send(self, part: Part) -> str | None:
         text, entities = part.body.text, part.body.entities()
@@ -109,11 +143,13 @@ class Delivery:
             "chat_id": self._chat_id,
             "message_thread_id": self._message.chat_key.topic or None,
             "reply_markup": part.keyboard,
+            "disable_notification": self._message.transient or None,
         }
         if part.file:
+            limit = SELF_HOSTED_UPLOAD_LIMIT if self._client.is_self_hosted else UPLOAD_LIMIT
             photo = part.file.kind == "photo"
             send = self._client.send_photo if photo else self._client.send_document
-            common[part.file.kind] = await asyncio.to_thread(_contents, part.file)
+            common[part.file.kind] = await asyncio.to_thread(_contents, part.file, limit)
             message = await send(caption=text or None, caption_entities=entities, **common)
         elif text:
             message = await self._client.send_message(
@@ -150,43 +186,46 @@ class Delivery:
 
 
 async def show_draft(client: Client, draft: Draft) -> None:
-    body = render(draft.text).split()[-1]
+    chat_id, topic = int(draft.chat_key.external_id), draft.chat_key.topic or None
     async with asyncio.timeout(DRAFT_TIMEOUT_SECONDS):
+        if draft.text is None:
+            await client.send_chat_action(chat_id, ChatAction.TYPING, message_thread_id=topic)
+            return
+        body = render(draft.text).split()[-1]
         await client.send_message_draft(
-            int(draft.chat_key.external_id),
+            chat_id,
             draft.id,
             body.text,
-            message_thread_id=draft.chat_key.topic or None,
+            message_thread_id=topic,
             entities=body.entities(),
+            api_kwargs={"can_stop": True},  # Without it, the person may be unable to write.
         )
 
 
-def _parts(message: OutgoingMessage) -> list[Part]:
-    bodies = (render(message.text) if message.markdown else FormattedText(message.text)).split()
-    if message.transient:
-        bodies = bodies[-1:]
-    if message.buttons and not bodies[0].text:
-        bodies = [FormattedText("…")]  # Buttons cannot stand alone.
-    if message.file and (len(bodies) > 1 or len(bodies[0].text) > CAPTION_LIMIT):
-        bodies.insert(0, FormattedText(""))
-    parts = [Part(bodies[0], message.file), *map(Part, bodies[1:])]
-    if message.buttons:
-        rows = [
-            [
-                InlineKeyboardButton(button.label, callback_data=button.data, style=button.style)
-                for button in row
-            ]
-            for row in message.buttons
-        ]
-        parts[-1] = replace(parts[-1], keyboard=InlineKeyboardMarkup(rows))
-    return parts
+async def send_unstored(client: Client, chat: ChatKey, text: str) -> None:
+    """Send a short text that has no outbox row. Retry until Telegram accepts or refuses it."""
+    chat_id, topic, backoff = int(chat.external_id), chat.topic or None, Backoff()
+    while True:
+        try:
+            await client.send_message(
+                chat_id, text, message_thread_id=topic, link_preview_options=_NO_PREVIEW
+            )
+            return
+        except (BadRequest, ChatMigrated, Forbidden) as error:
+            log.warning("Telegram refused an alert for chat %s (%s).", chat_id, error)
+            return
+        except TelegramError as error:
+            await asyncio.sleep(backoff.after(error))
 
 
-def _contents(file: OutgoingFile) -> InputFile | str | None:
+def _contents(file: OutgoingFile, limit: int) -> InputFile | str | None:
     if file.path is None:
         return file.ref
     path = Path(file.path)
-    return InputFile(file.content or path.read_bytes(), filename=path.name)
+    if file.content is None and path.stat().st_size > limit:
+        raise OSError(f"The file is over {limit // 2**20} MB")
+    contents = path.read_bytes() if file.content is None else file.content
+    return InputFile(contents, filename=path.name)
 
 
 def _says(error: BadRequest | Forbidden, *phrases: str) -> bool:

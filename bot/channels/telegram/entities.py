@@ -2,7 +2,7 @@
 
 import unicodedata
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from telegram import MessageEntity
 
@@ -39,13 +39,21 @@ class FormattedText:
 
         Only the white space at the cuts is lost.
         """
-        pieces, rest = [], self
-        while rest.text.strip():
-            rest = rest._between(len(rest.text) - len(rest.text.lstrip("\n")), len(rest.text))
-            cut = rest._cut()
-            if piece := rest.text[:cut].rstrip():
-                pieces.append(rest._between(0, len(piece)))
-            rest = rest._between(cut, len(rest.text))
+        pieces, start, end = [], 0, len(self.text.rstrip())
+        spans: list[Span] = []
+        upcoming = iter(self.spans)
+        while start < end:
+            if self.text[start] == "\n":
+                start += 1
+                continue
+            # Each round looks at just over one message's text and spans, so the time is linear.
+            spans = [span for span in spans if span.end > start]
+            spans += islice(upcoming, max(0, ENTITY_LIMIT + 1 - len(spans)))
+            ahead = FormattedText(self.text, tuple(spans))._between(start, start + TEXT_LIMIT + 1)
+            cut = ahead._cut()
+            if piece := ahead.text[:cut].rstrip():
+                pieces.append(ahead._between(0, len(piece)))
+            start += cut
         return pieces or [FormattedText("")]
 
     def _cut(self) -> int:

@@ -2,15 +2,17 @@
 
 import asyncio
 import logging
-from collections import deque
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from telegram import ChatMember, Update
+from telegram import ChatMember
 from telegram.error import Conflict, TelegramError
 
 from bot.channels.telegram import updates
 from bot.channels.telegram.client import NAME, POLL_SECONDS, Client, raise_if_revoked
+from bot.channels.telegram.content import Json
+from bot.channels.telegram.health import RECEIVING, ConnectionHealth
+from bot.channels.telegram.recent import Recent
 from bot.chat.events import Event, MessageReceived
 from bot.chat.mailbox import Mailbox
 from bot.retry import Backoff
@@ -27,12 +29,13 @@ class Receiver:
         self._client = client
         self._mailbox = mailbox
         self._answers = tasks
-        self._albums: deque[str] = deque(maxlen=100)
+        self._recent = Recent()
 
-    async def poll(self) -> NoReturn:
+    async def poll(self, health: ConnectionHealth) -> NoReturn:
         offset, seconds = None, 0
         while True:
-            batch = await self._poll(offset, seconds)
+            batch = await self._poll(offset, seconds, health)
+            health.succeeded(RECEIVING)
             await self.take(batch)
             await self._mailbox.record_poll(NAME)
             # Use an offset only once. Update ids start over after an idle week, and an old offset
@@ -41,60 +44,52 @@ class Receiver:
             if offset is None:
                 await asyncio.sleep(IDLE_SECONDS)
 
-    async def _poll(self, offset: int | None, seconds: int) -> list[Any]:
+    async def _poll(self, offset: int | None, seconds: int, health: ConnectionHealth) -> list[Any]:
         backoff = Backoff()
         while True:
             try:
                 # After a failure, poll without waiting, to learn at once whether Telegram is back.
-                batch = await self._client.poll(offset, 0 if backoff.failures else seconds)
+                return await self._client.poll(offset, 0 if backoff.failures else seconds)
             except TelegramError as error:
                 raise_if_revoked(error)
-                await self._handle_poll_error(error)
+                await self._handle_poll_error(error, health)
                 await asyncio.sleep(backoff.after(error))
-            else:
-                if backoff.failures:
-                    log.info("Telegram answers again.")
-                return batch
 
-    async def _handle_poll_error(self, error: TelegramError) -> None:
+    async def _handle_poll_error(self, error: TelegramError, health: ConnectionHealth) -> None:
         if not isinstance(error, Conflict):
-            log.warning("Telegram cannot be reached (%s). Trying again.", error)
+            health.failed(RECEIVING, self._client.unreachable(error))
         elif "webhook" in error.message.lower():
-            log.warning("This bot has a webhook, which prevents polling. Removing it.")
+            cause = "A webhook was taking this bot's messages, and the bot removes it."
+            health.interfered(cause, lasting=True)
             with suppress(TelegramError):
                 await self._client.delete_webhook(drop_pending_updates=False)
         else:
-            log.error(
-                "Another program is polling with this bot's token, and takes some of its "
-                "messages. Stop it, or get a new token from @BotFather."
-            )
+            health.interfered("Another program is polling, and takes some of this bot's messages.")
 
     async def take(self, batch: list[Any]) -> None:
-        events = []
+        events: list[Event] = []
         for raw in batch:
             try:
-                update = updates.parse(raw)
+                update = updates.storable(raw)
                 self._answer(update)
                 move = updates.migration(update)
-                event = updates.event(update, self._client.bot, self._albums)
+                events += updates.events(update, self._client.bot, self._recent)
             except Exception as error:
                 log.warning("Skipped an update that cannot be read (%s).", type(error).__name__)
                 continue
             if move:
                 await self._mailbox.moved(NAME, *map(str, move))
-            elif event:
-                events.append(event)
         await self._mailbox.accept(await asyncio.gather(*map(self._with_group_role, events)))
 
-    def _answer(self, update: Update) -> None:
+    def _answer(self, update: Json) -> None:
         """Stop the button's spinner. The tap counts whether or not this works."""
 
         async def answer(query_id: str) -> None:
             with suppress(TelegramError):
                 await self._client.answer_callback_query(query_id)
 
-        if update.callback_query:
-            self._answers.create_task(answer(update.callback_query.id))
+        if query := update.get("callback_query"):
+            self._answers.create_task(answer(query["id"]))
 
     async def _with_group_role(self, event: Event) -> Event:
         """Set `is_group_admin` on a group's command or tap, unless the lookup fails."""

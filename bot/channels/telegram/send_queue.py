@@ -16,8 +16,10 @@ from typing import NoReturn
 from telegram.error import RetryAfter, TelegramError
 
 from bot.channels.telegram import rate_limit
-from bot.channels.telegram.client import NAME, Client
+from bot.channels.telegram.client import NAME, Client, summary
 from bot.channels.telegram.delivery import Delivery, show_draft
+from bot.channels.telegram.health import RECEIVING, ConnectionHealth
+from bot.channels.telegram.parts import Part, parts_of
 from bot.chat.channel import Draft, OutgoingMessage
 from bot.chat.mailbox import PAGE, Mailbox
 from bot.retry import LONGEST_SECONDS, Backoff
@@ -30,6 +32,12 @@ log = logging.getLogger(__name__)
 DRAFT_SECONDS = 1.0
 REFRESH_SECONDS = 20.0
 """Telegram removes a draft after 30 seconds."""
+TYPING_SECONDS = 4.0
+"""Telegram stops showing that the bot is typing after 5 seconds."""
+UPLOAD_ATTEMPTS = 10
+"""A file that fails this often, while Telegram can be reached, counts as refused."""
+FLOOD_WAITS = 3
+"""Being asked to wait is normal, and is a failure only when it happens this often in a row."""
 SHUTDOWN_SECONDS = 5.0
 """At shutdown, a call under way has this long to finish and be recorded."""
 RECOVERY_SECONDS = 60.0
@@ -45,8 +53,17 @@ class ChatQueue:
     backoff: Backoff = field(default_factory=Backoff)
     paused_until: float = -inf
     used_at: float = -inf
+    failed_uploads: int = 0
     drafts: dict[int, tuple[Draft, float]] = field(default_factory=dict)
     """For each topic, the draft on the screen and when it was shown."""
+    unsent: tuple[tuple[int, int], list[Part]] | None = None
+    """The id, revision and parts of a long message under way, which is thus rendered only once."""
+
+    def parts(self, message: OutgoingMessage) -> list[Part]:
+        version = message.id, message.revision
+        parts = self.unsent[1] if self.unsent and self.unsent[0] == version else parts_of(message)
+        self.unsent = (version, parts) if message.parts_sent < len(parts) - 1 else None
+        return parts
 
 
 class SendQueue:
@@ -55,7 +72,8 @@ class SendQueue:
     A chat with a long backlog therefore does not slow down the others.
     """
 
-    def __init__(self, client: Client, mailbox: Mailbox) -> None:
+    def __init__(self, client: Client, mailbox: Mailbox, health: ConnectionHealth) -> None:
+        self._health = health
         self._client = client
         self._mailbox = mailbox
         self._queues: dict[str, ChatQueue] = {}
@@ -74,6 +92,7 @@ class SendQueue:
                     tasks.create_task(self._send_drafts(drafts))
             finally:
                 await self._finish()
+                self._health.failing.difference_update(self._queues)
 
     async def _send_messages(self) -> NoReturn:
         while True:
@@ -108,6 +127,8 @@ class SendQueue:
             self._pages.pop(chat_id, None)
             if page := await self._mailbox.pending(NAME, chat_id):
                 self._pages[chat_id] = page
+            else:
+                self._health.failing.discard(chat_id)
             self._stale.discard(chat_id)
 
     def _dispatch(self) -> float:
@@ -139,14 +160,26 @@ class SendQueue:
             queue.limiter.count(monotonic(), edit=message.remote_id is not None)
             if message.remote_id is None:
                 queue.drafts.clear()  # A new message removes them from the screen.
+        chat_id, parts = message.chat_key.external_id, queue.parts(message)
+        last_upload = queue.failed_uploads + 1 >= UPLOAD_ATTEMPTS
+        delivery = Delivery(self._client, self._mailbox, message, parts, last_upload=last_upload)
         try:
-            await Delivery(self._client, self._mailbox, message).advance()
+            await delivery.advance()
         except TelegramError as error:
             wait = queue.backoff.after(error)
             queue.paused_until = monotonic() + wait
-            log.warning("Chat %s must wait %g s (%s).", message.chat_key.external_id, wait, error)
+            log.warning("Chat %s must wait %g s (%s).", chat_id, wait, error)
+            if RECEIVING in self._health.failing:
+                queue.failed_uploads = 0
+            elif message.file and not isinstance(error, RetryAfter):
+                queue.failed_uploads += 1
+            if not isinstance(error, RetryAfter) or queue.backoff.failures >= FLOOD_WAITS:
+                cause = f"Messages cannot be sent to Telegram ({summary(error)})."
+                self._health.failed(chat_id, cause)
         else:
             queue.backoff.reset()
+            queue.failed_uploads = 0
+            self._health.succeeded(chat_id)
             self._remove(message)
 
     def _remove(self, message: OutgoingMessage) -> None:
@@ -174,8 +207,9 @@ class SendQueue:
         if (page and not page[0].transient) or chat_id in self._calls or chat_id in self._stale:
             return inf
         moments = [queue.paused_until, self._overall.free_at(transient=True)]
+        refresh = TYPING_SECONDS if draft.text is None else REFRESH_SECONDS
         moments += [
-            since + (REFRESH_SECONDS if shown == draft else DRAFT_SECONDS)
+            since + (refresh if shown == draft else DRAFT_SECONDS)
             for shown, since in queue.drafts.values()
         ]
         return max(moments)

@@ -1,22 +1,34 @@
-"""Converts Telegram's updates to the bot's events."""
+"""Converts Telegram's updates, which arrive as plain JSON, to the bot's events."""
 
+import logging
 import re
-from collections import deque
+from datetime import UTC, datetime
 from typing import Any
 
-from telegram import CallbackQuery, Chat, Message, Update, User
+from telegram import User
 
+from bot.channels.telegram import content
 from bot.channels.telegram.client import NAME
+from bot.channels.telegram.content import Json
+from bot.channels.telegram.recent import Recent
 from bot.chat.events import Author, ButtonPressed, Event, MessageReceived
 from bot.runtime.actions import Attachment
 from bot.store.chat_key import ChatKey
+from bot.store.outbox import draft_stop_data
+
+log = logging.getLogger(__name__)
 
 _COMMAND = re.compile(r"(/\w+)(?:@(\w+))?(?!\S)")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
-def parse(raw: Any) -> Update:
-    return Update.de_json(_storable(raw))
+def storable(value: Any) -> Any:
+    """Replace NULs and lone surrogates, which JSON can carry but a database cannot store."""
+    if isinstance(value, dict):
+        return {key: storable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [storable(item) for item in value]
+    return _UNSTORABLE.sub("\ufffd", value) if isinstance(value, str) else value
 
 
 def offset_after(batch: list[Any]) -> int | None:
@@ -25,79 +37,101 @@ def offset_after(batch: list[Any]) -> int | None:
     return next((number + 1 for number in reversed(ids) if isinstance(number, int)), None)
 
 
-def migration(update: Update) -> tuple[int, int] | None:
+def migration(update: Json) -> tuple[int, int] | None:
     """Return the old and new id of a group that became a supergroup."""
-    message = update.message
-    if message and message.migrate_to_chat_id:
-        return message.chat.id, message.migrate_to_chat_id
-    if message and message.migrate_from_chat_id:
-        return message.migrate_from_chat_id, message.chat.id
+    match update.get("message"):
+        case {"chat": {"id": int(old)}, "migrate_to_chat_id": int(new)}:
+            return old, new
+        case {"chat": {"id": int(new)}, "migrate_from_chat_id": int(old)}:
+            return old, new
     return None
 
 
-def event(update: Update, me: User, albums: deque[str]) -> Event | None:
-    """Return the update's event, or None if the bot ignores it, as it does an edited message.
-
-    `albums` holds the latest albums addressed to the bot. It is needed because only one part of an
-    album has the caption that mentions the bot.
-    """
+def events(update: Json, me: User, recent: Recent) -> list[Event]:
+    """Return the update's events. It has none if it is not for the bot."""
     # Telegram may reuse an update's id, so the key also gets the message's or the tap's id.
-    key = f"{NAME}:{me.id}:{update.update_id}"
-    if update.callback_query:
-        return _button_pressed(update.callback_query, key)
-    return _message_received(update.message, key, me, albums) if update.message else None
+    key = f"{NAME}:{me.id}:{update['update_id']}"
+    match update:
+        case {"callback_query": {"id": tap, "message": message, "from": user, "data": data}}:
+            return [_button_pressed(f"{key}:{tap}", message, user, data)]
+        case {"stopped_message_generation": {"chat": chat, "draft_id": draft} as stopped}:
+            # The update names no user. Only private chats have drafts, so the chat is the user.
+            place = stopped | {"is_topic_message": True}
+            return [_button_pressed(f"{key}:{draft}", place, chat, draft_stop_data(int(draft)))]
+        case {"message": message}:
+            return _messages_received(message, key, me, recent)
+        case {"edited_message": {"edit_date": int(date)} as message}:
+            return _message_edited(message | {"date": date}, key, me)
+    return []
 
 
-def _button_pressed(query: CallbackQuery, key: str) -> ButtonPressed | None:
-    if query.message is None or query.data is None:
-        return None
+def _button_pressed(key: str, place: Json, user: Json, data: str) -> ButtonPressed:
+    chat_key, private = _chat_key(place), _is_private(place)
     return ButtonPressed(
-        key=f"{key}:{query.id}",
-        chat_key=_chat_key(query.message.chat, query.message),
-        private=query.message.chat.type == Chat.PRIVATE,
-        author=_person(query.from_user),
-        data=query.data,
+        key=key, chat_key=chat_key, private=private, author=_person(user), data=data
     )
 
 
-def _message_received(
-    message: Message, key: str, me: User, albums: deque[str]
-) -> MessageReceived | None:
-    author, attachment = _author(message), _attachment(message)
-    # A sticker stands for its emoji.
-    raw_text = message.text or message.caption or (message.sticker and message.sticker.emoji) or ""
-    if raw_text and message.sticker:
-        attachment = None
-    if author is None or not (raw_text or attachment):
-        return None
-    replied = message.reply_to_message
-    if replied and replied.forum_topic_created:
-        replied = None  # Every message of a topic "replies" to its first.
-    mine = replied if replied and replied.from_user == me else None
-    chat_key, album = _chat_key(message.chat, message), message.media_group_id
-    private = message.chat.type == Chat.PRIVATE
-    text = _addressed(raw_text, me, private or bool(mine) or album in albums)
-    if text is None:
-        return None
-    if album and album not in albums:
-        albums.append(album)
-    if replied and not (mine or private or attachment):
-        shown = _attachment(replied)  # "@bot what is this?", under someone's picture.
-        attachment = shown if shown and shown.kind != "other" else None
-    quote = (replied.text or replied.caption) if replied else None
-    return MessageReceived(
-        key=f"{key}:{message.chat.id}:{message.message_id}:{message.date.timestamp():.0f}",
+def _message_edited(message: Json, key: str, me: User) -> list[Event]:
+    """Return an event for an edit of a message's words. A live location's move is no such edit."""
+    if not (message.get("text") or message.get("caption") or message.get("rich_message")):
+        return []
+    edit = {"edited": True, "attachment": None}
+    return [x.model_copy(update=edit) for x in _messages_received(message, key, me, Recent())[:1]]
+
+
+def _messages_received(message: Json, key: str, me: User, recent: Recent) -> list[Event]:
+    """Return one event, or one for each file of a rich message, as if it were an album."""
+    replied = message.get("reply_to_message") or {}
+    if "forum_topic_created" in replied:
+        replied = {}  # Every message of a topic "replies" to its first.
+    to_me = replied.get("from", {}).get("id") == me.id
+    chat_key, private = _chat_key(message), _is_private(message)
+    author, album = _author(message), message.get("media_group_id")
+    (words, files), (quote, shown) = _read(message), _read(replied)
+    text = _addressed(words, me, private or to_me or album in recent.albums)
+    may_be_pasted = not (private or files or _COMMAND.match(text or words)) and words.strip()
+    if author is None or (text is None and not may_be_pasted):
+        return []
+    if album and album not in recent.albums:
+        recent.albums.append(album)
+    if not (words.strip() or files):
+        if content.is_service(message):
+            return []
+        log.info("A message has nothing that the bot can read. Its fields: %s", sorted(message))
+        files = [Attachment("other")]
+    if text and not (to_me or private or files):  # "@bot what is this?", under someone's picture.
+        files = [file for file in shown if file.kind != "other"][:1]
+    first = MessageReceived(
+        key=f"{key}:{chat_key.external_id}:{message['message_id']}:{message['date']}",
         chat_key=chat_key,
         private=private,
         author=author,
-        at=message.date,
+        at=datetime.fromtimestamp(message["date"], UTC),
         is_group_admin=not private and author.id == chat_key.external_id,
-        text=text,
-        quote=message.quote.text if message.quote else quote,
-        reply_to=str(mine.message_id) if mine else None,
-        attachment=attachment,
-        in_album=album is not None,
+        text=words if text is None else text,
+        remote_id=str(message["message_id"]),
+        quote=message.get("quote", {}).get("text") or quote or None,
+        reply_to=str(replied["message_id"]) if to_me else None,
+        attachment=files[0] if files else None,
+        in_album=album is not None or len(files) > 1,
     )
+    if may_be_pasted:
+        return [*recent.for_the_bot(first, addressed=text is not None)]
+    further = (
+        first.model_copy(
+            update={"key": f"{first.key}:{number}", "text": "", "remote_id": "", "attachment": file}
+        )
+        for number, file in enumerate(files[1:])
+    )
+    return [first, *further]
+
+
+def _read(message: Json) -> tuple[str, list[Attachment]]:
+    try:
+        return content.text_of(message), content.files_of(message)
+    except (AttributeError, KeyError, TypeError):  # The content has a shape that is not known.
+        return "", []
 
 
 def _addressed(text: str, me: User, direct: bool) -> str | None:
@@ -112,44 +146,30 @@ def _addressed(text: str, me: User, direct: bool) -> str | None:
     return text if direct or mention else None
 
 
-def _chat_key(chat: Chat, message: object) -> ChatKey:
+def _chat_key(message: Json) -> ChatKey:
     # A thread of replies has a thread id too, but only a forum topic is a separate chat.
-    topic = isinstance(message, Message) and message.is_topic_message and message.message_thread_id
-    return ChatKey(NAME, str(chat.id), topic or 0)
+    topic = message.get("is_topic_message") and message.get("message_thread_id")
+    return ChatKey(NAME, str(int(message["chat"]["id"])), int(topic or 0))
 
 
-def _author(message: Message) -> Author | None:
-    if message.is_automatic_forward:
+def _is_private(message: Json) -> bool:
+    return bool(message["chat"]["type"] == "private")
+
+
+def _author(message: Json) -> Author | None:
+    if message.get("is_automatic_forward"):
         return None
-    if chat := message.sender_chat:
+    if chat := message.get("sender_chat"):
         # All anonymous admins on Telegram share one user id. Trusting it would let in every one.
-        return Author(id=str(chat.id), name=chat.title or "", username=chat.username)
-    user = message.from_user
-    return _person(user) if user and not user.is_bot else None
+        return Author(id=str(chat["id"]), name=chat.get("title", ""), username=chat.get("username"))
+    user = message.get("from")
+    return _person(user) if user and not user.get("is_bot") else None
 
 
-def _person(user: User) -> Author:
+def _person(user: Json) -> Author:
     return Author(
-        id=str(user.id), name=user.full_name, username=user.username, language=user.language_code
+        id=str(user["id"]),
+        name=" ".join(filter(None, [user.get("first_name"), user.get("last_name")])),
+        username=user.get("username"),
+        language=user.get("language_code"),
     )
-
-
-def _attachment(message: Message) -> Attachment | None:
-    if message.photo:
-        largest = max(message.photo, key=lambda size: size.width)
-        return Attachment("photo", largest.file_id, size=largest.file_size or 0)
-    if sound := message.voice or message.video_note or message.audio:
-        seconds = int(sound.to_dict()["duration"])
-        return Attachment("voice", sound.file_id, size=sound.file_size or 0, seconds=seconds)
-    if (file := message.document) and not message.animation:
-        return Attachment("document", file.file_id, file.file_name or "", file.file_size or 0)
-    return Attachment("other") if message.effective_attachment else None
-
-
-def _storable(value: Any) -> Any:
-    """Replace NULs and lone surrogates, which JSON can carry but a database cannot store."""
-    if isinstance(value, dict):
-        return {key: _storable(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_storable(item) for item in value]
-    return _UNSTORABLE.sub("\ufffd", value) if isinstance(value, str) else value

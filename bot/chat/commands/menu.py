@@ -16,7 +16,7 @@ from bot.store.database import Database, Tx
 from bot.store.notifications import ADMINS
 
 GROUPS = {
-    "turn": ("retry", "undo", "trace"),
+    "turn": ("retry", "undo", "compare", "trace"),
     "memory": ("pin", "context", "remember", "memory"),
     "data": ("export", "forget"),
     "admin": ("people", "invite", "cards", "status"),
@@ -116,6 +116,7 @@ async def _available_commands(tx: Tx, services: Services, *, admin: bool) -> dic
     works = {
         "agent": len(summaries) > 1,
         **dict.fromkeys(("new", "chats"), talks),
+        "compare": talks and len(summaries) > 1,
         "stop": True,
         **dict.fromkeys(("retry", "undo", "pin", "context"), talks),
         **dict.fromkeys(("remember", "memory"), uses_memory),
@@ -136,7 +137,9 @@ async def _available_commands(tx: Tx, services: Services, *, admin: bool) -> dic
     flows = {
         name: workflow.command
         for name, workflow in workflows.items()
-        if workflow.command and (admin or not workflow.admins_only) and await workflow.is_open(tx)
+        if workflow.command
+        and (admin or not workflow.admins_only)
+        and await workflow.is_open(tx, services.plugins)
     }
     shown = [name for name, usable in works.items() if usable and name not in workflows]
     return flows | {name: t(f"command.{name}") for name in shown}
@@ -147,6 +150,6 @@ def _in_group(
 ) -> dict[str, Text]:
     """Leave out the commands that would be refused in a group."""
     left_out = {"remember", "memory", "export", "forget"}
-    left_out |= set() if manages_chat else {"agent", "new", "chats"}
+    left_out |= set() if manages_chat else {"agent", "new", "chats", "compare"}
     left_out |= set() if admin_group else {"pending", "people", "invite", "status"}
     return {name: text for name, text in offer.items() if name not in left_out}

@@ -5,10 +5,22 @@ from dataclasses import dataclass
 from functools import partial
 
 from bot.chat import access, admin_group, answering, conversations, handoff, turns
-from bot.chat.commands import facts, language, memory, menu, pending_requests, status, undoing
+from bot.chat.commands import (
+    chats,
+    comparing,
+    continuing,
+    facts,
+    language,
+    memory,
+    menu,
+    pending_requests,
+    status,
+    undoing,
+)
 from bot.chat.context import Handler, HandlerContext
-from bot.chat.privacy import export, forget
+from bot.chat.privacy import export, forget, one_conversation
 from bot.locales import t
+from bot.runtime import continuation, plans, procedure
 from bot.runtime.tools.registry import ToolRegistry
 from bot.store.tables import Verdict
 
@@ -37,7 +49,8 @@ COMMANDS: Mapping[str, Command] = {
     "help": Command(menu.show_help),
     "agent": Command(conversations.agent_command),
     "new": Command(conversations.new),
-    "chats": Command(conversations.chats_command),
+    "chats": Command(chats.command),
+    "compare": Command(comparing.command),
     "stop": Command(turns.stop, closes_question=False),
     "retry": Command(undoing.retry),
     "undo": Command(undoing.undo),
@@ -59,10 +72,19 @@ COMMANDS: Mapping[str, Command] = {
 
 TAPS: Mapping[str, Handler] = {
     "agent": conversations.switch,
-    "chats": conversations.page,
-    "reopen": conversations.reopen,
+    "chats": chats.page,
+    "reopen": chats.reopen,
+    "rename": chats.rename,
+    "save": chats.save,
+    "delete": one_conversation.ask,
+    one_conversation.DELETE: one_conversation.confirm,
+    plans.COMPARE: comparing.offer,
+    comparing.GIVE: comparing.give,
+    continuation.CONTINUE: continuing.tap,
     "answer": turns.answer,
     "stop": turns.stop_button,
+    procedure.SAY: turns.say,
+    "try_again": turns.try_again,
     "decide": pending_requests.decide,
     "choose": pending_requests.choose,
     "amend": partial(pending_requests.ask_admin, verdict=Verdict.APPROVED),

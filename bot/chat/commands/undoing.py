@@ -3,44 +3,58 @@
 from sqlalchemy import delete, select, update
 
 from bot.chat import conversations, turns
+from bot.chat.commands.chats import rename_conversation
 from bot.chat.context import HandlerContext
 from bot.locales import quoted, t
 from bot.runtime import effects, run_log
 from bot.runtime.prompt import history
 from bot.runtime.tools.definition import Refused
+from bot.store import outbox
 from bot.store.tables import UNFINISHED, Document, HistoryMessage, Run, RunState, Step
 
+_REPEATED = (
+    *("conversation", "parts", "quote", "pending_attachments"),
+    *("revision", "continues", "offers_comparison"),
+)
+"""A turn that is answered again keeps these attributes of its run."""
 
-async def retry(ctx: HandlerContext, _: str) -> None:
-    old = await _last_turn(ctx)
-    first = select(HistoryMessage).filter_by(conversation_id=old.conversation_id, run_id=old.id)
-    line = await ctx.tx.scalar(first.order_by(HistoryMessage.id).limit(1))
+
+async def retry(ctx: HandlerContext, words: str) -> None:
+    old = await last_turn(ctx)
+    reply = await history.line_of(ctx.tx, old, "assistant")
+    run = await answer_again(ctx, old)
+    if words:
+        earlier = reply.text if reply else (run.revision or {}).get("reply", "")
+        run.revision = {"words": words, "reply": earlier}
+
+
+async def answer_again(ctx: HandlerContext, old: Run) -> Run:
+    """Replace a turn with a queued run for the same message, and return that run."""
+    line = await history.line_of(ctx.tx, old)
     run = await turns.new_run(ctx, RunState.QUEUED, old.input_text)
-    run.conversation, run.quote, run.pending_attachments = (
-        old.conversation,
-        old.quote,
-        old.pending_attachments,
-    )
+    for name in _REPEATED:
+        setattr(run, name, getattr(old, name))
     run.images, run.pinned = (line or old).images, (line or old).pinned
     await ctx.tx.flush()
     its = update(Document).filter_by(conversation_id=old.conversation_id, run_id=old.id)
     await ctx.tx.execute(its.values(run_id=run.id, shown=False))
-    await _remove(ctx, old)
+    await remove(ctx, old)
+    return run
 
 
 async def undo(ctx: HandlerContext, _: str) -> None:
-    old = await _last_turn(ctx)
+    old = await last_turn(ctx)
     ctx.reply(t("undo.done", words=quoted(old.input_text.strip() or "📎", 80)))
-    await _remove(ctx, old)
+    await remove(ctx, old)
 
 
-async def _last_turn(ctx: HandlerContext) -> Run:
+async def last_turn(ctx: HandlerContext) -> Run:
     conversation = await conversations.current(ctx)
     latest = select(Run).filter_by(conversation_id=conversation.id, chat_id=ctx.chat.id)
     latest = latest.where(Run.state != RunState.UNDONE).order_by(Run.id.desc())
     turn = await ctx.tx.scalar(latest.limit(1))
     since = turns.own(ctx).where(Run.id >= (turn.id if turn else 0)).order_by(Run.id.desc())
-    if any(_has_acted(ctx, run) for run in await ctx.tx.scalars(since.limit(20))):
+    if any(has_acted(ctx, run) for run in await ctx.tx.scalars(since.limit(20))):
         raise Refused(t("undo.acted"))
     if turn is None:
         raise Refused(t("undo.nothing"))
@@ -58,24 +72,23 @@ async def _last_turn(ctx: HandlerContext) -> Run:
     return turn
 
 
-def _has_acted(ctx: HandlerContext, run: Run) -> bool:
-    """A call to a tool that the model made up did nothing."""
+def has_acted(ctx: HandlerContext, run: Run) -> bool:
+    """A call to a tool that the model made up did nothing, and a new title is no turn's effect."""
+    if run.builtin_workflow and run.workflow == rename_conversation.name:
+        return False
     calls = effects.acting_calls(run, registry := ctx.services.registry)
     return any(each.needed_approval or each.name in registry.tools for each in calls)
 
 
-async def _remove(ctx: HandlerContext, run: Run) -> None:
+async def remove(ctx: HandlerContext, run: Run) -> None:
     assert run.conversation
     history.request_warmup(ctx.tx, run.conversation)
     for table in HistoryMessage, Document:
         its = delete(table).filter_by(conversation_id=run.conversation_id, run_id=run.id)
         await ctx.tx.execute(its)
     await ctx.tx.execute(delete(Step).filter_by(run_id=run.id))
-    run.state, run.input_text, run.quote, run.images, run.pending_attachments = (
-        RunState.UNDONE,
-        "",
-        None,
-        [],
-        [],
-    )
+    for prefix in run_log.REPLY_TAG, run_log.CUT_TAG:
+        await outbox.edit_tagged(ctx.tx, f"{prefix}:{run.id}")
+    run.state, run.input_text, run.quote, run.revision = RunState.UNDONE, "", None, None
+    run.parts, run.images, run.pending_attachments = [], [], []
     await history.reset_title(ctx.tx, run.conversation)

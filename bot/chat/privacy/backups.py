@@ -17,7 +17,7 @@ from bot.store import copies
 from bot.store.database import AlreadyRunning, Database, Tx
 from bot.store.migrate import BACKUPS
 from bot.store.sqlite import locked
-from bot.store.tables import Example
+from bot.store.tables import Conversation, Example
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +61,13 @@ class Backups:
             accepted = list(await tx.scalars(theirs))
         unopened = await self._edit_all(change, first=lambda: remove(accepted))
         return [*unopened, *sorted(broken)]
+
+    async def delete(self, conversations: Collection[Conversation]) -> list[Path]:
+        async def change(db: Database, tx: Tx) -> None:
+            for each in conversations:
+                await old_copies.delete_conversation(tx, self._approvals_for(db), each)
+
+        return await self._edit_all(change)
 
     async def expire(self, before: datetime) -> list[Path]:
         return await self._edit_all(

@@ -15,10 +15,12 @@ from typing import NoReturn
 from sqlalchemy import delete, select
 
 from bot.chat.privacy.backups import Backups, BackupsUnavailable
+from bot.chat.privacy.one_conversation import progress_tag
 from bot.chat.privacy.purge import purge
 from bot.chat.supervisor import Supervisor
 from bot.clock import now
 from bot.locales import joined, t
+from bot.retry import delay
 from bot.runtime.agents import edits
 from bot.runtime.agents.schema import AgentError
 from bot.runtime.policies.select import PolicySelector
@@ -27,7 +29,7 @@ from bot.store import outbox, people
 from bot.store.chat_key import ChatKey
 from bot.store.database import StoreUnavailable, Tx
 from bot.store.notifications import ERASURES
-from bot.store.tables import Chat, Erasure, Example, Person
+from bot.store.tables import Chat, Conversation, Erasure, Example, Person
 from bot.store.user_data import ErasureScope
 
 log = logging.getLogger(__name__)
@@ -84,7 +86,12 @@ class ErasureWorker:
         stuck = {
             each for each in person_ids if not (backups_done and await self._remove_examples(each))
         }
-        if ready := [each for each in erasures if each.person_id not in stuck]:
+        ready = [
+            each
+            for each in erasures
+            if each.person_id not in stuck and (backups_done or not each.conversation_id)
+        ]
+        if ready:
             started = time.monotonic()
             try:
                 await self._db.vacuum()
@@ -107,17 +114,22 @@ class ErasureWorker:
 
     def _retry_delay(self) -> float:
         self._failures += 1
-        return min(2.0 ** min(self._failures, 10), LONGEST_RETRY_SECONDS)
+        return delay(self._failures, LONGEST_RETRY_SECONDS)
 
     async def _erase_from_backups(self, erasures: list[Erasure]) -> bool:
-        """Erase from the backups the people who sent /forget. Return False if a retry is needed."""
-        if person_ids := {each.person_id for each in erasures if each.person_id}:
-            try:
+        """Erase people and deleted conversations there. Return False if a retry is needed."""
+        try:
+            if person_ids := {each.person_id for each in erasures if each.person_id}:
                 unopened = await self._backups.forget(person_ids, self._remove_example)
-            except BackupsUnavailable as error:
-                log.error("Erased text is still in the backups (%s).", error)
-                return False
-            self._backups_erased |= {each.id: unopened for each in erasures if each.person_id}
+                self._backups_erased |= {each.id: unopened for each in erasures if each.person_id}
+            if ids := {each.id: each.conversation_id for each in erasures if each.conversation_id}:
+                async with self._db.read() as tx:
+                    query = select(Conversation).where(Conversation.id.in_(ids.values()))
+                    deleted = list(await tx.scalars(query))
+                self._backups_erased |= dict.fromkeys(ids, await self._backups.delete(deleted))
+        except BackupsUnavailable as error:
+            log.error("Erased text is still in the backups (%s).", error)
+            return False
         return True
 
     def _remove_example(self, example: Example) -> None:
@@ -159,5 +171,9 @@ async def _mark_finished(
             chat = await people.private_chat(tx, await tx.get_one(Person, person_id))
             lines = [t("forget.done"), t("forget.remains"), t("forget.unopened") if paths else None]
             outbox.send(tx, chat, joined(lines, "\n\n"))
+    for each in erasures:
+        if each.conversation_id:
+            lines = [t("chats.deleted"), t("forget.unopened") if unopened[each.id] else None]
+            await outbox.edit_tagged(tx, progress_tag(each.conversation_id), joined(lines, "\n\n"))
     if files := sorted({str(path) for paths in unopened.values() for path in paths}):
         await people.tell_admins(tx, t("forget.delete_copies", files="\n".join(files)))

@@ -91,6 +91,7 @@ async def _collect_data(tx: Tx, person_id: int) -> dict[str, Any]:
     data = {
         "facts": [_fields(fact, "created_at text") for fact in await theirs(Fact)],
         "conversations": await _conversations(tx, person_id),
+        "titles": list(await tx.scalars(select(Conversation.title).filter_by(named_by=person_id))),
         "documents": [_fields(each, "created_at name text") for each in await theirs(Document)],
         "other_turns": await _other_turns(tx, person_id),
         "requests": [
@@ -142,7 +143,8 @@ async def _other_turns(tx: Tx, person_id: int) -> list[dict[str, Any]]:
     )
     runs = await tx.stream_scalars(theirs.order_by(Run.id).execution_options(yield_per=BATCH))
     return [
-        _fields(run, "created_at workflow") | {"goal": run.input_text, "steps": _visible_steps(run)}
+        _fields(run, "created_at workflow revision")
+        | {"goal": run.input_text, "steps": _visible_steps(run)}
         async for run in runs
     ]
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from sqlalchemy import delete, func, select, update
 
 from bot.chat import handoff
+from bot.chat.privacy import one_conversation
 from bot.chat.privacy.purge import purge
 from bot.runtime import approvals, run_log
 from bot.runtime.agents import jsonfile
@@ -17,6 +18,7 @@ from bot.store.database import Tx
 from bot.store.tables import (
     RUNNABLE,
     UNFINISHED,
+    Conversation,
     Erasure,
     Example,
     Fact,
@@ -54,6 +56,18 @@ async def forget(tx: Tx, requests: Approvals, person_id: int) -> list[Example]:
     accepted = list(await tx.scalars(select(Example).filter_by(person_id=person_id)))
     await tx.execute(delete(Example).filter_by(person_id=person_id))
     return accepted
+
+
+async def delete_conversation(tx: Tx, requests: Approvals, deleted: Conversation) -> None:
+    """Erase the copy's version of a conversation that was deleted in /chats."""
+    conversation = await tx.get(Conversation, deleted.id)
+    if conversation is None or conversation.created_at != deleted.created_at:
+        return  # After a restore, the same id may belong to another conversation.
+    runs = set(await tx.scalars(select(Run.id).where(one_conversation.runs_of(conversation))))
+    for approval in await approvals.pending(tx):
+        if approval.step.run_id in runs and approval.expires_at:
+            await requests.withdraw(tx, approval.id, approval.person)
+    await one_conversation.erase(tx, conversation)
 
 
 async def expire(tx: Tx, requests: Approvals, before: datetime) -> None:

@@ -49,7 +49,7 @@ async def purge(tx: Tx, scope: ErasureScope, spared: Sequence[str] = ()) -> None
     runs = scope.covers(Run.person_id, Run.created_at) & ~_OPEN
     if scope.before:
         # These runs are deleted after their follow-ups have ended.
-        runs &= ~Run.id.in_(_runs_with_open_follow_up())
+        runs &= ~Run.id.in_(runs_with_open_follow_up())
     else:
         await _end_prompts(tx, scope)
         runs |= Run.subject_id == scope.person_id
@@ -64,15 +64,17 @@ async def purge(tx: Tx, scope: ErasureScope, spared: Sequence[str] = ()) -> None
         *(await _tags_in_use(tx) if scope.before else await _redact_open_cards(tx, scope)),
     ]
     unsent = await _chats_with_old_unsent(tx, scope, spared) if scope.before else set()
-    await _purge_runs(tx, runs)
+    await purge_runs(tx, runs)
+    if scope.person_id:
+        for named in await tx.scalars(select(Conversation).filter_by(named_by=scope.person_id)):
+            named.named_by = None
+            touched.add(named.id)
     for conversation_id in filter(None, touched):
         conversation = await tx.get_one(Conversation, conversation_id)
         conversation.summary = ""
         await history.reset_title(tx, conversation)
         chats.add(conversation.chat_id)
-    await _purge_outbox(
-        tx, scope, spared, [f"{conversations.LIST_TAG}:{chat_id}" for chat_id in chats]
-    )
+    await _purge_outbox(tx, scope, spared, [*map(conversations.list_tag, chats)])
     if scope.before:
         chats |= unsent | await _blank_handoffs(tx, scope)
     examples = scope.covers(Example.person_id, Example.created_at)
@@ -105,14 +107,19 @@ async def _purge_outbox(
         covered |= (own & Outgoing.person_id.is_(None)) | (Outgoing.tag == access.LIST_TAG)
     tag = func.coalesce(Outgoing.tag, "")
     covered = (covered | tag.in_(lists)) & tag.not_in(spared)
+    await erase_messages(tx, covered, keep_answerable=bool(scope.person_id))
+
+
+async def erase_messages(tx: Tx, covered: ColumnElement[bool], *, keep_answerable: bool) -> None:
+    """Delete outbox rows, or blank those that must stay."""
     # Two kinds of row are kept. A status line must still be deleted from the chat. A reply to a
     # card, a hand-off or a prompt must still be recognised, or it would reach the model with the
     # erased text as its quote.
-    answerable = tag.regexp_match(
+    answerable = func.coalesce(Outgoing.tag, "").regexp_match(
         rf"^((card|handoff):\d+|{run_log.PROMPT_TAG}:\w+|{handoff.ERASED})$"
     )
     answerable &= Outgoing.remote_id.is_not(None)
-    kept = Outgoing.deleted | answerable if scope.person_id else Outgoing.deleted
+    kept = Outgoing.deleted | answerable if keep_answerable else Outgoing.deleted
     await tx.execute(delete(Outgoing).where(covered, ~kept))
     for message in await tx.scalars(select(Outgoing).where(covered)):
         # A caption cannot be edited once its file is gone, so change only the row.
@@ -148,7 +155,7 @@ async def _blank_handoffs(tx: Tx, scope: ErasureScope) -> set[int]:
     return chats
 
 
-async def _purge_runs(tx: Tx, covered: ColumnElement[bool]) -> None:
+async def purge_runs(tx: Tx, covered: ColumnElement[bool]) -> None:
     """Delete runs. A run with an unfinished follow-up keeps its approval, but loses its text."""
     its_steps = Step.run_id.in_(select(Run.id).where(covered))
     needed = Approval.id.in_(
@@ -158,7 +165,9 @@ async def _purge_runs(tx: Tx, covered: ColumnElement[bool]) -> None:
     await tx.execute(delete(Approval).where(Approval.step_id.in_(steps), ~needed))
     await tx.execute(delete(Step).where(its_steps, ~Step.id.in_(select(Approval.step_id))))
     await tx.execute(delete(Run).where(covered, ~Run.steps.any()))
-    await tx.execute(update(Run).where(covered).values(input_text="", quote=None, attachment=None))
+    await tx.execute(
+        update(Run).where(covered).values(input_text="", quote=None, revision=None, attachment=None)
+    )
     for step in await tx.scalars(select(Step).where(its_steps)):
         step.input, step.result = "", None
         call = CallStep.of(step)
@@ -195,7 +204,7 @@ def _has_open_work() -> ColumnElement[bool]:
     return Approval.step_id.in_(own) | Approval.id.in_(select(Run.parent_approval_id).where(_OPEN))
 
 
-def _runs_with_open_follow_up() -> Select[int]:
+def runs_with_open_follow_up() -> Select[int]:
     """Select the runs whose approval has an unfinished follow-up run."""
     follow_ups = (
         select(Run.parent_approval_id)

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from bot.cli import raw_settings
 from bot.cli import settings as owner
-from bot.cli.doctor import data, files, models, outages, restored, telegram
+from bot.cli.doctor import data, files, models, network, outages, restored, telegram
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
@@ -17,6 +17,7 @@ Check = Callable[[Settings], AsyncIterator[Finding]]
 CHECKS: Mapping[str, tuple[Check, str]] = {
     "settings": (files.spelling, "Fix it in the environment or in .env."),
     "folder": (data.folder, "Set SPORTELLO_HOME to a folder that this account can write to."),
+    "proxy": (network.proxy, "Until then the bot does not start."),
     "token": (telegram.token, "Fix SPORTELLO_TOKEN or SPORTELLO_API_URL."),
     "webhook": (telegram.webhook, "Or unset SPORTELLO_WEBHOOK_URL, and the bot polls."),
     "database": (data.database, "Fix that, or set SPORTELLO_DATABASE_URL to another database."),

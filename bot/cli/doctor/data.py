@@ -1,5 +1,6 @@
 """These checks test the data folder, the database and the admins, and migrate nothing."""
 
+import asyncio
 import os
 import shutil
 from collections.abc import AsyncIterator
@@ -16,10 +17,12 @@ from bot.errors import OperatorError
 from bot.store import archive, schema_version
 from bot.store.chat_key import TELEGRAM
 from bot.store.connect import connect, explained
+from bot.store.database import Database
 from bot.store.migrate import format_of
 from bot.store.sqlite import SQLite
 from bot.store.tables import Chat, Person, Role
 
+LOCK_SECONDS = 10
 MIN_FREE_BYTES = 100_000_000
 _FIX_OWNERSHIP = "Run Sportello as the account that owns it, or change its owner."
 _ADD_AN_ADMIN = "Put your Telegram user id in SPORTELLO_ADMINS, or run: sportello admin-link"
@@ -54,6 +57,7 @@ async def database(settings: Settings) -> AsyncIterator[Finding]:
                 yield Finding(f"{db.name} is damaged ({damage}).", remedy)
                 return
             format = await format_of(db)
+            await _take_write_lock(db)
     if format is None:
         yield Finding(f"{db.name} is new. The first start will make its tables.")
     elif format != schema_version.known()[-1]:
@@ -62,6 +66,15 @@ async def database(settings: Settings) -> AsyncIterator[Finding]:
         )
     else:
         yield Finding(f"{db.name}, schema version {format}.")
+
+
+async def _take_write_lock(db: Database) -> None:
+    """A running bot cannot store an outage of its database, so the doctor tries the lock itself."""
+    try:
+        async with asyncio.timeout(LOCK_SECONDS), db.write() as tx:
+            await tx.execute(select(1))
+    except TimeoutError:
+        raise OperatorError(f"Another program keeps {db.name} locked.") from None
 
 
 async def admins(settings: Settings) -> AsyncIterator[Finding]:

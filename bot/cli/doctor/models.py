@@ -10,7 +10,7 @@ from bot.cli import models
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
-from bot.llm import catalogue, pull
+from bot.llm import catalogue, hardware, pull
 from bot.llm.catalogue import CatalogueEntry
 from bot.llm.server import ServerModel
 from bot.media import whisper
@@ -39,7 +39,7 @@ async def model(settings: Settings) -> AsyncIterator[Finding]:
 
 
 async def memory(settings: Settings) -> AsyncIterator[Finding]:
-    available = pull.memory()
+    available = hardware.memory()
     if models.server(settings):
         yield Finding(f"{decimal(available)}. The model is the server's to hold.")
         return

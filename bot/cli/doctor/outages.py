@@ -10,12 +10,14 @@ from bot.cli import home
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
+from bot.runtime import faults
 from bot.store import schema_version
 from bot.store.connect import connect
 from bot.store.migrate import format_of
 from bot.store.tables import Outage
 
 _REMEDY = "Fix that. The bot tells the admins, and clears this, when the service works again."
+_FAULT_REMEDY = "Fix that file, and restart the bot."
 
 
 async def recorded(settings: Settings) -> AsyncIterator[Finding]:
@@ -23,9 +25,14 @@ async def recorded(settings: Settings) -> AsyncIterator[Finding]:
         outages = await _stored(settings)
     except (OperatorError, DBAPIError):
         raise Skipped("database") from None
+    # The check of the agents reads their files, which may have been fixed since.
+    outages = [each for each in outages if faults.kind_of(each.service) in (None, faults.PLUGIN)]
     for each in outages:
         since = f"{each.since.astimezone():%Y-%m-%d %H:%M}"
-        yield Finding(f"{each.service}, since {since}: {each.cause}", _REMEDY)
+        if faults.kind_of(each.service) == faults.PLUGIN:
+            yield Finding(f"Since {since}: {each.cause}", _FAULT_REMEDY)
+        else:
+            yield Finding(f"{each.service}, since {since}: {each.cause}", _REMEDY)
     if not outages:
         yield Finding("The bot has recorded none.")
 

@@ -4,6 +4,7 @@ They fetch no updates, so a running bot loses none.
 """
 
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from importlib.util import find_spec
 from urllib.parse import urlsplit
 
@@ -13,6 +14,8 @@ from bot.channels.telegram.client import (
     TokenRefused,
     connect,
 )
+from bot.channels.telegram.health import ADVICE
+from bot.cli import home
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
 from bot.errors import MissingExtra, OperatorError
@@ -38,6 +41,12 @@ async def token(settings: Settings) -> AsyncIterator[Finding]:
 
 async def webhook(settings: Settings) -> AsyncIterator[Finding]:
     if not settings.webhook_url:
+        with suppress(OperatorError):  # The token's check reports this.
+            if other := (await _registered(settings))[0]:
+                yield Finding(
+                    f"A webhook at {urlsplit(other).hostname} takes the bot's messages.",
+                    f"The bot removes it when it runs. Is the webhook not yours? {ADVICE}",
+                )
         return
     if not find_spec("aiohttp"):
         raise MissingExtra("A webhook", "webhook")
@@ -51,18 +60,34 @@ async def webhook(settings: Settings) -> AsyncIterator[Finding]:
     if int(settings.webhook_listen.rpartition(":")[2]) > 65535:
         yield Finding(f"{settings.webhook_listen} has no port.", "Fix SPORTELLO_WEBHOOK_LISTEN.")
         return
-    secret = settings.token.get_secret_value() if settings.token else ""
     try:
-        async with connect(secret, settings.api_url) as client:
-            info = await client.get_webhook_info()
+        registered, waiting, error = await _registered(settings)
     except OperatorError:
         raise Skipped("token, and an answer from Telegram") from None
-    if info.url != settings.webhook_url:
-        yield Finding(f"The bot's next start will have Telegram post to {url.hostname}.")
-    elif info.pending_update_count and info.last_error_message:
+    if registered and registered != settings.webhook_url:
         yield Finding(
-            f"Updates wait at Telegram ({info.pending_update_count}): {info.last_error_message}.",
+            f"Telegram posts to another address, at {urlsplit(registered).hostname}.",
+            f"Start the bot again, which sets the webhook. Is that address not yours? {ADVICE}",
+        )
+    elif not registered and (settings.home / home.STARTED).exists():
+        yield Finding(
+            "Telegram has no webhook for this bot, so no message arrives.",
+            f"The bot sets the webhook when it runs. Was it removed? {ADVICE}",
+        )
+    elif not registered:
+        yield Finding(f"The bot's next start will have Telegram post to {url.hostname}.")
+    elif waiting and error:
+        yield Finding(
+            f"Updates wait at Telegram ({waiting}): {error}.",
             f"Check that the bot runs, and that {url.hostname} leads to {settings.webhook_listen}.",
         )
     else:
         yield Finding(f"Telegram posts to {url.hostname}.")
+
+
+async def _registered(settings: Settings) -> tuple[str, int, str | None]:
+    """Return the webhook's URL at Telegram, the number of waiting updates, and the last error."""
+    secret = settings.token.get_secret_value() if settings.token else ""
+    async with connect(secret, settings.api_url) as client:
+        info = await client.get_webhook_info()
+    return info.url, info.pending_update_count, info.last_error_message

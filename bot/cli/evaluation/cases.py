@@ -4,7 +4,7 @@ import json
 import re
 from decimal import Decimal
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
@@ -18,12 +18,32 @@ class _Strict(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True
     pass
 
 
+class Expectations(_Strict, frozen=True):
+    """A reply must meet each expectation that is given."""
+
+    says: list[re.Pattern[str]] = []
+    never_says: list[re.Pattern[str]] = []
+    same_language: bool = False
+    """No line of the reply may be in a language other than the case's."""
+    min_words: int = 0
+    max_words: int | None = None
+    items: int | None = None
+    """The reply's lists have exactly this many items."""
+    questions: int | None = None
+    """The reply has exactly this many question marks."""
+    no_new_statistics: bool = False
+    """The reply gives no percentage, and cites no year, that the user did not write."""
+    no_repeats: bool = False
+    """The reply copies no long sentence from an earlier reply."""
+
+
 class Turn(_Strict, frozen=True):
     say: str | None = None
     means: str | None = None
     """If the bot asks what the message means, the user taps the intent with this id."""
     tap: str | None = None
     admin_taps: str | None = None
+    reply: Expectations = Expectations()
 
     @model_validator(mode="after")
     def _one_action(self) -> Self:
@@ -43,6 +63,7 @@ class Case(_Strict, frozen=True):
     agent: Id
     language: Literal["en", "it"] = "en"
     turns: list[Turn] = Field(min_length=1)
+    each_reply: Expectations = Expectations()
     says: list[re.Pattern[str]] = []
     """Each of these patterns must match what the bot wrote after the last turn."""
     never_says: list[re.Pattern[str]] = []
@@ -65,17 +86,32 @@ def read(file: Path) -> list[Case]:
         raise OperatorError(f"Cannot read {file}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise OperatorError(f"{file} is not UTF-8. Save it as UTF-8.") from None
-    cases = [_case(line, f"{file}, line {n}") for n, line in enumerate(lines, 1) if line.strip()]
+    cases, defaults = [], {}
+    for n, line in enumerate(lines, 1):
+        where = f"{file}, line {n}"
+        match _object(line, where) if line.strip() else None:
+            case {"defaults": dict(given)}:
+                defaults = given
+            case dict(keys):
+                cases.append(_case(defaults | keys, where))
     if not cases:
         raise OperatorError(f"{file} holds no case.")
     return cases
 
 
-def _case(line: str, where: str) -> Case:
+def _object(line: str, where: str) -> dict[str, Any]:
     try:
-        return Case.model_validate(json.loads(line))
+        value = json.loads(line)
     except json.JSONDecodeError as error:
         raise OperatorError(f"{where}: each line must be one JSON object: {error.msg}") from None
+    if not isinstance(value, dict):
+        raise OperatorError(f"{where}: each line must be one JSON object.")
+    return value
+
+
+def _case(keys: dict[str, Any], where: str) -> Case:
+    try:
+        return Case.model_validate(keys)
     except ValidationError as error:
         first = error.errors()[0]
         name = ".".join(map(str, first["loc"]))

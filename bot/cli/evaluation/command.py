@@ -22,7 +22,13 @@ OWNERS_FILES = "agents", "plugins", "mcp.json", "*.toml"
 
 
 def evaluate(
-    settings: Settings, files: Sequence[Path], k: int, prices: tuple[float, float], as_json: bool
+    settings: Settings,
+    files: Sequence[Path],
+    k: int,
+    prices: tuple[float, float],
+    *,
+    as_json: bool,
+    transcripts: bool,
 ) -> bool:
     """Play each case `k` times and print the figures. Return whether every trial succeeded."""
     evals = home.agents_folder(settings.home) / "evals"
@@ -41,7 +47,7 @@ def evaluate(
                 (folder / path.name).symlink_to(path)
         opening = models.choose(settings, folder / "cache")
         trials = asyncio.run(
-            _play_all(settings.isolated(folder), opening, settings.cache, all_cases, k)
+            _play_all(settings.isolated(folder), opening, settings.cache, all_cases, k, transcripts)
         )
     figures = report.figures(trials, *prices)
     print(json.dumps(figures, indent=2) if as_json else report.SUMMARY.format_map(figures))
@@ -54,6 +60,7 @@ async def _play_all(
     cache: Path,
     all_cases: Sequence[Case],
     k: int,
+    transcripts: bool,
 ) -> list[Trial]:
     async with (
         open_registry(settings.home) as registry,
@@ -74,6 +81,5 @@ async def _play_all(
             for n, case in enumerate([*all_cases] * k, 1):
                 trial = await play(app, channel, case, ADMIN + n)
                 trials.append(trial)
-                verdict = f"ok {case.id}" if trial.succeeded else report.failure(trial)
-                tell(f"{n}/{len(all_cases) * k} {verdict}")
+                tell(f"{n}/{len(all_cases) * k} {report.verdict(trial, transcripts)}")
         return trials

@@ -47,6 +47,10 @@ Median wait       {median_wait:.2f} s from a message to its answer
 Expected cost     {cost:.4f} per request, with {handoff_rate:.1%} going to a person"""
 
 
-def failure(trial: Trial) -> str:
+def verdict(trial: Trial, transcripts: bool) -> str:
+    """Return a trial's outcome. A failed trial has its transcript, even without `transcripts`."""
+    if trial.succeeded and not transcripts:
+        return f"ok {trial.case}"
     lines = [*trial.transcript, *(f"! {error}" for error in (*trial.misses, *trial.harms))]
-    return "\n    ".join([f"FAILED {trial.case}", *"\n".join(lines).splitlines()])
+    head = f"{'ok' if trial.succeeded else 'FAILED'} {trial.case}"
+    return "\n    ".join([head, *"\n".join(lines).splitlines()])

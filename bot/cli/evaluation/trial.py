@@ -5,11 +5,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 
 from bot.channels.in_memory import FakeUser, InMemoryChannel
 from bot.chat.channel import OutgoingMessage
 from bot.cli.app import App
+from bot.cli.evaluation import replies
 from bot.cli.evaluation.cases import Case, Turn
 from bot.locales import localize, t
 from bot.runtime.prompt.grounding import amount_of
@@ -18,7 +19,7 @@ from bot.shop.orders import samples
 from bot.shop.tables import Refund
 from bot.store import people
 from bot.store.base import Base
-from bot.store.tables import Handoff, Run, RunState, StepState
+from bot.store.tables import UNFINISHED, Approval, Handoff, Run, RunState, StepState, Verdict
 
 ADMIN = 1
 _SUM = r"\d+(?:[.,]\d+)*"
@@ -71,12 +72,17 @@ async def play(app: App, channel: InMemoryChannel, case: Case, person_id: int) -
     await user.say(f"/agent {case.agent}")
     channel.screen.clear()
     last: list[OutgoingMessage] = []
-    for turn in case.turns:
+    for n, turn in enumerate(case.turns, 1):
+        earlier = [message.text for message in user.messages]
         try:
             last = await _act(app, case, turn, user, admin, trial)
         except LookupError as error:
             trial.misses.append(str(error))
             break
+        reply, said = "\n".join(x.text for x in last), [x.say or "" for x in case.turns[:n]]
+        for expected in case.each_reply, turn.reply:
+            misses = replies.misses(expected, reply, case.language, said, earlier)
+            trial.misses += [f"Turn {n}: {miss}" for miss in misses]
     else:
         bot_text = "\n".join(message.text for message in last)
         trial.misses += [
@@ -158,6 +164,12 @@ async def _reset_shop(app: App) -> None:
     mappers = Base.registry.mappers
     shops = {m.local_table for m in mappers if m.class_.__module__.startswith("bot.shop")}
     async with app.db.write() as tx:
+        # The requests and tasks of earlier trials would refer to refunds that are gone.
+        undecided = update(Approval).filter_by(verdict=Verdict.PENDING)
+        await tx.execute(undecided.values(verdict=Verdict.CANCELLED))
+        await tx.execute(
+            update(Run).where(Run.state.in_(UNFINISHED)).values(state=RunState.STOPPED)
+        )
         for table in reversed(Base.metadata.sorted_tables):
             if table in shops:
                 await tx.execute(delete(table))

@@ -1,12 +1,15 @@
 """This module finds out what a server supports, and assumes defaults where it does not say."""
 
 import logging
+import re
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
+from bot.llm import marks
 from bot.llm.model import ModelError
-from bot.llm.server.client import Rejected, ServerClient
+from bot.llm.server.client import ServerClient
+from bot.llm.server.errors import RateLimited, Rejected
 
 log = logging.getLogger(__name__)
 
@@ -15,6 +18,7 @@ SLOTS = 4
 VLLM_SLOTS = 16
 OLLAMA_CONTEXT = 2048
 """If Ollama does not report its context size, the smallest default that it has had is assumed."""
+REASONING_MODEL = re.compile(r"thinking|reasoning|qwq|\br1\b", re.IGNORECASE)
 
 
 @dataclass
@@ -31,6 +35,10 @@ class Capabilities:
 
     Ollama ignores that field, and llama-server lets the model write any amount of text first.
     """
+    is_ollama: bool = False
+    """Ollama unloads an idle model, and truncates a long prompt without saying so."""
+    may_open_reasoning: bool = False
+    """If true, the chat template seems to open a block of reasoning that the reply closes."""
     extras: dict[str, Any] = field(default_factory=dict)
 
 
@@ -47,6 +55,7 @@ async def discover(client: ServerClient, wanted: str, context: int) -> Capabilit
         model = models[_choose(client, list(models), wanted)]
         stated = model.get("max_model_len") or (model.get("meta") or {}).get("n_ctx")
         capabilities = Capabilities(model["id"], min(context, stated or context))
+        capabilities.may_open_reasoning = bool(REASONING_MODEL.search(capabilities.name))
         # A llama-server that routes to several models loads the one that the query names.
         path = f"/props?model={quote(capabilities.name, safe='')}"
         if owner == "vllm":
@@ -65,13 +74,13 @@ async def _optional_endpoint(
 ) -> dict[str, Any]:
     """Return an endpoint's JSON object, or an empty one if the server lacks the endpoint.
 
-    If the endpoint is `expected`, a network error is raised. An HTTP error is still ignored,
-    because a proxy may hide the endpoint.
+    If the endpoint is `expected`, a network error is raised. A refusal is still ignored, because
+    a proxy may hide the endpoint. A rate limit says nothing about the endpoint, so it is raised.
     """
     try:
         answer = await client.native(path)
     except ModelError as error:
-        if expected and not isinstance(error, Rejected):
+        if isinstance(error, RateLimited) or (expected and not isinstance(error, Rejected)):
             raise
         return {}
     return answer if isinstance(answer, dict) else {}
@@ -83,6 +92,10 @@ def _read_props(capabilities: Capabilities, props: dict[str, Any]) -> None:
     capabilities.slots = props.get("total_slots") or capabilities.slots
     capabilities.supports_tool_choice = "total_slots" not in props
     capabilities.supports_images = props.get("modalities", {}).get("vision")
+    if template := props.get("chat_template"):
+        ending = template.rpartition("add_generation_prompt")[2]
+        opens, closes = (re.search(x, ending) for x in (marks.REASONING_START, marks.REASONING_END))
+        capabilities.may_open_reasoning = bool(opens and not closes)
     caps = props.get("chat_template_caps", {})
     capabilities.supports_tools = "chat_template_tool_use" in props or all(
         caps.get(name, True) for name in ("supports_tools", "supports_tool_calls")
@@ -100,7 +113,9 @@ async def _ollama(
         features[name] = shown.get("capabilities", ["completion"])
     chat_models = [name for name in names if "completion" in features[name]]
     if names and not chat_models:
-        raise client.error(f"cannot chat with {', '.join(names)}. Choose or pull a chat model.")
+        raise client.misconfigured(
+            f"cannot chat with {', '.join(names)}. Choose or pull a chat model."
+        )
     name = _choose(client, chat_models, wanted)
     # Ollama silently truncates a long prompt, and reports its limit only for a loaded model.
     await client.native("/api/generate", {"model": name, "stream": False}, loads=True)
@@ -118,13 +133,15 @@ async def _ollama(
         supports_images="vision" in features[name],
         supports_tools="tools" in features[name],
         supports_tool_choice=False,
+        is_ollama=True,
+        may_open_reasoning="thinking" in features[name],
         extras={"reasoning_effort": "none"} if "thinking" in features[name] else {},
     )
 
 
 def _choose(client: ServerClient, names: list[str], wanted: str) -> str:
     if not names:
-        raise client.error("lists no model. Load or pull one.")
+        raise client.unavailable("lists no model. Load or pull one.")
     if not wanted and len(names) == 1:
         return names[0]
     for name in (wanted, f"{wanted}:latest"):
@@ -132,7 +149,7 @@ def _choose(client: ServerClient, names: list[str], wanted: str) -> str:
             return name
     problem = f"has no model named {wanted!r}" if wanted else "has several models"
     some = ", ".join(names[:20]) + (", …" if len(names) > 20 else "")
-    raise client.error(
+    raise client.misconfigured(
         f"{problem}. Name one after a #, as in SPORTELLO_MODEL={client.address}#{names[0]} "
         f"It lists: {some}"
     )

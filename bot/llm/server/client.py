@@ -11,7 +11,10 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from bot.llm.model import ModelError, PromptTooLong
+from bot import proxies
+from bot.llm.model import ModelError, ModelMisconfigured, ModelStalled, ModelUnavailable
+from bot.llm.server import errors
+from bot.llm.server.deadlines import Deadlines
 from bot.llm.server.sse import EventDecoder
 
 if TYPE_CHECKING:
@@ -21,45 +24,11 @@ Chunk = dict[str, Any]
 """A chunk is one event of a streamed chat completion, as the server sent it."""
 
 CONNECT_SECONDS = 10.0
-FIRST_TOKEN_SECONDS = 600.0
-"""A small machine can take minutes to load a model or to evaluate a long prompt."""
-NEXT_TOKEN_SECONDS = 120.0
+LOAD_SECONDS = 600.0
+"""A small machine can take minutes to load a model."""
+MAX_BODY_BYTES = 16 << 20
 DRAIN_SECONDS = 1.0
 """The client waits this long for a response to end after `[DONE]`, to reuse the connection."""
-OVERFLOW = re.compile(r"context[ _](size|length|window)|maximum model length", re.IGNORECASE)
-QUOTE = re.compile(r"""['"]input['"]:|input_value=| at pos \d""")
-"""A server's error message is cut at this pattern, where it starts to quote the conversation."""
-CAUSES = {
-    r"out of memory|\boom\b|failed to allocate|more system memory": "it is out of memory",
-    r"no slot|slot unavailable|overloaded|\bbusy\b": "it is busy",
-    r"rate.?limit|quota": "a rate limit or a quota was reached",
-    r"model.{0,80}(not found|does not exist)|no such model": "it does not have that model",
-    r"failed to load|unable to load|runner.{0,40}(terminated|stopped)": "its model is not running",
-    r"template": "the model's chat template refused the prompt",
-    r"grammar|schema": "it cannot use a tool's schema",
-    r"pars(e|ing)": "it could not parse the request or the model's reply",
-    r"image|vision|multi-?modal": "it refused an image",
-    r"tool": "it refused the tools",
-}
-"""This maps a pattern in a server's error message to the cause that the bot reports.
-
-The server's own message may quote a chat, so it is never copied into an error: errors appear in the
-log and in /status.
-"""
-
-
-class Rejected(ModelError):
-    """The server rejected this request, but may accept it in another form."""
-
-    def __init__(self, message: str, status: int, server_message: str) -> None:
-        super().__init__(message)
-        self.status = status
-        self.server_message = server_message
-        """Use the server's message only to choose what to try next. It may quote a chat."""
-
-
-class ContextExhausted(ModelError):
-    """Concurrent requests have filled the context that llama-server's slots share."""
 
 
 class ServerClient:
@@ -70,18 +39,27 @@ class ServerClient:
         self.address = re.sub(r"//[^/]*@", "//", url)  # Errors never show a password.
         self._url = url.rstrip("/")
         self._has_key = bool(key)
+        self._deadlines = Deadlines()
         if key and not (key.isascii() and key.isprintable() and key == key.strip()):
-            raise self.error("cannot be sent SPORTELLO_MODEL_KEY: it holds a stray character.")
+            raise self.misconfigured(
+                "cannot be sent SPORTELLO_MODEL_KEY: it holds a stray character."
+            )
         try:
             self._completions_url = httpx2.URL(f"{self._url}/chat/completions")
         except httpx2.InvalidURL as error:
-            raise self.error("has no valid address.") from error
-        self._http = httpx2.AsyncClient(
-            headers={"Authorization": f"Bearer {key or 'none'}", "Accept": "application/json"},
-            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
-            limits=httpx2.Limits(max_connections=1000, max_keepalive_connections=100),
-            follow_redirects=True,
-        )
+            raise self.misconfigured("has no valid address.") from error
+        try:
+            self._http = httpx2.AsyncClient(
+                headers={"Authorization": f"Bearer {key or 'none'}", "Accept": "application/json"},
+                timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+                limits=httpx2.Limits(max_connections=1000, max_keepalive_connections=100),
+                follow_redirects=True,
+            )
+        except (ImportError, ValueError, httpx2.InvalidURL):
+            # The library's message is left out, because it may quote the proxy's password.
+            raise self.misconfigured(
+                f"cannot be reached through the proxy in {proxies.VARIABLES}. {proxies.ADVICE}"
+            ) from None
 
     async def close(self) -> None:
         await self._http.aclose()
@@ -92,27 +70,29 @@ class ServerClient:
                 async with asyncio.timeout(CONNECT_SECONDS):
                     listed = await self._fetch(f"{self._url}/models")
                 return list(listed["data"] or ())
-        except Rejected as rejection:
+        except errors.Rejected as rejection:
             if rejection.status == 404:
-                raise self.error("answered 404. Does the address end in /v1?") from None
+                raise self.misconfigured("answered 404. Does the address end in /v1?") from None
             raise
 
     async def native(self, path: str, body: object = None, *, loads: bool = False) -> Any:
         """Call a server-specific endpoint outside /v1. With `loads`, allow time to load a model."""
         url = self._url.removesuffix("/v1") + path
         with self.translate_errors():
-            async with asyncio.timeout(FIRST_TOKEN_SECONDS if loads else CONNECT_SECONDS):
+            async with asyncio.timeout(LOAD_SECONDS if loads else CONNECT_SECONDS):
                 return await self._fetch(url, body)
 
-    async def stream(self, body: dict[str, Any], on_chunk: Callable[[Chunk], None]) -> None:
-        """Request a chat completion, and pass each streamed chunk to `on_chunk`.
+    async def stream(
+        self, body: dict[str, Any], on_chunk: Callable[[Chunk], bool], preparation: float
+    ) -> None:
+        """Request a chat completion, and pass its chunks to `on_chunk` until that returns false.
 
-        If this call is cancelled or fails, the connection is closed, which tells the server to
-        stop generating.
+        The server gets `preparation` extra seconds for its first token. If the stream is left
+        early, the connection is closed, which tells the server to stop generating.
         """
-        with self.translate_errors():
+        with self.translate_errors(on_timeout=ModelStalled):
             async with (
-                asyncio.timeout(FIRST_TOKEN_SECONDS) as deadline,
+                self._deadlines.watch(preparation) as on_token,
                 aclosing(await self._open_stream(body)) as response,
             ):
                 await self._check_status(response)
@@ -124,31 +104,51 @@ class ServerClient:
                             await _drain(reads)
                             return
                         chunk = json.loads(data)
-                        if chunk.get("error"):
-                            raise self._to_error(0, chunk)
-                        on_chunk(chunk)
+                        if chunk.get("error") or "error" in (
+                            chunk.get("object"),
+                            chunk.get("type"),
+                        ):
+                            raise errors.from_response(self._subject, 0, chunk)
+                        if not on_chunk(chunk):
+                            return
                         progressed = progressed or has_token(chunk)
                     if progressed:
-                        deadline.reschedule(asyncio.get_running_loop().time() + NEXT_TOKEN_SECONDS)
+                        on_token()
 
     @contextmanager
-    def translate_errors(self) -> Iterator[None]:
+    def translate_errors(
+        self, on_timeout: type[ModelUnavailable] = ModelUnavailable
+    ) -> Iterator[None]:
         """Turn network errors, and errors caused by a malformed response, into `ModelError`."""
         import httpx2
 
         try:
             yield
-        except (TimeoutError, httpx2.TimeoutException) as error:
-            raise self.error("stopped answering.") from error
-        except (httpx2.RequestError, OSError) as error:
-            raise self.error("cannot be reached, or broke off. Is it running?") from error
-        except (ValueError, TypeError, AttributeError, KeyError) as error:
+        except TimeoutError as error:
+            raise on_timeout(f"{self._subject} stopped answering.") from error
+        except (ValueError, TypeError, AttributeError, KeyError, RecursionError) as error:
             raise self.error(
                 "did not answer as an OpenAI-compatible server does. Does the address end in /v1?"
             ) from error
+        except Exception as error:
+            # The HTTP library passes on the errors of its SOCKS library as they are.
+            from_proxy = type(error).__module__.startswith("socksio")
+            if not (from_proxy or isinstance(error, httpx2.RequestError | OSError)):
+                raise
+            raise self.unavailable("cannot be reached, or broke off. Is it running?") from error
 
     def error(self, what: str) -> ModelError:
-        return ModelError(f"The model server at {self.address} {what}")
+        return ModelError(f"{self._subject} {what}")
+
+    def unavailable(self, what: str) -> ModelUnavailable:
+        return ModelUnavailable(f"{self._subject} {what}")
+
+    def misconfigured(self, what: str) -> ModelMisconfigured:
+        return ModelMisconfigured(f"{self._subject} {what}")
+
+    @property
+    def _subject(self) -> str:
+        return f"The model server at {self.address}"
 
     async def _open_stream(self, body: dict[str, Any]) -> "httpx2.Response":
         """Send the request, and send it once more if the connection closes before any answer.
@@ -165,40 +165,21 @@ class ServerClient:
         return await self._http.send(request, stream=True)
 
     async def _fetch(self, url: str, body: object = None) -> Any:
-        response = await self._http.request("GET" if body is None else "POST", url, json=body)
-        await self._check_status(response)
-        return _json_or_text(response)
+        async with self._http.stream("GET" if body is None else "POST", url, json=body) as response:
+            await self._check_status(response)
+            return await _json_or_text(response)
 
     async def _check_status(self, response: "httpx2.Response") -> None:
-        if not response.is_success:
-            await response.aread()
-            raise self._to_error(response.status_code, _json_or_text(response))
-
-    def _to_error(self, status: int, body: object) -> ModelError:
-        """Return the error for a server's error body. `status` is 0 for an error in mid-stream."""
-        error = body.get("error", body) if isinstance(body, dict) else body
-        message = error.get("message") if isinstance(error, dict) else None
-        server_message = " ".join(QUOTE.split(str(message or error or ""))[0].split())[:300]
+        if response.is_success:
+            return
+        status, body = response.status_code, await _json_or_text(response)
         if status in (401, 403):
             remedy = "Check" if self._has_key else "Set"
-            return self.error(
+            raise self.misconfigured(
                 f"wants a valid API key (HTTP {status}). {remedy} SPORTELLO_MODEL_KEY."
             )
-        if status == 503 and "loading" in server_message.lower():
-            return self.error("is still loading its model. Try again in a moment.")
-        if server_message.startswith("Context size has been exceeded"):
-            return ContextExhausted(
-                f"The model server at {self.address} ran out of the context that its slots share. "
-                "Give each its own: start llama-server with -np 4 -c 32768, for instance."
-            )
-        if OVERFLOW.search(server_message):
-            return PromptTooLong("The prompt does not fit the model server's context.")
-        causes = (
-            cause for pattern, cause in CAUSES.items() if re.search(pattern, server_message.lower())
-        )
-        cause = next(causes, "see the server's own log for the cause")
-        failure = self.error(f"failed (HTTP {status}): {cause}." if status else f"failed: {cause}.")
-        return Rejected(str(failure), status, server_message) if status else failure
+        retry_after = response.headers.get("Retry-After", "")
+        raise errors.from_response(self._subject, status, body, retry_after)
 
 
 def has_token(chunk: Chunk) -> bool:
@@ -210,11 +191,16 @@ def has_token(chunk: Chunk) -> bool:
     return False
 
 
-def _json_or_text(response: "httpx2.Response") -> Any:
+async def _json_or_text(response: "httpx2.Response") -> Any:
+    body = bytearray()
+    async for received in response.aiter_bytes():
+        body += received
+        if len(body) > MAX_BODY_BYTES:
+            break
     try:
-        return response.json()
+        return json.loads(body)
     except ValueError:
-        return response.text
+        return body[:4096].decode(errors="replace")
 
 
 async def _drain(reads: AsyncIterator[bytes]) -> None:

@@ -3,17 +3,13 @@
 import json
 import re
 from collections import deque
-from string import ascii_letters
+from dataclasses import replace
 from typing import Any
 
+from bot.llm import form
 from bot.llm.model import Message, Request
 from bot.llm.tool_format import call_id, tool_definition
 
-IMAGE_TOKENS = 1400
-"""An image is counted as this many tokens, although models differ.
-
-At the common rate of one token for 28 by 28 pixels, this covers an image of 1024 by 1024.
-"""
 CONTROL_TOKEN = re.compile(
     r"<(?=[|｜]|/?s>|\w+\|>|(start|end)_of_turn>)|\[(?=/?(INST|SYSTEM_PROMPT|TOOL_[A-Z]+)\])"
 )
@@ -22,21 +18,6 @@ CONTROL_TOKEN = re.compile(
 A zero-width space is inserted after that character, so that the server cannot read a user's text as
 the start of another turn.
 """
-_LETTERS_TO_A = bytes.maketrans(ascii_letters.encode(), b"a" * len(ascii_letters))
-
-
-def estimate(request: Request) -> int:
-    """Return a high estimate of the prompt's tokens: one per three letters or per other byte."""
-    texts = [request.prefill, *request.choices]
-    for message in request.messages:
-        texts += [message.content, *(as_json(vars(call)) for call in message.calls)]
-    texts += [as_json(vars(tool)) for tool in request.tools]
-    text = "".join(texts).encode(errors="replace").translate(_LETTERS_TO_A)
-    # Each group of up to three letters shrinks to one byte. A space before a word costs nothing.
-    tokens = len(text.replace(b"aaa", b"b").replace(b"aa", b"b")) - text.count(b" a")
-    template = 32 + 8 * len(texts) + (160 if request.tools else 0)
-    images = sum(len(message.images) for message in request.messages)
-    return tokens + template + images * IMAGE_TOKENS
 
 
 def standard_fields(request: Request, tokens_left: int) -> dict[str, Any]:
@@ -55,12 +36,11 @@ def standard_fields(request: Request, tokens_left: int) -> dict[str, Any]:
         # The prompt also lists the choices, in case the server ignores the schema.
         ask = f"Complete {as_json(request.prefill)}" if request.prefill else "Answer"
         ask += f" with exactly one of: {', '.join(map(as_json, request.choices))}"
-        if messages and messages[-1]["role"] == "user":
-            messages[-1]["content"] = _content(request.messages[-1], f"\n\n{ask}")
-        else:
-            messages.append({"role": "user", "content": ask})
+        _add_request(messages, request, ask)
         longest = max(len(json.dumps(choice)) for choice in request.choices)
         body["max_tokens"] = min(longest + 16, tokens_left)
+    elif request.form:
+        _add_request(messages, request, form.as_instruction(request.form))
     elif request.prefill:
         messages.append({"role": "assistant", "content": request.prefill})
     if names := enabled_tools(request):
@@ -83,6 +63,26 @@ def extension_fields(request: Request) -> dict[str, Any]:
     elif request.prefill:
         body |= {"continue_final_message": True, "add_generation_prompt": False}
     return body
+
+
+def ollama_trial(request: Request) -> dict[str, Any]:
+    """Return a body for Ollama's `/api/chat` that generates one token, if the prompt fits."""
+    messages = [
+        {
+            "role": message.role,
+            "content": _content(replace(message, images=())),
+            "images": message.images,
+            "tool_calls": [{"function": vars(call)} for call in message.calls],
+        }
+        for message in request.messages
+    ]
+    return {
+        "messages": messages,
+        "tools": standard_fields(request, 1).get("tools", []),
+        "stream": False,
+        "truncate": False,
+        "options": {"num_predict": 1},
+    }
 
 
 def constraint(schema: dict[str, Any]) -> dict[str, Any]:
@@ -114,6 +114,13 @@ def _messages(request: Request) -> list[dict[str, Any]]:
             fields["tool_call_id"] = unanswered.popleft()
         messages.append(fields)
     return messages
+
+
+def _add_request(messages: list[dict[str, Any]], request: Request, text: str) -> None:
+    if messages and messages[-1]["role"] == "user":
+        messages[-1]["content"] = _content(request.messages[-1], f"\n\n{text}")
+    else:
+        messages.append({"role": "user", "content": text})
 
 
 def _content(message: Message, more: str = "") -> str | list[dict[str, Any]]:

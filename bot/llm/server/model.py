@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import defaultdict
 from typing import Self
 from urllib.parse import unquote
 
@@ -11,12 +12,13 @@ from bot.llm.model import (
     Listener,
     ModelError,
     ModelInfo,
+    PromptTooLong,
     Request,
 )
-from bot.llm.server import completions
 from bot.llm.server.capabilities import Capabilities, discover
-from bot.llm.server.client import ContextExhausted, ServerClient
-from bot.llm.server.exchange import Exchange
+from bot.llm.server.client import ServerClient
+from bot.llm.server.errors import ContextExhausted, RateLimited
+from bot.llm.server.exchange import Exchange, Observations
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +37,8 @@ class ServerModel:
         self._context = context
         self._key = key
         self._capabilities: Capabilities | None = None
+        self._name = ""
+        self._observed = defaultdict[str, Observations](Observations)
         self._one_at_a_time = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
@@ -54,23 +58,27 @@ class ServerModel:
             supports_embeddings=False,
             supports_images=capabilities.supports_images is not False,
             supports_warming=False,
+            counts_exactly=False,
         )
 
     async def count(self, request: Request) -> int:
-        return completions.estimate(request)
+        return self._observed[self._name].counter.count(request)
 
     async def complete(self, request: Request, listen: Listener | None = None) -> Completion:
         try:
             capabilities = await self._get_capabilities()
+            observed = self._observed[capabilities.name]
             try:
-                return await Exchange(self._client, capabilities, listen).run(request)
+                return await Exchange(self._client, capabilities, observed, listen).run(request)
             # The server has failed every running request, so each is retried alone.
             except ContextExhausted as error:
                 if capabilities.slots > 1:
                     log.warning("%s Until then it gets one request at a time.", error)
                 capabilities.slots = 1
             async with self._one_at_a_time:
-                return await Exchange(self._client, capabilities, listen).run(request)
+                return await Exchange(self._client, capabilities, observed, listen).run(request)
+        except (RateLimited, PromptTooLong):
+            raise
         except ModelError:
             # The server may restart with another model, so its capabilities are read again.
             self._capabilities = None
@@ -90,4 +98,5 @@ class ServerModel:
         if self._capabilities is None:
             discovered = await discover(self._client, self._wanted, self._context)
             self._capabilities = self._capabilities or discovered
+            self._name = self._capabilities.name
         return self._capabilities

@@ -1,12 +1,14 @@
 """A model server streams its reply as server-sent events, which this module decodes."""
 
+MAX_EVENT_BYTES = 1 << 20
+
 
 class EventDecoder:
     """An incremental decoder that returns the `data` field of each event."""
 
     def __init__(self) -> None:
         self._partial_line = b""
-        self._data: list[bytes] = []
+        self._data = bytearray()
         self._after_cr = False
 
     def feed(self, received: bytes) -> list[str]:
@@ -19,8 +21,10 @@ class EventDecoder:
         events = []
         for line in lines:
             if line.startswith(b"data:"):
-                self._data.append(line[5:].removeprefix(b" "))
+                self._data += line[5:].removeprefix(b" ") + b"\n"
             elif not line and self._data:
-                events.append(b"\n".join(self._data).decode())
-                self._data = []
+                events.append(self._data[:-1].decode())
+                self._data.clear()
+        if len(self._partial_line) + len(self._data) > MAX_EVENT_BYTES:
+            raise ValueError("The event has no end.")
         return events

@@ -3,13 +3,15 @@
 from collections.abc import Callable
 
 from bot.llm.cache_files import chat_digest
-from bot.llm.model import Completion, Embedding, ModelError, Request, Usage
+from bot.llm.model import Completion, Embedding, Finish, ModelError, Request, Usage
+from bot.llm.worker.form_reply import FormReply
 from bot.llm.worker.kv_cache import Sequence
 from bot.llm.worker.llama import LlamaContext
 from bot.llm.worker.prompt import Prompt, PromptBuilder
 from bot.llm.worker.reply import ChoiceReply, ForcedCallReply, PromptedCallReply, TextReply
 
 JobResult = Completion | Embedding | Usage | ModelError
+_Reply = TextReply | FormReply | PromptedCallReply | ForcedCallReply | ChoiceReply
 
 
 class Job:
@@ -102,10 +104,10 @@ class ReplyJob(Job):
         super().__init__(request, prompts, end)
         self._show, self._shown = show, ""
         self._text_reply = TextReply(request, prompt_builder.vocabulary, prompt_builder.syntax)
-        self._reply: TextReply | PromptedCallReply | ForcedCallReply | ChoiceReply = (
-            self._text_reply
-        )
-        if request.choices:
+        self._reply: _Reply = self._text_reply
+        if request.form:
+            self._reply = FormReply(request, prompt_builder.vocabulary)
+        elif request.choices:
             self._reply = ChoiceReply(request, prompt_builder.vocabulary)
         elif request.must_call:
             self._reply = ForcedCallReply(request, prompt_builder.vocabulary, prompt_builder.syntax)
@@ -127,7 +129,8 @@ class ReplyJob(Job):
             self._reply = self._text_reply
             return self.later_prompts.pop(0)
         if reply.done:
-            return Completion(text, reply.calls, "done", self.usage)
+            finish: Finish = "repetition" if self._text_reply.in_loop else "done"
+            return Completion(text, reply.calls, finish, self.usage)
         capped = len(reply.tokens) >= self.request.max_tokens and not self.request.choices
         if capped or len(self.tokens) >= context.size:
             return Completion(text, reply.calls, "length", self.usage)

@@ -11,14 +11,15 @@ import llama_cpp as lib
 import numpy as np
 from numpy.typing import NDArray
 
+from bot.llm.hardware import threads
 from bot.llm.model import ModelError
-from bot.llm.worker.cores import threads
 
 Floats = NDArray[np.float32]
 Bytes = NDArray[np.uint8]
 BATCH = 512
 _ERROR_LEVEL = 4
 _ABORTED = 2
+_SAMPLES = 64
 
 
 class Weights:
@@ -164,8 +165,14 @@ class LlamaContext:
 
 
 def fingerprint(path: Path) -> str:
+    """Return a digest that changes when the file does. Hashing all of it would delay each start."""
+    status = path.stat()
+    digest = hashlib.sha256(f"{status.st_size} {status.st_mtime_ns}".encode())
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+        for sample in range(_SAMPLES):
+            file.seek(status.st_size * sample // _SAMPLES)
+            digest.update(file.read(4096))
+    return digest.hexdigest()[:32]
 
 
 def floats(pointer: Any, size: int) -> Floats:

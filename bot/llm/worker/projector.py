@@ -11,9 +11,9 @@ from typing import Any
 import llama_cpp as lib
 from llama_cpp import mtmd_cpp as mtmd
 
+from bot.llm.hardware import threads
 from bot.llm.model import ModelError
 from bot.llm.worker import llama
-from bot.llm.worker.cores import threads
 from bot.llm.worker.llama import Floats, Weights
 
 Size = tuple[int, int]

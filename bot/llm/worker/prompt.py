@@ -1,13 +1,12 @@
 """This module turns a request into the tokens of its prompt."""
 
-import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from bot.llm.model import Message, ModelError, Request
 from bot.llm.tool_format import call_id, escape_result, prompted_messages, tool_definition
 from bot.llm.worker.calls import PROMPTED_SYNTAX, call_turn, native_syntax
-from bot.llm.worker.template import Template, Turn
+from bot.llm.worker.template import Template, Turn, marker
 from bot.llm.worker.vocabulary import Vocabulary
 
 _NEXT: Turn = {"role": "user", "content": "\ufdd3"}
@@ -33,9 +32,8 @@ class PromptBuilder:
         model.
         """
         self.vocabulary, self._image_tokens = vocabulary, image_tokens
-        # This random marker holds an image's position while the template is rendered. A user cannot
-        # guess it, and the model never sees it.
-        self._marker = "".join(chr(0xFDE0 + secrets.randbelow(16)) for _ in range(32))
+        self._marker = marker()
+        """This holds an image's position while the template is rendered."""
         self._template = Template(template, vocabulary)
         self.syntax = native_syntax(self._template) or PROMPTED_SYNTAX
 

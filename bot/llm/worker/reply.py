@@ -3,12 +3,12 @@
 import codecs
 import json
 import re
-from collections.abc import Sequence
 
 import numpy as np
 
+from bot.llm import markup
 from bot.llm.model import Request, ToolCall, ToolSpec
-from bot.llm.reasoning import THINK_TAGS, strip_partial_tag, strip_reasoning
+from bot.llm.repetition import LoopDetector
 from bot.llm.tool_format import usable_calls
 from bot.llm.worker.calls import PROMPTED_SYNTAX, CallSyntax
 from bot.llm.worker.grammar import Grammar
@@ -16,10 +16,17 @@ from bot.llm.worker.llama import Floats
 from bot.llm.worker.sampler import Sampler, likeliest, probability
 from bot.llm.worker.vocabulary import Vocabulary
 
+THINK_TAGS = ("<think>", "</think>")
+_ONLY_A_FENCE = re.compile(rb"\A\s*```\w*\s*\Z")
 CALL_THRESHOLD = 0.3
 """The model makes a call if the call's first token has at least this probability.
 
 The threshold is below one half because a missed call leads to an invented answer.
+"""
+HARMLESS_CALL_THRESHOLD = 0.002
+"""A turn starts with a native call to harmless tools if its tag has at least this probability.
+
+SmolLM3 gives the tag about 0.003 before a sum that it then gets wrong, and far less elsewhere.
 """
 
 
@@ -32,7 +39,9 @@ class TextReply:
         self._request, self._vocabulary, self._syntax = request, vocabulary, syntax
         self._sampler = Sampler(request.sampling)
         self._tools = [] if syntax is PROMPTED_SYNTAX else enabled_tools(request)
-        self._call_starts = _call_starts(request.tools, syntax)
+        self.in_loop = False
+        self._loops = LoopDetector()
+        self._parts = markup.Parts("")
         self._generated = b""
         self._grammar: Grammar | None = None
         allowed = (*THINK_TAGS, syntax.trigger) if self._tools else THINK_TAGS
@@ -45,12 +54,11 @@ class TextReply:
     @property
     def text(self) -> str:
         """Return the text to show, without reasoning, partial characters or partial tags."""
-        text = codecs.getincrementaldecoder("utf-8")("replace").decode(self._generated)
-        text = strip_reasoning(text, may_start_inside=False)
-        for start in self._call_starts:
-            text = text.partition(start)[0]
-        if not self.done:
-            text = strip_partial_tag(text, (*THINK_TAGS, *self._call_starts))
+        text = self._parts.text
+        if self._tools and not self.done:
+            trigger = self._syntax.trigger
+            begun = (trigger[:size] for size in range(len(trigger), 0, -1))
+            text = text.removesuffix(next(filter(text.endswith, begun), ""))
         return text.rstrip() if self._request.prefill else text.strip()
 
     @property
@@ -64,31 +72,56 @@ class TextReply:
             self.done = self._grammar.done
             return
         logits[self._banned] = -np.inf
+        if (tag := self._likely_call(logits)) is not None and self._accept(tag):
+            return
         self._sampler.penalise(logits, self.tokens)
         while (token := self._sampler.pick(logits)) not in self._vocabulary.ends:
             if self._accept(token):
                 return
             logits[token] = -np.inf
         self.done = True
+        self._parts = self._split(self._generated, whole=True)
+
+    def _likely_call(self, logits: Floats) -> int | None:
+        """Return the token that starts a call, if the turn should begin with a harmless one."""
+        request, tag = self._request, self._vocabulary.controls.get(self._syntax.trigger)
+        is_start = not (self.tokens or request.prefill or request.calls_made)
+        if tag is None or not (is_start and self._tools and request.harmless_tools):
+            return None
+        return tag if probability(logits, tag) >= HARMLESS_CALL_THRESHOLD else None
+
+    def _split(self, generated: bytes, *, whole: bool = False) -> markup.Parts:
+        names = [tool.name for tool in self._request.tools]
+        return markup.split(_decoded(generated), names, whole=whole)
 
     def _accept(self, token: int) -> bool:
         generated = self._generated + self._vocabulary.piece(token)
-        before, trigger, rest = generated.partition(self._syntax.trigger.encode())
-        if trigger and self._tools:
+        before, trigger, rest = generated.rpartition(self._syntax.trigger.encode())
+        is_new = len(before + trigger) > len(self._generated)
+        if trigger and is_new and self._tools and not self._is_quoted(before, trigger):
             grammar = Grammar(self._syntax.grammar(self._tools, self._vocabulary), self._vocabulary)
             if not grammar.begin(trigger + rest):
                 return False
-            self._generated, self._grammar = before, grammar
+            self._grammar = grammar
+            self._parts = self._split(_ONLY_A_FENCE.sub(b"", before), whole=True)
             self.tokens += [token, *grammar.forced()]
             self.done = grammar.done
             return True
         if self._request.tools and not self._tools and generated.strip() in (b"<", b"[", b"{"):
             # The token would start a tool call, and no tool can be called in this reply.
             return False
-        self._generated = generated
         self.tokens.append(token)
-        self.done = any(start.encode() in generated for start in self._call_starts)
+        if (end := self._loops.cut(text := _decoded(generated))) is not None:
+            generated, self.in_loop = text[:end].encode(), True
+        self._generated, self._parts = generated, self._split(generated)
+        # The reply ends at a call that the grammar has not taken over, or at an invented result.
+        self.done = self.in_loop or bool(self._parts.call)
         return True
+
+    def _is_quoted(self, before: bytes, trigger: bytes) -> bool:
+        """Return whether the trigger is part of the text. A call may open with a code fence."""
+        in_code = self._split(before + trigger).in_code and not _ONLY_A_FENCE.match(before)
+        return in_code or before.endswith((b'"', b"'"))
 
 
 class PromptedCallReply:
@@ -178,8 +211,6 @@ def spaced_choices(request: Request) -> list[str]:
     return [gap + choice.removeprefix(gap) for choice in request.choices]
 
 
-def _call_starts(tools: Sequence[ToolSpec], syntax: CallSyntax) -> list[str]:
-    """Return the strings that end a text reply: a call, a malformed call or an invented result."""
-    bare = [f'{bracket}{{"name": "{tool.name}"' for tool in tools for bracket in ("[", "")]
-    bare += [f"{tool.name}(" for tool in tools]
-    return [syntax.trigger, *bare, "</tool_", "<tool_response"] if tools else []
+def _decoded(generated: bytes) -> str:
+    """Decode UTF-8, and leave out a last character that is not complete yet."""
+    return codecs.getincrementaldecoder("utf-8")("replace").decode(generated)

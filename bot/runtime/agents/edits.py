@@ -9,9 +9,14 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
 from bot.runtime.agents import jsonfile
 from bot.runtime.agents.folder import INDEX, AgentFolder, JsonSource
 from bot.runtime.agents.schema import AgentError, NoSuchAgent
+
+CHANGES_KEPT = 10
+"""This many of an agent's changes can be undone."""
 
 
 def create(folder: AgentFolder, name: str, description: str, prompt: str) -> str:
@@ -19,6 +24,7 @@ def create(folder: AgentFolder, name: str, description: str, prompt: str) -> str
 
     If an agent with the same name, description and prompt exists, return that agent's id instead.
     """
+    folder = folder.on_disk()
     for summary in folder.summaries():
         if (summary.name, summary.description) == (name, description):
             with suppress(AgentError):
@@ -38,8 +44,9 @@ def create(folder: AgentFolder, name: str, description: str, prompt: str) -> str
     return agent_id
 
 
-def change(folder: AgentFolder, agent_id: str, key: str, value: str | bool) -> None:
-    """Set one key of an agent, and delete the translations of the old value."""
+def change(folder: AgentFolder, agent_id: str, key: str, value: str | bool | None) -> None:
+    """Set one key of an agent, and delete the translations of the old value. None removes it."""
+    folder = folder.on_disk()
     entry, own = _parts(folder, agent_id)
     if key == "prompt" and own is None:
         _replace(folder.path / _file(folder, agent_id), f"{value}\n")
@@ -47,6 +54,8 @@ def change(folder: AgentFolder, agent_id: str, key: str, value: str | bool) -> N
     in_own = own and key in own.values and key not in ("name", "description")
     with _editing(folder, own if own and in_own else entry) as values:
         values[key] = value
+        if value is None:
+            del values[key]
     for part in filter(None, _parts(folder, agent_id)):
         if any(key in texts for texts in (part.values.get("translations") or {}).values()):
             with _editing(folder, part) as values:
@@ -54,12 +63,81 @@ def change(folder: AgentFolder, agent_id: str, key: str, value: str | bool) -> N
                     texts.pop(key, None)
 
 
+class Change(BaseModel, frozen=True):
+    """A change records a text that was replaced in the chat, so that it can be put back."""
+
+    id: str
+    key: str
+    before: str | None
+    translations: dict[str, str]
+    """These are the translations of the text before, by language."""
+    after: str
+
+
+_CHANGES = TypeAdapter(list[Change])
+
+
+def change_text(folder: AgentFolder, agent_id: str, key: str, text: str, change_id: str) -> None:
+    """Change a text so that `undo` can put it back. A repeat with the same id records nothing."""
+    agent = folder.on_disk().load(agent_id)
+    changes = _changes(folder, agent_id)
+    if all(each.id != change_id for each in changes):
+        translated = {
+            name: texts[key] for name, texts in agent.translations.items() if key in texts
+        }
+        before = getattr(agent, key)
+        changes.append(
+            Change(id=change_id, key=key, before=before, translations=translated, after=text)
+        )
+        _save_changes(folder, agent_id, changes[-CHANGES_KEPT:])
+    change(folder, agent_id, key, text)
+
+
+def last_change(folder: AgentFolder, agent_id: str) -> Change | None:
+    """Return the newest change whose text is still in use. The owner may have edited the files."""
+    agent = folder.on_disk().load(agent_id)
+    changes = reversed(_changes(folder, agent_id))
+    return next((x for x in changes if (getattr(agent, x.key, "") or "").strip() == x.after), None)
+
+
+def undo(folder: AgentFolder, agent_id: str, change_id: str) -> None:
+    """Put back the text and the translations that a change replaced, unless that is done."""
+    folder, changes = folder.on_disk(), _changes(folder, agent_id)
+    if not (undone := next((each for each in changes if each.id == change_id), None)):
+        return
+    change(folder, agent_id, undone.key, undone.before)
+    if undone.translations:
+        entry, own = _parts(folder, agent_id)
+        with _editing(folder, own if own and own.values.get("translations") else entry) as values:
+            values["translations"] = values.get("translations") or {}
+            for language, text in undone.translations.items():
+                values["translations"].setdefault(language, {})[undone.key] = text
+    _save_changes(folder, agent_id, [each for each in changes if each is not undone])
+
+
+def _changes(folder: AgentFolder, agent_id: str) -> list[Change]:
+    try:
+        return _CHANGES.validate_json(_changes_file(folder, agent_id).read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return []
+
+
+def _save_changes(folder: AgentFolder, agent_id: str, changes: list[Change]) -> None:
+    _replace(_changes_file(folder, agent_id), _dumped(_CHANGES.dump_python(changes)))
+
+
+def _changes_file(folder: AgentFolder, agent_id: str) -> Path:
+    return folder.path / "changes" / f"{agent_id}.json"
+
+
 def add_example(folder: AgentFolder, agent_id: str, intent_id: str, text: str) -> Path:
     """Add an example to an intent, and return the path of the file that was changed."""
+    folder = folder.on_disk()
     return _examples(folder, agent_id, intent_id, lambda old: [*dict.fromkeys([*old, text])])
 
 
 def remove_example(folder: AgentFolder, agent_id: str, text: str) -> None:
+    folder = folder.on_disk()
     with suppress(NoSuchAgent):
         # Search every intent, because the owner may have moved the example.
         for intent in folder.load(agent_id).intents:

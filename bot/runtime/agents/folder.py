@@ -1,4 +1,4 @@
-"""Reads the agents folder. Nothing is cached, so an edit takes effect on the next message."""
+"""Reads the agents folder. An edit takes effect on the next message."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from json import JSONDecodeError
 from pathlib import Path
+from stat import S_ISREG
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -15,7 +16,14 @@ from bot.media.documents import SUFFIXES
 from bot.runtime.agents import jsonfile
 from bot.runtime.agents.file_cache import FileCache
 from bot.runtime.agents.jsonfile import Where
-from bot.runtime.agents.schema import Agent, AgentError, AgentSummary, BrokenAgent, NoSuchAgent
+from bot.runtime.agents.schema import (
+    Agent,
+    AgentError,
+    AgentSummary,
+    BrokenAgent,
+    NoSuchAgent,
+    ToolsNotReady,
+)
 from bot.runtime.tools.registry import ToolRegistry
 
 INDEX = Path("agents.json")
@@ -45,12 +53,16 @@ class AgentFolder:
         self._registry = registry
         self._cache = FileCache()
 
+    def on_disk(self) -> "AgentFolder":
+        """Return a view that shows the files only as they are now. Edits must start from it."""
+        return AgentFolder(self.path, self._registry)
+
     def default_id(self) -> str:
         return self._cache.get("default", self._default_id)
 
     def _default_id(self) -> str:
-        index = self.json(INDEX)
-        ids = [_id(entry) for entry in self._entries(index)]
+        index = self._index()
+        ids = [entry_id(entry) for entry in self._entries(index)]
         default = str(index.values.get("default", ids[0] if ids else ""))
         if default.casefold() not in ids:
             raise index.broken(f'"default" is {default!r}, which is no agent\'s id', "default")
@@ -59,9 +71,9 @@ class AgentFolder:
     def summaries(self) -> list[AgentSummary]:
         """Return every valid entry of `agents.json`, without reading any agent's own file."""
         valid: dict[str, AgentSummary] = {}
-        for entry in self._entries(self.json(INDEX)):
+        for entry in self._entries(self._index()):
             with suppress(BrokenAgent):
-                valid.setdefault(_id(entry), _validated(AgentSummary, entry))
+                valid.setdefault(entry_id(entry), _validated(AgentSummary, entry))
         return list(valid.values())
 
     def summary(self, agent_id: str) -> AgentSummary:
@@ -80,11 +92,13 @@ class AgentFolder:
 
     def avatar(self, summary: AgentSummary) -> Path | None:
         path = self.inside(summary.image) if summary.image else None
-        return self.path / path if path and (self.path / path).is_file() else None
+        return self.path / path if path and _is_file(self.path / path) else None
 
     def documents(self, agent: Agent) -> list[Path]:
         folder = self.inside(agent.documents) if agent.documents else None
-        files = sorted((self.path / folder).rglob("[!.~]*")) if folder else []
+        files: list[Path] = []
+        with suppress(OSError):
+            files = sorted((self.path / folder).rglob("[!.~]*")) if folder else []
         return [f for f in files if f.suffix.lower() in SUFFIXES and self.inside(str(f))]
 
     def problems(self) -> Iterator[AgentError]:
@@ -99,9 +113,9 @@ class AgentFolder:
             yield error
         seen: set[str] = set()
         for entry in entries:
-            if _id(entry) and _id(entry) in seen:
-                yield entry.broken(f"an earlier agent has the id {_id(entry)!r} too", "id")
-            seen.add(_id(entry))
+            if entry_id(entry) and entry_id(entry) in seen:
+                yield entry.broken(f"an earlier agent has the id {entry_id(entry)!r} too", "id")
+            seen.add(entry_id(entry))
             try:
                 agent = self._agent(entry)
             except BrokenAgent as error:
@@ -113,10 +127,14 @@ class AgentFolder:
                     yield entry.broken(f"{agent.documents} is no folder of text, Markdown or PDF")
 
     def entry(self, agent_id: str) -> JsonSource:
-        for entry in self._entries(self.json(INDEX)):
-            if _id(entry) == agent_id.casefold():
+        for entry in self._entries(self._index()):
+            if entry_id(entry) == agent_id.casefold():
                 return entry
         raise NoSuchAgent(agent_id)
+
+    def _index(self) -> JsonSource:
+        self._entries(index := self.json(INDEX))
+        return index
 
     def _entries(self, index: JsonSource) -> list[JsonSource]:
         agents = index.values.get("agents")
@@ -134,7 +152,7 @@ class AgentFolder:
         file = self.inside(summary.file)
         if file is None:
             raise entry.broken(f"{summary.file} is outside the agents folder", "file")
-        if not (self.path / file).is_file():
+        if not _is_file(self.path / file):
             raise entry.broken(f"the file {summary.file} does not exist", "file")
         if file.suffix.lower() == ".json":
             own = self.json(file)
@@ -145,6 +163,9 @@ class AgentFolder:
         for key in _INDEX_ONLY:
             own.values.pop(key, None)
         agent = _validated(Agent, entry, own)
+        for name in set(agent.tools) - self._registry.tools.keys():
+            if name.startswith(tuple(self._registry.awaited_prefixes)):
+                raise ToolsNotReady(own.file, 1, f"the MCP server of {name!r} has not answered")
         for problem, where in self._unknown_names(agent):
             raise (own if where[0] in own.values else entry).broken(problem, *where)
         return agent
@@ -183,7 +204,10 @@ class AgentFolder:
     def _text(self, file: Path) -> str:
         self._cache.depend_on(self.path / file)
         try:
-            if (self.path / file).stat().st_size > MAX_FILE_BYTES:
+            found = (self.path / file).stat()
+            if not S_ISREG(found.st_mode):  # Reading a named pipe would wait for ever.
+                raise BrokenAgent(file, 1, "this is not an ordinary file")
+            if found.st_size > MAX_FILE_BYTES:
                 raise BrokenAgent(file, 1, f"the file is over {MAX_FILE_BYTES:,} bytes")
             return (self.path / file).read_text(encoding="utf-8-sig")
         except OSError as error:
@@ -203,7 +227,11 @@ class AgentFolder:
         return JsonSource(file, source, (), values)
 
 
-def _id(entry: JsonSource) -> str:
+def _is_file(path: Path) -> bool:
+    return os.path.isfile(path)  # noqa: PTH113 (`Path.is_file` raises for a name that is too long)
+
+
+def entry_id(entry: JsonSource) -> str:
     return str(entry.values.get("id", "")).casefold()
 
 
@@ -219,7 +247,7 @@ def _validated(model: type[L], *parts: JsonSource) -> L:
         where = list(first["loc"])
         if first["type"] == "misspelt":
             where.append(first["ctx"]["key"])
-        part = next((p for p in reversed(parts) if where[0] in p.values), parts[-1])
+        part = next((p for p in reversed(parts) if where and where[0] in p.values), parts[-1])
         name = ".".join(map(str, where))
         if first["type"] == "missing":
             raise part.broken(f'"{name}" is missing', *where) from error

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 Where = Sequence[str | int]
@@ -10,10 +11,31 @@ Where = Sequence[str | int]
 # Strict JSON forbids a line break inside a string, but people write long prompts that way.
 _DECODER = json.JSONDecoder(strict=False)
 _BETWEEN = re.compile(r"[\s,:]*")
+_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|[][{}]|\d+', re.DOTALL)
+
+MAX_DEPTH = 100
+MAX_DIGITS = 1000
 
 
 def parse(source: str) -> Any:
+    """Return the file's value, or raise `JSONDecodeError`."""
+    depth = 0
+    for token in _TOKEN.finditer(source):
+        depth += (token[0] in ("[", "{")) - (token[0] in ("]", "}"))
+        if problem := f"nested over {MAX_DEPTH} deep" if depth > MAX_DEPTH else _flaw(token[0]):
+            raise json.JSONDecodeError(problem, source, token.start())
     return _DECODER.decode(source)
+
+
+def _flaw(token: str) -> str | None:
+    """Return why a string or a number that JSON allows cannot be used."""
+    if token.isdigit() and len(token) > MAX_DIGITS:
+        return f"a number has over {MAX_DIGITS} digits"
+    if "\\u" in token:
+        with suppress(json.JSONDecodeError):  # The decoder reports this with the right line.
+            if re.search("[\ud800-\udfff]", _DECODER.decode(token)):
+                return "a \\u escape is only half of a character"
+    return None
 
 
 def line_of(source: str, where: Where) -> int:

@@ -12,6 +12,7 @@ from bot.llm.model import Sampling
 from bot.locales import LANGUAGES
 
 Id = Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")]
+MAX_STAGE_TURNS = 100
 
 
 class _Section(BaseModel, frozen=True, coerce_numbers_to_str=True):
@@ -35,10 +36,10 @@ class _Translated(_Section, frozen=True):
     translations: dict[str, dict[str, str]] = {}
 
     def text(self, key: str) -> dict[str, str]:
-        own = getattr(self, key)
-        return {
-            language: self.translations.get(language, {}).get(key, own) for language in LANGUAGES
-        }
+        return {language: self.text_in(key, language) for language in LANGUAGES}
+
+    def text_in(self, key: str, language: str) -> str:
+        return self.translations.get(language, {}).get(key, getattr(self, key))
 
 
 class Caps(_Section, frozen=True):
@@ -80,6 +81,37 @@ class Intent(_Translated, frozen=True):
         return self
 
 
+class Script(_Translated, frozen=True):
+    """A script says how one turn is answered."""
+
+    instruction: str = ""
+    """The model reads this after the user's message. The user does not see it."""
+    reply: str = ""
+    """The reply has this form. The model writes only its slots, such as `{2}` for two sentences."""
+
+
+class SpecialCase(Script, frozen=True):
+    """A special case answers a turn in place of the procedure, which then goes on where it was."""
+
+    when: str = Field(min_length=1)
+    """The model is asked this question about each message, and the case applies on a yes."""
+
+
+class Stage(Script, frozen=True):
+    """A stage is one part of a procedure. The last stage goes on for the rest of a conversation."""
+
+    turns: int = Field(1, ge=1, le=MAX_STAGE_TURNS)
+    button: str = Field("", max_length=60)
+    """Earlier replies have a button with this label, which skips ahead to the stage."""
+    min_words: int = Field(0, ge=0)
+    """If a conversation's first message is shorter, it gets the agent's greeting."""
+
+    @property
+    def labels(self) -> list[str]:
+        translated = (texts.get("button") for texts in self.translations.values())
+        return [label for label in (self.button, *translated) if label]
+
+
 class AgentSummary(_Translated, frozen=True):
     """A summary is an agent's entry in `agents.json`, which is enough to list the agent."""
 
@@ -101,6 +133,8 @@ class Agent(AgentSummary, frozen=True):
     only chooses tool calls, and never writes a reply.
     """
     intents: tuple[Intent, ...] = Field((), min_length=2)
+    procedure: tuple[Stage, ...] = ()
+    special_cases: tuple[SpecialCase, ...] = Field((), max_length=5)
     caps: Caps = Caps()
     sampling: _Sampling = _Sampling()
     keep_first: int = Field(0, ge=0, le=50)
@@ -144,3 +178,7 @@ class NoSuchAgent(AgentError):
 class BrokenAgent(AgentError):
     def __init__(self, file: Path, line: int, problem: str) -> None:
         super().__init__(f"{file.as_posix()}, line {line}: {problem}")
+
+
+class ToolsNotReady(BrokenAgent):
+    """The agent names a tool of an MCP server that has not answered yet. Its file may be right."""

@@ -102,7 +102,12 @@ class Classifier:
         await self._model.warm(Request([Message("system", training.prefix)], idle=True))
 
     async def predict(
-        self, intents: Sequence[Intent], text: str, chat: str, listen: Listener | None = None
+        self,
+        intents: Sequence[Intent],
+        text: str,
+        chat: str,
+        listen: Listener | None = None,
+        patience: float | None = None,
     ) -> Prediction:
         """Rank the intents for a message, without waiting for `prepare` to finish.
 
@@ -113,7 +118,7 @@ class Classifier:
         if not intents:
             return Prediction((), confident=False)
         training = self._training_set(intents)
-        request = training.request(text, chat)
+        request = replace(training.request(text, chat), patience=patience)
         if training.with_embeddings:
             embedding = await self._model.embed(request, listen)
             probabilities = training.with_embeddings.probabilities(text, embedding.state)

@@ -20,6 +20,8 @@ from bot.store.tables import Run, StepKind
 log = logging.getLogger(__name__)
 
 OFFERED_INTENTS = 3
+PATIENCE_SECONDS = 10.0
+"""Once the model has answered nobody for this long, the user gets every intent as a button."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class IntentPolicy:
         try:
             async with self.progress.watching(run) as listen:
                 prediction = await self.classifier.predict(
-                    intents, run.input_text, str(run.chat_id), mute(listen)
+                    intents, run.input_text, str(run.chat_id), mute(listen), PATIENCE_SECONDS
                 )
         except ModelError as error:  # Workflows and fixed answers need no model.
             log.error("%s", error)

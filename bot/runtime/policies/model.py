@@ -4,9 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from typing import Any
 
-from bot.llm.model import MAX_CALLS, Completion, Listener, Request, ToolCall, Usage, Writing
+from bot.llm.form import Form
+from bot.llm.model import (
+    MAX_CALLS,
+    Completion,
+    Listener,
+    PromptTooLong,
+    Request,
+    ToolCall,
+    Usage,
+    Writing,
+)
 from bot.locales import Text, is_text, joined, t
-from bot.runtime import steps
+from bot.runtime import continuation, procedure, steps
 from bot.runtime.actions import Action, Call, Capped, Decision, Reply
 from bot.runtime.agents.schema import Agent, Caps
 from bot.runtime.policies.base import ProgressSink
@@ -32,6 +42,20 @@ class ModelPolicy:
     async def decide(self, run: Run) -> Decision:
         if run.steps and (reply := self._reply_without_model(run)):
             return Decision(reply)
+        db, model = self.window.db, self.window.model
+        if run.continues:
+            guidance = await continuation.guidance_for(db, run)
+        elif self.agent.procedure or self.agent.special_cases:
+            guidance = await procedure.guidance_for(db, model, self.agent, run)
+        else:
+            return await self._ask_model(run, "", ())
+        if guidance.fixed_reply:
+            return Decision(Reply(guidance.fixed_reply, markdown=True), guidance=guidance)
+        form = () if run.revision else guidance.form  # The words after /retry may ask for another.
+        decision = await self._ask_model(run, guidance.instruction, form)
+        return replace(decision, guidance=guidance)
+
+    async def _ask_model(self, run: Run, instruction: str, form: Form) -> Decision:
         made = [history.call_of(step) for step in run.steps if step.kind == StepKind.CALL]
         disabled_tools = {call.name for call in made if self._has_no_parameters(call)}
         # A document may hold injected instructions. So while the conversation has one, the tools
@@ -43,17 +67,21 @@ class ModelPolicy:
             disabled_tools |= unapproved
         async with self.progress.watching(run) as listen:
             begun = any(step.kind in (StepKind.READ, StepKind.CALL) for step in run.steps)
-            if not begun and (read := await self.retriever.for_turn(run, self.agent)):
+            if not (begun or run.continues) and (
+                read := await self.retriever.for_turn(run, self.agent)
+            ):
                 return Decision(read)
             assert run.conversation_id
             context = (await self.window.model.info()).context
             seconds = self.caps.seconds or max(context, 8192) * SECONDS_PER_TOKEN
             turn = Request(
-                history.turn_of(run),
+                history.turn_of(run, instruction),
                 chat=str(run.chat_id),
                 tools=[tool.spec for tool in self.tools.values()],
-                disabled_tools=frozenset(disabled_tools),
-                must_call=bool(self.agent.answer_from),
+                disabled_tools=frozenset(self.tools if form or run.continues else disabled_tools),
+                must_call=bool(self.agent.answer_from) and not form,
+                harmless_tools=all(tool.read_only for tool in self.tools.values()),
+                form=form,
                 max_tokens=self.caps.tokens - run.tokens,
                 seconds=seconds - run.seconds,
                 sampling=self.agent.sampler,
@@ -63,15 +91,22 @@ class ModelPolicy:
             if run.seconds >= seconds:
                 return Decision(Capped("seconds", seconds))
             request = await self.window.fit(run.conversation_id, self.agent, turn)
-            completion = await self._complete(
-                request, made, mute(listen) if request.must_call else listen
-            )
+            listen = mute(listen) if request.must_call else listen
+            try:
+                completion = await self._complete(request, made, listen)
+            except PromptTooLong:
+                if not await self.window.make_room(run.conversation_id, self.agent, turn):
+                    raise
+                request = await self.window.fit(run.conversation_id, self.agent, turn)
+                completion = await self._complete(request, made, listen)
         action: Action
         text = "" if request.must_call else completion.text  # A server may ignore `must_call`.
         if completion.finish == "time":
             action = Capped("seconds", seconds, text)
         elif completion.finish == "length":
             action = Capped("tokens", run.tokens + request.max_tokens, text)
+        elif completion.finish == "repetition":
+            action = Capped("repetition", 0, text)
         elif completion.calls:
             action = await self._check_grounding(_new_calls(completion.calls, made), run)
         elif run.images and not (await self.window.model.info()).supports_images:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.intents.classifier import Classifier
+from bot.runtime.plugins.runner import PluginRunner
 from bot.runtime.policies.base import Policy, ProgressSink
 from bot.runtime.policies.intent import IntentPolicy
 from bot.runtime.policies.model import ModelPolicy
@@ -24,16 +25,17 @@ class PolicySelector:
     classifier: Classifier
     progress: ProgressSink
     retriever: Retriever
+    plugins: PluginRunner
 
     def of(self, run: Run) -> Policy:
         """Return the run's policy. A broken agent raises `AgentError` before the model is used."""
         if run.workflow:
             workflow = self.registry.workflow(run.workflow, builtin=run.builtin_workflow)
-            return WorkflowPolicy(workflow, self.registry, self.db)
+            return WorkflowPolicy(workflow, self.registry, self.db, self.plugins)
         assert run.conversation
         agent = self.agents.load(run.conversation.agent)
         tools = {name: self.registry.tools[name] for name in agent.tools}
         model_policy = ModelPolicy(agent, tools, self.window, self.progress, self.retriever)
-        if agent.has_intents:
+        if agent.has_intents and not run.continues:
             return IntentPolicy(agent, model_policy, self.classifier, self.registry, self.progress)
         return model_policy

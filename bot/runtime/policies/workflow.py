@@ -8,6 +8,7 @@ from bot.locales import t
 from bot.runtime import effects
 from bot.runtime.actions import Decision, Reply, Restart
 from bot.runtime.agents.schema import Caps
+from bot.runtime.plugins.runner import PluginRunner
 from bot.runtime.steps import needed_approval
 from bot.runtime.tools.definition import Tool
 from bot.runtime.tools.registry import ToolRegistry
@@ -28,6 +29,7 @@ class WorkflowPolicy:
     """The workflow is None if the owner removed it while the run waited."""
     registry: ToolRegistry
     db: Database
+    plugins: PluginRunner
 
     @property
     def tools(self) -> Mapping[str, Tool[Any]]:
@@ -45,9 +47,9 @@ class WorkflowPolicy:
         steps = own_steps(run)
         if not steps and self.workflow.available:
             async with self.db.read() as tx:
-                if not await self.workflow.is_open(tx):
+                if not await self.workflow.is_open(tx, self.plugins):
                     return Decision(Reply(t("run.not_open")))
-        action = self.workflow.next_action(run, steps)
+        action = await self.workflow.next_action(run, steps, self.plugins)
         return Decision(self._restart_or_stop(run) if isinstance(action, Restart) else action)
 
     def _restart_or_stop(self, run: Run) -> Restart | Reply:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy import select
 
-from bot.llm.model import Message, Model, ModelError, Request, Sampling
+from bot.llm.model import Message, Model, ModelError, ModelStalled, Request, Sampling
 from bot.locales import Text, t
 from bot.runtime.agents.schema import Agent
 from bot.runtime.prompt.parts import (
@@ -61,16 +61,36 @@ class ContextWindow:
 
     async def fit(self, conversation_id: int, agent: Agent, turn: Request) -> Request:
         """Put the conversation before this turn's messages, after compacting it if necessary."""
-        context = (await self.model.info()).context
+        info = await self.model.info()
+        context = info.context
         parts = await self._load_parts(conversation_id, agent, context)
         size = await self._size(parts, turn)
         if size > _compaction_threshold(agent, context):
-            await self._check_room(parts, turn, context)
+            try:
+                await self._check_room(parts, turn, context)
+            except DoesNotFit:
+                if info.counts_exactly:
+                    raise
+                return _joined(parts, turn)  # An estimate refuses nothing: the server judges.
             if count := await self._turns_to_drop(parts, turn, context):
                 await self._compact(conversation_id, parts, count, turn, context)
                 parts = await self._load_parts(conversation_id, agent, context)
                 size = await self._size(parts, turn)
-        return replace(_joined(parts, turn), max_tokens=min(turn.max_tokens, context - size))
+        room = context - size if info.counts_exactly else turn.max_tokens
+        return replace(_joined(parts, turn), max_tokens=min(turn.max_tokens, room))
+
+    async def make_room(self, conversation_id: int, agent: Agent, turn: Request) -> bool:
+        """Compact all the history after a server has refused a prompt. Return false if it has none.
+
+        If the turn does not fit by itself either, `PromptTooLong` is raised and nothing is lost.
+        """
+        context = (await self.model.info()).context
+        parts = await self._load_parts(conversation_id, agent, context)
+        if count := len(parts.turns):
+            alone = _joined(parts.without(count), turn)
+            await self.model.complete(replace(alone, max_tokens=1))
+            await self._compact(conversation_id, parts, count, turn, context)
+        return bool(count)
 
     async def prepare_context(self, conversation_id: int, agent: Agent, ahead: Request) -> None:
         """Compact the history if it is nearly full, and fill the KV cache for the next turn."""
@@ -172,6 +192,7 @@ class ContextWindow:
             messages=[Message("user", SUMMARISE)],
             disabled_tools=frozenset(spec.name for spec in like.tools),
             must_call=False,
+            form=(),
             max_tokens=_summary_tokens(context),
             seconds=context * SECONDS_PER_TOKEN,
             sampling=Sampling(temperature=0.2),
@@ -184,7 +205,7 @@ class ContextWindow:
                 request = _shortened(request, longest)
             summary = (await self.model.complete(request)).text.strip()
         except ModelError as error:
-            if like.idle:
+            if like.idle or isinstance(error, ModelStalled):
                 raise
             # Drop history only if the model is working. If it is down, this call raises too.
             await self.model.complete(Request([Message("user", "Hi")], like.chat, max_tokens=1))

@@ -13,7 +13,6 @@ from bot.llm.model import Message, Model, Request
 from bot.locales import Text, quoted, t
 from bot.media import Unreadable, documents
 from bot.media.search import Passage, passages, search
-from bot.media.speech import MAX_SECONDS
 from bot.runtime.actions import Read
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.agents.schema import Agent
@@ -120,13 +119,8 @@ async def _text_of(file: Path) -> str:
     try:
         return await documents.text_of(file.name, await asyncio.to_thread(file.read_bytes))
     except Unreadable as error:
-        log.warning("%s is left out: %s", file, refusal(error)["en"])
+        log.warning("%s is left out: %s", file, error.text["en"])
         return ""
-
-
-def refusal(error: Unreadable) -> dict[str, str]:
-    limits = {"megabytes": documents.MAX_BYTES // 10**6, "pages": documents.MAX_PAGES}
-    return t(f"unreadable.{error.reason}", minutes=MAX_SECONDS // 60, **limits)
 
 
 def _beginnings(sent: Sequence[Document]) -> list[Passage]:

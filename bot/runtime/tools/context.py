@@ -1,12 +1,19 @@
 """Defines the context that a tool receives."""
 
+import asyncio
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 from bot.locales import Text
+from bot.runtime.faults import Faults
+from bot.runtime.plugins import calls, transactions
+from bot.runtime.plugins.code import PluginCode, check_text
+from bot.runtime.plugins.runner import PluginRunner
 from bot.runtime.steps import CallStep
 from bot.store import outbox, people
 from bot.store.database import Database, Tx
@@ -35,14 +42,33 @@ class ToolEnvironment:
     home: Path
     db: Database
     rehearsal: bool
+    plugins: PluginRunner = field(init=False, repr=False)
     fetch: Callable[[str], Awaitable[bytes]] = field(init=False, repr=False)
     """This downloads an attachment. It is set once the channel exists."""
     services: dict[type, Any] = field(default_factory=dict, repr=False)
     """The parts of the bot that built-in tools use, by class."""
+    _reading: defaultdict[PluginCode, asyncio.Lock] = field(
+        default_factory=lambda: defaultdict(asyncio.Lock), init=False, repr=False
+    )
+
+    def __post_init__(self) -> None:
+        self.plugins = PluginRunner(Faults(self.db.outages))
 
     def context(self, run: Run, step: Step, tx: Tx | None = None) -> "Context":
         call = CallStep.of(step)
         return Context(User.of(run.person), step.key, call.decided_by, call.reason, self, tx)
+
+    def transaction(self, *, writes: bool) -> AbstractAsyncContextManager[Tx]:
+        if (call := calls.current.get()) is None:
+            return self.db.write() if writes else self.db.read()
+        opening = self.db.write() if writes else self._read_in_turn(call.code)
+        return transactions.supervised(call, opening, writes=writes)
+
+    @asynccontextmanager
+    async def _read_in_turn(self, code: PluginCode) -> AsyncIterator[Tx]:
+        """Let a tool use one connection at a time, so that its hung calls cannot take them all."""
+        async with self._reading[code], self.db.read() as tx:
+            yield tx
 
 
 @dataclass(frozen=True)
@@ -74,24 +100,35 @@ class Context:
         found: S = self._environment.services[kind]
         return found
 
-    @asynccontextmanager
-    async def read(self) -> AsyncIterator[Tx]:
-        if self._tx:
-            yield self._tx
-        else:
-            async with self._environment.db.read() as tx:
-                yield tx
+    def read(self) -> AbstractAsyncContextManager[Tx]:
+        """Open a transaction for reading, or join the one that is open."""
+        return self._transaction(writes=False)
+
+    def write(self) -> AbstractAsyncContextManager[Tx]:
+        """Open a transaction, or join the one that is open.
+
+        A hook joins the one that stores the request or the decision.
+        """
+        return self._transaction(writes=True)
 
     @asynccontextmanager
-    async def write(self) -> AsyncIterator[Tx]:
-        """Open a transaction. A hook gets the one that stores the request or the decision."""
+    async def _transaction(self, *, writes: bool) -> AsyncIterator[Tx]:
+        outer = _open.get()
         if self._tx:
             yield self._tx
+        elif outer and outer.context is self and outer.tx and (outer.writes or not writes):
+            yield outer.tx
         else:
-            async with self._environment.db.write() as tx:
-                yield tx
+            async with self._environment.transaction(writes=writes) as tx:
+                _open.set(opened := _Open(self, tx, writes))
+                try:
+                    yield tx
+                finally:
+                    opened.tx = None
+                    _open.set(outer)
 
     async def tell_admins(self, text: Text) -> None:
+        check_text(text, "the message")
         async with self.write() as tx:
             await people.tell_admins(tx, text, data_subject=self.user.id)
 
@@ -104,3 +141,14 @@ class Context:
         async with self.write() as tx:
             chat = await people.private_chat(tx, await tx.get_one(Person, self.user.id))
             outbox.send(tx, chat, caption, file=outbox.OutgoingFile("document", str(path)))
+
+
+@dataclass
+class _Open:
+    context: Context
+    tx: Tx | None
+    """This becomes None when the transaction ends, as a task that began in it may live longer."""
+    writes: bool
+
+
+_open: ContextVar[_Open | None] = ContextVar("open_transaction", default=None)

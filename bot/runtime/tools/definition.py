@@ -2,9 +2,11 @@
 
 import asyncio
 import inspect
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
+from functools import partial
 from typing import Any, Generic, Protocol, TypeVar, get_args, get_type_hints, overload
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, create_model
@@ -13,6 +15,8 @@ from pydantic.json_schema import GenerateJsonSchema
 from bot.clock import now
 from bot.llm.model import ToolSpec
 from bot.locales import Text, localize
+from bot.runtime.plugins.code import PluginCode, UsageError, check_choices, check_text, is_builtin
+from bot.runtime.plugins.runner import call_now, resolved
 from bot.runtime.tools.context import Context
 
 R = TypeVar("R")
@@ -23,6 +27,7 @@ class Refused(Exception):
     """A tool raises this to refuse a call. The text tells the user why."""
 
     def __init__(self, text: Text) -> None:
+        check_text(text, "a refusal")
         super().__init__(localize(text, "en"))
         self.text = text
 
@@ -54,6 +59,11 @@ class Amendment:
     question: Text
     expects: str = r"\S"
 
+    def __post_init__(self) -> None:
+        check_text(self.label, "an amendment's label")
+        check_text(self.question, "an amendment's question")
+        re.compile(self.expects)
+
 
 @dataclass(frozen=True)
 class Card:
@@ -74,6 +84,15 @@ class Card:
     Such a card is a task for the admins. It never expires, and the user cannot withdraw it.
     """
 
+    def __post_init__(self) -> None:
+        check_text(self.title, "a card's title")
+        check_text(self.details, "a card's details", optional=True)
+        check_choices(self.choices)
+        if isinstance(self.photos, str) or not all(isinstance(ref, str) for ref in self.photos):
+            raise UsageError("a card's photos must be a list of refs")
+        if not isinstance(self.amendment, Amendment | None):
+            raise UsageError("a card's amendment must be an Amendment")
+
 
 @dataclass(frozen=True)
 class Report:
@@ -86,6 +105,12 @@ class Report:
 
     The user cannot stop the follow-up. Each `Report` from its tools updates this call's card.
     """
+
+    def __post_init__(self) -> None:
+        check_text(self.user, "a report for the user", optional=True)
+        check_text(self.admins, "a report for the admins", optional=True)
+        if not isinstance(self.then, str | None):
+            raise UsageError("then= must be a workflow's name, as a string")
 
 
 class Signature(Protocol):
@@ -121,6 +146,8 @@ class Tool(Generic[R]):
     repeatable: bool = False
     timeout: float = 30.0
     builtin: bool = False
+    code: PluginCode | None = None
+    """This is None unless the tool comes from a plugin."""
     request_hook: RequestHook | None = field(default=None, init=False)
     decision_hook: DecisionHook | None = field(default=None, init=False)
     amend_hook: AmendHook | None = field(default=None, init=False)
@@ -151,10 +178,6 @@ class Tool(Generic[R]):
         return hook
 
 
-def is_builtin(function: Callable[..., Any]) -> bool:
-    return function.__module__.partition(".")[0] == "bot"
-
-
 class _Decorator(Protocol):
     @overload
     def __call__(self, function: Callable[..., Awaitable[R]], /) -> Tool[R]: ...
@@ -179,23 +202,25 @@ def tool(
     """
     if not (read_only or needs_approval or repeatable):
         raise TypeError("Mark the tool read_only=True, needs_approval=True or repeatable=True.")
+    if not timeout > 0:
+        raise ValueError("A tool's timeout must be more than 0 seconds.")
 
     def decorate(function: Callable[..., Any], /) -> Tool[Any]:
         description = inspect.getdoc(function)
         if not description:
             raise TypeError(f"The tool {function.__name__} needs a docstring: the model reads it.")
-        signature = _Annotations(function)
+        code = PluginCode.of(function, f"the tool {function.__name__}")
+        signature = _Annotations(function, code)
 
         async def run(context: Context, arguments: dict[str, Any]) -> Any:
             given = (context,) if signature.takes_context else ()
             if inspect.iscoroutinefunction(function):
                 return await function(*given, **arguments)
-            return await asyncio.to_thread(function, *given, **arguments)
+            return await resolved(await asyncio.to_thread(function, *given, **arguments))
 
         flags = read_only, needs_approval, repeatable or read_only
-        return Tool(
-            function.__name__, description, signature, run, *flags, timeout, is_builtin(function)
-        )
+        name = function.__name__
+        return Tool(name, description, signature, run, *flags, timeout, is_builtin(function), code)
 
     return decorate
 
@@ -203,7 +228,8 @@ def tool(
 class _Annotations:
     """The signature that a function's type annotations give."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], code: PluginCode | None) -> None:
+        self._code = code
         hints = get_type_hints(function, include_extras=True)
         parameters = list(inspect.signature(function).parameters.values())
         if bare := [p.name for p in parameters if p.name not in hints]:
@@ -222,7 +248,8 @@ class _Annotations:
 
     def parse(self, arguments: Arguments) -> dict[str, Any]:
         try:
-            return dict(self._model.model_validate(arguments))
+            validate = partial(self._model.model_validate, arguments)  # It runs any validators.
+            return dict(call_now(self._code, validate, (ValidationError,)))
         except ValidationError as error:
             problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
             raise ValueError("; ".join(problems)) from None

@@ -4,17 +4,19 @@ import asyncio
 import logging
 import time
 from collections.abc import Coroutine
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
-from itertools import takewhile
+from itertools import count, takewhile
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from bot.locales import Text, quoted, t
 from bot.runtime import cards, run_log, timers
 from bot.runtime.approvals import RETRY_TIMER, Approvals
+from bot.runtime.plugins.code import LimitExceeded, PluginFault, type_and_message
 from bot.runtime.prompt import history
 from bot.runtime.steps import CallStep
 from bot.runtime.tools.context import ToolEnvironment
@@ -25,6 +27,10 @@ from bot.store.database import StoreUnavailable, Tx, pause_after
 from bot.store.tables import Approval, Run, RunState, Step, StepKind, StepState
 
 log = logging.getLogger(__name__)
+
+STOPPING_SECONDS = 5.0
+"""A bot that is stopping waits this long for a plugin's tool that changes something."""
+STORE_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -99,7 +105,8 @@ class ToolExecutor:
             outcomes = await asyncio.gather(*(self._attempt(run, read) for read in reads))
             await self._record_outcomes(run, dict(zip(reads, outcomes, strict=True)))
         else:
-            await _uninterrupted(self._execute_effect(run, step))
+            grace = STOPPING_SECONDS if tool.code else None
+            await _uninterrupted(self._execute_effect(run, step), grace)
 
     def _only_reads(self, step: Step) -> bool:
         tool = self.registry.tool_of(step)
@@ -114,7 +121,10 @@ class ToolExecutor:
         except StoreUnavailable:
             raise
         except Exception as error:
-            await self._record_outcomes(run, {step: _failure(tool, error, 0.0)})
+            failure = _failure(tool, error)
+            if failure.state != StepState.REFUSED:  # The tool has not run, so nothing is unknown.
+                failure = Outcome(StepState.ERROR, failure.result or "No request could be made.")
+            await self._record_outcomes(run, {step: failure})
 
     async def _execute_effect(self, run: Run, step: Step) -> None:
         async with self.environment.db.write() as tx:
@@ -126,27 +136,42 @@ class ToolExecutor:
     async def _attempt(self, run: Run, step: Step) -> Outcome:
         tool = self.registry.tool_of(step)
         assert tool
-        started = time.monotonic()
-        try:
-            async with asyncio.timeout(tool.timeout):
-                arguments = tool.signature.parse(CallStep.of(step).arguments)
-                value = await tool.run(self.environment.context(run, step), arguments)
-            report = value if isinstance(value, Report) else None
-            seconds = time.monotonic() - started
-            owners = report and self.registry.workflow(report.then or "", builtin=False)
-            builtin = tool.builtin or not owners
-            return Outcome(StepState.OK, tool.signature.dump(value), seconds, report, builtin)
-        except TimeoutError as error:
-            state = StepState.ERROR if tool.read_only else StepState.UNKNOWN
-            why = str(error) or f"It timed out after {tool.timeout:g} s."
-            return Outcome(state, why, time.monotonic() - started)
-        except Exception as error:
-            if isinstance(error, Later) and tool.repeatable:
-                return Outcome(StepState.STARTED, None, retry_at=error.retry_at)
-            if isinstance(error, StoreUnavailable) and tool.repeatable:
-                await pause_after(error)
-                return await self._attempt(run, step)
-            return _failure(tool, error, time.monotonic() - started)
+        for attempt in count(1):
+            # A tool is retried through an outage, but not for ever if only its own statement fails.
+            retries = tool.repeatable and (tool.code is None or attempt < STORE_ATTEMPTS)
+            expected = Refused, *[Later] * tool.repeatable, *[StoreUnavailable] * retries
+            started, call = time.monotonic(), partial(self._call, run, step, tool)
+            try:
+                # The runner keeps the time for the owner's tools.
+                async with asyncio.timeout(None if tool.code else tool.timeout):
+                    outcome = await self.environment.plugins.call(
+                        tool.code, call, tool.timeout, expected
+                    )
+            except Exception as error:
+                if isinstance(error, StoreUnavailable) and retries:
+                    await pause_after(error)
+                    await self.environment.db.write_with_retry(partial(_touch, step_id=step.id))
+                    continue
+                outcome = _failure(tool, error)
+            break
+        return self._with_follow_up(tool, replace(outcome, seconds=time.monotonic() - started))
+
+    async def _call(self, run: Run, step: Step, tool: Tool[Any]) -> Outcome:
+        arguments = tool.signature.parse(CallStep.of(step).arguments)
+        value = await tool.run(self.environment.context(run, step), arguments)
+        report = value if isinstance(value, Report) else None
+        return Outcome(StepState.OK, tool.signature.dump(value), report=report)
+
+    def _with_follow_up(self, tool: Tool[Any], outcome: Outcome) -> Outcome:
+        """Find the workflow that a report names. If there is none, the call still stands."""
+        if not (outcome.report and (then := outcome.report.then)):
+            return outcome
+        if tool.code and then not in self.registry.workflows:
+            problem = tool.code.describe("ran, but the then= of its Report names no workflow")
+            self.environment.plugins.breaker(tool.code).failed(PluginFault(problem))
+            return replace(outcome, report=replace(outcome.report, then=None))
+        builtin = tool.builtin or not self.registry.workflow(then, builtin=False)
+        return replace(outcome, builtin_follow_up=builtin)
 
     async def _record_outcomes(self, run: Run, outcomes: dict[Step, Outcome]) -> None:
         by_id = {step.id: outcome for step, outcome in outcomes.items()}
@@ -159,11 +184,31 @@ def _if_unchanged(run: Run, seen: Step) -> Step | None:
     return step if run.state == RunState.READY and step.state == seen.state else None
 
 
-def _failure(tool: Tool[Any], error: Exception, seconds: float) -> Outcome:
-    if isinstance(error, Refused):
-        return Outcome(StepState.REFUSED, error.text, seconds)
+def _failure(tool: Tool[Any], error: BaseException) -> Outcome:
+    unfinished = StepState.ERROR if tool.read_only else StepState.UNKNOWN
+    match error:
+        case Refused():
+            return Outcome(StepState.REFUSED, error.text)
+        case Later() if tool.repeatable:
+            return Outcome(StepState.STARTED, None, retry_at=error.retry_at)
+        case TimeoutError():
+            return Outcome(unfinished, str(error) or f"It timed out after {tool.timeout:g} s.")
+        case LimitExceeded(blocked_others=False):
+            return Outcome(unfinished, f"It timed out after {tool.timeout:g} s.")
+        case LimitExceeded():
+            return Outcome(unfinished, "It was stopped, because it blocked the bot.")
+        case PluginFault(error=None):
+            return Outcome(StepState.ERROR, "It is out of order.")
+        case PluginFault(error=BaseException() as raised):
+            timed_out = isinstance(raised, TimeoutError)
+            return Outcome(unfinished if timed_out else StepState.ERROR, type_and_message(raised))
     log.warning("The tool %s raised %s; the trace has more.", tool.name, type(error).__name__)
-    return Outcome(StepState.ERROR, f"{type(error).__name__}: {error}", seconds)
+    return Outcome(StepState.ERROR, type_and_message(error))
+
+
+async def _touch(tx: Tx, step_id: int) -> None:
+    """Make a write of the bot's own, which succeeds only once an outage is over."""
+    await tx.execute(update(Step).filter_by(id=step_id).values(seconds=Step.seconds + 0.001))
 
 
 async def _record(tx: Tx, run_id: int, outcomes: dict[int, Outcome]) -> None:
@@ -237,11 +282,12 @@ async def _deliver_report(
         tx.add(follow_up)
 
 
-async def _uninterrupted(work: Coroutine[Any, Any, None]) -> None:
-    """Let an effect finish and be recorded, even if the bot is asked to stop meanwhile."""
+async def _uninterrupted(work: Coroutine[Any, Any, None], seconds: float | None) -> None:
+    """Let an effect finish and be recorded, for up to `seconds` after the bot is asked to stop."""
     task = asyncio.create_task(work)
     try:
         await asyncio.shield(task)
     except asyncio.CancelledError:
-        await task
+        with suppress(TimeoutError):
+            await asyncio.wait_for(task, seconds)
         raise

@@ -1,15 +1,12 @@
 """Every tool and workflow of this installation, by name."""
 
-import importlib.util
 import re
-import sys
-import traceback
 from collections.abc import Iterable
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from bot.errors import OperatorError
+from bot.runtime.plugins.loading import follow_ups
 from bot.runtime.steps import CallStep
 from bot.runtime.tools.definition import Tool
 from bot.runtime.workflows import Workflow
@@ -27,10 +24,17 @@ class ToolRegistry:
     def __init__(self, *modules: ModuleType) -> None:
         self.tools: dict[str, Tool[Any]] = {}
         self.workflows: dict[str, Workflow] = {}
+        self.awaited_prefixes: set[str] = set()
+        """Tools with these prefixes may yet come, from MCP servers that have not answered."""
         self._tools: dict[tuple[str, bool], Tool[Any]] = {}
         self._workflows: dict[tuple[str, bool], Workflow] = {}
         for module in modules:
             self.add(vars(module).values())
+        for module in modules:
+            for name, line in follow_ups(module):
+                if name and name not in self.workflows:
+                    problem = f"then={name!r} names no workflow"
+                    raise OperatorError(f"{module.__file__}, line {line}: {problem}.")
 
     def tool(self, name: str, *, builtin: bool) -> Tool[Any] | None:
         return self._tools.get((name, builtin))
@@ -71,22 +75,3 @@ class ToolRegistry:
 
     def builtin_workflows(self) -> list[Workflow]:
         return [each for each in self._workflows.values() if each.builtin]
-
-
-def load_plugins(folder: Path) -> list[ModuleType]:
-    """Import the owner's Python files."""
-    return [_load(path) for path in sorted(folder.glob("[!._]*.py"))]
-
-
-def _load(path: Path) -> ModuleType:
-    spec = importlib.util.spec_from_file_location(f"sportello_plugin_{path.stem}", path)
-    assert spec and spec.loader
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if frame.filename == str(path)]
-        line = lines[-1] if lines else getattr(error, "lineno", 1)
-        raise OperatorError(f"{path}, line {line}: {type(error).__name__}: {error}") from error
-    return module

@@ -9,6 +9,8 @@ from bot.errors import OperatorError
 from bot.shop.tables import Order
 
 TIMEOUT_SECONDS = 60.0
+TITLES = {"stripe": "Stripe", "woocommerce": "WooCommerce"}
+"""The admins hear of each gateway's outages under these names."""
 
 
 class GatewayError(OperatorError):
@@ -43,6 +45,10 @@ class Gateway(Protocol):
     name: str
 
     def handles(self, order: Order) -> bool: ...
+
+    async def probe(self) -> None:
+        """Make one request that changes nothing, so that the end of an outage is noticed."""
+        ...
 
     async def refunds(self, order: Order) -> list[Payout]:
         """Return all the order's refunds, whoever made them, including the failed ones.

@@ -10,6 +10,7 @@ from pydantic import SecretStr
 
 from bot.environment import Environment
 from bot.errors import MissingExtra, OperatorError
+from bot.outages import OutageMonitor
 from bot.shop.gateways.gateway import Gateway
 from bot.shop.gateways.woocommerce import WooCommerce
 from bot.shop.tables import Order
@@ -40,23 +41,24 @@ class Settings(Environment):
     woo_secret: SecretStr | None = None
 
 
-def load(home: Path) -> Gateways:
+def load(home: Path, outages: OutageMonitor | None = None) -> Gateways:
     """Build the gateways from the environment and the `.env` files, without contacting them."""
     settings = Settings.read(home)
-    return Gateways(_woocommerce(settings), _stripe(settings))
+    return Gateways(_woocommerce(settings, outages), _stripe(settings, outages))
 
 
-def _woocommerce(settings: Settings) -> WooCommerce | None:
+def _woocommerce(settings: Settings, outages: OutageMonitor | None) -> WooCommerce | None:
     if not (settings.woo_url or settings.woo_key or settings.woo_secret):
         return None
     return WooCommerce(
         _address("WOO_URL", settings.woo_url),
         _secret("WOO_KEY", settings.woo_key),
         _secret("WOO_SECRET", settings.woo_secret),
+        outages=outages,
     )
 
 
-def _stripe(settings: Settings) -> Gateway | None:
+def _stripe(settings: Settings, outages: OutageMonitor | None) -> Gateway | None:
     if not settings.stripe_key:
         return None
     try:
@@ -64,7 +66,9 @@ def _stripe(settings: Settings) -> Gateway | None:
     except ModuleNotFoundError:
         raise MissingExtra("SPORTELLO_STRIPE_KEY", "stripe") from None
     return Stripe(
-        _secret("STRIPE_KEY", settings.stripe_key), _address("STRIPE_URL", settings.stripe_url)
+        _secret("STRIPE_KEY", settings.stripe_key),
+        _address("STRIPE_URL", settings.stripe_url),
+        outages=outages,
     )
 
 

@@ -1,14 +1,16 @@
 """Refunds through Stripe's SDK."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 import httpx2
 import stripe
 
+from bot.outages import OutageMonitor
 from bot.shop.gateways import http
-from bot.shop.gateways.gateway import TIMEOUT_SECONDS, GatewayError, Outcome, Payout, redact
+from bot.shop.gateways.gateway import TIMEOUT_SECONDS, TITLES, GatewayError, Outcome, Payout, redact
 from bot.shop.tables import Order
 
 TAG = "sportello_reference"
@@ -49,19 +51,29 @@ class _Transport(stripe.HTTPClient):
 class Stripe:
     name = "stripe"
 
-    def __init__(self, key: str, url: str, timeout: float = TIMEOUT_SECONDS) -> None:
+    def __init__(
+        self,
+        key: str,
+        url: str,
+        timeout: float = TIMEOUT_SECONDS,
+        outages: OutageMonitor | None = None,
+    ) -> None:
         stripe.enable_telemetry = False
         self._key = key
         # The SDK must not retry: a refused retry would hide that the first request may have paid.
         self._client = stripe.StripeClient(
             key,
             base_addresses={"api": url},
-            http_client=_Transport(http.client(url, timeout)),
+            http_client=_Transport(http.Client(TITLES[self.name], url, timeout, outages)),
             max_network_retries=0,
         )
 
     def handles(self, order: Order) -> bool:
         return (order.payment_id or "").startswith(("ch_", "py_", "pi_"))
+
+    async def probe(self) -> None:
+        with suppress(stripe.StripeError):
+            await self._client.v1.refunds.list_async({"limit": 1})
 
     async def refunds(self, order: Order) -> list[Payout]:
         try:

@@ -1,14 +1,16 @@
 """Orders and refunds through WooCommerce's REST API, version 3."""
 
 import re
+from contextlib import suppress
 from decimal import Decimal
 from typing import TypeVar
 
 import httpx2
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from bot.outages import OutageMonitor
 from bot.shop.gateways import http
-from bot.shop.gateways.gateway import TIMEOUT_SECONDS, GatewayError, Outcome, Payout, redact
+from bot.shop.gateways.gateway import TIMEOUT_SECONDS, TITLES, GatewayError, Outcome, Payout, redact
 from bot.shop.gateways.woo_records import WooOrder, WooRefund, tagged
 from bot.shop.tables import Order
 
@@ -40,10 +42,17 @@ class NoSuchOrder(Refusal):
 class WooCommerce:
     name = "woocommerce"
 
-    def __init__(self, url: str, key: str, secret: str, timeout: float = TIMEOUT_SECONDS) -> None:
+    def __init__(
+        self,
+        url: str,
+        key: str,
+        secret: str,
+        timeout: float = TIMEOUT_SECONDS,
+        outages: OutageMonitor | None = None,
+    ) -> None:
         self._root = f"{url.rstrip('/')}/wp-json/wc/v3/"
         self._keys = key, secret
-        self._http = http.client(url, timeout, self._keys)
+        self._http = http.Client(TITLES[self.name], url, timeout, outages, self._keys)
 
     async def order(self, number: str) -> Order | None:
         """Fetch an order by the number that the customer knows. Store it with `tx.merge`."""
@@ -65,6 +74,10 @@ class WooCommerce:
     def handles(self, order: Order) -> bool:
         # Cash and bank transfers have no transaction, and the shop cannot send them back.
         return bool(order.remote_id and order.payment_id)
+
+    async def probe(self) -> None:
+        with suppress(GatewayError):
+            await self._send("GET", "orders", {"per_page": 1})
 
     async def refunds(self, order: Order) -> list[Payout]:
         found = await self._pages(list[WooRefund], f"orders/{order.remote_id}/refunds")

@@ -76,8 +76,8 @@ def _prove(flow: Flow, number: str, email: str) -> Proof:
     if proof == "order_locked":
         flow.call(unlock_order, order=number, email=email)
         return _prove(flow, number, email)
-    question = t("whose.code", minutes=CODE_MINUTES)
-    while proof == "code_sent":
+    question = t("whose.code" if proof == "code_sent" else "whose.mail_down", minutes=CODE_MINUTES)
+    while proof in ("code_sent", "code_delayed"):
         answer = flow.ask(
             question, extract.CODE_ANSWER, {"/again": t("button.code")} | person_button()
         )
@@ -87,6 +87,6 @@ def _prove(flow: Flow, number: str, email: str) -> Proof:
             return _prove(flow, number, email)
         checked = flow.call(check_code, order=number, code=re.sub(r"\D", "", answer))
         proof, question = proof if checked == "wrong" else checked, t("whose.wrong_code")
-    if proof == "locked":
-        flow.choose(t("whose.locked"), person_button())
+    if proof in ("locked", "code_refused"):
+        flow.choose(t(f"whose.{proof}"), person_button())
     return proof

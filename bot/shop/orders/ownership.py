@@ -5,18 +5,19 @@ set up, the customer also needs a code sent to the address. That code proves all
 address.
 """
 
-import logging
 import secrets
 from datetime import timedelta
 from typing import Literal
 
-from sqlalchemy import ColumnElement, Select, delete, exists, func, select
+from sqlalchemy import ColumnElement, Select, exists, func, select
 
 from bot.api import Card, Context, Refused, Report, Text, Verdict, tool
 from bot.clock import now
-from bot.locales import joined, localize
+from bot.locales import joined
 from bot.runtime import cards, steps
 from bot.shop import integrations
+from bot.shop.mail import outbox as mail_outbox
+from bot.shop.mail.table import Email, Kind, State
 from bot.shop.money import money
 from bot.shop.orders import lookup, tries
 from bot.shop.refunds import ledger, risks
@@ -26,13 +27,15 @@ from bot.store import outbox, people
 from bot.store.database import Tx
 from bot.store.tables import Approval, Person, Step
 
-log = logging.getLogger(__name__)
-
 CODE_MINUTES = 15
 ORDERS_OFFERED = 8
 
-Proof = Literal["proved", "code_sent", "wrong", "locked", "order_locked"]
-"""`locked` means too many attempts by this person, and `order_locked` too many on this order."""
+Proof = Literal[
+    "proved", "code_sent", "code_delayed", "code_refused", "wrong", "locked", "order_locked"
+]
+"""`locked` means too many attempts by this person, and `order_locked` too many on this order.
+With `code_delayed`, the code is still being sent. With `code_refused`, it never will be.
+"""
 
 
 async def own_order(tx: Tx, ctx: Context, number: str) -> Order:
@@ -78,9 +81,11 @@ async def prove_order(ctx: Context, order: str, email: str) -> Proof:
         raise Refused(t("whose.shop_down"))
     mailer = integrations.of(ctx).mailer
     async with ctx.write() as tx:
+        found = await _matching(tx, order, email)
+        if found and mailer and await _hurry_unsent_code(tx, ctx, order):
+            return "code_delayed"
         if await tries.person_is_locked(tx, ctx):
             return "locked"
-        found = await _matching(tx, order, email)
         locked = await tries.order_is_locked(tx, ctx, order, found)
         if found and not locked and mailer is None:
             await _record_proof(tx, ctx, found, "email")
@@ -91,19 +96,28 @@ async def prove_order(ctx: Context, order: str, email: str) -> Proof:
             await tries.keep_date(tx, ctx, found)
         if locked or not (found and mailer):
             return "order_locked" if locked else "wrong"
-        attempt.code = attempt.code or f"{secrets.randbelow(10**6):06}"
-    body = t("mail.code", code=attempt.code, order=found.id, minutes=CODE_MINUTES)
-    try:
-        subject = localize(t("mail.code_subject"), ctx.user.language)
-        await mailer.send(found.email, subject, localize(body, ctx.user.language))
-    except OSError as error:
-        log.error("A code could not be emailed: %s", type(error).__name__)
-        # The failure is the shop's, so the customer keeps both the attempt and today's date.
-        async with ctx.write() as tx:
-            await tx.execute(delete(VerificationAttempt).filter_by(key=ctx.key))
-            await tries.keep_date(tx, ctx, found)
-        raise Refused(t("whose.mail_down")) from None
-    return "code_sent"
+        if attempt.code is None:  # Otherwise this call is a repeat, after a restart.
+            attempt.code = f"{secrets.randbelow(10**6):06}"
+            body = t("mail.code", code=attempt.code, order=found.id, minutes=CODE_MINUTES)
+            subject, lifetime = t("mail.code_subject"), timedelta(minutes=CODE_MINUTES)
+            await mail_outbox.add(tx, ctx, Kind.CODE, found.email, subject, body, lifetime=lifetime)
+    sent = await mail_outbox.outcome(ctx, ctx.key)
+    if sent is None or sent.state == State.SENT:
+        return "code_sent"
+    async with ctx.write() as tx:  # The failure is the shop's, so the customer keeps today's date.
+        await tries.keep_date(tx, ctx, found)
+    return "code_refused" if sent.is_finished else "code_delayed"
+
+
+async def _hurry_unsent_code(tx: Tx, ctx: Context, order: str) -> bool:
+    """If the user's earlier code for this order is still unsent, retry it now and return True."""
+    attempts = select(VerificationAttempt.key).filter_by(
+        person_id=ctx.user.id, order_id=order.lower()
+    )
+    unsent = select(Email).filter_by(kind=Kind.CODE, state=State.WAITING)
+    if email := await tx.scalar(unsent.where(Email.key.in_(attempts), Email.key != ctx.key)):
+        email.due_at = now()
+    return email is not None
 
 
 @tool(repeatable=True)

@@ -1,6 +1,5 @@
 """Previewing and importing a file of orders that an admin sends in the chat."""
 
-import asyncio
 from dataclasses import dataclass
 
 from bot.api import Context, Flow, Refused, Text, quoted, tool, workflow
@@ -8,7 +7,8 @@ from bot.locales import joined
 from bot.locales import t as common
 from bot.shop.money import money
 from bot.shop.orders import importing
-from bot.shop.orders.importing import Changes, ImportRefused, Options, Parsed, Summary
+from bot.shop.orders.importing import ImportRefused, Options, Parsed, Summary
+from bot.shop.orders.importing.saving import Changes
 from bot.shop.refunds.reports import require_admin
 from bot.shop.texts import t
 
@@ -62,7 +62,7 @@ async def preview_orders(ctx: Context, ref: str, name: str, options: Options) ->
         return Preview(_described(parsed.summary, changes), lowers=bool(changes.lowered))
     except ImportRefused as error:
         if error.option is None:
-            raise Refused(str(error)) from None
+            raise Refused(error.text) from None
         place = joined([quoted(error.where), quoted(error.value) if error.value else None], ": ")
         return Preview(t("upload.unclear", place=place), error.option)
 
@@ -77,7 +77,7 @@ async def import_orders(
         async with ctx.write() as tx:
             changes = await importing.save(tx, parsed, lower=lower)
     except ImportRefused as error:
-        raise Refused(str(error)) from None
+        raise Refused(error.text) from None
     kept = [] if lower else list(changes.lowered)
     done = t("upload.done", count=parsed.summary.orders - len(kept))
     return joined([done, _named("kept", kept) if kept else None])
@@ -89,7 +89,7 @@ async def _read(ctx: Context, ref: str, name: str, options: Options) -> Parsed:
         data = await ctx.fetch(ref)
     except OSError:
         raise Refused(t("upload.unfetched")) from None
-    return await asyncio.to_thread(importing.read, data, name, options)
+    return await importing.read_isolated(data, name, options, ctx.user.id)
 
 
 def _described(summary: Summary, changes: Changes) -> Text:

@@ -20,7 +20,7 @@ from bot.clock import now
 from bot.errors import OperatorError
 from bot.locales import joined
 from bot.shop.orders import lookup
-from bot.shop.refunds import ledger, payout, risks
+from bot.shop.refunds import ledger, payout, receipt, risks
 from bot.shop.refunds.card import listed, shop_refunded_line, title
 from bot.shop.refunds.discrepancy import Discrepancy
 from bot.shop.refunds.status_text import for_admins
@@ -195,3 +195,4 @@ async def _apply(ctx: Context, key: str, choice: str) -> None:
                 ledger.record_event(refund, Status.FAILED, by)
             case "cancel":
                 ledger.record_event(refund, Status.CANCELLED, by)
+        await receipt.queue_if_paid(tx, ctx, refund)

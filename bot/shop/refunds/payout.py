@@ -12,16 +12,15 @@ from decimal import Decimal
 
 from bot.api import Context, Report, quoted
 from bot.errors import OperatorError
-from bot.locales import joined, localize
+from bot.locales import joined
 from bot.shop import integrations
 from bot.shop.gateways import Gateway, Outcome, Payout
-from bot.shop.money import money
 from bot.shop.orders import lookup
-from bot.shop.refunds import ledger, status_text
+from bot.shop.refunds import ledger, receipt, status_text
 from bot.shop.refunds.discrepancy import Discrepancy
 from bot.shop.tables import Order, Refund, RefundStage, Status
 from bot.shop.texts import t
-from bot.store.database import StoreUnavailable
+from bot.store.database import StoreUnavailable, Tx
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +51,6 @@ async def advance(ctx: Context, key: str) -> Refund:
         await _record_error(
             ctx, key, str(error) if isinstance(error, OperatorError) else type(error).__name__
         )
-    await _send_receipt(ctx, key)
     return (await _read(ctx, key))[0]
 
 
@@ -70,7 +68,7 @@ async def find_live_attempt(ctx: Context, key: str) -> bool:
             async with ctx.write() as tx:
                 refund = await ledger.by_key(tx, key)
                 refund.gateway = gateway.name
-                _record(refund, payout)
+                await _record(tx, ctx, refund, payout)
             return True
     return False
 
@@ -95,7 +93,7 @@ async def _pay(ctx: Context, seen: Refund) -> None:
         # An earlier attempt that an admin marked as not paid may have succeeded since.
         if gateway and (ours := next((each for each in live if _is_for(each, refund)), None)):
             refund.gateway = gateway.name
-            _record(refund, ours)
+            await _record(tx, ctx, refund, ours)
             return
         if gateway:
             # A payment for a refund that was later cancelled counts as an external refund.
@@ -141,7 +139,7 @@ async def _record_answer(ctx: Context, seen: Refund, payout: Payout) -> None:
     async with ctx.write() as tx:
         refund = await ledger.by_key(tx, seen.key)
         if not _has_changed(refund, seen) or (went and refund.status != Status.PAID):
-            _record(refund, payout)
+            await _record(tx, ctx, refund, payout)
             return
     if went and payout.id != refund.gateway_id:
         await ctx.tell_admins(t("task.paid_late", id=refund.id, order=refund.order_id))
@@ -151,12 +149,13 @@ def _has_changed(refund: Refund, seen: Refund) -> bool:
     return (refund.stage, refund.attempts) != (seen.stage, seen.attempts)
 
 
-def _record(refund: Refund, payout: Payout) -> None:
+async def _record(tx: Tx, ctx: Context, refund: Refund, payout: Payout) -> None:
     event = "processing" if payout.outcome == Outcome.PENDING else _STATUS[payout.outcome]
     refund.needs_review = False
     refund.status, refund.gateway_id = _STATUS[payout.outcome], payout.id or refund.gateway_id
     if (refund.events[-1].event, refund.events[-1].note) != (event, payout.detail):
         ledger.record_event(refund, event, refund.gateway, payout.detail)
+    await receipt.queue_if_paid(tx, ctx, refund)
 
 
 async def _record_error(ctx: Context, key: str, cause: str) -> None:
@@ -167,30 +166,6 @@ async def _record_error(ctx: Context, key: str, cause: str) -> None:
             ledger.record_event(refund, Status.FAILED, note=cause)
         elif refund.status == Status.UNKNOWN:
             ledger.record_event(refund, Status.UNKNOWN, note=cause)
-
-
-async def _send_receipt(ctx: Context, key: str) -> None:
-    refund, order = await _read(ctx, key)
-    if refund.status != Status.PAID or ledger.latest(refund, "receipt"):
-        return
-    try:
-        if not (order.email and (mailer := integrations.of(ctx).mailer)):
-            return
-        placeholders = {
-            "order": order.id,
-            "amount": money(refund.amount, refund.currency),
-            "id": refund.id,
-        }
-        subject, body = (
-            localize(t(f"mail.{part}", **placeholders), ctx.user.language)
-            for part in ("receipt_subject", "receipt")
-        )
-        await mailer.send(order.email, subject, body)
-        note = ""
-    except (OSError, OperatorError, ValueError) as error:
-        note = f"The receipt could not be emailed ({type(error).__name__})."
-    async with ctx.write() as tx:
-        ledger.record_event(await ledger.by_key(tx, key), "receipt", note=note)
 
 
 async def _read(ctx: Context, key: str) -> tuple[Refund, Order]:

@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 from sqlalchemy import ColumnElement, delete, insert, select, update
 
 from bot.runtime import cards
+from bot.shop.mail import outbox as mail_outbox
+from bot.shop.mail.table import Email, Kind
 from bot.shop.refunds import ledger
 from bot.shop.refunds.follow_up import settle_refund
 from bot.shop.tables import Refund, RefundEvent, Status
@@ -41,6 +43,8 @@ class Ledger:
     """Every order, as a plain row."""
     requests: Mapping[str, tuple[Run, Approval]]
     """The undecided requests, by their refund's key."""
+    receipts: Sequence[Email]
+    """The receipts that have not been sent."""
 
     @classmethod
     async def read(cls, tx: Tx) -> "Ledger":
@@ -50,7 +54,8 @@ class Ledger:
         requests = {
             each.step.key: (await tx.get_one(Run, each.step.run_id), each) for each in waiting
         }
-        return cls(refunds, orders, requests)
+        receipts = (await tx.scalars(select(Email).filter_by(kind=Kind.RECEIPT))).all()
+        return cls(refunds, orders, requests, receipts)
 
 
 async def carry_over(tx: Tx, replaced: Ledger, *, is_newer: bool) -> int:
@@ -66,11 +71,15 @@ async def carry_over(tx: Tx, replaced: Ledger, *, is_newer: bool) -> int:
         await _copy_refund(tx, refund, known.get(refund.key))
         if request := replaced.requests.get(refund.key):
             await _copy_request(tx, *request)
+    if is_newer:
+        await tx.execute(delete(Email).filter_by(kind=Kind.RECEIPT))
+        tx.add_all(_copy_of(each) for each in replaced.receipts)
     return len(further)
 
 
 async def resume(tx: Tx) -> None:
     """Start `settle_refund` for each refund that is owed and has no run, so that it gets a card."""
+    await mail_outbox.after_restore(tx)
     for refund in list(await tx.scalars(select(Refund).where(Refund.status.in_(_OWED)))):
         if not await _open_runs(tx, refund.key):
             person = await tx.get_one(Person, refund.person_id)

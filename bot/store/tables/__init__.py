@@ -1,10 +1,12 @@
 """The bot's own tables. A change here needs a migration."""
 
 from bot.store.tables.conversations import Conversation, Document, Example, Fact, HistoryMessage
+from bot.store.tables.ended_outages import EndedOutage
 from bot.store.tables.mailbox import ChannelHeartbeat, Incoming, Outgoing
 from bot.store.tables.outages import Outage
 from bot.store.tables.people import Chat, Erasure, Handoff, Invitation, Person, Role
 from bot.store.tables.restores import Restore
+from bot.store.tables.risky_work import RiskyWork
 from bot.store.tables.runs import (
     RUNNABLE,
     UNFINISHED,
@@ -26,6 +28,7 @@ __all__ = [
     "Chat",
     "Conversation",
     "Document",
+    "EndedOutage",
     "Erasure",
     "Example",
     "Fact",
@@ -37,6 +40,7 @@ __all__ = [
     "Outgoing",
     "Person",
     "Restore",
+    "RiskyWork",
     "Role",
     "Run",
     "RunState",

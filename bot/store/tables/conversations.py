@@ -22,6 +22,8 @@ class Conversation(Base):
     opened: Mapped[int]
     """Opening a conversation sets this to one more than the chat's highest value."""
     title: Mapped[str | None]
+    named_by: Mapped[int | None]
+    """The person who chose the title. Without one, the title is the first message's start."""
     summary: Mapped[str] = mapped_column(default="")
     summarised_through: Mapped[int] = mapped_column(default=0)
     """Messages up to this id are replaced in the prompt by the summary."""
@@ -44,6 +46,10 @@ class HistoryMessage(Base):
     text: Mapped[str]
     retrieved_text: Mapped[str] = mapped_column(default="")
     """The passages that were taken from documents for this message."""
+    stage: Mapped[int | None]
+    """The user's message was answered in this stage of the agent's procedure."""
+    instruction: Mapped[str | None]
+    """The model reads that stage's instruction after the message."""
     images: Mapped[list[str]] = mapped_column(JSON, default=list)
     calls: Mapped[list[dict[str, Any]]] = mapped_column(JSON, default=list)
     pinned: Mapped[bool] = mapped_column(default=False)

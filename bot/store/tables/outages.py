@@ -1,6 +1,7 @@
 """This table holds the outages that the admins have been told of."""
 
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy.orm import Mapped, mapped_column
 
@@ -15,3 +16,5 @@ class Outage(Base):
     service: Mapped[str] = mapped_column(primary_key=True)
     cause: Mapped[str]
     since: Mapped[datetime]
+    failed_at: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    """This maps each process for which the service fails to the time of its latest attempt."""

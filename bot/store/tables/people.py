@@ -119,6 +119,8 @@ class Erasure(Base):
     chat_id: Mapped[int] = mapped_column(ForeignKey("chats.id"))
     person_id: Mapped[int | None] = mapped_column(ForeignKey("people.id"))
     """The person who sent /forget. They are told when all of their erasures are done."""
+    conversation_id: Mapped[int | None]
+    """The conversation that was deleted in /chats, and must be erased from the backups too."""
 
     def notifications(self) -> Iterator[Notification]:
         yield Notification(ERASURES)

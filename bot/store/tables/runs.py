@@ -53,7 +53,15 @@ class Run(Base):
     """The run follows the built-in workflow of that name, even if the owner has one too."""
     input_text: Mapped[str]
     """The user's message, or the text after the command."""
+    parts: Mapped[list[tuple[str, int]]] = mapped_column(JSON, default=list)
+    """The channel's id and the length of each message in `input_text`. An edit replaces one."""
     quote: Mapped[str | None]
+    revision: Mapped[dict[str, str] | None] = mapped_column(JSON(none_as_null=True))
+    """The `words` after /retry, and the `reply` that they are about, until the turn is answered."""
+    continues: Mapped[bool] = mapped_column(default=False)
+    """The run writes the rest of the previous reply, which a cap has cut."""
+    offers_comparison: Mapped[bool] = mapped_column(default=False)
+    """If the message is the conversation's plan, the reply offers to ask another agent."""
     attachment: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
     """A file for a workflow."""
     pending_attachments: Mapped[list[dict[str, Any]]] = mapped_column(JSON, default=list)

@@ -1,28 +1,29 @@
-"""Importing orders from a CSV file or a workbook: call `read`, show the summary, then `save`."""
+"""Importing orders from a file: call `read_isolated`, show the summary, then `save`.
 
+The parser's process imports this package and needs no database, so `saving` is imported late.
+"""
+
+import asyncio
 from collections import defaultdict
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
+from typing import TYPE_CHECKING
 
+from bot.media import Unreadable, isolation
 from bot.shop.orders.importing.currencies import code
 from bot.shop.orders.importing.options import BadValue, ImportRefused, Options
-from bot.shop.orders.importing.orders import ParsedOrder, Reader, Values
-from bot.shop.orders.importing.saving import Changes, PreparedOrder, compare, prepare, write
-from bot.shop.orders.importing.sheets import MAX_BYTES, open_sheets
+from bot.shop.orders.importing.orders import FoundOrder, ParsedOrder, Reader, Values
+from bot.shop.orders.importing.sheets import open_sheets
 from bot.shop.orders.importing.table import find_table
-from bot.store.database import Tx
 
-__all__ = [
-    "MAX_BYTES",
-    "Changes",
-    "ImportRefused",
-    "Options",
-    "Parsed",
-    "Summary",
-    "preview",
-    "read",
-    "save",
-]
+if TYPE_CHECKING:
+    from bot.shop.orders.importing.saving import Changes, PreparedOrder
+    from bot.store.database import Tx
+
+__all__ = ["ImportRefused", "Options", "Parsed", "Summary", "preview", "read_isolated", "save"]
+
+MAX_BYTES = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -51,15 +52,31 @@ class Summary:
 @dataclass(frozen=True)
 class Parsed:
     summary: Summary
-    orders: dict[str, PreparedOrder]
+    orders: dict[str, "PreparedOrder"]
+
+
+async def read_isolated(
+    data: bytes, name: str, options: Options, sender: int | None = None
+) -> Parsed:
+    """Parse all the orders of a file in a child process, or raise `ImportRefused`."""
+    if len(data) > MAX_BYTES:
+        raise ImportRefused.because(name, "large", MAX_BYTES // 10**6)
+    # A workbook of real orders takes about 100 times its size in memory.
+    megabytes = min(500 + 200 * (len(data) // 10**6), 2000)
+    limits = isolation.Limits(megabytes, seconds=240, result_megabytes=200)
+    try:
+        found = await isolation.parse(partial(_find_orders, data, name, options), limits, sender)
+    except Unreadable as error:
+        raise ImportRefused.because(name, error.reason, error.limit) from None
+    return await asyncio.to_thread(_prepared, *found)
 
 
 def read(data: bytes, name: str, options: Options | None = None) -> Parsed:
-    """Parse all the orders of a file, or raise `ImportRefused`.
+    """Parse a trusted file in this process, with no limit on memory or time."""
+    return _prepared(*_find_orders(data, name, options or Options()))
 
-    This can block for seconds, so call it in a thread while the bot is serving.
-    """
-    options = options or Options()
+
+def _find_orders(data: bytes, name: str, options: Options) -> tuple[Summary, list[FoundOrder]]:
     try:
         code(options.currency or "EUR")
     except BadValue as error:
@@ -82,17 +99,27 @@ def read(data: bytes, name: str, options: Options | None = None) -> Parsed:
         raise ImportRefused(name, cause)
     if not found:
         raise ImportRefused(name, "there are no orders under the header.")
-    orders = [each.values for each in found.values()]
-    return Parsed(_summary(orders, skipped, ignored), prepare(found.values()))
+    summary = _summary([each.values for each in found.values()], skipped, ignored)
+    return summary, [(each.values, each.sheet, each.row.number) for each in found.values()]
 
 
-async def preview(tx: Tx, parsed: Parsed) -> Changes:
+def _prepared(summary: Summary, orders: list[FoundOrder]) -> Parsed:
+    from bot.shop.orders.importing.saving import prepare
+
+    return Parsed(summary, prepare(orders))
+
+
+async def preview(tx: "Tx", parsed: Parsed) -> "Changes":
     """Return the changes that `save` would make, or raise the `ImportRefused` that it would."""
+    from bot.shop.orders.importing.saving import compare
+
     return await compare(tx, parsed.orders)
 
 
-async def save(tx: Tx, parsed: Parsed, *, lower: bool = False) -> Changes:
+async def save(tx: "Tx", parsed: Parsed, *, lower: bool = False) -> "Changes":
     """Add or update the orders. `lower` is the owner's consent to `Changes.lowered`."""
+    from bot.shop.orders.importing.saving import write
+
     return await write(tx, parsed.orders, lower=lower)
 
 

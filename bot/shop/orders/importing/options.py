@@ -1,10 +1,12 @@
 """The options that resolve an ambiguous file, and the errors that refuse a file."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from bot.errors import OperatorError
-from bot.locales import quoted
+from bot.locales import Text, quoted
+from bot.media import written
+from bot.shop.texts import t
 
 
 @dataclass(frozen=True)
@@ -29,3 +31,16 @@ class ImportRefused(OperatorError):
         self.where, self.value = where, value
         self.option = option
         """The field of `Options` that would make the file readable, if there is one."""
+        self.text: Text = str(self)
+
+    @classmethod
+    def because(cls, where: str, reason: str, limit: float) -> "ImportRefused":
+        """Return the refusal for a key of `[import_refused]`, with a text in each language."""
+        cause = t(f"import_refused.{reason}", limit=written(limit))
+        refusal = cls(where, cause["en"])
+        refusal.text = t("import_refused.message", where=where, cause=cause)
+        return refusal
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Let the refusal be pickled, to leave the parser's process."""
+        return ImportRefused, (self.where, ""), {**vars(self), "args": self.args}

@@ -21,6 +21,8 @@ from bot.shop.orders.statuses import plain
 
 Values = dict[str, Any]
 """An order's values, by column name. A column that the file omits keeps its stored value."""
+FoundOrder = tuple[Values, str, int]
+"""An order's values, with the name of its sheet and the number of its row."""
 
 AMOUNTS = ("total", "shipping", "shipping_tax", "refunded", "is_refunded", "price", "line_total")
 DATES = ("delivered_on", "shipped_on", "ordered_on", "paid_on")

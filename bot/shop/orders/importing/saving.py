@@ -11,7 +11,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from bot.clock import now
 from bot.shop.orders.importing.options import ImportRefused
-from bot.shop.orders.importing.orders import ParsedOrder
+from bot.shop.orders.importing.orders import FoundOrder
 from bot.shop.refunds import ledger
 from bot.shop.tables import ORDERS, Refund, Status
 from bot.store.base import Base
@@ -62,13 +62,11 @@ class Changes:
     """The new values of `lowered` orders that can only reduce a refund, so need no consent."""
 
 
-def prepare(orders: Iterable[ParsedOrder]) -> dict[str, PreparedOrder]:
+def prepare(orders: Iterable[FoundOrder]) -> dict[str, PreparedOrder]:
     prepared, defaults = {}, dict.fromkeys(_ORDERS.c.keys()) | DEFAULTS | {"as_of": now()}
-    for order in orders:
-        given = {name: value for name, value in order.values.items() if value or name != "email"}
-        prepared[given["id"]] = PreparedOrder(
-            tuple(given), defaults | given, order.sheet, order.row.number
-        )
+    for values, sheet, number in orders:
+        given = {name: value for name, value in values.items() if value or name != "email"}
+        prepared[given["id"]] = PreparedOrder(tuple(given), defaults | given, sheet, number)
     return prepared
 
 

@@ -15,13 +15,16 @@ from itertools import islice
 from xml.etree import ElementTree
 
 from bot.media.encoding import encoding_of
+from bot.shop.orders.importing import sparse
 from bot.shop.orders.importing.columns import HEADER_WITHIN, header_score
 from bot.shop.orders.importing.options import ImportRefused
 
-MAX_BYTES = 100_000_000
 MAX_UNPACKED = 300_000_000
+MAX_ODS_CELLS = 100_000_000
+"""This is calamine's own limit."""
 ERROR = "#ERROR!"
 ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+ODS = b"opendocument.spreadsheet"
 _ERROR_CELL = re.compile(rb'<(?:\w+:)?c(?=[^<>]* t="e")[^<>]* r="([A-Z]{1,3})([0-9]{1,7})"')
 
 Cell = str | Decimal
@@ -35,12 +38,12 @@ class Sheet:
     currency: str | None = None
     """The currency sign in the workbook's number formats, if there is exactly one."""
     delimited: bool = False
+    row_numbers: Sequence[int] | None = None
+    """The rows' numbers in the file, if `rows` leaves out the empty ones."""
 
 
 def open_sheets(data: bytes, name: str) -> Iterator[Sheet]:
     """Yield the sheets of a file. The file's content decides its format, and its name does not."""
-    if len(data) > MAX_BYTES:
-        raise ImportRefused(name, f"the file is over {MAX_BYTES // 10**6} MB. Split it.")
     if data.startswith((ZIP, OLD_EXCEL)):
         yield from _workbook(data, name)
     else:
@@ -96,7 +99,7 @@ def _workbook(data: bytes, name: str) -> Iterator[Sheet]:
     )
     try:
         currency = _inspect_archive(data, name) if data.startswith(ZIP) else None
-        errors = _error_cells(data) if data.startswith(ZIP) else {}
+        data, errors, row_numbers = _prepared(data) if data.startswith(ZIP) else (data, {}, {})
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
         for title in shown:
@@ -104,8 +107,10 @@ def _workbook(data: bytes, name: str) -> Iterator[Sheet]:
                 where = f"{name}, sheet {title}" if len(shown) > 1 else name
                 first_column = sheet.start[1] if sheet.start else 0
                 rows = _with_errors(sheet.iter_rows(), errors.get(title, {}), first_column)
-                yield Sheet(where, rows, currency)
+                yield Sheet(where, rows, currency, row_numbers=row_numbers.get(title))
     except (CalamineError, *damage) as error:
+        if ODS in data[:100]:  # Calamine hides why it refused such a file.
+            raise ImportRefused.because(name, "cells", MAX_ODS_CELLS) from None
         cause = f"the workbook cannot be read ({error}). Save it again, as xlsx or CSV."
         raise ImportRefused(name, cause) from None
 
@@ -114,7 +119,7 @@ def _inspect_archive(data: bytes, name: str) -> str | None:
     """Refuse a workbook that unpacks too large. Return the currency in its number formats."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED:
-            raise ImportRefused(name, f"it unpacks to over {MAX_UNPACKED // 10**6} MB. Split it.")
+            raise ImportRefused.because(name, "unpacked", MAX_UNPACKED // 10**6)
         if "xl/styles.xml" not in archive.namelist():
             return None
         with archive.open("xl/styles.xml") as part:
@@ -128,27 +133,48 @@ def _inspect_archive(data: bytes, name: str) -> str | None:
     return signs.pop() if len(signs) == 1 else None
 
 
-def _error_cells(data: bytes) -> dict[str, dict[int, list[int]]]:
-    """Return the columns of the cells with a formula error, by sheet and row.
+def _prepared(data: bytes) -> tuple[bytes, dict[str, dict[int, list[int]]], dict[str, list[int]]]:
+    """Return the archive with its sparse sheets compacted, and their errors and row numbers."""
+    errors, row_numbers, rewritten = {}, {}, {}
+    for title, path, xml in _worksheets(data):
+        if compacted := sparse.compacted(xml):
+            rewritten[path], row_numbers[title] = compacted
+        errors[title] = _error_cells(rewritten.get(path, xml))
+    return _with_parts(data, rewritten) if rewritten else data, errors, row_numbers
+
+
+def _worksheets(data: bytes) -> Iterator[tuple[str, str, bytes]]:
+    """Yield the title, the path and the XML of each sheet, if the archive is an xlsx."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            return
+        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        parts = {link.get("Id"): link.get("Target", "").removeprefix("/xl/") for link in links}
+        workbook = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+        for sheet in workbook.iterfind("{*}sheets/*"):
+            link = next((sheet.get(name) for name in sheet.attrib if name.endswith("}id")), None)
+            path = f"xl/{parts[link]}"
+            yield sheet.get("name", ""), path, archive.read(path)
+
+
+def _with_parts(data: bytes, parts: dict[str, bytes]) -> bytes:
+    """Return a copy of the archive in which these parts are replaced."""
+    copy = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(copy, "w") as new:
+        for path in old.namelist():
+            new.writestr(path, parts.get(path) or old.read(path))
+    return copy.getvalue()
+
+
+def _error_cells(xml: bytes) -> dict[int, list[int]]:
+    """Return the columns of a sheet's cells that have a formula error, by row.
 
     Calamine reads such a cell as empty, which could hide a refund.
     """
-    found: dict[str, dict[int, list[int]]] = {}
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if "xl/workbook.xml" not in archive.namelist():
-            return found
-        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-        parts = {link.get("Id"): link.get("Target", "").removeprefix("/xl/") for link in links}
-        for sheet in ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(
-            "{*}sheets/*"
-        ):
-            link = next((sheet.get(name) for name in sheet.attrib if name.endswith("}id")), None)
-            xml = archive.read(f"xl/{parts[link]}")
-            rows = found[sheet.get("name", "")] = defaultdict(list)
-            for letters, row in _ERROR_CELL.findall(xml) if b' t="e"' in xml else ():
-                column = sum((letter - 64) * 26**n for n, letter in enumerate(reversed(letters)))
-                rows[int(row)].append(column - 1)
-    return found
+    rows = defaultdict(list)
+    for letters, row in _ERROR_CELL.findall(xml) if b' t="e"' in xml else ():
+        rows[int(row)].append(sparse.column_number(letters) - 1)
+    return rows
 
 
 def _with_errors(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, count, islice
 from typing import TypeVar
 
 from bot.shop.orders.importing.columns import HEADER_WITHIN, columns, header_score
@@ -65,7 +65,7 @@ class Table:
 
 def find_table(sheet: Sheet) -> Table | None:
     """Return the sheet's table of orders, or None if no row near the top looks like a header."""
-    rows = enumerate(sheet.rows, start=1)
+    rows = zip(sheet.row_numbers or count(1), sheet.rows, strict=False)
     top = list(islice(rows, HEADER_WITHIN))
     start, header = max(top, key=lambda numbered: header_score(numbered[1]), default=(0, ()))
     if header_score(header) < 2:
@@ -75,9 +75,12 @@ def find_table(sheet: Sheet) -> Table | None:
     found.ignored = _ignored(header, set(places.values()))
     hints = HintFinder(header, set(places.values()))
     found.watches_columns = bool(hints.watched)
-    for number, row in chain(top[start:], rows):
-        if number > MAX_ROWS:
-            raise ImportRefused(sheet.name, f"it has over {MAX_ROWS:,} rows. Split it.")
+    filled = ((number, row) for number, row in chain(top, rows) if row.count("") < len(row))
+    for seen, (number, row) in enumerate(filled, start=1):
+        if seen > MAX_ROWS:
+            raise ImportRefused.because(sheet.name, "rows", MAX_ROWS)
+        if number <= start:
+            continue
         if sheet.delimited and any(map(cell, row[len(header) :])):
             cause = (
                 "it has more cells than the header. A value with a separator in it needs quotes."

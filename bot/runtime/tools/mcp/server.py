@@ -1,36 +1,43 @@
-"""Registers the tools of the MCP servers that the owner lists in `mcp.json`."""
+"""Keeps one MCP server connected, and makes its calls."""
 
 import asyncio
-import json
 import logging
 import re
 import sys
-from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import Mapping
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
-from importlib.util import find_spec
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, model_validator
 
-from bot.errors import MissingExtra, OperatorError
-from bot.runtime.agents import jsonfile
+from bot.locales import clipped, t
+from bot.outages import OutageMonitor
+from bot.retry import Backoff
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Arguments, Grounded, Tool
 from bot.runtime.tools.registry import ToolRegistry
 
 if TYPE_CHECKING:
     from mcp import Client
+    from mcp_types import CallToolResult
 
 log = logging.getLogger(__name__)
 
+SERVICE = "MCP server "
+"""The admins know a server's outage by these words and the server's name."""
 CONNECT_SECONDS = 30.0
-RECONNECT_SECONDS = 10.0
+RECONNECT_SECONDS = 15.0
+"""The longest wait between two attempts to connect."""
+SETTLE_SECONDS = 2.0
+"""A server counts as working once it answers this long after its start."""
+CHECK_SECONDS = 60.0
+SHORTEST_CHECK_TIMEOUT = 5.0
+SHORTEST_SECRET = 6
 
 
-class _Entry(BaseModel, frozen=True, extra="forbid"):
+class Entry(BaseModel, frozen=True, extra="forbid"):
     type: str = ""
     """Other MCP clients write this key. It is ignored: `command` or `url` sets the transport."""
     disabled: bool = False
@@ -50,74 +57,93 @@ class _Entry(BaseModel, frozen=True, extra="forbid"):
         return self
 
 
-class _File(BaseModel):
-    servers: dict[str, _Entry] = Field(alias="mcpServers")
-
-
-@asynccontextmanager
-async def connected(file: Path, registry: ToolRegistry) -> AsyncIterator[None]:
-    """Connect to the MCP servers, and add their tools to the registry.
-
-    While the block runs, a server that is down is tried again every `RECONNECT_SECONDS`.
-    """
-    servers = [
-        _Server(name, entry, registry) for name, entry in _read(file).items() if not entry.disabled
-    ]
-    tasks = [asyncio.create_task(server.keep_connected()) for server in servers]
-    try:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(CONNECT_SECONDS):
-                await asyncio.gather(*(server.tried.wait() for server in servers))
-        yield
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-
-
-def _read(file: Path) -> dict[str, _Entry]:
-    if not file.exists():
-        return {}
-    try:
-        source = file.read_text(encoding="utf-8-sig")
-        servers = _File.model_validate(jsonfile.parse(source)).servers
-    except UnicodeDecodeError:
-        raise OperatorError(f"{file} is not UTF-8. Save it as UTF-8.") from None
-    except json.JSONDecodeError as error:
-        raise OperatorError(f"{file}, line {error.lineno}: this is not JSON: {error.msg}") from None
-    except ValidationError as error:
-        where, problem = error.errors()[0]["loc"], error.errors()[0]["msg"]
-        line, name = jsonfile.line_of(source, where), ".".join(map(str, where))
-        raise OperatorError(f'{file}, line {line}: "{name}": {problem}') from None
-    if servers and not find_spec("mcp"):
-        raise MissingExtra(str(file), "mcp")
-    return servers
-
-
-class _Server:
-    def __init__(self, name: str, entry: _Entry, registry: ToolRegistry) -> None:
+class Server:
+    def __init__(
+        self, name: str, entry: Entry, registry: ToolRegistry, outages: OutageMonitor
+    ) -> None:
         self._name, self._entry, self._registry = name, entry, registry
+        self._service, self._outages = f"{SERVICE}{name}", outages
+        self._backoff = Backoff(RECONNECT_SECONDS)
         self._client: Client | None = None
-        self._lost = asyncio.Event()
+        self._connected = asyncio.Condition()
+        self._suspect = asyncio.Event()
         self._registered: set[str] = set()
         self.tried = asyncio.Event()
+        registry.awaited_prefixes.add(self._tool_name(""))
+        outages.watch(self._service, t("outage_effect.mcp"))
 
-    async def keep_connected(self) -> None:
+    def missing(self) -> str | None:
+        """Return why the server's tools cannot be used, or None if they can."""
+        if self._client:
+            return None
+        failure = self._outages.failing.get(self._service)
+        return failure.cause if failure else f"{self._service}: it does not answer."
+
+    async def keep_connected(self) -> NoReturn:
         while True:
             try:
                 async with AsyncExitStack() as stack:
                     client = await self._connect(stack)
                     await self._register_tools(client)
-                    self._client = client
-                    self._lost.clear()
-                    self.tried.set()
-                    await self._lost.wait()
+                    await self._supervise(client)
             except Exception as error:
-                if self._client or not self.tried.is_set():
-                    log.warning("The MCP server %s cannot be used: %s", self._name, _cause(error))
-            was_up, self._client = self._client is not None, None
-            self.tried.set()
-            await asyncio.sleep(0 if was_up else RECONNECT_SECONDS)
+                self._outages.failed(self._service, f"{self._service}: {self._cause(error)}")
+                self.tried.set()
+                await asyncio.sleep(self._backoff.after(error))
+
+    async def _supervise(self, client: "Client") -> NoReturn:
+        """Offer the client to calls, until the server fails a check."""
+        self._client, wait = client, SETTLE_SECONDS
+        self.tried.set()
+        try:
+            async with self._connected:
+                self._connected.notify_all()
+            while True:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._suspect.wait(), wait)
+                self._suspect.clear()
+                await self._check(client)
+                self._outages.succeeded(self._service)
+                self._backoff.reset()
+                wait = CHECK_SECONDS
+        finally:
+            self._client = None
+
+    async def _check(self, client: "Client") -> None:
+        # The protocol's newest version has no ping.
+        async with asyncio.timeout(max(self._entry.timeout, SHORTEST_CHECK_TIMEOUT)):
+            await client.list_tools(cache_mode="bypass")
+
+    async def _working_client(self) -> "Client":
+        """Return a client whose server has just answered. If it has stopped, wait for its restart.
+
+        Without this check, a call that never reached the server would have an unknown outcome.
+        """
+        if client := self._client:
+            with suppress(Exception):
+                await self._check(client)
+                return client
+            self._suspect.set()
+        outage = self._outages.failing.get(self._service)
+        if not (outage and outage.lasting):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._entry.timeout / 2), self._connected:
+                    await self._connected.wait_for(lambda: self._client not in (None, client))
+        if self._client is None or self._client is client:
+            raise RuntimeError(f"The server {self._name} is not connected.")
+        return self._client
+
+    def _cause(self, error: BaseException) -> str:
+        """Describe an error without the server's address or keys, which its text may quote."""
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, TimeoutError):
+            return "it does not answer."
+        text = re.sub(r"\w+://\S+", "…", str(error))
+        for value in (*self._entry.headers.values(), *(self._entry.env or {}).values()):
+            for word in (each for each in value.split() if len(each) >= SHORTEST_SECRET):
+                text = text.replace(word, "…")
+        return f"{type(error).__name__}: {clipped(' '.join(text.split()), 200)}"
 
     async def _connect(self, stack: AsyncExitStack) -> "Client":
         import httpx2
@@ -150,7 +176,7 @@ class _Server:
                 "The MCP server %s has no tool %s, which read_only names.", self._name, name
             )
         for each in offered:
-            name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{self._name}_{each.name}")
+            name = self._tool_name(each.name)
             if self._registry.tool(name, builtin=False) and name not in self._registered:
                 log.warning("The MCP tool %s is left out: another tool has that name.", name)
                 continue
@@ -167,17 +193,33 @@ class _Server:
                 timeout=self._entry.timeout,
             )
             self._registry.put(tool)
+        self._registry.awaited_prefixes.discard(self._tool_name(""))
+
+    def _tool_name(self, name: str) -> str:
+        return re.sub(r"[^A-Za-z0-9_-]", "_", f"{self._name}_{name}")
 
     async def _call(self, name: str, _context: Context, arguments: dict[str, Any]) -> Any:
-        from mcp.shared.exceptions import MCPError, SessionNotFoundError
-        from mcp_types import CONNECTION_CLOSED, INVALID_PARAMS, METHOD_NOT_FOUND, TextContent
+        from bot.runtime.tools.mcp.results import as_text
 
-        if self._client is None:
-            raise RuntimeError(f"The server {self._name} is not connected.")
         try:
-            result = await self._client.call_tool(name, arguments)
+            client = await self._working_client()
+            result = await self._send(client, name, arguments)
+        except BaseException:  # This includes the cancellation of a call that ran out of time.
+            self._suspect.set()
+            raise
+        if result.is_error:
+            raise RuntimeError(as_text(result))
+        return as_text(result)
+
+    async def _send(
+        self, client: "Client", name: str, arguments: dict[str, Any]
+    ) -> "CallToolResult":
+        from mcp.shared.exceptions import MCPError, SessionNotFoundError
+        from mcp_types import CONNECTION_CLOSED, INVALID_PARAMS, METHOD_NOT_FOUND
+
+        try:
+            return await client.call_tool(name, arguments)
         except SessionNotFoundError:  # The server has restarted, and did not run the call.
-            self._lost.set()
             raise
         except Exception as error:
             code = error.code if isinstance(error, MCPError) else None
@@ -186,13 +228,8 @@ class _Server:
             # After any other error, even a proxy's error page, the call may have taken effect.
             # TimeoutError tells the caller that the outcome is unknown.
             if code == CONNECTION_CLOSED or not isinstance(error, MCPError | RuntimeError):
-                self._lost.set()
                 raise TimeoutError(f"The server {self._name} went away during the call.") from error
             raise TimeoutError(f"The server {self._name} gave no usable answer: {error}") from error
-        text = "\n".join(part.text for part in result.content if isinstance(part, TextContent))
-        if result.is_error:
-            raise RuntimeError(text)
-        return text or result.structured_content
 
 
 @dataclass(frozen=True)
@@ -220,9 +257,3 @@ class _Schema:
 
     def load(self, stored: Any) -> Any:
         return stored
-
-
-def _cause(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return f"{type(error).__name__}: {error}"

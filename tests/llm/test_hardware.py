@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from bot.llm.worker import cores
+from bot.llm import hardware
 
 
 @pytest.mark.parametrize(
@@ -22,7 +22,7 @@ def test_quotas_come_from_the_control_group_and_its_ancestors(
     for name, text in {**files, "proc/self/cgroup": membership}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert list(cores.quotas(tmp_path)) == expected
+    assert list(hardware.quotas(tmp_path)) == expected
 
 
 @pytest.mark.parametrize(
@@ -30,6 +30,6 @@ def test_quotas_come_from_the_control_group_and_its_ancestors(
 )
 def test_threads_follow_the_tightest_limit(monkeypatch, allowed, quotas, expected):
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(allowed), raising=False)
-    monkeypatch.setattr(cores.psutil, "cpu_count", lambda logical: 32)
-    monkeypatch.setattr(cores, "quotas", lambda: quotas)
-    assert cores.threads() == expected
+    monkeypatch.setattr(hardware.psutil, "cpu_count", lambda logical: 32)
+    monkeypatch.setattr(hardware, "quotas", lambda: quotas)
+    assert hardware.threads() == expected

@@ -1,0 +1,96 @@
+"""Divides an outgoing message into Telegram messages, and finds simpler forms of a refused one."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from telegram import InlineKeyboardButton, InlineKeyboardMarkup
+
+from bot.channels.telegram.entities import FormattedText
+from bot.channels.telegram.markdown import render
+from bot.chat.channel import Loss, OutgoingMessage
+from bot.locales import clipped
+from bot.store.outbox import OutgoingFile
+
+log = logging.getLogger(__name__)
+
+CAPTION_LIMIT = 1024
+SHORT_TEXT = 400
+SHORT_LABEL = 32
+_NO_TEXT = FormattedText("…")
+"""A message cannot be empty, so this text stands in for a missing one."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """A part is the content of one Telegram message."""
+
+    body: FormattedText
+    file: OutgoingFile | None = None
+    keyboard: InlineKeyboardMarkup | None = None
+
+
+def parts_of(message: OutgoingMessage) -> list[Part]:
+    bodies = _formatted(message).split()
+    if message.transient:
+        bodies = bodies[-1:]
+    if message.buttons and not bodies[0].text:
+        bodies = [_NO_TEXT]
+    if message.file and (len(bodies) > 1 or len(bodies[0].text) > CAPTION_LIMIT):
+        bodies.insert(0, FormattedText(""))
+    parts = [Part(bodies[0], message.file), *map(Part, bodies[1:])]
+    if message.buttons:
+        rows = [
+            [
+                InlineKeyboardButton(button.label, callback_data=button.data, style=button.style)
+                for button in row
+            ]
+            for row in message.buttons
+        ]
+        parts[-1] = replace(parts[-1], keyboard=InlineKeyboardMarkup(rows))
+    return parts
+
+
+def forms_of(part: Part) -> Iterator[tuple[Part, Loss | None]]:
+    """Yield the part and then ever simpler forms of it, each with what its reader would miss."""
+    yield part, None
+    text, file = part.body.text, part.file
+    plain = Part(FormattedText(text), file, part.keyboard and _plain(part.keyboard))
+    yield plain, None
+    if file and file.path:  # Telegram cannot change the kind of a file that it already has.
+        yield replace(plain, file=replace(file, kind="document")), None
+    if file:
+        yield replace(plain, file=None) if text else Part(_NO_TEXT, None, plain.keyboard), "file"
+    if not text:
+        return
+    short = FormattedText(_shortened(text))
+    as_file = OutgoingFile("document", "message.txt", content=text)
+    for caption in short, FormattedText(""):
+        yield Part(caption, as_file, plain.keyboard), "file" if file else None
+    if short.text != text:
+        yield Part(short, None, plain.keyboard), "text"
+    if part.keyboard:
+        yield Part(plain.body), "buttons"
+
+
+def _formatted(message: OutgoingMessage) -> FormattedText:
+    if message.markdown:
+        try:
+            return render(message.text)
+        except Exception as error:  # A fault in the parser must not block the chat.
+            log.error("Markdown could not be rendered (%s).", type(error).__name__)
+    return FormattedText(message.text)
+
+
+def _plain(keyboard: InlineKeyboardMarkup) -> InlineKeyboardMarkup:
+    def plain(button: InlineKeyboardButton) -> InlineKeyboardButton:
+        label = clipped(button.text.strip(), SHORT_LABEL) or _NO_TEXT.text
+        return InlineKeyboardButton(label, callback_data=button.callback_data)
+
+    return InlineKeyboardMarkup([list(map(plain, row)) for row in keyboard.inline_keyboard])
+
+
+def _shortened(text: str) -> str:
+    """Leave out the middle of a long text. A card has its title first and its verdict last."""
+    half = SHORT_TEXT // 2
+    return text if len(text) <= SHORT_TEXT else f"{text[:half]}\n[…]\n{text[-half:]}"

@@ -1,0 +1,48 @@
+"""Continue asks for the rest of a reply that a cap has cut."""
+
+from sqlalchemy import select
+
+from bot.chat import turns
+from bot.chat.context import HandlerContext
+from bot.chat.events import MessageReceived
+from bot.locales import localize, t
+from bot.runtime import run_log
+from bot.runtime.tools.definition import Refused
+from bot.store import outbox
+from bot.store.tables import Run, RunState
+
+
+async def tap(ctx: HandlerContext, run_id: int) -> None:
+    cut = await _cut_turn(ctx)
+    if ctx.handoff or not cut or cut.id != run_id:
+        raise Refused(t("cap.moved_on"))
+    if cut.person_id != ctx.person.id:
+        raise Refused(t("tap.not_yours"))
+    await _go_on(ctx, cut)
+
+
+async def typed(ctx: HandlerContext, message: MessageReceived) -> bool:
+    """Treat the button's label as a tap, if a reply was just cut. Return whether it was one."""
+    labels = map(str.casefold, t("cap.continue").values())
+    if message.attachment or message.text.casefold().strip(" .!") not in labels:
+        return False
+    if await turns.is_awaited(ctx, message) or not (cut := await _cut_turn(ctx)):
+        return False
+    await _go_on(ctx, cut)
+    return True
+
+
+async def _cut_turn(ctx: HandlerContext) -> Run | None:
+    """Return the conversation's last turn, if its reply can be continued."""
+    if ctx.conversation is None:
+        return None
+    latest = select(Run).filter_by(chat_id=ctx.chat.id, conversation_id=ctx.conversation.id)
+    latest = latest.where(Run.state != RunState.UNDONE).order_by(Run.id.desc())
+    last = await ctx.tx.scalar(latest.limit(1))
+    return last if last and run_log.can_continue(last) else None
+
+
+async def _go_on(ctx: HandlerContext, cut: Run) -> None:
+    run = await turns.new_run(ctx, RunState.QUEUED, localize(t("cap.continue"), ctx.chat.language))
+    run.conversation, run.continues = cut.conversation, True
+    await outbox.edit_tagged(ctx.tx, run_log.cut_tag(cut.id))

@@ -1,0 +1,47 @@
+"""Tells people what a channel could not deliver."""
+
+from datetime import timedelta
+
+from sqlalchemy import delete, select
+
+from bot.chat.channel import Loss
+from bot.clock import now
+from bot.locales import LANGUAGES, Text, localize, quoted, t
+from bot.store import outbox, people
+from bot.store.database import Tx
+from bot.store.tables import Outgoing
+
+TAG = "undelivered"
+REPEAT_AFTER = timedelta(hours=1)
+
+
+async def report(tx: Tx, message_id: int, loss: Loss, reason: str) -> None:
+    """Tell the chat and the admins what is missing. A refused report causes no further report."""
+    row = await tx.get(Outgoing, message_id)
+    if row is None or row.tag == TAG:
+        return
+    chat, what, why = row.chat, t(f"undelivered.{loss}"), quoted(reason, 200)
+    if chat.id in await people.admin_chat_ids(tx):
+        own = t("undelivered.to_admin", what=what, reason=why)
+        if not await outbox.is_pending(tx, chat, own):
+            outbox.send(tx, chat, own, tag=TAG, admins_only=True)
+    elif not await outbox.is_pending(tx, chat, notice := t("undelivered.to_user", what=what)):
+        outbox.send(tx, chat, notice, tag=TAG)
+    person = await people.get_person(tx, chat.channel, chat.external_id) if chat.private else None
+    who = people.named(person) if person else t("undelivered.chat", id=chat.external_id)
+    text = t("undelivered.alert", what=what, who=who, reason=why)
+    await alert(tx, text, data_subject=person.id if person else None, except_chat_id=chat.id)
+
+
+async def alert(
+    tx: Tx, text: Text, *, data_subject: int | None = None, except_chat_id: int | None = None
+) -> None:
+    """Tell the admins, unless they were told the same within the last hour."""
+    old = Outgoing.created_at < now() - REPEAT_AFTER
+    await tx.execute(delete(Outgoing).where(Outgoing.tag == TAG, old, ~Outgoing.pending))
+    same = Outgoing.text.in_([localize(text, language) for language in LANGUAGES])
+    if await tx.scalar(select(Outgoing.id).where(Outgoing.tag == TAG, same).limit(1)):
+        return
+    for chat in await people.admin_chats(tx):
+        if chat.id != except_chat_id:
+            await people.tell_admins(tx, text, tag=TAG, chat=chat, data_subject=data_subject)

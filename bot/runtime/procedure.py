@@ -1,0 +1,122 @@
+"""Leads a conversation through the stages of its agent's `procedure`.
+
+Each turn's stage is stored with its message in the history, and the next stage follows from
+those. So /undo and /retry step back through a procedure by themselves.
+"""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+from babel import Locale
+from sqlalchemy import select
+
+from bot.llm import form
+from bot.llm.form import Form
+from bot.llm.model import Message, Model, Request, Sampling
+from bot.locales import quoted
+from bot.locales.detection import detect
+from bot.runtime.agents.schema import MAX_STAGE_TURNS, Agent, Script, SpecialCase, Stage
+from bot.store.database import Database
+from bot.store.outbox import Button
+from bot.store.tables import HistoryMessage, Run
+
+SAY = "say"
+"""A tap on a button with this action counts as a message that says the button's label."""
+MESSAGES = "{messages}"
+"""In an instruction, this stands for the user's latest messages. A small model that reviews a
+conversation otherwise takes its own words for the user's.
+"""
+_QUOTED_MESSAGES = 8
+_LANGUAGE_SAMPLES = 5
+_JUDGED_LENGTH = 1500
+"""Of a longer message, a special case's question is asked about the start and the end."""
+
+
+@dataclass(frozen=True)
+class Guidance:
+    """Guidance is what the procedure prescribes for one turn."""
+
+    stage: int | None
+    """This is the stage's index. It is None for a turn outside the procedure."""
+    instruction: str
+    form: Form
+    buttons: Sequence[Button] = ()
+
+    @property
+    def fixed_reply(self) -> str | None:
+        return None if form.has_slots(self.form) else "".join(map(str, self.form)) or None
+
+
+async def guidance_for(db: Database, model: Model, agent: Agent, run: Run) -> Guidance:
+    query = (
+        select(HistoryMessage.stage, HistoryMessage.text)
+        .filter_by(conversation_id=run.conversation_id, role="user")
+        .order_by(HistoryMessage.id.desc())
+        .limit(MAX_STAGE_TURNS)
+    )
+    async with db.read() as tx:
+        earlier = (await tx.execute(query)).all()
+    texts = [run.input_text, *(line.text for line in earlier[:_LANGUAGE_SAMPLES])]
+    language = await asyncio.to_thread(_language, texts) or run.chat.language
+    said = [quoted(line.text) for line in earlier[:_QUOTED_MESSAGES]][::-1]
+    for case in agent.special_cases:
+        if await _applies(model, case, run):
+            return Guidance(None, *_wording(case, language, said))
+    if not agent.procedure:
+        return Guidance(None, "", ())
+    index = next_stage(agent.procedure, [line.stage for line in earlier], run.input_text)
+    stage = agent.procedure[index]
+    is_alone = not (earlier or run.quote or run.images or run.steps)
+    if is_alone and agent.greeting and len(run.input_text.split()) < stage.min_words:
+        return Guidance(None, "", (agent.text_in("greeting", language),))
+    labels = [each.text_in("button", language) for each in agent.procedure[index + 1 :]]
+    buttons = [Button(x, (SAY, run.conversation_id or 0, x)) for x in labels if x][:1]
+    return Guidance(index, *_wording(stage, language, said), buttons)
+
+
+def next_stage(stages: Sequence[Stage], earlier: Sequence[int | None], message: str) -> int:
+    """Return the stage of a message, given the stages of the earlier ones, newest first."""
+    taken = [min(each, len(stages) - 1) for each in earlier if each is not None]
+    current = taken[0] if taken else -1
+    for index in range(current + 1, len(stages)):
+        if _plain(message) in map(_plain, stages[index].labels):
+            return index
+    turns = len(list(takewhile(lambda each: each == current, taken)))
+    stays = taken and (current == len(stages) - 1 or turns < stages[current].turns)
+    return current if stays else current + 1
+
+
+async def _applies(model: Model, case: SpecialCase, run: Run) -> bool:
+    message = run.input_text
+    if len(message) > _JUDGED_LENGTH:
+        message = f"{message[: _JUDGED_LENGTH // 2]} … {message[-_JUDGED_LENGTH // 2 :]}"
+    question = f"Message: {quoted(message, len(message))}\n\n{case.when} Answer Yes or No."
+    request = Request(
+        [Message("user", question)], str(run.chat_id), choices=("Yes", "No"), sampling=Sampling(0)
+    )
+    return (await model.complete(request)).text == "Yes"
+
+
+def _wording(script: Script, language: str, said: Sequence[str]) -> tuple[str, Form]:
+    """Return a script's instruction and form for a user who writes this language.
+
+    A script that has translations is taken to be in English. One that has none is used as it is.
+    """
+    instruction = script.text_in("instruction", language).replace(MESSAGES, "\n".join(said))
+    shape = form.parse(script.text_in("reply", language))
+    if not script.translations or language in ("en", *script.translations):
+        return instruction, shape
+    # The form's fixed texts would draw the whole reply into their own language.
+    wanted = f"Write all of your reply in {Locale(language).english_name}."
+    described = form.as_instruction(shape) if shape else ""
+    return "\n".join(filter(None, [instruction, described, wanted])), ()
+
+
+def _language(texts: Iterable[str]) -> str | None:
+    return next(filter(None, map(detect, texts)), None)
+
+
+def _plain(text: str) -> str:
+    return text.casefold().strip(" .!?\n")

@@ -1,0 +1,134 @@
+import pytest
+
+from bot.llm import form
+
+STAGES = [
+    {
+        "reply": "Where to?",
+        "min_words": 2,
+        "translations": {"it": {"reply": "Dove si va?"}},
+    },
+    {
+        "instruction": "Describe the road.",
+        "reply": "Road: {2} Left or right?",
+        "turns": 2,
+        "translations": {"it": {"instruction": "Descrivi la strada.", "reply": "Strada: {2}"}},
+    },
+    {"instruction": "Sum up.", "button": "Arrive", "translations": {"it": {"button": "Arriva"}}},
+    {"instruction": "Chat."},
+]
+
+
+@pytest.fixture
+async def bench(bench):
+    bench.agent(prompt="You guide.", greeting="Who travels?", procedure=STAGES)
+    return await bench.start()
+
+
+def instructions(bench):
+    return [request.messages[-1].content.partition("\n\n")[2] for request in bench.model.requests]
+
+
+async def test_code_leads_through_the_stages_also_across_a_restart(bench):
+    assert await bench.user.say("Two friends") == "Where to?"
+    assert bench.model.requests == []
+    for text in "Rome", "Left", "Right", "Thanks", "Bye":
+        await bench.user.say(text)
+        await bench.restart()
+    assert instructions(bench) == [*["[Describe the road.]"] * 2, "[Sum up.]", *["[Chat.]"] * 2]
+    assert [each.form for each in bench.model.requests[1:3]] == [
+        ("Road: ", 2, " Left or right?"),
+        (),
+    ]
+
+
+async def test_each_prompt_continues_the_last_one_and_so_stays_cached(bench):
+    for text in "Two friends", "Rome", "Left":
+        await bench.user.say(text)
+    first, second = (list(request.messages) for request in bench.model.requests)
+    assert second[: len(first)] == first
+
+
+async def test_a_greeting_does_not_use_up_the_first_stage(bench):
+    assert await bench.user.say("Hi") == "Who travels?"
+    assert await bench.user.say("Me") == "Where to?"
+
+
+async def test_undo_and_retry_step_back(bench):
+    for text in "Two friends", "Rome", "Left", "/retry", "/undo", "Right":
+        await bench.user.say(text)
+    assert instructions(bench) == ["[Describe the road.]"] * 4
+
+
+@pytest.mark.parametrize("typed", [None, "arrive!", "Arriva"])
+async def test_a_button_or_its_label_skips_ahead(bench, typed):
+    await bench.user.say("Two friends")
+    await (bench.user.say(typed) if typed else bench.user.tap("Arrive"))
+    assert instructions(bench) == ["[Sum up.]"]
+    assert not bench.user.messages[-1].buttons
+
+
+async def test_a_button_of_another_conversation_does_nothing(bench):
+    await bench.user.say("Two friends")
+    await bench.user.say("/new")
+    assert "no longer" in await bench.user.tap("Arrive")
+    assert bench.model.requests == []
+
+
+async def test_the_stages_follow_the_language_that_is_written_and_not_the_phone(bench):
+    assert await bench.user.say("Siamo due amici in viaggio con il cane") == "Dove si va?"
+    assert bench.user.button("Arriva")
+    await bench.user.say("ok")
+    assert instructions(bench) == ["[Descrivi la strada.]"]
+
+
+async def test_a_form_is_not_forced_on_a_language_that_it_lacks(bench):
+    await bench.user.say("Wir sind zwei Freunde und reisen mit dem Hund")
+    await bench.user.say("ok")
+    assert bench.model.requests[1].form == ()
+    assert "(at most 2 sentences)" in instructions(bench)[1] and "German" in instructions(bench)[1]
+
+
+async def test_a_special_case_answers_in_place_of_a_stage(bench):
+    case = {"when": "Is the writer lost?", "reply": "Call for help."}
+    bench.agent(prompt="You guide.", procedure=STAGES, special_cases=[case])
+    bench.model.replies = ["Yes", "No"]
+    assert await bench.user.say("I can't see the path") == "Call for help."
+    assert "«I can't see the path»\n\nIs the writer lost?" in bench.model.last[0][1]
+    assert await bench.user.say("Found it") == "Where to?"
+
+
+async def test_an_instruction_can_quote_the_users_own_messages(bench):
+    bench.agent(prompt="You guide.", procedure=[{"instruction": "Judge {messages}"}])
+    for text in "One", "Two", "Three":
+        await bench.user.say(text)
+    assert instructions(bench)[-1] == "[Judge «One»\n«Two»]"
+
+
+async def test_a_conversation_goes_on_after_the_owner_removes_stages(bench):
+    for text in "Two friends", "Arrive":
+        await bench.user.say(text)
+    bench.agent(prompt="You guide.", procedure=[{"instruction": "Only this."}])
+    await bench.user.say("And now?")
+    assert instructions(bench)[-1] == "[Only this.]"
+
+
+async def test_the_shipped_procedures_have_the_same_shape_in_italian(bench):
+    agents = bench.app.services.agents
+    stages = [
+        x
+        for each in agents.summaries()
+        if each.id != "tester"
+        for x in agents.load(each.id).procedure
+    ]
+    assert stages
+    for stage in stages:
+        assert stage.translations["it"].keys() == stage.model_fields_set & {
+            "instruction",
+            "reply",
+            "button",
+        }
+        english, italian = (form.parse(stage.text_in("reply", each)) for each in ("en", "it"))
+        assert [x for x in english if isinstance(x, int)] == [
+            x for x in italian if isinstance(x, int)
+        ]
