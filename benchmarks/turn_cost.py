@@ -58,6 +58,7 @@ def sportello(checkout: Path) -> Launcher:
             "SPORTELLO_ADMINS": str(api.user(1, "Admin").id),
             "SPORTELLO_ACCESS": "open",
             "SPORTELLO_VOICE": "off",
+            "SPORTELLO_ENCODER": "off",
         }
 
     return launch

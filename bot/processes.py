@@ -6,14 +6,16 @@ bot's token or a plugin's API key. A child is not sandboxed: it can read the sam
 
 import asyncio
 import contextlib
+import json
 import os
 import re
 import signal
 import subprocess
 import sys
+import weakref
 from asyncio.subprocess import PIPE, Process
 from collections.abc import Mapping
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 Argument = str | bytes | os.PathLike[str]
 
@@ -56,6 +58,34 @@ def start(
         env={**_environment(), **(variables or {})},
         start_new_session=new_session,
     )
+
+
+class Worker:
+    """A child that answers each request with one JSON line. The child ends with this object."""
+
+    def __init__(
+        self, module: str, *arguments: Argument, variables: Mapping[str, str] | None = None
+    ) -> None:
+        self.process = start(module, *arguments, variables=variables)
+        weakref.finalize(self, _end, self.process)
+
+    def ask(self, request: bytes) -> dict[str, Any]:
+        """Send one request, and block until the child answers or is killed."""
+        requests, answers = self.process.stdin, self.process.stdout
+        assert requests and answers
+        with contextlib.suppress(BrokenPipeError):
+            requests.write(request)
+            requests.flush()
+        if not (line := answers.readline()).endswith(b"\n"):
+            return {"error": f"the worker ended (status {self.process.wait()})."}
+        answer: dict[str, Any] = json.loads(line)
+        return answer
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    # Leaving the block closes the pipes and reaps the process.
+    with contextlib.suppress(BrokenPipeError), process:
+        process.kill()
 
 
 async def start_async(module: str, *arguments: Argument, stderr: int) -> Process:

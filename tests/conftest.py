@@ -7,6 +7,7 @@ from pathlib import Path
 import platformdirs
 import pytest
 
+from bot.llm.encoder.local import LocalEncoder
 from bot.llm.hardware import threads
 from bot.llm.pull import pull
 from bot.store.connect import open_database
@@ -19,7 +20,7 @@ NEEDS_FLAG = "This test is slow. Add --slow to run it."
 
 # A test is slow if it has the `slow` or `model` marker, uses one of these fixtures, or has an id
 # that starts with one of these paths.
-SLOW_FIXTURES = {"tiny_model", "hearing", "postgres"}
+SLOW_FIXTURES = {"tiny_model", "encoder_file", "hearing", "postgres"}
 SLOW_PATHS = (
     # These tests use a real speech model.
     "media/test_speech.py",
@@ -91,13 +92,28 @@ def pytest_runtest_protocol(item):
         os.sched_setaffinity(0, cores)
 
 
-@pytest.fixture(scope="session")
-def tiny_model(request):
-    """The real smollm2-135m, pulled once and kept between runs. Workers wait on a file lock."""
+def pulled(request, name):
+    """Return a real model, pulled once and kept between runs. Workers wait on a file lock."""
     if not request.config.getoption("slow"):  # `is_slow` cannot see a `getfixturevalue` call.
         pytest.skip(NEEDS_FLAG)
     cache = platformdirs.user_cache_path("sportello") / "models"
-    return pull("smollm2-135m", Path(os.environ.get("SPORTELLO_MODELS") or cache), print)
+    return pull(name, Path(os.environ.get("SPORTELLO_MODELS") or cache), print)
+
+
+@pytest.fixture(scope="session")
+def tiny_model(request):
+    return pulled(request, "smollm2-135m")
+
+
+@pytest.fixture(scope="session")
+def encoder_file(request):
+    """The default sentence encoder's file, or that of the encoder which a test parameter names."""
+    return pulled(request, getattr(request, "param", "mpnet-multilingual"))
+
+
+@pytest.fixture(scope="session")
+def real_encoder(encoder_file):
+    return LocalEncoder(encoder_file, encoder_file.stem)
 
 
 @pytest.fixture(autouse=True)
@@ -107,6 +123,7 @@ def no_owner(monkeypatch, tmp_path):
         if name.startswith("SPORTELLO_") and name != "SPORTELLO_MODELS":
             monkeypatch.delenv(name)
     monkeypatch.setenv("SPORTELLO_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("SPORTELLO_ENCODER", "off")
     monkeypatch.chdir(tmp_path)
 
 

@@ -7,6 +7,7 @@ from datetime import datetime
 from bot.chat.events import Event
 from bot.chat.mailbox import Mailbox
 from bot.chat.progress import ProgressReporter
+from bot.llm.encoder import Encoder
 from bot.llm.queue import Queue
 from bot.locales import Text, t
 from bot.runtime.agents.live import LiveAgents
@@ -33,6 +34,7 @@ class Services:
     voice_enabled: bool
     """Voice notes can be transcribed."""
     plugins: PluginRunner
+    encoder: Encoder
 
 
 @dataclass

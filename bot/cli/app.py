@@ -21,6 +21,7 @@ from bot.chat.router import Router
 from bot.chat.supervisor import Supervisor
 from bot.cli import home, models
 from bot.cli.settings import Settings
+from bot.llm.encoder import Encoder
 from bot.llm.model import Model
 from bot.llm.queue import Queue
 from bot.outages import OutageMonitor
@@ -86,6 +87,7 @@ class App:
         settings: Settings,
         db: Database,
         model: Model,
+        encoder: Encoder,
         registry: ToolRegistry,
         cache: Path,
         *,
@@ -109,7 +111,16 @@ class App:
         )
         is_open, voice_enabled = settings.access == "open", speech_to_text is not None
         services = Services(
-            agents, registry, requests, progress, mailbox, is_open, queue, voice_enabled, plugins
+            agents,
+            registry,
+            requests,
+            progress,
+            mailbox,
+            is_open,
+            queue,
+            voice_enabled,
+            plugins,
+            encoder,
         )
         environment.services |= {
             Services: services,

@@ -11,9 +11,10 @@ import typer
 
 from bot.cli.home import STATES
 from bot.cli.settings import Settings, load
-from bot.errors import MissingExtra
+from bot.errors import MissingExtra, OperatorError
 
 if TYPE_CHECKING:
+    from bot.llm.encoder import Encoder
     from bot.llm.model import Model
     from bot.llm.server import ServerModel
     from bot.media.speech_to_text import SpeechToText
@@ -27,9 +28,9 @@ def list_models() -> None:
     from bot.llm import catalogue
 
     folder = load().models
-    for entry in catalogue.entries():
+    for entry in catalogue.everything():
         state = "downloaded" if entry.path(folder).exists() else ""
-        print(f"{entry.name:14} {entry.size / 1e9:4.1f} GB  {state:10}  {entry.description}")
+        print(f"{entry.name:19} {entry.size / 1e9:4.1f} GB  {state:10}  {entry.description}")
     print(f"\nThey are kept in {folder}")
 
 
@@ -46,6 +47,25 @@ def pull_model(name: str) -> None:
 def tell(message: str) -> None:
     """Print a message on standard error, so that standard output holds only a command's results."""
     typer.echo(message, err=True)
+
+
+def encoder(settings: Settings) -> "Encoder":
+    """Return the sentence encoder, and download it first if necessary.
+
+    This call blocks, so make it before the event loop starts.
+    """
+    from bot.llm import pull
+    from bot.llm.encoder.local import LocalEncoder
+    from bot.llm.encoder.spelling import SpellingEncoder
+
+    if settings.encoder == "off":
+        return SpellingEncoder()
+    try:
+        return LocalEncoder(pull.pull(settings.encoder, settings.models, tell), settings.encoder)
+    except OperatorError as error:
+        # A bot that has its chat model must still start on a machine with no network.
+        tell(f"{error} Until the next start, messages are compared by their spelling alone.")
+        return SpellingEncoder()
 
 
 def speech_to_text(settings: Settings) -> "SpeechToText | None":

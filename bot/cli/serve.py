@@ -21,6 +21,7 @@ from bot.cli.app import App, open_registry
 from bot.cli.models import tell
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
+from bot.llm.encoder import Encoder
 from bot.llm.model import Model
 from bot.locales import language_of, localize, t
 from bot.outages import Dependency
@@ -58,7 +59,9 @@ def telegram(settings: Settings) -> None:
     with home.sole_instance(settings):
         recorded.require(settings)
         settings = _first_run(settings)
-        _serve(_telegram(settings, models.choose(settings, settings.cache)))
+        _serve(
+            _telegram(settings, models.choose(settings, settings.cache), models.encoder(settings))
+        )
 
 
 def chat(settings: Settings) -> None:
@@ -66,7 +69,8 @@ def chat(settings: Settings) -> None:
     with home.sole_instance(settings):
         recorded.require(settings)
         settings = _first_run(settings)
-        _serve(_terminal(settings, models.choose(settings, settings.cache), settings.cache))
+        model_context = models.choose(settings, settings.cache)
+        _serve(_terminal(settings, model_context, models.encoder(settings), settings.cache))
 
 
 def demo(settings: Settings) -> None:
@@ -76,7 +80,9 @@ def demo(settings: Settings) -> None:
         for file in own.home.glob(f"{home.DATABASE}*"):
             file.unlink()
         model_context = models.choose(own, own.cache)
-        _serve(_terminal(own, model_context, settings.cache, with_samples=True))
+        _serve(
+            _terminal(own, model_context, models.encoder(own), settings.cache, with_samples=True)
+        )
 
 
 def _first_run(settings: Settings) -> Settings:
@@ -94,6 +100,7 @@ def _at_terminal() -> bool:
 async def _assembled(
     settings: Settings,
     model_context: ModelContext,
+    encoder: Encoder,
     cache: Path,
     admins: Sequence[tuple[str, str]],
     rehearsal: bool = False,
@@ -104,7 +111,7 @@ async def _assembled(
         open_registry(settings.home, db.outages) as registry,
         model_context as model,
     ):
-        app = App.wire(settings, db, model, registry, cache, rehearsal=rehearsal)
+        app = App.wire(settings, db, model, encoder, registry, cache, rehearsal=rehearsal)
         tell(f"Agents: {app.services.agents.path}")
         for problem in app.services.agents.problems():
             log.warning("%s", problem)
@@ -119,13 +126,15 @@ async def _appoint_admins(tx: Tx, admins: Sequence[tuple[str, object]]) -> None:
     await people.configure_admins(tx, admins)
 
 
-async def _telegram(settings: Settings, model_context: ModelContext) -> None:
+async def _telegram(settings: Settings, model_context: ModelContext, encoder: Encoder) -> None:
     from bot.channels.telegram import Telegram, Webhook
 
     assert settings.token
     webhook = settings.webhook_url and Webhook(settings.webhook_url, settings.webhook_listen)
     lock_mode: LockMode = "webhooks" if webhook else "none"
-    async with _assembled(settings, model_context, settings.cache, [], lock_mode=lock_mode) as app:
+    async with _assembled(
+        settings, model_context, encoder, settings.cache, [], lock_mode=lock_mode
+    ) as app:
         channel = Telegram(
             app.mailbox,
             token=settings.token.get_secret_value(),
@@ -151,13 +160,20 @@ async def _greet_owner(app: App) -> None:
 
 
 async def _terminal(
-    settings: Settings, model_context: ModelContext, cache: Path, *, with_samples: bool = False
+    settings: Settings,
+    model_context: ModelContext,
+    encoder: Encoder,
+    cache: Path,
+    *,
+    with_samples: bool = False,
 ) -> None:
     locale = next(filter(None, map(os.environ.get, ("LC_ALL", "LC_MESSAGES", "LANG"))), "")
     language = language_of(locale[:2])
     settings = settings.model_copy(update={"access": "open"})
     admins = [(terminal.NAME, terminal.ADMIN)]
-    async with _assembled(settings, model_context, cache, admins, rehearsal=with_samples) as app:
+    async with _assembled(
+        settings, model_context, encoder, cache, admins, rehearsal=with_samples
+    ) as app:
         async with app.db.write() as tx:
             (await people.find_person(tx, terminal.NAME, terminal.ADMIN)).language = language
             if with_samples:

@@ -33,6 +33,9 @@ class Settings(Environment):
     ] = Field(default_factory=list)
     access: Annotated[Literal["invite", "open"], Lowered] = "invite"
     model: str | None = None
+    encoder: Annotated[Literal["mpnet-multilingual", "minilm-multilingual", "off"], Lowered] = (
+        "mpnet-multilingual"
+    )
     model_key: SecretStr | None = None
     models: Folder = Field(
         default_factory=lambda: platformdirs.user_cache_path("sportello") / "models"

@@ -32,6 +32,14 @@ class Conversion:
 
 
 @dataclass(frozen=True)
+class EncoderSource:
+    """A sentence encoder's safetensors. The revision is a commit, so its vectors cannot change."""
+
+    repository: str
+    revision: str
+
+
+@dataclass(frozen=True)
 class CatalogueEntry:
     name: str
     description: str
@@ -42,6 +50,8 @@ class CatalogueEntry:
     gguf: Published | None = None
     convert: Conversion | None = None
     """A model is converted if it has no published file, or if the hub refuses that."""
+    encoder: EncoderSource | None = None
+    """Only a sentence encoder has this source. Any other entry is a chat model."""
     min_cores: int = 1
     """With fewer cores and no GPU, the model is too slow to be the default."""
     named_only: bool = False
@@ -63,14 +73,23 @@ def projector_path(model: Path) -> Path:
 
 
 def entries() -> list[CatalogueEntry]:
-    """Return the catalogue's entries, with the best model first."""
+    """Return the chat models, best first."""
+    return [entry for entry in everything() if not entry.encoder]
+
+
+def encoders() -> list[CatalogueEntry]:
+    """Return the sentence encoders, best first."""
+    return [entry for entry in everything() if entry.encoder]
+
+
+def everything() -> list[CatalogueEntry]:
     tables = tomllib.loads((bundled("models") / "catalogue.toml").read_text())
     entry = TypeAdapter(CatalogueEntry)
     return [entry.validate_python({"name": name, **fields}) for name, fields in tables.items()]
 
 
 def find(name: str) -> CatalogueEntry:
-    known = {entry.name: entry for entry in entries()}
+    known = {entry.name: entry for entry in everything()}
     if name not in known:
         raise OperatorError(f"No model is called {name!r}. The catalogue has {', '.join(known)}.")
     return known[name]

@@ -29,7 +29,7 @@ _PROJECTOR = ("model.vision_model.", "model.connector.")
 
 def convert(source: Path, target: Path, name: str, pretokenizer: str) -> None:
     """Write a 16-bit GGUF file from the FILES in `source`, holding one tensor at a time."""
-    with _translate_errors(name):
+    with translate_errors(name):
         config = json.loads((source / "config.json").read_bytes())
         config = config.get("text_config", config)
         kind, layers = config["model_type"], config["num_hidden_layers"]
@@ -46,7 +46,7 @@ def convert(source: Path, target: Path, name: str, pretokenizer: str) -> None:
 
 def convert_projector(source: Path, target: Path, name: str, image_side: int) -> None:
     """Write the 16-bit projector of an Idefics3 model, from the VISION_FILES in `source`."""
-    with _translate_errors(name), closing(gguf.GGUFWriter(target, "clip")) as writer:
+    with translate_errors(name), closing(gguf.GGUFWriter(target, "clip")) as writer:
         writer.add_name(name)
         config = json.loads((source / "config.json").read_bytes())
         pixels = json.loads((source / "preprocessor_config.json").read_bytes())
@@ -71,7 +71,7 @@ def convert_projector(source: Path, target: Path, name: str, image_side: int) ->
 
 
 @contextmanager
-def _translate_errors(name: str) -> Iterator[None]:
+def translate_errors(name: str) -> Iterator[None]:
     try:
         yield
     except (KeyError, ValueError, SafetensorError) as error:

@@ -75,21 +75,19 @@ def download(
     optional: Sequence[str] = (),
     revision: str | None = None,
     disk_factor: float = 1,
+    exact: bool = False,
 ) -> list[Path]:
     """Download the files that match the patterns into `work`, all from the same commit.
 
-    The free disk space must be at least `disk_factor` times the size of the files.
+    The free disk space must be at least `disk_factor` times the size of the files. If `exact`, the
+    patterns are file names and `revision` is a commit, so the repository is not listed.
     """
-    from huggingface_hub import HfApi
-
     folder = work.with_name(f".{model}.partial")
     with _translate_errors(model, repository):
-        info = HfApi().model_info(repository, revision=revision, timeout=HUB_SECONDS)
-        offered = [file.rfilename for file in info.siblings or ()]
-        if missing := [pattern for pattern in patterns if not matching(offered, pattern)]:
-            raise OperatorError(f"{repository} has no file like {missing[0]}.")
-        names = [name for each in (*patterns, *optional) for name in matching(offered, each)]
-        files = [_describe(repository, name, info.sha, folder) for name in names]
+        names, commit = (
+            (patterns, revision) if exact else _list(repository, revision, patterns, optional)
+        )
+        files = [_describe(repository, name, commit, folder) for name in names]
         size, downloaded = sum(f.size for f in files), sum(f.downloaded for f in files)
         needed, free = int(size * disk_factor) - downloaded, shutil.disk_usage(work).free
         if needed > free:
@@ -107,11 +105,24 @@ def download(
     return paths
 
 
+def _list(
+    repository: str, revision: str | None, patterns: Sequence[str], optional: Sequence[str]
+) -> tuple[Sequence[str], str | None]:
+    """Return the names of the files that match the patterns, and their commit."""
+    from huggingface_hub import HfApi
+
+    info = HfApi().model_info(repository, revision=revision, timeout=HUB_SECONDS)
+    offered = [file.rfilename for file in info.siblings or ()]
+    if missing := [pattern for pattern in patterns if not matching(offered, pattern)]:
+        raise OperatorError(f"{repository} has no file like {missing[0]}.")
+    return [name for each in (*patterns, *optional) for name in matching(offered, each)], info.sha
+
+
 def _describe(repository: str, name: str, commit: str | None, folder: Path) -> _File:
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
     url = hf_hub_url(repository, name, revision=commit)
-    found = get_hf_file_metadata(url)
+    found = get_hf_file_metadata(url, timeout=HUB_SECONDS)
     etag = found.etag or ""
     partial = folder / hashlib.sha256(f"{name} {etag}".encode()).hexdigest()
     return _File(name, url, found.size or 0, etag, partial)

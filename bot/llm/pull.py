@@ -1,4 +1,4 @@
-"""This module downloads the chat model that the owner named, or else the best available one."""
+"""This module downloads the model that the owner named, or else the best available chat model."""
 
 import os
 from pathlib import Path
@@ -7,7 +7,7 @@ from rich.filesize import decimal
 
 from bot.errors import OperatorError
 from bot.llm import catalogue, hardware
-from bot.llm.catalogue import CatalogueEntry, Conversion
+from bot.llm.catalogue import CatalogueEntry, Conversion, EncoderSource
 from bot.llm.hub import HubRefused, HubUnreachable, Notify, download, staging_folder
 
 
@@ -106,8 +106,11 @@ def _make(entry: CatalogueEntry, work: Path, notify: Notify) -> list[Path]:
             if entry.convert is None:
                 raise
             notify(f"{error} Its original weights will be converted instead.")
-    assert entry.convert
-    _convert(entry.name, entry.convert, entry.path(work), notify)
+    if entry.encoder:
+        _convert_encoder(entry.name, entry.encoder, entry.path(work), notify)
+    else:
+        assert entry.convert
+        _convert(entry.name, entry.convert, entry.path(work), notify)
     return entry.files(work)
 
 
@@ -132,6 +135,18 @@ def _convert(name: str, conversion: Conversion, target: Path, notify: Notify) ->
     for source in sources:
         source.unlink()
     convert.quantize(unquantized, target, conversion.quantization)
+
+
+def _convert_encoder(name: str, source: EncoderSource, target: Path, notify: Notify) -> None:
+    from bot.llm.convert import quantize
+    from bot.llm.encoder.convert import FILES, convert
+
+    work, unquantized = target.parent, target.with_name("16-bit.gguf")
+    repository, commit = source.repository, source.revision
+    download(name, repository, FILES, work, notify, revision=commit, disk_factor=2, exact=True)
+    notify(f"Converting {name}. This happens once.")
+    convert(work, unquantized, name)
+    quantize(unquantized, target, "Q8_0")
 
 
 def _check_gguf(path: Path) -> None:

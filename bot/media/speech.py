@@ -5,10 +5,7 @@ GIL. The worker gets only decoded samples, so a stranger's file never reaches it
 """
 
 import asyncio
-import contextlib
 import json
-import subprocess
-import weakref
 from pathlib import Path
 
 from bot import processes
@@ -34,7 +31,7 @@ class Transcriber:
     def __init__(self, model: Path) -> None:
         self._model = model.absolute()
         self._lock = asyncio.Lock()
-        self._worker: _Worker | None = None
+        self._worker: processes.Worker | None = None
 
     async def transcribe(self, note: bytes, language: str, sender: int | None = None) -> str:
         """Return the transcript in the spoken language. `language` is only a hint for unclear
@@ -43,12 +40,15 @@ class Transcriber:
         This method raises `Unreadable` if the audio is at fault, and `ModelError` if the model is.
         """
         samples = await audio.samples_of(note, sender)
+        request = json.dumps([len(samples), language]).encode() + b"\n" + samples
         async with self._lock:
             if self._worker is None or self._worker.process.poll() is not None:
-                self._worker = _Worker(self._model)
+                self._worker = processes.Worker(
+                    "bot.media.speech_worker", self._model, variables=ENVIRONMENT
+                )
             try:
                 async with asyncio.timeout(HANG_SECONDS):
-                    answer = await asyncio.to_thread(self._worker.ask, samples, language)
+                    answer = await asyncio.to_thread(self._worker.ask, request)
             except BaseException as error:
                 self._worker.process.kill()
                 self._worker = None
@@ -57,29 +57,4 @@ class Transcriber:
                 raise
         if "error" in answer:
             raise ModelError(f"Could not transcribe with {self._model}: {answer['error']}")
-        return answer["text"]
-
-
-class _Worker:
-    def __init__(self, model: Path) -> None:
-        self.process = processes.start("bot.media.speech_worker", model, variables=ENVIRONMENT)
-        weakref.finalize(self, _end, self.process)
-
-    def ask(self, samples: bytes, language: str) -> dict[str, str]:
-        """Send one note, and block until the worker answers or is killed."""
-        notes, answers = self.process.stdin, self.process.stdout
-        assert notes and answers
-        with contextlib.suppress(BrokenPipeError):
-            notes.write(json.dumps([len(samples), language]).encode() + b"\n")
-            notes.write(samples)
-            notes.flush()
-        if not (line := answers.readline()).endswith(b"\n"):
-            return {"error": f"the worker ended (status {self.process.wait()})."}
-        answer: dict[str, str] = json.loads(line)
-        return answer
-
-
-def _end(process: subprocess.Popen[bytes]) -> None:
-    # Leaving the block closes the pipes and reaps the process.
-    with contextlib.suppress(BrokenPipeError), process:
-        process.kill()
+        return str(answer["text"])

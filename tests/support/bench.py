@@ -14,6 +14,7 @@ from bot.channels.in_memory import InMemoryChannel
 from bot.cli import home
 from bot.cli.app import App, open_registry
 from bot.cli.settings import Settings
+from bot.llm.encoder.spelling import SpellingEncoder
 from bot.store import people
 from bot.store.chat_key import ChatKey
 from bot.store.notifications import TIMERS
@@ -45,6 +46,7 @@ class BotHarness:
     def __init__(self, folder, database_url=None):
         self.home, self.database_url = folder, database_url
         self.model = ScriptedModel()
+        self.encoder = SpellingEncoder()
         self._task = None
         self.use_channel("telegram")
 
@@ -87,7 +89,9 @@ class BotHarness:
         ):
             registry.add(things)
             cache = self.home / "cache"
-            self.app = App.wire(settings, self.db, self.model, registry, cache, rehearsal=False)
+            self.app = App.wire(
+                settings, self.db, self.model, self.encoder, registry, cache, rehearsal=False
+            )
             self.app.attach(self.channel)
             self.channel.mailbox, self.app.mailbox.link = self.app.mailbox, "https://t.me/bench_bot"
             async with self.db.write() as tx:

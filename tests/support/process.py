@@ -66,6 +66,7 @@ class Sportello:
     def __init__(self, home: Path, api, **settings):
         self.home, self.api = home, api
         self.settings = {"home": home, "token": api.token, "api_url": api.url, "voice": "off"}
+        self.settings["encoder"] = "off"
         self.settings |= {name: value for name, value in settings.items() if value}
         self.log = ""
         """All that every start has printed."""

@@ -27,6 +27,7 @@ CHECKS: Mapping[str, tuple[Check, str]] = {
     "plugins": (files.plugins, "Fix that file, or move it out of plugins/."),
     "agents": (files.agents, "Fix that file."),
     "model": (models.model, "Fix that, or choose another with SPORTELLO_MODEL."),
+    "encoder": (models.encoder, "Fix that, or set SPORTELLO_ENCODER=off."),
     "memory": (models.memory, "Choose a smaller model with SPORTELLO_MODEL."),
     "voice": (models.voice, "Fix that, or set SPORTELLO_VOICE=off."),
     "policy": (files.policy, "Fix the file. Until then no refund is quoted."),

@@ -1,7 +1,7 @@
 """These checks test the models and the memory for them, without downloading or loading any."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 from rich.filesize import decimal
@@ -24,7 +24,25 @@ async def model(settings: Settings) -> AsyncIterator[Finding]:
     if server := models.server(settings):
         yield await _ask(server)
         return
-    path, entry = _local(settings)
+    for finding in _check_files(settings, *_local(settings)):
+        yield finding
+
+
+async def encoder(settings: Settings) -> AsyncIterator[Finding]:
+    if settings.encoder == "off":
+        yield Finding("Off, so messages are compared by their spelling alone.")
+        return
+    entry = catalogue.find(settings.encoder)
+    path = entry.path(settings.models)
+    # The bot starts without the encoder, so its absence is a problem only if the owner named it.
+    if not path.exists() and "encoder" not in settings.model_fields_set:
+        yield Finding(f"{entry.name} is not downloaded yet, so the next start will download it.")
+        return
+    for finding in _check_files(settings, path, entry):
+        yield finding
+
+
+def _check_files(settings: Settings, path: Path, entry: CatalogueEntry | None) -> Iterator[Finding]:
     if entry and not all(map(Path.is_file, entry.files(settings.models))):
         remedy = f"Run: sportello models pull {entry.name}"
         yield Finding(f"{entry.name} is not downloaded to {settings.models} yet.", remedy)

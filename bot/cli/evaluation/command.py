@@ -16,6 +16,7 @@ from bot.cli.evaluation.trial import ADMIN, Trial, play
 from bot.cli.models import tell
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
+from bot.llm.encoder import Encoder
 from bot.llm.model import Model
 
 OWNERS_FILES = "agents", "plugins", "mcp.json", "*.toml"
@@ -46,8 +47,9 @@ def evaluate(
             for path in settings.home.glob(pattern):
                 (folder / path.name).symlink_to(path)
         opening = models.choose(settings, folder / "cache")
+        own, encoder = settings.isolated(folder), models.encoder(settings)
         trials = asyncio.run(
-            _play_all(settings.isolated(folder), opening, settings.cache, all_cases, k, transcripts)
+            _play_all(own, opening, encoder, settings.cache, all_cases, k, transcripts)
         )
     figures = report.figures(trials, *prices)
     print(json.dumps(figures, indent=2) if as_json else report.SUMMARY.format_map(figures))
@@ -57,6 +59,7 @@ def evaluate(
 async def _play_all(
     settings: Settings,
     opening: AbstractAsyncContextManager[Model],
+    encoder: Encoder,
     cache: Path,
     all_cases: Sequence[Case],
     k: int,
@@ -67,7 +70,7 @@ async def _play_all(
         home.database(settings) as db,
         opening as model,
     ):
-        app = App.wire(settings, db, model, registry, cache, rehearsal=True)
+        app = App.wire(settings, db, model, encoder, registry, cache, rehearsal=True)
         channel, trials = InMemoryChannel(app.mailbox), list[Trial]()
         agents = {case.agent: app.services.agents.load(case.agent) for case in all_cases}
         for case in all_cases:

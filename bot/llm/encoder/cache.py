@@ -1,0 +1,62 @@
+"""Caches vectors on disk, so that the encoder reads each example or FAQ entry only once."""
+
+import asyncio
+import hashlib
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from bot.llm.encoder import Encoder, Vectors, stack
+
+log = logging.getLogger(__name__)
+
+_CHECKSUM = hashlib.sha256().digest_size
+
+
+class CachedEncoder:
+    """This `Encoder` keeps one file for each text: a checksum, followed by 32-bit floats.
+
+    A file that is missing, damaged or from another encoder is written again. A vector reveals
+    much of its text, so do not pass a person's words unless /forget reaches their vector.
+    """
+
+    def __init__(self, encoder: Encoder, folder: Path) -> None:
+        self.name, self._encoder, self._folder = encoder.name, encoder, folder
+
+    async def encode(self, texts: Sequence[str]) -> Vectors:
+        known = await asyncio.to_thread(lambda: {text: self._load(text) for text in texts})
+        vectors = {text: vector for text, vector in known.items() if vector is not None}
+        for text in known.keys() - vectors.keys():
+            [vectors[text]] = await self._encoder.encode([text])
+            self._save(text, vectors[text])
+        return stack([vectors[text] for text in texts])
+
+    def forget(self, text: str) -> None:
+        self._path(text).unlink(missing_ok=True)
+
+    def _load(self, text: str) -> Vectors | None:
+        try:
+            data = self._path(text).read_bytes()
+        except OSError:
+            return None
+        checksum, body = data[:_CHECKSUM], data[_CHECKSUM:]
+        return np.frombuffer(body, np.float32) if checksum == self._checksum(body) else None
+
+    def _save(self, text: str, vector: Vectors) -> None:
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            self._path(text).write_bytes(self._checksum(vector.tobytes()) + vector.tobytes())
+        except OSError as error:
+            log.warning("A text's vector will be computed again after a restart: %s", error)
+
+    def _checksum(self, body: bytes) -> bytes:
+        return hashlib.sha256(self.name.encode() + body).digest()
+
+    def _path(self, text: str) -> Path:
+        return self._folder / f"{digest(text)}.f32"
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
