@@ -35,10 +35,11 @@ async def test_the_coupon_is_issued_only_after_a_tap(bench):
 
 
 async def test_the_agents_are_sound_and_the_case_is_valid(bench):
-    _, interviewer, agent, case = map(json.loads, examples("agents.md", "json"))
+    _, shop, interviewer, agent, case = map(json.loads, examples("agents.md", "json"))
     install_coupons(bench)
     bench.agent("interviewer", **interviewer)
     bench.agent(**agent)
+    (bench.home / "agents/prompts/shop.json").write_text(json.dumps(shop))
     await bench.start()
     assert list(bench.app.services.agents.problems()) == []
     assert Case.model_validate(case).refunds[0].amount == 60

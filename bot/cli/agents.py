@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from bot.bundled import bundled
 from bot.cli import home
 from bot.cli import settings as owner
 
@@ -19,6 +20,7 @@ def check() -> None:
     """Report every error in the agents' files."""
     agents = folder(owner.load())
     print(f"Agents: {agents.path}")
+    print(f"The shipped agents that they can extend: {bundled('agents')}")
     problems = list(agents.problems())
     for problem in problems:
         print(problem)

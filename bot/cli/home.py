@@ -1,19 +1,21 @@
 """Creates the data folder, and opens the agents and the database in it."""
 
 import json
-import shutil
+import logging
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from bot.bundled import bundled
 from bot.cli.settings import Settings
+from bot.clock import now
 from bot.errors import OperatorError
 
 if TYPE_CHECKING:
     from bot.store.connect import DatabaseLocation, LockMode
     from bot.store.database import Database
+
+log = logging.getLogger(__name__)
 
 DATABASE = "sportello.db"
 STARTED = ".started"
@@ -34,44 +36,52 @@ def is_new(home: Path) -> bool:
 
 
 def has_chosen_agents(home: Path) -> bool:
-    """Return whether the owner's `agents.json` differs from the shipped one."""
-    index, shipped = agents_folder(home) / "agents.json", bundled("agents/agents.json")
+    """Return whether the owner's `agents.json` differs from that of a new data folder."""
+    from bot.runtime.agents import install, shipped
+
+    index = agents_folder(home) / "agents.json"
     try:
-        return bool(json.loads(index.read_bytes()) != json.loads(shipped.read_bytes()))
+        return json.loads(index.read_bytes()) not in (install.new_index(), shipped.index())
     except (OSError, ValueError, RecursionError):
         return True
 
 
 def agents_folder(home: Path) -> Path:
-    """Return the owner's agents folder, and copy the shipped agents there if it is missing.
+    """Return the owner's agents folder, which is created or migrated first if necessary."""
+    from bot.runtime.agents import install
+    from bot.store.copies import REPLACED
+    from bot.store.migrate import BACKUPS
 
-    An existing folder is never overwritten.
-    """
     if not (home / "agents").exists():
         create(home)
         with TemporaryDirectory(prefix=".agents-", dir=home) as work:
             copy = Path(work, "agents")  # The copy is renamed only once it is complete.
-            shutil.copytree(bundled("agents"), copy, copy_function=shutil.copyfile)
+            install.create(copy)
             try:
                 copy.rename(home / "agents")
             except OSError:
                 if not (home / "agents").exists():  # If it exists, another process created it.
                     raise
+    originals = home / BACKUPS / f"{REPLACED}-{now():%Y%m%d-%H%M%S}-agents" / "agents"
+    try:
+        if install.migrate(home / "agents", originals):
+            log.warning("The agents' files now hold only your edits. Copies are in %s", originals)
+    except OSError as error:
+        log.warning("The shipped agents stay as they were, because of this error: %s", error)
     return home / "agents"
 
 
 def choose_agents(home: Path, *, shop: bool) -> None:
     """Write into `agents.json` whether users get only the `shop` agent, or every agent."""
+    from bot.runtime.agents import jsonfile
+
     index_file = agents_folder(home) / "agents.json"
     index = json.loads(index_file.read_bytes())
     if shop:
         index["default"] = "shop"
     for agent in index["agents"]:
         agent["admins_only"] = shop and agent["id"] != "shop"
-    with TemporaryDirectory(prefix=".agents-", dir=index_file.parent) as work:
-        new = Path(work, index_file.name)  # A running bot must never read half a file.
-        new.write_text(json.dumps(index, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
-        new.replace(index_file)
+    jsonfile.write(index_file, index)
 
 
 def open_shop(home: Path) -> None:

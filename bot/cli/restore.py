@@ -22,6 +22,7 @@ from bot.cli.backup import own_paths, unused
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
 from bot.runtime.after_restore import make_safe
+from bot.runtime.agents import install
 from bot.shop.refunds import restoring
 from bot.store import archive, copies, copying, folder, people
 from bot.store.chat_key import TELEGRAM
@@ -76,7 +77,10 @@ async def _restore(
     incoming = list(_incoming(files, settings.home))
     if clash := own_paths(settings) & {(settings.home / name).resolve() for name in incoming}:
         raise OperatorError(f"{path} holds a file that would replace {min(clash)}.")
-    at_risk = [settings.home / x for x in incoming if _would_lose(settings.home / x, files / x)]
+    install.create(unedited := work / "unedited-agents")
+    at_risk = [
+        settings.home / x for x in incoming if _would_lose(settings.home / x, files / x, unedited)
+    ]
     database = address if isinstance(address, Path) and await _holds_data(address) else None
     if database:
         at_risk.insert(0, database)
@@ -179,11 +183,11 @@ async def _holds_data(file: Path) -> bool:
     return True
 
 
-def _would_lose(old: Path, new: Path) -> bool:
-    """Return whether `old` has a file that differs from both the backup and the shipped agents."""
+def _would_lose(old: Path, new: Path, unedited_agents: Path) -> bool:
+    """Return whether `old` has a file that differs from both the backup and a new data folder."""
     originals = [new]
     if new.name == "agents" and old.resolve() != bundled("agents").resolve():
-        originals.append(bundled("agents"))
+        originals.append(unedited_agents)
 
     def is_kept(file: Path) -> bool:
         counterparts = (copy / file.relative_to(old) for copy in originals)

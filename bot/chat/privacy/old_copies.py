@@ -13,7 +13,6 @@ from bot.chat.privacy.purge import purge
 from bot.runtime import approvals, run_log
 from bot.runtime.agents import jsonfile
 from bot.runtime.approvals import Approvals
-from bot.store import archive
 from bot.store.database import Tx
 from bot.store.tables import (
     RUNNABLE,
@@ -116,10 +115,7 @@ def remove_examples(agents: Path, texts: Set[str]) -> list[Path]:
         if holding := [each for each in _example_lists(values) if any(x in each for x in texts)]:
             for examples in holding:
                 examples[:] = [each for each in examples if str(each) not in texts]
-            fresh = file.with_suffix(".new")
-            fresh.write_text(json.dumps(values, indent=2, ensure_ascii=False) + "\n", "utf-8")
-            archive.sync(fresh)
-            fresh.replace(file)
+            jsonfile.write(file, values)
     return broken
 
 

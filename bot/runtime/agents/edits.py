@@ -1,6 +1,5 @@
 """Edits the agents' files, and keeps each value in the file where the owner put it."""
 
-import json
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
@@ -11,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from bot.runtime.agents import jsonfile
+from bot.runtime.agents import jsonfile, overrides
 from bot.runtime.agents.folder import INDEX, AgentFolder, JsonSource
 from bot.runtime.agents.schema import AgentError, NoSuchAgent
 
@@ -38,29 +37,39 @@ def create(folder: AgentFolder, name: str, description: str, prompt: str) -> str
         free = (id for id in ids if not (folder.path / f"prompts/{id}.json").exists())
         agent_id = next(id for id in free if id not in taken)
         file = f"prompts/{agent_id}.json"
-        _replace(folder.path / file, _dumped({"prompt": prompt}))
+        jsonfile.write(folder.path / file, {"prompt": prompt})
         entry = {"id": agent_id, "name": name, "description": description}
         index["agents"].append(entry | {"file": f"/agents/{file}"})
     return agent_id
 
 
 def change(folder: AgentFolder, agent_id: str, key: str, value: str | bool | None) -> None:
-    """Set one key of an agent, and delete the translations of the old value. None removes it."""
+    """Set one key of an agent, and delete the translations of the old value. None removes it.
+
+    A value that the agent would inherit anyway is not written, so later releases can improve it.
+    """
     folder = folder.on_disk()
     entry, own = _parts(folder, agent_id)
     if key == "prompt" and own is None:
-        _replace(folder.path / _file(folder, agent_id), f"{value}\n")
+        jsonfile.write_text(folder.path / _file(folder, agent_id), f"{value}\n")
         return
-    in_own = own and key in own.values and key not in ("name", "description")
-    with _editing(folder, own if own and in_own else entry) as values:
+    in_own = own and key in (*own.values, "prompt") and key not in ("name", "description")
+    holder = own if own and in_own else entry
+    is_inherited = value == _inherited(entry, own).get(key)
+    with _editing(folder, holder) as values:
         values[key] = value
-        if value is None:
+        if is_inherited and (holder is entry or key not in entry.values):
             del values[key]
     for part in filter(None, _parts(folder, agent_id)):
-        if any(key in texts for texts in (part.values.get("translations") or {}).values()):
+        if any(key in (texts or ()) for texts in (part.values.get("translations") or {}).values()):
             with _editing(folder, part) as values:
-                for texts in values["translations"].values():
+                for texts in filter(None, values["translations"].values()):
                     texts.pop(key, None)
+
+
+def _inherited(entry: JsonSource, own: JsonSource | None) -> overrides.Values:
+    listed, base = entry.extended(), own.extended() if own else None
+    return (listed.entry if listed else {}) | (base.own if base else {})
 
 
 class Change(BaseModel, frozen=True):
@@ -106,11 +115,17 @@ def undo(folder: AgentFolder, agent_id: str, change_id: str) -> None:
     if not (undone := next((each for each in changes if each.id == change_id), None)):
         return
     change(folder, agent_id, undone.key, undone.before)
-    if undone.translations:
+    present = folder.load(agent_id).translations
+    missing = {
+        language: text
+        for language, text in undone.translations.items()
+        if present.get(language, {}).get(undone.key) != text
+    }
+    if missing:
         entry, own = _parts(folder, agent_id)
         with _editing(folder, own if own and own.values.get("translations") else entry) as values:
             values["translations"] = values.get("translations") or {}
-            for language, text in undone.translations.items():
+            for language, text in missing.items():
                 values["translations"].setdefault(language, {})[undone.key] = text
     _save_changes(folder, agent_id, [each for each in changes if each is not undone])
 
@@ -123,7 +138,7 @@ def _changes(folder: AgentFolder, agent_id: str) -> list[Change]:
 
 
 def _save_changes(folder: AgentFolder, agent_id: str, changes: list[Change]) -> None:
-    _replace(_changes_file(folder, agent_id), _dumped(_CHANGES.dump_python(changes)))
+    jsonfile.write(_changes_file(folder, agent_id), _CHANGES.dump_python(changes))
 
 
 def _changes_file(folder: AgentFolder, agent_id: str) -> Path:
@@ -149,11 +164,13 @@ def _examples(
     folder: AgentFolder, agent_id: str, intent_id: str, edit: Callable[[list[str]], list[str]]
 ) -> Path:
     entry, own = _parts(folder, agent_id)
-    holder = own if own and "intents" in own.values else entry
+    holder = own if own and ("intents" in own.values or own.extended()) else entry
+    if all(each.id != intent_id for each in folder.load(agent_id).intents):
+        raise holder.broken(f"there is no intent {intent_id!r} any more", "intents")
     with _editing(folder, holder) as values:
-        intent = next((i for i in values.get("intents", []) if str(i["id"]) == intent_id), None)
-        if intent is None:
-            raise holder.broken(f"there is no intent {intent_id!r} any more", "intents")
+        intents = values.setdefault("intents", [])
+        if not (intent := next((each for each in intents if str(each["id"]) == intent_id), None)):
+            intents.append(intent := {"id": intent_id})
         intent["examples"] = edit(intent.get("examples") or [])
     return folder.path / holder.file
 
@@ -176,16 +193,4 @@ def _editing(folder: AgentFolder, part: JsonSource) -> Iterator[dict[str, Any]]:
     for key in part.where:
         values = values[key]
     yield values
-    _replace(folder.path / part.file, _dumped(document))
-
-
-def _dumped(values: object) -> str:
-    return json.dumps(values, indent=2, ensure_ascii=False) + "\n"
-
-
-def _replace(path: Path, text: str) -> None:
-    """Write a file atomically, so that a running bot never reads half of it."""
-    path.parent.mkdir(exist_ok=True)
-    temporary = path.with_suffix(".new")
-    temporary.write_text(text, encoding="utf-8")
-    temporary.replace(path)
+    jsonfile.write(folder.path / part.file, document)

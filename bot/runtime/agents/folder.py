@@ -13,9 +13,10 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 
 from bot.media.documents import SUFFIXES
-from bot.runtime.agents import jsonfile
+from bot.runtime.agents import jsonfile, overrides, shipped
 from bot.runtime.agents.file_cache import FileCache
 from bot.runtime.agents.jsonfile import Where
+from bot.runtime.agents.overrides import Values
 from bot.runtime.agents.schema import (
     Agent,
     AgentError,
@@ -46,6 +47,15 @@ class JsonSource:
         line = jsonfile.line_of(self.source, [*self.where, *where]) if self.source else 1
         return BrokenAgent(self.file, line, problem)
 
+    def extended(self) -> shipped.ShippedAgent | None:
+        """Return the shipped agent that these values override, if they name one."""
+        if (name := self.values.get("extends")) is None:
+            return None
+        if not isinstance(name, str) or name not in shipped.agents():
+            known = ", ".join(shipped.agents())
+            raise self.broken(f'"extends" must be one of the shipped agents: {known}', "extends")
+        return shipped.agents()[name]
+
 
 class AgentFolder:
     def __init__(self, path: Path, registry: ToolRegistry) -> None:
@@ -62,7 +72,7 @@ class AgentFolder:
 
     def _default_id(self) -> str:
         index = self._index()
-        ids = [entry_id(entry) for entry in self._entries(index)]
+        ids = [entry_id(entry) for entry in self.entries(index)]
         default = str(index.values.get("default", ids[0] if ids else ""))
         if default.casefold() not in ids:
             raise index.broken(f'"default" is {default!r}, which is no agent\'s id', "default")
@@ -71,14 +81,14 @@ class AgentFolder:
     def summaries(self) -> list[AgentSummary]:
         """Return every valid entry of `agents.json`, without reading any agent's own file."""
         valid: dict[str, AgentSummary] = {}
-        for entry in self._entries(self._index()):
+        for entry in self.entries(self._index()):
             with suppress(BrokenAgent):
-                valid.setdefault(entry_id(entry), _validated(AgentSummary, entry))
+                valid.setdefault(entry_id(entry), self.merged(AgentSummary, entry))
         return list(valid.values())
 
     def summary(self, agent_id: str) -> AgentSummary:
         key = "summary", agent_id.casefold()
-        return self._cache.get(key, lambda: _validated(AgentSummary, self.entry(agent_id)))
+        return self._cache.get(key, lambda: self.merged(AgentSummary, self.entry(agent_id)))
 
     def load(self, agent_id: str) -> Agent:
         key = "agent", agent_id.casefold()
@@ -103,7 +113,7 @@ class AgentFolder:
 
     def problems(self) -> Iterator[AgentError]:
         try:
-            entries = self._entries(self.json(INDEX))
+            entries = self.entries(self.json(INDEX))
         except BrokenAgent as error:
             yield error
             return
@@ -127,16 +137,16 @@ class AgentFolder:
                     yield entry.broken(f"{agent.documents} is no folder of text, Markdown or PDF")
 
     def entry(self, agent_id: str) -> JsonSource:
-        for entry in self._entries(self._index()):
+        for entry in self.entries(self._index()):
             if entry_id(entry) == agent_id.casefold():
                 return entry
         raise NoSuchAgent(agent_id)
 
     def _index(self) -> JsonSource:
-        self._entries(index := self.json(INDEX))
+        self.entries(index := self.json(INDEX))
         return index
 
-    def _entries(self, index: JsonSource) -> list[JsonSource]:
+    def entries(self, index: JsonSource) -> list[JsonSource]:
         agents = index.values.get("agents")
         if not isinstance(agents, list):
             raise index.broken('"agents" must be a list', "agents")
@@ -145,29 +155,48 @@ class AgentFolder:
             for n, entry in enumerate(agents)
         ]
 
-    def _agent(self, entry: JsonSource) -> Agent:
-        summary = _validated(AgentSummary, entry)
-        if summary.image and not self.inside(summary.image):
-            raise entry.broken(f"{summary.image} is outside the agents folder", "image")
+    def own_file(self, entry: JsonSource) -> JsonSource:
+        """Read the file that an entry names. A file that is not JSON is all prompt."""
+        summary = self.merged(AgentSummary, entry)
         file = self.inside(summary.file)
         if file is None:
             raise entry.broken(f"{summary.file} is outside the agents folder", "file")
         if not _is_file(self.path / file):
             raise entry.broken(f"the file {summary.file} does not exist", "file")
-        if file.suffix.lower() == ".json":
-            own = self.json(file)
-        else:
-            own = JsonSource(file, "", (), {"prompt": self._text(file)})
+        if file.suffix.lower() != ".json":
+            return JsonSource(file, "", (), {"prompt": self._text(file)})
+        own = self.json(file)
         if "admins_only" in own.values:
             raise own.broken('"admins_only" belongs in agents.json', "admins_only")
-        for key in _INDEX_ONLY:
-            own.values.pop(key, None)
-        agent = _validated(Agent, entry, own)
+        return own
+
+    def merged(self, model: type[L], entry: JsonSource, own: JsonSource | None = None) -> L:
+        """Merge and validate an agent's parts. An error names the file and line of the value."""
+        values = _values(entry, own)
+        try:
+            return model.model_validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = list(first["loc"])
+            if first["type"] == "misspelt":
+                where.append(first["ctx"]["key"])
+            part, own_where = _locate(where, values, entry, own)
+            name = ".".join(map(str, [*own_where, *where[len(own_where) :]]))
+            problem = " is missing" if first["type"] == "missing" else f": {first['msg']}"
+            raise part.broken(f'"{name}"{problem}', *own_where) from error
+
+    def _agent(self, entry: JsonSource) -> Agent:
+        summary = self.merged(AgentSummary, entry)
+        if summary.image and not self.inside(summary.image):
+            raise entry.broken(f"{summary.image} is outside the agents folder", "image")
+        own = self.own_file(entry)
+        agent = self.merged(Agent, entry, own)
         for name in set(agent.tools) - self._registry.tools.keys():
             if name.startswith(tuple(self._registry.awaited_prefixes)):
                 raise ToolsNotReady(own.file, 1, f"the MCP server of {name!r} has not answered")
         for problem, where in self._unknown_names(agent):
-            raise (own if where[0] in own.values else entry).broken(problem, *where)
+            part, own_where = _locate(where, _values(entry, own), entry, own)
+            raise part.broken(problem, *own_where)
         return agent
 
     def _unknown_names(self, agent: Agent) -> Iterator[tuple[str, Where]]:
@@ -235,20 +264,33 @@ def entry_id(entry: JsonSource) -> str:
     return str(entry.values.get("id", "")).casefold()
 
 
-def _validated(model: type[L], *parts: JsonSource) -> L:
-    """Merge the parts into one object and validate it. A later part overrides an earlier one.
+def _values(entry: JsonSource, own: JsonSource | None) -> Values:
+    """Merge the shipped agent, the entry and the agent's own file, in rising order of priority."""
+    listed, base = entry.extended(), own.extended() if own else None
+    given = {k: v for k, v in own.values.items() if k not in _INDEX_ONLY} if own else {}
+    inherited = listed.entry if listed else {}
+    if not base:
+        return (overrides.applied(inherited, entry.values) if listed else entry.values) | given
+    values = overrides.applied(inherited | base.own, entry.values, given)
+    intents, workflows = values.get("intents"), values.get("workflows", [])
+    if isinstance(intents, list) and isinstance(workflows, list):
+        # If the owner has taken a workflow away, the shipped intents that start it are left out.
+        barred = [
+            (each["id"], each["workflow"])
+            for each in base.own.get("intents", ())
+            if "workflow" in each and each["workflow"] not in workflows
+        ]
+        values["intents"] = [
+            each
+            for each in intents
+            if not (isinstance(each, dict) and (each.get("id"), each.get("workflow")) in barred)
+        ]
+    return values
 
-    An error names the file and line of the part that holds the wrong value.
-    """
-    try:
-        return model.model_validate({k: v for part in parts for k, v in part.values.items()})
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = list(first["loc"])
-        if first["type"] == "misspelt":
-            where.append(first["ctx"]["key"])
-        part = next((p for p in reversed(parts) if where and where[0] in p.values), parts[-1])
-        name = ".".join(map(str, where))
-        if first["type"] == "missing":
-            raise part.broken(f'"{name}" is missing', *where) from error
-        raise part.broken(f'"{name}": {first["msg"]}', *where) from error
+
+def _locate(
+    where: Where, values: Values, entry: JsonSource, own: JsonSource | None
+) -> tuple[JsonSource, Where]:
+    """Return the owner's part that holds most of a path in the merged values, and its own path."""
+    found = [(part, overrides.locate(where, values, part.values)) for part in (own, entry) if part]
+    return max(found, key=lambda each: len(each[1]))

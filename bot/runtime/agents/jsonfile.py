@@ -1,9 +1,12 @@
-"""Parses a hand-written JSON file, and finds the line number of any value in it."""
+"""Reads and writes JSON files that people edit, and finds the line number of any value."""
 
 import json
+import os
 import re
+import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 Where = Sequence[str | int]
@@ -25,6 +28,24 @@ def parse(source: str) -> Any:
         if problem := f"nested over {MAX_DEPTH} deep" if depth > MAX_DEPTH else _flaw(token[0]):
             raise json.JSONDecodeError(problem, source, token.start())
     return _DECODER.decode(source)
+
+
+def write(path: Path, values: object) -> None:
+    write_text(path, json.dumps(values, indent=2, ensure_ascii=False) + "\n")
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write a file atomically, so that a running bot never reads half of it."""
+    path.parent.mkdir(exist_ok=True)
+    temporary = path.with_name(f".{secrets.token_hex(8)}.new")
+    try:
+        with temporary.open("w", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
 
 
 def _flaw(token: str) -> str | None:

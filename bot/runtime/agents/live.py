@@ -26,7 +26,7 @@ class LiveAgents(AgentFolder):
     def review(self) -> None:
         """Read every agent, so that each has a good version and each fault is reported."""
         with suppress(AgentError):
-            for entry in self._entries(self._index()):
+            for entry in self.entries(self._index()):
                 with suppress(AgentError):
                     self.load(entry_id(entry))
             self.default_id()
@@ -73,7 +73,7 @@ class LiveAgents(AgentFolder):
                 raise
         else:
             self._faults.succeeded(INDEX, "file")
-            listed = [entry_id(entry) for entry in self._entries(self._good_index)]
+            listed = [entry_id(entry) for entry in self.entries(self._good_index)]
             self._faults.end_all(AGENT, keep=listed)
         return self._good_index
 

@@ -2,7 +2,7 @@
 
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 from pydantic_core import PydanticCustomError
@@ -67,6 +67,7 @@ class Intent(_Translated, frozen=True):
     name: str = Field(min_length=1)
     description: str
     examples: tuple[str, ...] = ()
+    without: dict[Literal["examples"], tuple[str, ...]] = {}
     workflow: str | None = None
     answer: str | None = None
     search: bool = False
@@ -116,6 +117,10 @@ class AgentSummary(_Translated, frozen=True):
     """A summary is an agent's entry in `agents.json`, which is enough to list the agent."""
 
     id: Id
+    extends: str | None = None
+    """The shipped agent with this id gives every key that the owner's files leave out."""
+    without: dict[Literal["intents", "workflows", "tools"], tuple[str, ...]] = {}
+    """These items of the shipped agent's lists are left out."""
     name: str = Field(min_length=1)
     description: str = ""
     file: str
