@@ -19,7 +19,7 @@ from bot.store.tables import RUNNABLE, Run
 
 SHORT_WAIT_SECONDS = 0.5
 """A wait shorter than this is not worth a message."""
-FIRST_DRAFT_SECONDS = 0.2
+FIRST_DRAFT_SECONDS = 0.1
 """A reply that is complete sooner gets no draft, which would only delay it."""
 STATUS_SECONDS = 3.0
 PREVIEW_LENGTH = 3500

@@ -40,8 +40,9 @@ class GiveAnswer:
 
 @dataclass(frozen=True)
 class Wait:
-    """Wait this long, because more of a message may still arrive."""
+    """Wait this long, because more of this turn's message may still arrive."""
 
+    turn: Run
     seconds: float
 
 
@@ -61,7 +62,7 @@ def next_move(runs: Sequence[OpenRun], now: datetime) -> Move | None:
         if complete and not ready and not complete[0].pending_attachments:
             return StartTurn(complete[0])
     if incomplete := queued[len(complete) :]:
-        return Wait((incomplete[0].start_at - now).total_seconds())
+        return Wait(incomplete[0], (incomplete[0].start_at - now).total_seconds())
     return None
 
 

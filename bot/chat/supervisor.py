@@ -11,6 +11,7 @@ from bot.chat.router import Router
 from bot.chat.worker import ChatWorker
 from bot.runtime import error_alerts
 from bot.runtime.loop import Loop
+from bot.runtime.read_ahead import ReadAhead
 from bot.store.chat_key import ChatKey
 from bot.store.database import Database, StoreUnavailable, pause_after
 from bot.store.notifications import IDLE, INBOX, RUNS
@@ -30,8 +31,8 @@ _WITH_RUNS = select(Chat.channel, Chat.external_id, Chat.topic).where(
 
 
 class Supervisor:
-    def __init__(self, db: Database, router: Router, loop: Loop) -> None:
-        self._db, self._router, self._loop = db, router, loop
+    def __init__(self, db: Database, router: Router, loop: Loop, read_ahead: ReadAhead) -> None:
+        self._db, self._router, self._loop, self._read_ahead = db, router, loop, read_ahead
         self._workers: dict[ChatKey, ChatWorker] = {}
         self._driving: dict[int, asyncio.Task[None]] = {}
         """Each run's task is kept here, because a run can move from one chat to another."""
@@ -70,7 +71,9 @@ class Supervisor:
         if not self._db.assignment.holds(chat):
             return
         if chat not in self._workers:
-            self._workers[chat] = ChatWorker(chat, self._db, self._router, self._drive)
+            self._workers[chat] = ChatWorker(
+                chat, self._db, self._router, self._drive, self._read_ahead
+            )
             self._tasks.create_task(self._work(chat))
         self._workers[chat].wake(events=topic == INBOX, runs=topic == RUNS)
 

@@ -14,6 +14,7 @@ from bot.chat.scheduling import GiveAnswer, OpenRun, StartTurn, Wait, next_move,
 from bot.clock import now
 from bot.locales import t
 from bot.runtime import loop, run_log
+from bot.runtime.read_ahead import ReadAhead
 from bot.runtime.steps import QuestionStep
 from bot.store.base import Base
 from bot.store.chat_key import ChatKey
@@ -52,8 +53,12 @@ class ChatWorker:
     the chat's open runs in memory, and reads them again after each notification of a change.
     """
 
-    def __init__(self, key: ChatKey, db: Database, router: Router, drive: Driver) -> None:
+    def __init__(
+        self, key: ChatKey, db: Database, router: Router, drive: Driver, read_ahead: ReadAhead
+    ) -> None:
         self._key, self._db, self._router, self._drive = key, db, router, drive
+        self._read_ahead = read_ahead
+        self._reading: asyncio.Task[None] | None = None
         self._has_events = self._runs_changed = False
         self._woken = asyncio.Event()
         self._runs: list[OpenRun] = []
@@ -66,6 +71,13 @@ class ChatWorker:
 
     async def work(self) -> None:
         """Return once the chat has nothing left to do."""
+        try:
+            await self._work()
+        finally:
+            if self._reading:
+                _cancelled(self._reading)
+
+    async def _work(self) -> None:
         while True:
             self._woken.clear()
             try:
@@ -89,7 +101,7 @@ class ChatWorker:
 
     async def interrupt(self) -> None:
         """Cancel the tasks of the chat's runs. The runs then resume from the database."""
-        if tasks := list(self._tasks.values()):
+        if tasks := [*self._tasks.values(), *filter(None, [self._reading])]:
             await asyncio.wait([_cancelled(task) for task in tasks])
 
     async def _advance_runs(self) -> float | None:
@@ -107,7 +119,8 @@ class ChatWorker:
             if not (run.pending_attachments and self._has_events):  # More files may be coming.
                 self._ensure_task(run.id)
         match next_move(self._runs, moment):
-            case Wait(seconds):
+            case Wait(turn, seconds):
+                self._start_reading(turn, seconds)
                 return seconds
             case GiveAnswer(turn, asking):
                 async with self._giving_up_on_error(turn):
@@ -117,6 +130,14 @@ class ChatWorker:
                     await self._start(turn)
                 return 0 if self._has_queued_turns() else None
         return None
+
+    def _start_reading(self, turn: Run, seconds: float) -> None:
+        """Let the model read a text while it waits, unless another run may change its prompt."""
+        is_plain = len(self._runs) == 1 and not (turn.pending_attachments or turn.attachment)
+        is_reading = self._reading and not self._reading.done()
+        if is_plain and not is_reading and self._read_ahead.is_possible():
+            set_committed_value(turn, "steps", [])
+            self._reading = asyncio.create_task(self._read_ahead.read(turn, seconds))
 
     @asynccontextmanager
     async def _giving_up_on_error(self, run: Run) -> AsyncIterator[None]:

@@ -35,6 +35,7 @@ from bot.runtime.plugins.loading import load_plugins
 from bot.runtime.policies.select import PolicySelector
 from bot.runtime.prompt.context_window import ContextWindow
 from bot.runtime.prompt.retrieval import Retriever
+from bot.runtime.read_ahead import ReadAhead
 from bot.runtime.tools import builtin, executor, mcp
 from bot.runtime.tools.context import ToolEnvironment
 from bot.runtime.tools.executor import ToolExecutor
@@ -159,7 +160,8 @@ class App:
 
     async def _serve(self, more: Sequence[Service]) -> None:
         db, parts = self.db, self.services
-        supervisor = Supervisor(db, Router(db, parts, self.loop.crash_guard), self.loop)
+        router = Router(db, parts, self.loop.crash_guard)
+        supervisor = Supervisor(db, router, self.loop, ReadAhead(parts.queue, self.selector))
         warmup = Warmup(db, parts.queue, parts.agents, parts.registry, self.selector.classifier)
         erasing = ErasureWorker(self.selector, supervisor, warmup, self.environment.home)
         timer_handlers: dict[str, timers.Handler] = {

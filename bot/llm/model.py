@@ -196,7 +196,10 @@ class Model(Protocol):
         """Evaluate the prompt and return its embedding."""
 
     async def warm(self, request: Request) -> None:
-        """Cache these messages now, so that a later request which extends them starts sooner."""
+        """Cache these messages now, so that a later request which extends them starts sooner.
+
+        If the last message is the user's, the later request is the one for its reply.
+        """
 
     async def forget(self, chat: str) -> None:
         """Delete everything that is cached for this chat. On return, none of it is on disk."""

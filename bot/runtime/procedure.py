@@ -62,7 +62,7 @@ async def guidance_for(db: Database, model: Model, agent: Agent, run: Run) -> Gu
     language = await asyncio.to_thread(_language, texts) or run.chat.language
     said = [quoted(line.text) for line in earlier[:_QUOTED_MESSAGES]][::-1]
     for case in agent.special_cases:
-        if await _applies(model, case, run):
+        if (await model.complete(question_about(run, case))).text == "Yes":
             return Guidance(None, *_wording(case, language, said))
     if not agent.procedure:
         return Guidance(None, "", ())
@@ -88,15 +88,15 @@ def next_stage(stages: Sequence[Stage], earlier: Sequence[int | None], message: 
     return current if stays else current + 1
 
 
-async def _applies(model: Model, case: SpecialCase, run: Run) -> bool:
+def question_about(run: Run, case: SpecialCase) -> Request:
+    """Return the request that asks the model whether a message is this special case."""
     message = run.input_text
     if len(message) > _JUDGED_LENGTH:
         message = f"{message[: _JUDGED_LENGTH // 2]} … {message[-_JUDGED_LENGTH // 2 :]}"
     question = f"Message: {quoted(message, len(message))}\n\n{case.when} Answer Yes or No."
-    request = Request(
+    return Request(
         [Message("user", question)], str(run.chat_id), choices=("Yes", "No"), sampling=Sampling(0)
     )
-    return (await model.complete(request)).text == "Yes"
 
 
 def _wording(script: Script, language: str, said: Sequence[str]) -> tuple[str, Form]:

@@ -11,7 +11,7 @@ import pytest
 from bot.llm.cache_files import chat_digest, delete_chat_files
 from bot.llm.model import Message, Request, Sampling, ToolCall, ToolSpec
 from bot.llm.worker.engine import Engine
-from bot.llm.worker.jobs import EmbeddingJob, Job, ReplyJob
+from bot.llm.worker.jobs import EmbeddingJob, ReplyJob, warming_job
 from bot.llm.worker.kv_cache import KvCacheManager
 from bot.llm.worker.llama import LlamaContext, Weights
 from bot.llm.worker.prompt import PromptBuilder
@@ -45,7 +45,8 @@ class Watched(ReplyJob):
         super().__init__(request, prompt_builder, self.outcomes.append, lambda text: None)
 
     def advance(self, context, row):
-        self.logits.append(context.logits(row))
+        known = self.known_logits
+        self.logits.append(context.logits(row) if known is None else known.copy())
         return super().advance(context, row)
 
 
@@ -85,9 +86,8 @@ class EngineHarness:
         return outcomes[0]
 
     def warm(self, request):
-        self.engine.add(
-            job := Job(request, [self.prompt_builder.opening(request)], lambda outcome: None)
-        )
+        job = warming_job(request, self.prompt_builder, lambda outcome: None)
+        self.engine.add(job)
         self.finish()
         return job
 
@@ -351,6 +351,40 @@ def test_warming_leaves_only_the_users_turn_to_read(rig, same_as_cold):
     job = engine.run(ask("A", story("Ann"), "Quite so.", "And then?"))
     assert job.cached_tokens == len(history.tokens)
     same_as_cold(job)
+
+
+@toy_kinds
+def test_a_message_that_was_read_ahead_leaves_nothing_to_read(rig, same_as_cold):
+    engine = rig()
+    engine.warm(request := ask("A", story("Ann")))
+    job = engine.run(request)
+    assert job.prompt_tokens == 0
+    same_as_cold(job)
+    same_as_cold(engine.run(request))
+
+
+def test_a_message_that_grew_after_it_was_read_ahead_keeps_one_kv_cache(rig, same_as_cold):
+    engine = rig()
+    early = engine.warm(ask("A", story("Ann")))
+    job = engine.run(ask("A", story("Ann", 9)))
+    assert job.cached_tokens > len(early.tokens) - 10
+    same_as_cold(job)
+    engine.save_all()
+    assert len([each for each in engine.snapshots if not each.metadata.shared]) == 1
+
+
+def test_a_long_conversation_is_not_written_again_after_each_turn(rig):
+    engine, texts, written = rig(), [story("Ann", 20)], []
+    for _ in range(12):
+        engine.run(ask("A", *texts))
+        texts += ["Yes.", "And?"]
+        while engine.engine.kv_cache.save_one(only_if_grown=True):
+            pass
+        written += [each.file for each in engine.snapshots if not each.metadata.shared]
+    assert 2 <= len(set(written)) <= 3
+    engine.save_all()
+    engine = rig()
+    assert engine.run(ask("A", *texts)).prompt_tokens < 25
 
 
 @toy_kinds

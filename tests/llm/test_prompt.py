@@ -412,8 +412,6 @@ def test_a_model_that_must_call_cannot_write_text_instead(prompt_builder):
 def test_a_form_gives_a_reply_its_shape(prompt_builder, shape, slots, expected):
     vocabulary = prompt_builder.vocabulary
     reply = FormReply(request(form=form.parse(shape)), vocabulary)
-    if not shape.startswith("{"):
-        reply.advance(noise(vocabulary))
     for slot in slots:
         for token in [*vocabulary.encode(slot), min(vocabulary.ends)]:
             logits, before = noise(vocabulary), len(reply.tokens)

@@ -29,6 +29,20 @@ async def test_drafts_are_paced_and_end_with_the_final_text(office, api, ann):
     assert (ann.texts, ann.draft, api.refused()) == (["final"], None, [])
 
 
+async def test_the_first_words_do_not_wait_behind_an_empty_draft(office, api, ann, monkeypatch):
+    monkeypatch.setattr(send_queue, "DRAFT_SECONDS", 3600)
+    slow = api.hold("sendMessageDraft")
+    write(office, ann, "")
+    await slow.reached.wait()
+    write(office, ann, "Once")
+    slow.end()
+    await api.until(lambda: ann.draft == "Once")
+    write(office, ann, "Once upon")
+    await finish(office, ann, "final")
+    await office.settled()
+    assert len(api.called("sendMessageDraft")) == 2
+
+
 async def test_the_final_text_waits_for_a_draft_under_way(office, api, ann):
     slow = api.hold("sendMessageDraft")
     write(office, ann, "draft")

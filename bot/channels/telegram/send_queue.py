@@ -7,7 +7,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
 from time import monotonic
@@ -25,7 +25,7 @@ from bot.chat.mailbox import PAGE, Mailbox
 from bot.retry import LONGEST_SECONDS, Backoff
 from bot.store.chat_key import ChatKey
 from bot.store.database import StoreUnavailable, pause_after
-from bot.store.notifications import Notification, Subscription
+from bot.store.notifications import Notification
 
 log = logging.getLogger(__name__)
 
@@ -85,11 +85,14 @@ class SendQueue:
         self._overall = rate_limit.overall(mailbox.assignment.node_count)
 
     async def run(self) -> None:
-        with self._mailbox.watch_outbox() as self._changes, self._mailbox.watch_drafts() as drafts:
+        with (
+            self._mailbox.watch_outbox() as self._changes,
+            self._mailbox.watch_drafts() as self._draft_changes,
+        ):
             try:
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(self._send_messages())
-                    tasks.create_task(self._send_drafts(drafts))
+                    tasks.create_task(self._send_drafts())
             finally:
                 await self._finish()
                 self._health.failing.difference_update(self._queues)
@@ -191,14 +194,14 @@ class SendQueue:
         if not page:
             del self._pages[chat_id]
 
-    async def _send_drafts(self, changes: Subscription) -> NoReturn:
+    async def _send_drafts(self) -> NoReturn:
         while True:
             now = monotonic()
             for draft in self._mailbox.drafts.values():
                 if draft.chat_key.channel == NAME and self._draft_at(draft) <= now:
                     queue = self._queue(draft.chat_key)
                     self._start(draft.chat_key, queue, partial(self._preview, queue, draft))
-            await changes.wait(DRAFT_SECONDS / 4 if self._mailbox.drafts else None)
+            await self._draft_changes.wait(DRAFT_SECONDS / 4 if self._mailbox.drafts else None)
 
     def _draft_at(self, draft: Draft) -> float:
         """Return when a draft may be shown. It waits behind every message but a status line."""
@@ -211,6 +214,7 @@ class SendQueue:
         moments += [
             since + (refresh if shown == draft else DRAFT_SECONDS)
             for shown, since in queue.drafts.values()
+            if not _has_first_words(draft, shown)
         ]
         return max(moments)
 
@@ -234,6 +238,7 @@ class SendQueue:
             finally:
                 del self._calls[chat.external_id]
                 self._changes.wake()
+                self._draft_changes.wake()
 
         queue.used_at = monotonic()
         self._overall.count(queue.used_at)
@@ -256,3 +261,8 @@ class SendQueue:
             if chat_id in self._calls
             or now < max(queue.used_at, queue.paused_until) + FORGET_SECONDS
         }
+
+
+def _has_first_words(draft: Draft, shown: Draft) -> bool:
+    """Return whether a draft has the first words for the empty one that is on the screen."""
+    return bool(draft.text) and shown == replace(draft, text="")

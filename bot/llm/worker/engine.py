@@ -9,7 +9,7 @@ import time
 from typing import TYPE_CHECKING
 
 from bot.llm.model import ModelError
-from bot.llm.worker.jobs import EmbeddingJob, Job, JobResult
+from bot.llm.worker.jobs import EmbeddingJob, Job, JobResult, ReadAheadJob, ReplyJob
 from bot.llm.worker.kv_cache import KvCacheManager
 from bot.llm.worker.llama import BATCH, LlamaContext
 from bot.llm.worker.prompt import Prompt
@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 SLOTS = 4
 CHUNK_SECONDS = 3.0
 CHUNK_SECONDS_WHILE_GENERATING = 0.8
-SMALLEST_CHUNK, LARGEST_CHUNK = 8, BATCH // 2
+SMALLEST_CHUNK, LARGEST_CHUNK = 16, BATCH // 2
+"""On x86, llama.cpp multiplies 16 tokens at a time, and takes 40% longer for each of fewer."""
+SMALLEST_ABORTABLE = 8
 SHORT_CHUNK = 32
 """A job may put this many tokens in a batch, unless it is the one with the long prompt.
 
@@ -39,8 +41,13 @@ class Engine:
         self.jobs: list[Job] = []
         self._seconds_per_token = CHUNK_SECONDS / 64
         """This is a moving average of the time that one prompt token takes to evaluate."""
+        self._read_ahead: ReadAheadJob | None = None
+        """This is the latest job that read ahead, until its reply is requested."""
 
     def add(self, job: Job) -> None:
+        early = self._read_ahead if isinstance(job, ReplyJob) else None
+        if early and (early.chat, early.tokens) == (job.chat, job.tokens):
+            job.known_logits, self._read_ahead = early.known_logits, None
         known = self.kv_cache.known(job.chat, job.reusable, job.prompt.shared)
         job.backlog = len(job.tokens) - known
         job.is_short = job.backlog <= SHORT_CHUNK
@@ -51,6 +58,7 @@ class Engine:
         for job in [job for job in self.jobs if job.chat == chat]:
             self._finish(job, None)
         self.kv_cache.forget(chat)
+        self._read_ahead = None
         if self._image_encoder:
             self._image_encoder.forget(chat)
 
@@ -132,6 +140,8 @@ class Engine:
         else:
             self._release_sequence(job)
         self.jobs.remove(job)
+        if isinstance(job, ReadAheadJob):
+            self._read_ahead = job
         if outcome is not None:
             job.end(outcome)
 
@@ -194,7 +204,7 @@ class Engine:
             return all(job.cancelled for job in chunks)
 
         total = sum(map(len, chunks.values()))
-        began, long = time.monotonic(), total >= SMALLEST_CHUNK
+        began, long = time.monotonic(), total >= SMALLEST_ABORTABLE
         should_abort = all_cancelled if long and self.context.can_rewind else None
         completed = self.context.decode(hidden=hidden, should_abort=should_abort)
         if long and completed:

@@ -32,6 +32,8 @@ class FormReply:
         """The first of these is the slot that is being filled."""
         self._banned = [t for t in vocabulary.controls.values() if t not in vocabulary.ends]
         self._finished, self._slot = b"", b""
+        if isinstance(self._parts[0], str):
+            self._write_fixed("")  # The engine evaluates this text together with the prompt.
 
     @property
     def text(self) -> str:
@@ -39,12 +41,11 @@ class FormReply:
         return markup.split(text, (), whole=self.done).text.strip()
 
     def advance(self, logits: Floats) -> None:
-        if isinstance(self._parts[0], str):
-            self._write_fixed("")
-            return
+        if self.done:
+            return  # The form has no slot.
         logits[self._banned] = -np.inf
         self._sampler.penalise(logits, self.tokens)
-        while not self._accept(token := self._sampler.pick(logits), self._parts[0]):
+        while not self._accept(token := self._sampler.pick(logits), int(self._parts[0])):
             logits[token] = -np.inf
 
     def _accept(self, token: int, sentences: int) -> bool:

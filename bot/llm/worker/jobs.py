@@ -1,12 +1,13 @@
 """The engine has three kinds of job: caching a prompt, embedding it, and replying to it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from bot.llm.cache_files import chat_digest
 from bot.llm.model import Completion, Embedding, Finish, ModelError, Request, Usage
 from bot.llm.worker.form_reply import FormReply
 from bot.llm.worker.kv_cache import Sequence
-from bot.llm.worker.llama import LlamaContext
+from bot.llm.worker.llama import Floats, LlamaContext
 from bot.llm.worker.prompt import Prompt, PromptBuilder
 from bot.llm.worker.reply import ChoiceReply, ForcedCallReply, PromptedCallReply, TextReply
 
@@ -40,6 +41,8 @@ class Job:
         self.prompt_tokens = self.cached_tokens = self.completion_tokens = 0
         self.begun = False
         self.seconds = 0.0
+        self.known_logits: Floats | None = None
+        """These are the logits that follow `tokens`, if the prompt was read ahead."""
 
     @property
     def reusable(self) -> list[int]:
@@ -47,7 +50,7 @@ class Job:
 
         A cache holds no logits, so a job that needs output evaluates its last token again.
         """
-        return self.tokens[:-1] if self.needs_output else self.tokens
+        return self.tokens[:-1] if self.needs_output and self.known_logits is None else self.tokens
 
     @property
     def kv_length(self) -> int:
@@ -107,6 +110,8 @@ class ReplyJob(Job):
         self._reply: _Reply = self._text_reply
         if request.form:
             self._reply = FormReply(request, prompt_builder.vocabulary)
+            self.tokens = self.prompt.tokens + self._reply.tokens
+            self.completion_tokens = len(self._reply.tokens)
         elif request.choices:
             self._reply = ChoiceReply(request, prompt_builder.vocabulary)
         elif request.must_call:
@@ -117,7 +122,7 @@ class ReplyJob(Job):
     def advance(self, context: LlamaContext, row: int) -> JobResult | Prompt | None:
         reply, before = self._reply, len(self._reply.tokens)
         try:
-            reply.advance(context.logits(row))
+            reply.advance(self._take_logits(context, row))
         except ModelError as error:
             return error
         self.completion_tokens += len(reply.tokens) - before
@@ -137,4 +142,37 @@ class ReplyJob(Job):
         return None
 
     def out_of_time(self) -> JobResult:
-        return Completion(self._reply.text, self._reply.calls, "time", self.usage)
+        return Completion(self._shown, self._reply.calls, "time", self.usage)
+
+    def _take_logits(self, context: LlamaContext, row: int) -> Floats:
+        known, self.known_logits = self.known_logits, None
+        return context.logits(row) if known is None else known
+
+
+class ReadAheadJob(ReplyJob):
+    """A job that stops just before a reply's first token, and keeps the logits for that token."""
+
+    def __init__(
+        self, request: Request, prompt_builder: PromptBuilder, end: Callable[[JobResult], None]
+    ) -> None:
+        super().__init__(request, prompt_builder, end, show=lambda text: None)
+        # The user may still add to the message, and that must not start another KV cache.
+        before = replace(prompt_builder.variants(request)[0], messages=request.messages[:-1])
+        stem = min(self.prompt.stem, prompt_builder.opening(before).stem)
+        self.prompt = replace(self.prompt, stem=stem)
+
+    def advance(self, context: LlamaContext, row: int) -> JobResult:
+        self.known_logits = self._take_logits(context, row)
+        return self.usage
+
+    def out_of_time(self) -> JobResult:
+        return self.usage
+
+
+def warming_job(
+    request: Request, prompt_builder: PromptBuilder, end: Callable[[JobResult], None]
+) -> Job:
+    """Return a job that caches as much of the chat's next prompts as the messages determine."""
+    if request.messages and request.messages[-1].role == "user":
+        return ReadAheadJob(request, prompt_builder, end)
+    return Job(request, [*map(prompt_builder.opening, prompt_builder.variants(request))], end)

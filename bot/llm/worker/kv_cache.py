@@ -10,6 +10,12 @@ from bot.llm.worker.snapshots import KvCache, KvSnapshot, SnapshotStore
 
 RESTORE_SPEED = 64
 """About this many tokens can be restored from a snapshot in the time it takes to evaluate one."""
+GROWN_SHARE = 0.25
+"""A KV cache has grown much if at least this share of its tokens is not on disk.
+
+Each write saves a whole cache. With this rule, a conversation's writes add up to a few times its
+final size, however many turns it has.
+"""
 
 
 @dataclass(eq=False)
@@ -85,10 +91,12 @@ class KvCacheManager:
         while sum(len(s.tokens) for s in self._sequences) + tokens > self._context.size:
             self._evict()
 
-    def save_one(self) -> bool:
+    def save_one(self, *, only_if_grown: bool = False) -> bool:
         """Write one unsaved KV cache to disk. Return False if there is none."""
         for sequence in self._sequences:
-            if not sequence.busy and not sequence.saved:
+            if sequence.busy or sequence.saved:
+                continue
+            if not only_if_grown or self._has_grown(sequence):
                 self._snapshots.save(sequence, sequence.id, sequence.claim, to_ram=False)
                 sequence.saved = True
                 return True
@@ -99,6 +107,11 @@ class KvCacheManager:
             pass
         for sequence in [*self._sequences]:
             self.discard(sequence)
+
+    def _has_grown(self, sequence: Sequence) -> bool:
+        on_disk = [snapshot.metadata for snapshot in self._snapshots if snapshot.file]
+        usable = (self._usable(each, sequence.chat, sequence.tokens, 0) for each in on_disk)
+        return max(usable, default=0) <= (1 - GROWN_SHARE) * len(sequence.tokens)
 
     def _best(
         self, chat: str, tokens: list[int], shared: int

@@ -21,7 +21,7 @@ from bot.llm.wire import (
     encode,
 )
 from bot.llm.worker.engine import SLOTS, Engine
-from bot.llm.worker.jobs import EmbeddingJob, Job, JobResult, ReplyJob
+from bot.llm.worker.jobs import EmbeddingJob, Job, JobResult, ReplyJob, warming_job
 from bot.llm.worker.kv_cache import KvCacheManager
 from bot.llm.worker.llama import LlamaContext, Weights
 from bot.llm.worker.prompt import PromptBuilder
@@ -29,7 +29,9 @@ from bot.llm.worker.snapshots import SnapshotStore
 from bot.llm.worker.vocabulary import Vocabulary
 
 SAVE_DELAY_SECONDS = 2.0
-"""After this long without work, KV caches are written to disk."""
+"""After this long without work, the KV caches that have grown much are written to disk."""
+QUIET_SECONDS = 300.0
+"""After this much longer, the others are written too."""
 
 
 class Service:
@@ -87,22 +89,26 @@ class Service:
     def _work(self) -> None:
         """Run the engine until the bot says to stop.
 
-        When the jobs are done and every KV cache is saved, this thread reports that it is idle
-        and sleeps until the next request.
+        When the jobs are done and the KV caches are saved, this thread reports that it is idle
+        and sleeps.
         """
         engine = self._engine
         wait_seconds: float | None = None
+        is_quiet = True
         while True:
-            self._send_event(WorkerEvent("idle" if wait_seconds is None else "alive"))
+            is_asleep = wait_seconds in (None, QUIET_SECONDS)
+            self._send_event(WorkerEvent("idle" if is_asleep else "alive"))
             with contextlib.suppress(queue.Empty):
                 while task := self._engine_tasks.get(timeout=0 if engine.jobs else wait_seconds):
                     task()
                 return
             if engine.jobs:
                 engine.step()
-                wait_seconds = SAVE_DELAY_SECONDS
+                wait_seconds, is_quiet = SAVE_DELAY_SECONDS, False
+            elif engine.kv_cache.save_one(only_if_grown=not is_quiet):
+                wait_seconds = 0
             else:
-                wait_seconds = 0 if engine.kv_cache.save_one() else None
+                wait_seconds, is_quiet = None if is_quiet else QUIET_SECONDS, True
 
     def _read_requests(self) -> None:
         """Handle each request, and exit the process when the pipe closes because the bot ended."""
@@ -164,11 +170,7 @@ class Service:
                 raise ModelError("This model gives no hidden states.")
             job = EmbeddingJob(request, self._prompt_builder, end)
         else:
-            job = Job(
-                request,
-                [*map(self._prompt_builder.opening, self._prompt_builder.variants(request))],
-                end,
-            )
+            job = warming_job(request, self._prompt_builder, end)
         if len(job.tokens) >= (limit := self._engine.context.size):
             raise PromptTooLong(f"The prompt has {len(job.tokens)} tokens; the limit is {limit}.")
         show("")

@@ -55,6 +55,37 @@ class ModelPolicy:
         decision = await self._ask_model(run, guidance.instruction, form)
         return replace(decision, guidance=guidance)
 
+    async def read_ahead(self, run: Run, seconds: float) -> None:
+        """Have the model read, for this long, the first prompt that `decide` will send."""
+        assert run.conversation
+        db, model = self.window.db, self.window.model
+        if run.continues or run.conversation.has_documents:
+            return
+        if self.agent.special_cases:
+            request = procedure.question_about(run, self.agent.special_cases[0])
+        else:
+            guidance = procedure.Guidance(None, "", ())
+            if self.agent.procedure:
+                guidance = await procedure.guidance_for(db, model, self.agent, run)
+            if guidance.fixed_reply:
+                return
+            turn = self._turn(run, guidance.instruction, guidance.form, set())
+            request = await self.window.join(run.conversation.id, self.agent, turn)
+        await model.warm(replace(request, seconds=seconds))
+
+    def _turn(self, run: Run, instruction: str, form: Form, disabled_tools: set[str]) -> Request:
+        return Request(
+            history.turn_of(run, instruction),
+            chat=str(run.chat_id),
+            tools=[tool.spec for tool in self.tools.values()],
+            disabled_tools=frozenset(self.tools if form or run.continues else disabled_tools),
+            must_call=bool(self.agent.answer_from) and not form,
+            harmless_tools=all(tool.read_only for tool in self.tools.values()),
+            form=form,
+            max_tokens=self.caps.tokens - run.tokens,
+            sampling=self.agent.sampler,
+        )
+
     async def _ask_model(self, run: Run, instruction: str, form: Form) -> Decision:
         made = [history.call_of(step) for step in run.steps if step.kind == StepKind.CALL]
         disabled_tools = {call.name for call in made if self._has_no_parameters(call)}
@@ -74,18 +105,8 @@ class ModelPolicy:
             assert run.conversation_id
             context = (await self.window.model.info()).context
             seconds = self.caps.seconds or max(context, 8192) * SECONDS_PER_TOKEN
-            turn = Request(
-                history.turn_of(run, instruction),
-                chat=str(run.chat_id),
-                tools=[tool.spec for tool in self.tools.values()],
-                disabled_tools=frozenset(self.tools if form or run.continues else disabled_tools),
-                must_call=bool(self.agent.answer_from) and not form,
-                harmless_tools=all(tool.read_only for tool in self.tools.values()),
-                form=form,
-                max_tokens=self.caps.tokens - run.tokens,
-                seconds=seconds - run.seconds,
-                sampling=self.agent.sampler,
-            )
+            turn = self._turn(run, instruction, form, disabled_tools)
+            turn = replace(turn, seconds=seconds - run.seconds)
             if turn.must_call and turn.disabled_tools >= self.tools.keys():
                 return Decision(Reply(t("run.stuck")))
             if run.seconds >= seconds:

@@ -79,6 +79,11 @@ class ContextWindow:
         room = context - size if info.counts_exactly else turn.max_tokens
         return replace(_joined(parts, turn), max_tokens=min(turn.max_tokens, room))
 
+    async def join(self, conversation_id: int, agent: Agent, turn: Request) -> Request:
+        """Put the conversation before this turn's messages, whether or not they fit."""
+        context = (await self.model.info()).context
+        return _joined(await self._load_parts(conversation_id, agent, context), turn)
+
     async def make_room(self, conversation_id: int, agent: Agent, turn: Request) -> bool:
         """Compact all the history after a server has refused a prompt. Return false if it has none.
 
