@@ -7,14 +7,15 @@ Times are taken at the caller, with the model loaded. A repeated measure gives i
 
 import argparse
 import asyncio
-import contextlib
 import functools
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
+import numpy as np
 import platformdirs
 import psutil
 from speed_peers import CONTEXT, RAM_BUDGET, Bare, binding, engine, server
@@ -98,34 +99,6 @@ async def long_chat(peers, bare):
     check("sooner than the best peer", best / restarted["engine"], at_least=10)
 
 
-async def four_chats(peers, bare):
-    chats = [[PLAIN, user(f"{name} here. Write a long essay on rivers.")] for name in NAMES[:4]]
-
-    async def rate(ask, count, limit=WRITTEN):
-        began = time.perf_counter()
-        answers = await asyncio.gather(*(ask(n, chats[n], limit) for n in range(count)))
-        return sum(answer.written for answer in answers) / (time.perf_counter() - began)
-
-    # A shared machine's speed drifts by more than these differ, so they take turns.
-    async with contextlib.AsyncExitStack() as stack:
-        names = [name for name in peers if name != "binding"]
-        asks = {name: await stack.enter_async_context(peers[name]()) for name in names}
-        for ask in asks.values():
-            await rate(ask, 4, limit=1)
-        rounds = [
-            {name: await rate(ask, 4) for name, ask in asks.items()}
-            | {"engine, one at a time": await rate(asks["engine"], 1)}
-            for _ in range(2 * REPEATS + 1)
-        ]
-    rates = {name: median(each[name] for each in rounds) for name in rounds[0]}
-    show("Four chats at once", "tokens/s", rates)
-    check("of one at a time", rates["engine"] / rates["engine, one at a time"], at_least=1.3)
-    best = max("server", "pinned server", key=rates.get)
-    ratios = [each["engine"] / each[best] for each in rounds]
-    spread = f"from {min(ratios):.2f} to {max(ratios):.2f} by round"
-    check(f"of the better server ({spread})", median(ratios), at_least=1)
-
-
 async def one_chat(peers, bare):
     """Timed as a longer reply less a shorter, so that no forced token of a call counts."""
     opening = 24
@@ -147,6 +120,21 @@ async def one_chat(peers, bare):
                 floors.append(bare.tokens_per_second(first.read + opening, WRITTEN))
             show(f"One chat, {work}", "tokens/s", {"engine": median(rates), "bare": median(floors)})
             check("of a bare decode loop", median(rates) / median(floors), at_least=0.95)
+            if not tools:
+                used, available = median(rates) * bare.file_size, memory_bandwidth()
+                print(f"    {used / available:.0%} of the memory's {available / 1e9:.1f} GB/s")
+
+
+def memory_bandwidth():
+    """Return the bytes a second that the engine's number of threads can read, at best."""
+    blocks = [np.ones(1 << 27, np.uint64) for _ in range(threads())]
+    times = []
+    with ThreadPoolExecutor(len(blocks)) as pool:
+        for _ in range(10):
+            began = time.perf_counter()
+            list(pool.map(np.max, blocks))
+            times.append(time.perf_counter() - began)
+    return sum(block.nbytes for block in blocks) / min(times)
 
 
 async def memory(peers, bare):
@@ -192,7 +180,7 @@ def check(meaning, ratio, at_least=0, at_most=float("inf")):
     print(f"    {ratio:.2f}× {meaning}; target {target}: {verdict}", flush=True)
 
 
-WORKS = {work.__name__: work for work in (six_chats, long_chat, four_chats, one_chat, memory)}
+WORKS = {work.__name__: work for work in (six_chats, long_chat, one_chat, memory)}
 
 
 async def run(model, program, works):

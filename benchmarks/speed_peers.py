@@ -79,16 +79,37 @@ async def binding(path):
 
 
 @contextlib.asynccontextmanager
-async def server(path, program, *, pinned):
+async def llama_server(path, program, more_options):
+    """Yield the server's URL and process id, once it has loaded the model."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     options = ["-m", path, "-c", CONTEXT, "-t", threads(), "-tb", threads(), "-fa", "on"]
-    options += ["--host", "127.0.0.1", "--port", port, *(PINNED if pinned else ())]
+    options += ["--host", "127.0.0.1", "--port", port, *more_options]
     process = await asyncio.create_subprocess_exec(
         program, *map(str, options), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
     )
-    client = openai.AsyncOpenAI(base_url=f"http://127.0.0.1:{port}/v1", api_key="-", max_retries=0)
+    url = f"http://127.0.0.1:{port}/v1"
+    try:
+        async with openai.AsyncOpenAI(base_url=url, api_key="-", max_retries=0) as client:
+            while not await _answers(client):
+                if process.returncode is not None:
+                    raise SystemExit(f"{program} ended with status {process.returncode}")
+                await asyncio.sleep(0.2)
+        yield url, process.pid
+    finally:
+        if process.returncode is None:
+            process.kill()
+        await process.wait()
 
+
+async def _answers(client):
+    with contextlib.suppress(openai.APIConnectionError, openai.InternalServerError):
+        return await client.completions.create(model="", prompt="Hi", max_tokens=1)
+    return None
+
+
+@contextlib.asynccontextmanager
+async def server(path, program, *, pinned):
     async def ask(chat, messages, limit):
         answer = TimedReply()
         async for chunk in await client.chat.completions.create(
@@ -104,23 +125,11 @@ async def server(path, program, *, pinned):
             answer.written = chunk.usage.completion_tokens if chunk.usage else 0
         return answer
 
-    try:
-        while not await _answers(ask):
-            if process.returncode is not None:
-                raise SystemExit(f"{program} ended with status {process.returncode}")
-            await asyncio.sleep(0.2)
+    async with (
+        llama_server(path, program, PINNED if pinned else ()) as (url, _),
+        openai.AsyncOpenAI(base_url=url, api_key="-", max_retries=0) as client,
+    ):
         yield ask
-    finally:
-        await client.close()
-        if process.returncode is None:
-            process.kill()
-        await process.wait()
-
-
-async def _answers(ask):
-    with contextlib.suppress(openai.APIConnectionError, openai.InternalServerError):
-        return await ask(0, [{"role": "user", "content": "Hi"}], 1)
-    return None
 
 
 class Bare:
