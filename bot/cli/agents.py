@@ -21,12 +21,28 @@ def check() -> None:
     agents = folder(owner.load())
     print(f"Agents: {agents.path}")
     print(f"The shipped agents that they can extend: {bundled('agents')}")
-    problems = list(agents.problems())
+    problems = [*map(str, agents.problems()), *asyncio.run(_check_documents(agents))]
     for problem in problems:
         print(problem)
     if problems:
         raise typer.Exit(1)
     print(f"All {len(agents.summaries())} are valid.")
+
+
+async def _check_documents(agents: "AgentFolder") -> list[str]:
+    """Print how many entries each file of a knowledge base gave, and return the problems."""
+    from bot.runtime.knowledge import KnowledgeBase
+
+    problems = []
+    async for file in KnowledgeBase(agents).review():
+        name = file.path.relative_to(agents.path)
+        if file.problem:
+            problems.append(f"{name} gave no text. {file.problem}")
+        else:
+            questions = sum(bool(entry.question) for entry in file.entries)
+            entries = f"{len(file.entries)} {'entries' if file.entries[1:] else 'entry'}"
+            print(f"{name}: {entries}, {questions} with a question or a heading")
+    return problems
 
 
 @app.command()

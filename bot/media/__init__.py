@@ -7,7 +7,8 @@ from bot.locales import LANGUAGES, t
 Limit = Literal[
     "large", "long", "pages", "characters", "pixels", "side", "memory", "slow", "result"
 ]
-Reason = Limit | Literal["damaged", "locked", "empty", "kind", "interrupted"]
+FaqReason = Literal["faq_kind", "columns", "quotes", "unanswered"]
+Reason = Limit | FaqReason | Literal["damaged", "locked", "empty", "kind", "interrupted"]
 
 
 class Unreadable(Exception):

@@ -1,29 +1,42 @@
-"""This module extracts the text of a plain text, Markdown or PDF file."""
+"""This module extracts the text of a plain text, Markdown, HTML, Word or PDF file."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from io import BytesIO
+from pathlib import PurePath
 
 from bot.media import Unreadable, isolation
-from bot.media.encoding import encoding_of
+from bot.media.formats import blocks, docx, html, pdf, text
 
-SUFFIXES = (".txt", ".text", ".md", ".markdown", ".pdf")
 MAX_BYTES = 10_000_000
-MAX_PAGES = 300
 MAX_LENGTH = 1_000_000
 SHORT_BYTES = 100_000
 """UTF-8 text of up to this size needs no parser, so it needs no child process either."""
 LIMITS = isolation.Limits()
 
+_TEXT_READERS = {
+    **dict.fromkeys((".txt", ".text"), text.read_plain),
+    **dict.fromkeys((".md", ".markdown"), text.read_markdown),
+}
+READERS: dict[str, Callable[[bytes], list[blocks.Block]]] = {
+    **_TEXT_READERS,
+    **dict.fromkeys((".html", ".htm"), html.read),
+    ".docx": docx.read,
+    ".pdf": partial(pdf.read, max_length=MAX_LENGTH),
+}
+SUFFIXES = tuple(READERS)
+
 
 async def text_of(name: str, data: bytes, sender: int | None = None) -> str:
-    """Return the document's text, or raise `Unreadable`."""
+    """Return the document's text, or raise `Unreadable`. A text file is returned as it is."""
     check_size(len(data))
-    is_pdf = name.lower().endswith(".pdf")
-    if not is_pdf and len(data) <= SHORT_BYTES:
+    suffix = PurePath(f"_{name}").suffix.lower()
+    if suffix not in _TEXT_READERS:
+        return await isolation.parse(partial(_formatted, suffix, data), LIMITS, sender)
+    if len(data) <= SHORT_BYTES:
         with suppress(UnicodeError):
-            return _tidied(data.decode())
-    return await isolation.parse(partial(_pdf if is_pdf else _plain, data), LIMITS, sender)
+            return checked(text.tidied(data.decode()))
+    return await isolation.parse(partial(_plain, data), LIMITS, sender)
 
 
 def check_size(size: int) -> None:
@@ -31,39 +44,17 @@ def check_size(size: int) -> None:
         raise Unreadable("large", MAX_BYTES // 10**6)
 
 
-def _plain(data: bytes) -> str:
-    try:
-        return _tidied(data.decode(encoding_of(data)))
-    except UnicodeError:
-        raise Unreadable("damaged") from None
-
-
-def _tidied(text: str) -> str:
-    if "\0" in text:
-        raise Unreadable("damaged")
-    return _checked("\n".join(text.removeprefix("\ufeff").splitlines()))
-
-
-def _pdf(data: bytes) -> str:
-    from pypdf import PdfReader
-
-    reader = PdfReader(BytesIO(data))
-    if reader.is_encrypted and not reader.decrypt(""):
-        raise Unreadable("locked")
-    if len(reader.pages) > MAX_PAGES:
-        raise Unreadable("pages", MAX_PAGES)
-    text = ""
-    for page in reader.pages:
-        text += f"{page.extract_text()}\n\n"
-        if len(text) > MAX_LENGTH:
-            break
-    # A PDF's font can map a glyph to a lone surrogate, which no database stores.
-    return _checked(text.encode(errors="replace").decode())
-
-
-def _checked(text: str) -> str:
-    if len(text) > MAX_LENGTH:
+def checked(content: str) -> str:
+    if len(content) > MAX_LENGTH:
         raise Unreadable("characters", MAX_LENGTH)
-    if not text.strip():
+    if not content.strip():
         raise Unreadable("empty")
-    return text.strip()
+    return content.strip()
+
+
+def _plain(data: bytes) -> str:
+    return checked(text.decoded(data))
+
+
+def _formatted(suffix: str, data: bytes) -> str:
+    return checked(blocks.text_of(READERS[suffix](data)))

@@ -10,6 +10,7 @@ from PIL import Image
 
 from bot.api import Flow, Grounded, tool, workflow
 from bot.media import documents
+from bot.media.formats.pdf import MAX_PAGES
 from bot.runtime.actions import Attachment
 from tests.support import shop
 from tests.support.files import attach, pdf, picture
@@ -71,7 +72,7 @@ async def test_a_long_or_damaged_note_is_refused(bench, hearing):
         ("voice", "", "can't listen"),
         ("photo", "", "can't see"),
         ("other", "", "that kind of message"),
-        ("document", "a.zip", "only text, Markdown and PDF"),
+        ("document", "a.zip", "only text, Markdown, HTML"),
     ],
 )
 async def test_what_cannot_be_opened_is_said_and_its_caption_answered(bench, kind, name, reason):
@@ -169,7 +170,7 @@ async def test_a_long_document_is_searched_at_each_question(bench):
         ("a.pdf", b"%PDF-1.4 and no more", "damaged"),
         ("a.pdf", pdf(""), "no text"),
         ("a.pdf", pdf("Secret", password="x"), "password"),
-        ("a.pdf", pdf(*["Page"] * (documents.MAX_PAGES + 1)), "300 pages"),
+        ("a.pdf", pdf(*["Page"] * (MAX_PAGES + 1)), "300 pages"),
         ("a.txt", b"word " * 200_001, "1,000,000 characters"),
         ("a.txt", picture(), "damaged"),
         ("a.txt", b" \n", "no text"),

@@ -121,6 +121,15 @@ async def test_a_wrong_file(doctor, tmp_path, name, contents, check, expected):
     assert list(errors) == [check] and expected in errors[check]
 
 
+async def test_a_faq_file_that_gives_no_text_is_named(doctor, bench):
+    bench.agent(documents="faq")
+    (folder := bench.home / "agents/faq").mkdir(exist_ok=True)
+    for name in "good.txt", "returns.pages", ".DS_Store", "~$returns.docx":
+        (folder / name).write_text("Who pays?\nWe do.")
+    problem = (await doctor())["agents"]
+    assert "faq/returns.pages gave no text" in problem and problem.count("no text") == 1
+
+
 async def test_a_data_folder_that_is_a_file(doctor, tmp_path):
     (tmp_path / "file").touch()
     assert "SPORTELLO_HOME" in (await doctor(home=tmp_path / "file"))["folder"]

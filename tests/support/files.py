@@ -8,7 +8,14 @@ from io import BytesIO
 import openpyxl
 from PIL import Image
 from pypdf import PdfWriter
-from pypdf.generic import DictionaryObject, NameObject, StreamObject
+from pypdf.generic import (
+    ArrayObject,
+    DictionaryObject,
+    NameObject,
+    NumberObject,
+    StreamObject,
+    TextStringObject,
+)
 
 from bot.runtime.actions import Attachment
 
@@ -81,5 +88,57 @@ def pdf(*pages: str, password=None) -> bytes:
 
 
 def _names(values) -> DictionaryObject:
-    named = {k: NameObject(v) if isinstance(v, str) else v for k, v in values.items()}
+    named = {k: NameObject(v) if type(v) is str else v for k, v in values.items()}
     return DictionaryObject({NameObject(key): value for key, value in named.items()})
+
+
+def typeset(*pages, fields=None) -> bytes:
+    """Return a PDF whose pages are lists of lines. A line that starts with `#` is set in bold.
+
+    The characters ﬁ, ﬂ and ﬀ are set as ligatures. `fields` gives the form's labels and values.
+    """
+    writer, file = PdfWriter(), BytesIO()
+    glyphs = [NumberObject(1), *map(NameObject, ("/fi", "/fl", "/f_f"))]
+    encoding = _names({"/BaseEncoding": "/WinAnsiEncoding", "/Differences": ArrayObject(glyphs)})
+    common = {"/Type": "/Font", "/Subtype": "/Type1", "/Encoding": encoding}
+    fonts = {
+        key: _names(common | {"/BaseFont": name})
+        for key, name in (("/F0", "/Helvetica"), ("/F1", "/Helvetica-Bold"))
+    }
+    for lines in pages:
+        page, stream = writer.add_blank_page(595, 842), StreamObject()
+        content = "".join(
+            f"BT /F{line.count('#')} 11 Tf 50 {800 - 15 * n} Td ({line.lstrip('#')}) Tj ET\n"
+            for n, line in enumerate(lines)
+        )
+        stream.set_data(content.translate(str.maketrans("ﬁﬂﬀ", "\1\2\3")).encode("cp1252"))
+        page[NameObject("/Resources")] = _names({"/Font": _names(fonts)})
+        page.replace_contents(stream)
+    widgets = ArrayObject()
+    for label, value in (fields or {}).items():
+        is_box = value.startswith("/")
+        widget = {"/Subtype": "/Widget", "/FT": "/Btn" if is_box else "/Tx"}
+        widget |= {
+            "/T": TextStringObject(label),
+            "/V": value if is_box else TextStringObject(value),
+        }
+        widgets.append(writer.add_annotation(0, _names(widget)).indirect_reference)
+    writer.root_object[NameObject("/AcroForm")] = _names({"/Fields": widgets})
+    writer.write(file)
+    return file.getvalue()
+
+
+def docx(body: str) -> bytes:
+    """Return a Word document with this XML as its body. The style `Titolo2` is a heading."""
+    spaces = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main" xmlns:r="r"'
+    style = '<w:style w:styleId="Titolo2"><w:name w:val="heading 2"/></w:style>'
+    link = '<Relationship Id="rId1" Target="https://shop.example/form"/>'
+    parts = {
+        "word/document.xml": f"<w:document {spaces}><w:body>{body}</w:body></w:document>",
+        "word/styles.xml": f"<w:styles {spaces}>{style}</w:styles>",
+        "word/_rels/document.xml.rels": f"<Relationships>{link}</Relationships>",
+    }
+    with zipfile.ZipFile(file := BytesIO(), "w") as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+    return file.getvalue()

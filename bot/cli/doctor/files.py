@@ -11,6 +11,7 @@ from bot.cli.app import load_registry
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
 from bot.runtime.agents.folder import AgentFolder
+from bot.runtime.knowledge import KnowledgeBase
 from bot.runtime.tools import mcp
 from bot.shop import gateways, mail
 from bot.shop.refunds import policy_file
@@ -43,11 +44,14 @@ async def agents(settings: Settings) -> AsyncIterator[Finding]:
     folder = AgentFolder(own if own.exists() else bundled("agents"), registry)
     with _warnings(mcp.log) as warnings:
         async with mcp.connected(settings.home / "mcp.json", registry):
-            problems = list(folder.problems())
+            problems = list(map(str, folder.problems()))
+            async for file in KnowledgeBase(folder).review():
+                name = file.path.relative_to(folder.path)
+                problems += [f"{name} gave no text. {file.problem}"] if file.problem else []
     for warning in warnings:
         yield Finding(warning, "Start that server, or fix or disable its entry in mcp.json.")
     for problem in problems:
-        yield Finding(str(problem), f"Fix that file, in {folder.path}.")
+        yield Finding(problem, f"Fix that file, in {folder.path}.")
     if not problems:
         yield Finding(f"All {len(folder.summaries())} are valid.")
 

@@ -1,6 +1,7 @@
 """Reads the agents folder. An edit takes effect on the next message."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,7 +13,6 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from bot.media.documents import SUFFIXES
 from bot.runtime.agents import jsonfile, overrides, shipped
 from bot.runtime.agents.file_cache import FileCache
 from bot.runtime.agents.jsonfile import Where
@@ -30,6 +30,9 @@ from bot.runtime.tools.registry import ToolRegistry
 INDEX = Path("agents.json")
 MAX_FILE_BYTES = 1_000_000
 _INDEX_ONLY = ("id", "name", "description", "image", "file")
+
+_CLUTTER = re.compile(r"(?i)(^|/)([.~]|__MACOSX/|[^/]*_files/|thumbs\.db$|desktop\.ini$)|~$")
+"""Systems and editors leave such files, and a browser saves a page's pictures in such a folder."""
 
 L = TypeVar("L", bound=AgentSummary)
 
@@ -105,11 +108,16 @@ class AgentFolder:
         return self.path / path if path and _is_file(self.path / path) else None
 
     def documents(self, agent: Agent) -> list[Path]:
-        folder = self.inside(agent.documents) if agent.documents else None
-        files: list[Path] = []
+        """Return the files in the agent's `documents` folder. A link among them may lead out."""
         with suppress(OSError):
-            files = sorted((self.path / folder).rglob("[!.~]*")) if folder else []
-        return [f for f in files if f.suffix.lower() in SUFFIXES and self.inside(str(f))]
+            if folder := self._documents_folder(agent):
+                files = (x for x in folder.rglob("*") if _is_file(x) or not x.exists())
+                return sorted(x for x in files if not _CLUTTER.search(str(x.relative_to(folder))))
+        return []
+
+    def _documents_folder(self, agent: Agent) -> Path | None:
+        folder = self.inside(agent.documents) if agent.documents else None
+        return self.path / folder if folder and os.path.isdir(self.path / folder) else None  # noqa: PTH112
 
     def problems(self) -> Iterator[AgentError]:
         try:
@@ -133,8 +141,9 @@ class AgentFolder:
             else:
                 if agent.image and not self.avatar(agent):
                     yield entry.broken(f"the image {agent.image} does not exist", "image")
-                if agent.documents and not self.documents(agent):
-                    yield entry.broken(f"{agent.documents} is no folder of text, Markdown or PDF")
+                if agent.documents and not self._documents_folder(agent):
+                    problem = f"{agent.documents} is no folder in the agents folder"
+                    yield self._broken(entry, problem, ["documents"])
 
     def entry(self, agent_id: str) -> JsonSource:
         for entry in self.entries(self._index()):
@@ -195,9 +204,13 @@ class AgentFolder:
             if name.startswith(tuple(self._registry.awaited_prefixes)):
                 raise ToolsNotReady(own.file, 1, f"the MCP server of {name!r} has not answered")
         for problem, where in self._unknown_names(agent):
-            part, own_where = _locate(where, _values(entry, own), entry, own)
-            raise part.broken(problem, *own_where)
+            raise self._broken(entry, problem, where)
         return agent
+
+    def _broken(self, entry: JsonSource, problem: str, where: Where) -> BrokenAgent:
+        own = self.own_file(entry)
+        part, own_where = _locate(where, _values(entry, own), entry, own)
+        return part.broken(problem, *own_where)
 
     def _unknown_names(self, agent: Agent) -> Iterator[tuple[str, Where]]:
         for key, known in ("tools", self._registry.tools), ("workflows", self._registry.workflows):

@@ -1,25 +1,21 @@
 """Retrieves text from documents for a prompt: all of a short one, and passages of the others."""
 
 import asyncio
-import logging
 import re
 from collections.abc import Sequence
 from itertools import islice
-from pathlib import Path
 
 from sqlalchemy import select
 
 from bot.llm.model import Message, Model, Request
 from bot.locales import Text, quoted, t
-from bot.media import Unreadable, documents
 from bot.media.search import Passage, passages, search
 from bot.runtime.actions import Read
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.agents.schema import Agent
+from bot.runtime.knowledge import KnowledgeBase
 from bot.store.database import Database
 from bot.store.tables import Document, Run
-
-log = logging.getLogger(__name__)
 
 PASSAGES = 3
 DOCUMENTS_SEARCHED = 10
@@ -36,9 +32,7 @@ Named = tuple[str, str]
 
 class Retriever:
     def __init__(self, db: Database, model: Model, agents: AgentFolder) -> None:
-        self._db, self._model, self._agents = db, model, agents
-        self._cached_texts: dict[Path, tuple[int, str]] = {}
-        """This maps each knowledge base file to its modification time and its text."""
+        self._db, self._model, self._knowledge = db, model, KnowledgeBase(agents)
 
     async def for_turn(self, run: Run, agent: Agent) -> Read | None:
         whole, long = await self._user_documents(run)
@@ -102,25 +96,8 @@ class Retriever:
         return whole, long
 
     async def _knowledge_base(self, agent: Agent) -> list[Named]:
-        texts = []
-        for file in self._agents.documents(agent):
-            try:
-                written = file.stat().st_mtime_ns
-                if self._cached_texts.get(file, (None,))[0] != written:
-                    self._cached_texts[file] = written, await _text_of(file)
-            except OSError as error:
-                log.warning("%s cannot be read: %s", file, error.strerror)
-            else:
-                texts.append((file.name, self._cached_texts[file][1]))
-        return texts
-
-
-async def _text_of(file: Path) -> str:
-    try:
-        return await documents.text_of(file.name, await asyncio.to_thread(file.read_bytes))
-    except Unreadable as error:
-        log.warning("%s is left out: %s", file, error.text["en"])
-        return ""
+        files = await self._knowledge.files(agent)
+        return [(file.path.name, entry.text) for file in files for entry in file.entries]
 
 
 def _beginnings(sent: Sequence[Document]) -> list[Passage]:

@@ -1,0 +1,118 @@
+"""Parses a web page. Menus, scripts, comments and hidden notes are left out."""
+
+import re
+from typing import Any
+
+from bot.media.encoding import encoding_of
+from bot.media.formats import blocks
+from bot.media.formats.blocks import BODY, BULLET, MARKED, Block
+
+_LEVELS = {f"h{n}": n for n in range(1, 7)} | dict.fromkeys(("summary", "dt"), MARKED)
+_SKIPPED = {
+    *("head", "script", "style", "template", "noscript", "nav", "svg", "iframe", "select"),
+    *("textarea", "del", "s"),
+}
+_SKIPPED_ROLES = "navigation", "banner", "contentinfo", "dialog", "search"
+_INLINE = {
+    *("a", "abbr", "b", "br", "code", "em", "font", "i", "img", "ins", "kbd", "mark", "small"),
+    *("span", "strong", "sub", "sup", "time", "u"),
+}
+TAGS = {
+    *(*_LEVELS, *_SKIPPED, *_INLINE, "article", "aside", "blockquote", "body", "button", "center"),
+    *("dd", "details", "div", "dl", "figure", "footer", "header", "hr", "html", "li", "main", "ol"),
+    *("p", "pre", "section", "table", "tbody", "td", "th", "thead", "tr", "ul"),
+}
+_HIDDEN_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
+
+
+def read(data: bytes) -> list[Block]:
+    return parse(data.decode(encoding_of(data), errors="replace"))
+
+
+def parse(source: str) -> list[Block]:
+    from lxml import etree
+
+    parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
+    if (root := etree.fromstring(source.encode(), parser)) is None:
+        return []
+    return _Reader().read(next(root.iter("main"), root))
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self._blocks: list[Block] = []
+        self._runs: list[tuple[str, bool]] = []
+        self._prefix = ""
+
+    def read(self, element: Any) -> list[Block]:
+        self._children(element, BODY, bold=False)
+        self._end_paragraph(BODY)
+        return self._blocks
+
+    def _children(self, element: Any, level: int, *, bold: bool) -> None:
+        def add(text: str | None) -> None:
+            keeps_lines = "pre" in (element.tag, getattr(element.getparent(), "tag", None))
+            self._runs.append(
+                ((text or "") if keeps_lines else re.sub(r"\s+", " ", text or ""), bold)
+            )
+
+        add(element.text)
+        for child in element:
+            self._element(child, level, bold=bold)
+            add(child.tail)
+
+    def _element(self, element: Any, level: int, *, bold: bool) -> None:
+        tag = element.tag
+        if tag not in _INLINE | _SKIPPED and level == BODY:
+            self._end_paragraph(level)
+        if self._is_skipped(element):
+            return
+        if tag == "br":
+            self._runs.append(("\n", bold))
+        elif tag in _INLINE or level != BODY:
+            self._children(element, level, bold=bold or tag in ("b", "strong"))
+            if level == BODY and (address := element.get("href")):
+                self._runs.append((blocks.link_suffix(_text(element), address), bold))
+        elif tag == "tr":
+            self._blocks += blocks.table_row([_Reader().read(cell) for cell in element])
+        else:
+            level = MARKED if tag == "button" else _LEVELS.get(tag, BODY)
+            self._prefix = _list_marker(element) if tag == "li" else self._prefix
+            self._children(element, level, bold=bold)
+            self._end_paragraph(level)
+
+    def _is_skipped(self, element: Any) -> bool:
+        tag = element.tag
+        if tag in _SKIPPED or element.get("role") in _SKIPPED_ROLES:
+            return True
+        if tag in ("header", "footer"):
+            is_of_page = next(element.iterancestors("main", "article", "section"), None) is None
+            return is_of_page and not blocks.is_question(_text(element))
+        if tag == "button":  # An accordion's question is a button.
+            is_in_heading = next(element.iterancestors(*_LEVELS), None) is not None
+            return not (is_in_heading or "?" in _text(element) or element.get("aria-controls"))
+        if tag == "li" and len(element) == 1 and element[0].get("href", "").startswith("#"):
+            return _text(element) == _text(element[0])  # This is a line of a table of contents.
+        if element.get("hidden") is not None or _HIDDEN_STYLE.search(element.get("style", "")):
+            # An accordion hides each answer until its question is tapped.
+            last = self._blocks[-1] if self._blocks else Block("")
+            return tag in _INLINE or not (last.level == MARKED or blocks.is_question(last.text))
+        return tag in _INLINE and element.get("aria-hidden") == "true"  # This is an icon.
+
+    def _end_paragraph(self, level: int) -> None:
+        if found := list(blocks.paragraph(self._runs, level, self._prefix)):
+            self._blocks += found
+            self._prefix = ""
+        self._runs = []
+
+
+def _text(element: Any) -> str:
+    return "".join(element.itertext()).strip()
+
+
+def _list_marker(item: Any) -> str:
+    parent = item.getparent()
+    if parent.tag != "ol":
+        return BULLET
+    start = parent.get("start", "")
+    return f"{(int(start) if start.isdecimal() else 1) + parent.index(item)}. "

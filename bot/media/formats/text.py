@@ -1,0 +1,94 @@
+"""Parses plain text and Markdown. Front matter and comments are left out."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from html import escape
+
+from bot.media import Unreadable
+from bot.media.encoding import encoding_of
+from bot.media.formats import html
+from bot.media.formats.blocks import BODY, MARKED, Block
+
+_COMMENT = re.compile(
+    r"""<!--.*?(-->|\Z) | %%.*?%% | \{/\*.*?\*/\} | \{\#\s.*?\#\}
+    | \{%-?\s*comment\s*-?%\}.*?(\{%-?\s*endcomment\s*-?%\}|\Z)
+    | ^[ \t]*\[(//|comment|_)?\]:[ \t]*(\#|<>)[^\n]*""",
+    re.DOTALL | re.MULTILINE | re.VERBOSE | re.IGNORECASE,
+)
+_FRONT_MATTER = re.compile(
+    r"""\A\s*(?P<fence>---|\+\+\+)\w*[ \t]*\n
+    (?=(\s*\#.*\n)*\s*(?![A-Z][ ]?:)(["']?\w[\w .-]*["']?[ \t]*[:=]|[\[{]))
+    ((?s:.*?)\n((?P=fence)-*|\.\.\.)[ \t]*(\n|\Z) | (.+\n?)+)""",
+    re.VERBOSE,
+)
+"""The lookahead tells front matter from a horizontal rule. Unclosed, it ends at a blank line."""
+_HASHES = re.compile(r"(#{1,6})\s+(.*)")
+_RULE = re.compile(r"([-=_*~]\s*){3,}")
+_TAG = re.compile(r"</?([a-zA-Z][\w-]*)(?=[\s/>])[^<>]*>")
+_LIST_ITEM = re.compile(r"[-*•–]\s|\d{1,2}[.)]\s")
+_MIN_WRAPPED_LENGTH = 50
+
+
+def decoded(data: bytes) -> str:
+    try:
+        text = data.decode(encoding_of(data))
+    except UnicodeError:
+        raise Unreadable("damaged") from None
+    return tidied(text)
+
+
+def tidied(text: str) -> str:
+    if "\0" in text:
+        raise Unreadable("damaged")
+    return "\n".join(text.removeprefix("\ufeff").splitlines())
+
+
+def without_comments(text: str) -> str:
+    # A comment on a line of its own must not leave a blank line, which would end the paragraph.
+    return re.sub(r"(?m)^[ \t]*\0+[ \t]*\n|\0", "", _COMMENT.sub("\0", text))
+
+
+def read_markdown(data: bytes) -> list[Block]:
+    from markdown_it import MarkdownIt
+
+    source = _FRONT_MATTER.sub("", without_comments(decoded(data)))
+    # People type headings with no space after the hashes, or paste them with a no-break space.
+    source = re.sub(r"(?m)^(#{2,6})(?=\w)", r"\1 ", source.replace("\xa0", " "))
+    # Markdown would take a placeholder such as <order number> for a tag.
+    source = _TAG.sub(lambda x: x[0] if x[1].lower() in html.TAGS else escape(x[0]), source)
+    parser = MarkdownIt("commonmark", {"breaks": True}).enable(["table", "strikethrough"])
+    return unwrapped(html.parse(parser.render(source)))
+
+
+def read_plain(data: bytes) -> list[Block]:
+    return unwrapped(list(lines(_FRONT_MATTER.sub("", without_comments(decoded(data))))))
+
+
+def lines(text: str) -> Iterator[Block]:
+    found = [" ".join(line.split()) for line in text.split("\n")]
+    for before, line, after in zip(["", *found], found, [*found[1:], ""], strict=False):
+        if heading := _HASHES.fullmatch(line):
+            yield Block(heading[2], len(heading[1]))
+        elif line and not _RULE.fullmatch(line):
+            is_underlined = _RULE.fullmatch(after) and abs(len(after) - len(line)) < 4
+            is_first = not before or bool(_RULE.fullmatch(before))
+            yield Block(line, MARKED if is_underlined and is_first else BODY, is_first)
+
+
+def unwrapped(blocks: Sequence[Block], width: int | None = None) -> list[Block]:
+    """Join the lines that were broken only to fit a page. `width` is a full line's length."""
+    joined, previous = list[Block](), ""
+    for block in blocks:
+        is_open = len(previous) >= _MIN_WRAPPED_LENGTH and not previous.endswith(tuple(".?!:"))
+        goes_on = block.text[0].islower() or (width and len(previous) > 0.8 * width)
+        may_join = is_open and not (block.starts_paragraph or _LIST_ITEM.match(block.text))
+        if may_join and goes_on and block.level == joined[-1].level:
+            start = joined[-1].text
+            is_hyphenated = re.search(r"[^\W\d]-$", start) and block.text[0].islower()
+            text = (start[:-1] if is_hyphenated else f"{start} ") + block.text
+            joined[-1] = replace(joined[-1], text=text)
+        else:
+            joined.append(block)
+        previous = block.text
+    return joined
