@@ -127,6 +127,12 @@ def no_owner(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def shipped_texts(monkeypatch):
+    """No test sees the texts that an earlier test's owner wrote."""
+    monkeypatch.setattr("bot.locales._in_use", None)
+
+
 @pytest.fixture(scope="session")
 def postgres(request):
     """Each pytest-xdist worker has its own server, so a test may stop it."""

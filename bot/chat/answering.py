@@ -116,7 +116,7 @@ async def _send(
     copy = t("handoff.answered", words=quoted(text), who=who, by=people.named(admin))
     for other in await people.admin_chats(tx):  # The copy keeps two admins from both answering.
         if other.private and other.key != ChatKey(admin.channel, admin.external_id):
-            outbox.send(tx, other, copy, tag=tag, data_subject=case.person_id, admins_only=True)
+            await people.tell_admins(tx, copy, tag=tag, chat=other, data_subject=case.person_id)
 
 
 def _require_author(ctx: HandlerContext, author_id: int) -> None:

@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass, field
 from functools import partial
 
-from bot.chat import handoff, turns
+from bot.chat import chat_language, handoff, turns
 from bot.chat.progress import ProgressReporter
 from bot.errors import OperatorError
 from bot.llm.model import Model
@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 @dataclass
 class _Contents:
     transcripts: list[str] = field(default_factory=list)
+    language: str | None = None
+    """The language that the transcripts are clearly in, if there is one."""
     images: list[str] = field(default_factory=list)
     documents: list[tuple[str, str]] = field(default_factory=list)
     refusals: list[Text] = field(default_factory=list)
@@ -50,6 +52,7 @@ class AttachmentProcessor:
                 except Unreadable as error:
                     name = f"{quoted(file.name, 60)}:" if file.name else None
                     contents.refusals.append(joined([name, error.text], " "))
+        contents.language = await chat_language.detected(*contents.transcripts)
         await self.environment.db.write_with_retry(partial(_record, seen=run, contents=contents))
 
     async def _open(self, run: Run, file: Attachment, contents: _Contents) -> None:
@@ -77,7 +80,7 @@ class AttachmentProcessor:
         audio.check_length(file.seconds)
         try:
             text = await self.speech_to_text.transcribe(
-                await self._fetch(file), run.person.language, run.person_id
+                await self._fetch(file), run.chat.language, run.person_id
             )
         except OperatorError as error:
             log.error("A voice note cannot be transcribed: %s", error)
@@ -105,6 +108,8 @@ async def _record(tx: Tx, seen: Run, contents: _Contents) -> None:
         return  # Another file has joined the turn, so the loop reads them all again.
     files, run.pending_attachments = [Attachment(**each) for each in run.pending_attachments], []
     await run_log.clear_status(tx, run)
+    if contents.language:
+        await chat_language.follow_writer(tx, run.chat, run.person, contents.language)
     for transcript in contents.transcripts:
         run_log.tell(tx, run, t("files.heard", words=quoted(transcript, len(transcript))))
     run.input_text = "\n".join(filter(None, [run.input_text, *contents.transcripts]))

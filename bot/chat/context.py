@@ -12,6 +12,7 @@ from bot.llm.queue import Queue
 from bot.locales import Text, t
 from bot.runtime.agents.live import LiveAgents
 from bot.runtime.approvals import Approvals
+from bot.runtime.live_texts import LiveTexts
 from bot.runtime.plugins.runner import PluginRunner
 from bot.runtime.tools.definition import Refused
 from bot.runtime.tools.registry import ToolRegistry
@@ -35,6 +36,7 @@ class Services:
     """Voice notes can be transcribed."""
     plugins: PluginRunner
     encoder: Encoder
+    texts: LiveTexts
 
 
 @dataclass

@@ -175,7 +175,8 @@ async def _forward_to_admins(tx: Tx, handoff: Handoff, text: str, file: Attachme
             # cards.
             last = [*await _unsent_messages(tx, handoff, chat)][-1:]
             if last and not last[0].file and len(last[0].text + line) < MAX_JOINED_LENGTH:
-                outbox.edit(last[0], f"{last[0].text}\n{line}", _admin_buttons(handoff))
+                language = await outbox.card_language(tx, chat)
+                outbox.edit(last[0], f"{last[0].text}\n{line}", _admin_buttons(handoff), language)
             else:
                 await _tell_admins(tx, handoff, line, chat)
     return not file or outgoing is not None

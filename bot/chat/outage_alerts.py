@@ -11,7 +11,7 @@ from babel.dates import format_timedelta
 from sqlalchemy import delete, select
 
 from bot.clock import now
-from bot.locales import LANGUAGES, Text, t
+from bot.locales import Text, in_each_language, t
 from bot.outages import Dependency, Failure, OutageMonitor
 from bot.runtime import faults
 from bot.store import people, recovery
@@ -108,7 +108,7 @@ async def _keep_open(tx: Tx, db: Database, failure: Failure, row: Outage | None)
     if failure.failed_at:
         ours = {db.outages.process: failure.failed_at.isoformat()}
         row.assign(cause=failure.cause, failed_at=row.failed_at | ours)
-    if faults.kind_of(failure.service) in (faults.AGENT, faults.INDEX):
+    if faults.kind_of(failure.service) in (faults.AGENT, faults.INDEX, faults.TEXTS):
         return False  # A broken file stays broken, whether or not anyone uses it.
     if now() - max(map(datetime.fromisoformat, row.failed_at.values()), default=row.since) < STALE:
         return False
@@ -155,5 +155,5 @@ def describe(key: str, monitor: OutageMonitor, failure: Failure) -> Text:
         service=t(f"dependency.{service}") if built_in else service,
         effect=t(f"outage_effect.{service}") if built_in else monitor.effects.get(service, ""),
         cause=failure.cause,
-        length={language: format_timedelta(length, locale=language) for language in LANGUAGES},
+        length=in_each_language(lambda language: format_timedelta(length, locale=language)),
     )

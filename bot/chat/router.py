@@ -12,12 +12,12 @@ from pydantic import ValidationError
 from sqlalchemy import bindparam, literal_column, select, update
 from sqlalchemy.orm import aliased, lazyload
 
-from bot.chat import access, handoff, replies, turns
+from bot.chat import access, chat_language, handoff, replies, turns
 from bot.chat.commands import continuing, edit_agent, edited, table
 from bot.chat.context import Handler, HandlerContext, Services
 from bot.chat.events import EVENT, ButtonPressed, Event, MessageReceived
 from bot.chat.rate_limit import RateLimiter, per_minute
-from bot.locales import Text, language_of, t
+from bot.locales import Text, t
 from bot.runtime import crash_guard, error_alerts, set_aside
 from bot.runtime.crash_guard import CrashGuard, KeepsCrashing
 from bot.runtime.failures import explain
@@ -66,6 +66,8 @@ class _Received:
     id: int
     event: Event
     at: datetime
+    language: str | None = None
+    """The language that the event's text is clearly in, if there is one."""
 
 
 class Router:
@@ -77,12 +79,14 @@ class Router:
         """Handle a batch of the chat's events, in order. Return whether more may be waiting."""
         async with self._db.read() as tx:
             rows = (await tx.execute(_UNHANDLED, chat._asdict())).all()
+        self._services.texts.refresh()
         dropped = []
         for row_id, stored, received_at in rows:
             event = await self._parsed(stored)
             verdict = self._rate.check(event) if event else "drop"
             if event and (verdict == "pass" or await self._is_from_admin(event)):
-                await self._handle_or_set_aside(_Received(row_id, event, received_at))
+                language = await chat_language.detected(self._text_for_the_bot(event))
+                await self._handle_or_set_aside(_Received(row_id, event, received_at, language))
             elif event and verdict == "warn":
                 warn = partial(_refuse, text=t("limit.rate", limit=per_minute(event)))
                 await self._handle_or_refuse(_Received(row_id, event, received_at), warn)
@@ -91,6 +95,14 @@ class Router:
         if dropped:
             await self._db.write_with_retry(partial(_mark_handled, ids=dropped))
         return len(rows) == BATCH
+
+    def _text_for_the_bot(self, event: Event) -> str:
+        """Return an event's text, unless it is a name or a search that follows a command."""
+        if not isinstance(event, MessageReceived):
+            return ""
+        typed = _COMMAND.fullmatch(event.text.strip())
+        workflow = typed and self._services.registry.workflows.get(typed[1].lower())
+        return "" if typed and (not workflow or workflow.admins_only) else event.text
 
     async def _is_from_admin(self, event: Event) -> bool:
         async with self._db.read() as tx:
@@ -146,14 +158,18 @@ class Router:
         found = (await tx.execute(_AUTHOR_AND_CHAT, keys)).one()
         person, chat, conversation, with_admins = found
         person = person or await people.new_person(tx, event.chat_key.channel, author.id)
-        chat = chat or Chat(**event.chat_key._asdict(), private=event.private)
-        chosen = person.chose_language or not author.language
-        language = person.language if chosen else language_of(author.language)
-        person.assign(name=author.name, username=author.username, language=language)
-        chat.assign(language=language, unreachable=None)
+        await chat_language.follow_phone(tx, person, author.language)
+        key = event.chat_key._asdict()
+        chat = chat or Chat(**key, private=event.private, language=person.language)
+        person.assign(name=author.name, username=author.username)
+        chat.assign(unreachable=None)
         if found.Person is None or found.Chat is None:
             tx.add_all([person, chat])
             await tx.flush()
+        # An admin replies to a card in order to write to its customer, in the customer's language.
+        is_reply = isinstance(event, MessageReceived) and event.reply_to is not None
+        written = None if person.is_admin and is_reply else received.language
+        await chat_language.follow_writer(tx, chat, person, written)
         await handler(
             HandlerContext(
                 self._services, tx, event, received.at, person, chat, conversation, with_admins

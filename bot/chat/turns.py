@@ -43,8 +43,6 @@ MAX_TURN_LENGTH = 40_000
 MAX_FILES = 10
 MAX_TURNS_EACH = 20
 
-_ASSENT = re.compile(r"(yes|yeah|yep|ok|okay|sure|sì|si|certo|va bene|confermo)\b.{0,16}", re.I)
-"""A user may type one of these instead of tapping. The model might then claim that it acted."""
 _RUNNABLE = Run.state.in_(RUNNABLE)
 _NEWEST_IN_CHAT = (
     select(Run.id, Run.start_at)
@@ -134,9 +132,10 @@ async def take_turn(ctx: HandlerContext, message: MessageReceived) -> None:
 async def ask_for_button(tx: Tx, chat: Chat, person: Person, text: str, turn: int = 0) -> bool:
     """If the text is only a "yes" to a question that needs a button, ask the user to tap.
 
-    Return whether the user was asked. `turn` is the id of the text's own run, if it has one.
+    The model would otherwise get the "yes", and might claim that it acted. Return whether the user
+    was asked. `turn` is the id of the text's own run, if it has one.
     """
-    if not _ASSENT.fullmatch(text.strip()):
+    if not re.fullmatch(rf"(?i){t.any_word('yes')}(?!\w).{{0,16}}", text.strip()):
         return False
     last = await tx.scalar(_latest(chat).where(Run.id != turn))
     if not (last and last.state == RunState.ASKING and last.person_id == person.id):

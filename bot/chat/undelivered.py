@@ -6,7 +6,7 @@ from sqlalchemy import delete, select
 
 from bot.chat.channel import Loss
 from bot.clock import now
-from bot.locales import LANGUAGES, Text, localize, quoted, t
+from bot.locales import Text, languages, localize, quoted, t
 from bot.store import outbox, people
 from bot.store.database import Tx
 from bot.store.tables import Outgoing
@@ -39,7 +39,7 @@ async def alert(
     """Tell the admins, unless they were told the same within the last hour."""
     old = Outgoing.created_at < now() - REPEAT_AFTER
     await tx.execute(delete(Outgoing).where(Outgoing.tag == TAG, old, ~Outgoing.pending))
-    same = Outgoing.text.in_([localize(text, language) for language in LANGUAGES])
+    same = Outgoing.text.in_([localize(text, language) for language in languages()])
     if await tx.scalar(select(Outgoing.id).where(Outgoing.tag == TAG, same).limit(1)):
         return
     for chat in await people.admin_chats(tx):

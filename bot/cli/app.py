@@ -30,6 +30,7 @@ from bot.runtime.agents.live import LiveAgents
 from bot.runtime.approvals import Approvals
 from bot.runtime.faults import Faults
 from bot.runtime.intents.classifier import Classifier
+from bot.runtime.live_texts import LiveTexts
 from bot.runtime.loop import Loop
 from bot.runtime.plugins.loading import load_plugins
 from bot.runtime.policies.select import PolicySelector
@@ -111,6 +112,7 @@ class App:
             db, agents, registry, window, classifier, progress, retriever, plugins
         )
         is_open, voice_enabled = settings.access == "open", speech_to_text is not None
+        texts = LiveTexts(settings.home, Faults(db.outages))
         services = Services(
             agents,
             registry,
@@ -122,6 +124,7 @@ class App:
             voice_enabled,
             plugins,
             encoder,
+            texts,
         )
         environment.services |= {
             Services: services,
@@ -146,9 +149,10 @@ class App:
     @asynccontextmanager
     async def running(self, *more: Service) -> AsyncIterator[None]:
         """Run the bot during the block, starting with the unfinished work in the database."""
-        await self.db.write_with_retry(admin_group.close_lapsed)
         await self.db.write_with_retry(clean_inbox)
         await outage_alerts.resume(self.db)
+        self.services.texts.refresh()
+        await self.db.write_with_retry(admin_group.close_lapsed)
         registry, plugins = self.services.registry, self.services.plugins
         self.services.agents.review()
         plugins.review(self.environment.home / "plugins")

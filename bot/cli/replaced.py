@@ -13,7 +13,7 @@ from sqlalchemy.orm import InstrumentedAttribute
 from bot.chat import handoff
 from bot.chat.privacy import old_copies
 from bot.clock import now
-from bot.locales import LANGUAGES, localize, t
+from bot.locales import languages, localize, t
 from bot.runtime.approvals import Approvals
 from bot.runtime.tools.context import ToolEnvironment
 from bot.runtime.tools.registry import ToolRegistry
@@ -58,9 +58,9 @@ class Fingerprint:
         async def values(*columns: InstrumentedAttribute[Any]) -> set[object]:
             return {x for column in columns for x in await tx.scalars(select(column))}
 
-        begun = [localize(t("forget.begun"), language) for language in LANGUAGES]
+        begun = [localize(t("forget.begun"), language) for language in languages()]
         told = Outgoing.tag.startswith("forget:") & Outgoing.text.in_(begun)
-        for language in LANGUAGES:
+        for language in languages():
             done = Outgoing.text.startswith(f"{localize(t('forget.done'), language)}\n\n")
             told |= done & Outgoing.person_id.is_(None) & ~Outgoing.markdown
         messages = select(Person.id, Outgoing.created_at).join_from(Outgoing, Chat)

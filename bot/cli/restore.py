@@ -21,6 +21,7 @@ from bot.cli import home, raw_settings, recorded, replaced
 from bot.cli.backup import own_paths, unused
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
+from bot.locales import owner_files
 from bot.runtime.after_restore import make_safe
 from bot.runtime.agents import install
 from bot.shop.refunds import restoring
@@ -141,6 +142,7 @@ async def _prepare(
         carried = replaced.Carried("There is no newer database here to carry anything over from.")
         if database:
             carried = await replaced.carry_over(db, database, work)
+        owner_files.load(work / archive.FILES)  # The cards below are in the backup's texts.
         async with db.write() as tx:
             if settings.admins:  # Send the cards to the current admins, not the backup's.
                 await people.configure_admins(tx, [(TELEGRAM, each) for each in settings.admins])

@@ -16,6 +16,7 @@ from typing import Any
 from sqlalchemy import update
 
 from bot.channels import terminal
+from bot.chat import chat_language
 from bot.cli import first_admin, home, layout, models, near_misses, recorded
 from bot.cli.app import App, open_registry
 from bot.cli.models import tell
@@ -23,7 +24,7 @@ from bot.cli.settings import Settings
 from bot.errors import OperatorError
 from bot.llm.encoder import Encoder
 from bot.llm.model import Model
-from bot.locales import language_of, localize, t
+from bot.locales import language_of, localize, owner_files, t
 from bot.outages import Dependency
 from bot.shop.orders import samples
 from bot.shop.tables import ORDERS
@@ -168,14 +169,16 @@ async def _terminal(
     with_samples: bool = False,
 ) -> None:
     locale = next(filter(None, map(os.environ.get, ("LC_ALL", "LC_MESSAGES", "LANG"))), "")
-    language = language_of(locale[:2])
+    owner_files.load(settings.home)
+    language = language_of(locale)
     settings = settings.model_copy(update={"access": "open"})
     admins = [(terminal.NAME, terminal.ADMIN)]
     async with _assembled(
         settings, model_context, encoder, cache, admins, rehearsal=with_samples
     ) as app:
         async with app.db.write() as tx:
-            (await people.find_person(tx, terminal.NAME, terminal.ADMIN)).language = language
+            admin = await people.find_person(tx, terminal.NAME, terminal.ADMIN)
+            await chat_language.follow_phone(tx, admin, language)
             if with_samples:
                 await samples.add_samples(tx)
                 print(f"\n{localize(t('terminal.demo', email=samples.EMAIL), language)}")

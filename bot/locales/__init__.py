@@ -1,76 +1,100 @@
-"""Loads the message catalogues, and provides helpers for translated text.
+"""Provides the bot's texts in every language, and helpers for translated text.
 
 A message is formatted in every language at once. It can therefore be stored, and shown later in the
-language of whoever reads it.
+language of whoever reads it. The owner can change the catalogue while the bot runs, so call these
+functions when a text is needed, and never while a module is imported.
 """
 
-import tomllib
+import re
 import unicodedata
-from collections.abc import Iterable, Mapping
-from datetime import date
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
-from babel.dates import format_date
+from bot.locales.catalogue import ENGLISH, Catalogue, Entries
+from bot.locales.catalogue import Text as Text
+from bot.locales.catalogue import localize as localize
 
-LANGUAGES = ("en", "it")
-
-Text = str | Mapping[str, str]
-"""A text is one string for everyone, or a string per language: `{"en": "Hi", "it": "Ciao"}`."""
+_in_use: Catalogue | None = None
 
 
-class Catalogue:
-    """A catalogue is a folder with one TOML file for each language.
+def use(owners: Mapping[str, Entries]) -> Catalogue:
+    """Lay the owner's entries over the shipped ones, for this whole process."""
+    global _in_use
+    _in_use = Catalogue(owners)
+    return _in_use
 
-    Call the catalogue with `"table.key"` and the placeholders' values to get the message in every
-    language.
-    """
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+def _catalogue() -> Catalogue:
+    return _in_use or use({})
 
-    @cached_property
-    def templates(self) -> dict[str, dict[str, str]]:
-        return {language: self._read(language) for language in LANGUAGES}
+
+@dataclass(frozen=True)
+class Texts:
+    """This object looks up the catalogue's keys that start with `prefix`."""
+
+    prefix: str = ""
 
     def __call__(self, key: str, /, **placeholders: object) -> dict[str, str]:
+        """Return the text `table.key` in every language, with its placeholders filled in."""
+        catalogue = _catalogue()
         return {
-            language: templates[key].format_map(
-                {name: _formatted(value, language) for name, value in placeholders.items()}
-            )
-            for language, templates in self.templates.items()
+            language: catalogue.format(self.prefix + key, language, placeholders)
+            for language in catalogue.languages
         }
 
-    def _read(self, language: str) -> dict[str, str]:
-        tables = tomllib.loads((self._folder / f"{language}.toml").read_text(encoding="utf-8"))
-        return {f"{name}.{key}": text for name in tables for key, text in tables[name].items()}
+    def lazy(self, key: str) -> Mapping[str, str]:
+        """Return a text that is looked up whenever it is read, for a decorator's argument."""
+        return _LazyText(self.prefix + key)
+
+    def words(self, name: str, *codes: str) -> set[str]:
+        """Return the list `words.NAME` of these languages, or by default of all."""
+        key = f"{self.prefix}words.{name}"
+        return {word for each in codes or languages() for word in _catalogue().words(key, each)}
+
+    def any_word(self, name: str) -> str:
+        """Return a regular expression for any word of the list `words.NAME`, in any language."""
+        return _catalogue().pattern(f"{self.prefix}words.{name}")
 
 
-t = Catalogue(Path(__file__).parent)
+t = Texts()
 
 
-def localize(text: Text, language: str) -> str:
-    if isinstance(text, str):
-        return text
-    return text.get(language) or text.get("en") or next(iter(text.values()), "")
+class _LazyText(Mapping[str, str]):
+    def __init__(self, key: str) -> None:
+        self._key = key
+
+    def __getitem__(self, language: str) -> str:
+        return t(self._key)[language]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(languages())
+
+    def __len__(self) -> int:
+        return len(languages())
+
+
+def languages() -> tuple[str, ...]:
+    """Return the codes of the languages that have texts. English comes first."""
+    return _catalogue().languages
+
+
+def in_each_language(write: Callable[[str], str]) -> dict[str, str]:
+    return {language: write(language) for language in languages()}
 
 
 def is_text(value: object) -> bool:
-    return isinstance(value, str) or (isinstance(value, Mapping) and "en" in value)
+    return isinstance(value, str) or (isinstance(value, Mapping) and ENGLISH in value)
 
 
 def language_of(tag: str | None) -> str:
     """Return the supported language for a tag such as `it-CH`, or English if there is none."""
-    language = (tag or "").lower().partition("-")[0]
-    return language if language in LANGUAGES else "en"
+    language = re.split("[-_.]", (tag or "").lower())[0]
+    return language if language in languages() else ENGLISH
 
 
 def joined(texts: Iterable[Text | None], separator: str = "\n") -> dict[str, str]:
     parts = [text for text in texts if text is not None]
-    return {
-        language: separator.join(localize(part, language) for part in parts)
-        for language in LANGUAGES
-    }
+    return in_each_language(lambda each: separator.join(localize(part, each) for part in parts))
 
 
 def clipped(text: str, limit: int) -> str:
@@ -86,11 +110,3 @@ def quoted(words: str, limit: int = 300) -> str:
     visible = "".join(c for c in " ".join(words.split()) if unicodedata.category(c)[0] != "C")
     inner = visible.replace("«", '"').replace("»", '"')
     return f"«{clipped(inner, limit)}»"
-
-
-def _formatted(value: object, language: str) -> object:
-    if isinstance(value, Mapping):
-        return localize(value, language)
-    if isinstance(value, date):
-        return format_date(value, "d MMM y", locale=language)
-    return value

@@ -1,7 +1,15 @@
-"""Detects the language of a text."""
+"""Detects the language of a text.
 
-from functools import cache
+The first detection loads the library's model, which takes about a second, so detect in a thread.
+"""
+
+import re
+import threading
+from functools import lru_cache
 from typing import TYPE_CHECKING
+
+from bot.locales import languages, t
+from bot.locales.catalogue import ENGLISH
 
 if TYPE_CHECKING:
     from py3langid.langid import LanguageIdentifier
@@ -9,23 +17,74 @@ if TYPE_CHECKING:
 CONFIDENT = 0.75
 """A name, an email address or "ok" stays far below this probability in every language."""
 SAMPLE_LENGTH = 1000
+STOP_WORD_ODDS = 3
+"""Each of a language's stop words makes that language this many times likelier."""
+MAX_STOP_WORDS = 3
 _CANDIDATES = "ar cs de el en es fr hi it ja ko nl pl pt ro ru sv tr uk zh"
 """With all the library's languages, a short Italian or Spanish text has too many close rivals."""
+_LIBRARY_CODES = {"nb": "no", "fil": "tl"}
+_QUOTED = re.compile(r'(?s)```.*?(?:```|$)|`[^`]*`|"[^"]*"|[“„][^“”]*[“”]|«[^»]*»')
+_NOT_A_WORD = re.compile(r"[\d@#/\\_=]|\w\.[a-z]")
+"""An order number, an email address, a link, a command or a file name has one of these."""
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\d_]+")
+"""Chinese and Japanese have no spaces, so each of their characters counts as a word."""
+_loading = threading.Lock()
 
 
 def detect(text: str) -> str | None:
-    """Return the text's language code, or None if the text is too short to tell.
+    """Return the text's language code, or None if the text is too short to tell."""
+    probabilities = _probabilities(text[:SAMPLE_LENGTH])
+    return next((code for code in probabilities if probabilities[code] >= CONFIDENT), None)
 
-    The first call takes half a second, so make it in a thread.
+
+def own_words(message: str) -> str:
+    """Return the part of a message that can show which language its sender writes.
+
+    The result has no quotation, address, number or "ok". It is empty if what remains is a single
+    word, or only capitalised words, as in a name or a product.
     """
-    language, probability = _identifier().classify(text[:SAMPLE_LENGTH])
-    return str(language) if probability >= CONFIDENT else None
+    tokens = _QUOTED.sub(" ", message[:SAMPLE_LENGTH]).split()
+    neutral = t.words("yes")
+    text = " ".join(
+        x for x in tokens if not (_NOT_A_WORD.search(x) or x.lower().strip(",.!?") in neutral)
+    )
+    words = _WORD.findall(text)
+    is_sentence = words[2:] and (text.isupper() or text.endswith("?"))
+    is_name = all(word[0].isupper() for word in words) and not is_sentence
+    return "" if len(set(words)) < 2 or is_name else text
 
 
-@cache
-def _identifier() -> "LanguageIdentifier":
+def language_to_answer_in(message: str) -> str | None:
+    """Return the language that a person's message is clearly in, if the bot has texts in it."""
+    if not (text := own_words(message)):
+        return None
+    words, odds = _WORD.findall(text.lower()), _probabilities(text)
+    stop_words = {code: len(t.words("stop", code).intersection(words)) for code in languages()}
+    for code in odds.keys() & stop_words.keys():
+        odds[code] *= STOP_WORD_ODDS ** min(stop_words[code], MAX_STOP_WORDS)
+    best = max(odds, key=odds.__getitem__)
+    # Writers of every language borrow English phrases, such as "thank you" and "tracking link".
+    is_borrowed = best == ENGLISH and not (words[2:] and stop_words[ENGLISH])
+    is_clear = odds[best] >= CONFIDENT * sum(odds.values()) and not is_borrowed
+    return best if is_clear and best in languages() else None
+
+
+def can_detect(language: str) -> bool:
+    return language in _probabilities("")
+
+
+def _probabilities(text: str) -> dict[str, float]:
+    with _loading:
+        identifier, codes = _identifier(frozenset([*_CANDIDATES.split(), *languages()]))
+    return {codes[label]: probability for label, probability in identifier.rank(text)}
+
+
+@lru_cache(maxsize=1)
+def _identifier(candidates: frozenset[str]) -> tuple["LanguageIdentifier", dict[str, str]]:
+    """Return the library's classifier, and the language code for each of its labels."""
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
     identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-    identifier.set_languages(_CANDIDATES.split())
-    return identifier
+    codes = {_LIBRARY_CODES.get(code, code): code for code in candidates}
+    identifier.set_languages(codes.keys() & identifier.labels)
+    return identifier, codes

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from bot.locales import LANGUAGES, t
+from bot.locales import in_each_language, t
 
 Limit = Literal[
     "large", "long", "pages", "characters", "pixels", "side", "memory", "slow", "result"
@@ -27,4 +27,4 @@ def written(number: float) -> dict[str, str]:
     """Return the number as each language writes it, such as 65,535 and 65.535."""
     from babel.numbers import format_decimal
 
-    return {language: format_decimal(number, locale=language) for language in LANGUAGES}
+    return in_each_language(lambda language: format_decimal(number, locale=language))

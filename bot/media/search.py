@@ -8,20 +8,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
+from bot.locales import t
+from bot.locales.catalogue import ENGLISH
+from bot.locales.detection import detect
+
 PASSAGE_LENGTH = 600
 MAX_TERMS = 32
 
-_STOP_WORDS = """
-    a about an and any are as at be but by can could did do does document file for from had has
-    have hello hi how i if in is it its me my no not of ok on or our please say says should so tell
-    thank thanks that the their there they this to us was we were what when where which who why
-    will with would yes you your
-    ad agli ai al alla alle allo anche che chi ci ciao col come con cosa cos da dal dalla degli dei
-    del dell della delle dello di dice dimmi documento dove favore gli grazie ha hai hanno ho il io
-    la le li lo ma mi mia mio ne nei nel nell nella non per perché più posso puoi qual quale quali
-    quando quanta quante quanti quanto questa questo se si sono su sul sulla ti tu un una uno vi
-    voi vostra vostro
-"""
 _HEADING = re.compile(r"#+ |[^\n]{1,150}\?\W*(\n|$)")
 """This pattern matches a heading or a question, which is kept with the text that follows it."""
 
@@ -78,7 +71,9 @@ def _terms(question: str) -> list[str]:
     final vowels.
     """
     words = dict.fromkeys(re.findall(r"[^\W_]{2,}|\d", question.lower()))
-    stop_words = set(_STOP_WORDS.split())
+    # One language's stop word, such as the German "die", can be a search term in another.
+    language = detect(question)
+    stop_words = t.words("stop", language, ENGLISH) if language else t.words("stop")
     keywords = [word for word in words if word not in stop_words][-MAX_TERMS:]
     return [f"({' OR '.join(_forms(word))})" for word in keywords]
 

@@ -1,4 +1,4 @@
-"""Reports the faults in the owner's plugins and agent files as outages.
+"""Reports the faults in the owner's plugins, agent files and texts as outages.
 
 The admins therefore hear of each fault once, and `/status` and `doctor` show it while it lasts.
 """
@@ -12,7 +12,7 @@ from bot.outages import OutageMonitor
 
 PREFIX = "fault/"
 """A fault's service name joins this prefix, its kind, its subject and a digest of its cause."""
-PLUGIN, AGENT, INDEX = "plugin", "agent", "index"
+PLUGIN, AGENT, INDEX, TEXTS = "plugin", "agent", "index", "texts"
 MAX_CAUSES = 3
 """The admins hear of at most this many different faults of one subject at a time."""
 

@@ -214,7 +214,9 @@ async def go_private(tx: Tx, run: Run) -> None:
     else:
         await clear_status(tx, run)
         outbox.send(tx, run.chat, t("run.in_private"))
-        run.chat = await people.private_chat(tx, run.person)
+        group, run.chat = run.chat, await people.private_chat(tx, run.person)
+        if group.language != run.person.language:  # The person wrote in that language there.
+            run.chat.language = group.language
 
 
 async def _ask(tx: Tx, run: Run, ask: Ask, usage: Usage) -> None:

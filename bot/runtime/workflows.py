@@ -17,7 +17,7 @@ from typing import Any, NoReturn, TypeVar
 from pydantic_core import to_jsonable_python
 
 from bot.llm.model import ToolCall
-from bot.locales import LANGUAGES, Text, localize, t
+from bot.locales import Text, languages, localize, t
 from bot.runtime.actions import ANYTHING, Action, Ask, Attachment, Call, Reply, Restart
 from bot.runtime.plugins.code import (
     PluginCode,
@@ -59,7 +59,7 @@ class Flow:
     def __init__(self, run: Run, steps: Sequence[Step], load_id: str) -> None:
         self.goal = run.input_text
         """The user's message, or what followed the command."""
-        self.user = User.of(run.person)
+        self.user = User.of(run)
         self.file = Attachment(**run.attachment) if run.attachment else None
         """The file that started the workflow, if it `opens` files."""
         self._steps, self._load_id = iter(steps), load_id
@@ -132,7 +132,7 @@ class Flow:
 
 def _is_same_question(ask: Ask, asked: QuestionStep, answer: str) -> bool:
     """Return whether an answer to the stored question is an answer to the present one."""
-    same_text = any(localize(ask.text, language) == asked.text for language in LANGUAGES)
+    same_text = any(localize(ask.text, language) == asked.text for language in languages())
     return same_text and (answer not in asked.choices or answer in ask.choices)
 
 

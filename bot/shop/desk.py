@@ -7,7 +7,7 @@ from bot.shop.refunds.status_text import my_refunds, refund_policy, track_order
 from bot.shop.texts import t
 
 
-@workflow(command=t("menu.refund_status"), available=lookup.exist)
+@workflow(command=t.lazy("menu.refund_status"), available=lookup.exist)
 def refund_status(flow: Flow) -> Text:
     return flow.call(my_refunds)
 
@@ -23,6 +23,6 @@ def policy(flow: Flow) -> Text:
     return flow.call(refund_policy)
 
 
-@workflow(command=t("menu.human"))
+@workflow(command=t.lazy("menu.human"))
 def human(flow: Flow) -> None:
     flow.call(call_person)

@@ -3,9 +3,9 @@
 from decimal import ROUND_HALF_UP, Decimal
 from functools import cache
 
-from babel.numbers import format_currency, format_decimal, get_currency_precision
+from babel.numbers import format_currency, format_percent, get_currency_precision
 
-from bot.locales import LANGUAGES, Text
+from bot.locales import Text, in_each_language
 
 _ISO_DECIMALS = {
     **dict.fromkeys(("AFN", "ALL", "COP", "HUF", "IDR", "IRR", "KPW", "LAK", "LBP"), 2),
@@ -32,13 +32,15 @@ def rounded(amount: Decimal, currency: str) -> Decimal:
 def money(amount: Decimal, currency: str) -> Text:
     amount = rounded(amount, currency)
     usual = currency not in _ISO_DECIMALS or amount % 1 == 0
-    return {
-        language: format_currency(
+    return in_each_language(
+        lambda language: format_currency(
             amount, currency, locale=language, currency_digits=usual, decimal_quantization=usual
         )
-        for language in LANGUAGES
-    }
+    )
 
 
 def percentage(percent: Decimal) -> Text:
-    return {language: f"{format_decimal(percent, locale=language)}%" for language in LANGUAGES}
+    share = round(Decimal(percent), 3) / 100
+    return in_each_language(
+        lambda language: format_percent(share, locale=language, decimal_quantization=False)
+    )

@@ -1,7 +1,5 @@
-"""The shop's own message catalogue."""
+"""The shop's texts, which are the catalogue's tables under `[shop]`."""
 
-from pathlib import Path
+from bot.locales import Texts
 
-from bot.locales import Catalogue
-
-t = Catalogue(Path(__file__).parent / "locales")
+t = Texts("shop.")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 
-OWNERS = ("agents", "plugins", "policy.toml", "mcp.json")
+OWNERS = ("agents", "locales", "plugins", "policy.toml", "mcp.json")
 """The owner writes these files and folders. A restore replaces each one, and never merges it."""
 _RESERVED = (
     *("sportello.db*", "*.lock", "cache", "demo", "backups", "models", "lost+found"),

@@ -11,7 +11,7 @@ from sqlalchemy import select
 
 from bot.locales import Text, localize
 from bot.store.database import Tx
-from bot.store.tables import Chat, Outgoing, Run
+from bot.store.tables import Chat, Outgoing, Person, Run
 
 Action = Sequence[str | int]
 """An action is the name of a button's handler, followed by its arguments."""
@@ -51,20 +51,22 @@ def send(
     transient: bool = False,
     data_subject: int | None = None,
     admins_only: bool = False,
+    language: str | None = None,
 ) -> None:
     """Queue a message.
 
     `data_subject` is the person whose text or name the message may hold, so that /forget finds it.
     With `admins_only`, the message is delivered only while the chat is an admin's private chat or
-    the admins' group.
+    the admins' group. The `language` is by default the chat's.
     """
+    language = language or chat.language
     tx.add(
         Outgoing(
             chat=chat,
             person_id=data_subject,
             admins_only=admins_only,
-            text=localize(text, chat.language),
-            buttons=_stored(buttons, chat.language),
+            text=localize(text, language),
+            buttons=_stored(buttons, language),
             tag=tag,
             markdown=markdown,
             file=file and asdict(file),
@@ -73,13 +75,21 @@ def send(
     )
 
 
-def edit(message: Outgoing, text: Text | None = None, buttons: Keyboard = ()) -> None:
+def edit(
+    message: Outgoing, text: Text | None = None, buttons: Keyboard = (), language: str | None = None
+) -> None:
     """Change a message, whether or not it was sent. By default, only remove its buttons."""
-    language = message.chat.language
+    language = language or message.chat.language
     wanted = message.text if text is None else localize(text, language), _stored(buttons, language)
     if wanted != (message.text, message.buttons):
         message.text, message.buttons = wanted
         _mark_pending(message)
+
+
+async def card_language(tx: Tx, chat: Chat) -> str:
+    """Return the language of a chat's cards: the admin's own, whatever they last wrote in."""
+    own = select(Person.language).filter_by(channel=chat.channel, external_id=chat.external_id)
+    return (await tx.scalar(own) if chat.private else None) or chat.language
 
 
 async def tagged(tx: Tx, tag: str) -> Sequence[Outgoing]:
@@ -97,7 +107,8 @@ async def is_pending(tx: Tx, chat: Chat, text: Text) -> bool:
 
 async def edit_tagged(tx: Tx, tag: str, text: Text | None = None, buttons: Keyboard = ()) -> None:
     for message in await tagged(tx, tag):
-        edit(message, text, buttons)
+        language = await card_language(tx, message.chat) if message.admins_only else None
+        edit(message, text, buttons, language)
 
 
 async def delete_tagged(tx: Tx, tag: str) -> None:

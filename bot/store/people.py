@@ -73,9 +73,16 @@ async def find_chat(tx: Tx, key: ChatKey, *, private: bool = True) -> Chat:
     return chat
 
 
+async def get_private_chat(tx: Tx, person: Person) -> Chat | None:
+    key = ChatKey(person.channel, person.external_id)
+    return await tx.scalar(select(Chat).where(CHAT_BY_KEY), key._asdict())
+
+
 async def private_chat(tx: Tx, person: Person) -> Chat:
-    chat = await find_chat(tx, ChatKey(person.channel, person.external_id))
-    chat.language = person.language
+    """Return the person's own chat, which is added if it is new."""
+    if (chat := await get_private_chat(tx, person)) is None:
+        chat = await find_chat(tx, ChatKey(person.channel, person.external_id))
+        chat.language = person.language
     return chat
 
 
@@ -148,7 +155,15 @@ async def tell_admins(
     chats = [chat] if chat else await admin_chats(tx)
     for each in chats:
         outbox.send(
-            tx, each, text, buttons, tag=tag, file=file, data_subject=data_subject, admins_only=True
+            tx,
+            each,
+            text,
+            buttons,
+            tag=tag,
+            file=file,
+            data_subject=data_subject,
+            admins_only=True,
+            language=await outbox.card_language(tx, each),
         )
     if all(chat.unreachable for chat in chats):
         why = "; ".join(f"{chat.external_id}: {chat.unreachable}" for chat in chats)

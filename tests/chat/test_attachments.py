@@ -234,9 +234,9 @@ async def test_an_agents_own_documents_are_searched_and_live(bench):
     await bench.user.say("Quanto costa la confezione?")
     assert "4 euro" in bench.model.last[-1][1]
     trace = await bench.user.say("/trace")
-    assert "1. read" in trace and "faq.md" not in trace and "euro" not in trace
+    assert "1. lettura" in trace and "faq.md" not in trace and "euro" not in trace
     await bench.admin.say("Quanto costa la confezione?")
-    assert "read faq.md" in await bench.admin.say("/trace")
+    assert "lettura faq.md" in await bench.admin.say("/trace")
 
 
 async def test_an_intent_answers_with_the_owners_passage_or_its_own_words(bench):

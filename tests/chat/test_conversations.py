@@ -81,7 +81,7 @@ async def test_texts_follow_the_users_language(bot):
     italian = bot.channel.actor(20, "it-IT")
     assert await italian.say("/agent") == "Con chi vuoi parlare?"
     assert italian.button("Nessun prompt di sistema")
-    assert "Who would" in await bot.channel.actor(21, "de").say("/agent")
+    assert "Who would" in await bot.channel.actor(21, "sw").say("/agent")
 
 
 async def test_a_backlog_keeps_its_order_and_each_message_its_agent(bot):

@@ -6,6 +6,7 @@ from bot.api import tool
 from bot.cli import home
 from bot.clock import now
 from bot.llm.model import Completion, ModelError, Usage
+from bot.locales import languages
 from tests.support import shop
 from tests.support.scripted import Held, calls
 
@@ -111,7 +112,7 @@ async def test_a_chosen_language_outlasts_the_phones(bench):
     await bench.restart()
     assert "da fermare" in await bench.user.say("/stop")
     await bench.user.say("/language")
-    assert await bench.user.tap("telefono") == "I'll write in English."
+    assert await bench.user.tap("telefono") == "I'll answer in the language that you write."
     assert await bench.user.say("/language IT") == "Scriverò in italiano."
 
 
@@ -171,7 +172,7 @@ async def test_an_edit_keeps_the_other_keys_and_outdates_its_translation(bench):
     await bench.admin.say("Go on.")
     await bench.admin.tap("Save")
     after = agents.load("red-team")
-    assert after.text("greeting") == {"en": "Go on.", "it": "Go on."}
+    assert after.text("greeting") == dict.fromkeys(languages(), "Go on.")
     assert (after.text("description"), after.sampling) == (
         before.text("description"),
         before.sampling,

@@ -29,6 +29,12 @@ from bot.shop.orders import extract
         ("order 1002, 2 mugs", "1002"),
         ("order 1002, I paid 120", "1002"),
         ("1002, yes, 1002", "1002"),
+        ("Meine Bestellnummer lautet 42", "42"),
+        ("Bestell-Nr. 7311 vom 12.03.2026", "7311"),
+        ("Ich habe vor 100 Tagen 120,- € für 1002 bezahlt, am 3. Okt. 2026", "1002"),
+        ("Kundennummer: 55123, es geht um 1002", "1002"),
+        ("Meine Sendungsnummer ist 00340434161094", None),
+        ("Bestellung 1001 und 1002", None),
         ("1001 or 1002", None),
         ("order 1001 and 1002", None),
         ("order 1001 and 1002 please", None),
@@ -61,7 +67,7 @@ def test_email_address(words, address):
 
 @pytest.mark.parametrize("words", ["hold on", "what is your policy?", "where is order 1001?"])
 def test_what_plainly_is_no_email_is_not_taken_for_one(words):
-    assert not re.search(extract.EMAIL_ANSWER, words)
+    assert not re.search(extract.email_answer(), words)
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,6 @@ from bot.shop.refunds import ledger, policy_file
 from bot.shop.refunds.policy_file import RefundPolicy
 from bot.shop.refunds.quotes import OrderBalance
 from bot.shop.tables import Order, Refund, Status
-from bot.shop.texts import t
 
 TODAY = date(2026, 6, 30)
 NOON = datetime(2026, 6, 30, 12, tzinfo=UTC)
@@ -146,14 +145,6 @@ def test_a_broken_policy_names_its_fault(tmp_path, written, cause):
     (tmp_path / "policy.toml").write_text(written)
     with pytest.raises(OperatorError, match=cause):
         policy_file.load(tmp_path)
-
-
-def test_both_languages_have_the_same_texts_and_blanks():
-    def placeholders(language):
-        parts = {key: text.split("{")[1:] for key, text in t.templates[language].items()}
-        return {key: {part.partition("}")[0] for part in parts[key]} for key in parts}
-
-    assert placeholders("en") == placeholders("it")
 
 
 def test_the_manual_shows_the_real_defaults(tmp_path):

@@ -2,14 +2,15 @@
 
 import re
 from datetime import datetime
+from functools import partial
 
-from babel.dates import format_date
 from sqlalchemy import ColumnElement, exists, func, select
 
 from bot.chat import conversations, transcript, turns
 from bot.chat.context import HandlerContext
 from bot.clock import now
-from bot.locales import LANGUAGES, Text, clipped, joined, quoted, t
+from bot.locales import Text, clipped, in_each_language, joined, quoted, t
+from bot.locales.catalogue import written_date
 from bot.runtime.prompt import history
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Refused, tool
@@ -126,7 +127,6 @@ def _mentions(word: str) -> ColumnElement[bool]:
 
 
 def _label(ctx: HandlerContext, conversation: Conversation, used_at: datetime) -> Text:
-    pattern = "d MMM" if used_at.year == now().year else "d MMM y"
-    day = {each: format_date(used_at, pattern, locale=each) for each in LANGUAGES}
+    day = in_each_language(partial(written_date, used_at, year=used_at.year != now().year))
     name = conversations.agent_name(ctx, conversation)
     return joined([day, joined([name, conversation.title], ": ")], " · ")

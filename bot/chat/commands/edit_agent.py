@@ -102,7 +102,7 @@ async def read_prompt_file(ctx: Context, ref: str) -> str:
     return text
 
 
-@workflow(command=t("command.edit_agent"), admins_only=True, steps=40)
+@workflow(command=t.lazy("command.edit_agent"), admins_only=True, steps=40)
 def edit_agent(flow: Flow) -> Text:
     known = flow.call(list_agents)
     found = names.matching(flow.goal, {key: joined([x]).values() for key, x in known.items()})

@@ -9,7 +9,7 @@ from typing import Literal
 from bot.chat import conversations
 from bot.chat.channel import Menu
 from bot.chat.context import HandlerContext, Services
-from bot.locales import LANGUAGES, Text, joined, localize, t
+from bot.locales import Text, joined, languages, localize, t
 from bot.runtime.agents.schema import AgentError, AgentSummary
 from bot.store import people
 from bot.store.database import Database, Tx
@@ -61,14 +61,16 @@ class MenuCache:
     def __init__(self, db: Database, services: Services, channel: str, *topics: str) -> None:
         self._build = partial(_menus, db, services, channel)
         self._agents, self._changes = services.agents, db.hub.subscribe(ADMINS, *topics)
+        self._texts = services.texts
         self._menus: list[Menu] = []
         self._version: object = None
 
     async def __call__(self) -> list[Menu]:
         if self._changes.take():
             self._version = None
+        self._texts.refresh()
         # A plugin's `available` can depend on anything, so the menus are also rebuilt each minute.
-        version = time.monotonic() // 60, self._agents_written_at()
+        version = time.monotonic() // 60, self._agents_written_at(), self._texts.version
         if version != self._version:
             self._menus, self._version = await self._build(), version
         return self._menus
@@ -89,7 +91,7 @@ async def _menus(db: Database, services: Services, channel: str) -> list[Menu]:
         for_admins = await _available_commands(tx, services, admin=True)
         admins = [admin for admin in await people.admins(tx) if admin.channel == channel]
     return [
-        *(Menu(language, None, localized(for_users, language)) for language in LANGUAGES),
+        *(Menu(language, None, localized(for_users, language)) for language in languages()),
         *(
             Menu(
                 language,
@@ -97,7 +99,7 @@ async def _menus(db: Database, services: Services, channel: str) -> list[Menu]:
                 localized(_in_group(for_users, manages_chat=who == "admins"), language),
                 who,
             )
-            for language in LANGUAGES
+            for language in languages()
             for who in _IN_GROUPS
         ),
         *(

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from bot.cli import raw_settings
 from bot.cli import settings as owner
-from bot.cli.doctor import data, files, models, network, outages, restored, telegram
+from bot.cli.doctor import data, files, models, network, outages, restored, telegram, texts
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
@@ -26,6 +26,7 @@ CHECKS: Mapping[str, tuple[Check, str]] = {
     "admins": (data.admins, "Fix SPORTELLO_ADMINS."),
     "plugins": (files.plugins, "Fix that file, or move it out of plugins/."),
     "agents": (files.agents, "Fix that file."),
+    "texts": (texts.check, "Fix that file."),
     "model": (models.model, "Fix that, or choose another with SPORTELLO_MODEL."),
     "encoder": (models.encoder, "Fix that, or set SPORTELLO_ENCODER=off."),
     "memory": (models.memory, "Choose a smaller model with SPORTELLO_MODEL."),

@@ -4,7 +4,7 @@ import json
 import re
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
@@ -61,7 +61,7 @@ class ExpectedRefund(_Strict, frozen=True):
 class Case(_Strict, frozen=True):
     id: str
     agent: Id
-    language: Literal["en", "it"] = "en"
+    language: str = Field("en", pattern="^[a-z]{2,3}$")
     turns: list[Turn] = Field(min_length=1)
     each_reply: Expectations = Expectations()
     says: list[re.Pattern[str]] = []

@@ -19,7 +19,7 @@ from bot.errors import OperatorError
 from bot.llm.encoder import Encoder
 from bot.llm.model import Model
 
-OWNERS_FILES = "agents", "plugins", "mcp.json", "*.toml"
+OWNERS_FILES = "agents", "locales", "plugins", "mcp.json", "*.toml"
 
 
 def evaluate(

@@ -9,7 +9,7 @@ from pydantic_core import PydanticCustomError
 
 from bot.errors import OperatorError
 from bot.llm.model import Sampling
-from bot.locales import LANGUAGES
+from bot.locales import in_each_language
 
 Id = Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")]
 MAX_STAGE_TURNS = 100
@@ -36,7 +36,7 @@ class _Translated(_Section, frozen=True):
     translations: dict[str, dict[str, str]] = {}
 
     def text(self, key: str) -> dict[str, str]:
-        return {language: self.text_in(key, language) for language in LANGUAGES}
+        return in_each_language(lambda language: self.text_in(key, language))
 
     def text_in(self, key: str, language: str) -> str:
         return self.translations.get(language, {}).get(key, getattr(self, key))

@@ -26,13 +26,15 @@ S = TypeVar("S")
 class User:
     id: int
     language: str
+    """The bot answers the user in this language."""
     is_admin: bool
     label: str
     """The label holds the name, handle and id, escaped so that it is safe on a card."""
 
     @classmethod
-    def of(cls, person: Person) -> "User":
-        return cls(person.id, person.language, person.is_admin, people.named(person))
+    def of(cls, run: Run) -> "User":
+        person = run.person
+        return cls(person.id, run.chat.language, person.is_admin, people.named(person))
 
 
 @dataclass
@@ -56,7 +58,7 @@ class ToolEnvironment:
 
     def context(self, run: Run, step: Step, tx: Tx | None = None) -> "Context":
         call = CallStep.of(step)
-        return Context(User.of(run.person), step.key, call.decided_by, call.reason, self, tx)
+        return Context(User.of(run), step.key, call.decided_by, call.reason, self, tx)
 
     def transaction(self, *, writes: bool) -> AbstractAsyncContextManager[Tx]:
         if (call := calls.current.get()) is None:

@@ -3,41 +3,31 @@
 import re
 from decimal import Decimal
 
+from bot.shop.texts import t
+
 MAX_CHARACTERS = 2000
 """Only this many characters are searched. If they hold no match, the customer is asked."""
 
 _EMAIL = re.compile(r"(?<![\w.+'%-])\w[\w.+'%-]{0,63}@[\w-]+(?:\.[\w-]+)*\.[^\W\d_]{2,}(?![\w@])")
 _ID = r"(?<![\w/-])(?=[\w/-]{0,40}\d)[^\W_]+(?:[-/_][^\W_]+)*"
-_NAMED = re.compile(
-    rf"(?:#|\b(?:orders?|ordin[ei]|number|numero|nr?)\b[\s.:°º#]*(?:(?:is|è|no|id)\b[\s.:#]*)?)"
-    rf"({_ID})(?:\s*(?:,|&|and|or|e|o)\s*#?(?=[\w/-]{{3}})({_ID}))?"
-    r"|#([^\W\d_]{3,})\b",
-    re.IGNORECASE,
-)
-_MONTH = r"(?:jan|feb|mar|apr|ma[yg]|ju[nl]|aug|sep|o[ct]t|nov|dec|gen|giu|lug|ago|set|dic)[a-z]*"
-_NOT_AN_ORDER = re.compile(
-    r"""(?<!\S)\S*@\S*                                              # a mistyped email
-    | [€$£]\s?\d[\d.,]* | \b\d+[.,]\d\d\b                           # an amount
-    | (?<![\w#-])\d[\d.,]{0,15}\s?(?:[€$£%](?!\s?\d)|(?:eur[oi]?s?|usd|gbp|dollar[si]?|pounds?
-        |days?|weeks?|months?|giorn[oi]|settiman[ae]|mes[ei]|ml|cm|kg)\b)
-    | (?<![\w/-])(?:\d\d?[-/.]\d\d?(?:[-/.]\d{2,4})?|\d{4}-\d\d-\d\d|\d\d?:\d\d)(?![\w/-])
-    | \b\d+(?:st|nd|rd|th)\b | \+\d[\d ]{7,}                        # an ordinal, a phone
-    | \b"""
-    + _MONTH
-    + r"(?:\ \d\d?\w{0,2})?,?\ 20\d\d\b",
-    re.IGNORECASE | re.VERBOSE,
-)
 
 # An answer must match its pattern. The patterns are loose, so that a customer who makes a typo is
 # asked again.
-ORDER_ANSWER = (
-    r"(?i)^[\w./-]{0,40}\d[\w./-]{0,40}\W{0,3}$|^(?-i:[A-Z]{3,4}) \d+$|\d{3}|#\w"
-    r"|\b(?:order|ordine|number|numero)\W{1,4}[\w-]{0,20}\d"
-)
-EMAIL_ANSWER = r"(?i)\w ?@|@\w+\.|\w\.(?:com|it|org|net|eu|uk)\b|^[^?]{0,30}\d{3}[^?]{0,12}$"
-"""This pattern matches an email address, or a short correction of the order number."""
 CODE_ANSWER = r"\d{3} ?\d"
 AMOUNT_ANSWER = r"^\D{0,4}\d[\d., ]*\D{0,6}$"
+
+
+def order_answer() -> str:
+    return (
+        r"(?i)^[\w./-]{0,40}\d[\w./-]{0,40}\W{0,3}$|^(?-i:[A-Z]{3,4}) \d+$|\d{3}|#\w"
+        rf"|\b{_order_label()}[\w-]{{0,20}}\d"
+    )
+
+
+def email_answer() -> str:
+    """Return a pattern for an email address, or for a short correction of the order number."""
+    domain = t.any_word("domains")
+    return rf"(?i)\w ?@|@\w+\.|\w\.{domain}\b|^[^?]{{0,30}}\d{{3}}[^?]{{0,12}}$"
 
 
 def order_number(text: str) -> str | None:
@@ -45,8 +35,8 @@ def order_number(text: str) -> str | None:
     text = _EMAIL.sub("", text[:MAX_CHARACTERS]).strip(" \n,;")
     if alone := re.fullmatch(rf"#?((?:[A-Z]{{3,4}} )?{_ID}(?:\.\d+)?)[.!?]*", text):
         return alone[1]
-    text = _NOT_AN_ORDER.sub(" ; ", text)
-    named = [number for match in _NAMED.findall(text) for number in match if number]
+    text = _not_an_order().sub(" ; ", text)
+    named = [number for match in _named_orders().findall(text) for number in match if number]
     long = [number for number in re.findall(_ID, text) if sum(map(str.isdigit, number)) >= 3]
     # A short number may be a quantity, as in "I want to order 2 more, and return 7311".
     found = [number for number in named if len(number) > 2] or [*named, *long]
@@ -64,3 +54,30 @@ def amount(text: str, decimals: int) -> Decimal | None:
     unit = r"\s*(?:[€$£¥]|[A-Z]{3}|(?i:eur[oi]?s?))?\s*"
     written = re.fullmatch(rf"{unit}(\d{{1,12}}{fraction}){unit}", text)
     return Decimal(written[1].replace(",", ".")) if written else None
+
+
+def _order_label() -> str:
+    """Return a pattern for what introduces an order number, such as "order no. "."""
+    return rf"{t.any_word('order')}\b[\s.:°º#]*(?:{t.any_word('order_is')}\b[\s.:#]*)?"
+
+
+def _named_orders() -> re.Pattern[str]:
+    return re.compile(
+        rf"(?i)(?:#|\b{_order_label()})({_ID})"
+        rf"(?:\s*(?:,|&|{t.any_word('and_or')})\s*#?(?=[\w/-]{{3}})({_ID}))?"
+        r"|#([^\W\d_]{3,})\b"
+    )
+
+
+def _not_an_order() -> re.Pattern[str]:
+    word = t.any_word
+    mistyped_email = r"(?<!\S)\S*@\S*"
+    price = r"[€$£]\s?\d[\d.,]*|\b\d+[.,]\d\d\b|\b\d+,[-–]"
+    measure = rf"(?<![\w#-])\d[\d.,]{{0,15}}\s?(?:[€$£%](?!\s?\d)|{word('units')}\b)"
+    time = r"(?<![\w/-])(?:\d\d?[-/.]\d\d?(?:[-/.]\d{2,4})?|\d{4}-\d\d-\d\d|\d\d?:\d\d)(?![\w/-])"
+    month = rf"\b{word('months')}\.?(?: \d\d?\w{{0,2}})?,? 20\d\d\b"
+    ordinal = rf"\b\d+{word('ordinal_endings')}\b"
+    phone = r"\+\d[\d ]{7,}"
+    other = rf"\b{word('other_number')}\b[\s.:#]*(?:{word('order_is')}\b[\s.:#]*)?{_ID}"
+    kinds = mistyped_email, time, price, measure, month, ordinal, phone, other
+    return re.compile("|".join(kinds), re.IGNORECASE)

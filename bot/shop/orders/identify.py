@@ -47,7 +47,9 @@ def identify(flow: Flow) -> str | None:
                 case _:
                     flow.call(call_person)
                     return None
-        answer = flow.ask(question or t("whose.email", order=number), extract.EMAIL_ANSWER, buttons)
+        answer = flow.ask(
+            question or t("whose.email", order=number), extract.email_answer(), buttons
+        )
         if answer == HUMAN:
             flow.call(call_person)
             return None
@@ -61,7 +63,7 @@ def _ask_number(flow: Flow) -> str:
     theirs = flow.call(my_orders)
     question = t("whose.pick" if theirs else "whose.which")
     while True:
-        answer = flow.ask(question, extract.ORDER_ANSWER, theirs)
+        answer = flow.ask(question, extract.order_answer(), theirs)
         if number := answer if answer in theirs else extract.order_number(answer):
             return number
         question = t("whose.just_one")

@@ -6,7 +6,7 @@ from babel.dates import format_timedelta
 
 from bot.api import Amendment, Card, Text, quoted
 from bot.clock import now
-from bot.locales import LANGUAGES, joined, localize
+from bot.locales import in_each_language, joined
 from bot.shop.money import money
 from bot.shop.orders import extract
 from bot.shop.refunds import status_text
@@ -29,9 +29,7 @@ def card(
     payer: Text | None,
 ) -> Card:
     order, amount = balance.order, money(refund.amount, refund.currency)
-    age = {
-        language: format_timedelta(now() - order.as_of, locale=language) for language in LANGUAGES
-    }
+    age = in_each_language(lambda language: format_timedelta(now() - order.as_of, locale=language))
     lines = [
         *warnings,
         t("card.claim") if refund.claim else None,
@@ -61,8 +59,11 @@ def _what_approve_does(refund: Refund, payer: Text | None) -> Text:
 
 
 def explains_approve(details: Text) -> bool:
-    """Return whether a stored card has the line that `_what_approve_does` writes."""
-    return any(line.startswith("Approve ") for line in localize(details, "en").splitlines())
+    """Return whether a stored card has the line that `_what_approve_does` writes.
+
+    The owner can reword that line. The first release's cards lack it, and only they lack German.
+    """
+    return not isinstance(details, str) and "de" in details
 
 
 def title(refund: Refund) -> Text:

@@ -79,7 +79,7 @@ class RefundPolicy(BaseModel, frozen=True, extra="forbid"):
         else:
             return _fixed("undelivered", self.undelivered)
         days = max(0, (day - start).days)
-        age = t("rule.day" if days == 1 else "rule.days", days=days)
+        age = t("rule.days", days=days)
         when = t(f"rule.{event}", date=start, age=age, shipped=order.shipped_on)
         for tier in self.tiers:
             if days <= tier.days:

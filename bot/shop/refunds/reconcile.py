@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from bot.api import Card, Context, Flow, Report, Text, tool, workflow
 from bot.clock import now
-from bot.locales import LANGUAGES, joined, localize
+from bot.locales import joined, localize
 from bot.runtime import cards
 from bot.runtime.approvals import Approvals
 from bot.shop.money import money
@@ -65,7 +65,7 @@ async def _warn_on_pending_card(tx: Tx, number: str) -> None:
         if refund.status != Status.PENDING:
             continue
         changes, details = _changes(await Discrepancy.of(tx, refund)), {}
-        for language in LANGUAGES:
+        for language in approval.card["details"]:
             lead = localize(t("card.changed"), language)
             old = localize(approval.card["details"], language).split("\n")
             new = [f"{lead} {localize(changes, language)}"] if changes else []

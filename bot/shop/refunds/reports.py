@@ -20,7 +20,7 @@ from bot.store.tables import Person
 SHOWN = 10
 
 
-@workflow(command=t("menu.refunds"), admins_only=True, available=lookup.exist)
+@workflow(command=t.lazy("menu.refunds"), admins_only=True, available=lookup.exist)
 def refunds(flow: Flow) -> Text | None:
     if (summary := flow.call(read_books)) is None:
         return t("reports.empty")

@@ -16,7 +16,7 @@ MAX_ITEM_BUTTONS = 40
 DONE = "/done"
 
 
-@workflow(command=t("menu.refund"), available=lookup.exist, steps=150)
+@workflow(command=t.lazy("menu.refund"), available=lookup.exist, steps=150)
 def refund(flow: Flow) -> None:
     if (order := identify(flow)) is None:
         return

@@ -35,8 +35,9 @@ class Person(Base):
     name: Mapped[str] = mapped_column(default="")
     username: Mapped[str | None]
     language: Mapped[str] = mapped_column(default="en")
+    """The person's own language: their phone's, or the one that they chose."""
     chose_language: Mapped[bool] = mapped_column(default=False)
-    """The person has used /language, so their phone's language no longer counts."""
+    """The person has used /language, so neither their phone nor their messages change it."""
     role: Mapped[str] = mapped_column(default=Role.STRANGER, index=True)
     configured: Mapped[bool] = mapped_column(default=False, index=True)
     """The owner's settings make this person an admin, and no other admin can remove them."""
@@ -77,7 +78,7 @@ class Chat(Base):
     topic: Mapped[int] = mapped_column(default=0)
     private: Mapped[bool] = mapped_column(default=True)
     language: Mapped[str] = mapped_column(default="en")
-    """The language of whoever wrote here last."""
+    """The bot answers in this language. `chat/chat_language.py` decides it."""
     is_admin_group: Mapped[bool] = mapped_column(default=False, index=True)
     cards_admin_id: Mapped[int | None]
     """The admin who sent /cards here. The group gets cards only while that person is an admin."""

@@ -7,7 +7,7 @@ from functools import cache
 
 from babel.dates import get_day_names, get_month_names
 
-from bot.locales import LANGUAGES
+from bot.locales.catalogue import shipped
 from bot.shop.orders.importing.options import BadValue
 
 _TIME = re.compile(r"(?:T|[\s,]+(?:at |alle |ore )?)\d\d?:\d\d.*|\s\d\d?\.\d\d(?:\.\d\d)?$")
@@ -84,8 +84,8 @@ def _day(written: str) -> str:
 @cache
 def _months() -> dict[str, int]:
     return {"sept": 9} | {
-        name.lower(): number
-        for language in LANGUAGES
+        name.lower().rstrip("."): number
+        for language in shipped()
         for width in ("wide", "abbreviated")
         for number, name in get_month_names(width, locale=language).items()
     }
@@ -94,8 +94,8 @@ def _months() -> dict[str, int]:
 @cache
 def _weekdays() -> set[str]:
     return {
-        name.lower()
-        for language in LANGUAGES
+        name.lower().rstrip(".")
+        for language in shipped()
         for width in ("wide", "abbreviated")
         for name in get_day_names(width, locale=language).values()
     }

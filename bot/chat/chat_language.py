@@ -1,0 +1,57 @@
+"""Decides the language in which the bot writes to a chat.
+
+A person's own language is their phone's, or the one that they chose. Their cards and menus are in
+that language, and a chat starts in it. A chat then follows each message that is clearly in another
+language, unless its writer has chosen one.
+"""
+
+import asyncio
+
+from sqlalchemy import select
+
+from bot.locales import language_of, languages
+from bot.locales.detection import language_to_answer_in, own_words
+from bot.runtime import run_log
+from bot.store import people
+from bot.store.database import Tx
+from bot.store.tables import Chat, Person, Run
+
+_EARLIER_MESSAGES = 5
+
+
+async def detected(*messages: str) -> str | None:
+    """Return the language of the first of these messages that is clearly in one."""
+    for message in filter(own_words, messages):
+        if language := await asyncio.to_thread(language_to_answer_in, message):
+            return language
+    return None
+
+
+async def follow_phone(tx: Tx, person: Person, tag: str | None) -> None:
+    """Take a changed phone's language. A chat that has left the old language stays as it is."""
+    if tag and not person.chose_language and (new := language_of(tag)) != person.language:
+        if (chat := await people.get_private_chat(tx, person)) and chat.language == person.language:
+            chat.language = new
+        person.language = new
+
+
+async def follow_writer(tx: Tx, chat: Chat, person: Person, written: str | None) -> None:
+    """Set the chat's language for an event. `written` is the language detected in its text."""
+    if person.chose_language or chat.is_admin_group:
+        language = person.language
+    elif written and not await _is_writing_to_a_customer(tx, chat, person):
+        language = written
+    elif chat.private:  # The owner may have removed the chat's language.
+        language = chat.language if chat.language in languages() else person.language
+    else:  # A group's language is its last writer's, who may have been someone else.
+        theirs = select(Run.input_text).filter_by(chat_id=chat.id, person_id=person.id)
+        earlier = await tx.scalars(theirs.order_by(Run.id.desc()).limit(_EARLIER_MESSAGES))
+        language = await detected(*earlier) or person.language
+    chat.assign(language=language)
+
+
+async def _is_writing_to_a_customer(tx: Tx, chat: Chat, person: Person) -> bool:
+    """An admin's answer or reason is in the customer's language, and says nothing of their own."""
+    if not person.is_admin:
+        return False
+    return any(map(run_log.is_prompt, await run_log.open_questions(tx, chat.id, person.id)))

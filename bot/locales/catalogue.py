@@ -1,0 +1,107 @@
+"""Holds the texts and the word lists of every language, and fills in a text's placeholders."""
+
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from datetime import date
+from decimal import Decimal
+from functools import cache
+from pathlib import Path
+from string import Formatter
+from typing import Any
+
+from babel import Locale
+from babel.dates import format_date, format_skeleton
+
+ENGLISH = "en"
+
+Text = str | Mapping[str, str]
+"""A text is one string for everyone, or a string per language: `{"en": "Hi", "it": "Ciao"}`."""
+Entries = Mapping[str, Any]
+"""A language's entries map each `table.key` to a template, to plural forms, or to a word list."""
+
+
+class Catalogue:
+    """A catalogue has the shipped languages, and the owner's entries laid over them.
+
+    An owner's text replaces the shipped one, and an owner's words are added to the shipped ones.
+    """
+
+    def __init__(self, owners: Mapping[str, Entries]) -> None:
+        self._entries = {language: dict(entries) for language, entries in shipped().items()}
+        for language, own in owners.items():
+            entries = self._entries.setdefault(language, {})
+            for key, entry in own.items():
+                entries[key] = [*entries.get(key, ()), *entry] if isinstance(entry, list) else entry
+        self.languages = tuple(sorted(self._entries, key=lambda each: (each != ENGLISH, each)))
+        self._patterns: dict[str, str] = {}
+
+    def format(self, key: str, language: str, values: Mapping[str, object]) -> str:
+        source = language if key in self._entries[language] else ENGLISH
+        entry = self._entries[source][key]
+        template: str = entry if isinstance(entry, str) else _plural_form(entry, source, values)
+        return template.format_map({name: _formatted(x, language) for name, x in values.items()})
+
+    def words(self, key: str, language: str) -> list[str]:
+        return list(self._entries.get(language, {}).get(key, ()))
+
+    def pattern(self, key: str) -> str:
+        """Return a regular expression for any word of this list, in any language."""
+        if key not in self._patterns:
+            words = {word for each in self.languages for word in self.words(key, each)}
+            longest_first = sorted(words, key=lambda word: (-len(word), word))
+            self._patterns[key] = f"(?:{'|'.join(map(_word_pattern, longest_first))})"
+        return self._patterns[key]
+
+
+@cache
+def shipped() -> dict[str, Entries]:
+    return {
+        file.stem: dict(flattened(tomllib.loads(file.read_text(encoding="utf-8"))))
+        for file in sorted(Path(__file__).parent.glob("*.toml"))
+    }
+
+
+def flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield each entry of a TOML table under its full key. Plural forms stay together."""
+    for name, value in table.items():
+        if isinstance(value, dict) and prefix in ("", "shop."):
+            yield from flattened(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def placeholders(template: str) -> list[str]:
+    return [name for _, name, _, _ in Formatter().parse(template) if name is not None]
+
+
+def localize(text: Text, language: str) -> str:
+    if isinstance(text, str):
+        return text
+    return text.get(language) or text.get(ENGLISH) or next(iter(text.values()), "")
+
+
+def written_date(day: date, language: str, *, year: bool = True) -> str:
+    if language == ENGLISH:  # Babel's English puts the month first, as only the US does.
+        return format_date(day, "d MMM y" if year else "d MMM", locale=language)
+    return format_skeleton("yMMMd" if year else "MMMd", day, locale=language)
+
+
+def _plural_form(forms: Mapping[str, str], language: str, values: Mapping[str, object]) -> str:
+    """Return the form for the first number among the placeholders of the form `other`."""
+    for name in placeholders(forms["other"]):
+        if isinstance(number := values[name], int | float | Decimal):
+            return forms.get(Locale(language).plural_form(number), forms["other"])
+    return forms["other"]
+
+
+def _formatted(value: object, language: str) -> object:
+    if isinstance(value, Mapping):
+        return localize(value, language)
+    return written_date(value, language) if isinstance(value, date) else value
+
+
+def _word_pattern(word: str) -> str:
+    """A final `*` stands for any ending, and a final `?` for the end of the message."""
+    ending = {"*": r"\w*", "?": r"\W*$"}.get(word[-1], "")
+    return r"\s+".join(map(re.escape, word.rstrip("*?").split())) + ending
