@@ -1,7 +1,6 @@
-"""Starting, answering, stopping and showing runs."""
+"""Starts runs from messages and taps, and passes answers to the runs that asked."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 
@@ -11,28 +10,24 @@ from bot.chat import conversations
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
 from bot.chat.scheduling import SPLIT_LENGTH
-from bot.locales import joined, t
+from bot.locales import t
 from bot.media import photos
-from bot.runtime import effects, run_log, set_aside, trace
+from bot.runtime import effects, run_log, set_aside
 from bot.runtime.actions import ANYTHING, Attachment
 from bot.runtime.agents.schema import AgentError
 from bot.runtime.prompt import history
 from bot.runtime.steps import QuestionStep
-from bot.runtime.tools import executor
 from bot.runtime.tools.definition import Refused
 from bot.runtime.workflows import Workflow
-from bot.store import outbox
 from bot.store.database import Tx
 from bot.store.tables import (
     RUNNABLE,
-    UNFINISHED,
     Chat,
     Conversation,
     Person,
     Run,
     RunState,
     StepKind,
-    StepState,
 )
 
 DEBOUNCE = timedelta(seconds=0.5)
@@ -196,21 +191,6 @@ async def close_questions(ctx: HandlerContext) -> bool:
     return bool(asking)
 
 
-async def stop(ctx: HandlerContext, _: str) -> None:
-    """Stop the person's replies and questions or, if there are none, their waits for a retry."""
-    runs = list(await ctx.tx.scalars(_open_runs(ctx)))
-    active = [run for run in runs if run.state != RunState.SUSPENDED]
-    await _stop_runs(ctx, active or [run for run in runs if executor.is_sleeping(run)])
-
-
-async def stop_button(ctx: HandlerContext, run_id: int) -> None:
-    """Stop the run that the button belongs to, and no other."""
-    if (await ctx.tx.get_one(Run, run_id)).person_id != ctx.person.id:
-        raise Refused(t("tap.not_yours"))
-    active = _open_runs(ctx).where(Run.id == run_id, Run.state != RunState.SUSPENDED)
-    await _stop_runs(ctx, list(await ctx.tx.scalars(active)))
-
-
 async def say(ctx: HandlerContext, conversation_id: int, text: str) -> None:
     """Take a tap as a message with this text, such as the label of a procedure's button."""
     if ctx.handoff or (conversation := await conversations.current(ctx)).id != conversation_id:
@@ -222,51 +202,6 @@ async def say(ctx: HandlerContext, conversation_id: int, text: str) -> None:
 
 async def try_again(ctx: HandlerContext, run_id: int, key: str) -> None:
     await set_aside.try_again(ctx.tx, ctx.person, run_id, key)
-
-
-def _open_runs(ctx: HandlerContext) -> Select[Run]:
-    return own(ctx).where(Run.state.in_([*UNFINISHED, RunState.ASKING])).order_by(Run.id)
-
-
-async def _stop_runs(ctx: HandlerContext, runs: Sequence[Run]) -> None:
-    stoppable = [run for run in runs if not has_call_in_progress(run)]
-    abandoned = []
-    for run in stoppable:
-        if executor.is_sleeping(run):
-            abandoned.append(await executor.abandon(ctx.tx, run))
-        text = ctx.services.progress.written(run.id).strip()
-        ctx.services.progress.dismiss(run.id)
-        tools = effects.tools_of(run, ctx.services.agents, ctx.services.registry)
-        note = effects.note(run, tools, replies=bool(text))
-        await run_log.end(ctx.tx, run, RunState.STOPPED, text or None, markdown=True, note=note)
-    if len(stoppable) < len(runs):
-        ctx.reply(t("stop.under_way"))
-    elif any(abandoned):
-        ctx.reply(joined(abandoned))
-    else:
-        ctx.reply(t("stop.done" if runs else "stop.nothing"))
-
-
-def has_call_in_progress(run: Run) -> bool:
-    """Return whether a call is in progress. Such a call must finish, so that it is reported."""
-    begun = any(step.state in (StepState.APPROVED, StepState.STARTED) for step in run.steps)
-    return begun and not executor.is_sleeping(run)
-
-
-async def show_trace(ctx: HandlerContext, number: str) -> None:
-    """Show the person's latest run in this chat, or their run of that number."""
-    query = own(ctx).where(Run.steps.any()).order_by(Run.id.desc()).limit(1)
-    if number := number.removeprefix("#"):
-        query = query.filter_by(id=int(number) if number.isdecimal() and len(number) < 18 else 0)
-    if (run := await ctx.tx.scalar(query)) is None:
-        ctx.reply(t("trace.none"))
-    elif ctx.in_admin_chat:
-        ctx.reply_to_admins(
-            trace.describe(run, width=160, details=True), data_subject=run.subject_id
-        )
-    else:
-        text = trace.describe(run, width=160, details=False)
-        outbox.send(ctx.tx, ctx.chat, text, data_subject=run.subject_id or run.person_id)
 
 
 async def _take_file(ctx: HandlerContext, message: MessageReceived, file: Attachment) -> bool:

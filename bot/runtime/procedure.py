@@ -14,7 +14,7 @@ from sqlalchemy import select
 
 from bot.llm import form
 from bot.llm.form import Form
-from bot.llm.model import Message, Model, Request, Sampling
+from bot.llm.model import Listener, Message, Model, Request, Sampling
 from bot.locales import quoted
 from bot.locales.detection import detect
 from bot.runtime.agents.schema import MAX_STAGE_TURNS, Agent, Script, SpecialCase, Stage
@@ -49,7 +49,19 @@ class Guidance:
         return None if form.has_slots(self.form) else "".join(map(str, self.form)) or None
 
 
-async def guidance_for(db: Database, model: Model, agent: Agent, run: Run) -> Guidance:
+async def special_case(
+    model: Model, agent: Agent, run: Run, listen: Listener
+) -> SpecialCase | None:
+    """Return the first of the agent's special cases that the model finds in the message."""
+    for case in agent.special_cases:
+        if (await model.complete(question_about(run, case), listen)).text == "Yes":
+            return case
+    return None
+
+
+async def guidance_for(
+    db: Database, agent: Agent, run: Run, case: SpecialCase | None = None
+) -> Guidance:
     query = (
         select(HistoryMessage.stage, HistoryMessage.text)
         .filter_by(conversation_id=run.conversation_id, role="user")
@@ -61,9 +73,8 @@ async def guidance_for(db: Database, model: Model, agent: Agent, run: Run) -> Gu
     texts = [run.input_text, *(line.text for line in earlier[:_LANGUAGE_SAMPLES])]
     language = await asyncio.to_thread(_language, texts) or run.chat.language
     said = [quoted(line.text) for line in earlier[:_QUOTED_MESSAGES]][::-1]
-    for case in agent.special_cases:
-        if (await model.complete(question_about(run, case))).text == "Yes":
-            return Guidance(None, *_wording(case, language, said))
+    if case:
+        return Guidance(None, *_wording(case, language, said))
     if not agent.procedure:
         return Guidance(None, "", ())
     index = next_stage(agent.procedure, [line.stage for line in earlier], run.input_text)

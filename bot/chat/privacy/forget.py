@@ -2,7 +2,8 @@
 
 from sqlalchemy import delete, select
 
-from bot.chat import handoff, turns
+from bot.chat import handoff
+from bot.chat.commands import stopping
 from bot.chat.context import HandlerContext
 from bot.chat.privacy.purge import purge
 from bot.clock import now
@@ -68,7 +69,7 @@ async def _end_open_work(ctx: HandlerContext) -> None:
     for run in list(await ctx.tx.scalars(theirs.where(Run.state.not_in(_ENDED)))):
         if executor.is_sleeping(run):
             await executor.abandon(ctx.tx, run)
-        elif run.state == RunState.SUSPENDED or turns.has_call_in_progress(run):
+        elif run.state == RunState.SUSPENDED or stopping.has_call_in_progress(run):
             raise Refused(t("forget.under_way"))
         ctx.services.progress.dismiss(run.id)
         await run_log.end(ctx.tx, run, RunState.STOPPED)

@@ -45,8 +45,12 @@ class ModelPolicy:
         db, model = self.window.db, self.window.model
         if run.continues:
             guidance = await continuation.guidance_for(db, run)
-        elif self.agent.procedure or self.agent.special_cases:
-            guidance = await procedure.guidance_for(db, model, self.agent, run)
+        elif self.agent.special_cases:
+            async with self.progress.watching(run) as listen:
+                case = await procedure.special_case(model, self.agent, run, mute(listen))
+            guidance = await procedure.guidance_for(db, self.agent, run, case)
+        elif self.agent.procedure:
+            guidance = await procedure.guidance_for(db, self.agent, run)
         else:
             return await self._ask_model(run, "", ())
         if guidance.fixed_reply:
@@ -66,7 +70,7 @@ class ModelPolicy:
         else:
             guidance = procedure.Guidance(None, "", ())
             if self.agent.procedure:
-                guidance = await procedure.guidance_for(db, model, self.agent, run)
+                guidance = await procedure.guidance_for(db, self.agent, run)
             if guidance.fixed_reply:
                 return
             turn = self._turn(run, guidance.instruction, guidance.form, set())
