@@ -1,14 +1,11 @@
 """Keeps a running bot's catalogue up to date with the owner's files."""
 
-import logging
 from pathlib import Path
 
 from bot.locales import owner_files
 from bot.locales.owner_files import FOLDER, OwnerFile
 from bot.runtime.agents.file_cache import FileCache
 from bot.runtime.faults import TEXTS, Faults
-
-log = logging.getLogger(__name__)
 
 
 class LiveTexts:
@@ -49,5 +46,4 @@ class LiveTexts:
                 cause = f"{file.path.relative_to(self._home)}: {file.mistakes[0]}"
                 if others := len(file.mistakes) - 1:
                     cause += f" `sportello doctor` lists {others} more."
-                log.warning("%s", cause)
                 self._faults.failed(TEXTS, file.path.name, cause)

@@ -160,6 +160,8 @@ async def test_a_long_document_is_searched_at_each_question(bench):
     assert "only its beginning" in await bench.user.say(
         "Summarise", attachment=document(bench, BOOK)
     )
+    assert "nur den Anfang" in await bench.user.say("Bitte fasse das Dokument zusammen")
+    assert "nur den Anfang" not in await bench.user.say("Was steht dort über die Fassade?")
     await bench.user.say("/new")
     assert await bench.user.say("Where is the key kept?") == "Fine."
 

@@ -130,6 +130,14 @@ async def test_answering_a_customer_does_not_change_an_admins_language(bench):
     assert await language_of(bench.admin) == "en"
 
 
+async def test_an_admin_who_chose_a_language_keeps_the_admins_menu_on_any_phone(bench):
+    await bench.start()
+    await bench.admin.say("/language de")
+    menus = await bench.app.menus("telegram")()
+    [fallback] = (x for x in menus if (x.external_id, x.language) == (str(ADMIN), "en"))
+    assert dict(fallback.commands)["pending"] == "Anfragen, die auf Sie warten"
+
+
 async def test_a_plugin_sees_the_language_of_the_chat(bench):
     @tool(read_only=True)
     async def user_language(ctx: Context) -> str:

@@ -1,5 +1,6 @@
 """The languages and the reworded texts in the data folder."""
 
+import pickle
 import re
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 from bot.locales import owner_files
 from bot.media.search import search
 from bot.shop.orders import extract
+from bot.shop.orders.importing.options import ImportRefused
 from bot.shop.orders.samples import EMAIL
 from tests.support.bench import ADMIN
 from tests.support.shop import PAY_AT_ONCE, labels, last, open_shop, request
@@ -141,6 +143,13 @@ def test_a_stop_word_of_one_language_is_a_search_term_in_another():
     texts = [("en", "The war ended."), ("de", "Der Versand war kostenlos.")]
     assert search(texts, "What does the document say about the war?", 1)[0].source == "en"
     assert search(texts, "Wie war das denn mit der Rechnung?", 1) == []
+
+
+def test_a_refusal_from_the_parsers_process_has_the_owners_words(write, tmp_path):
+    sent = pickle.dumps(ImportRefused.because("big.csv", "rows", 100_000))
+    write("en.toml", '[shop.import_refused]\nrows = "{limit} rows at most."')
+    owner_files.load(tmp_path / "home")
+    assert pickle.loads(sent).text["en"] == "big.csv: 100,000 rows at most. Nothing was imported."
 
 
 async def test_a_reworded_card_still_pays_at_once_if_it_said_so(bench, write):

@@ -84,6 +84,18 @@ async def test_a_stalled_receipt_does_not_delay_paid_and_survives_a_restart(shop
     assert "€60.00" in receipt.get_content()
 
 
+async def test_a_code_and_a_receipt_are_in_the_language_that_the_customer_wrote(shop, server):
+    await shop.user.say(f"/refund Ich möchte die Bestellung 1002 zurückgeben, {EMAIL}")
+    [code] = server
+    assert code["Subject"] == "Ihr Bestätigungscode"
+    await shop.user.say(code.get_content().split()[3])
+    await shop.user.tap("Erstattung beantragen")
+    await shop.admin.tap("Approve")
+    await shop.admin.tap("Mark paid")
+    await emptied(shop)
+    assert server[-1]["Subject"] == "Ihre Erstattung für die Bestellung 1002"
+
+
 async def test_twelve_stalled_emails_hold_up_neither_a_thread_nor_a_code(shop, server):
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
     await shop.other.say("/start")

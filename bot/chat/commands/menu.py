@@ -103,8 +103,10 @@ async def _menus(db: Database, services: Services, channel: str) -> list[Menu]:
             for who in _IN_GROUPS
         ),
         *(
-            Menu(admin.language, admin.external_id, localized(for_admins, admin.language))
+            Menu(phone, admin.external_id, localized(for_admins, admin.language))
             for admin in admins
+            # The English menu serves every phone, including one whose owner chose another language.
+            for phone in dict.fromkeys([admin.language, "en"])
         ),
     ]
 

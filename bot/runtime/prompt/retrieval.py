@@ -39,7 +39,7 @@ class Retriever:
         texts = [*((each.name, each.text) for each in long), *knowledge]
         found = await asyncio.to_thread(search, texts, run.input_text, PASSAGES)
         notice: Text | None = None
-        if long and re.search(rf"(?i)\b{t.any_word('summary')}", run.input_text):
+        if long and re.search(rf"(?i)\b{t.any_word('summary')}(?!\w)", run.input_text):
             found, notice = _beginnings(long[-1:]), t("files.beginning", name=_names(long[-1:]))
         elif hits := [each for each in long if each.name in {p.source for p in found}]:
             notice = t("files.searched", name=_names(hits))

@@ -31,16 +31,26 @@ class ImportRefused(OperatorError):
         self.where, self.value = where, value
         self.option = option
         """The field of `Options` that would make the file readable, if there is one."""
-        self.text: Text = str(self)
+        self._reason: tuple[str, float] | None = None
 
     @classmethod
     def because(cls, where: str, reason: str, limit: float) -> "ImportRefused":
         """Return the refusal for a key of `[import_refused]`, with a text in each language."""
-        cause = t(f"import_refused.{reason}", limit=written(limit))
-        refusal = cls(where, cause["en"])
-        refusal.text = t("import_refused.message", where=where, cause=cause)
+        refusal = cls(where, _cause(reason, limit)["en"])
+        refusal._reason = reason, limit
         return refusal
+
+    @property
+    def text(self) -> Text:
+        """The text is looked up here, because the parser's process lacks the owner's texts."""
+        if self._reason is None:
+            return str(self)
+        return t("import_refused.message", where=self.where, cause=_cause(*self._reason))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Let the refusal be pickled, to leave the parser's process."""
         return ImportRefused, (self.where, ""), {**vars(self), "args": self.args}
+
+
+def _cause(reason: str, limit: float) -> dict[str, str]:
+    return t(f"import_refused.{reason}", limit=written(limit))
