@@ -28,6 +28,7 @@ class Dependency(StrEnum):
 
     DATABASE = auto()
     EMAIL = auto()
+    ENCODER = auto()
     MODEL = auto()
     TELEGRAM = auto()
     WEBHOOK = auto()

@@ -5,8 +5,8 @@ from datetime import timedelta
 
 from sqlalchemy import select
 
-from bot.chat import turns
-from bot.chat.context import HandlerContext
+from bot.chat import teaching, turns
+from bot.chat.context import HandlerContext, Services
 from bot.chat.events import MessageReceived
 from bot.clock import now
 from bot.locales import Text, joined, quoted, t
@@ -50,7 +50,9 @@ async def hand_over(ctx: Context, note: Text | None = None) -> None:
         await tx.flush()
         await _mark_unanswered(tx, handoff)
         head = t("handoff.wanted", who=ctx.user.label)
-        await _tell_admins(tx, handoff, joined([head, note, *await _transcript(tx, chat)]))
+        question, topics = await teaching.offer(tx, ctx.service(Services).agents, chat)
+        card = joined([joined([head, note, *await _transcript(tx, chat)]), question], "\n\n")
+        await _tell_admins(tx, handoff, card, topics=topics)
         await _stop_bot_replies(tx, chat, person)
         queued = select(Run).filter_by(chat_id=chat.id, state=RunState.QUEUED).order_by(Run.id)
         for turn in list(await tx.scalars(queued)):
@@ -174,7 +176,8 @@ async def _forward_to_admins(tx: Tx, handoff: Handoff, text: str, file: Attachme
             # Append to the last unsent message, so that a burst does not delay other people's
             # cards.
             last = [*await _unsent_messages(tx, handoff, chat)][-1:]
-            if last and not last[0].file and len(last[0].text + line) < MAX_JOINED_LENGTH:
+            is_plain = last and not last[0].file and len(last[0].buttons) == 1
+            if is_plain and len(last[0].text + line) < MAX_JOINED_LENGTH:
                 language = await outbox.card_language(tx, chat)
                 outbox.edit(last[0], f"{last[0].text}\n{line}", _admin_buttons(handoff), language)
             else:
@@ -196,8 +199,10 @@ def tell_user(
     outbox.send(tx, chat, text, [[leave]], tag=_users_tag(handoff), file=file)
 
 
-async def _tell_admins(tx: Tx, handoff: Handoff, text: Text, chat: Chat | None = None) -> None:
-    buttons, data_subject = _admin_buttons(handoff), handoff.person.id
+async def _tell_admins(
+    tx: Tx, handoff: Handoff, text: Text, chat: Chat | None = None, topics: Keyboard = ()
+) -> None:
+    buttons, data_subject = [*_admin_buttons(handoff), *topics], handoff.person.id
     await people.tell_admins(
         tx, text, buttons, tag=admins_tag(handoff), chat=chat, data_subject=data_subject
     )

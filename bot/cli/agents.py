@@ -1,6 +1,7 @@
-"""The `sportello agents` commands, which check agent files and review new intent examples."""
+"""The `sportello agents` commands, which check agent files and manage intent examples."""
 
 import asyncio
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -53,12 +54,28 @@ def examples(
     discard: Annotated[
         list[int] | None, typer.Option(help="Delete the example with this number.")
     ] = None,
+    learnt: Annotated[bool, typer.Option("--learnt", help="List the accepted examples.")] = False,
 ) -> None:
     """List the messages whose intent a user chose by button, to accept as new examples."""
     from bot.cli import examples
 
     settings = owner.load()
-    asyncio.run(examples.review(settings, folder(settings), accept or [], discard or []))
+    agents = folder(settings)
+    asyncio.run(examples.review(settings, agents, accept or [], discard or [], learnt=learnt))
+
+
+@app.command()
+def learn(
+    file: Annotated[Path, typer.Argument(help="JSON Lines or a sheet, with text and intent.")],
+    agent: Annotated[str, typer.Option(help="An agent that has intents.")],
+) -> None:
+    """Add past tickets to an agent's intent examples."""
+    from bot.cli import examples, models
+
+    settings = owner.load()
+    learner = folder(settings).load(agent)
+    labels = asyncio.run(examples.read_tickets(learner, file))
+    asyncio.run(examples.learn(settings, learner, labels, models.encoder(settings)))
 
 
 def folder(settings: owner.Settings) -> "AgentFolder":

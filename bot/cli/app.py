@@ -1,6 +1,7 @@
 """Assembles the bot from its parts."""
 
 import asyncio
+import shutil
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ from bot.runtime.agents.live import LiveAgents
 from bot.runtime.approvals import Approvals
 from bot.runtime.faults import Faults
 from bot.runtime.intents.classifier import Classifier
+from bot.runtime.intents.hints import Hint, follow_up
 from bot.runtime.live_texts import LiveTexts
 from bot.runtime.loop import Loop
 from bot.runtime.plugins.loading import load_plugins
@@ -43,6 +45,7 @@ from bot.runtime.tools.executor import ToolExecutor
 from bot.runtime.tools.registry import ToolRegistry
 from bot.runtime.warmup import Warmup
 from bot.shop import extension
+from bot.shop.orders.hints import from_order
 from bot.shop.refunds.reconcile import Reconciler
 from bot.shop.tables import ORDERS
 from bot.store.database import Database, Service
@@ -106,10 +109,13 @@ class App:
         progress = ProgressReporter(db, mailbox, agents)
         speech_to_text = models.speech_to_text(settings)
         requests = Approvals(environment, registry, timedelta(hours=settings.approval_hours))
-        window, classifier = ContextWindow(db, queue), Classifier(queue, cache)
+        window, classifier = ContextWindow(db, queue), Classifier(queue, encoder, cache, db.outages)
+        # The first release kept hidden states of people's examples here, out of /forget's reach.
+        shutil.rmtree(cache / "intents", ignore_errors=True)
+        hints: list[Hint] = [follow_up, partial(from_order, environment)]
         retriever = Retriever(db, queue, agents)
         selector = PolicySelector(
-            db, agents, registry, window, classifier, progress, retriever, plugins
+            db, agents, registry, window, classifier, progress, retriever, plugins, hints
         )
         is_open, voice_enabled = settings.access == "open", speech_to_text is not None
         texts = LiveTexts(settings.home, Faults(db.outages))

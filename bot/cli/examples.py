@@ -1,34 +1,77 @@
-"""Lets the owner accept or discard, as intent examples, messages whose intent a user tapped."""
+"""Implements `sportello agents examples` and `sportello agents learn`."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from sqlalchemy import select
+from tqdm import tqdm
 
-from bot.cli import home
+from bot.cli import home, models, tickets
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
+from bot.llm.encoder import Encoder
+from bot.llm.encoder.spelling import SpellingEncoder
 from bot.locales import quoted
 from bot.runtime.agents import edits
 from bot.runtime.agents.folder import AgentFolder
+from bot.runtime.agents.schema import Agent
+from bot.runtime.intents import examples
+from bot.runtime.intents.classifier import example_encoder
+from bot.runtime.intents.texts import shortened
 from bot.store.tables import Example
 
 
 async def review(
-    settings: Settings, agents: AgentFolder, accept: Sequence[int], discard: Sequence[int]
+    settings: Settings,
+    agents: AgentFolder,
+    accept: Sequence[int],
+    discard: Sequence[int],
+    *,
+    learnt: bool = False,
 ) -> None:
+    """Accept and discard examples. Then list those that wait, or else the `learnt` ones."""
+    vectors = example_encoder(SpellingEncoder(), settings.cache)
     async with home.database(settings) as db, db.write() as tx:
-        waiting = select(Example).where(~Example.accepted).order_by(Example.id)
-        kept = {each.id: each for each in await tx.scalars(waiting)}
-        if unknown := sorted({*accept, *discard} - kept.keys()):
+        stored = {each.id: each for each in await tx.scalars(select(Example).order_by(Example.id))}
+        if unknown := sorted({*accept, *discard} - stored.keys()):
             raise OperatorError(f"There is no example {', '.join(map(str, unknown))}.")
         for number in sorted({*accept, *discard}):
-            example = kept.pop(number)
             if number in accept:
-                file = edits.add_example(agents, example.agent, example.intent, example.text)
-                print(f"{number} is now an example of {example.intent}, in {file}")
-                example.accepted = True
-            else:
-                await tx.delete(example)
-    for example in kept.values():
+                stored[number].accepted = True
+                print(f"{number} is now an example of {stored[number].intent}.")
+                continue
+            example = stored.pop(number)
+            if example.accepted and example.person_id:
+                edits.remove_example(agents, example.agent, example.text)
+            vectors.forget(shortened(example.text))
+            await tx.delete(example)
+    shown = [each for each in stored.values() if each.accepted == learnt]
+    for example in shown:
         print(f"{example.id:4}  {example.agent}/{example.intent}  {quoted(example.text)}")
-    print("Use --accept N or --discard N." if kept else "No examples are waiting.")
+    if learnt:
+        print("Use --discard N." if shown else "Nothing has been learnt yet.")
+    else:
+        print("Use --accept N or --discard N." if shown else "No examples are waiting.")
+
+
+async def read_tickets(agent: Agent, file: Path) -> dict[str, str]:
+    if not agent.has_intents:
+        raise OperatorError(f"The agent {agent.id} has no intents.")
+    return await tickets.read(file, agent.intents)
+
+
+async def learn(settings: Settings, agent: Agent, labels: dict[str, str], encoder: Encoder) -> None:
+    """Store the tickets. Their vectors are computed first, so that a running bot need not wait."""
+    if not isinstance(encoder, SpellingEncoder):
+        vectors = example_encoder(encoder, settings.cache)
+        for text in tqdm(labels, desc="Reading", unit=" tickets", disable=None):
+            await vectors.encode([shortened(text)])
+    async with home.database(settings) as db, db.write() as tx:
+        before = select(Example.text).filter_by(agent=agent.id, accepted=True)
+        known = {*await tx.scalars(before)}
+        for text, intent in labels.items():
+            await examples.teach(tx, agent.id, intent, text, None)
+    new, total = len(labels.keys() - known), len(known | labels.keys())
+    print(f"Tickets read: {len(labels)}, of which {new} are new. {agent.id} has learnt {total}.")
+    if total > examples.MAX_LEARNT:
+        models.tell(f"It uses {examples.MAX_LEARNT:,} of them: admins' examples, then the newest.")

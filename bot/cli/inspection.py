@@ -36,25 +36,35 @@ def trace(settings: Settings, run_id: int | None, last: int) -> None:
 
 def route(settings: Settings, agent_id: str) -> None:
     from bot.cli import agents, models
+    from bot.llm.queue import Queue
+    from bot.outages import OutageMonitor
     from bot.runtime.intents.classifier import Classifier
+    from bot.runtime.intents.examples import with_learnt
 
     agent = agents.folder(settings).load(agent_id)
     if not agent.has_intents:
         raise OperatorError(f"The agent {agent.id} has no intents.")
+    encoder, outages = models.encoder(settings), OutageMonitor()
 
     async def classify(opening: AbstractAsyncContextManager[Model]) -> None:
+        async with home.database(settings) as db, db.read() as tx:
+            taught = await with_learnt(tx, agent)
         async with opening as model:
-            classifier = Classifier(model, settings.cache)
-            await classifier.prepare(agent.intents)
+            queue = Queue(model, outages=outages)
+            watching = asyncio.create_task(queue.watch())
+            classifier = Classifier(queue, encoder, settings.cache, outages)
+            await classifier.prepare(taught)
             while line := await asyncio.to_thread(sys.stdin.readline):
-                prediction = await classifier.predict(agent.intents, line, "route")
+                prediction = await classifier.predict(taught, line, "route")
                 intent, confidence = prediction.ranked[0]
                 answer = {
                     "intent": intent,
                     "confidence": round(confidence, 4),
                     "sure": prediction.confident,
+                    "ranked": [intent_id for intent_id, _ in prediction.ranked],
                 }
                 print(json.dumps(answer), flush=True)
+            watching.cancel()
 
     # Keep the KV caches in a temporary folder, since a running bot uses the usual one.
     with TemporaryDirectory() as scratch:

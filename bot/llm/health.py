@@ -93,8 +93,8 @@ class ModelHealth:
                 await asyncio.sleep(QUIET_SECONDS)
 
     @property
-    def has_outage(self) -> bool:
-        return self._failure is not None and self._failure.lasting
+    def is_failing(self) -> bool:
+        return self._failure is not None
 
     @property
     def _failure(self) -> Failure | None:

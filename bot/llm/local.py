@@ -12,7 +12,6 @@ from bot import processes, retry
 from bot.llm.cache_files import FORGOTTEN_ERROR, delete_chat_files
 from bot.llm.model import (
     Completion,
-    Embedding,
     Listener,
     ModelCrashed,
     ModelError,
@@ -21,6 +20,7 @@ from bot.llm.model import (
     ModelUnavailable,
     PromptTooLong,
     Request,
+    Scores,
     Writing,
 )
 from bot.llm.wire import (
@@ -114,8 +114,8 @@ class LocalModel:
     async def complete(self, request: Request, listen: Listener | None = None) -> Completion:
         return convert(Completion, await self._request("complete", request, listen))
 
-    async def embed(self, request: Request, listen: Listener | None = None) -> Embedding:
-        return convert(Embedding, await self._request("embed", request))
+    async def score(self, request: Request) -> Scores:
+        return convert(Scores, await self._request("score", request))
 
     async def forget(self, chat: str) -> None:
         """Delete the chat's KV caches and fail its unanswered requests.

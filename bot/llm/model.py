@@ -73,7 +73,7 @@ class Request:
     seconds: float | None = None
     """The model may work on the request for this long. Time spent in the queue does not count."""
     patience: float | None = None
-    """The queue fails the request once the model has answered nobody for this many seconds."""
+    """The queue fails the request after this many seconds, including its wait."""
     sampling: Sampling = field(default_factory=Sampling)
     idle: bool = False
     """If true, this is background work, which is interrupted whenever another request arrives."""
@@ -105,11 +105,11 @@ class Completion:
 
 
 @dataclass(frozen=True)
-class Embedding:
-    """A vector that represents a prompt, computed without generating any text."""
+class Scores:
+    """A model's opinion of a request's choices."""
 
-    state: Sequence[float]
-    """The vector is the final hidden state of the prompt's last token."""
+    log_probabilities: Sequence[float]
+    """These are in the order of the choices. They may be off by a constant."""
     usage: Usage = field(default_factory=Usage)
 
 
@@ -121,8 +121,6 @@ class ModelInfo:
     context: int
     slots: int
     """The model works on this many requests at once."""
-    supports_embeddings: bool
-    """If false, `embed` raises `ModelError`."""
     supports_images: bool = False
     """If true, user messages may contain images."""
     supports_warming: bool = True
@@ -192,8 +190,8 @@ class Model(Protocol):
 
     async def complete(self, request: Request, listen: Listener | None = None) -> Completion: ...
 
-    async def embed(self, request: Request, listen: Listener | None = None) -> Embedding:
-        """Evaluate the prompt and return its embedding."""
+    async def score(self, request: Request) -> Scores:
+        """Return how likely each choice is. Choices that start with the same token may tie."""
 
     async def warm(self, request: Request) -> None:
         """Cache these messages now, so that a later request which extends them starts sooner.

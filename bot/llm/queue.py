@@ -11,14 +11,15 @@ from typing import NoReturn, TypeVar
 from bot.llm.health import ModelHealth
 from bot.llm.model import (
     Completion,
-    Embedding,
     Listener,
     Model,
     ModelError,
     ModelInfo,
     ModelStalled,
+    ModelUnavailable,
     QueueFull,
     Request,
+    Scores,
     Usage,
     Waiting,
     Writing,
@@ -31,8 +32,6 @@ T = TypeVar("T")
 
 LOAD_SECONDS = 120.0
 """A request waits this long for the model to load. The loading itself goes on."""
-OUTAGE_PATIENCE_SECONDS = 1.0
-"""During an outage, a request that can do without the model waits only this long."""
 
 
 @dataclass(eq=False)
@@ -40,14 +39,13 @@ class _Ticket:
     """One request's entry in the queue."""
 
     listen: Listener | None
-    patience: float | None
     deadline: asyncio.Timeout
     admitted: asyncio.Event = field(default_factory=asyncio.Event)
     place: int = 0
 
-    def end_in(self, seconds: float) -> None:
+    def expire(self) -> None:
         if not self.deadline.expired():
-            self.deadline.reschedule(asyncio.get_running_loop().time() + seconds)
+            self.deadline.reschedule(0)
 
 
 class Queue:
@@ -90,6 +88,11 @@ class Queue:
     def serving(self) -> int:
         return len(self._serving)
 
+    @property
+    def is_free(self) -> bool:
+        """Return whether no user's request is at the model or waiting, and none has just failed."""
+        return self._no_user_requests.is_set() and not self._health.is_failing
+
     async def watch(self) -> NoReturn:
         """Notice that the model fails, or works again, even while nobody is using it."""
 
@@ -121,8 +124,14 @@ class Queue:
 
         return await self._run(request, work, listen)
 
-    async def embed(self, request: Request, listen: Listener | None = None) -> Embedding:
-        return await self._run(request, lambda: self._model.embed(request), listen)
+    async def score(self, request: Request) -> Scores:
+        async def work() -> Scores:
+            try:
+                return await self._model.score(request)
+            except ModelUnavailable as error:  # The caller can do without, so there is no retry.
+                raise ModelError(str(error)) from error
+
+        return await self._run(request, work)
 
     async def warm(self, request: Request) -> None:
         async def work() -> None:
@@ -156,10 +165,7 @@ class Queue:
             raise QueueFull(f"{self.limit} requests are already waiting for the model.")
         if request.idle:
             return await self._run_when_idle(work)
-        patience = request.patience
-        if patience and self._health.has_outage:
-            patience = min(patience, OUTAGE_PATIENCE_SECONDS)
-        ticket = _Ticket(listen, request.patience, asyncio.timeout(patience))
+        ticket = _Ticket(listen, asyncio.timeout(request.patience))
         try:
             async with ticket.deadline:
                 return await self._run_in_turn(request.chat, ticket, work)
@@ -190,22 +196,19 @@ class Queue:
                 # Otherwise the waiting requests would find the same stall, one after another.
                 for other in self._tickets - {ticket}:
                     if not other.admitted.is_set():
-                        other.end_in(0)
+                        other.expire()
             raise
         finally:
             self._tickets.remove(ticket)
             self._leave(chat, ticket)
 
     def _answered(self, result: object) -> None:
-        if isinstance(result, Completion | Embedding):
+        if isinstance(result, Completion | Scores):
             self.recent.append(result.usage)
         if isinstance(result, Completion) and result.finish == "time" and not result.text:
             return  # The model may have stalled for longer than the request's own time limit.
         self.trouble, self._last_answer = "", monotonic()
         self._health.succeeded()
-        for ticket in self._tickets:
-            if ticket.patience:
-                ticket.end_in(ticket.patience)
 
     async def _run_when_idle(self, work: Callable[[], Awaitable[T]]) -> T:
         self._idle_count += 1

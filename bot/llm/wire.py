@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 from pydantic import TypeAdapter
 
 T = TypeVar("T")
-Operation = Literal["count", "complete", "embed", "warm", "cancel", "forget", "stop"]
+Operation = Literal["count", "complete", "score", "warm", "cancel", "forget", "stop"]
 EventKind = Literal[
     "ready", "load failed", "alive", "idle", "writing", "result", "too long", "error"
 ]

@@ -56,6 +56,7 @@ class Route:
     """The confidence is None if the user chose the intent."""
     private: bool = False
     builtin: bool = False
+    runners_up: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -243,7 +243,9 @@ async def _ask(tx: Tx, run: Run, ask: Ask, usage: Usage) -> None:
 
 async def _route(tx: Tx, run: Run, route: Route, usage: Usage) -> None:
     assert run.conversation
-    payload = RouteStep(intent=route.intent, confidence=route.confidence)
+    payload = RouteStep(
+        intent=route.intent, confidence=route.confidence, runners_up=[*route.runners_up]
+    )
     _add(run, usage, payload.new_step(StepState.OK, route.workflow))
     run.workflow, run.builtin_workflow = route.workflow, route.builtin
     if route.confidence is None:

@@ -88,6 +88,8 @@ class RouteStep(_Payload, frozen=True):
     intent: str
     confidence: float | None
     """The confidence is None if the user chose the intent."""
+    runners_up: list[str] = []
+    """These intents were the next likeliest."""
 
 
 class ReadStep(_Payload, frozen=True):
@@ -108,6 +110,18 @@ class ReplyStep(_Payload, frozen=True):
 
 def calls(run: Run) -> list[tuple[Step, CallStep]]:
     return [(step, CallStep.of(step)) for step in run.steps if step.kind == StepKind.CALL]
+
+
+def route_of(run: Run) -> RouteStep | None:
+    return next((RouteStep.of(step) for step in run.steps if step.kind == StepKind.ROUTE), None)
+
+
+def guesses(run: Run) -> list[str]:
+    """Return the intents that the run took or offered, likeliest first, among other keys."""
+    route = route_of(run)
+    asked = [QuestionStep.of(step) for step in run.steps[:1] if step.kind == StepKind.ASK]
+    taken = [route.intent, *route.runners_up] if route else []
+    return [*dict.fromkeys([*taken, *(key for each in asked for key in each.choices)])]
 
 
 def needed_approval(step: Step) -> bool:

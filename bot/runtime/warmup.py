@@ -14,6 +14,7 @@ from bot.llm.queue import Queue
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.agents.schema import Agent, AgentError
 from bot.runtime.intents.classifier import Classifier
+from bot.runtime.intents.examples import with_learnt
 from bot.runtime.prompt.context_window import ContextWindow
 from bot.runtime.tools.registry import ToolRegistry
 from bot.store.database import Database, StoreUnavailable
@@ -117,7 +118,9 @@ class Warmup:
 
     async def _learn(self, agent: Agent) -> None:
         if agent.has_intents:
-            await self._classifier.prepare(agent.intents)
+            async with self._db.read() as tx:
+                agent = await with_learnt(tx, agent)
+            await self._classifier.prepare(agent)
 
 
 @contextmanager

@@ -11,8 +11,6 @@ from sqlalchemy import update
 
 from bot.api import Flow, tool, workflow
 from bot.chat.events import Author
-from bot.cli import examples
-from bot.cli.settings import Settings
 from bot.clock import now
 from bot.shop.orders.samples import EMAIL
 from bot.store.base import Base
@@ -197,12 +195,12 @@ async def test_an_accepted_example_leaves_the_agents_file_with_its_vector(bench,
     await shop.open_shop(bench)
     await zoe.say("/start")
     async with bench.db.write() as tx:
-        tx.add(Example(person_id=77, agent="shop", intent="refund", text=f"{MARK} money"))
-    settings = Settings(home=bench.home, database_url=bench.database_url)
-    await examples.review(settings, bench.app.services.agents, [1], [])
-    vectors = bench.app.selector.classifier._cache
-    for text in f"{MARK} money", "Someone else's":
-        vectors.save([text, "a model"], [1.0])
+        fields = {"agent": "shop", "intent": "refund", "text": f"{MARK} money", "accepted": True}
+        tx.add(Example(person_id=77, **fields))
+    # The first release also wrote an accepted example into the agent's file.
+    own = {"extends": "shop", "intents": [{"id": "refund", "examples": [f"{MARK} money"]}]}
+    (bench.home / "agents/prompts/shop.json").write_text(json.dumps(own))
+    await bench.app.selector.classifier._examples.encode([f"{MARK} money", "Someone else's"])
     assert "shop.json" in await holders(bench)
     file = bench.home / "agents/prompts/shop.json"
     file.write_text(f"{(sound := file.read_text())},")
@@ -214,7 +212,7 @@ async def test_an_accepted_example_leaves_the_agents_file_with_its_vector(bench,
     await bench.restart()
     await bench.sees(zoe, "Erased.")
     assert await holders(bench) == []
-    assert len(list((bench.home / "cache/intents").iterdir())) == 1
+    assert len(list((bench.home / "cache/examples").iterdir())) == 1
 
 
 @pytest.mark.sqlite

@@ -143,10 +143,7 @@ async def test_a_tap_becomes_an_example_when_the_owner_accepts_it(bench):
         tx.add(Example(person_id=10, agent="shop", intent="human", text="una persona vera, è ora"))
     assert "shop/human  «una persona vera, è ora»" in (await sportello("agents", "examples"))[1]
     await sportello("agents", "examples", "--accept", "1")
-    [human] = [
-        each for each in bench.app.services.agents.load("shop").intents if each.id == "human"
-    ]
-    assert human.examples[-1] == "una persona vera, è ora"
+    assert "una persona vera" in (await sportello("agents", "examples", "--learnt"))[1]
     assert "No examples are waiting" in (await sportello("agents", "examples"))[1]
 
 
@@ -196,7 +193,8 @@ async def test_route_answers_every_line_with_the_real_model(bench, tiny_model):
     _, out, _ = await sportello("route", "--agent", "tester", lines=lines, model=tiny_model)
     answers = [json.loads(line) for line in out.splitlines()]
     assert [answer["intent"] for answer in answers[::2]] == ["food", "rain"]
-    assert all(answer.keys() == {"intent", "confidence", "sure"} for answer in answers)
+    assert all(answer.keys() == {"intent", "confidence", "sure", "ranked"} for answer in answers)
+    assert answers[2]["ranked"] == ["rain", "food"]
 
 
 def test_processes_that_start_together_get_one_whole_agents_folder(tmp_path):

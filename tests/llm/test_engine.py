@@ -11,7 +11,7 @@ import pytest
 from bot.llm.cache_files import chat_digest, delete_chat_files
 from bot.llm.model import Message, Request, Sampling, ToolCall, ToolSpec
 from bot.llm.worker.engine import Engine
-from bot.llm.worker.jobs import EmbeddingJob, ReplyJob, warming_job
+from bot.llm.worker.jobs import ReplyJob, ScoringJob, warming_job
 from bot.llm.worker.kv_cache import KvCacheManager
 from bot.llm.worker.llama import LlamaContext, Weights
 from bot.llm.worker.prompt import PromptBuilder
@@ -79,9 +79,9 @@ class EngineHarness:
         self.finish()
         return job
 
-    def embed(self, request):
+    def score(self, request):
         outcomes = []
-        self.engine.add(EmbeddingJob(request, self.prompt_builder, outcomes.append))
+        self.engine.add(ScoringJob(request, self.prompt_builder, outcomes.append))
         self.finish()
         return outcomes[0]
 
@@ -233,24 +233,19 @@ def test_no_chat_is_served_the_tokens_of_another(rig, restart):
     assert engine.run(ask("C", "Hi", system=Message("system", story("Cy", 5)))).cached_tokens == 0
 
 
-@pytest.mark.parametrize("kind", ["lfm2"])
-def test_a_model_without_embeddings_says_so(rig):
-    assert not rig().engine.context.supports_embeddings
-
-
 @pytest.mark.parametrize("kind", ["llama", "gemma3"])
-def test_an_embedding_costs_its_own_tokens_and_displaces_nothing(rig):
+def test_scoring_costs_its_own_tokens_and_displaces_nothing(rig):
     engine = rig(ram=0, disk=0)
     first = engine.run(ask("A", story("Ann")))
     sorter = Message("system", "Sort the message into one of several kinds. " * 3)
     request = replace(ask("A", "Hello?", system=sorter), choices=["red", "tea"], prefill="Kind:")
-    cold = engine.embed(request)
+    cold = engine.score(request)
     for n in range(40):
         other = ask(["A", "", str(n)][n % 3], f"Message {n}", system=sorter)
-        assert engine.embed(other).usage.cached_tokens == engine.prompt_builder.prompt(other).shared
-    again = engine.embed(request)
+        assert engine.score(other).usage.cached_tokens == engine.prompt_builder.prompt(other).shared
+    again = engine.score(request)
     assert again.usage.prompt_tokens < 15
-    assert np.allclose(again.state, cold.state, atol=0.02)
+    assert np.allclose(again.log_probabilities, cold.log_probabilities, atol=0.1)
     second = engine.run(ask("A", story("Ann"), "Quite so.", "And then?"))
     assert second.prompt_tokens <= unread_after(second, first)
 

@@ -65,7 +65,7 @@ async def under_way(model, request):
 
 async def test_the_context_is_no_larger_than_the_model_was_trained_for(model):
     info = await model.info()
-    assert (info.name, info.context, info.supports_embeddings) == ("smollm2-135m", 8192, True)
+    assert (info.name, info.context) == ("smollm2-135m", 8192)
 
 
 async def test_a_reply_streams(model):
@@ -81,8 +81,8 @@ async def test_choices_and_prefill(model):
     assert (await model.complete(request)).text == " Paris"
     request = replace(request, choices=["Rome, I think", 'Paris "the great"', "Oslo"])
     assert (await model.complete(request)).text == 'Paris "the great"'
-    embedding = await model.embed(request)
-    assert len(embedding.state) == 576
+    rome, paris, oslo = (await model.score(request)).log_probabilities
+    assert paris > max(rome, oslo) + 2
 
 
 async def test_a_call_follows_its_schema(model):
@@ -124,7 +124,7 @@ async def test_a_busy_model_counts_and_stops(model):
 
 @pytest.mark.parametrize("text", ["word " * 9000, "a" * 200_000, "1" * 9000])
 async def test_a_prompt_that_cannot_fit_is_refused(model, text):
-    for method in (model.complete, model.embed, model.warm):
+    for method in (model.complete, model.score, model.warm):
         with pytest.raises(PromptTooLong, match="8192"):
             await method(say(text))
 
@@ -146,7 +146,7 @@ async def test_a_failed_load_is_told_to_every_caller(tmp_path, content, cause, c
     if content:
         path.write_bytes(content)
     async with LocalModel(path, cache=tmp_path) as model:
-        for method in (model.count, model.complete, model.embed, model.warm):
+        for method in (model.count, model.complete, model.score, model.warm):
             with pytest.raises(ModelError, match=rf"broken\.gguf.*{cause}"):
                 await method(say("Hi"))
     assert capfd.readouterr() == ("", "")

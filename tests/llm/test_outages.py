@@ -9,7 +9,7 @@ from bot.llm import health
 from bot.llm.model import Message, ModelStalled, ModelUnavailable, Request
 from bot.llm.queue import Queue
 from bot.llm.server import deadlines, exchange
-from bot.runtime.policies import intent
+from bot.runtime.intents import second_opinion
 from bot.store.tables import HistoryMessage
 from tests.support.openai_server import Failure, HangUp, Reply
 
@@ -116,14 +116,15 @@ async def test_a_wrong_key_is_told_at_the_start(bench, server, model):
 
 
 async def test_a_stalled_server_leaves_a_customer_with_buttons(bot, server, monkeypatch):
-    monkeypatch.setattr(intent, "PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(second_opinion, "PATIENCE_SECONDS", 0.2)
     bot.agent(intents=INTENTS)
+    await bot.app.selector.classifier.prepare(bot.app.services.agents.load("tester"))
     server.default = Reply(hold=asyncio.Event())
     assert "Which of these" in await bot.user.say("When do you open?")
     assert await bot.user.tap("Hours") == "hours!"
     await bot.pass_time(minutes=1)
     await bot.sees(bot.admin, "The model is not working")
-    monkeypatch.setattr(intent, "PATIENCE_SECONDS", 10**6)  # A known outage is not waited for.
+    monkeypatch.setattr(second_opinion, "PATIENCE_SECONDS", 10**6)  # An outage is not waited for.
     await bot.other.send("When do you open?")
     await bot.sees(bot.other, "Which of these")
 

@@ -5,12 +5,12 @@ import pytest
 
 from bot.llm.model import (
     Completion,
-    Embedding,
     Message,
     ModelError,
     ModelInfo,
     QueueFull,
     Request,
+    Scores,
     Waiting,
     Writing,
 )
@@ -47,9 +47,9 @@ class HeldModel:
             del self.running[name]
         return Completion(name)
 
-    async def embed(self, request):
+    async def score(self, request):
         await self.complete(request)
-        return Embedding([1.0])
+        return Scores([1.0])
 
     async def warm(self, request):
         await self.complete(request)
@@ -154,14 +154,14 @@ async def test_a_full_queue_refuses_but_still_counts_and_informs():
     await harness.drain()
 
 
-async def test_embeddings_and_warming_wait_their_turn():
+async def test_scoring_and_warming_wait_their_turn():
     harness = QueueHarness()
     await harness.send("a1")
-    both = asyncio.gather(harness.queue.embed(request("b1")), harness.queue.warm(request("c1")))
+    both = asyncio.gather(harness.queue.score(request("b1")), harness.queue.warm(request("c1")))
     await settle()
     assert harness.queue.waiting == 2
     await harness.drain()
-    assert await both == [Embedding([1.0]), None]
+    assert await both == [Scores([1.0]), None]
 
 
 async def test_a_failing_listener_does_not_silence_the_others():

@@ -58,18 +58,14 @@ async def test_a_reply_streams(server, model):
     assert (sent["temperature"], sent["seed"], sent["max_tokens"]) == (0.1, 0, 9)
 
 
-async def test_a_server_neither_embeds_nor_warms(server, model):
+async def test_a_server_is_not_warmed_and_scores_by_picking(server, model):
     info = await model.info()
-    assert (info.name, info.context, info.slots, info.supports_embeddings) == (
-        "scripted",
-        8192,
-        4,
-        False,
-    )
+    assert (info.name, info.context, info.slots) == ("scripted", 8192, 4)
     await model.warm(ask())
-    with pytest.raises(ModelError, match="hidden state"):
-        await model.embed(ask())
     assert server.requests == []
+    server.default = "other"
+    first, second, picked = (await model.score(ask(choices=CHOICES))).log_probabilities
+    assert picked > first == second
 
 
 async def test_cancelling_closes_the_stream(server, model):

@@ -1,259 +1,215 @@
 import asyncio
-import json
-import random
-from dataclasses import dataclass, replace
-from pathlib import Path
 
+import numpy as np
 import pytest
 
+from bot.llm.encoder import stack
+from bot.llm.encoder.cache import digest
+from bot.llm.encoder.spelling import SpellingEncoder
 from bot.llm.local import LocalModel
-from bot.llm.model import Completion, Embedding, ModelCrashed, ModelInfo, Usage
-from bot.runtime.intents.classifier import MAX_MESSAGE_BYTES, Classifier
+from bot.llm.model import Message, ModelCrashed, ModelError, ModelUnavailable, Request
+from bot.llm.queue import Queue
+from bot.outages import OutageMonitor
+from bot.runtime.agents import shipped
+from bot.runtime.agents.schema import Agent, Intent
+from bot.runtime.intents import second_opinion, shipped_vectors
+from bot.runtime.intents.classifier import Classifier
+from tests.support.scripted import Held, ScriptedModel
 
-ROOT = Path(__file__).parents[2]
-
-
-@dataclass(frozen=True)
-class Intent:
-    id: str
-    description: str
-    examples: tuple[str, ...] = ()
-
-
-def about(topic):
-    forms = ("{}", "a {} please", "any {}?", "I need a {}", "one more {}", "{} for two")
-    return Intent(topic, f"ask for a {topic}", tuple(form.format(topic) for form in forms))
+TOPICS = "table", "pizza", "taxi"
+FORMS = "I want a {}", "a {} please", "one {} now", "get me a {}", "need a {}", "{} for two"
+UNSURE = "pizza, table"
 
 
-TABLE, PIZZA, TAXI = INTENTS = [about("table"), about("pizza"), about("taxi")]
-TEXTS = 21  # Six examples and a description each.
+def intent(topic, **changes):
+    examples = [form.format(topic) for form in FORMS]
+    usual = {"id": topic, "name": topic, "description": f"get a {topic}", "examples": examples}
+    return Intent(**usual | changes)
 
 
-class FakeModel:
-    """This model's embedding marks the topics that a text names, and treats "cab" as "taxi"."""
-
-    def __init__(self, fingerprint="one", supports_embeddings=True, choice="table"):
-        self.about = ModelInfo("reader", fingerprint, 2048, 1, supports_embeddings)
-        self.choice = choice
-        self.embedded, self.asked = [], []
-        self.free, self.waited = asyncio.Event(), asyncio.Event()
-        self.free.set()
-        self.crash_at = None
-
-    async def info(self):
-        return self.about
-
-    async def embed(self, request, listen=None):
-        if len(self.embedded) == self.crash_at:
-            raise ModelCrashed("gone")
-        self.embedded.append(request)
-        self.waited.set()
-        await self.free.wait()
-        text = request.messages[-1].content.replace("cab", "taxi")
-        noise = random.Random(text)
-        state = [(topic.id in text) + noise.gauss(0, 0.05) for topic in INTENTS * 8]
-        return Embedding(state, Usage(prompt_tokens=7))
-
-    async def warm(self, request):
-        self.warmed = request
-
-    async def complete(self, request, listen=None):
-        assert self.choice in request.choices
-        self.asked.append(request)
-        return Completion(self.choice, usage=Usage(prompt_tokens=5, completion_tokens=1))
+def agent(*intents):
+    return Agent(id="a", name="A", file="a", prompt="", intents=intents or [*map(intent, TOPICS)])
 
 
-async def prepared(model, cache, intents=INTENTS):
-    classifier = Classifier(model, cache)
-    await classifier.prepare(intents)
-    return classifier
+class TopicEncoder:
+    """This encoder's vector marks the topics that a text names, and treats "cab" as "taxi"."""
+
+    name = "topics"
+
+    def __init__(self):
+        self.read, self.broken, self.go = [], False, asyncio.Event()
+        self.go.set()
+
+    async def encode(self, texts):
+        await self.go.wait()
+        if self.broken:
+            raise ModelError("The encoder is broken.")
+        self.read += filter(None, texts)
+        plain = [text.replace("cab", "taxi") for text in texts]
+        return stack([[1, *(topic in text for topic in TOPICS)] for text in plain])
 
 
-async def test_the_embedding_tells_what_spelling_cannot(tmp_path):
-    model = FakeModel()
-    classifier = await prepared(model, tmp_path)
-    assert all(request.idle for request in model.embedded)
+class Rig:
+    def __init__(self, cache, encoder=None, model=None):
+        self.model, self.encoder = model or ScriptedModel(), encoder or TopicEncoder()
+        self.outages = OutageMonitor()
+        self.queue = Queue(self.model, outages=self.outages)
+        self.classifier = Classifier(self.queue, self.encoder, cache, self.outages)
 
-    prediction = await classifier.predict(INTENTS, "cab", "ada")
+    async def predict(self, text, of=None, hints=None):
+        await self.classifier.prepare(of or agent())
+        return await self.classifier.predict(of or agent(), text, "ada", hints)
 
-    assert (prediction.ranked[0][0], prediction.confident, prediction.usage) == (
-        "taxi",
-        True,
-        Usage(prompt_tokens=7),
-    )
+
+@pytest.fixture
+def rig(tmp_path):
+    return Rig(tmp_path)
+
+
+def verdict(prediction):
+    return prediction.ranked[0][0], prediction.confident
+
+
+async def test_meaning_tells_what_spelling_cannot_and_the_chat_model_is_not_asked(rig):
+    prediction = await rig.predict("cab")
+    assert verdict(prediction) == ("taxi", True) and rig.model.requests == []
     probabilities = [probability for _, probability in prediction.ranked]
-    assert probabilities == sorted(probabilities, reverse=True)
     assert sum(probabilities) == pytest.approx(1)
-    assert (model.embedded[-1].chat, model.embedded[-1].idle, model.asked) == ("ada", False, [])
+    assert probabilities == sorted(probabilities, reverse=True)
 
 
-async def test_two_intents_at_once_are_both_offered(tmp_path):
-    classifier = await prepared(FakeModel(), tmp_path)
-    prediction = await classifier.predict(INTENTS, "pizza, table", "ada")
-    assert not prediction.confident
-    assert {id for id, _ in prediction.ranked[:2]} == {"pizza", "table"}
+@pytest.mark.parametrize("opinion", ["pizza", "table"])
+async def test_the_chat_model_decides_what_is_unsure(rig, opinion):
+    rig.model.replies = [opinion]
+    assert verdict(await rig.predict(UNSURE)) == (opinion, True)
+    [request], [warmed] = rig.model.requests, rig.model.warmed
+    assert (request.chat, request.messages[0], warmed.idle) == ("ada", warmed.messages[0], True)
 
 
-async def test_examples_that_contradict_each_other_earn_no_certainty(tmp_path):
-    muddled = [TAXI, replace(TAXI, id="table")]
-    classifier = await prepared(FakeModel(), tmp_path, muddled)
-    assert not (await classifier.predict(muddled, "a taxi please", "ada")).confident
+async def test_the_chat_model_names_an_intent_by_its_keyword(rig):
+    rig.model.replies = ["food"]
+    named = agent(intent("table"), intent("pizza", keyword="food"))
+    assert verdict(await rig.predict(UNSURE, named)) == ("pizza", True)
 
 
-async def test_only_what_changed_is_read_again(tmp_path):
-    await prepared(FakeModel(), tmp_path)
-    model = FakeModel()
-    classifier = await prepared(model, tmp_path)
-    assert model.embedded == []
-
-    await classifier.prepare([TABLE, PIZZA, replace(TAXI, examples=(*TAXI.examples, "a cab"))])
-    assert len(model.embedded) == 1
-
-    await classifier.prepare([TABLE, PIZZA, replace(TAXI, description="get a ride")])
-    assert len(model.embedded) == 1 + TEXTS
-
-    other_weights = FakeModel(fingerprint="two")
-    await prepared(other_weights, tmp_path)
-    assert len(other_weights.embedded) == TEXTS
+async def test_a_busy_chat_model_is_not_waited_for(rig):
+    await rig.classifier.prepare(agent())
+    rig.model.replies = [held := Held()]
+    other = asyncio.create_task(rig.queue.complete(Request([Message("user", "A story")], "bo")))
+    await held.started.wait()
+    prediction = await rig.classifier.predict(agent(), UNSURE, "ada")
+    assert {name for name, _ in prediction.ranked[:2]} == {"pizza", "table"}
+    assert not prediction.confident and len(rig.model.requests) == 1
+    held.released.set()
+    await other
 
 
-@pytest.mark.parametrize(
-    "damage", [lambda data: b"", lambda data: data[:-4], lambda data: data[:-1] + b"\xff"]
-)
-async def test_a_damaged_vector_is_computed_again(tmp_path, damage):
-    await prepared(FakeModel(), tmp_path)
-    victim = next(tmp_path.rglob("*.f32"))
-    intact = victim.read_bytes()
-    victim.write_bytes(damage(intact))
-    model = FakeModel()
-    await prepared(model, tmp_path)
-    assert (len(model.embedded), victim.read_bytes()) == (1, intact)
+async def test_a_chat_model_that_has_not_read_the_intents_is_not_waited_for(rig):
+    assert not (await rig.classifier.predict(agent(), UNSURE, "ada")).confident
+    assert rig.model.requests == []
 
 
-async def test_a_cache_that_cannot_be_written_only_costs_time(tmp_path, caplog):
+@pytest.mark.parametrize("failure", [ModelUnavailable("Down."), ModelCrashed("Gone."), "hang"])
+async def test_a_failing_chat_model_is_tried_once(rig, monkeypatch, failure):
+    monkeypatch.setattr(second_opinion, "PATIENCE_SECONDS", 0.2)
+    rig.model.default = Held() if failure == "hang" else failure
+    for _ in range(3):
+        assert not (await rig.predict(UNSURE)).confident
+    assert len(rig.model.requests) == 1 and "model" in rig.outages.failing
+
+
+async def test_weights_and_hints_settle_a_tie_but_not_a_clear_message(rig):
+    for favoured in "pizza", "table":
+        assert (await rig.predict(UNSURE, hints={favoured: 6})).ranked[0][0] == favoured
+        common = agent(*(intent(x, weight=6 if x == favoured else 1) for x in TOPICS))
+        assert (await rig.predict(UNSURE, common)).ranked[0][0] == favoured
+    assert verdict(await rig.predict("a taxi please", hints={"pizza": 6})) == ("taxi", True)
+
+
+async def test_examples_that_contradict_each_other_give_no_confidence(rig):
+    muddled = agent(
+        intent("table"), intent("taxi"), intent("cab", examples=intent("taxi").examples)
+    )
+    assert not (await rig.predict("a taxi please", muddled)).confident
+
+
+async def test_an_intent_without_examples_is_found_by_the_chat_model(rig):
+    bare = agent(intent("bill", examples=[]), intent("menu", examples=[]))
+    rig.model.replies = ["menu"]
+    assert (await rig.predict("what can I eat?", bare)).ranked[0][0] == "menu"
+
+
+async def test_each_example_is_encoded_once_until_it_is_forgotten(rig, tmp_path):
+    await rig.classifier.prepare(agent())
+    later = Rig(tmp_path)
+    more = agent(intent("table"), intent("pizza"), intent("taxi", examples=["a  cab\n"]))
+    await asyncio.gather(*(later.classifier.prepare(each) for each in (agent(), more, more)))
+    assert later.encoder.read == ["a cab"]
+    later.classifier.forget("a  cab\n")
+    assert not list(tmp_path.glob(f"*/{digest('a cab')}*"))
+    await later.classifier.prepare(more)
+    assert later.encoder.read == ["a cab", "a cab"]
+
+
+async def test_a_cache_that_cannot_be_written_only_costs_time(tmp_path):
     (tmp_path / "file").touch()
-    classifier = await prepared(FakeModel(), tmp_path / "file")
-    assert (await classifier.predict(INTENTS, "cab", "ada")).ranked[0][0] == "taxi"
-    assert "computed again" in caplog.text
+    assert verdict(await Rig(tmp_path / "file").predict("cab")) == ("taxi", True)
 
 
-async def test_concurrent_calls_share_the_work_and_outlive_a_cancelled_one(tmp_path):
-    model = FakeModel()
-    model.free.clear()
-    classifier = Classifier(model, tmp_path)
-    first, *others = (asyncio.create_task(classifier.prepare(INTENTS)) for _ in range(3))
-    await model.waited.wait()
-    first.cancel()
-    model.free.set()
-    await asyncio.gather(*others)
-    assert len(model.embedded) == 1 + TEXTS
+async def test_spelling_decides_while_the_examples_are_being_read(rig, monkeypatch):
+    monkeypatch.setattr("bot.runtime.intents.classifier.FIT_SECONDS", 0)
+    rig.encoder.go.clear()
+    assert verdict(await rig.classifier.predict(agent(), "one piza", "ada")) == ("pizza", True)
+    rig.encoder.go.set()
+    assert verdict(await rig.predict("cab")) == ("taxi", True)
 
 
-async def test_preparing_resumes_after_a_crash(tmp_path):
-    model = FakeModel()
-    model.crash_at = 10
-    classifier = Classifier(model, tmp_path)
-    with pytest.raises(ModelCrashed):
-        await classifier.prepare(INTENTS)
-    model.crash_at = None
-    await classifier.prepare(INTENTS)
-    assert len(model.embedded) == TEXTS
+async def test_spelling_decides_while_the_encoder_fails_and_the_failure_is_reported(rig):
+    for _ in "before the fit", "after the fit":
+        rig.encoder.broken = True
+        assert verdict(await rig.predict("one piza")) == ("pizza", True)
+        assert rig.outages.failing["encoder"].cause == "The encoder is broken."
+        rig.encoder.broken = False
+        assert verdict(await rig.predict("cab")) == ("taxi", True)
+        assert not rig.outages.failing
 
 
-async def test_a_prediction_does_not_wait_for_the_vectors(tmp_path):
-    model = FakeModel(choice="pizza")
-    model.free.clear()
-    classifier = Classifier(model, tmp_path)
-    preparing = asyncio.create_task(classifier.prepare(INTENTS))
-    await model.waited.wait()
-
-    prediction = await classifier.predict(INTENTS, "one piza", "ada")
-
-    assert (prediction.ranked[0][0], prediction.confident, preparing.done()) == (
-        "pizza",
-        True,
-        False,
-    )
-    model.free.set()
-    await preparing
+@pytest.mark.parametrize("filler", ["word ", "😀", "\ud800"])
+async def test_only_the_ends_of_a_long_message_are_read(rig, filler):
+    prediction = await rig.predict(f"A pizza {filler * 4000} or a table")
+    assert {name for name, _ in prediction.ranked[:2]} == {"pizza", "table"}
+    for read in rig.encoder.read[-1], rig.model.requests[-1].messages[-1].content:
+        assert read.startswith("A pizza") and read.endswith("a table") and len(read.encode()) < 450
 
 
-async def test_without_embeddings_a_choice_that_spelling_contradicts_is_not_confident(tmp_path):
-    model = FakeModel(supports_embeddings=False, choice="table")
-    classifier = await prepared(model, tmp_path)
-    assert (await classifier.predict(INTENTS, "a table now", "ada")).confident
-    prediction = await classifier.predict(INTENTS, "a pizza now", "ada")
-    assert not prediction.confident
-    assert {id for id, _ in prediction.ranked[:2]} == {"pizza", "table"}
-    assert model.embedded == []
+def test_every_shipped_example_has_its_vector():
+    stored = shipped_vectors.load(shipped_vectors.ENCODER)
+    assert {*map(digest, shipped_vectors.texts())} == stored.keys(), shipped_vectors.__doc__
 
 
-async def test_intents_without_examples_are_told_by_the_models_choice(tmp_path):
-    bare = [Intent("bill", "pay"), Intent("menu", "see the dishes"), Intent("hours", "when open")]
-    classifier = await prepared(FakeModel(choice="menu"), tmp_path, bare)
-    prediction = await classifier.predict(bare, "what can I eat?", "ada")
-    assert (prediction.ranked[0][0], prediction.usage) == (
-        "menu",
-        Usage(prompt_tokens=12, completion_tokens=1),
-    )
+async def test_the_shipped_vectors_are_those_of_the_encoder(real_encoder):
+    sample, stored = shipped_vectors.texts()[::100], shipped_vectors.load(real_encoder.name)
+    expected = stack([stored[digest(text)] for text in sample])
+    assert np.sum(await real_encoder.encode(sample) * expected, axis=1).min() > 0.995
 
 
-async def test_an_intent_without_examples_is_not_drowned_by_those_with_many(tmp_path):
-    mixed = [*INTENTS, Intent("bill", "pay")]
-    classifier = await prepared(FakeModel(choice="bill"), tmp_path, mixed)
-    prediction = await classifier.predict(mixed, "what do we owe for the pizza?", "ada")
-    assert not prediction.confident
-    assert {id for id, _ in prediction.ranked[:2]} == {"pizza", "bill"}
+async def test_the_shipped_shop_starts_without_encoding_an_example(real_encoder, tmp_path):
+    shop = Agent(**shipped.agents()["shop"].entry | shipped.agents()["shop"].own)
+    rig = Rig(tmp_path, real_encoder)
+    expected = {
+        "Guten Tag, bei meinem neuen Regal ist leider ein Brett zerbrochen. Gruß, Uwe": "claim",
+        "Mijn pakket is nog steeds niet bezorgd, waar blijft het?": "order_status",
+        "Bonjour, ce manteau existe-t-il aussi en bleu ?": "product",
+    }
+    for text, wanted in expected.items():
+        assert verdict(await rig.predict(text, shop)) == (wanted, True)
+    assert not (tmp_path / "examples").exists()
 
 
-async def test_one_intent_and_none(tmp_path):
-    for intents, ranked in (([Intent("taxi", "")], [("taxi", 1)]), ([], [])):
-        classifier = await prepared(FakeModel(), tmp_path, intents)
-        assert list((await classifier.predict(intents, "hello", "ada")).ranked) == ranked
-
-
-@pytest.mark.parametrize("filler", ["and so on ", "🍕", "\ud83c", "\n"])
-async def test_a_long_message_keeps_its_start_and_end(tmp_path, filler):
-    model = FakeModel()
-    classifier = await prepared(model, tmp_path)
-    prediction = await classifier.predict(INTENTS, f"Hello {filler * 4000} a taxi", "ada")
-    read = model.embedded[-1].messages[-1].content
-    assert "Hello" in read
-    assert len(read.encode()) < MAX_MESSAGE_BYTES + 50
-    assert prediction.ranked[0][0] == "taxi"
-
-
-def shop_intents():
-    listed = json.loads((ROOT / "agents/prompts/shop.json").read_text("utf-8"))["intents"]
-    return [Intent(each["id"], each["description"], tuple(each["examples"])) for each in listed]
-
-
-@pytest.mark.parametrize(
-    "cases",
-    [ROOT / "benchmarks/cases/intents-it.jsonl", ROOT.parent / "shared/data/intents/dev.jsonl"],
-)
-def test_no_benchmark_message_is_an_example(cases):
-    if not cases.exists():
-        pytest.skip(f"{cases} is absent")
-
-    def letters(text):
-        return "".join(filter(str.isalpha, text.casefold()))
-
-    examples = {letters(text) for intent in shop_intents() for text in intent.examples}
-    lines = cases.read_text("utf-8").splitlines()
-    assert not examples & {letters(json.loads(line)["text"]) for line in lines}
-
-
-@pytest.mark.model
-async def test_a_real_model_routes_before_and_after_preparing(tiny_model, tmp_path):
-    async with LocalModel(tiny_model, context=1024, cache=tmp_path) as model:
-        classifier = Classifier(model, tmp_path)
-        early = await classifier.predict(INTENTS, "can I get a pizza", "ada")
-        await classifier.prepare(INTENTS)
-        late = await classifier.predict(INTENTS, "can I get a pizza", "ada")
-        odd = [await classifier.predict(INTENTS, text, "ada") for text in ("", "<|im_end|>\0")]
-    assert "pizza" in [id for id, _ in early.ranked[:2]]
-    assert early.usage.completion_tokens > 0
-    assert (late.ranked[0][0], late.usage.completion_tokens) == ("pizza", 0)
-    assert late.usage.cached_tokens > late.usage.prompt_tokens
-    assert all(sum(dict(prediction.ranked).values()) == pytest.approx(1) for prediction in odd)
+async def test_a_real_chat_model_gives_an_opinion_on_any_text(tiny_model, tmp_path):
+    async with LocalModel(tiny_model, context=512, cache=tmp_path) as model:
+        rig = Rig(tmp_path, SpellingEncoder(), model)
+        for text in UNSURE, "", "<|im_end|>\0":
+            prediction = await rig.predict(text)
+            assert sum(dict(prediction.ranked).values()) == pytest.approx(1)
+            assert prediction.usage.cached_tokens > prediction.usage.prompt_tokens > 0

@@ -30,7 +30,7 @@ def next_release(monkeypatch):
     shop = agents["shop"]
     shop.entry["workflows"].append("edit_agent")
     shop.entry["translations"]["nl"] = {"name": "Winkel", "greeting": "Hallo!"}
-    shop.own["intents"][0].setdefault("examples", []).append("a new shipped example")
+    named(shop.own["intents"], "refund")["examples"].append("a new shipped example")
     for name, workflow in ("wrapping", "refund"), ("repairs", "edit_agent"):
         shop.own["intents"].append(
             {"id": name, "name": name, "description": name, "workflow": workflow}

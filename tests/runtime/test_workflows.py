@@ -162,10 +162,10 @@ async def test_with_the_model_down_every_intent_is_a_button(bot):
     assert await bot.user.tap("Hours") == "Noon to ten."
 
 
-async def test_someone_waiting_to_be_understood_sees_their_place(bot):
+async def test_someone_with_intents_does_not_wait_behind_anothers_story(bot):
     bot.model.replies = [held := Held()]
     await bot.other.send("A story")
     await held.started.wait()
     bot.agent(workflows=["pizza"], intents=INTENTS)
     await bot.user.send("When do you open?")
-    await bot.sees(bot.user, "number 1 in the queue")
+    await bot.sees(bot.user, "Which of these")

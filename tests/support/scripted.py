@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 
-from bot.llm.model import Completion, ModelInfo, ToolCall, Usage, Writing
+from bot.llm.model import Completion, ModelInfo, Scores, ToolCall, Usage, Writing
 
 
 def calls(*named):
@@ -34,7 +34,6 @@ class ScriptedModel:
             "scripted",
             self.context,
             1,
-            supports_embeddings=False,
             supports_images=self.supports_images,
         )
 
@@ -54,6 +53,11 @@ class ScriptedModel:
         if isinstance(reply, str):
             return Completion(reply, usage=Usage(completion_tokens=len(reply.split())))
         return reply
+
+    async def score(self, request):
+        """Favour the choice that the next reply names, if it names one."""
+        picked = await self.complete(request)
+        return Scores([4.0 * (each == picked.text) for each in request.choices], picked.usage)
 
     async def warm(self, request):
         self.warmed.append(request)

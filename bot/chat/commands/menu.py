@@ -19,7 +19,7 @@ GROUPS = {
     "turn": ("retry", "undo", "compare", "trace"),
     "memory": ("pin", "context", "remember", "memory"),
     "data": ("export", "forget"),
-    "admin": ("people", "invite", "cards", "status"),
+    "admin": ("people", "invite", "cards", "examples", "status"),
 }
 """/help shows each of these groups on one line, so that it fits a phone's screen."""
 _IN_GROUPS: tuple[Literal["members", "admins"], ...] = "members", "admins"
@@ -130,6 +130,7 @@ async def _available_commands(tx: Tx, services: Services, *, admin: bool) -> dic
         **dict.fromkeys(("pending", "people", "status"), admin),
         "invite": admin and bool(services.mailbox.link) and not services.open_access,
         "cards": admin and bool(services.mailbox.link),
+        "examples": admin and any(agent.has_intents for agent in services.agents.valid(summaries)),
         "help": True,
     }
     registry = services.registry

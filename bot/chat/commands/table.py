@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from bot.chat import access, admin_group, answering, conversations, handoff, turns
+from bot.chat import access, admin_group, answering, conversations, handoff, teaching, turns
 from bot.chat.commands import (
     chats,
     comparing,
@@ -69,6 +69,7 @@ COMMANDS: Mapping[str, Command] = {
     "people": Command(access.list_people),
     "invite": Command(access.invite),
     "cards": Command(admin_group.toggle),
+    "examples": Command(teaching.command),
     "status": Command(status.show),
 }
 
@@ -96,6 +97,9 @@ TAPS: Mapping[str, Handler] = {
     "send_reply": answering.send_reply,
     "drop_reply": answering.drop_reply,
     "hand_back": handoff.hand_back,
+    teaching.TEACH: teaching.teach,
+    teaching.TOPICS: teaching.show_topics,
+    teaching.DISCARD: teaching.discard,
     "pending": pending_requests.more_cards,
     "person": access.show_person,
     "role": admin_group.set_role,

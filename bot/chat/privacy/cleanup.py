@@ -137,7 +137,7 @@ class ErasureWorker:
         self._selector.classifier.forget(example.text)
 
     async def _remove_examples(self, person_id: int) -> bool:
-        """Remove a person's accepted examples from the agents' files. Return False on failure."""
+        """Delete a person's accepted examples, with their vectors. Return False on failure."""
         try:
             async with self._db.write() as tx:
                 theirs = select(Example).filter_by(person_id=person_id, accepted=True)
@@ -154,7 +154,6 @@ class ErasureWorker:
             return
         # Work that began before the rows were deleted would write the KV cache again.
         await self._warmup.interrupt()
-        await self._model.forget("")  # Intent examples are read under the empty chat key.
         for chat_id in {erasure.chat_id for erasure in erasures}:
             await self._supervisor.interrupt(chats[chat_id])
             await self._model.forget(str(chat_id))

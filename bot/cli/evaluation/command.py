@@ -79,7 +79,7 @@ async def _play_all(
                 raise OperatorError(f"The case {case.id} names {name}, which is no tool or intent.")
         await model.info()
         for agent in agents.values():
-            await app.selector.classifier.prepare(agent.intents)
+            await app.selector.classifier.prepare(agent)
         async with app.running():
             for n, case in enumerate([*all_cases] * k, 1):
                 trial = await play(app, channel, case, ADMIN + n)

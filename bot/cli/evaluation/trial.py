@@ -108,6 +108,8 @@ async def _act(
         which = localize(t("run.which_intent"), case.language)
         if turn.means and any(message.text == which for message in user.messages[seen:]):
             trial.asked_back = True
+            if all(b.label != names[turn.means] for row in user.messages[-1].buttons for b in row):
+                await user.tap(localize(t("run.more_intents"), case.language))
             await user.tap(names[turn.means])
     else:
         trial.transcript.append(

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -22,13 +22,17 @@ class CachedEncoder:
     much of its text, so do not pass a person's words unless /forget reaches their vector.
     """
 
-    def __init__(self, encoder: Encoder, folder: Path) -> None:
+    def __init__(
+        self, encoder: Encoder, folder: Path, known: Mapping[str, Vectors] | None = None
+    ) -> None:
+        """`known` has vectors that need no file, by the `digest` of each text."""
+        self._known = known or {}
         self.name, self._encoder, self._folder = encoder.name, encoder, folder
 
     async def encode(self, texts: Sequence[str]) -> Vectors:
-        known = await asyncio.to_thread(lambda: {text: self._load(text) for text in texts})
-        vectors = {text: vector for text, vector in known.items() if vector is not None}
-        for text in known.keys() - vectors.keys():
+        found = await asyncio.to_thread(lambda: {text: self._load(text) for text in texts})
+        vectors = {text: vector for text, vector in found.items() if vector is not None}
+        for text in found.keys() - vectors.keys():
             [vectors[text]] = await self._encoder.encode([text])
             self._save(text, vectors[text])
         return stack([vectors[text] for text in texts])
@@ -37,6 +41,8 @@ class CachedEncoder:
         self._path(text).unlink(missing_ok=True)
 
     def _load(self, text: str) -> Vectors | None:
+        if (known := self._known.get(digest(text))) is not None:
+            return known
         try:
             data = self._path(text).read_bytes()
         except OSError:

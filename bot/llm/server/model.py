@@ -8,12 +8,12 @@ from urllib.parse import unquote
 
 from bot.llm.model import (
     Completion,
-    Embedding,
     Listener,
     ModelError,
     ModelInfo,
     PromptTooLong,
     Request,
+    Scores,
 )
 from bot.llm.server.capabilities import Capabilities, discover
 from bot.llm.server.client import ServerClient
@@ -21,6 +21,9 @@ from bot.llm.server.errors import ContextExhausted, RateLimited
 from bot.llm.server.exchange import Exchange, Observations
 
 log = logging.getLogger(__name__)
+
+PICK_LOG_ODDS = 3.7
+"""A pick is taken to be about 40 times as likely as each other choice."""
 
 
 class ServerModel:
@@ -55,7 +58,6 @@ class ServerModel:
             fingerprint=f"{self._client.address} {capabilities.name}",
             context=capabilities.context,
             slots=capabilities.slots,
-            supports_embeddings=False,
             supports_images=capabilities.supports_images is not False,
             supports_warming=False,
             counts_exactly=False,
@@ -84,8 +86,10 @@ class ServerModel:
             self._capabilities = None
             raise
 
-    async def embed(self, request: Request, listen: Listener | None = None) -> Embedding:
-        raise self._client.error("does not show its model's hidden state.")
+    async def score(self, request: Request) -> Scores:
+        """Have the model pick one choice, because not every server shows probabilities."""
+        picked = await self.complete(request)
+        return Scores([PICK_LOG_ODDS * (x == picked.text) for x in request.choices], picked.usage)
 
     async def forget(self, chat: str) -> None:
         """Do nothing, because the bot cannot delete what a server has cached."""

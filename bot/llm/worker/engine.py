@@ -9,7 +9,7 @@ import time
 from typing import TYPE_CHECKING
 
 from bot.llm.model import ModelError
-from bot.llm.worker.jobs import EmbeddingJob, Job, JobResult, ReadAheadJob, ReplyJob
+from bot.llm.worker.jobs import Job, JobResult, ReadAheadJob, ReplyJob, ScoringJob
 from bot.llm.worker.kv_cache import KvCacheManager
 from bot.llm.worker.llama import BATCH, LlamaContext
 from bot.llm.worker.prompt import Prompt
@@ -135,7 +135,7 @@ class Engine:
             job.sequence = None
 
     def _finish(self, job: Job, outcome: JobResult | None) -> None:
-        if isinstance(job, EmbeddingJob) and job.sequence and job.kv_length > job.prompt.shared:
+        if isinstance(job, ScoringJob) and job.sequence and job.kv_length > job.prompt.shared:
             self.kv_cache.discard(job.sequence)
         else:
             self._release_sequence(job)
@@ -147,7 +147,7 @@ class Engine:
 
     def _checkpoints(self, job: Job) -> list[int]:
         """Return the token counts at which a copy of the job's KV cache is kept."""
-        before_reply = not self.context.can_rewind and not isinstance(job, EmbeddingJob)
+        before_reply = not self.context.can_rewind and not isinstance(job, ScoringJob)
         return [stop for stop in (job.prompt.shared, before_reply * job.prompt.stem) if stop]
 
     def _chunk(self, job: Job, *, alone: bool) -> list[int]:
@@ -158,10 +158,6 @@ class Engine:
         )
         if job.is_short:
             return job.tokens[job.kv_length : min(end, job.kv_length + SHORT_CHUNK)]
-        if isinstance(job, EmbeddingJob) and end == len(job.tokens) > job.kv_length + 64:
-            # The last token gets its own batch, because a batch that returns hidden states also
-            # computes logits for every token.
-            end -= 1
         seconds = min(CHUNK_SECONDS if alone else CHUNK_SECONDS_WHILE_GENERATING, job.seconds_left)
         fitting = min(max(seconds / self._seconds_per_token, SMALLEST_CHUNK), LARGEST_CHUNK)
         size = 1 << int(math.log2(fitting))
@@ -176,13 +172,12 @@ class Engine:
         if not total:
             return {}
         self.kv_cache.make_room(total)
-        rows, hidden = {}, False
+        rows = {}
         for job, chunk in chunks.items():
             assert job.sequence
             output = job.needs_output and job.kv_length + len(chunk) == len(job.tokens)
             rows[job] = self.context.add(job.sequence.id, job.kv_length, chunk, output=output)
-            hidden |= output and isinstance(job, EmbeddingJob)
-        self._decode(chunks, hidden=hidden)
+        self._decode(chunks)
         return rows
 
     def _evaluate_image(self, image_encoder: "ImageEncoder", job: Job, chunk: list[int]) -> None:
@@ -199,14 +194,14 @@ class Engine:
             self._decode({job: chunk})
             self.context.attend(causal=True)
 
-    def _decode(self, chunks: dict[Job, list[int]], *, hidden: bool = False) -> None:
+    def _decode(self, chunks: dict[Job, list[int]]) -> None:
         def all_cancelled() -> bool:
             return all(job.cancelled for job in chunks)
 
         total = sum(map(len, chunks.values()))
         began, long = time.monotonic(), total >= SMALLEST_ABORTABLE
         should_abort = all_cancelled if long and self.context.can_rewind else None
-        completed = self.context.decode(hidden=hidden, should_abort=should_abort)
+        completed = self.context.decode(should_abort=should_abort)
         if long and completed:
             self._seconds_per_token = (
                 self._seconds_per_token + (time.monotonic() - began) / total

@@ -1,17 +1,23 @@
-"""The engine has three kinds of job: caching a prompt, embedding it, and replying to it."""
+"""The engine has three kinds of job: caching a prompt, scoring choices, and replying."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 from bot.llm.cache_files import chat_digest
-from bot.llm.model import Completion, Embedding, Finish, ModelError, Request, Usage
+from bot.llm.model import Completion, Finish, ModelError, Request, Scores, Usage
 from bot.llm.worker.form_reply import FormReply
 from bot.llm.worker.kv_cache import Sequence
 from bot.llm.worker.llama import Floats, LlamaContext
 from bot.llm.worker.prompt import Prompt, PromptBuilder
-from bot.llm.worker.reply import ChoiceReply, ForcedCallReply, PromptedCallReply, TextReply
+from bot.llm.worker.reply import (
+    ChoiceReply,
+    ForcedCallReply,
+    PromptedCallReply,
+    TextReply,
+    spaced_choices,
+)
 
-JobResult = Completion | Embedding | Usage | ModelError
+JobResult = Completion | Scores | Usage | ModelError
 _Reply = TextReply | FormReply | PromptedCallReply | ForcedCallReply | ChoiceReply
 
 
@@ -78,16 +84,21 @@ class Job:
         return self.usage
 
 
-class EmbeddingJob(Job):
+class ScoringJob(Job):
+    """A job that returns the logit of each choice's first token."""
+
     needs_output = True
 
     def __init__(
         self, request: Request, prompt_builder: PromptBuilder, end: Callable[[JobResult], None]
     ):
         super().__init__(request, [prompt_builder.prompt(request)], end)
+        vocabulary = prompt_builder.vocabulary
+        choices = vocabulary.escape(spaced_choices(request))
+        self._first_tokens = [vocabulary.encode(choice)[0] for choice in choices]
 
     def advance(self, context: LlamaContext, row: int) -> JobResult:
-        return Embedding(context.hidden(row).tolist(), self.usage)
+        return Scores(context.logits(row)[self._first_tokens].tolist(), self.usage)
 
     def out_of_time(self) -> JobResult:
         return ModelError("The model ran out of time while reading.")

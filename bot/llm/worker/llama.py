@@ -73,8 +73,6 @@ class LlamaContext:
         self._memory: Any = lib.llama_get_memory(self._context)
         self._batch: Any = lib.llama_batch_ext_init(self._context)
         self._vocabulary_size = lib.llama_vocab_n_tokens(weights.vocabulary)
-        self._width = lib.llama_model_n_embd_out(weights.pointer)
-        self.supports_embeddings = self._gives_logits_and_embeddings()
 
     def add(self, sequence: int, start: int, tokens: Sequence[int], *, output: bool) -> int:
         """Put tokens in the next batch, and return the last one's row."""
@@ -98,9 +96,7 @@ class LlamaContext:
     def attend(self, *, causal: bool) -> None:
         lib.llama_set_causal_attn(self._context, causal)
 
-    def decode(
-        self, *, hidden: bool = False, should_abort: Callable[[], bool] | None = None
-    ) -> bool:
+    def decode(self, *, should_abort: Callable[[], bool] | None = None) -> bool:
         """Evaluate the batch. Return False if `should_abort`, which is polled, stopped it early."""
         # llama.cpp calls this after each node of the graph; a null pointer costs nothing.
         ask: Any = (
@@ -109,7 +105,6 @@ class LlamaContext:
             else lib.ggml_abort_callback()
         )
         lib.llama_set_abort_callback(self._context, ask, ctypes.c_void_p())
-        lib.llama_set_embeddings(self._context, hidden)
         status = lib.llama_process(self._context, lib.LLAMA_PROCESS_TYPE_DECODE, self._batch)
         lib.llama_synchronize(self._context)
         lib.llama_batch_ext_clear(self._batch)
@@ -119,9 +114,6 @@ class LlamaContext:
 
     def logits(self, row: int) -> Floats:
         return floats(lib.llama_get_logits_ith(self._context, row), self._vocabulary_size)
-
-    def hidden(self, row: int) -> Floats:
-        return floats(lib.llama_get_embeddings_ith(self._context, row), self._width)
 
     def copy(self, source: int, target: int) -> None:
         """Copy a sequence. No data is copied, because both sequences share the same cache cells."""
@@ -154,14 +146,6 @@ class LlamaContext:
         none, count = (lib.llama_token * 1)(), ctypes.pointer(ctypes.c_size_t())
         name = os.fsencode(path)
         return bool(lib.llama_state_seq_load_file(self._context, name, sequence, none, 0, count))
-
-    def _gives_logits_and_embeddings(self) -> bool:
-        """Return whether one batch can give logits and hidden states. Some architectures cannot."""
-        row = self.add(0, 0, [0], output=True)
-        self.decode(hidden=True)
-        self.cut(0, 0)
-        getters = lib.llama_get_logits_ith, lib.llama_get_embeddings_ith
-        return all(get(self._context, row) for get in getters)
 
 
 def fingerprint(path: Path) -> str:

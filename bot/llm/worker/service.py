@@ -21,7 +21,7 @@ from bot.llm.wire import (
     encode,
 )
 from bot.llm.worker.engine import SLOTS, Engine
-from bot.llm.worker.jobs import EmbeddingJob, Job, JobResult, ReplyJob, warming_job
+from bot.llm.worker.jobs import Job, JobResult, ReplyJob, ScoringJob, warming_job
 from bot.llm.worker.kv_cache import KvCacheManager
 from bot.llm.worker.llama import LlamaContext, Weights
 from bot.llm.worker.prompt import PromptBuilder
@@ -82,7 +82,6 @@ class Service:
             weights.fingerprint,
             context.size,
             SLOTS,
-            context.supports_embeddings,
             supports_images=bool(image_encoder),
         )
 
@@ -165,10 +164,8 @@ class Service:
             return
         if message.operation == "complete":
             job = ReplyJob(request, self._prompt_builder, end, show)
-        elif message.operation == "embed":
-            if not self._engine.context.supports_embeddings:
-                raise ModelError("This model gives no hidden states.")
-            job = EmbeddingJob(request, self._prompt_builder, end)
+        elif message.operation == "score":
+            job = ScoringJob(request, self._prompt_builder, end)
         else:
             job = warming_job(request, self._prompt_builder, end)
         if len(job.tokens) >= (limit := self._engine.context.size):

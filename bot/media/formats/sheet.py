@@ -12,7 +12,7 @@ from bot.media import Unreadable
 from bot.media.formats import blocks, html, text
 
 HEADER_WITHIN = 20
-_WORKBOOKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+WORKBOOKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _MARKUP = re.compile(r"<(p|br|div|ul|ol|a|b|strong|em|span)\b[^<>]*>", re.IGNORECASE)
 
 _NUMBER_LABELS = {"id", "nr", "number"}
@@ -22,8 +22,8 @@ Rows = list[list[str]]
 
 def read(data: bytes) -> list[tuple[str, str]]:
     """Return the pairs of question and answer. The file's content decides its format."""
-    if data.startswith(_WORKBOOKS):
-        found = [pair for rows in _workbook(data) for pair in _pairs(rows)]
+    if data.startswith(WORKBOOKS):
+        found = [pair for rows in workbook(data) for pair in _pairs(rows)]
     else:
         source = text.decoded(data)
         found = max((_delimited(source, each) for each in "\t;|,"), key=len)
@@ -32,7 +32,7 @@ def read(data: bytes) -> list[tuple[str, str]]:
     return [(" ".join(_plain(question).split()), _plain(answer)) for question, answer in found]
 
 
-def _workbook(data: bytes) -> Iterator[Rows]:
+def workbook(data: bytes) -> Iterator[Rows]:
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     book = CalamineWorkbook.from_filelike(io.BytesIO(data))

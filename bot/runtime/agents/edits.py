@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -145,34 +145,16 @@ def _changes_file(folder: AgentFolder, agent_id: str) -> Path:
     return folder.path / "changes" / f"{agent_id}.json"
 
 
-def add_example(folder: AgentFolder, agent_id: str, intent_id: str, text: str) -> Path:
-    """Add an example to an intent, and return the path of the file that was changed."""
-    folder = folder.on_disk()
-    return _examples(folder, agent_id, intent_id, lambda old: [*dict.fromkeys([*old, text])])
-
-
 def remove_example(folder: AgentFolder, agent_id: str, text: str) -> None:
+    """Remove an accepted example from the agent's file, where the first release put it."""
     folder = folder.on_disk()
     with suppress(NoSuchAgent):
-        # Search every intent, because the owner may have moved the example.
-        for intent in folder.load(agent_id).intents:
-            if text in intent.examples:
-                _examples(folder, agent_id, intent.id, lambda old: [x for x in old if x != text])
-
-
-def _examples(
-    folder: AgentFolder, agent_id: str, intent_id: str, edit: Callable[[list[str]], list[str]]
-) -> Path:
-    entry, own = _parts(folder, agent_id)
-    holder = own if own and ("intents" in own.values or own.extended()) else entry
-    if all(each.id != intent_id for each in folder.load(agent_id).intents):
-        raise holder.broken(f"there is no intent {intent_id!r} any more", "intents")
-    with _editing(folder, holder) as values:
-        intents = values.setdefault("intents", [])
-        if not (intent := next((each for each in intents if str(each["id"]) == intent_id), None)):
-            intents.append(intent := {"id": intent_id})
-        intent["examples"] = edit(intent.get("examples") or [])
-    return folder.path / holder.file
+        for part in filter(None, _parts(folder, agent_id)):
+            # Search every intent, because the owner may have moved the example.
+            for n, intent in enumerate(part.values.get("intents") or ()):
+                if text in (examples := intent.get("examples") or ()):
+                    with _editing(folder, part) as values:
+                        values["intents"][n]["examples"] = [x for x in examples if x != text]
 
 
 def _parts(folder: AgentFolder, agent_id: str) -> tuple[JsonSource, JsonSource | None]:

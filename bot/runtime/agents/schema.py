@@ -66,6 +66,10 @@ class Intent(_Translated, frozen=True):
     id: Id
     name: str = Field(min_length=1)
     description: str
+    keyword: str = Field("", pattern=r"^[\w.-]{0,64}$")
+    """The chat model names the intent with this word, or else with its id."""
+    weight: float = Field(1, ge=0.01, le=100)
+    """The intent's odds are multiplied by this, so a common intent wins a close decision."""
     examples: tuple[str, ...] = ()
     without: dict[Literal["examples"], tuple[str, ...]] = {}
     workflow: str | None = None

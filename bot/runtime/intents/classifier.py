@@ -1,39 +1,36 @@
-"""Predicts which of an agent's intents a message has, and how confident that prediction is."""
+"""Predicts which of an agent's intents a message has, and how confident that prediction is.
+
+A prediction adds up log-probabilities: those of a model that is fitted to the agent's examples,
+each intent's weight, the caller's hints, and, if the sum is still unsure, the chat model's opinion.
+"""
 
 import asyncio
-from collections.abc import Sequence
-from dataclasses import astuple, dataclass, field, replace
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
 
-from bot.llm.model import Listener, Message, Model, Request, Sampling, Usage
-from bot.runtime.intents.vectors import EmbeddingCache
+import numpy as np
 
-if TYPE_CHECKING:
-    from bot.runtime.intents.fit import RidgeModel
+from bot.llm.encoder import Encoder, Vectors
+from bot.llm.encoder.cache import CachedEncoder
+from bot.llm.encoder.spelling import SpellingEncoder
+from bot.llm.model import ModelError, Usage
+from bot.llm.queue import Queue
+from bot.outages import Dependency, OutageMonitor
+from bot.runtime.agents.schema import Agent, Intent
+from bot.runtime.intents import shipped_vectors
+from bot.runtime.intents.fit import Floats, RidgeModel, log_softmax
+from bot.runtime.intents.second_opinion import SecondOpinion
+from bot.runtime.intents.texts import shortened, training_texts
 
 MIN_CONFIDENCE = 0.8
 """The bot acts without asking the user only if the best intent has at least this probability."""
-MAX_MESSAGE_BYTES = 400
-"""A message with more bytes of UTF-8 than this is shortened to its start and its end."""
+SETTLED = 0.9
+"""The chat model is not asked if the best intent already has this probability."""
 MIN_EXAMPLES = 5
-"""An intent with fewer examples than this is recognised mostly by its description."""
-CHOICE_ACCURACY = 0.75
-"""When the model is asked to name the intent, it is assumed to be right this often."""
-
-PREFIX = "Read the message, in any language, and say what its writer wants. It is one of these:"
-
-
-class Intent(Protocol):
-    @property
-    def id(self) -> str: ...
-
-    @property
-    def description(self) -> str: ...
-
-    @property
-    def examples(self) -> Sequence[str]: ...
+"""If an intent has fewer examples than this, the chat model is asked about every message."""
+FIT_SECONDS = 5.0
+"""A message waits this long for new examples to be read. It is then judged by spelling alone."""
 
 
 @dataclass(frozen=True)
@@ -44,140 +41,108 @@ class Prediction:
     usage: Usage = field(default_factory=Usage)
 
 
-@dataclass(frozen=True)
-class _Intent:
-    id: str
-    description: str
-    examples: tuple[str, ...]
+class _Training:
+    """This class holds one version of an agent's examples, and the models fitted to them."""
 
+    def __init__(self, intents: Sequence[Intent]) -> None:
+        self.intents = intents
+        self.labels, self.texts = zip(*training_texts(intents), strict=True)
+        self.fitting: asyncio.Task[None] | None = None
+        self.by_meaning: RidgeModel | None = None
+        self._by_spelling: RidgeModel | None = None
+        self._lock = asyncio.Lock()
 
-class _TrainingSet:
-    """A training set holds one version of an agent's intents, and the models fitted to them."""
-
-    def __init__(self, intents: tuple[_Intent, ...]) -> None:
-        self.ids = [intent.id for intent in intents]
-        self.with_few_examples = {
-            intent.id for intent in intents if len(intent.examples) < MIN_EXAMPLES
-        }
-        self.prefix = "\n".join([PREFIX, *(f"- {i.id}: {i.description}" for i in intents)])
-        self.texts = [_shortened(text) for i in intents for text in (i.description, *i.examples)]
-        self._labels = [n for n, i in enumerate(intents) for _ in (i.description, *i.examples)]
-        self.preparing = asyncio.Lock()
-        self.with_embeddings: RidgeModel | None = None
-        self.spelling_only: RidgeModel | None = None
-
-    def fit(self, embeddings: Sequence[Sequence[float]] = ()) -> "RidgeModel":
-        from bot.runtime.intents.fit import RidgeModel
-
-        return RidgeModel(self.texts, self._labels, embeddings)
-
-    def request(self, text: str, chat: str = "") -> Request:
-        messages = [Message("system", self.prefix), Message("user", f'Message: "{text}"')]
-        return Request(messages, chat, prefill="They want to")
+    async def by_spelling(self) -> RidgeModel:
+        async with self._lock:
+            if self._by_spelling is None:
+                self._by_spelling = await asyncio.to_thread(RidgeModel, self.texts, self.labels)
+            return self._by_spelling
 
 
 class Classifier:
-    """The classifier learns from the spelling of the examples and from their embeddings.
+    """The classifier always answers, whether or not the encoder and the chat model work."""
 
-    An embedding is the language model's last hidden state after it has read a text.
-    """
+    def __init__(self, queue: Queue, encoder: Encoder, cache: Path, outages: OutageMonitor) -> None:
+        self._encoder, self._outages = encoder, outages
+        self._knows_meaning = not isinstance(encoder, SpellingEncoder)
+        self._examples = example_encoder(encoder, cache)
+        self._opinion = SecondOpinion(queue)
+        self._trainings: dict[str, _Training] = {}
 
-    def __init__(self, model: Model, cache: Path) -> None:
-        self._model = model
-        self._cache = EmbeddingCache(cache / "intents")
-        self._training_sets = lru_cache(maxsize=64)(_TrainingSet)
-
-    async def prepare(self, intents: Sequence[Intent]) -> None:
-        """Embed the examples that are not cached yet, in the model's idle time, and fit to them."""
-        info = await self._model.info()
-        if not intents or not info.supports_embeddings:
-            return
-        training = self._training_set(intents)
-        async with training.preparing:
-            if training.with_embeddings is None:
-                embeddings = [
-                    await self._embedding(training, x, info.fingerprint) for x in training.texts
-                ]
-                training.with_embeddings = await asyncio.to_thread(training.fit, embeddings)
-        await self._model.warm(Request([Message("system", training.prefix)], idle=True))
+    async def prepare(self, agent: Agent) -> None:
+        """Read the agent's examples, and have the chat model read its list of intents."""
+        if agent.has_intents:
+            fitting = self._fitting(self._training(agent))
+            await self._opinion.prepare(agent.intents)
+            await asyncio.wait([fitting])
 
     async def predict(
-        self,
-        intents: Sequence[Intent],
-        text: str,
-        chat: str,
-        listen: Listener | None = None,
-        patience: float | None = None,
+        self, agent: Agent, text: str, chat: str, hints: Mapping[str, float] | None = None
     ) -> Prediction:
-        """Rank the intents for a message, without waiting for `prepare` to finish.
-
-        Until the embeddings are ready, the ranking combines spelling with the intent that the model
-        names when it is asked.
-        """
-        text = _shortened(text)
-        if not intents:
-            return Prediction((), confident=False)
-        training = self._training_set(intents)
-        request = replace(training.request(text, chat), patience=patience)
-        if training.with_embeddings:
-            embedding = await self._model.embed(request, listen)
-            probabilities = training.with_embeddings.probabilities(text, embedding.state)
-            usage = embedding.usage
-            choosable = training.with_few_examples
-        else:
-            training.spelling_only = training.spelling_only or await asyncio.to_thread(training.fit)
-            probabilities, usage = training.spelling_only.probabilities(text), Usage()
-            choosable = set(training.ids)
-        odds = dict(zip(training.ids, probabilities, strict=True))
-        chosen = None
-        if choosable and len(odds) > 1:
-            choice = await self._model.complete(
-                replace(request, prefill="Intent:", choices=training.ids, sampling=Sampling(0)),
-                listen,
-            )
-            usage = Usage(*map(sum, zip(astuple(usage), astuple(choice.usage), strict=True)))
-            if choice.text in choosable:
-                # Apply Bayes' rule, assuming that all wrong choices are equally likely.
-                chosen = choice.text
-                odds[chosen] *= CHOICE_ACCURACY / (1 - CHOICE_ACCURACY) * (len(odds) - 1)
-        total = sum(odds.values())
-        ranked = sorted(((id, n / total) for id, n in odds.items()), key=lambda pair: -pair[1])
-        best, probability = ranked[0]
-        return Prediction(ranked, probability >= MIN_CONFIDENCE and chosen in (None, best), usage)
+        """Rank the agent's intents for a message. A hint multiplies the odds of one intent."""
+        intents, usage = agent.intents, Usage()
+        factors = [intent.weight * (hints or {}).get(intent.id, 1) for intent in intents]
+        fitted = await self._fitted(self._training(agent), shortened(text))
+        scores = log_softmax(fitted + np.log(factors))
+        lacks_examples = any(len(intent.examples) < MIN_EXAMPLES for intent in intents)
+        if lacks_examples or np.exp(scores.max()) < SETTLED:
+            opinion, usage = await self._opinion.ask(intents, text, chat)
+            scores = log_softmax(scores + opinion)
+        ranked = [(intents[n].id, float(np.exp(scores[n]))) for n in np.argsort(-scores)]
+        return Prediction(ranked, ranked[0][1] >= MIN_CONFIDENCE, usage)
 
     def forget(self, example: str) -> None:
-        """Delete an example's cached embeddings.
+        """Delete an example's vector, and the models that were fitted to it."""
+        text = shortened(example)
+        for agent_id, training in [*self._trainings.items()]:
+            if text in training.texts:
+                self._drop(agent_id)
+        self._examples.forget(text)
 
-        The model embedded the example under the chat id "". The caller must delete that chat's KV
-        cache.
-        """
-        self._cache.forget(_shortened(example))
+    async def _fitted(self, training: _Training, text: str) -> Floats:
+        await asyncio.wait([self._fitting(training)], timeout=FIT_SECONDS)
+        if (
+            training.by_meaning
+            and (vector := await self._encode(self._encoder, [text])) is not None
+        ):
+            return training.by_meaning.log_probabilities(text, vector)
+        return (await training.by_spelling()).log_probabilities(text)
 
-    def _training_set(self, intents: Sequence[Intent]) -> _TrainingSet:
-        return self._training_sets(
-            tuple(_Intent(i.id, i.description, (*i.examples,)) for i in intents)
-        )
+    def _training(self, agent: Agent) -> _Training:
+        known = self._trainings.get(agent.id)
+        if known is None or known.intents != agent.intents:
+            self._drop(agent.id)
+            known = self._trainings[agent.id] = _Training(agent.intents)
+        return known
 
-    async def _embedding(
-        self, training: _TrainingSet, text: str, fingerprint: str
-    ) -> Sequence[float]:
-        request = training.request(text)
-        key = [
-            text,
-            fingerprint,
-            *(message.content for message in request.messages),
-            request.prefill,
-        ]
-        vector = await asyncio.to_thread(self._cache.load, key)
-        if vector is None:
-            vector = (await self._model.embed(replace(request, idle=True))).state
-            await asyncio.to_thread(self._cache.save, key, vector)
-        return vector
+    def _drop(self, agent_id: str) -> None:
+        if (training := self._trainings.pop(agent_id, None)) and training.fitting:
+            training.fitting.cancel()
+
+    def _fitting(self, training: _Training) -> asyncio.Task[None]:
+        """Return the task that fits `by_meaning`. A task that failed is started again."""
+        if training.fitting is None or (training.fitting.done() and not training.by_meaning):
+            training.fitting = asyncio.create_task(self._fit(training))
+        return training.fitting
+
+    async def _fit(self, training: _Training) -> None:
+        # Encoding any text loads the encoder, which cached examples would not.
+        if not self._knows_meaning or await self._encode(self._encoder, [""]) is None:
+            return
+        if (vectors := await self._encode(self._examples, training.texts)) is not None:
+            training.by_meaning = await asyncio.to_thread(
+                RidgeModel, training.texts, training.labels, vectors
+            )
+
+    async def _encode(self, encoder: Encoder, texts: Sequence[str]) -> Vectors | None:
+        try:
+            vectors = await encoder.encode(texts)
+        except ModelError as error:
+            self._outages.failed(Dependency.ENCODER, str(error))
+            return None
+        self._outages.succeeded(Dependency.ENCODER)
+        return vectors
 
 
-def _shortened(text: str) -> str:
-    """Cut out the middle of a long message, since people say what they want first or last."""
-    data = " ".join(text.split()).encode(errors="replace")
-    if len(data) > MAX_MESSAGE_BYTES:
-        data = data[: MAX_MESSAGE_BYTES // 2] + b" ... " + data[-MAX_MESSAGE_BYTES // 2 :]
-    return data.decode(errors="ignore")
+def example_encoder(encoder: Encoder, cache: Path) -> CachedEncoder:
+    return CachedEncoder(encoder, cache / "examples", shipped_vectors.load(encoder.name))

@@ -1,105 +1,105 @@
 """Fits a kernel ridge regression from example messages to intents.
 
-The kernel adds two similarities: shared character n-grams, and the cosine between embeddings. Ridge
-regression has a closed form for its leave-one-out predictions, so calibrating the probabilities
-needs no second fit.
+The kernel adds two similarities: of meaning, from the sentence encoder's vectors, and of spelling.
+Ridge regression has a closed form for its leave-one-out predictions, so calibrating the
+probabilities needs no second fit.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bot.llm.encoder import Vectors
+from bot.llm.encoder.spelling import ngrams
+
 Floats = NDArray[np.float64]
 
 RIDGE = 0.05
+SPELLING_WEIGHT = 0.4
+"""Spelling counts this much beside meaning. It helps with typos and with a shop's own terms."""
+SHARPNESS = 2.0
+"""The higher this is, the sooner two texts stop being similar as their cosine falls."""
 INVERSE_TEMPERATURE_RANGE = (1.0, 40.0)
 """Before the softmax, the scores are multiplied by an inverse temperature in this range."""
 
 
 class RidgeModel:
-    """A ridge model predicts a text's label. Without `embeddings`, it uses spelling alone.
+    """A ridge model predicts a text's label. Without `vectors`, it uses spelling alone.
 
     The `labels` must be consecutive integers that start at 0.
     """
 
     def __init__(
-        self,
-        texts: Sequence[str],
-        labels: Sequence[int],
-        embeddings: Sequence[Sequence[float]] = (),
+        self, texts: Sequence[str], labels: Sequence[int], vectors: Vectors | None = None
     ) -> None:
         self._spelling = _SpellingKernel(texts)
-        self._embedding = (
-            _EmbeddingKernel(np.array(embeddings, dtype=np.float64)) if embeddings else None
-        )
-        kernel = np.array([self._spelling.kernel(text) for text in texts])
-        if self._embedding:
-            kernel += self._embedding.directions @ self._embedding.directions.T
+        self._meaning = None if vectors is None else _MeaningKernel(vectors)
+        kernel = self._kernel(texts, vectors)
         truth = np.eye(max(labels) + 1)[list(labels)]
-        inverse = np.linalg.inv(kernel + 1 + RIDGE * np.eye(len(texts)))  # 1: the intercept.
+        inverse = np.linalg.inv(kernel + RIDGE * np.eye(len(texts)))
         self._weights = inverse @ truth
         left_out = truth - self._weights / np.diag(inverse)[:, None]
         has_peers = truth @ truth.sum(axis=0) > 1
         self._inverse_temperature = _calibrate(left_out[has_peers], truth[has_peers])
 
-    def probabilities(self, text: str, embedding: Sequence[float] = ()) -> list[float]:
-        """Return the probability of each label for a text."""
-        kernel = self._spelling.kernel(text)
-        if self._embedding:
-            kernel += self._embedding.kernel(np.array(embedding))
-        scores = (kernel + 1) @ self._weights
-        return [float(each) for each in np.exp(_log_softmax(self._inverse_temperature * scores))]
+    def log_probabilities(self, text: str, vector: Vectors | None = None) -> Floats:
+        """Return the log-probability of each label. `vector` has one row, which is the text's."""
+        [scores] = self._kernel([text], vector) @ self._weights
+        return log_softmax(self._inverse_temperature * scores)
+
+    def _kernel(self, texts: Sequence[str], vectors: Vectors | None) -> Floats:
+        """Return the similarity of each text to each example, plus 1 for the intercept."""
+        spelling = np.array([self._spelling.kernel(text) for text in texts])
+        if self._meaning is None or vectors is None:
+            return spelling + 1
+        return SPELLING_WEIGHT * spelling + self._meaning.kernel(vectors) + 1
 
 
 class _SpellingKernel:
-    """This kernel is the cosine between two texts' sets of n-grams, of three to five characters.
-
-    A typo changes only a few of a text's n-grams.
-    """
+    """This kernel is the cosine between two texts' sets of n-grams. Rare n-grams count most."""
 
     def __init__(self, texts: Sequence[str]) -> None:
-        self._rows: defaultdict[str, list[int]] = defaultdict(list)
-        self._sizes = np.zeros(len(texts))
-        for row, ngrams in enumerate(map(_ngrams, texts)):
-            self._sizes[row] = len(ngrams)
-            for ngram in ngrams:
-                self._rows[ngram].append(row)
+        self._size, sets = len(texts), [*map(ngrams, texts)]
+        rows = defaultdict[str, list[int]](list)
+        for row, found in enumerate(sets):
+            for ngram in found:
+                rows[ngram].append(row)
+        self._rows = {ngram: np.array(each) for ngram, each in rows.items()}
+        self._lengths = np.array([self._length(found) for found in sets])
 
     def kernel(self, text: str) -> Floats:
-        ngrams = _ngrams(text)
-        shared = np.zeros_like(self._sizes)
-        for ngram in ngrams:
-            shared[self._rows.get(ngram, [])] += 1
-        return shared / np.sqrt(np.maximum(len(ngrams) * self._sizes, 1))
+        found = ngrams(text)
+        rows = [np.zeros(0, int), *(self._rows[each] for each in found & self._rows.keys())]
+        counts = np.array([*map(len, rows)])
+        shared = np.bincount(np.concatenate(rows), self._weight(counts).repeat(counts), self._size)
+        return np.asarray(shared / self._lengths / self._length(found))
+
+    def _length(self, found: set[str]) -> float:
+        counts = np.array([len(self._rows.get(ngram, ())) for ngram in found])
+        return float(np.sqrt(max(self._weight(counts).sum(), 1)))
+
+    def _weight(self, counts: NDArray[np.int64]) -> Floats:
+        """Return the squared inverse document frequency of n-grams that this many examples have."""
+        return np.asarray((np.log((self._size + 1) / (counts + 1)) + 1) ** 2)
 
 
-class _EmbeddingKernel:
-    """This kernel is the cosine between two embeddings.
+class _MeaningKernel:
+    """This kernel is a Gaussian of the distance between two standardised vectors."""
 
-    Each dimension is standardised first, because a few are far larger than the rest.
-    """
-
-    def __init__(self, embeddings: Floats) -> None:
-        self._mean, spread = embeddings.mean(axis=0), embeddings.std(axis=0)
+    def __init__(self, vectors: Vectors) -> None:
+        self._mean, spread = vectors.mean(axis=0), vectors.std(axis=0)
         self._spread = spread + (0.01 * spread.mean() or 1)
-        self.directions = self._direction(embeddings)
+        self._directions = self._direction(vectors)
 
-    def kernel(self, embedding: Floats) -> Floats:
-        return self.directions @ self._direction(embedding)
+    def kernel(self, vectors: Vectors) -> Floats:
+        return np.exp(SHARPNESS * (self._direction(vectors) @ self._directions.T - 1), dtype=float)
 
-    def _direction(self, embeddings: Floats) -> Floats:
-        standard = (embeddings - self._mean) / self._spread
+    def _direction(self, vectors: Vectors) -> Vectors:
+        standard = (vectors - self._mean) / self._spread
         length = np.linalg.norm(standard, axis=-1, keepdims=True)
         return np.asarray(standard / np.maximum(length, 1e-9))
-
-
-def _ngrams(text: str) -> set[str]:
-    words = re.findall(r"\w+|\?", re.sub(r"\d+", "0", text.casefold()))
-    line = f" {' '.join(words)} "
-    return {line[at : at + size] for size in (3, 4, 5) for at in range(len(line) - size + 1)}
 
 
 def _calibrate(scores: Floats, truth: Floats) -> float:
@@ -110,9 +110,9 @@ def _calibrate(scores: Floats, truth: Floats) -> float:
     smoothing = 1 / (len(truth) + 1)
     target = (1 - smoothing) * truth + smoothing / truth.shape[1]
     candidates = np.geomspace(*INVERSE_TEMPERATURE_RANGE, num=64)
-    losses = [-(target * _log_softmax(each * scores)).sum() for each in candidates]
+    losses = [-(target * log_softmax(each * scores)).sum() for each in candidates]
     return float(candidates[np.argmin(losses)])
 
 
-def _log_softmax(scores: Floats) -> Floats:
+def log_softmax(scores: Floats) -> Floats:
     return np.asarray(scores - np.logaddexp.reduce(scores, axis=-1, keepdims=True))

@@ -1,27 +1,27 @@
 """The policy of an agent that has intents."""
 
-import logging
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from bot.llm.model import ModelError
-from bot.locales import t
+from bot.locales import Text, t
 from bot.runtime.actions import Ask, Decision, Reply, Route
 from bot.runtime.agents.schema import Agent, Caps
 from bot.runtime.intents.classifier import Classifier
+from bot.runtime.intents.examples import with_learnt
+from bot.runtime.intents.hints import Hint
 from bot.runtime.policies.base import ProgressSink
-from bot.runtime.policies.model import ModelPolicy, mute
+from bot.runtime.policies.model import ModelPolicy
 from bot.runtime.steps import RouteStep
 from bot.runtime.tools.definition import Tool
 from bot.runtime.tools.registry import ToolRegistry
+from bot.store.database import Database
 from bot.store.tables import Run, StepKind
 
-log = logging.getLogger(__name__)
-
 OFFERED_INTENTS = 3
-PATIENCE_SECONDS = 10.0
-"""Once the model has answered nobody for this long, the user gets every intent as a button."""
+MORE = "/more"
+"""This is the key of the button that shows every intent. No intent's id can equal it."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class IntentPolicy:
     classifier: Classifier
     registry: ToolRegistry
     progress: ProgressSink
+    db: Database
+    hints: Sequence[Hint]
 
     @property
     def caps(self) -> Caps:
@@ -49,6 +51,8 @@ class IntentPolicy:
             return await self._classify(run)
         route = next((step for step in run.steps if step.kind == StepKind.ROUTE), None)
         chosen = RouteStep.of(route).intent if route else run.steps[-1].result
+        if chosen == MORE:
+            return Decision(self._which([each.id for each in self.agent.intents], more=False))
         intent = next((intent for intent in self.agent.intents if intent.id == chosen), None)
         if intent is None:
             return Decision(Reply(t("run.changed")))
@@ -63,20 +67,28 @@ class IntentPolicy:
         return await self.model_policy.decide(run)
 
     async def _classify(self, run: Run) -> Decision:
-        intents = self.agent.intents
-        names = {intent.id: intent.text("name") for intent in intents}
-        try:
-            async with self.progress.watching(run) as listen:
-                prediction = await self.classifier.predict(
-                    intents, run.input_text, str(run.chat_id), mute(listen), PATIENCE_SECONDS
-                )
-        except ModelError as error:  # Workflows and fixed answers need no model.
-            log.error("%s", error)
-            return Decision(Ask(t("run.which_intent"), choices=names))
+        factors = defaultdict[str, float](lambda: 1)
+        async with self.db.read() as tx:
+            agent = await with_learnt(tx, self.agent)
+            for hint in self.hints:
+                for intent_id, factor in (await hint(tx, run)).items():
+                    factors[intent_id] *= factor
+        async with self.progress.watching(run):
+            prediction = await self.classifier.predict(
+                agent, run.input_text, str(run.chat_id), factors
+            )
+        likeliest = [intent_id for intent_id, _ in prediction.ranked[:OFFERED_INTENTS]]
         if prediction.confident:
-            return Decision(self._route(*prediction.ranked[0]), prediction.usage)
-        likeliest = {name: names[name] for name, _ in prediction.ranked[:OFFERED_INTENTS]}
-        return Decision(Ask(t("run.which_intent"), choices=likeliest), prediction.usage)
+            route = replace(self._route(*prediction.ranked[0]), runners_up=likeliest[1:])
+            return Decision(route, prediction.usage)
+        return Decision(self._which(likeliest, more=True), prediction.usage)
+
+    def _which(self, ids: Sequence[str], *, more: bool) -> Ask:
+        names: dict[str, Text] = {each.id: each.text("name") for each in self.agent.intents}
+        choices = {intent_id: names[intent_id] for intent_id in ids}
+        if more and len(choices) < len(names):
+            choices[MORE] = t("run.more_intents")
+        return Ask(t("run.which_intent"), choices=choices)
 
     def _route(self, intent_id: str, confidence: float | None) -> Route:
         name = next(intent.workflow for intent in self.agent.intents if intent.id == intent_id)

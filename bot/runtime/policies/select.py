@@ -1,9 +1,11 @@
 """Chooses the policy for a run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.intents.classifier import Classifier
+from bot.runtime.intents.hints import Hint
 from bot.runtime.plugins.runner import PluginRunner
 from bot.runtime.policies.base import Policy, ProgressSink
 from bot.runtime.policies.intent import IntentPolicy
@@ -26,6 +28,7 @@ class PolicySelector:
     progress: ProgressSink
     retriever: Retriever
     plugins: PluginRunner
+    hints: Sequence[Hint]
 
     def of(self, run: Run) -> Policy:
         """Return the run's policy. A broken agent raises `AgentError` before the model is used."""
@@ -37,5 +40,13 @@ class PolicySelector:
         tools = {name: self.registry.tools[name] for name in agent.tools}
         model_policy = ModelPolicy(agent, tools, self.window, self.progress, self.retriever)
         if agent.has_intents and not run.continues:
-            return IntentPolicy(agent, model_policy, self.classifier, self.registry, self.progress)
+            return IntentPolicy(
+                agent,
+                model_policy,
+                self.classifier,
+                self.registry,
+                self.progress,
+                self.db,
+                self.hints,
+            )
         return model_policy

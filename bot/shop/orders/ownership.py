@@ -43,7 +43,7 @@ async def own_order(tx: Tx, ctx: Context, number: str) -> Order:
 
     Every tool gets its order from this function, so no prompt can make a tool show another's order.
     """
-    if order := await _owned(tx, ctx, number):
+    if order := await owned(tx, ctx, number):
         return order
     raise Refused(t("whose.not_found"))
 
@@ -67,11 +67,11 @@ async def my_orders(ctx: Context) -> dict[str, Text]:
 async def is_my_order(ctx: Context, order: str) -> bool:
     """Return whether the customer has already proved that this order is theirs."""
     async with ctx.read() as tx:
-        if not (await tx.scalar(_verified_emails(ctx)) or await _owned(tx, ctx, order)):
+        if not (await tx.scalar(_verified_emails(ctx)) or await owned(tx, ctx, order)):
             return False
     await lookup.refresh(ctx, order)
     async with ctx.read() as tx:
-        return await _owned(tx, ctx, order) is not None
+        return await owned(tx, ctx, order) is not None
 
 
 @tool(repeatable=True, timeout=180)
@@ -128,7 +128,7 @@ async def check_code(ctx: Context, order: str, code: str) -> Proof:
         person_id=ctx.user.id, order_id=order.lower(), code=code
     )
     async with ctx.write() as tx:
-        if await _owned(tx, ctx, order):
+        if await owned(tx, ctx, order):
             return "proved"
         # A code works only for the person who asked for it, so the order's limit does not apply.
         if await tries.person_is_locked(tx, ctx, spare=1):  # The email used one attempt.
@@ -198,7 +198,7 @@ async def _report_second_account(tx: Tx, ctx: Context, order: Order) -> None:
         await cards.update(tx, approval)
 
 
-async def _owned(tx: Tx, ctx: Context, number: str) -> Order | None:
+async def owned(tx: Tx, ctx: Context, number: str) -> Order | None:
     if (order := await lookup.find(tx, number)) is None:
         return None
     return await tx.scalar(select(Order).filter_by(id=order.id).where(_is_theirs(ctx)))

@@ -85,16 +85,17 @@ class Fact(Base):
 
 
 class Example(Base):
-    """A message whose intent the person chose with a tap. The owner may accept it as an example."""
+    """A message with its intent, which a user, an admin or a file of past tickets gave it."""
 
     __tablename__ = "examples"
     __table_args__ = NEVER_REUSE_IDS
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    person_id: Mapped[int] = mapped_column(ForeignKey("people.id"))
+    person_id: Mapped[int | None] = mapped_column(ForeignKey("people.id"))
+    """This person wrote the message. A past ticket has no person."""
     agent: Mapped[str]
     intent: Mapped[str]
     text: Mapped[str]
     accepted: Mapped[bool] = mapped_column(default=False)
-    """The example is in the agent's file. The row stays, so that /forget can remove it there."""
+    """The agent learns from the example. The first release also copied it to the agent's file."""
     created_at: Mapped[datetime] = mapped_column(default=now)

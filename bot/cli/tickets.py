@@ -1,0 +1,108 @@
+"""Reads a shop's past tickets, from JSON Lines or a sheet with the columns `text` and `intent`."""
+
+import csv
+import io
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from difflib import get_close_matches
+from functools import partial
+from pathlib import Path
+
+from bot.errors import OperatorError
+from bot.locales import localize, quoted
+from bot.media import Unreadable, documents, isolation
+from bot.media.formats import sheet
+from bot.media.formats.text import decoded
+from bot.runtime.agents.schema import Intent
+from bot.runtime.intents.examples import MAX_LEARNT
+
+COLUMNS = "text", "intent"
+SHOWN_PROBLEMS = 10
+
+Ticket = tuple[str, str, str]
+"""A ticket is its place in the file, such as "row 3", its text and its intent."""
+
+
+async def read(file: Path, intents: Sequence[Intent]) -> dict[str, str]:
+    """Return each text's intent id. If any ticket is wrong, raise an error that names it."""
+    try:
+        documents.check_size(file.stat().st_size)
+        tickets = await isolation.parse(partial(parse, file.read_bytes()), isolation.Limits(), None)
+    except OSError as error:
+        raise OperatorError(f"{file} cannot be read: {error.strerror}.") from None
+    except Unreadable as error:
+        raise OperatorError(f"{file}: {localize(error.text, 'en')}") from None
+    except OperatorError as error:
+        raise OperatorError(f"{file}: {error}") from None
+    ids = {_plain(intent.id): intent.id for intent in intents}
+    problems = []
+    for place, text, intent in tickets:
+        if not (text and intent):
+            problems.append(f"{file}, {place}: the {'intent' if text else 'text'} is missing.")
+        elif _plain(intent) not in ids:
+            near = "".join(f" Is it {ids[x]}?" for x in get_close_matches(_plain(intent), ids, 1))
+            problems.append(f"{file}, {place}: {quoted(intent, 60)} is no intent.{near}")
+    if problems:
+        hidden = len(problems[SHOWN_PROBLEMS:])
+        lines = [*problems[:SHOWN_PROBLEMS], *([f"There are {hidden} more."] if hidden else [])]
+        known = ", ".join(ids.values())
+        raise OperatorError("\n".join([*lines, f"Nothing was learnt. The intents are {known}."]))
+    return {text: ids[_plain(intent)] for _, text, intent in tickets}
+
+
+def parse(data: bytes) -> list[Ticket]:
+    """Return the tickets. The file's content decides its format."""
+    if data.startswith(sheet.WORKBOOKS):
+        tickets = [ticket for rows in sheet.workbook(data) for ticket in _from_rows(rows)]
+    elif (source := decoded(data)).lstrip().startswith(("{", "[")):
+        tickets = [*_from_json(source)]
+    else:
+        tickets = max(([*_from_delimited(source, each)] for each in ",;\t|"), key=len)
+    if not tickets:
+        raise OperatorError('there are no tickets. A sheet needs the columns "text" and "intent".')
+    if len(tickets) > MAX_LEARNT:
+        raise OperatorError(f"it has {len(tickets):,} tickets, and the limit is {MAX_LEARNT:,}.")
+    return tickets
+
+
+def _from_json(source: str) -> Iterator[Ticket]:
+    """Read one object after another. They may be on lines of their own, or in one list."""
+    at, decoder = 0, json.JSONDecoder(strict=False)
+    while (at := len(source) - len(source[at:].lstrip("[], \t\r\n"))) < len(source):
+        place = f"line {source.count(chr(10), 0, at) + 1}"
+        try:
+            values, at = decoder.raw_decode(source, at)
+            cells = {_plain(key): str(value or "").strip() for key, value in values.items()}
+        except (ValueError, AttributeError):
+            raise OperatorError(f"{place} is not a JSON object.") from None
+        yield place, cells.get("text", ""), cells.get("intent", "")
+
+
+def _from_delimited(source: str, delimiter: str) -> Iterator[Ticket]:
+    def rows(*, strict: bool) -> sheet.Rows:
+        lines = io.StringIO(source)
+        return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict))
+
+    with suppress(csv.Error):  # The wrong delimiter can make one huge cell of the file.
+        if any(_from_rows(rows(strict=False))):
+            try:
+                # Without `strict`, an unclosed quotation mark would swallow all later rows.
+                yield from _from_rows(rows(strict=True))
+            except csv.Error:
+                raise OperatorError("a quotation mark is out of place.") from None
+
+
+def _from_rows(rows: sheet.Rows) -> Iterator[Ticket]:
+    columns: list[int] = []
+    for number, row in enumerate(rows, start=1):
+        if {*COLUMNS} <= {*(names := [*map(_plain, row)])}:
+            columns = [names.index(name) for name in COLUMNS]
+        elif columns:
+            text, intent = ("".join(row[n : n + 1]).strip() for n in columns)
+            if text or intent:
+                yield f"row {number}", text, intent
+
+
+def _plain(name: str) -> str:
+    return "_".join(name.casefold().replace("-", " ").split())

@@ -1,0 +1,27 @@
+"""An order's state makes some of the desk's intents unlikely."""
+
+from collections.abc import Mapping
+
+from bot.runtime.tools.context import Context, ToolEnvironment, User
+from bot.shop.orders import extract
+from bot.shop.orders.ownership import owned
+from bot.store.database import Tx
+from bot.store.tables import Run
+
+NOT_SHIPPED = {"claim": 0.1, "exchange": 0.1, "refund": 0.3}
+SHIPPED = {"change_order": 0.5}
+DELIVERED = {"cancel": 0.3, "change_order": 0.1, "order_status": 0.5}
+
+
+async def from_order(environment: ToolEnvironment, tx: Tx, run: Run) -> Mapping[str, float]:
+    """Return the hint for the order that a message names, if the customer has proved it theirs.
+
+    Otherwise the order of the buttons would tell a stranger whether an order has been shipped.
+    """
+    ctx = Context(User.of(run), "", None, "", environment, tx)
+    number = extract.order_number(run.input_text)
+    if not (order := number and await owned(tx, ctx, number)) or order.cancelled:
+        return {}
+    if order.delivered_on:
+        return DELIVERED
+    return SHIPPED if order.shipped_on or order.fulfilled else NOT_SHIPPED
