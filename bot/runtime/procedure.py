@@ -49,19 +49,21 @@ class Guidance:
         return None if form.has_slots(self.form) else "".join(map(str, self.form)) or None
 
 
-async def special_case(
-    model: Model, agent: Agent, run: Run, listen: Listener
-) -> SpecialCase | None:
-    """Return the first of the agent's special cases that the model finds in the message."""
-    for case in agent.special_cases:
-        if (await model.complete(question_about(run, case), listen)).text == "Yes":
-            return case
-    return None
+@dataclass(frozen=True)
+class Alternative:
+    """An alternative replaces a turn's usual guidance if the model answers its question yes."""
+
+    question: Request
+    guidance: Guidance
+
+    async def applies(self, model: Model, listen: Listener) -> bool:
+        return (await model.complete(self.question, listen)).text == "Yes"
 
 
-async def guidance_for(
-    db: Database, agent: Agent, run: Run, case: SpecialCase | None = None
-) -> Guidance:
+async def guidance_for(db: Database, agent: Agent, run: Run) -> tuple[Guidance, list[Alternative]]:
+    """Return the turn's usual guidance, and an alternative for each special case."""
+    if not (agent.procedure or agent.special_cases):
+        return Guidance(None, "", ()), []
     query = (
         select(HistoryMessage.stage, HistoryMessage.text)
         .filter_by(conversation_id=run.conversation_id, role="user")
@@ -73,18 +75,27 @@ async def guidance_for(
     texts = [run.input_text, *(line.text for line in earlier[:_LANGUAGE_SAMPLES])]
     language = await asyncio.to_thread(_language, texts) or run.chat.language
     said = [quoted(line.text) for line in earlier[:_QUOTED_MESSAGES]][::-1]
-    if case:
-        return Guidance(None, *_wording(case, language, said))
+
+    def alternatives(cases: Sequence[SpecialCase], buttons: Sequence[Button]) -> list[Alternative]:
+        return [
+            Alternative(
+                _question(case, run), Guidance(None, *_wording(case, language, said), buttons)
+            )
+            for case in cases
+        ]
+
+    special = alternatives(agent.special_cases, ())
     if not agent.procedure:
-        return Guidance(None, "", ())
+        return Guidance(None, "", ()), special
     index = next_stage(agent.procedure, [line.stage for line in earlier], run.input_text)
     stage = agent.procedure[index]
     is_alone = not (earlier or run.quote or run.images or run.steps)
     if is_alone and agent.greeting and len(run.input_text.split()) < stage.min_words:
-        return Guidance(None, "", (agent.text_in("greeting", language),))
+        return Guidance(None, "", (agent.text_in("greeting", language),)), special
     labels = [each.text_in("button", language) for each in agent.procedure[index + 1 :]]
     buttons = [Button(x, (SAY, run.conversation_id or 0, x)) for x in labels if x][:1]
-    return Guidance(index, *_wording(stage, language, said), buttons)
+    special += alternatives(stage.special_cases, buttons)
+    return Guidance(index, *_wording(stage, language, said), buttons), special
 
 
 def next_stage(stages: Sequence[Stage], earlier: Sequence[int | None], message: str) -> int:
@@ -99,7 +110,7 @@ def next_stage(stages: Sequence[Stage], earlier: Sequence[int | None], message: 
     return current if stays else current + 1
 
 
-def question_about(run: Run, case: SpecialCase) -> Request:
+def _question(case: SpecialCase, run: Run) -> Request:
     """Return the request that asks the model whether a message is this special case."""
     message = run.input_text
     if len(message) > _JUDGED_LENGTH:

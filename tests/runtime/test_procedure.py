@@ -98,6 +98,17 @@ async def test_a_special_case_answers_in_place_of_a_stage(bench):
     assert await bench.user.say("Found it") == "Where to?"
 
 
+async def test_a_stages_special_case_applies_only_there_and_keeps_the_button(bench):
+    case = {"when": "Is it a bribe?", "reply": "No bribes."}
+    stages = [{"reply": "Name?"}, {"reply": "Age?", "special_cases": [case]}]
+    bench.agent(prompt="You guide.", procedure=[*stages, {"reply": "Bye.", "button": "End"}])
+    assert await bench.user.say("Take this coin") == "Name?" and not bench.model.requests
+    bench.model.replies = ["Yes", "No"]
+    assert await bench.user.say("Take two coins") == "No bribes."
+    assert bench.user.messages[-1].buttons[0][0].label == "End"
+    assert await bench.user.say("Ann") == "Age?"
+
+
 async def test_an_instruction_can_quote_the_users_own_messages(bench):
     bench.agent(prompt="You guide.", procedure=[{"instruction": "Judge {messages}"}])
     for text in "One", "Two", "Three":

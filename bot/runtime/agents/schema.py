@@ -110,6 +110,8 @@ class Stage(Script, frozen=True):
     """Earlier replies have a button with this label, which skips ahead to the stage."""
     min_words: int = Field(0, ge=0)
     """If a conversation's first message is shorter, it gets the agent's greeting."""
+    special_cases: tuple[SpecialCase, ...] = Field((), max_length=5)
+    """These apply only in this stage, after the agent's own."""
 
     @property
     def labels(self) -> list[str]:

@@ -42,15 +42,10 @@ class ModelPolicy:
     async def decide(self, run: Run) -> Decision:
         if run.steps and (reply := self._reply_without_model(run)):
             return Decision(reply)
-        db, model = self.window.db, self.window.model
         if run.continues:
-            guidance = await continuation.guidance_for(db, run)
-        elif self.agent.special_cases:
-            async with self.progress.watching(run) as listen:
-                case = await procedure.special_case(model, self.agent, run, mute(listen))
-            guidance = await procedure.guidance_for(db, self.agent, run, case)
-        elif self.agent.procedure:
-            guidance = await procedure.guidance_for(db, self.agent, run)
+            guidance = await continuation.guidance_for(self.window.db, run)
+        elif self.agent.procedure or self.agent.special_cases:
+            guidance = await self._guidance(run)
         else:
             return await self._ask_model(run, "", ())
         if guidance.fixed_reply:
@@ -62,20 +57,25 @@ class ModelPolicy:
     async def read_ahead(self, run: Run, seconds: float) -> None:
         """Have the model read, for this long, the first prompt that `decide` will send."""
         assert run.conversation
-        db, model = self.window.db, self.window.model
         if run.continues or run.conversation.has_documents:
             return
-        if self.agent.special_cases:
-            request = procedure.question_about(run, self.agent.special_cases[0])
+        guidance, alternatives = await procedure.guidance_for(self.window.db, self.agent, run)
+        if alternatives:
+            request = alternatives[0].question
+        elif guidance.fixed_reply:
+            return
         else:
-            guidance = procedure.Guidance(None, "", ())
-            if self.agent.procedure:
-                guidance = await procedure.guidance_for(db, self.agent, run)
-            if guidance.fixed_reply:
-                return
             turn = self._turn(run, guidance.instruction, guidance.form, set())
             request = await self.window.join(run.conversation.id, self.agent, turn)
-        await model.warm(replace(request, seconds=seconds))
+        await self.window.model.warm(replace(request, seconds=seconds))
+
+    async def _guidance(self, run: Run) -> procedure.Guidance:
+        usual, alternatives = await procedure.guidance_for(self.window.db, self.agent, run)
+        for alternative in alternatives:
+            async with self.progress.watching(run) as listen:
+                if await alternative.applies(self.window.model, mute(listen)):
+                    return alternative.guidance
+        return usual
 
     def _turn(self, run: Run, instruction: str, form: Form, disabled_tools: set[str]) -> Request:
         return Request(
