@@ -71,7 +71,10 @@ async def purge(tx: Tx, scope: ErasureScope, spared: Sequence[str] = ()) -> None
             touched.add(named.id)
     for conversation_id in filter(None, touched):
         conversation = await tx.get_one(Conversation, conversation_id)
+        # A summary, and a procedure's instruction for a later message, may quote a deleted one.
         conversation.summary = ""
+        its = update(HistoryMessage).filter_by(conversation_id=conversation_id)
+        await tx.execute(its.where(HistoryMessage.instruction != "").values(instruction=None))
         await history.reset_title(tx, conversation)
         chats.add(conversation.chat_id)
     await _purge_outbox(tx, scope, spared, [*map(conversations.list_tag, chats)])
