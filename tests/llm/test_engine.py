@@ -368,6 +368,21 @@ def test_a_message_that_grew_after_it_was_read_ahead_keeps_one_kv_cache(rig, sam
     assert len([each for each in engine.snapshots if not each.metadata.shared]) == 1
 
 
+@toy_kinds
+@pytest.mark.parametrize("read_ahead", [False, True])
+def test_a_chats_questions_with_choices_do_not_pile_up(rig, same_as_cold, read_ahead):
+    engine = rig()
+    engine.run(ask("A", story("Ann")))
+    for name in "Bob", "Cy", "Di", "Ed":
+        question = Request([Message("user", story(name, 2))], "A", choices=("Yes", "No"))
+        if read_ahead:
+            engine.warm(question)
+        same_as_cold(engine.run(question))
+        engine.save_all()
+    assert len([each for each in engine.snapshots if not each.metadata.shared]) <= 2
+    assert engine.run(ask("A", story("Ann"), "Yes.", "And?")).prompt_tokens < 25
+
+
 def test_a_long_conversation_is_not_written_again_after_each_turn(rig):
     engine, texts, written = rig(), [story("Ann", 20)], []
     for _ in range(12):

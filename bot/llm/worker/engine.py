@@ -21,7 +21,7 @@ SLOTS = 4
 CHUNK_SECONDS = 3.0
 CHUNK_SECONDS_WHILE_GENERATING = 0.8
 SMALLEST_CHUNK, LARGEST_CHUNK = 16, BATCH // 2
-"""On x86, llama.cpp multiplies 16 tokens at a time, and takes 40% longer for each of fewer."""
+"""On x86, llama.cpp multiplies 16 tokens at a time. In a smaller chunk, each takes 40% longer."""
 SMALLEST_ABORTABLE = 8
 SHORT_CHUNK = 32
 """A job may put this many tokens in a batch, unless it is the one with the long prompt.
@@ -42,7 +42,7 @@ class Engine:
         self._seconds_per_token = CHUNK_SECONDS / 64
         """This is a moving average of the time that one prompt token takes to evaluate."""
         self._read_ahead: ReadAheadJob | None = None
-        """This is the latest job that read ahead, until its reply is requested."""
+        """The latest job that read ahead is kept, so that the reply can start from its logits."""
 
     def add(self, job: Job) -> None:
         early = self._read_ahead if isinstance(job, ReplyJob) else None
@@ -135,7 +135,7 @@ class Engine:
             job.sequence = None
 
     def _finish(self, job: Job, outcome: JobResult | None) -> None:
-        if isinstance(job, ScoringJob) and job.sequence and job.kv_length > job.prompt.shared:
+        if self._is_disposable(job) and job.sequence and job.kv_length > job.prompt.shared:
             self.kv_cache.discard(job.sequence)
         else:
             self._release_sequence(job)
@@ -144,6 +144,11 @@ class Engine:
             self._read_ahead = job
         if outcome is not None:
             job.end(outcome)
+
+    def _is_disposable(self, job: Job) -> bool:
+        """Return whether later prompts can use only the system text in the job's KV cache."""
+        is_question = bool(job.request.choices) and not isinstance(job, ReadAheadJob)
+        return isinstance(job, ScoringJob) or (is_question and not self.context.can_rewind)
 
     def _checkpoints(self, job: Job) -> list[int]:
         """Return the token counts at which a copy of the job's KV cache is kept."""

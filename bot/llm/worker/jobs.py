@@ -1,4 +1,4 @@
-"""The engine has three kinds of job: caching a prompt, scoring choices, and replying."""
+"""A job caches a prompt, scores choices, replies, or reads ahead for a reply."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -125,6 +125,8 @@ class ReplyJob(Job):
             self.completion_tokens = len(self._reply.tokens)
         elif request.choices:
             self._reply = ChoiceReply(request, prompt_builder.vocabulary)
+            # No conversation continues such a question, so the next one may overwrite its KV cache.
+            self.prompt = replace(self.prompt, stem=self.prompt.shared)
         elif request.must_call:
             self._reply = ForcedCallReply(request, prompt_builder.vocabulary, prompt_builder.syntax)
         elif self.later_prompts:
@@ -167,7 +169,8 @@ class ReadAheadJob(ReplyJob):
         self, request: Request, prompt_builder: PromptBuilder, end: Callable[[JobResult], None]
     ) -> None:
         super().__init__(request, prompt_builder, end, show=lambda text: None)
-        # The user may still add to the message, and that must not start another KV cache.
+        # The stem ends before the message. So if the user adds to the message, the longer prompt
+        # continues this KV cache, and does not start a second one.
         before = replace(prompt_builder.variants(request)[0], messages=request.messages[:-1])
         stem = min(self.prompt.stem, prompt_builder.opening(before).stem)
         self.prompt = replace(self.prompt, stem=stem)
