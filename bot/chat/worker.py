@@ -132,10 +132,10 @@ class ChatWorker:
         return None
 
     def _start_reading(self, turn: Run, seconds: float) -> None:
-        """Let the model read a text while it waits, unless another run may change its prompt."""
-        is_plain = len(self._runs) == 1 and not (turn.pending_attachments or turn.attachment)
+        """Read a turn ahead during its debounce, unless a file or another run may change it."""
+        is_known = len(self._runs) == 1 and not (turn.pending_attachments or turn.attachment)
         is_reading = self._reading and not self._reading.done()
-        if is_plain and not is_reading and self._read_ahead.is_possible():
+        if is_known and not is_reading and self._read_ahead.is_possible():
             set_committed_value(turn, "steps", [])
             self._reading = asyncio.create_task(self._read_ahead.read(turn, seconds))
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from time import monotonic
 from typing import NoReturn, TypeVar
@@ -17,6 +18,7 @@ from bot.llm.model import (
     ModelInfo,
     ModelStalled,
     ModelUnavailable,
+    PromptTooLong,
     QueueFull,
     Request,
     Scores,
@@ -135,7 +137,8 @@ class Queue:
 
     async def warm(self, request: Request) -> None:
         async def work() -> None:
-            await self._model.warm(await self._without_unsupported_images(request))
+            with suppress(PromptTooLong):  # The turn will compact or refuse such a prompt.
+                await self._model.warm(await self._without_unsupported_images(request))
 
         await self._run(request, work)
 

@@ -1,7 +1,7 @@
 """Leads a conversation through the stages of its agent's `procedure`.
 
-Each turn's stage is stored with its message in the history, and the next stage follows from
-those. So /undo and /retry step back through a procedure by themselves.
+Each turn's stage is stored with its message in the history, and the next stage is computed from
+the stored ones. So /undo and /retry step back through a procedure without any code of their own.
 """
 
 import asyncio
@@ -16,7 +16,8 @@ from bot.llm import form
 from bot.llm.form import Form
 from bot.llm.model import Listener, Message, Model, Request, Sampling
 from bot.locales import quoted
-from bot.locales.detection import detect
+from bot.locales.catalogue import ENGLISH
+from bot.locales.detection import detect, language_to_answer_in, own_words
 from bot.runtime.agents.schema import MAX_STAGE_TURNS, Agent, Script, SpecialCase, Stage
 from bot.store.database import Database
 from bot.store.outbox import Button
@@ -31,7 +32,7 @@ conversation otherwise takes its own words for the user's.
 _QUOTED_MESSAGES = 8
 _LANGUAGE_SAMPLES = 5
 _JUDGED_LENGTH = 1500
-"""Of a longer message, a special case's question is asked about the start and the end."""
+"""If a message is longer than this, a special case's question quotes only its start and end."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,8 @@ async def guidance_for(db: Database, agent: Agent, run: Run) -> tuple[Guidance, 
     def alternatives(cases: Sequence[SpecialCase], buttons: Sequence[Button]) -> list[Alternative]:
         return [
             Alternative(
-                _question(case, run), Guidance(None, *_wording(case, language, said), buttons)
+                _question(case, run),
+                Guidance(None, *_instruction_and_form(case, language, said), buttons),
             )
             for case in cases
         ]
@@ -89,13 +91,13 @@ async def guidance_for(db: Database, agent: Agent, run: Run) -> tuple[Guidance, 
         return Guidance(None, "", ()), special
     index = next_stage(agent.procedure, [line.stage for line in earlier], run.input_text)
     stage = agent.procedure[index]
-    is_alone = not (earlier or run.quote or run.images or run.steps)
-    if is_alone and agent.greeting and len(run.input_text.split()) < stage.min_words:
+    is_bare_opening = not (earlier or run.quote or run.images or run.steps)
+    if is_bare_opening and agent.greeting and len(run.input_text.split()) < stage.min_words:
         return Guidance(None, "", (agent.text_in("greeting", language),)), special
     labels = [each.text_in("button", language) for each in agent.procedure[index + 1 :]]
     buttons = [Button(x, (SAY, run.conversation_id or 0, x)) for x in labels if x][:1]
     special += alternatives(stage.special_cases, buttons)
-    return Guidance(index, *_wording(stage, language, said), buttons), special
+    return Guidance(index, *_instruction_and_form(stage, language, said), buttons), special
 
 
 def next_stage(stages: Sequence[Stage], earlier: Sequence[int | None], message: str) -> int:
@@ -121,14 +123,14 @@ def _question(case: SpecialCase, run: Run) -> Request:
     )
 
 
-def _wording(script: Script, language: str, said: Sequence[str]) -> tuple[str, Form]:
+def _instruction_and_form(script: Script, language: str, said: Sequence[str]) -> tuple[str, Form]:
     """Return a script's instruction and form for a user who writes this language.
 
     A script that has translations is taken to be in English. One that has none is used as it is.
     """
     instruction = script.text_in("instruction", language).replace(MESSAGES, "\n".join(said))
     shape = form.parse(script.text_in("reply", language))
-    if not script.translations or language in ("en", *script.translations):
+    if not script.translations or language in (ENGLISH, *script.translations):
         return instruction, shape
     # The form's fixed texts would draw the whole reply into their own language.
     wanted = f"Write all of your reply in {Locale(language).english_name}."
@@ -137,7 +139,13 @@ def _wording(script: Script, language: str, said: Sequence[str]) -> tuple[str, F
 
 
 def _language(texts: Iterable[str]) -> str | None:
-    return next(filter(None, map(detect, texts)), None)
+    """Return the language of the first text that shows one."""
+    for text in texts:
+        language = detect(own_words(text))
+        # People borrow English phrases, such as job titles, so English must pass a stricter test.
+        if language and (language != ENGLISH or language_to_answer_in(text) == ENGLISH):
+            return language
+    return None
 
 
 def _plain(text: str) -> str:

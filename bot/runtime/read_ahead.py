@@ -19,10 +19,9 @@ class ReadAhead:
     selector: PolicySelector
 
     def is_possible(self) -> bool:
-        """Return whether the model is free. A busy model would gain no time."""
-        queue = self.queue
-        is_free = not (queue.serving or queue.waiting or queue.trouble)
-        return is_free and queue.loaded is not None and queue.loaded.supports_warming
+        """Return whether the model is free and can cache a prompt. A busy one gains no time."""
+        loaded = self.queue.loaded
+        return self.queue.is_free and loaded is not None and loaded.supports_warming
 
     async def read(self, turn: Run, seconds: float) -> None:
         try:

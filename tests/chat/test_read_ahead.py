@@ -42,6 +42,15 @@ async def test_the_prompt_that_is_read_ahead_is_the_turns_first(bench, monkeypat
     assert 0 < early.seconds <= 1
 
 
+async def test_a_prompt_that_will_begin_with_passages_is_not_read_ahead(bench, monkeypatch):
+    bench.agent(prompt="You help.", documents="faq")
+    await bench.start()
+    await bench.user.say("Hello")
+    monkeypatch.setattr("bot.chat.turns.DEBOUNCE", timedelta(seconds=0.5))
+    assert await bench.user.say("When do you open?") == "Fine."
+    assert not read_ahead(bench)
+
+
 async def test_a_busy_model_reads_nothing_ahead(bench, monkeypatch):
     await bench.start()
     bench.model.replies.append(held := Held())

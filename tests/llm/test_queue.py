@@ -8,6 +8,7 @@ from bot.llm.model import (
     Message,
     ModelError,
     ModelInfo,
+    PromptTooLong,
     QueueFull,
     Request,
     Scores,
@@ -99,6 +100,15 @@ async def test_chats_take_turns_and_each_keeps_its_order():
     await harness.drain()
     assert harness.model.started == ["a1", "b1", "c1", "a2", "b2", "a3"] == ["a1", *promised]
     assert harness.tasks["b2"].result().text == "b2"
+
+
+async def test_a_prompt_too_long_to_warm_is_not_reported_as_the_models_failure():
+    harness = QueueHarness()
+    warming = asyncio.create_task(harness.queue.warm(request("a1")))
+    await settle()
+    harness.model.running["a1"].set_exception(PromptTooLong("The prompt has 200 tokens."))
+    await warming
+    assert not harness.queue.trouble
 
 
 async def test_slots_are_filled_but_a_chat_gets_only_one():

@@ -82,6 +82,14 @@ async def test_the_stages_follow_the_language_that_is_written_and_not_the_phone(
     assert instructions(bench) == ["[Descrivi la strada.]"]
 
 
+@pytest.mark.parametrize("borrowed", ["ok thanks", "marketing manager"])
+async def test_a_borrowed_english_phrase_does_not_change_the_language(bench, borrowed):
+    await bench.user.say("Siamo due amici in viaggio con il cane")
+    await bench.user.say(borrowed)
+    await bench.user.say("Sorry, I would rather go on in English from here")
+    assert instructions(bench) == ["[Descrivi la strada.]", "[Describe the road.]"]
+
+
 async def test_a_form_is_not_forced_on_a_language_that_it_lacks(bench):
     await bench.user.say("Wir sind zwei Freunde und reisen mit dem Hund")
     await bench.user.say("ok")
@@ -114,6 +122,17 @@ async def test_an_instruction_can_quote_the_users_own_messages(bench):
     for text in "One", "Two", "Three":
         await bench.user.say(text)
     assert instructions(bench)[-1] == "[Judge «One»\n«Two»]"
+
+
+async def test_forget_erases_words_that_another_persons_instruction_quotes(bench):
+    bench.agent(prompt="You guide.", procedure=[{"instruction": "Judge {messages}"}])
+    await bench.in_group(bench.user).say("My secret")
+    await bench.in_group(bench.admin).say("And mine")
+    assert "My secret" in instructions(bench)[-1]
+    await bench.user.say("/forget")
+    await bench.user.tap("Erase")
+    await bench.in_group(bench.admin).say("Go on")
+    assert "And mine" in str(bench.model.last) and "My secret" not in str(bench.model.last)
 
 
 async def test_a_conversation_goes_on_after_the_owner_removes_stages(bench):

@@ -50,15 +50,15 @@ class ModelPolicy:
             return await self._ask_model(run, "", ())
         if guidance.fixed_reply:
             return Decision(Reply(guidance.fixed_reply, markdown=True), guidance=guidance)
-        form = () if run.revision else guidance.form  # The words after /retry may ask for another.
+        form = () if run.revision else guidance.form  # /retry's words may ask for another form.
         decision = await self._ask_model(run, guidance.instruction, form)
         return replace(decision, guidance=guidance)
 
     async def read_ahead(self, run: Run, seconds: float) -> None:
-        """Have the model read, for this long, the first prompt that `decide` will send."""
+        """Have the model read the first prompt that `decide` will send, for at most this long."""
         assert run.conversation
-        if run.continues or run.conversation.has_documents:
-            return
+        if run.continues or run.conversation.has_documents or self.agent.documents:
+            return  # The prompt will have an instruction or passages that are not known yet.
         guidance, alternatives = await procedure.guidance_for(self.window.db, self.agent, run)
         if alternatives:
             request = alternatives[0].question
