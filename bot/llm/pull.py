@@ -68,8 +68,8 @@ def preferred(folder: Path) -> CatalogueEntry:
 def ranked() -> list[CatalogueEntry]:
     """Return the models that the bot may choose by itself. The first is this machine's default."""
     usable = [each for each in catalogue.entries() if not each.named_only]
-    quick = [each for each in usable if each.min_cores <= hardware.threads() or hardware.has_gpu()]
-    return [quick[0], *(each for each in usable if each != quick[0])]
+    default = next(x for x in usable if x.min_cores <= hardware.threads() or hardware.has_gpu())
+    return [default, *(each for each in usable if each != default)]
 
 
 def _best(folder: Path, notify: Notify) -> Path:

@@ -1,4 +1,4 @@
-"""Finds a conversation's plan, which is the message that another agent may be asked about."""
+"""Finds a conversation's plan: the message that /compare gives to another agent."""
 
 from sqlalchemy import func, select
 
@@ -15,8 +15,8 @@ _SEVERAL_WORDS = Run.input_text.like("% % % %") | (func.length(Run.input_text) >
 async def find(tx: Tx, conversation: Conversation) -> int | None:
     """Return the id of the plan's run.
 
-    The plan is the first message with a document or at least four words. Follow-ups do not take
-    its place, unless one is much longer.
+    The plan is the first message that has a document, four words or 40 characters. A follow-up
+    takes its place only if it is much longer.
     """
     attached = (
         select(func.sum(func.length(Document.text)))

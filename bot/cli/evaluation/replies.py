@@ -8,7 +8,7 @@ from bot.locales.detection import detect
 
 _ITEM = re.compile(r"^[*#\s]{0,4}(?:\d+[.)]|[-•*] )", re.MULTILINE)
 _STATISTIC = re.compile(r"\d+(?:[.,]\d+)?(?= ?(?:%|per ?cent))|\b(?:19\d\d|20[0-2]\d)(?=[),.;])")
-"""A percentage, or a year as a citation gives it."""
+"""This matches a percentage, or the year of a citation such as "(Smith, 2019)"."""
 _LONG_SENTENCE = re.compile(r"[^.!?\n]{60,}")
 
 

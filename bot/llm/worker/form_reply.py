@@ -29,7 +29,7 @@ class FormReply:
         self.done = False
         self._vocabulary, self._sampler = vocabulary, Sampler(request.sampling)
         self._parts = list(request.form)
-        """The first of these is the slot that is being filled."""
+        """These parts of the form remain. The first is the slot that is being filled."""
         self._banned = [t for t in vocabulary.controls.values() if t not in vocabulary.ends]
         self._finished, self._slot = b"", b""
         if isinstance(self._parts[0], str):
@@ -74,6 +74,7 @@ class FormReply:
         self._write_fixed(rest)
 
     def _write_fixed(self, rest: str) -> None:
+        """Close the slot with `rest`, and add the next fixed text or else a paragraph break."""
         fixed = self._parts.pop(0) if self._parts and isinstance(self._parts[0], str) else "\n\n"
         # The model's next token brings its own space.
         text = rest + str(fixed).rstrip(" ")

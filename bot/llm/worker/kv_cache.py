@@ -11,7 +11,7 @@ from bot.llm.worker.snapshots import KvCache, KvSnapshot, SnapshotStore
 RESTORE_SPEED = 64
 """About this many tokens can be restored from a snapshot in the time it takes to evaluate one."""
 GROWN_SHARE = 0.25
-"""A KV cache has grown much if at least this share of its tokens is not on disk.
+"""A KV cache counts as grown, and is saved soon, if at least this share of it is not on disk.
 
 Each write saves a whole cache. With this rule, a conversation's writes add up to a few times its
 final size, however many turns it has.

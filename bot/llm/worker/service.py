@@ -29,9 +29,9 @@ from bot.llm.worker.snapshots import SnapshotStore
 from bot.llm.worker.vocabulary import Vocabulary
 
 SAVE_DELAY_SECONDS = 2.0
-"""After this long without work, the KV caches that have grown much are written to disk."""
+"""After this long without work, the KV caches that have grown (`GROWN_SHARE`) are saved."""
 QUIET_SECONDS = 300.0
-"""After this much longer, the others are written too."""
+"""After this many further seconds without work, the other KV caches are written too."""
 
 
 class Service:
