@@ -12,7 +12,7 @@ from bot.clock import now
 from bot.locales import Text, quoted, t
 from bot.runtime import steps
 from bot.runtime.agents.folder import AgentFolder
-from bot.runtime.agents.schema import Agent, AgentError, Intent
+from bot.runtime.agents.schema import HUMAN, Agent, AgentError, Intent
 from bot.runtime.intents import examples
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox, people
@@ -21,8 +21,6 @@ from bot.store.outbox import Button, Keyboard
 from bot.store.tables import Chat, Example, Run
 
 TEACH, TOPICS, DISCARD = "teach", "topics", "discard_example"
-HUMAN = "human"
-"""This is the id of the intent that asks for a person."""
 RECENT = timedelta(hours=1)
 OFFERED_TOPICS = 3
 QUOTED_LENGTH = 120

@@ -31,11 +31,11 @@ def check() -> None:
 
 
 async def _check_documents(agents: "AgentFolder") -> list[str]:
-    """Print how many entries each file of a knowledge base gave, and return the problems."""
-    from bot.runtime.knowledge import KnowledgeBase
+    """Print how many entries each FAQ file gave, and return the problems."""
+    from bot.runtime.faq.files import FaqFiles
 
     problems = []
-    async for file in KnowledgeBase(agents).review():
+    async for file in FaqFiles(agents).review():
         name = file.path.relative_to(agents.path)
         if file.problem:
             problems.append(f"{name} gave no text. {file.problem}")

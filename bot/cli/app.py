@@ -29,6 +29,7 @@ from bot.outages import OutageMonitor
 from bot.runtime import approvals, error_alerts, set_aside, timers
 from bot.runtime.agents.live import LiveAgents
 from bot.runtime.approvals import Approvals
+from bot.runtime.faq.search import FaqSearch
 from bot.runtime.faults import Faults
 from bot.runtime.intents.classifier import Classifier
 from bot.runtime.intents.hints import Hint, follow_up
@@ -113,7 +114,7 @@ class App:
         # The first release kept hidden states of people's examples here, out of /forget's reach.
         shutil.rmtree(cache / "intents", ignore_errors=True)
         hints: list[Hint] = [follow_up, partial(from_order, environment)]
-        retriever = Retriever(db, queue, agents)
+        retriever = Retriever(db, queue, encoder, FaqSearch(agents, encoder, cache))
         selector = PolicySelector(
             db, agents, registry, window, classifier, progress, retriever, plugins, hints
         )
@@ -188,6 +189,7 @@ class App:
             partial(outage_alerts.serve, db),
             parts.queue.watch,
             warmup.serve,
+            self.selector.retriever.faq.serve,
             erasing.serve,
             Reconciler(db, parts.approvals).serve,
             partial(extension.serve, self.environment),

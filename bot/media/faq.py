@@ -32,6 +32,8 @@ class Entry:
     answer: str
     topic: str = ""
     """This is the heading of the section that holds the entry."""
+    source: str = ""
+    """This is the name of the entry's file."""
 
     @property
     def text(self) -> str:
@@ -51,7 +53,8 @@ async def entries_of(name: str, data: bytes) -> list[Entry]:
     if suffix not in (*documents.SUFFIXES, *SHEET_SUFFIXES):
         raise Unreadable("faq_kind")
     documents.check_size(len(data))
-    return await isolation.parse(partial(parse, suffix, data), documents.LIMITS, None)
+    found = await isolation.parse(partial(parse, suffix, data), documents.LIMITS, None)
+    return [replace(entry, source=name) for entry in found]
 
 
 def parse(suffix: str, data: bytes) -> list[Entry]:

@@ -3,7 +3,6 @@
 import re
 import sqlite3
 import textwrap
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -23,8 +22,6 @@ _HEADING = re.compile(r"#+ |[^\n]{1,150}\?\W*(\n|$)")
 class Passage:
     source: str
     text: str
-    coverage: float = 0.0
-    """The passage contains this fraction of the question's search terms."""
 
 
 def passages(source: str, text: str) -> Iterator[Passage]:
@@ -50,9 +47,8 @@ def search(texts: Sequence[tuple[str, str]], question: str, limit: int) -> list[
         index.execute("CREATE VIRTUAL TABLE passages USING fts5(text, tokenize=porter)")
         rows = ((n, passage.text) for n, passage in enumerate(found))
         index.executemany("INSERT INTO passages (rowid, text) VALUES (?, ?)", rows)
-        matches = Counter(n for term in terms for (n,) in index.execute(matching, [term]))
         best = index.execute(f"{matching} ORDER BY rank LIMIT ?", [" OR ".join(terms), limit])
-        return [Passage(found[n].source, found[n].text, matches[n] / len(terms)) for (n,) in best]
+        return [found[n] for (n,) in best]
 
 
 def _blocks(text: str) -> Iterator[str]:

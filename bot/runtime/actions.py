@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from bot.llm.model import ToolCall, Usage
 from bot.locales import Text
+from bot.store.outbox import Button
 
 if TYPE_CHECKING:
     from bot.runtime.procedure import Guidance
@@ -76,6 +77,7 @@ class Reply:
 
     text: Text | None
     markdown: bool = False
+    buttons: Sequence[Button] = ()
 
 
 Cap = Literal["steps", "seconds", "tokens", "repetition"]

@@ -1,7 +1,7 @@
 """Recording a run's steps. Each function writes a step and its messages in one transaction."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -99,10 +99,19 @@ async def record(tx: Tx, seen: Run, decision: Decision, tools: Mapping[str, Tool
             await _read(tx, run, read)
         case Restart():
             await _restart(tx, run)
-        case Reply(text, markdown):
+        case Reply(text, markdown, buttons):
             note = effects.note(run, tools, replies=bool(text))
             _add(run, usage, _reply(run, text, note))
-            await end(tx, run, RunState.DONE, text, markdown=markdown, note=note, guidance=guidance)
+            await end(
+                tx,
+                run,
+                RunState.DONE,
+                text,
+                markdown=markdown,
+                note=note,
+                guidance=guidance,
+                offered=buttons,
+            )
         case Capped(cap, limit, text):
             notice = t(f"cap.{cap}", limit=f"{limit:g}")
             note = effects.note(run, tools, replies=True)
@@ -129,6 +138,7 @@ async def end(
     markdown: bool = False,
     note: Text | None = None,
     guidance: Guidance | None = None,
+    offered: Sequence[Button] = (),
 ) -> None:
     """Finish a run. `reply` is sent and kept in the history, and `notice` is only sent.
 
@@ -145,7 +155,7 @@ async def end(
                 tx, question_tag(run, step), closed if run.subject_id else None
             )
     if reply:
-        buttons = await _reply_buttons(tx, run, guidance)
+        buttons = [[each] for each in offered] or await _reply_buttons(tx, run, guidance)
         tag = {"tag": f"{REPLY_TAG}:{run.id}"} if buttons else {}
         tell(tx, run, joined([reply, note], "\n\n"), buttons, markdown=markdown, **tag)
         note = None

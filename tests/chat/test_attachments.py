@@ -241,22 +241,6 @@ async def test_an_agents_own_documents_are_searched_and_live(bench):
     assert "lettura faq.md" in await bench.admin.say("/trace")
 
 
-async def test_an_intent_answers_with_the_owners_passage_or_its_own_words(bench):
-    other = {"id": "other", "name": "Other", "description": "Anything", "answer": "Ask a person."}
-    bye = {"id": "bye", "name": "Bye", "description": "Zzz", "answer": "Bye."}
-    bench.agent(documents="faq", intents=[other | {"search": True}, bye])
-    shelve(bench)
-    bench.model.default = "other"
-    await bench.start()
-
-    async def ask(question):
-        answer = await bench.user.say(question)
-        return await bench.user.tap("Other") if "Which of these" in answer else answer
-
-    assert (await ask("Can you ship abroad?")).endswith("Yes, to the whole EU, in 5 days.")
-    assert await ask("Which days is the Milan store open late?") == "Ask a person."
-
-
 async def test_documents_outside_the_folder_are_a_fault_and_never_read(bench):
     bench.agent(documents="../private")
     (bench.home / "private").mkdir()

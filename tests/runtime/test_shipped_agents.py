@@ -194,6 +194,13 @@ def test_a_file_that_the_owner_made_their_own_stays_whole(old, name, edit):
     assert (agent.prompt, len(agent.intents)) == (values["prompt"], len(edit.get("intents", ())))
 
 
+@pytest.mark.parametrize(("admins_only", "shops"), [(False, "faq"), (True, None)])
+def test_the_shop_gets_the_faq_folder_unless_that_was_for_admins(old, admins_only, shops):
+    with editing(old / "agents.json") as index:
+        named(index["agents"], "assistant").update(documents="faq", admins_only=admins_only)
+    assert opened(old).load("shop").documents == shops and (old / "faq").is_dir()
+
+
 def test_a_broken_copy_is_left_alone_and_migrated_once_it_is_fixed(old):
     sound = (file := old / "prompts/shop.json").read_text()
     file.write_text(f"{sound},")

@@ -10,6 +10,7 @@ from bot.chat.commands import (
     comparing,
     continuing,
     facts,
+    following,
     language,
     memory,
     menu,
@@ -23,6 +24,7 @@ from bot.chat.context import Handler, HandlerContext
 from bot.chat.privacy import export, forget, one_conversation
 from bot.locales import t
 from bot.runtime import continuation, plans, procedure
+from bot.runtime.faq.replies import FOLLOW
 from bot.runtime.tools.registry import ToolRegistry
 from bot.store.tables import Verdict
 
@@ -86,6 +88,7 @@ TAPS: Mapping[str, Handler] = {
     continuation.CONTINUE: continuing.tap,
     "answer": turns.answer,
     "stop": stopping.stop_button,
+    FOLLOW: following.tap,
     procedure.SAY: turns.say,
     "try_again": turns.try_again,
     "decide": pending_requests.decide,

@@ -11,7 +11,7 @@ from bot.cli.app import load_registry
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
 from bot.runtime.agents.folder import AgentFolder
-from bot.runtime.knowledge import KnowledgeBase
+from bot.runtime.faq.files import FaqFiles
 from bot.runtime.tools import mcp
 from bot.shop import gateways, mail
 from bot.shop.refunds import policy_file
@@ -45,7 +45,7 @@ async def agents(settings: Settings) -> AsyncIterator[Finding]:
     with _warnings(mcp.log) as warnings:
         async with mcp.connected(settings.home / "mcp.json", registry):
             problems = list(map(str, folder.problems()))
-            async for file in KnowledgeBase(folder).review():
+            async for file in FaqFiles(folder).review():
                 name = file.path.relative_to(folder.path)
                 problems += [f"{name} gave no text. {file.problem}"] if file.problem else []
     for warning in warnings:

@@ -141,7 +141,8 @@ class AgentFolder:
             else:
                 if agent.image and not self.avatar(agent):
                     yield entry.broken(f"the image {agent.image} does not exist", "image")
-                if agent.documents and not self._documents_folder(agent):
+                is_named = "documents" in entry.values | self.own_file(entry).values
+                if is_named and agent.documents and not self._documents_folder(agent):
                     problem = f"{agent.documents} is no folder in the agents folder"
                     yield self._broken(entry, problem, ["documents"])
 
@@ -225,7 +226,7 @@ class AgentFolder:
             if intent.workflow and intent.workflow not in agent.workflows:
                 problem = f'{intent.workflow!r} is not in this agent\'s "workflows"'
                 yield problem, ("intents", n, "workflow")
-            if intent.search and not agent.documents:
+            if intent.search and not (agent.documents or agent.extends):
                 yield 'there are no "documents" to search', ("intents", n, "search")
             if intent.id in [earlier.id for earlier in agent.intents[:n]]:
                 yield f"an earlier intent has the id {intent.id!r} too", ("intents", n, "id")

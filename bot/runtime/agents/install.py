@@ -3,6 +3,7 @@
 import hashlib
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ FORMAT = 2
 """An `agents.json` with this `format` has been migrated, so a whole file there stays whole."""
 MIN_SHARE_OF_EXAMPLES = 0.1
 """A file with fewer of the shipped examples than this was written by the owner, not copied."""
-_CASES = Path("evals/shop.jsonl")
+_CASES, _FAQ = Path("evals/shop.jsonl"), Path("faq")
 _FIRST_CASES_SHA256 = "69de1da43dfee4c595509334fd7cf1b286ed62ff43908c69afddd73456914016"
 _REPLACE_A_PROCEDURE = "prompt", "tools", "intents", "documents"
 _SHOW_A_COPIED_ENTRY = "description", "greeting", "image", "translations"
@@ -50,6 +51,8 @@ def migrate(path: Path, originals: Path) -> bool:
         (originals / file).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(path / file, originals / file)
         jsonfile.write(path / file, values)
+    if changes and not (path / _FAQ).is_symlink():
+        (path / _FAQ).mkdir(exist_ok=True)
     if changes and _sha256(path / _CASES) == _FIRST_CASES_SHA256:
         shutil.copyfile(bundled(shipped.FOLDER) / _CASES, path / _CASES)
     return bool(changes)
@@ -79,7 +82,10 @@ def _changes(folder: AgentFolder) -> Iterator[tuple[Path, Values]]:
         elif _is_copy(own, entry, first):
             # In the first release, a key in the agent's own file hid the same key in its entry.
             visible = {key: value for key, value in first.own.items() if key not in entry.values}
-            yield own.file, {"extends": name, **overrides.between(visible, own.values)}
+            edits = overrides.between(visible, own.values)
+            if "documents" in today.own and "documents" not in entry.values | own.values:
+                edits |= {"documents": None} if _is_private(folder, today.own["documents"]) else {}
+            yield own.file, {"extends": name, **edits}
         if any(entry.values.get(key, ...) == first.entry.get(key) for key in _SHOW_A_COPIED_ENTRY):
             base = today.entry if entry.values == today.entry else first.entry
             edits = overrides.between(base, entry.values)
@@ -110,6 +116,18 @@ def _is_copy(own: JsonSource, entry: JsonSource, first: ShippedAgent) -> bool:
         return len(examples & _examples(own.values)) >= MIN_SHARE_OF_EXAMPLES * len(examples)
     before, now = first.entry | first.own, entry.values | own.values
     return all(now.get(key) == before.get(key) for key in _REPLACE_A_PROCEDURE)
+
+
+def _is_private(folder: AgentFolder, documents: str) -> bool:
+    """Return whether this folder overlaps with the documents of an agent that is for admins."""
+    shared = Path(documents)
+    for entry in folder.entries(folder.json(INDEX)):
+        with suppress(BrokenAgent):
+            agent = folder.merged(Agent, entry, folder.own_file(entry))
+            own = folder.inside(agent.documents) if agent.admins_only and agent.documents else None
+            if own and (own.is_relative_to(shared) or shared.is_relative_to(own)):
+                return True
+    return False
 
 
 def _examples(agent: Values) -> set[Any]:

@@ -64,6 +64,7 @@ def _without_outdated(shipped: Values, overrides: Values) -> Values:
     """Drop the translations of each text that is overridden, and any action that is replaced."""
     changed = {key for key, value in overrides.items() if value != shipped.get(key)}
     replaced = {other for key, other in _ALTERNATIVES.items() if overrides.get(key)}
+    replaced |= {"workflow_words"} if changed & _ALTERNATIVES.keys() else set()
     values = {key: value for key, value in shipped.items() if key not in replaced}
     if isinstance(translations := values.get("translations"), dict):
         values["translations"] = {

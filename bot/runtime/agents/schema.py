@@ -13,6 +13,8 @@ from bot.locales import in_each_language
 
 Id = Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")]
 MAX_STAGE_TURNS = 100
+HUMAN = "human"
+"""This is the id of the intent that asks for a person."""
 
 
 class _Section(BaseModel, frozen=True, coerce_numbers_to_str=True):
@@ -75,14 +77,14 @@ class Intent(_Translated, frozen=True):
     workflow: str | None = None
     answer: str | None = None
     search: bool = False
-    """If true, a matching passage of the agent's documents is sent in place of `answer`."""
+    """If true, a fitting entry of the agent's FAQ is sent in place of the intent's own action."""
+    workflow_words: tuple[Annotated[str, Field(min_length=1)], ...] = ()
+    """With `search`, the workflow runs only if a word of the message starts with one of these."""
 
     @model_validator(mode="after")
     def _consistent_action(self) -> Self:
         if self.workflow and self.answer:
             raise PydanticCustomError("both", "has both a workflow and an answer; keep one")
-        if self.search and not self.answer:
-            raise PydanticCustomError("search", "needs an answer, for when nothing is found")
         return self
 
 
@@ -151,7 +153,7 @@ class Agent(AgentSummary, frozen=True):
     keep_first: int = Field(0, ge=0, le=50)
     """This many opening turns are never compacted. They may hold a character sheet, for example."""
     documents: str | None = None
-    """The files in this folder are searched at each turn."""
+    """The files in this folder are the agent's FAQ."""
     memory: bool = False
     """If true, the prompt includes the facts that the user saved with /remember."""
 

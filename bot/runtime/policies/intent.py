@@ -8,7 +8,8 @@ from typing import Any
 from bot.locales import Text, t
 from bot.runtime.actions import Ask, Decision, Reply, Route
 from bot.runtime.agents.schema import Agent, Caps
-from bot.runtime.intents.classifier import Classifier
+from bot.runtime.faq.replies import FaqReplies
+from bot.runtime.intents.classifier import MIN_CONFIDENCE, Classifier
 from bot.runtime.intents.examples import with_learnt
 from bot.runtime.intents.hints import Hint
 from bot.runtime.policies.base import ProgressSink
@@ -44,6 +45,10 @@ class IntentPolicy:
     def tools(self) -> Mapping[str, Tool[Any]]:
         return self.model_policy.tools
 
+    @property
+    def _faq(self) -> FaqReplies:
+        return FaqReplies(self.model_policy.retriever.faq, self.agent)
+
     async def decide(self, run: Run) -> Decision:
         if not run.input_text.strip():  # A file without text gives nothing to classify.
             return await self.model_policy.decide(run)
@@ -57,11 +62,18 @@ class IntentPolicy:
         if intent is None:
             return Decision(Reply(t("run.changed")))
         if route is None:
-            return Decision(self._route(intent.id, None))
-        if intent.search and (
-            text := await self.model_policy.retriever.quote(self.agent, run.input_text)
+            is_in_faq = intent.search and await self._faq.reply(run, [intent.id], confident=True)
+            return Decision(
+                Route(intent.id, None, None) if is_in_faq else self._route(intent.id, None)
+            )
+        taken = RouteStep.of(route)
+        confident = taken.confidence is None or taken.confidence >= MIN_CONFIDENCE
+        if (intent.search or taken.confidence) and (
+            reply := await self._faq.reply(run, [intent.id, *taken.runners_up], confident=confident)
         ):
-            return Decision(Reply(t("files.quoted", words=text), markdown=True))
+            return Decision(reply)
+        if intent.workflow:  # The FAQ or the agent has changed since the message was routed.
+            return Decision(Reply(t("run.changed")))
         if intent.answer:
             return Decision(Reply(intent.text("answer")))
         return await self.model_policy.decide(run)
@@ -78,6 +90,10 @@ class IntentPolicy:
                 agent, run.input_text, str(run.chat_id), factors
             )
         likeliest = [intent_id for intent_id, _ in prediction.ranked[:OFFERED_INTENTS]]
+        if await self._faq.reply(run, likeliest, confident=prediction.confident):
+            # The next step sends the reply. A hand-off's card offers this route's intents.
+            route = Route(likeliest[0], None, prediction.ranked[0][1], runners_up=likeliest[1:])
+            return Decision(route, prediction.usage)
         if prediction.confident:
             route = replace(self._route(*prediction.ranked[0]), runners_up=likeliest[1:])
             return Decision(route, prediction.usage)

@@ -1,0 +1,1 @@
+"""This package answers messages from the files in an agent's `documents` folder."""

@@ -1,0 +1,120 @@
+"""Decides whether an agent with intents answers a message from its FAQ, and writes that reply."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bot.locales import Text, clipped, joined, t
+from bot.media.faq import Entry
+from bot.runtime.actions import Reply
+from bot.runtime.agents.schema import HUMAN, Agent, Intent
+from bot.runtime.faq.index import label_of
+from bot.runtime.faq.search import FaqSearch, Found
+from bot.runtime.procedure import SAY
+from bot.store.outbox import Button
+from bot.store.tables import Run
+
+FOLLOW = "follow"
+"""This button action starts an intent's workflow on the message of an earlier run."""
+MAX_LABEL_LENGTH = 60
+MAX_GREETING_WORDS = 4
+_REFERENCE = re.compile(r"#\w|\d{4}")
+"""A message with such a number is probably about one order."""
+
+
+@dataclass(frozen=True)
+class FaqReplies:
+    search: FaqSearch
+    agent: Agent
+
+    async def reply(self, run: Run, likeliest: Sequence[str], *, confident: bool) -> Reply | None:
+        """Return the reply to a message with these likely intents, or None to leave it to them."""
+        intents = [each for name in likeliest for each in self.agent.intents if each.id == name]
+        if confident and intents[0].search:
+            return await self._for_intent(run, intents[0])
+        if any(each.search for each in self.agent.intents):
+            return await self._despite_intents(run, intents, confident=confident)
+        return None
+
+    async def _despite_intents(
+        self, run: Run, intents: Sequence[Intent], *, confident: bool
+    ) -> Reply | None:
+        """Return the FAQ's reply to a message that is not clearly of an intent that searches it.
+
+        The classifier knows nothing of the FAQ, so it may take "When would an order arrive?" for
+        a question about an order. The reply therefore offers the likeliest intent as a button.
+        """
+        first = intents[0]
+        if not (found := await self._find(run)):
+            return None
+        names_nothing = not _REFERENCE.search(run.input_text)
+        is_asked = found.is_certain and "?" in run.input_text
+        may_answer = first.search or (names_nothing and (is_asked or not confident))
+        if found.answer and (found.is_own_question or may_answer):
+            return self._answer(run, found.answer, [] if first.search else [first])
+        if found.is_own_question or (first.search and not _has_workflow_word(first, run)):
+            return self._suggest(run, found, [each for each in intents if not each.search][:1])
+        return None
+
+    async def _for_intent(self, run: Run, intent: Intent) -> Reply | None:
+        """Return the reply for an intent that searches the FAQ, or None to take its own action."""
+        found = await self._find(run)
+        if found and found.answer:
+            return self._answer(run, found.answer, [])
+        if _has_workflow_word(intent, run) or not (intent.workflow or intent.answer):
+            return None
+        person, to_person = self._person(run), self._leads_to_person(intent)
+        own = [] if to_person or intent.workflow_words else [intent]
+        if found and (reply := self._suggest(run, found, own)):
+            return reply
+        if intent.answer:
+            is_question = "?" in run.input_text
+            if not is_question and len(run.input_text.split()) <= MAX_GREETING_WORDS:
+                return None
+            admission = t("faq.nothing") if found and person and is_question else None
+            return Reply(joined([admission, intent.text("answer")], "\n\n"), buttons=person)
+        if intent.workflow_words or (found and to_person):
+            return Reply(t("faq.nothing"), buttons=person)
+        return None
+
+    async def _find(self, run: Run) -> Found | None:
+        return await self.search.find(self.agent, run.input_text, run.chat.language)
+
+    def _answer(self, run: Run, entry: Entry, offered: Sequence[Intent]) -> Reply:
+        buttons = [*self._follow(run, offered), *self._person(run, t("faq.no_help"))]
+        return Reply(t("faq.answer", words=entry.text), buttons=buttons)
+
+    def _suggest(self, run: Run, found: Found, offered: Sequence[Intent]) -> Reply | None:
+        """Offer entries as buttons, each of which sends its entry's question as a message."""
+        entries = [each for each in found.suggestions if each.question]
+        if not entries:
+            return None
+        is_repeated = len({each.question for each in entries}) < len(entries)
+        buttons = [
+            Button(
+                clipped(label_of(each) if is_repeated else each.question, MAX_LABEL_LENGTH),
+                (SAY, run.conversation_id or 0, label_of(each)),
+            )
+            for each in entries
+        ]
+        buttons += [*self._follow(run, offered), *self._person(run)]
+        return Reply(
+            t("run.which_intent" if found.is_own_question else "faq.close"), buttons=buttons
+        )
+
+    def _follow(self, run: Run, intents: Sequence[Intent]) -> list[Button]:
+        usable = (each for each in intents if each.workflow and not self._leads_to_person(each))
+        return [Button(each.text("name"), (FOLLOW, run.id, each.id)) for each in usable]
+
+    def _person(self, run: Run, label: Text | None = None) -> list[Button]:
+        found = (each for each in self.agent.intents if each.id == HUMAN and each.workflow)
+        return [Button(label or each.text("name"), (FOLLOW, run.id, HUMAN)) for each in found]
+
+    def _leads_to_person(self, intent: Intent) -> bool:
+        workflows = (each.workflow for each in self.agent.intents if each.id == HUMAN)
+        return intent.workflow is not None and intent.workflow in workflows
+
+
+def _has_workflow_word(intent: Intent, run: Run) -> bool:
+    text = run.input_text.casefold()
+    return any(re.search(rf"\b{re.escape(x.casefold())}", text) for x in intent.workflow_words)

@@ -1,0 +1,163 @@
+"""Keeps an index of each agent's FAQ up to date, and finds the entries that fit a message."""
+
+import asyncio
+import logging
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NoReturn
+
+from bot.llm.encoder import Encoder, Vectors, stack
+from bot.llm.encoder.cache import CachedEncoder
+from bot.llm.model import ModelError
+from bot.locales.catalogue import ENGLISH
+from bot.locales.detection import detect
+from bot.media import search
+from bot.media.faq import Entry
+from bot.runtime.agents.folder import AgentFolder
+from bot.runtime.agents.schema import Agent, AgentError
+from bot.runtime.faq.files import FaqFiles
+from bot.runtime.faq.index import FaqIndex, Match
+
+log = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 20.0
+"""A message waits this long for new entries to be encoded. It then gets only a word search."""
+SUGGESTIONS = 3
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """These are scores of the best entry. `benchmarks/faq.py --sweep` shows what each one costs."""
+
+    certain: float
+    answer: float
+    suggest: float
+    runner_up: float
+    """Once the best entry is suggested, so is any other with this score."""
+
+
+BY_MEANING = Thresholds(certain=0.5, answer=0.41, suggest=0.2, runner_up=0.14)
+BY_SPELLING = Thresholds(certain=0.42, answer=0.32, suggest=0.16, runner_up=0.12)
+
+
+@dataclass(frozen=True)
+class Found:
+    answer: Entry | None = None
+    suggestions: list[Entry] = field(default_factory=list)
+    """These entries may fit, best first. They include the answer."""
+    is_certain: bool = False
+    is_own_question: bool = False
+
+
+@dataclass
+class _Indexed:
+    files: list[list[Entry]]
+    index: FaqIndex
+    vectors: dict[str, Vectors]
+    """These are the vectors so far. Each new index of the folder starts with its predecessor's."""
+    encoding: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+class FaqSearch:
+    def __init__(self, agents: AgentFolder, encoder: Encoder, cache: Path) -> None:
+        self._agents, self._files = agents, FaqFiles(agents)
+        self._encoder, self._cached = encoder, CachedEncoder(encoder, cache / "faq")
+        self._indexed: dict[str | None, _Indexed] = {}
+        self._lagging = asyncio.Event()
+        self.thresholds = BY_SPELLING if encoder.name == "spelling" else BY_MEANING
+
+    async def serve(self) -> NoReturn:
+        """Encode every FAQ at start-up, and again whenever a message could not wait for one."""
+        while True:
+            self._lagging.clear()
+            with suppress(AgentError):
+                for agent in list(self._agents.valid(self._agents.summaries())):
+                    await self.prepare(agent)
+            await self._lagging.wait()
+
+    async def prepare(self, agent: Agent) -> None:
+        if indexed := await self._current(agent):
+            with suppress(ModelError):  # The next message tries again, and logs the error.
+                await self._encode(indexed)
+
+    async def find(self, agent: Agent, message: str, language: str) -> Found | None:
+        """Return what fits, or None if there is no FAQ. `language` is the chat's."""
+        if not (indexed := await self._current(agent)):
+            return None
+        detected = await asyncio.to_thread(detect, message)
+        languages = [detected or language, language, ENGLISH]
+        if own := indexed.index.own_question(message, languages):
+            answer = own[0] if len(own) == 1 else None
+            return Found(answer, own[:SUGGESTIONS], is_certain=True, is_own_question=True)
+        if (ranked := await self.rank(agent, message, languages)) is None:
+            found = await asyncio.to_thread(_by_words, indexed.index.entries, message)
+            return Found(suggestions=found)
+        best, least = ranked[0], self.thresholds
+        if best.score < least.suggest:
+            return Found()
+        close = [each.entry for each in ranked[:SUGGESTIONS] if each.score >= least.runner_up]
+        answer = best.entry if best.score >= least.answer else None
+        return Found(answer, close, is_certain=best.score >= least.certain)
+
+    async def for_prompt(self, agent: Agent, message: str, language: str) -> list[Entry]:
+        """Return entries for a model to answer from. A model can ignore those that do not fit."""
+        if not (found := await self.find(agent, message, language)):
+            return []
+        entries = self._indexed[agent.documents].index.entries
+        more = [] if found.is_certain else await asyncio.to_thread(_by_words, entries, message)
+        return [*dict.fromkeys([*found.suggestions, *more])][:SUGGESTIONS]
+
+    async def rank(self, agent: Agent, message: str, languages: list[str]) -> list[Match] | None:
+        """Return the nearest entries, best first, or None while the encoder cannot help."""
+        if not (indexed := await self._current(agent)):
+            return None
+        parts = _parts(message)
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                await self._encode(indexed)
+            vectors = await self._encoder.encode(parts)
+        except (TimeoutError, ModelError) as error:
+            log.warning("The FAQ is searched by words: %s", str(error) or "it is still being read.")
+            self._lagging.set()
+            return None
+        rankings = [
+            await asyncio.to_thread(indexed.index.rank, part, vector, languages)
+            for part, vector in zip(parts, vectors, strict=True)
+        ]
+        return max(rankings, key=lambda ranked: ranked[0].score)
+
+    async def _current(self, agent: Agent) -> _Indexed | None:
+        if not (files := [file.entries for file in await self._files.of(agent)]):
+            return None
+        known = self._indexed.get(agent.documents)
+        if known is None or known.files != files:
+            index = await asyncio.to_thread(FaqIndex, files)
+            old = known.vectors if known else {}
+            kept = {text: old[text] for text in index.texts() if text in old}
+            known = self._indexed[agent.documents] = _Indexed(files, index, kept)
+        return known
+
+    async def _encode(self, indexed: _Indexed) -> None:
+        async with indexed.encoding:
+            if indexed.index.has_vectors:
+                return
+            texts = indexed.index.texts()
+            for text in texts:
+                if text not in indexed.vectors:
+                    [indexed.vectors[text]] = await self._cached.encode([text])
+            indexed.index.set_vectors(stack([indexed.vectors[text] for text in texts]))
+
+
+def _parts(message: str) -> list[str]:
+    """Return the message, and also its questions alone if a greeting or a story surrounds them."""
+    questions = " ".join(x for x in _SENTENCE_END.split(message) if x.endswith("?"))
+    return [message, questions] if 4 <= len(questions.split()) < len(message.split()) else [message]
+
+
+def _by_words(entries: list[Entry], message: str) -> list[Entry]:
+    texts = [(str(n), entry.text) for n, entry in enumerate(entries)]
+    found = search.search(texts, message, SUGGESTIONS)
+    return [*dict.fromkeys(entries[int(passage.source)] for passage in found)]
