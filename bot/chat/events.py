@@ -38,6 +38,8 @@ class MessageReceived(_Event, frozen=True, coerce_numbers_to_str=True):
     text: str
     quote: str | None = None
     """The text that this message replies to."""
+    quoted_id: str | None = None
+    """The `remote_id` of the person's message that this one replies to, unless it quotes a part."""
     reply_to: str | None = None
     """The `remote_id` of the bot's message that this one replies to."""
     attachment: Attachment | None = None

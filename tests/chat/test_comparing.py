@@ -1,8 +1,11 @@
 """Giving a plan to another agent, and finding an agent by its name."""
 
+from datetime import timedelta
+
 import pytest
 
 from bot.cli import home
+from bot.clock import now
 from tests.support.files import attach
 
 PLAN = "Open a bakery next to the station"
@@ -55,6 +58,33 @@ async def test_a_plan_in_a_file_goes_along(bot):
     await bot.user.tap("No System Prompt")
     await bot.user.say("Will it work?")
     assert PLAN in bot.model.last[0][1] and bot.model.last[0][0] == "user"
+
+
+async def test_an_agents_name_after_compare_is_not_taken_for_the_plan(bot):
+    assert "First send me a plan" in await bot.user.say("/compare Black Swan")
+    await bot.user.say(PLAN)
+    assert "now talking to No System Prompt" in await bot.user.say("/compare no system")
+    assert bot.model.last == [("user", PLAN)]
+    assert "«Sell swan boats»" in await bot.user.say("/compare Sell swan boats")
+
+
+async def test_a_reply_to_a_file_gives_that_file_and_never_another_plan(bot):
+    file = attach(bot, "document", b"Sell by post", "plan.txt")
+    await bot.user.say("Look", attachment=file, remote_id="1")
+    for text in "/new", PLAN:
+        await bot.user.say(text)
+    assert "First send me a plan" in await bot.user.say("/compare", quoted_id="9")
+    await bot.user.say("/compare no system", quote="Look", quoted_id="1")
+    assert "Sell by post" in bot.model.last[0][1]
+
+
+async def test_a_reply_to_one_part_of_a_paste_gives_all_of_it(bot, monkeypatch):
+    monkeypatch.setattr("bot.chat.turns.DEBOUNCE", timedelta(seconds=1))
+    moment = now()
+    await bot.user.send("First half", remote_id="1", at=moment)
+    await bot.user.say("Second half", remote_id="2", at=moment)
+    await bot.user.say("/compare no system", quote="Second half", quoted_id="2")
+    assert bot.model.last == [("user", "First half\nSecond half")]
 
 
 async def test_plain_replies_groups_and_a_shops_customers_get_no_button(bot):

@@ -102,10 +102,12 @@ async def test_a_reply_carries_its_quote(office, ann):
     own = ann.say("why?", reply_to=mine)["message"]
     ann.say("this", reply_to=mine, quote={"text": "Two.", "position": 5})
     ann.say("I said", reply_to=own)
-    assert [(event.quote, event.reply_to) for event in await office.events()] == [
-        ("One. Two.", str(mine.id)),
-        ("Two.", str(mine.id)),
-        ("why?", None),
+    ann.say("that", reply_to=own, quote={"text": "why", "position": 0})
+    assert [(x.quote, x.reply_to, x.quoted_id) for x in await office.events()] == [
+        ("One. Two.", str(mine.id), None),
+        ("Two.", str(mine.id), None),
+        ("why?", None, str(own["message_id"])),
+        ("why", None, None),
     ]
 
 

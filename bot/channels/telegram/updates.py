@@ -102,6 +102,7 @@ def _messages_received(message: Json, key: str, me: User, recent: Recent) -> lis
         files = [Attachment("other")]
     if text and not (to_me or private or files):  # "@bot what is this?", under someone's picture.
         files = [file for file in shown if file.kind != "other"][:1]
+    selected = message.get("quote", {}).get("text")
     first = MessageReceived(
         key=f"{key}:{chat_key.external_id}:{message['message_id']}:{message['date']}",
         chat_key=chat_key,
@@ -111,7 +112,8 @@ def _messages_received(message: Json, key: str, me: User, recent: Recent) -> lis
         is_group_admin=not private and author.id == chat_key.external_id,
         text=words if text is None else text,
         remote_id=str(message["message_id"]),
-        quote=message.get("quote", {}).get("text") or quote or None,
+        quote=selected or quote or None,
+        quoted_id=None if to_me or selected else replied.get("message_id"),
         reply_to=str(replied["message_id"]) if to_me else None,
         attachment=files[0] if files else None,
         in_album=album is not None or len(files) > 1,

@@ -3,10 +3,12 @@
 from sqlalchemy import select
 
 from bot.chat import conversations, turns
+from bot.chat.commands import edited
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
-from bot.locales import quoted, t
+from bot.locales import joined, quoted, t
 from bot.runtime import effects, plans
+from bot.runtime.agents import names
 from bot.runtime.prompt import history
 from bot.runtime.tools.definition import Refused
 from bot.store.outbox import Button
@@ -20,13 +22,14 @@ Plan = int | str
 
 
 async def command(ctx: HandlerContext, text: str) -> None:
-    """Offer the command's text, or else the message replied to, or else the conversation's plan."""
-    assert isinstance(ctx.event, MessageReceived)
-    conversation = await conversations.current(ctx)
-    plan = text or effects.without_note(ctx.event.quote) or await plans.find(ctx.tx, conversation)
-    if not plan:
-        raise Refused(t("compare.nothing"))
-    await offer(ctx, plan)
+    """Give the plan to the agent that the text names. Any other text is itself the plan."""
+    known = {each.id: joined([each.text("name")]).values() for each in conversations.advisers(ctx)}
+    named = names.matching(text, known)
+    plan = text if text and not named else await _meant_plan(ctx)
+    if len(named) == 1:
+        await give(ctx, plan, named[0])
+    else:
+        await offer(ctx, plan)
 
 
 async def offer(ctx: HandlerContext, plan: Plan) -> None:
@@ -57,6 +60,24 @@ async def give(ctx: HandlerContext, plan: Plan, agent_id: str) -> None:
         await _copy_files(ctx, source, run, conversation)
     history.set_title(conversation, run.input_text)
     ctx.reply(t("compare.given", name=agent.text("name"), words=_shown(plan, source)))
+
+
+async def _meant_plan(ctx: HandlerContext) -> Plan:
+    """Return the message that was replied to, or else the conversation's plan.
+
+    A message stands for its whole turn, so that a file or the rest of a long paste goes with it.
+    """
+    message = ctx.event
+    assert isinstance(message, MessageReceived)
+    if message.quoted_id and (turn := await edited.turn_with(ctx, message.quoted_id)):
+        return turn.id
+    if quote := effects.without_note(message.quote):
+        return quote
+    if message.quoted_id:  # The bot never read that file, and no other plan was meant.
+        raise Refused(t("compare.nothing"))
+    if plan := await plans.find(ctx.tx, await conversations.current(ctx)):
+        return plan
+    raise Refused(t("compare.nothing"))
 
 
 async def _source(ctx: HandlerContext, plan: Plan) -> Run | None:

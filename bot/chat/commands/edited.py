@@ -18,7 +18,7 @@ TURNS_SEARCHED = 50
 
 async def handle(ctx: HandlerContext, message: MessageReceived) -> None:
     is_command = message.text.lstrip().startswith("/")
-    turn = None if is_command else await _turn_of(ctx, message)
+    turn = None if is_command else await turn_with(ctx, message.remote_id)
     if turn is None:
         correction = message.model_copy(update={"text": f"✏️ {message.text}"})
         if is_command or not await handoff.relay(ctx, correction):
@@ -53,10 +53,11 @@ async def handle(ctx: HandlerContext, message: MessageReceived) -> None:
     await history.reset_title(ctx.tx, turn.conversation or conversation)
 
 
-async def _turn_of(ctx: HandlerContext, message: MessageReceived) -> Run | None:
+async def turn_with(ctx: HandlerContext, remote_id: str) -> Run | None:
+    """Return the person's recent turn of which this message is a part."""
     latest = turns.own(ctx).where(Run.state != RunState.UNDONE).order_by(Run.id.desc())
     runs = await ctx.tx.scalars(latest.limit(TURNS_SEARCHED))
-    return next((run for run in runs if message.remote_id in dict(run.parts)), None)
+    return next((run for run in runs if remote_id in dict(run.parts)), None)
 
 
 def _with_edit(turn: Run, message: MessageReceived) -> tuple[str, list[tuple[str, int]]]:
