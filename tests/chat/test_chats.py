@@ -57,6 +57,24 @@ async def test_the_list_has_dates_and_finds_words_in_any_message(bot):
     assert "No conversation has" in await bot.other.say("/chats bakery")
 
 
+async def test_a_search_takes_words_as_people_type_them_and_finds_an_agents_name(bot):
+    for text in "/agent red-team", "Sell l’acqua and piñatas in São Paulo, in C++":
+        await bot.user.say(text)
+    for words in (
+        "sao",
+        "PINATAS",
+        '"são paulo"',
+        "paulo?",
+        "l'acqua",
+        "c++",
+        "red team",
+        "team sao",
+    ):
+        (found,) = await listed(bot.user, words)
+        assert "Red Team" in found
+    assert "No conversation has" in await bot.user.say("/chats team bakery")
+
+
 async def test_a_search_holds_on_the_next_page(bot, monkeypatch):
     monkeypatch.setattr("bot.chat.commands.chats.PAGE", 1)
     for text in "/new", "Bread again", "/chats bread":

@@ -1,15 +1,16 @@
 """/chats lists and searches a chat's conversations, and reopens, renames, saves or deletes one."""
 
 import re
+import unicodedata
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 
 from sqlalchemy import ColumnElement, exists, func, select
 
 from bot.chat import conversations, transcript, turns
 from bot.chat.context import HandlerContext
 from bot.clock import now
-from bot.locales import Text, clipped, in_each_language, joined, quoted, t
+from bot.locales import Text, clipped, in_each_language, joined, localize, quoted, t
 from bot.locales.catalogue import written_date
 from bot.runtime.prompt import history
 from bot.runtime.tools.context import Context
@@ -24,7 +25,7 @@ MAX_SEARCH_WORDS = 5
 RECALLED_LENGTH = 1500
 _PURPOSES = "rename", "save", "delete"
 """Besides `reopen`, these are the actions that a tap on a listed conversation can have."""
-_SAME_LETTERS = "aàáâä", "eèéêë", "iìíîï", "oòóôö", "uùúûü"
+_QUOTES = "\"'«»„“”‘’()¿¡"
 _LAST_USED = func.coalesce(
     select(HistoryMessage.created_at)
     .where(HistoryMessage.conversation_id == Conversation.id)
@@ -44,7 +45,7 @@ async def page(ctx: HandlerContext, offset: int, search: str = "", purpose: str 
     query = (
         select(Conversation, _LAST_USED)
         .filter_by(chat_id=ctx.chat.id)
-        .where(Conversation.title.is_not(None), *map(_mentions, search.split()))
+        .where(Conversation.title.is_not(None), *(_mentions(ctx, x) for x in search.split()))
         .order_by(_LAST_USED.desc(), Conversation.id.desc())
     )
     found = (await ctx.tx.execute(query.offset(offset).limit(PAGE + 1))).all()
@@ -111,19 +112,34 @@ async def name_conversation(ctx: Context, name: str) -> Text:
         return t("chats.renamed", title=quoted(conversation.title))
 
 
-def _mentions(word: str) -> ColumnElement[bool]:
-    """Match the conversations whose title or messages have this word, with any case or accent."""
-    letters = (
-        next((f"[{same}]" for same in _SAME_LETTERS if letter in same), re.escape(letter))
-        for letter in word.lower()
-    )
-    pattern = "(?i)" + "".join(letters)
+def _mentions(ctx: HandlerContext, word: str) -> ColumnElement[bool]:
+    """Match the conversations whose title, messages or agent's name have this word.
+
+    Case, accents and the punctuation around the word do not count.
+    """
+    word = word.lstrip(_QUOTES).rstrip(f"{_QUOTES}?!.,;:…") or word
+    pattern = "(?i)" + "".join(_same_letters().get(x) or re.escape(x) for x in word.lower())
+    agents = [
+        each.id
+        for each in ctx.services.agents.summaries()
+        if re.search(rf"(?i)\b{re.escape(word)}", localize(each.text("name"), ctx.chat.language))
+    ]
     said = exists().where(
         HistoryMessage.conversation_id == Conversation.id,
         HistoryMessage.role != "tool",
         HistoryMessage.text.regexp_match(pattern),
     )
-    return Conversation.title.regexp_match(pattern) | said
+    return Conversation.title.regexp_match(pattern) | said | Conversation.agent.in_(agents)
+
+
+@cache
+def _same_letters() -> dict[str, str]:
+    """Return a pattern for each Latin letter that matches the letter with any accent."""
+    groups = {"'": "'’"}  # A phone's keyboard may type either apostrophe.
+    for letter in filter(str.islower, map(chr, range(0x250))):
+        plain = unicodedata.normalize("NFD", letter)[0]
+        groups[plain] = groups.get(plain, "") + letter
+    return {letter: f"[{same}]" for same in groups.values() for letter in same}
 
 
 def _label(ctx: HandlerContext, conversation: Conversation, used_at: datetime) -> Text:
