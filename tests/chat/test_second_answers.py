@@ -120,6 +120,14 @@ async def test_retry_shows_the_model_its_reply_and_the_words_and_keeps_neither(b
     assert texts(bot) == ["a\n\n[One]", "Short.", "b\n\n[Two]"]
 
 
+async def test_retry_with_words_rewrites_the_whole_of_a_continued_reply(bot):
+    bot.model.replies = [cut(), cut("a cold"), "night.", "morning.", "Short."]
+    for text in "A story", "Continue", "Continue", "/retry", "/retry shorter":
+        await bot.user.say(text)
+    assert texts(bot)[:-1] == ["A story", "It began with a cold morning."]
+    assert [row.text for row in await bot.rows(HistoryMessage)] == ["A story", "Short."]
+
+
 async def test_retry_has_words_also_for_a_turn_that_failed(bot):
     bot.model.replies = [ModelError("down")]
     await bot.user.say("a")

@@ -21,11 +21,20 @@ _REPEATED = (
 
 async def retry(ctx: HandlerContext, words: str) -> None:
     old = await last_turn(ctx)
-    reply = await history.line_of(ctx.tx, old, "assistant")
+    pieces = [await _reply_of(ctx, old)]
+    while words and old.continues:  # The words are about the whole reply, and not just its end.
+        await remove(ctx, old)
+        old = await last_turn(ctx)
+        pieces.insert(0, await _reply_of(ctx, old))
     run = await answer_again(ctx, old)
     if words:
-        earlier = reply.text if reply else (run.revision or {}).get("reply", "")
-        run.revision = {"words": words, "reply": earlier}
+        run.revision = {"words": words, "reply": " ".join(filter(None, pieces))}
+
+
+async def _reply_of(ctx: HandlerContext, run: Run) -> str:
+    """Return a turn's reply or, if its retry failed, the reply that was to be rewritten."""
+    reply = await history.line_of(ctx.tx, run, "assistant")
+    return reply.text if reply else (run.revision or {}).get("reply", "")
 
 
 async def answer_again(ctx: HandlerContext, old: Run) -> Run:
