@@ -128,6 +128,12 @@ def test_a_wide_table_becomes_a_paragraph_for_each_row():
     assert bold == ["Risk: No buyers", "Risk: Rent"]
 
 
+@pytest.mark.parametrize("rule", ["|---|---|", "|-|-|-|-|", "| — | — | — |"])
+def test_a_carelessly_written_table_is_still_laid_out(rule):
+    source = f"| A | B | C |\n{rule}\n| 1 | 2 | 3 |\n|---|---|---|\n| - | - | - |\nSay yes | no"
+    assert render(source).text == "A  B  C\n-  -  -\n1  2  3\n-  -  -\nSay yes | no"
+
+
 def test_a_table_in_a_code_block_stays_and_a_long_heading_is_not_repeated_whole():
     table = "| a | b |\n|---|---|\n| 1 | 2 |"
     assert render(f"```\n{table}\n```").text == table

@@ -12,7 +12,7 @@ LONGEST_LABEL = 40
 """A heading is repeated in every row. The limit keeps the output's length linear."""
 
 _GAP = "  "
-_RULE = re.compile(r":?-+:?")
+_RULE = re.compile(r":?[-–—]+:?")
 _CELL = re.compile(r"((?:`[^`\n]{1,200}`|\\\||[^|])*)\|")
 _LINE_BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
 _ALIGNABLE = re.compile(r"[^*_`~\[]*")
@@ -62,10 +62,13 @@ def separate(source: str) -> Iterator[str | Table]:
         if not (all("|" in line for line in lines[at : at + 3]) and _begins_table(lines, at)):
             at += 1
             continue
-        end = next((n for n in range(at + 3, len(lines)) if "|" not in lines[n]), len(lines))
+        end = at + 3
+        while end < len(lines) and _is_row(lines[end], like=lines[at + 2]):
+            end += 1
         headings, rules, *rows = map(_cells, lines[at:end])
+        rules += ["-"] * (len(headings) - len(rules))  # A small model miscounts the rules.
         yield "\n".join([*lines[done:at], ""])
-        yield Table(headings, rules, rows)
+        yield Table(headings, rules, [row for row in rows if not _is_divider(row)])
         yield "\n" if end < len(lines) else ""
         done = at = end
     yield "\n".join(lines[done:])
@@ -73,7 +76,17 @@ def separate(source: str) -> Iterator[str | Table]:
 
 def _begins_table(lines: list[str], at: int) -> bool:
     rules = _cells(lines[at + 1])
-    return all(map(_RULE.fullmatch, rules)) and len(rules) == len(_cells(lines[at])) > 1
+    return all(map(_RULE.fullmatch, rules)) and min(len(rules), len(_cells(lines[at]))) > 1
+
+
+def _is_row(line: str, like: str) -> bool:
+    """Return whether a table goes on. If its rows begin with a bar, a line without one is prose."""
+    return line.lstrip().startswith("|") if like.lstrip().startswith("|") else "|" in line
+
+
+def _is_divider(row: Row) -> bool:
+    """Return whether a row only draws a line. A single dash is a cell's value."""
+    return all(len(cell) > 2 and _RULE.fullmatch(cell) for cell in row)
 
 
 def _cells(line: str) -> Row:
