@@ -25,6 +25,7 @@ async def test_a_prompt_comes_as_a_file_and_is_shown_whole(bench, agents):
     file = attach(bench, "document", LONG.encode("utf-16"), "prompt.md")
     assert "stages still apply" in await change(bench.admin, "Instructions", attachment=file)
     assert agents.load("red-team").prompt == LONG
+    assert not any("› Cancel" in each.text for each in bench.admin.messages)
     assert LONG in await change(bench.admin, "Instructions", "Short.")
     assert not bench.model.requests
 

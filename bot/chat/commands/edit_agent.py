@@ -127,7 +127,7 @@ async def take_file(ctx: HandlerContext, message: MessageReceived) -> bool:
         if is_ours and question.photos and not question.is_late(min(message.at, ctx.received_at)):
             if not file.name.lower().endswith(PROMPT_SUFFIXES) or file.size > MAX_FILE_BYTES:
                 raise Refused(t("author.bad_file", limit=LIMITS["prompt"]))
-            await run_log.answer(ctx.tx, run, "", file.ref)
+            await run_log.answer(ctx.tx, run, file.name, file.ref)  # An empty text means Cancel.
             return True
     return False
 
