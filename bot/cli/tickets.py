@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
@@ -19,6 +20,8 @@ from bot.runtime.intents.examples import MAX_LEARNT
 
 COLUMNS = "text", "intent"
 SHOWN_PROBLEMS = 10
+_JSON = re.compile(r'(?m)^[ \t\[]*\{\s*"')
+_NEXT_OBJECT = re.compile(r"[^\s,\[\]]")
 
 Ticket = tuple[str, str, str]
 """A ticket is its place in the file, such as "row 3", its text and its intent."""
@@ -55,7 +58,7 @@ def parse(data: bytes) -> list[Ticket]:
     """Return the tickets. The file's content decides its format."""
     if data.startswith(sheet.WORKBOOKS):
         tickets = [ticket for rows in sheet.workbook(data) for ticket in _from_rows(rows)]
-    elif (source := decoded(data)).lstrip().startswith(("{", "[")):
+    elif _JSON.search(source := decoded(data)):
         tickets = [*_from_json(source)]
     else:
         tickets = max(([*_from_delimited(source, each)] for each in ",;\t|"), key=len)
@@ -68,11 +71,12 @@ def parse(data: bytes) -> list[Ticket]:
 
 def _from_json(source: str) -> Iterator[Ticket]:
     """Read one object after another. They may be on lines of their own, or in one list."""
-    at, decoder = 0, json.JSONDecoder(strict=False)
-    while (at := len(source) - len(source[at:].lstrip("[], \t\r\n"))) < len(source):
-        place = f"line {source.count(chr(10), 0, at) + 1}"
+    start, end, line, decoder = 0, 0, 1, json.JSONDecoder(strict=False)
+    while found := _NEXT_OBJECT.search(source, end):
+        line += source.count("\n", start, found.start())
+        start, place = found.start(), f"line {line}"
         try:
-            values, at = decoder.raw_decode(source, at)
+            values, end = decoder.raw_decode(source, start)
             cells = {_plain(key): str(value or "").strip() for key, value in values.items()}
         except (ValueError, AttributeError):
             raise OperatorError(f"{place} is not a JSON object.") from None

@@ -51,6 +51,7 @@ def test_each_way_to_save_tickets_gives_the_same(kind):
         ("text,intent\nHi,claim\nHo,claims", "row 3: «claims» is no intent. Is it claim"),
         ("text,intent\nHi,", "row 2: the intent is missing"),
         ('{"text": "Hi", "intent": "claim"}\n{"text": "Ho",', "line 2 is not a JSON object"),
+        ('// 2026\n{"text": "Hi", "intent": "claim"}', "line 1 is not a JSON object"),
         ('{"intent": "claim"}', "line 1: the text is missing"),
         pytest.param("text,intent" + "\nHi,claim" * 2001, "the limit is 2,000", id="too many"),
     ],

@@ -55,7 +55,7 @@ async def test_an_unsure_desk_offers_three_topics_and_a_way_to_all_the_others(be
 async def test_a_follow_up_keeps_its_topic_for_half_an_hour(bench, fits):
     fits(order_status=1)
     await bench.user.say(f"Where is order 1001? {shop.EMAIL}")
-    fits(order_status=0.4, refund=0.6)
+    fits(order_status=0.6, refund=0.4)
     assert "Which of these" in await bench.other.say("and the other one?")
     assert "Which of these" not in await bench.user.say("and the other one?")
     await bench.user.say("/stop")

@@ -23,10 +23,12 @@ from bot.runtime.intents.fit import Floats, RidgeModel, log_softmax
 from bot.runtime.intents.second_opinion import SecondOpinion
 from bot.runtime.intents.texts import shortened, training_texts
 
-MIN_CONFIDENCE = 0.8
+MIN_CONFIDENCE = 0.9
 """The bot acts without asking the user only if the best intent has at least this probability."""
-SETTLED = 0.9
-"""The chat model is not asked if the best intent already has this probability."""
+SETTLED = 0.8
+"""From this probability on, the chat model would rarely change the ranking, so it is not asked."""
+OPINION_WEIGHT = 0.35
+"""The chat model counts this much beside good examples. Without examples, it counts in full."""
 MIN_EXAMPLES = 5
 """If an intent has fewer examples than this, the chat model is asked about every message."""
 FIT_SECONDS = 5.0
@@ -84,10 +86,10 @@ class Classifier:
         factors = [intent.weight * (hints or {}).get(intent.id, 1) for intent in intents]
         fitted = await self._fitted(self._training(agent), shortened(text))
         scores = log_softmax(fitted + np.log(factors))
-        lacks_examples = any(len(intent.examples) < MIN_EXAMPLES for intent in intents)
-        if lacks_examples or np.exp(scores.max()) < SETTLED:
+        lacking = sum(len(intent.examples) < MIN_EXAMPLES for intent in intents) / len(intents)
+        if lacking or np.exp(scores.max()) < SETTLED:
             opinion, usage = await self._opinion.ask(intents, text, chat)
-            scores = log_softmax(scores + opinion)
+            scores = log_softmax(scores + max(OPINION_WEIGHT, lacking) * opinion)
         ranked = [(intents[n].id, float(np.exp(scores[n]))) for n in np.argsort(-scores)]
         return Prediction(ranked, ranked[0][1] >= MIN_CONFIDENCE, usage)
 

@@ -14,7 +14,6 @@ from bot.runtime.intents.texts import shortened
 MAX_BYTES = 320
 """The model reads this much of a message. Each further token would delay the answer."""
 PATIENCE_SECONDS = 10.0
-WEIGHT = 0.35
 FLOOR = 0.002
 """No intent's probability is taken to be lower than this, because a model is often too sure."""
 
@@ -31,9 +30,9 @@ class SecondOpinion:
             self._prepared.add(_instructions(intents))
 
     async def ask(self, intents: Sequence[Intent], text: str, chat: str) -> tuple[Floats, Usage]:
-        """Return what to add to each intent's log-probability.
+        """Return the model's log-probability of each intent.
 
-        That is nothing if the model is busy or failing, or has yet to read the list of intents.
+        They are all 0 if the model is busy or failing, or has yet to read the list of intents.
         """
         instructions = _instructions(intents)
         if instructions in self._prepared and self._queue.is_free:
@@ -48,7 +47,7 @@ class SecondOpinion:
             with suppress(ModelError):  # The queue has reported the failure.
                 scores = await self._queue.score(request)
                 probabilities = np.exp(log_softmax(np.array(scores.log_probabilities)))
-                return WEIGHT * np.log(probabilities + FLOOR), scores.usage
+                return np.log(probabilities + FLOOR), scores.usage
         return np.zeros(len(intents)), Usage()
 
 
