@@ -66,7 +66,7 @@ class FaqSearch:
         self._agents, self._files = agents, FaqFiles(agents)
         self._encoder, self._cached = encoder, CachedEncoder(encoder, cache / "faq")
         self._indexed: dict[str | None, _Indexed] = {}
-        self._lagging = asyncio.Event()
+        self._indexing, self._lagging = asyncio.Lock(), asyncio.Event()
         self.thresholds = BY_SPELLING if encoder.name == "spelling" else BY_MEANING
 
     async def serve(self) -> NoReturn:
@@ -132,13 +132,14 @@ class FaqSearch:
     async def _current(self, agent: Agent) -> _Indexed | None:
         if not (files := [file.entries for file in await self._files.of(agent)]):
             return None
-        known = self._indexed.get(agent.documents)
-        if known is None or known.files != files:
-            index = await asyncio.to_thread(FaqIndex, files)
-            old = known.vectors if known else {}
-            kept = {text: old[text] for text in index.texts() if text in old}
-            known = self._indexed[agent.documents] = _Indexed(files, index, kept)
-        return known
+        async with self._indexing:
+            known = self._indexed.get(agent.documents)
+            if known is None or known.files != files:
+                index = await asyncio.to_thread(FaqIndex, files)
+                old = known.vectors if known else {}
+                kept = {text: old[text] for text in index.texts() if text in old}
+                known = self._indexed[agent.documents] = _Indexed(files, index, kept)
+            return known
 
     async def _encode(self, indexed: _Indexed) -> None:
         async with indexed.encoding:
