@@ -18,6 +18,9 @@ from bot.runtime.prompt.history import MAX_OBSERVATION
 from bot.runtime.trace import describe
 from bot.store.tables import Run
 
+CHAT_MODEL_SECONDS = 22.0
+"""`route` waits this long for the chat model to get ready, and then starts without it."""
+
 
 def trace(settings: Settings, run_id: int | None, last: int) -> None:
     async def read() -> list[Run]:
@@ -53,7 +56,9 @@ def route(settings: Settings, agent_id: str) -> None:
             queue = Queue(model, outages=outages)
             watching = asyncio.create_task(queue.watch())
             classifier = Classifier(queue, encoder, settings.cache, outages)
-            await classifier.prepare(taught)
+            preparing = asyncio.create_task(classifier.prepare(taught))
+            await asyncio.wait([preparing], timeout=CHAT_MODEL_SECONDS)
+            await classifier.read_examples(taught)
             while line := await asyncio.to_thread(sys.stdin.readline):
                 prediction = await classifier.predict(taught, line, "route")
                 intent, confidence = prediction.ranked[0]
@@ -65,6 +70,7 @@ def route(settings: Settings, agent_id: str) -> None:
                 }
                 print(json.dumps(answer), flush=True)
             watching.cancel()
+            preparing.cancel()
 
     # Keep the KV caches in a temporary folder, since a running bot uses the usual one.
     with TemporaryDirectory() as scratch:

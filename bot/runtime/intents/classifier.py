@@ -74,9 +74,10 @@ class Classifier:
     async def prepare(self, agent: Agent) -> None:
         """Read the agent's examples, and have the chat model read its list of intents."""
         if agent.has_intents:
-            fitting = self._fitting(self._training(agent))
-            await self._opinion.prepare(agent.intents)
-            await asyncio.wait([fitting])
+            await asyncio.gather(self.read_examples(agent), self._opinion.prepare(agent.intents))
+
+    async def read_examples(self, agent: Agent) -> None:
+        await asyncio.wait([self._fitting(self._training(agent))])
 
     async def predict(
         self, agent: Agent, text: str, chat: str, hints: Mapping[str, float] | None = None
