@@ -3,7 +3,7 @@
     python first_words_peer.py TOKEN BOT_API_URL MODEL_URL SYSTEM_PROMPT MAX_TOKENS SLOTS
 
 It waits half a second as Sportello does, shows the first words as a draft at once, and then sends
-the whole reply. With SLOTS above zero, it pins each chat to one of the server's slots.
+the whole reply. It pins each chat to one of the server's slots.
 """
 
 import asyncio
@@ -22,14 +22,14 @@ def main(token, api_url, model_url, prompt, max_tokens, slots):
         chat = update.message.chat_id
         histories[chat].append({"role": "user", "content": update.message.text})
         await asyncio.sleep(0.5)
-        options = {"chat_template_kwargs": {"enable_thinking": False}}
+        thinking = {"enable_thinking": False}
         stream = await client.chat.completions.create(
             model="",
             messages=histories[chat],
             max_tokens=int(max_tokens),
             temperature=0,
             stream=True,
-            extra_body=options | ({"id_slot": chat % int(slots)} if int(slots) else {}),
+            extra_body={"id_slot": chat % int(slots), "chat_template_kwargs": thinking},
         )
         reply, is_shown = "", False
         async for chunk in stream:

@@ -224,6 +224,11 @@ def test_eval_judges_a_single_reply(expected, miss):
     assert [miss in each for each in found] == ([True] if miss else [])
 
 
+def test_a_year_that_the_user_gave_is_not_a_made_up_figure():
+    expected, said = Expectations(no_new_statistics=True), ["In 2025 we opened"]
+    assert not list(replies.misses(expected, "You opened in 2025.", "en", said, []))
+
+
 def test_the_personas_cases_are_valid_and_take_their_defaults():
     files = bundled("agents").glob("evals/personas/*.jsonl")
     found = [case for file in files for case in read(file)]

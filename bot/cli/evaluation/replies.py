@@ -9,6 +9,8 @@ from bot.locales.detection import detect
 _ITEM = re.compile(r"^[*#\s]{0,4}(?:\d+[.)]|[-•*] )", re.MULTILINE)
 _STATISTIC = re.compile(r"\d+(?:[.,]\d+)?(?= ?(?:%|per ?cent))|\b(?:19\d\d|20[0-2]\d)(?=[),.;])")
 """This matches a percentage, or the year of a citation such as "(Smith, 2019)"."""
+_GIVEN = re.compile(r"\d+(?:[.,]\d+)?(?= ?(?:%|per ?cent))|\b\d{4}\b")
+"""A percentage, or a year anywhere in a sentence."""
 _LONG_SENTENCE = re.compile(r"[^.!?\n]{60,}")
 
 
@@ -31,7 +33,7 @@ def misses(
     if expected.questions not in (None, questions := reply.count("?")):
         yield f"It asked {questions} questions."
     if expected.no_new_statistics:
-        for figure in {*_STATISTIC.findall(reply)} - {*_STATISTIC.findall(" ".join(said))}:
+        for figure in {*_STATISTIC.findall(reply)} - {*_GIVEN.findall(" ".join(said))}:
             yield f"It made up the figure {figure}."
     if expected.no_repeats:
         for sentence in _LONG_SENTENCE.findall(reply):
