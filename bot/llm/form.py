@@ -18,5 +18,5 @@ def has_slots(form: Form) -> bool:
 
 def as_instruction(form: Form) -> str:
     """Ask for the form in words, for a model that cannot be made to follow it."""
-    parts = (f"(at most {x} sentences)" if isinstance(x, int) else x for x in form)
+    parts = (f"(at most {x} sentence{'s' * (x > 1)})" if isinstance(x, int) else x for x in form)
     return "Reply in this form, and fill in what stands in brackets:\n" + "".join(parts)

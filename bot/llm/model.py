@@ -125,6 +125,8 @@ class ModelInfo:
     """If true, user messages may contain images."""
     supports_warming: bool = True
     """If false, `warm` does nothing."""
+    obeys_prefill: bool = False
+    """If true, a reply always goes on from its request's prefill. A server may ignore one."""
     counts_exactly: bool = True
     """If false, `count` is a high estimate, and only `complete` can tell that a prompt fits."""
 

@@ -1,12 +1,15 @@
 """Asks the model for the rest of a reply that a cap has cut."""
 
 import asyncio
+from dataclasses import replace
 
 from sqlalchemy import select
 
+from bot.llm.model import Request
 from bot.locales import localize, t
 from bot.locales.detection import detect
 from bot.runtime.procedure import Guidance
+from bot.runtime.prompt.parts import ACK
 from bot.store.database import Database
 from bot.store.tables import HistoryMessage, Run
 
@@ -27,3 +30,11 @@ async def guidance_for(db: Database, run: Run) -> Guidance:
     language = await asyncio.to_thread(detect, cut) or run.chat.language
     instruction = t("cap.go_on", words=" ".join(cut[-200:].split()[-_LAST_WORDS:]))
     return Guidance(None, localize(instruction, language), ())
+
+
+def as_prefill(request: Request) -> Request:
+    """Make the model write on from the cut reply. Asked in words, a small model starts again."""
+    *earlier, _ = request.messages
+    if not earlier or earlier[-1].role != "assistant" or earlier[-1].content == ACK:
+        return request  # The cut reply has been compacted into the summary.
+    return replace(request, messages=earlier[:-1], prefill=earlier[-1].content)

@@ -46,6 +46,15 @@ async def test_continue_neither_advances_a_procedure_nor_forces_its_form(bot, ty
     assert texts(bot)[-1] == "Continue\n\n[Two]"
 
 
+async def test_a_local_model_writes_on_from_the_cut_reply(bot):
+    bot.model.obeys_prefill = True
+    bot.model.replies = [cut("It began with"), " a cold morning."]
+    await bot.user.say("A story")
+    await bot.user.tap("Continue")
+    assert texts(bot)[-1] == "A story" and bot.model.requests[-1].prefill == "It began with"
+    assert bot.user.messages[-1].text == "a cold morning."
+
+
 async def test_only_the_last_reply_goes_on_and_never_a_repetition(bot):
     bot.model.replies = [cut(finish="repetition"), cut()]
     await bot.user.say("a")

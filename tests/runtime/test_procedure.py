@@ -1,6 +1,7 @@
 import pytest
 
 from bot.llm import form
+from bot.runtime.agents.schema import Stage
 
 STAGES = [
     {
@@ -162,3 +163,14 @@ async def test_the_shipped_procedures_have_the_same_shape_in_italian(bench):
         assert [x for x in english if isinstance(x, int)] == [
             x for x in italian if isinstance(x, int)
         ]
+
+
+@pytest.mark.parametrize("slot", ["{0}", "{ 2 }", "{100}"])
+def test_a_mistyped_slot_is_refused(slot):
+    with pytest.raises(ValueError, match="number from 1 to 99"):
+        Stage(reply="Risk: {1}", translations={"it": {"reply": f"Rischio: {slot}"}})
+
+
+@pytest.mark.parametrize("words", ["redteam", "the red team", "Red Tema"])
+async def test_a_persona_is_found_by_a_name_that_is_nearly_right(bench, words):
+    assert "Send me a plan" in await bench.user.say(f"/agent {words}")

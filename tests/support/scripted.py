@@ -18,7 +18,7 @@ class ScriptedModel:
 
     def __init__(self, context=8192):
         self.context = context
-        self.supports_images = False
+        self.supports_images = self.obeys_prefill = False
         self.replies = []
         self.default = "Fine."
         self.requests = []
@@ -35,6 +35,7 @@ class ScriptedModel:
             self.context,
             1,
             supports_images=self.supports_images,
+            obeys_prefill=self.obeys_prefill,
         )
 
     async def count(self, request):

@@ -83,6 +83,7 @@ class Service:
             context.size,
             SLOTS,
             supports_images=bool(image_encoder),
+            obeys_prefill=True,
         )
 
     def _work(self) -> None:

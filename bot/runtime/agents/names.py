@@ -3,13 +3,14 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 
 
 def matching(words: str, names: Mapping[str, Iterable[str]]) -> list[str]:
     """Return the ids of the agents that fit best. `names` has each id's name in every language.
 
-    A whole name or id fits best, then the start of one of its words, then any other part. Case,
-    accents and punctuation do not count.
+    A whole name or id fits best, then the start of one of its words, then any other part, and
+    last a name that is spelt much the same. Case, accents and punctuation do not count.
     """
     if not (wanted := _plain(words)):
         return []
@@ -18,7 +19,7 @@ def matching(words: str, names: Mapping[str, Iterable[str]]) -> list[str]:
     for pattern in f"^{part}$", rf"\b{part}", part:
         if found := [agent for agent in known if any(re.search(pattern, x) for x in known[agent])]:
             return found
-    return []
+    return [agent for agent in known if get_close_matches(wanted, known[agent], cutoff=0.8)]
 
 
 def _plain(text: str) -> str:

@@ -1,5 +1,6 @@
 """Defines the keys that an agent's files may contain."""
 
+import re
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -8,6 +9,7 @@ from pydantic import BaseModel, Field, model_validator
 from pydantic_core import PydanticCustomError
 
 from bot.errors import OperatorError
+from bot.llm import form
 from bot.llm.model import Sampling
 from bot.locales import in_each_language
 
@@ -95,6 +97,15 @@ class Script(_Translated, frozen=True):
     """The model reads this after the user's message. The user does not see it."""
     reply: str = ""
     """The reply has this form. The model writes only its slots, such as `{2}` for two sentences."""
+
+    @model_validator(mode="after")
+    def _valid_slots(self) -> Self:
+        replies = [self.reply, *(each.get("reply", "") for each in self.translations.values())]
+        fixed = "".join(x for reply in replies for x in form.parse(reply) if isinstance(x, str))
+        if found := re.search(r"\{\s*\d+\s*\}", fixed):
+            message = "has the slot {slot}; write a number from 1 to 99, without spaces"
+            raise PydanticCustomError("slot", message, {"slot": found[0]})
+        return self
 
 
 class SpecialCase(Script, frozen=True):

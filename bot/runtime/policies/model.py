@@ -115,17 +115,19 @@ class ModelPolicy:
                 return Decision(Reply(t("run.stuck")))
             if run.seconds >= seconds:
                 return Decision(Capped("seconds", seconds))
-            request = await self.window.fit(run.conversation_id, self.agent, turn)
+            request = await self._fit(run, turn)
             listen = mute(listen) if request.must_call else listen
             try:
                 completion = await self._complete(request, made, listen)
             except PromptTooLong:
                 if not await self.window.make_room(run.conversation_id, self.agent, turn):
                     raise
-                request = await self.window.fit(run.conversation_id, self.agent, turn)
+                request = await self._fit(run, turn)
                 completion = await self._complete(request, made, listen)
         action: Action
-        text = "" if request.must_call else completion.text  # A server may ignore `must_call`.
+        text = (
+            "" if request.must_call else completion.text.lstrip()
+        )  # A server may ignore `must_call`.
         if completion.finish == "time":
             action = Capped("seconds", seconds, text)
         elif completion.finish == "length":
@@ -142,6 +144,13 @@ class ModelPolicy:
         else:
             action = Reply(t("run.no_answer"))
         return Decision(action, completion.usage)
+
+    async def _fit(self, run: Run, turn: Request) -> Request:
+        assert run.conversation_id
+        request = await self.window.fit(run.conversation_id, self.agent, turn)
+        if run.continues and (await self.window.model.info()).obeys_prefill:
+            return continuation.as_prefill(request)
+        return request
 
     def _reply_without_model(self, run: Run) -> Reply | None:
         """Return the reply that code writes when the last step leaves the model nothing to add."""
