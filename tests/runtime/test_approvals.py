@@ -50,9 +50,13 @@ async def test_the_first_decision_wins(bot):
     await request(bot)
     no, yes = bot.admin.button("Reject"), bot.second_admin.button("Approve")
     await asyncio.gather(bot.admin.press(no.data), bot.second_admin.press(yes.data))
-    assert "rejected" in await bot.user.hear()
-    assert bot.wiped == [] and len(bot.model.requests) == 1
-    assert "Rejected by «User 1»" in bot.second_admin.messages[0].text
+    heard = await bot.user.hear()
+    # The two admins' chats have separate workers, so either tap may be handled first.
+    rejected = "rejected" in heard
+    assert rejected != ("Approved and done" in heard)
+    assert bot.wiped == ([] if rejected else ["sda"])
+    outcome = "Rejected by «User 1»" if rejected else "Approved by «User 2»"
+    assert all(outcome in admin.messages[0].text for admin in (bot.admin, bot.second_admin))
 
 
 async def test_a_double_tap_acts_once(bot):

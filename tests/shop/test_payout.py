@@ -291,9 +291,9 @@ async def test_a_pending_stripe_refund_that_the_shop_may_list_holds_quotes(bench
 async def test_approve_pays_at_once_only_if_its_card_said_so(bench, stripe, first_release):
     await request(bench.user, "1002")
     (bench.home / "policy.toml").unlink()
-    if first_release:  # Its cards ended before the line about Approve.
+    if first_release:  # Its cards had two languages, and ended before the line about Approve.
         [approval] = await bench.rows(Approval)
-        details = {key: text.rpartition("\n")[0] for key, text in approval.card["details"].items()}
+        details = {key: approval.card["details"][key].rpartition("\n")[0] for key in ("en", "it")}
         await bench.execute(update(Approval).values(card=approval.card | {"details": details}))
     await bench.admin.tap("Approve")
     assert stripe.posts == (not first_release)
