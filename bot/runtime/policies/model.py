@@ -101,10 +101,10 @@ class ModelPolicy:
         if unapproved and await self.retriever.has_documents(run):
             disabled_tools |= unapproved
         async with self.progress.watching(run) as listen:
-            begun = any(step.kind in (StepKind.READ, StepKind.CALL) for step in run.steps)
-            if not (begun or run.continues) and (
-                read := await self.retriever.for_turn(run, self.agent)
-            ):
+            begun = run.continues or any(
+                step.kind in (StepKind.READ, StepKind.CALL) for step in run.steps
+            )
+            if not begun and (read := await self.retriever.for_turn(run, self.agent)):
                 return Decision(read)
             assert run.conversation_id
             context = (await self.window.model.info()).context
@@ -125,9 +125,8 @@ class ModelPolicy:
                 request = await self._fit(run, turn)
                 completion = await self._complete(request, made, listen)
         action: Action
-        text = (
-            "" if request.must_call else completion.text.lstrip()
-        )  # A server may ignore `must_call`.
+        # A server may ignore `must_call`, and a continued reply may start with a space.
+        text = "" if request.must_call else completion.text.lstrip()
         if completion.finish == "time":
             action = Capped("seconds", seconds, text)
         elif completion.finish == "length":
