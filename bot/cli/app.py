@@ -177,6 +177,7 @@ class App:
         erasing = ErasureWorker(self.selector, supervisor, warmup, self.environment.home)
         timer_handlers: dict[str, timers.Handler] = {
             approvals.REMINDER_TIMER: approvals.remind,
+            approvals.URGENT_TIMER: approvals.remind_urgent,
             approvals.EXPIRY_TIMER: parts.approvals.expire,
             approvals.RETRY_TIMER: executor.retry,
             handoff.REMINDER_TIMER: handoff.remind,

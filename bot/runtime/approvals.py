@@ -28,6 +28,9 @@ log = logging.getLogger(__name__)
 MAX_OPEN_REQUESTS = 5
 REMIND_AFTER = 2 / 3
 """The admins are reminded after this share of a request's lifetime."""
+URGENT_REMINDER = timedelta(minutes=30)
+"""An urgent request gets an additional reminder after this long."""
+URGENT_TIMER = "approval_urgent"
 REMINDER_TIMER, EXPIRY_TIMER, RETRY_TIMER = "approval_reminder", "approval_expiry", "retry"
 _PENDING = Approval.verdict == Verdict.PENDING
 
@@ -61,6 +64,8 @@ class Approvals:
         await tx.flush()
         if asks:
             await set_deadline(tx, approval, self.lifetime)
+        if card.urgent:
+            await timers.schedule(tx, URGENT_TIMER, approval.id, now() + URGENT_REMINDER)
         await cards.show(tx, approval)
         await run_log.clear_status(tx, run)
         if asks:
@@ -167,7 +172,7 @@ class Approvals:
         approval.verdict, approval.decider = verdict, admin
         step.state = StepState.APPROVED if verdict == Verdict.APPROVED else StepState.DECLINED
         step.result, run.state = user_notice, RunState.READY
-        for timer in REMINDER_TIMER, EXPIRY_TIMER:
+        for timer in URGENT_TIMER, REMINDER_TIMER, EXPIRY_TIMER:
             await timers.cancel(tx, timer, approval.id)
         await cards.close(tx, approval, outcome)
         await outbox.edit_tagged(tx, cards.requester_tag(approval))
@@ -213,6 +218,12 @@ async def remind(tx: Tx, approval_id: int) -> None:
     if approval and approval.expires_at and approval.expires_at > now():
         hours = max(1, round((approval.expires_at - now()) / timedelta(hours=1)))
         await cards.show(tx, approval, lead=t("card.reminder", hours=hours))
+
+
+async def remind_urgent(tx: Tx, approval_id: int) -> None:
+    """Send an urgent request's card again. This handles `URGENT_TIMER`."""
+    if approval := await tx.scalar(select(Approval).filter_by(id=approval_id).where(_PENDING)):
+        await cards.show(tx, approval, lead=t("card.urgent_reminder"))
 
 
 async def _limit_requests(tx: Tx, run: Run) -> None:

@@ -103,7 +103,13 @@ def _text(approval: Approval) -> Text:
     kind = "task" if approval.card["choices"] else "head"
     head = t(f"card.{kind}", id=approval.id, title=approval.card["title"])
     sender = t("card.from", who=people.named(approval.person))
-    return joined([head, sender, approval.card["details"]])
+    urgent = t("card.urgent") if is_urgent(approval) else None
+    return joined([head, urgent, sender, approval.card["details"]])
+
+
+def is_urgent(approval: Approval) -> bool:
+    """Return whether the request is urgent and still waits. Older cards lack the key."""
+    return approval.verdict == Verdict.PENDING and bool(approval.card.get("urgent"))
 
 
 def tag(approval: Approval) -> str:

@@ -46,6 +46,22 @@ async def test_nothing_happens_before_the_tap_and_every_card_shows_the_outcome(b
     assert "Approved and done" in bot.user.messages[-2].text
 
 
+async def test_an_urgent_card_is_marked_comes_first_and_is_sent_again_soon(bot):
+    @bot.wipe.on_request
+    async def card(ctx, disk):
+        return Card(f"wiping {disk}", urgent=disk == "leaked")
+
+    await request(bot, "old")
+    await request(bot, "leaked")
+    first, second = (await bot.admin.say("/pending")).split("Request ")[1:]
+    assert "wiping leaked\n🚨 Urgent" in first and "Urgent" not in second
+    reminders = [message.text for message in await bot.pass_time(minutes=31)]
+    assert len(reminders) == 2 and all("leaked" in text for text in reminders)  # One an admin.
+    await bot.admin.tap("Approve")
+    assert bot.wiped == ["leaked"]
+    assert not any("Urgent" in message.text for message in bot.admin.messages)
+
+
 async def test_the_first_decision_wins(bot):
     await request(bot)
     no, yes = bot.admin.button("Reject"), bot.second_admin.button("Approve")

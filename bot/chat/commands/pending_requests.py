@@ -50,7 +50,10 @@ async def show_waiting(
 ) -> bool:
     """Send the next few cards that wait for an admin. Return False if there are none."""
     shows = {
-        **{(0, x.id): partial(cards.show, tx, x, chat) for x in await approvals.pending(tx)},
+        **{
+            (-1 if cards.is_urgent(x) else 0, x.id): partial(cards.show, tx, x, chat)
+            for x in await approvals.pending(tx)
+        },
         **{(1, x.id): partial(handoff.show, tx, x, chat) for x in await handoff.unanswered(tx)},
         **{
             (2, x.id): partial(access.request_access, tx, x, chat)

@@ -83,6 +83,8 @@ class Card:
 
     Such a card is a task for the admins. It never expires, and the user cannot withdraw it.
     """
+    urgent: bool = False
+    """The card is marked, comes first in /pending, and gets its first reminder early."""
 
     def __post_init__(self) -> None:
         check_text(self.title, "a card's title")
