@@ -1,4 +1,4 @@
-"""The owner's payment services and mail server, whose settings are read once, at start-up."""
+"""The owner's shop, payment services and mail server, whose settings are read at start-up."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,12 +9,17 @@ from bot.runtime.tools.context import ToolEnvironment
 from bot.shop import gateways, mail
 from bot.shop.gateways import Gateways
 from bot.shop.mail import Mailer
+from bot.shop.orders.shops import Files, Shop
 
 
 @dataclass(frozen=True)
 class Integrations:
     gateways: Gateways = field(default_factory=Gateways)
     mailer: Mailer | None = None
+
+    @property
+    def shop(self) -> Shop:
+        return self.gateways.woocommerce or Files()
 
 
 _started: dict[Path, Integrations] = {}

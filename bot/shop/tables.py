@@ -1,6 +1,7 @@
 """The shop's tables, except the one in `mail/table.py`. A change here needs a migration."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import date, datetime
 from decimal import Decimal
 from enum import StrEnum, auto
@@ -10,6 +11,7 @@ from sqlalchemy import JSON, Dialect, ForeignKey, Text, TypeDecorator, delete, s
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bot.clock import now
+from bot.shop.parcels import DATES, TRACKING, Parcel, Progress, progress_of
 from bot.store.base import NEVER_REUSE_IDS, Base
 from bot.store.database import Tx
 from bot.store.notifications import Notification
@@ -41,6 +43,8 @@ class Order(Base):
     """The number that the customer knows, without its `#`."""
     email: Mapped[str] = mapped_column(index=True)
     """The buyer's email address in lower case, or empty if the order has none."""
+    phone: Mapped[str | None]
+    """The buyer's phone number, as `phones.normalised` writes it. It is never the recipient's."""
     total: Mapped[Decimal] = mapped_column(Amount)
     currency: Mapped[str]
     shipping: Mapped[Decimal] = mapped_column(Amount, default=Decimal(0))
@@ -50,7 +54,10 @@ class Order(Base):
     refunded_at_gateway: Mapped[Decimal] = mapped_column(Amount, default=Decimal(0))
     """The sum of the gateway's refunds that match no active refund of the ledger, at last check."""
     items: Mapped[list[dict[str, Any]]] = mapped_column(JSON, default=list)
-    """Each item has a `name`, a `quantity` and the `price` paid for one unit, as a string."""
+    """Each item has a `name`, a `quantity` and the `price` paid for one unit, as a string.
+
+    In an order that is partly shipped, an item may also be marked `unshipped`.
+    """
     splittable: Mapped[bool] = mapped_column(default=True)
     """If true, the items add up to the total, so each item can be returned alone."""
     returned: Mapped[Decimal] = mapped_column(Amount, default=Decimal(0))
@@ -60,9 +67,17 @@ class Order(Base):
     unclear_cell: Mapped[str | None]
     """A cell of an unknown column that may record a refund, such as `Chargeback: yes`."""
     shipped_on: Mapped[date | None]
+    expected_on: Mapped[date | None]
     delivered_on: Mapped[date | None]
+    carrier: Mapped[str | None]
+    tracking_number: Mapped[str | None]
+    tracking_url: Mapped[str | None]
+    split: Mapped[list[dict[str, Any]] | None] = mapped_column(JSON(none_as_null=True))
+    """The parcels of an order that has several. Read them through `parcels`."""
     fulfilled: Mapped[bool] = mapped_column(default=False)
     """If true, the shop says that the order was sent or delivered, with or without a date."""
+    partly_shipped: Mapped[bool] = mapped_column(default=False)
+    """If true, the shop says that some of the order is still to be sent."""
     cancelled: Mapped[bool] = mapped_column(default=False)
     unpaid: Mapped[bool] = mapped_column(default=False)
     """If true, the shop has not received the total, so there is nothing to refund."""
@@ -76,6 +91,34 @@ class Order(Base):
     def unclear(self) -> str:
         """The shop's data that a person must read before any money is promised or paid."""
         return "; ".join(filter(None, [self.unclear_status, self.unclear_cell]))
+
+    @property
+    def parcels(self) -> list[Parcel]:
+        """The order's parcels. There is at least one, and goods still to be sent are one too."""
+        if self.split:
+            parcels = [self._updated(Parcel.from_json(each)) for each in self.split]
+        else:
+            columns = {name: getattr(self, name) for name in (*TRACKING, *DATES)}
+            parcels = [Parcel(**columns, sent=bool(self.fulfilled or self.partly_shipped))]
+        if self.partly_shipped and Progress.UNSHIPPED not in (
+            parcel.progress(date.max) for parcel in parcels
+        ):
+            waiting = {x["name"]: x["quantity"] for x in self.items or () if x.get("unshipped")}
+            parcels.append(Parcel(items=waiting))
+        return parcels
+
+    def _updated(self, parcel: Parcel) -> Parcel:
+        """Add to a parcel what a later import has said about the order as a whole."""
+        return replace(
+            parcel,
+            carrier=parcel.carrier or self.carrier,
+            delivered_on=parcel.delivered_on or self.delivered_on,
+            sent=parcel.sent or bool(self.fulfilled and not self.partly_shipped),
+        )
+
+    def progress(self, today: date) -> Progress:
+        """Return how far the goods have come, whether or not the order is cancelled or paid."""
+        return progress_of(self.parcels, today)
 
     def notifications(self) -> Iterator[Notification]:
         yield Notification(ORDERS)

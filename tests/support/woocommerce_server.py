@@ -45,6 +45,10 @@ class WooServer(PaymentServer):
         self.orders = {}
         """By id."""
         self.refunds = []
+        self.fulfillments = None
+        """Lists by order id, or None while that feature is off."""
+        self.notes = {}
+        """Lists by order id, oldest first."""
 
     @property
     def env(self):
@@ -92,6 +96,9 @@ class WooServer(PaymentServer):
         return [
             web.get(ORDERS, self._search),
             web.get(ORDERS + r"/{id:\d+}", self._retrieve),
+            web.put(ORDERS + r"/{id:\d+}", self._update),
+            web.get(ORDERS + r"/{id:\d+}/fulfillments", self._fulfillments),
+            web.get(ORDERS + r"/{id:\d+}/notes", self._notes),
             web.get(ORDERS + r"/{id:\d+}/refunds", self._list),
             web.post(ORDERS + r"/{id:\d+}/refunds", self._create),
         ]
@@ -119,6 +126,28 @@ class WooServer(PaymentServer):
         if order := self.orders.get(int(request.match_info["id"])):
             return web.json_response(self._shown(order))
         return error(404, "woocommerce_rest_shop_order_invalid_id", "Invalid ID.")
+
+    async def _update(self, request):
+        """Any status may follow any other. The faults for refunds spoil this request too."""
+        order, body = self.orders[int(request.match_info["id"])], await request.json()
+
+        def update(fault):
+            if fault == "refuse":
+                return error(401, "woocommerce_rest_cannot_edit", "Sorry, you are not allowed.")
+            order.update(body)
+            return web.json_response(self._shown(order))
+
+        return await self._spoiled(request, update)
+
+    async def _fulfillments(self, request):
+        if self.fulfillments is None:
+            return error(404, "rest_no_route", "No route was found matching the URL.")
+        return web.json_response(self.fulfillments.get(int(request.match_info["id"]), []))
+
+    async def _notes(self, request):
+        notes = self.notes.get(int(request.match_info["id"]), [])
+        everything = request.query.get("type") != "customer"
+        return web.json_response([x for x in notes[::-1] if everything or x["customer_note"]])
 
     async def _list(self, request):
         order = self.orders.get(int(request.match_info["id"]))

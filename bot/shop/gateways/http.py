@@ -14,6 +14,8 @@ from bot.outages import OutageMonitor
 from bot.retry import delay
 
 READ_ATTEMPTS = 3
+OPTIONAL = "optional"
+"""This request extension marks a route that a working service may lack, so 404 is no failure."""
 
 
 @cache
@@ -75,6 +77,8 @@ class Client(httpx2.AsyncClient):
             outages.failed(service, cause, lasting=status == HTTPStatus.UNAUTHORIZED)
         elif _is_transient(response):
             outages.failed(service, f"{service} answered HTTP {status}.")
+        elif status == HTTPStatus.NOT_FOUND and request.extensions.get(OPTIONAL):
+            pass
         elif not _is_from_the_api(response):
             outages.failed(service, f"Something other than {service} answers (HTTP {status}).")
         else:

@@ -1,16 +1,22 @@
 """Models of WooCommerce's JSON, and their conversion to orders and payouts."""
 
+import html
 import re
+from collections import Counter
+from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
+from typing import Any
 
 from pydantic import BaseModel
 
 from bot.clock import now
 from bot.shop.gateways.gateway import Outcome, Payout
+from bot.shop.gateways.woo_tracking import Fulfilment, Lenient, Meta, OrderMeta
 from bot.shop.money import rounded
-from bot.shop.orders import items
+from bot.shop.orders import items, phones
 from bot.shop.orders.statuses import StatusFlags, read_refund, status
+from bot.shop.parcels import Parcel, order_columns
 from bot.shop.tables import Order
 
 
@@ -38,6 +44,7 @@ class WooRefund(BaseModel):
 
 class Billing(BaseModel):
     email: str | None = None
+    phone: Lenient[str] = None
 
 
 class Charge(BaseModel):
@@ -50,6 +57,7 @@ class Charge(BaseModel):
 
 
 class LineItem(Charge):
+    id: int = 0
     name: str
     quantity: Decimal
 
@@ -77,17 +85,44 @@ class WooOrder(BaseModel):
     line_items: list[LineItem] = []
     fee_lines: list[Charge] = []
     refunds: list[Refunded] = []
+    meta_data: Meta[OrderMeta] = OrderMeta.model_construct()
 
-    def order(self) -> Order:
-        flags = status(self.status, was_paid=self.date_paid is not None)
+    @property
+    def known_as(self) -> str:
+        return str(self.number).lstrip("#")
+
+    @property
+    def flags(self) -> StatusFlags:
+        return status(self.status, was_paid=self.date_paid is not None)
+
+    def parcels(self, fulfilments: Sequence[Fulfilment]) -> list[Parcel]:
+        """Return the fulfilments that have left, or else the entries of a tracking plugin."""
+        names = {item.id: html.unescape(item.name) for item in self.line_items}
+        sent = [each.parcel(names) for each in fulfilments if each.is_fulfilled]
+        if not sent:
+            return [shipment.parcel() for shipment in self.meta_data.shipments or ()]
+        waiting: Counter[str] = Counter()
+        for item in self.line_items:
+            waiting[names[item.id]] += item.line().quantity
+        for parcel in sent:
+            waiting -= Counter(parcel.items)
+        completed = StatusFlags.FULFILLED in self.flags and StatusFlags.PARTLY not in self.flags
+        if waiting and not completed and all(parcel.items for parcel in sent):
+            return [*sent, Parcel(items=dict(waiting))]
+        return sent
+
+    def order(self, parcels: Sequence[Parcel] | None = None) -> Order:
+        """Convert the order. Without `parcels`, the stored order keeps what it knows of them."""
+        flags = self.flags
         listed = sum((abs(refund.total) for refund in self.refunds), Decimal(0))
         refunded, unclear = read_refund(flags, listed, self.total)
         shipping = self.shipping_total + self.shipping_tax
         lines = [item.line() for item in self.line_items if item.quantity > 0 and item.paid >= 0]
         goods = self.total - shipping - sum(fee.paid for fee in self.fee_lines)
         return Order(
-            id=str(self.number).lstrip("#"),
+            id=self.known_as,
             email=(self.billing.email or "").strip().lower(),
+            phone=phones.normalised(self.billing.phone or ""),
             total=rounded(self.total, self.currency),
             currency=self.currency,
             shipping=rounded(shipping, self.currency),
@@ -95,8 +130,6 @@ class WooOrder(BaseModel):
             items=items.stored(lines, self.currency),
             splittable=items.add_up(lines, [goods], self.currency),
             returned=Decimal(0),
-            shipped_on=self.date_completed.date() if self.date_completed else None,
-            fulfilled=StatusFlags.FULFILLED in flags,
             cancelled=StatusFlags.CANCELLED in flags,
             unpaid=StatusFlags.UNPAID in flags
             or not (
@@ -107,4 +140,19 @@ class WooOrder(BaseModel):
             payment_id=self.transaction_id or None,
             remote_id=str(self.id),
             as_of=now(),
+            **self._shipping(parcels),
         )
+
+    def _shipping(self, parcels: Sequence[Parcel] | None) -> dict[str, Any]:
+        """Return the columns about shipping, except those that should keep their stored value."""
+        completed = StatusFlags.FULFILLED in self.flags
+        # If a completed order has no tracking here, it keeps what a file has given it.
+        columns = {} if completed and not parcels else order_columns(parcels or [Parcel()])
+        for name in "delivered_on", "expected_on":  # Only a file can give these.
+            columns.pop(name, None)
+        if self.date_completed:
+            columns["shipped_on"] = self.date_completed.date()
+        sent = [parcel.sent for parcel in parcels or ()]
+        columns["fulfilled"] = completed or any(sent)
+        columns["partly_shipped"] = StatusFlags.PARTLY in self.flags or not all(sent)
+        return {name: value for name, value in columns.items() if value or parcels is not None}

@@ -1,4 +1,4 @@
-"""Orders and refunds through WooCommerce's REST API, version 3."""
+"""Orders, their tracking and refunds through WooCommerce's REST API, version 3."""
 
 import re
 from contextlib import suppress
@@ -12,6 +12,8 @@ from bot.outages import OutageMonitor
 from bot.shop.gateways import http
 from bot.shop.gateways.gateway import TIMEOUT_SECONDS, TITLES, GatewayError, Outcome, Payout, redact
 from bot.shop.gateways.woo_records import WooOrder, WooRefund, tagged
+from bot.shop.gateways.woo_tracking import Fulfilment, Note, parcels_in
+from bot.shop.parcels import Parcel
 from bot.shop.tables import Order
 
 T = TypeVar("T")
@@ -40,6 +42,8 @@ class NoSuchOrder(Refusal):
 
 
 class WooCommerce:
+    """This client is both a `Shop` and a `Gateway`."""
+
     name = "woocommerce"
 
     def __init__(
@@ -50,26 +54,33 @@ class WooCommerce:
         timeout: float = TIMEOUT_SECONDS,
         outages: OutageMonitor | None = None,
     ) -> None:
-        self._root = f"{url.rstrip('/')}/wp-json/wc/v3/"
+        self._site = url.rstrip("/")
+        self._root = f"{self._site}/wp-json/wc/v3/"
         self._keys = key, secret
         self._http = http.Client(TITLES[self.name], url, timeout, outages, self._keys)
 
-    async def order(self, number: str) -> Order | None:
-        """Fetch an order by the number that the customer knows. Store it with `tx.merge`."""
-        number = number.strip().lstrip("#")
-        if not number:
+    async def order(self, number: str, *, parcels: bool = True) -> Order | None:
+        if (found := await self._by_number(number.strip().lstrip("#"))) is None:
             return None
-        # The number is the id too, unless a plugin numbers the orders.
-        if re.fullmatch("[0-9]{1,18}", number):
-            order = await self._by_id(number)
-            if order and order.id == number:
-                return order
-        return next((o for o in await self._search(number) if o.id.lower() == number.lower()), None)
+        return found.order(await self._parcels(found) if parcels else None)
 
     async def orders_of(self, email: str) -> list[Order]:
         """Fetch the orders of an email address, newest first."""
         email = email.strip().lower()
-        return [o for o in await self._search(email) if o.email == email] if email else []
+        orders = [each.order() for each in await self._search(email)] if email else []
+        return [order for order in orders if order.email == email]
+
+    def can_cancel(self, order: Order) -> bool:
+        return bool(order.remote_id) and not order.unclear
+
+    async def cancel(self, order: Order) -> None:
+        await self._check(order)
+        await self._send("PUT", f"orders/{order.remote_id}", body={"status": "cancelled"})
+
+    def link(self, order: Order) -> str | None:
+        # A shop that keeps its orders in their own tables redirects from this address.
+        page = f"{self._site}/wp-admin/post.php?post={order.remote_id}&action=edit"
+        return page if order.remote_id else None
 
     def handles(self, order: Order) -> bool:
         # Cash and bank transfers have no transaction, and the shop cannot send them back.
@@ -87,7 +98,9 @@ class WooCommerce:
 
     async def pay(self, order: Order, amount: Decimal, reference: str) -> Payout:
         try:
-            await self._check(order, amount)
+            if amount <= 0:
+                raise Refusal(f"WooCommerce cannot refund {amount} {order.currency}.")
+            await self._check(order)
         except GatewayError as error:
             return Payout(Outcome.REFUSED, amount, reference, detail=str(error))
         body = {
@@ -103,25 +116,46 @@ class WooCommerce:
             outcome = Outcome.REFUSED if isinstance(error, Refusal) else Outcome.UNKNOWN
             return Payout(outcome, amount, reference, detail=str(error))
 
-    async def _check(self, order: Order, amount: Decimal) -> None:
-        """Check that the id is this order's. A wrong id in a file would refund someone else."""
-        if amount <= 0:
-            raise Refusal(f"WooCommerce cannot refund {amount} {order.currency}.")
+    async def _check(self, order: Order) -> None:
+        """Check that the id is this order's. A wrong id in a file would change someone else's."""
         live = await self._by_id(order.remote_id or "0")
-        if live is None or (live.id, live.currency) != (order.id, order.currency):
+        if live is None or (live.known_as, live.currency) != (order.id, order.currency):
             raise Refusal(
                 f"WooCommerce has no order {order.id} in {order.currency} "
                 f"under the id {order.remote_id}."
             )
 
-    async def _by_id(self, remote_id: str) -> Order | None:
+    async def _by_number(self, number: str) -> WooOrder | None:
+        # The number is the id too, unless a plugin numbers the orders.
+        if re.fullmatch("[0-9]{1,18}", number):
+            order = await self._by_id(number)
+            if order and order.known_as == number:
+                return order
+        found = await self._search(number) if number else []
+        return next((each for each in found if each.known_as.lower() == number.lower()), None)
+
+    async def _by_id(self, remote_id: str) -> WooOrder | None:
         try:
-            return _parsed(WooOrder, await self._send("GET", f"orders/{remote_id}")).order()
+            return _parsed(WooOrder, await self._send("GET", f"orders/{remote_id}"))
         except NoSuchOrder:
             return None
 
-    async def _search(self, text: str) -> list[Order]:
-        return [each.order() for each in await self._pages(list[WooOrder], "orders", search=text)]
+    async def _search(self, text: str) -> list[WooOrder]:
+        return await self._pages(list[WooOrder], "orders", search=text)
+
+    async def _parcels(self, order: WooOrder) -> list[Parcel]:
+        parcels = order.parcels(await self._optional(list[Fulfilment], order, "fulfillments"))
+        if parcels or not order.order().fulfilled:
+            return parcels
+        # Without `type`, the answer would include the staff's private notes.
+        return parcels_in(await self._optional(list[Note], order, "notes", type="customer"))
+
+    async def _optional(
+        self, kind: type[list[T]], order: WooOrder, name: str, **query: str
+    ) -> list[T]:
+        """Read a list that belongs to an order, and that a shop may not offer."""
+        response = await self._send("GET", f"orders/{order.id}/{name}", {**query}, optional=True)
+        return _parsed(kind, response) if response.is_success else []
 
     async def _pages(self, kind: type[list[T]], path: str, **query: str) -> list[T]:
         found: list[T] = []
@@ -133,16 +167,25 @@ class WooCommerce:
         return found
 
     async def _send(
-        self, method: str, path: str, query: dict[str, str | int] | None = None, body: object = None
+        self,
+        method: str,
+        path: str,
+        query: dict[str, str | int] | None = None,
+        body: object = None,
+        *,
+        optional: bool = False,
     ) -> httpx2.Response:
+        url, marks = self._root + path, {http.OPTIONAL: optional}
         try:
-            response = await self._http.request(method, self._root + path, params=query, json=body)
+            response = await self._http.request(
+                method, url, params=query, json=body, extensions=marks
+            )
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             cause = redact(self._keys, str(error) or "timed out")
             raise Refusal(f"Cannot reach WooCommerce: {cause}.") from None
         except httpx2.HTTPError as error:
             raise GatewayError(f"No answer from WooCommerce ({type(error).__name__}).") from None
-        if not response.is_success:
+        if not (response.is_success or (optional and response.status_code == 404)):
             raise self._error(response)
         return response
 

@@ -1,24 +1,44 @@
-"""Finding orders in the database and, if WooCommerce is set up, in the live shop."""
+"""The one way in which tools reach orders, whichever `Shop` keeps them.
+
+Nothing here checks whose an order is. A function that takes a context may wait for the network,
+so call it outside a transaction.
+"""
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date
+from typing import Literal
 
 from sqlalchemy import func, select
 
-from bot.api import Context, Text
+from bot.api import Context, Refused, Text
 from bot.errors import OperatorError
 from bot.shop import integrations
+from bot.shop.parcels import Progress
 from bot.shop.tables import Order
 from bot.shop.texts import t
 from bot.store.database import Tx
 
 log = logging.getLogger(__name__)
 
+Cancellation = Literal["cancelled", "by_hand", "shipped"]
+
 
 def payer(ctx: Context, order: Order) -> Text | None:
     """Return the name of the service that pays this order's refunds, or None for by hand."""
     gateway = integrations.of(ctx).gateways.for_order(order)
     return t(f"gateway.{gateway.name}") if gateway else None
+
+
+def link(ctx: Context, order: Order) -> str | None:
+    """Return the address of the order's page for the shop's staff, if the shop has one."""
+    return integrations.of(ctx).shop.link(order)
+
+
+def can_cancel(ctx: Context, order: Order) -> bool:
+    """Return False if an admin must cancel this order by hand."""
+    return integrations.of(ctx).shop.can_cancel(order)
 
 
 async def exist(tx: Tx) -> bool:
@@ -30,12 +50,10 @@ async def find(tx: Tx, number: str) -> Order | None:
     return await tx.get(Order, number) or await tx.scalar(any_case)
 
 
-async def refresh(ctx: Context, number: str) -> bool:
-    """Fetch an order from the live shop and store it. Return False if the shop cannot be read."""
+async def refresh(ctx: Context, number: str, *, parcels: bool = True) -> bool:
+    """Read an order from the shop and store it. Return False if the shop cannot be read."""
     try:
-        if (shop := integrations.of(ctx).gateways.woocommerce) and (
-            order := await shop.order(number)
-        ):
+        if order := await integrations.of(ctx).shop.order(number, parcels=parcels):
             await _store(ctx, [order])
     except OperatorError as error:
         log.warning("Orders cannot be read. %s", error)
@@ -44,11 +62,40 @@ async def refresh(ctx: Context, number: str) -> bool:
 
 
 async def refresh_all_of(ctx: Context, emails: Sequence[str]) -> None:
+    shop = integrations.of(ctx).shop
     try:
-        if emails and (shop := integrations.of(ctx).gateways.woocommerce):
-            await _store(ctx, [order for email in emails for order in await shop.orders_of(email)])
+        if orders := [order for email in emails for order in await shop.orders_of(email)]:
+            await _store(ctx, orders)
     except OperatorError as error:
         log.warning("Orders cannot be read. %s", error)
+
+
+async def current(ctx: Context, number: str) -> Order:
+    """Return the order as the shop has it now, or raise `Refused` if that cannot be known."""
+    if not await refresh(ctx, number):
+        raise Refused(t("whose.shop_down"))
+    async with ctx.read() as tx:
+        if order := await find(tx, number):
+            return order
+    raise Refused(t("whose.not_found"))
+
+
+async def cancel(ctx: Context, number: str, today: date) -> Cancellation:
+    """Cancel an order in the shop, unless some of it has shipped. No money moves.
+
+    The result is `by_hand` if the shop cannot cancel it, or cannot be reached.
+    """
+    try:
+        order = await current(ctx, number)
+        if order.progress(today) != Progress.UNSHIPPED:
+            return "shipped"
+        if not order.cancelled and can_cancel(ctx, order):
+            with suppress(OperatorError):  # An answer may be lost, so the order itself decides.
+                await integrations.of(ctx).shop.cancel(order)
+            order = await current(ctx, number)
+    except Refused:
+        return "by_hand"
+    return "cancelled" if order.cancelled else "by_hand"
 
 
 async def _store(ctx: Context, orders: Sequence[Order]) -> None:

@@ -18,6 +18,8 @@ class StatusFlags(Flag):
     PAID = auto()
     UNPAID = auto()
     FULFILLED = auto()
+    PARTLY = auto()
+    """This comes with `FULFILLED` if some of the order is still to be sent."""
     CANCELLED = auto()
     REFUNDED = auto()
     PART_REFUNDED = auto()
@@ -100,7 +102,8 @@ def status(written: str, *, was_paid: bool = False) -> StatusFlags:
         return StatusFlags.UNCLEAR  # `plain` has dropped the letters of another alphabet.
     for pattern, meaning in _MEANINGS.items():
         if re.fullmatch(pattern, text):
-            return meaning
+            partly = StatusFlags.FULFILLED in meaning and re.search(_PARTLY, text)
+            return meaning | StatusFlags.PARTLY if partly else meaning
     return StatusFlags.UNCLEAR if written else StatusFlags.NOTHING
 
 
@@ -117,7 +120,7 @@ def payment_status(written: str, *, was_paid: bool = False) -> StatusFlags:
 def fulfilment_status(written: str) -> StatusFlags:
     """Return what a fulfilment status means. Only here does a bare `partial` mean shipped."""
     if plain(written[:200]) in ("partial", "parziale"):
-        return StatusFlags.FULFILLED
+        return StatusFlags.FULFILLED | StatusFlags.PARTLY
     flags = status(written)
     if flags & (StatusFlags.CANCELLED | StatusFlags.REFUNDED):
         return StatusFlags.UNCLEAR

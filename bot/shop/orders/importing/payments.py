@@ -49,7 +49,7 @@ class PaymentReader:
         flags = reduce(or_, meanings.values(), StatusFlags.NOTHING)
         has_status = any(name != "fulfilment" for name in meanings)
         if StatusFlags.FULFILLED in flags:
-            given["fulfilled"] = True
+            given |= {"fulfilled": True, "partly_shipped": StatusFlags.PARTLY in flags}
         cancelled = StatusFlags.CANCELLED in flags
         if cancelled or "status" in cells or "cancelled" in cells:
             given["cancelled"] = cancelled or yes_or_no(cells.get("cancelled", "no")) is not False

@@ -24,7 +24,7 @@ BATCH = 1000
 """Orders are read and written in batches of this size, so that other tasks can run in between."""
 DEFAULTS = {
     **dict.fromkeys(("shipping", "refunded", "refunded_at_gateway", "returned"), 0),
-    **dict.fromkeys(("fulfilled", "cancelled", "unpaid"), False),
+    **dict.fromkeys(("fulfilled", "partly_shipped", "cancelled", "unpaid"), False),
     "items": [],
     "splittable": True,
     "email": "",
