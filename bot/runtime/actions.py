@@ -48,6 +48,13 @@ class Ask:
 
 
 @dataclass(frozen=True)
+class Say:
+    """Send a message, and continue the run."""
+
+    text: Text
+
+
+@dataclass(frozen=True)
 class Route:
     """Continue the run as the agent's file specifies for this intent."""
 
@@ -97,7 +104,7 @@ class Restart:
     """Start the run again, because its workflow has changed since it began."""
 
 
-Action = Call | Ask | Route | Read | Reply | Capped | Restart
+Action = Call | Ask | Say | Route | Read | Reply | Capped | Restart
 
 
 @dataclass(frozen=True)

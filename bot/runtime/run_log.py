@@ -12,11 +12,11 @@ from bot.clock import now
 from bot.llm.model import ToolCall, Usage
 from bot.locales import Text, clipped, joined, localize, t
 from bot.runtime import continuation, effects, plans, steps
-from bot.runtime.actions import Ask, Call, Capped, Decision, Read, Reply, Restart, Route
+from bot.runtime.actions import Ask, Call, Capped, Decision, Read, Reply, Restart, Route, Say
 from bot.runtime.plugins.code import PluginFault
 from bot.runtime.procedure import Guidance
 from bot.runtime.prompt import history
-from bot.runtime.steps import CallStep, QuestionStep, ReadStep, ReplyStep, RouteStep
+from bot.runtime.steps import CallStep, QuestionStep, ReadStep, ReplyStep, RouteStep, SayStep
 from bot.runtime.tools.definition import Tool
 from bot.store import outbox, people
 from bot.store.database import Tx
@@ -93,6 +93,10 @@ async def record(tx: Tx, seen: Run, decision: Decision, tools: Mapping[str, Tool
             _add(run, usage, *(_call(call, known) for call in calls))
         case Ask() as question:
             await _ask(tx, run, question, usage)
+        case Say(text):
+            _add(run, usage, SayStep(text=localize(text, run.chat.language)).new_step(StepState.OK))
+            await clear_status(tx, run)
+            tell(tx, run, text)
         case Route() as route:
             await _route(tx, run, route, usage)
         case Read() as read:

@@ -82,6 +82,13 @@ class QuestionStep(_Payload, frozen=True):
         return bool(self.expects and re.search(self.expects, text))
 
 
+class SayStep(_Payload, frozen=True):
+    kind = StepKind.SAY
+
+    text: str
+    """The message as it was sent, in the chat's language."""
+
+
 class RouteStep(_Payload, frozen=True):
     kind = StepKind.ROUTE
 
@@ -129,7 +136,9 @@ def needed_approval(step: Step) -> bool:
 
 
 def sent_text(step: Step) -> str | None:
-    """Return what a question or a reply said to the user."""
+    """Return what a question, a message or a reply said to the user."""
+    if step.kind == StepKind.SAY:
+        return SayStep.of(step).text
     if step.kind == StepKind.ASK:
         return QuestionStep.of(step).text
     return ReplyStep.of(step).text if step.kind == StepKind.REPLY else None

@@ -4,9 +4,19 @@ import json
 
 from bot.locales import Text, clipped, joined, localize, t
 from bot.runtime.prompt import history
-from bot.runtime.steps import CallStep, QuestionStep, ReadStep, ReplyStep, RouteStep, answer_of
+from bot.runtime.steps import (
+    CallStep,
+    QuestionStep,
+    ReadStep,
+    ReplyStep,
+    RouteStep,
+    answer_of,
+    sent_text,
+)
 from bot.runtime.tools.executor import is_sleeping
 from bot.store.tables import Run, Step, StepKind, StepState
+
+_WITHOUT_RESULT = StepKind.REPLY, StepKind.ROUTE, StepKind.SAY
 
 
 def describe(run: Run, width: int, *, details: bool) -> Text:
@@ -46,8 +56,8 @@ def _action(step: Step, width: int, details: bool) -> str | None:
         case StepKind.ROUTE:
             route = RouteStep.of(step)
             return route.intent + ("" if route.confidence is None else f" {route.confidence:.0%}")
-        case StepKind.ASK:
-            return _short(QuestionStep.of(step).text, width)
+        case StepKind.ASK | StepKind.SAY:
+            return _short(sent_text(step) or "", width)
     reply = ReplyStep.of(step)
     return _short(reply.text, width) + (f" [cap: {reply.cap}]" if reply.cap else "")
 
@@ -63,7 +73,7 @@ def _cost(step: Step) -> Text:
 
 
 def _result(step: Step) -> str | None:
-    if step.kind in (StepKind.REPLY, StepKind.ROUTE):
+    if step.kind in _WITHOUT_RESULT:
         return None
     if step.state == StepState.OK:
         return history.observation(step)
@@ -72,7 +82,7 @@ def _result(step: Step) -> str | None:
 
 def _outcome(step: Step) -> str | None:
     """Return the person's own answer to a question, or else only the step's state."""
-    if step.kind in (StepKind.REPLY, StepKind.ROUTE):
+    if step.kind in _WITHOUT_RESULT:
         return None
     if step.kind == StepKind.ASK and step.state == StepState.OK:
         answer, _ = answer_of(step)

@@ -9,6 +9,7 @@ import asyncio
 import inspect
 import re
 import secrets
+from collections import deque
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -18,7 +19,7 @@ from pydantic_core import to_jsonable_python
 
 from bot.llm.model import ToolCall
 from bot.locales import Text, languages, localize, t
-from bot.runtime.actions import ANYTHING, Action, Ask, Attachment, Call, Reply, Restart
+from bot.runtime.actions import ANYTHING, Action, Ask, Attachment, Call, Reply, Restart, Say
 from bot.runtime.plugins.code import (
     PluginCode,
     PluginFault,
@@ -62,7 +63,7 @@ class Flow:
         self.user = User.of(run)
         self.file = Attachment(**run.attachment) if run.attachment else None
         """The file that started the workflow, if it `opens` files."""
-        self._steps, self._load_id = iter(steps), load_id
+        self._steps, self._load_id = deque(steps), load_id
         self._next: Action | None = None
 
     def ask(
@@ -83,6 +84,19 @@ class Flow:
         if not choices:
             raise UsageError("flow.choose needs at least one choice")
         return self._answer(Ask(text, choices=choices, load_id=self._load_id))[0]
+
+    def say(self, text: Text) -> None:
+        """Send the user a message, once, and go on.
+
+        Nothing depends on a message, so adding or removing one does not restart a waiting run.
+        """
+        check_text(text, "a message")
+        if not text:
+            return
+        if not self._steps:
+            self._leave(Say(text))
+        if self._steps[0].kind == StepKind.SAY:
+            self._steps.popleft()
 
     def call(self, tool: Tool[R], /, **arguments: object) -> R:
         """Return the tool's result, or raise `Refused`, `Declined` or `Failed`."""
@@ -119,9 +133,11 @@ class Flow:
 
     def _replayed(self, action: Action, kind: StepKind) -> Step:
         """Return the stored step for this action. If there is none, the action is the next one."""
-        if (step := next(self._steps, None)) is None:
+        while self._steps and self._steps[0].kind == StepKind.SAY:
+            self._steps.popleft()  # The function no longer sends this message.
+        if not self._steps:
             self._leave(action)
-        if step.kind != kind:
+        if (step := self._steps.popleft()).kind != kind:
             self._leave(Restart())
         return step
 

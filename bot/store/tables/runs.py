@@ -104,6 +104,7 @@ class Run(Base):
 class StepKind(StrEnum):
     CALL = auto()
     ASK = auto()
+    SAY = auto()
     ROUTE = auto()
     READ = auto()
     REPLY = auto()
