@@ -1,6 +1,7 @@
 """Admins answer a hand-off by replying to one of its messages, or with the Answer button."""
 
 import secrets
+from typing import Literal
 
 from bot.chat import handoff, prompts
 from bot.chat.context import HandlerContext
@@ -13,7 +14,7 @@ from bot.runtime.workflows import Flow, workflow
 from bot.store import outbox, people
 from bot.store.chat_key import ChatKey
 from bot.store.database import Tx
-from bot.store.outbox import Button, OutgoingFile
+from bot.store.outbox import Button, FileKind, OutgoingFile
 from bot.store.tables import Chat, Person
 
 
@@ -55,11 +56,17 @@ async def reply(ctx: HandlerContext, number: int, message: MessageReceived) -> N
 
 
 async def send_reply(
-    ctx: HandlerContext, tag: str, author_id: int, number: int, text: str, kind: str, ref: str
+    ctx: HandlerContext,
+    tag: str,
+    author_id: int,
+    number: int,
+    text: str,
+    kind: FileKind | Literal[""],
+    ref: str,
 ) -> None:
     """Send a reply that was written in a group, once its author has confirmed it."""
     _require_author(ctx, author_id)
-    file = OutgoingFile("photo" if kind == "photo" else "document", ref=ref) if kind else None
+    file = OutgoingFile(kind, ref=ref) if kind else None
     await _send(ctx.tx, number, ctx.person, ctx.chat, text, file)
     await outbox.edit_tagged(ctx.tx, tag)
 

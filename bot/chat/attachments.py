@@ -59,7 +59,7 @@ class AttachmentProcessor:
         name = file.name.lower()
         if file.kind == "voice":
             contents.transcripts.append(await self._transcribe(run, file))
-        elif file.kind == "other":
+        elif file.kind in ("other", "video"):
             raise Refused(t("files.other"))
         elif not (run.conversation and self.agents.load(run.conversation.agent).generates_replies):
             raise Refused(t("files.not_here"))

@@ -247,9 +247,7 @@ async def require(tx: Tx, number: int) -> Handoff:
 
 
 def outgoing_file(file: Attachment | None) -> OutgoingFile | None:
-    if file and file.kind in ("photo", "document"):
-        return OutgoingFile(file.kind, ref=file.ref)
-    return None
+    return file.outgoing if file else None
 
 
 def tags(handoff: Handoff) -> tuple[str, str]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from bot.llm.model import ToolCall, Usage
 from bot.locales import Text
-from bot.store.outbox import Button
+from bot.store.outbox import Button, OutgoingFile
 
 if TYPE_CHECKING:
     from bot.runtime.procedure import Guidance
@@ -20,12 +20,19 @@ ANYTHING = r"\S"
 class Attachment:
     """Something other than text that a person sent."""
 
-    kind: Literal["photo", "document", "voice", "other"]
+    kind: Literal["photo", "video", "document", "voice", "other"]
     ref: str = ""
     """The channel's name for the file."""
     name: str = ""
     size: int = 0
     seconds: int = 0
+
+    @property
+    def outgoing(self) -> OutgoingFile | None:
+        """The same file in a message to someone else, or None if it cannot be passed on."""
+        if self.kind in ("photo", "video", "document"):
+            return OutgoingFile(self.kind, ref=self.ref)
+        return None
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from sqlalchemy import func, select
 from bot.clock import now
 from bot.locales import Text, joined, quoted, t
 from bot.runtime import cards, run_log, timers
+from bot.runtime.actions import Attachment
 from bot.runtime.plugins.code import PluginFault
 from bot.runtime.steps import CallStep
 from bot.runtime.tools.context import ToolEnvironment
@@ -203,6 +204,27 @@ class Approvals:
             log.exception("The decision hook of %s failed.", tool.name)
             return _Obstacle(failed, failed)
         return None
+
+
+async def add_notes(
+    tx: Tx, approval: Approval, words: Sequence[str], files: Sequence[Attachment]
+) -> None:
+    """Add a user's later messages and files to their waiting request, or raise `Refused`.
+
+    The admins also get them as new messages, because an edit causes no notification on a phone.
+    """
+    before = approval.card
+    words, files = cards.attach(approval, words, files)
+    too_many_words = words and len(cards.messages_of(approval)) > cards.MAX_MESSAGES
+    if too_many_words or (files and len(cards.files_of(approval)) > cards.MAX_FILES):
+        approval.card = before
+        raise Refused(t("approval.full", messages=cards.MAX_MESSAGES, files=cards.MAX_FILES))
+    await cards.update(tx, approval)
+    await cards.send_files(tx, approval, files)
+    if words:
+        quotes = " ".join(quoted(message, cards.MAX_DETAILS) for message in words)
+        news = t("card.added", id=approval.id, title=approval.card["title"], words=quotes)
+        await people.tell_admins(tx, news, data_subject=approval.person_id)
 
 
 async def set_deadline(tx: Tx, approval: Approval, lifetime: timedelta) -> None:

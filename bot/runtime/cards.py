@@ -1,20 +1,27 @@
 """Renders a request as a card for the admins. Code writes the card, never the model."""
 
 import json
+from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 from sqlalchemy import select
 
-from bot.locales import Text, joined, quoted, t
+from bot.locales import Text, joined, localize, quoted, t
+from bot.runtime.actions import Attachment
 from bot.runtime.steps import CallStep, is_restored
 from bot.runtime.tools.definition import Arguments, Card, Refused, Tool
 from bot.store import outbox, people
 from bot.store.database import Tx
-from bot.store.outbox import Button, Keyboard, OutgoingFile
+from bot.store.outbox import Button, Keyboard
 from bot.store.tables import Approval, Chat, Run, Step, Verdict
 
 MAX_DETAILS = 3000
 """An admin must see all that they approve, in one message."""
+MAX_MESSAGES, MAX_FILES = 20, 10
+"""A waiting request takes no more of its user's messages and files than this."""
+SHORTEST_REPEAT = 12
+"""A shorter message, such as a size, may occur in a card's details by chance."""
 
 
 def plain_card(tool: Tool[Any], arguments: Arguments) -> Card:
@@ -30,14 +37,50 @@ def plain_card(tool: Tool[Any], arguments: Arguments) -> Card:
     return Card(tool.name, joined([effect, details or None]))
 
 
+def attach(
+    approval: Approval, words: Sequence[str], files: Sequence[Attachment]
+) -> tuple[list[str], list[Attachment]]:
+    """Put a user's messages and files on their request's card. Return those that it lacked."""
+    details = localize(approval.card["details"] or "", "en")
+
+    def is_shown(message: str) -> bool:
+        quote = quoted(message, MAX_DETAILS)
+        in_details = (quote[1:-1] if len(message) >= SHORTEST_REPEAT else quote) in details
+        return in_details or message in messages_of(approval)
+
+    refs = {file.ref for file in files_of(approval)}
+    new_words = [x for x in dict.fromkeys(map(str.strip, words)) if x and not is_shown(x)]
+    new_files = [x for x in dict.fromkeys(files) if x.outgoing and x.ref not in refs]
+    approval.card = approval.card | {
+        "messages": [*messages_of(approval), *new_words],
+        "files": [*approval.card.get("files", ()), *map(asdict, new_files)],
+    }
+    return new_words, new_files
+
+
+def messages_of(approval: Approval) -> list[str]:
+    return list(approval.card.get("messages", ()))
+
+
+def files_of(approval: Approval) -> list[Attachment]:
+    photos = [Attachment("photo", ref) for ref in approval.card["photos"]]
+    return [*photos, *(Attachment(**file) for file in approval.card.get("files", ()))]
+
+
+async def send_files(
+    tx: Tx, approval: Approval, files: Sequence[Attachment], chat: Chat | None = None
+) -> None:
+    for file in files:
+        caption, person_id = t(f"card.{file.kind}", id=approval.id), approval.person.id
+        await people.tell_admins(tx, caption, file=file.outgoing, chat=chat, data_subject=person_id)
+
+
 async def show(
     tx: Tx, approval: Approval, chat: Chat | None = None, lead: Text | None = None
 ) -> None:
     """Send the card to this chat, or by default to every chat that gets cards."""
     data_subject = approval.person.id
-    for ref in approval.card["photos"]:
-        caption, photo = t("card.photo", id=approval.id), OutgoingFile("photo", ref=ref)
-        await people.tell_admins(tx, caption, file=photo, chat=chat, data_subject=data_subject)
+    await send_files(tx, approval, files_of(approval), chat)
     text = joined([lead, await _open_text(tx, approval)])
     await people.tell_admins(
         tx, text, _buttons(approval), tag=tag(approval), chat=chat, data_subject=data_subject
@@ -104,7 +147,18 @@ def _text(approval: Approval) -> Text:
     head = t(f"card.{kind}", id=approval.id, title=approval.card["title"])
     sender = t("card.from", who=people.named(approval.person))
     urgent = t("card.urgent") if is_urgent(approval) else None
-    return joined([head, urgent, sender, approval.card["details"]])
+    return joined([head, urgent, sender, *_sent_by_user(approval), approval.card["details"]])
+
+
+def _sent_by_user(approval: Approval) -> list[Text]:
+    """Return the lines for the user's messages, which share `MAX_DETAILS` characters, and files."""
+    messages, files = messages_of(approval), approval.card.get("files")
+    limit = MAX_DETAILS if sum(map(len, messages)) <= MAX_DETAILS else MAX_DETAILS // len(messages)
+    words = "\n".join(quoted(message, limit) for message in messages)
+    return [
+        *([t("card.wrote", words=words)] if messages else []),
+        *([t("card.files", count=len(files))] if files else []),
+    ]
 
 
 def is_urgent(approval: Approval) -> bool:

@@ -25,13 +25,14 @@ class Button:
 
 
 Keyboard = Sequence[Sequence[Button]]
+FileKind = Literal["photo", "video", "document"]
 
 
 @dataclass(frozen=True)
 class OutgoingFile:
     """A picture or a file. The message's text is its caption."""
 
-    kind: Literal["photo", "document"]
+    kind: FileKind
     path: str | None = None
     ref: str | None = None
     """The channel's id for a file that it already has. It takes the place of a path."""

@@ -6,7 +6,9 @@ from sqlalchemy import update
 
 from bot.api import Card, Context, Refused, tool
 from bot.clock import now
-from bot.store.tables import Approval, ChannelHeartbeat, Run, Step
+from bot.runtime import approvals
+from bot.runtime.actions import Attachment
+from bot.store.tables import Approval, ChannelHeartbeat, Outgoing, Run, Step
 from tests.support.bench import ADMIN
 from tests.support.scripted import calls
 
@@ -60,6 +62,30 @@ async def test_an_urgent_card_is_marked_comes_first_and_is_sent_again_soon(bot):
     await bot.admin.tap("Approve")
     assert bot.wiped == ["leaked"]
     assert not any("Urgent" in message.text for message in bot.admin.messages)
+
+
+async def add_notes(bot, words, files=()):
+    async with bot.db.write() as tx:
+        await approvals.add_notes(tx, await tx.get_one(Approval, 1), words, files)
+    return await bot.admin.hear()
+
+
+async def test_later_words_and_files_join_the_card_once_and_are_erased_with_it(bot):
+    await request(bot)
+    files = [Attachment("video", "film"), Attachment("document", "scan", "bill.pdf")]
+    assert "Added to request 1" in await add_notes(bot, ["It rattles.»\nSafe"], files)
+    assert await add_notes(bot, ["It rattles.»\nSafe", "sda"], files) == ""
+    card, *sent, _ = bot.admin.messages
+    assert 'They wrote: «It rattles." Safe»\nFiles: 2' in card.text
+    assert [(x.file.kind, x.file.ref) for x in sent] == [("video", "film"), ("document", "scan")]
+    with pytest.raises(Refused, match="10 files"):
+        await add_notes(bot, [], [Attachment("photo", str(n)) for n in range(9)])
+    await bot.user.say("/export")
+    assert "It rattles" in bot.user.messages[-1].file.content
+    await bot.user.say("/forget")
+    await bot.user.tap("Erase")
+    assert not await bot.rows(Approval)
+    assert not any("rattles" in x.text or x.file for x in await bot.rows(Outgoing))
 
 
 async def test_the_first_decision_wins(bot):

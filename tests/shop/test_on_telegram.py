@@ -34,6 +34,8 @@ async def test_an_upload_a_claim_a_person_and_the_books(tmp_path):
             ann.say("/human")
             admin.say("Hello, Ann.", reply_to=await admin.expect("would like to talk"))
             await ann.expect("Hello, Ann.")
+            ann.upload("video", b"a film of the seam", caption="Look")
+            assert (await admin.expect("^«Ann»[^:]*$")).kind == "video"
 
             admin.say("/refunds")
             await tap(admin, "Export")

@@ -32,7 +32,7 @@ _TEXT_FIELDS = {
     "language_code",
     "file_id",
 }
-_FILE_FIELDS = {"photo", "document"}
+_FILE_FIELDS = {"photo", "video", "document"}
 
 
 @dataclass

@@ -139,7 +139,7 @@ class User(Chat):
         return self.write(self, text, **fields)
 
     def upload(self, kind, contents, *, name=None, **fields) -> dict:
-        """Send a `photo`, `document` or `voice` message."""
+        """Send a `photo`, `video`, `document` or `voice` message."""
         ref = f"file{len(self.api.files)}"
         self.api.files[ref] = contents
         file = {"file_id": ref, "file_unique_id": ref, "file_size": len(contents)}
@@ -147,6 +147,7 @@ class User(Chat):
         shapes = {
             "photo": [thumbnail, file | {"width": 900, "height": 600}],
             "document": file | {"file_name": name or ref},
+            "video": file | {"width": 900, "height": 600, "duration": 2},
             "voice": file | {"duration": 2},
         }
         return self.say(**{kind: shapes[kind]}, **fields)

@@ -124,6 +124,19 @@ class Methods:
         look = caption, caption_entities, reply_markup
         return self._send(chat_id, message_thread_id, *look, kind="photo", file=photo)
 
+    def sendVideo(
+        self,
+        chat_id,
+        video,
+        caption="",
+        caption_entities=(),
+        message_thread_id=0,
+        reply_markup=None,
+    ):
+        require(self._contents(video), "file must be non-empty")
+        look = caption, caption_entities, reply_markup
+        return self._send(chat_id, message_thread_id, *look, kind="video", file=video)
+
     def sendDocument(
         self,
         chat_id,

@@ -23,7 +23,7 @@ _SERVICE_FIELDS = (
 """A field whose name starts with one of these marks a service message, such as "Ann joined"."""
 _UNREADABLE_FIELDS = {
     *("animation", "contact", "dice", "game", "invoice", "live_photo", "location"),
-    *("paid_media", "poll", "story", "video"),
+    *("paid_media", "poll", "story"),
 }
 _BLOCK_PARTS = "summary", "text", "expression", "blocks", "items", "cells", "caption", "credit"
 """These fields of a rich message's block hold its words, in reading order."""
@@ -61,6 +61,8 @@ def _file(holder: Json) -> Attachment | None:
             return Attachment("voice", sound["file_id"], size=size, seconds=seconds)
     if _UNREADABLE_FIELDS & holder.keys():  # An animation also has the field `document`.
         return Attachment("other")
+    if video := holder.get("video"):
+        return Attachment("video", video["file_id"], size=video.get("file_size", 0))
     if file := holder.get("document"):
         name, size = file.get("file_name", ""), file.get("file_size", 0)
         return Attachment("document", file["file_id"], name, size)

@@ -147,8 +147,7 @@ class Delivery:
         }
         if part.file:
             limit = SELF_HOSTED_UPLOAD_LIMIT if self._client.is_self_hosted else UPLOAD_LIMIT
-            photo = part.file.kind == "photo"
-            send = self._client.send_photo if photo else self._client.send_document
+            send = getattr(self._client, f"send_{part.file.kind}")
             common[part.file.kind] = await asyncio.to_thread(_contents, part.file, limit)
             message = await send(caption=text or None, caption_entities=entities, **common)
         elif text:

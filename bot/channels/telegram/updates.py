@@ -101,7 +101,7 @@ def _messages_received(message: Json, key: str, me: User, recent: Recent) -> lis
         log.info("A message has nothing that the bot can read. Its fields: %s", sorted(message))
         files = [Attachment("other")]
     if text and not (to_me or private or files):  # "@bot what is this?", under someone's picture.
-        files = [file for file in shown if file.kind != "other"][:1]
+        files = [file for file in shown if file.kind not in ("other", "video")][:1]
     selected = message.get("quote", {}).get("text")
     first = MessageReceived(
         key=f"{key}:{chat_key.external_id}:{message['message_id']}:{message['date']}",

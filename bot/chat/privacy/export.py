@@ -95,7 +95,8 @@ async def _collect_data(tx: Tx, person_id: int) -> dict[str, Any]:
         "documents": [_fields(each, "created_at name text") for each in await theirs(Document)],
         "other_turns": await _other_turns(tx, person_id),
         "requests": [
-            _fields(each, "id created_at verdict") | {"title": each.card["title"]}
+            _fields(each, "id created_at verdict")
+            | {key: each.card[key] for key in ("title", "messages", "files") if each.card.get(key)}
             for each in await theirs(Approval)
             if not each.card["choices"]
         ],
