@@ -56,10 +56,15 @@ class Connections:
             "application_name": f"sportello {self.process_id}",
             "idle_in_transaction_session_timeout": f"{PAUSE_IN_TRANSACTION_SECONDS}s",
         }
+        # The attempt runs to its end, because asyncpg logs an error if it is cancelled midway.
+        attempt = asyncio.create_task(
+            asyncpg.connect(self._address, timeout=CONNECT_SECONDS, server_settings=settings)
+        )
         try:
-            connection = await asyncpg.connect(
-                self._address, timeout=CONNECT_SECONDS, server_settings=settings
-            )
+            connection = await asyncio.shield(attempt)
+        except asyncio.CancelledError:
+            attempt.add_done_callback(_discard)
+            raise
         except CONNECTION_ERRORS as error:
             raise StoreUnavailable(error) from error
         self._pids[connection] = (await _fetch(connection, "SELECT pg_backend_pid()"))[0][0]
@@ -129,6 +134,12 @@ class Connections:
             return False
         # Outside a transaction, a connection that is in use never pauses.
         return session["state"] == "idle" or time.monotonic() - since > PAUSE_IN_TRANSACTION_SECONDS
+
+
+def _discard(attempt: asyncio.Task[Any]) -> None:
+    """Close a connection that nobody waits for any more."""
+    if not attempt.cancelled() and attempt.exception() is None:
+        attempt.result().terminate()
 
 
 async def _sessions(connection: Any) -> dict[int, Any]:

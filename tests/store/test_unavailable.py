@@ -1,6 +1,7 @@
 """A database that is locked, away or silent."""
 
 import asyncio
+import gc
 import sqlite3
 from contextlib import asynccontextmanager, closing, suppress
 from datetime import timedelta
@@ -161,3 +162,21 @@ async def test_a_connection_that_breaks_at_any_point_of_start_up_gives_a_message
             async with open_database(address_of(proxy.url, ""), "webhooks"):
                 break
     assert 0 < proxy.cut_after < 10_000
+
+
+async def test_a_connection_that_is_cancelled_while_it_opens_logs_no_error(postgres, caplog):
+    connections = postgres_connections.Connections(postgres.database())
+    for turns in range(20):
+        opening = asyncio.create_task(connections.open())
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        opening.cancel()
+        with suppress(asyncio.CancelledError):
+            (await opening).terminate()
+    ours = await connections.open()
+    async with asyncio.timeout(60):
+        while len(await postgres_connections._sessions(ours)) > 1:  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+    ours.terminate()
+    gc.collect()
+    assert "never retrieved" not in caplog.text
