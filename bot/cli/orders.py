@@ -1,7 +1,7 @@
 """The `sportello orders` commands, which import and list orders."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 app = typer.Typer(help="Bring in the shop's orders, and list them.", no_args_is_help=True)
 
 LISTED = ("id", "email", "total", "currency", "delivered_on", "shipped_on")
+TRACKED = ("carrier", "tracking_number", "tracking_url", "expected_on")
+"""These columns are only in the JSON, as they would make the table too wide."""
 
 
 @app.command("import")
@@ -99,6 +101,7 @@ def _report(summary: "Summary", changes: "Changes") -> None:
         "With another email, so nothing known of them is kept": changes.replaced,
         "Refunded further while a refund waits for payment": changes.refunded_while_pending,
         "Passed over, as not orders": summary.skipped,
+        "Cells left out": summary.unread,
         "Columns not read": summary.ignored,
     }.items():
         if names:
@@ -117,24 +120,37 @@ def list_orders(
     from sqlalchemy import func, select
 
     from bot.cli import home, settings
-    from bot.shop.money import rounded
     from bot.shop.tables import Order
 
-    async def fetch() -> list[tuple[str, ...]]:
-        columns = select(*(getattr(Order, name) for name in LISTED))
+    async def fetch() -> list[dict[str, Any]]:
+        columns = select(*(getattr(Order, name) for name in (*LISTED, *TRACKED, "split")))
         async with home.database(settings.load()) as database, database.read() as tx:
             found = await tx.execute(columns.order_by(func.length(Order.id), Order.id))
-            return [
-                (id, email, str(rounded(total, code)), code, *(str(day or "") for day in days))
-                for id, email, total, code, *days in found
-            ]
+            return [_listed(dict(order)) for order in found.mappings()]
 
-    rows = asyncio.run(fetch())
+    orders = asyncio.run(fetch())
     if as_json:
-        print(json.dumps([dict(zip(LISTED, row, strict=True)) for row in rows]))
-    elif not rows:
+        print(json.dumps(orders))
+    elif not orders:
         print("No orders yet. Add some with: sportello orders import FILE")
     else:
-        widths = [max(map(len, column)) for column in zip(LISTED, *rows, strict=True)]
-        for row in (LISTED, *rows):
+        rows = [LISTED, *([order[name] for name in LISTED] for order in orders)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        for row in rows:
             print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _listed(order: dict[str, Any]) -> dict[str, Any]:
+    """Return an order's columns as text. A split order also has its `parcels`."""
+    from bot.shop.money import rounded
+    from bot.shop.parcels import DATES, TRACKING
+
+    split = order.pop("split")
+    listed: dict[str, Any] = {name: str(value or "") for name, value in order.items()}
+    listed["total"] = str(rounded(order["total"], order["currency"]))
+    if split:
+        listed["parcels"] = [{n: each.get(n, "") for n in (*TRACKING, *DATES)} for each in split]
+        for name in TRACKING:
+            values = dict.fromkeys(each[name] for each in split if name in each)
+            listed[name] = ", ".join(values) or listed[name]
+    return listed

@@ -9,7 +9,7 @@ from typing import Any
 
 TRACKING = ("carrier", "tracking_number", "tracking_url")
 DATES = ("shipped_on", "expected_on", "delivered_on")
-LINK = re.compile(r"https?://[^\s<>\"]{4,1000}")
+LINK = re.compile(r"(?i)https?://[^\s<>\"]{4,1000}")
 
 
 class Progress(StrEnum):
@@ -34,6 +34,8 @@ class Parcel:
     """The quantity of each item, by name. It is empty if the shop does not say."""
     sent: bool = False
     """If true, the shop says that the parcel has left, with or without a date."""
+    arrived: bool = False
+    """If true, the shop says that the parcel was delivered, with or without a date."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Parcel":
@@ -47,11 +49,16 @@ class Parcel:
 
     def progress(self, today: date) -> Progress:
         """A date after today is only a plan. Tracking without any date means shipped."""
-        if self.delivered_on and self.delivered_on <= today:
+        if self.arrived or (self.delivered_on and self.delivered_on <= today):
             return Progress.DELIVERED
         tracked = self.tracking_number or self.tracking_url
         has_left = self.shipped_on <= today if self.shipped_on else tracked
         return Progress.SHIPPED if self.sent or has_left else Progress.UNSHIPPED
+
+    @property
+    def is_dispatched(self) -> bool:
+        """Whether the parcel has left, or has a date on which it will."""
+        return self.progress(date.max) != Progress.UNSHIPPED
 
     @property
     def due_on(self) -> date | None:

@@ -78,6 +78,8 @@ class Order(Base):
     """If true, the shop says that the order was sent or delivered, with or without a date."""
     partly_shipped: Mapped[bool] = mapped_column(default=False)
     """If true, the shop says that some of the order is still to be sent."""
+    arrived: Mapped[bool] = mapped_column(default=False)
+    """If true, the shop says that the order was delivered, with or without a date."""
     cancelled: Mapped[bool] = mapped_column(default=False)
     unpaid: Mapped[bool] = mapped_column(default=False)
     """If true, the shop has not received the total, so there is nothing to refund."""
@@ -96,25 +98,28 @@ class Order(Base):
     def parcels(self) -> list[Parcel]:
         """The order's parcels. There is at least one, and goods still to be sent are one too."""
         if self.split:
-            parcels = [self._updated(Parcel.from_json(each)) for each in self.split]
+            parcels = [self._updated(each, self.split) for each in self.split]
         else:
             columns = {name: getattr(self, name) for name in (*TRACKING, *DATES)}
-            parcels = [Parcel(**columns, sent=bool(self.fulfilled or self.partly_shipped))]
-        if self.partly_shipped and Progress.UNSHIPPED not in (
-            parcel.progress(date.max) for parcel in parcels
-        ):
+            sent = bool(self.fulfilled or self.partly_shipped)
+            parcels = [Parcel(**columns, sent=sent, arrived=bool(self.arrived))]
+        if self.partly_shipped and all(parcel.is_dispatched for parcel in parcels):
             waiting = {x["name"]: x["quantity"] for x in self.items or () if x.get("unshipped")}
             parcels.append(Parcel(items=waiting))
         return parcels
 
-    def _updated(self, parcel: Parcel) -> Parcel:
-        """Add to a parcel what a later import has said about the order as a whole."""
-        return replace(
+    def _updated(self, stored: dict[str, Any], split: list[dict[str, Any]]) -> Parcel:
+        """Return a stored parcel, with what another import has said of the order as a whole."""
+        parcel = Parcel.from_json(stored)
+        parcel = replace(
             parcel,
-            carrier=parcel.carrier or self.carrier,
             delivered_on=parcel.delivered_on or self.delivered_on,
             sent=parcel.sent or bool(self.fulfilled and not self.partly_shipped),
+            arrived=parcel.arrived or bool(self.arrived),
         )
+        shared = ("carrier", "shipped_on", "expected_on") if parcel.is_dispatched else ()
+        unknown = (name for name in shared if not any(name in each for each in split))
+        return replace(parcel, **{name: getattr(self, name) for name in unknown})
 
     def progress(self, today: date) -> Progress:
         """Return how far the goods have come, whether or not the order is cancelled or paid."""

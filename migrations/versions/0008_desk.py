@@ -14,6 +14,7 @@ ORDER_COLUMNS = {
     "expected_on": sa.Date(),
     "split": sa.JSON(),
 }
+ORDER_FLAGS = ("partly_shipped", "arrived")
 
 
 def upgrade() -> None:
@@ -27,12 +28,12 @@ def downgrade() -> None:
 def _add_tracking() -> None:
     for name, kind in ORDER_COLUMNS.items():
         op.add_column("orders", sa.Column(name, kind))
-    op.add_column(
-        "orders",
-        sa.Column("partly_shipped", sa.Boolean(), nullable=False, server_default=sa.false()),
-    )
+    for name in ORDER_FLAGS:
+        op.add_column(
+            "orders", sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false())
+        )
 
 
 def _drop_tracking() -> None:
-    for name in "partly_shipped", *ORDER_COLUMNS:
+    for name in *ORDER_FLAGS, *ORDER_COLUMNS:
         op.drop_column("orders", name)

@@ -8,13 +8,11 @@ import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sqlalchemy import event, make_url, select
+from sqlalchemy import event
 
 from bot.shop.orders import importing
 from bot.shop.orders.importing import ImportRefused, Options, read, save, sheets, table
 from bot.shop.orders.importing.saving import Changes
-from bot.shop.tables import Order
-from bot.store.connect import open_database
 
 SAMPLES = Path(__file__).parent / "orders"
 HEADER = "id;email;total;currency;delivered_on\n"
@@ -24,25 +22,6 @@ PLAIN = [
     ("1003", "carla@example.com", "19.90", "EUR", None),
     ("1004", "dario@example.com", "2000.00", "EUR", date(2026, 4, 1)),
 ]
-
-
-@pytest.fixture
-async def database(sqlite_file, database_url):
-    address = make_url(database_url) if database_url else sqlite_file
-    async with open_database(address) as database:
-        yield database
-
-
-@pytest.fixture
-def imported(database):
-    async def imported(data, lower=False, **options):
-        parsed = read(data.encode() if isinstance(data, str) else data, "f", Options(**options))
-        async with database.write() as tx:
-            await save(tx, parsed, lower=lower)
-        async with database.read() as tx:
-            return (await tx.scalars(select(Order).order_by(Order.id))).all()
-
-    return imported
 
 
 def sample(name):

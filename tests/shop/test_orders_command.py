@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from bot.cli.orders import app
+from bot.cli.orders import TRACKED, app
 from bot.errors import OperatorError
 
 SAMPLES = Path(__file__).parent / "orders"
@@ -32,8 +32,9 @@ def test_orders_are_imported_and_listed(orders):
         "Columns not read: Cliente",
     ]
     header, *lines = (line.split(",") for line in (SAMPLES / "plain.csv").read_text().splitlines())
+    empty = dict.fromkeys(("shipped_on", *TRACKED), "")
     assert json.loads(orders("list", "--json")) == [
-        dict(zip(header, x, strict=True), shipped_on="") for x in lines
+        dict(zip(header, x, strict=True), **empty) for x in lines
     ]
     assert orders("list").splitlines()[1].split() == lines[0]
 
@@ -60,6 +61,17 @@ def test_the_list_has_the_shipping_date(orders):
     orders("import", SAMPLES / "shopify.csv")
     assert json.loads(orders("list", "--json"))[0]["shipped_on"] == "2026-03-02"
     assert "2026-03-02" in orders("list")
+
+
+def test_the_list_has_the_tracking_of_each_parcel(orders):
+    orders("import", SAMPLES / "tracked.csv")
+    whole, split, _ = json.loads(orders("list", "--json"))
+    assert [whole[name] for name in TRACKED] == [
+        *("DHL", "00340434161094042557", "https://example.com/t?id=0034&x=a_b", "2026-03-24")
+    ]
+    assert "parcels" not in whole
+    assert (split["carrier"], split["tracking_number"]) == ("BRT, GLS", "B100, G200")
+    assert [parcel["delivered_on"] for parcel in split["parcels"]] == ["2026-03-18", ""]
 
 
 def test_a_refunded_sum_is_lowered_only_by_its_flag(orders):

@@ -20,6 +20,7 @@ from tests.support.payment_server import PaymentServer
 
 KEY, SECRET = "ck_loopback", "cs_loopback"
 ORDERS = "/wp-json/wc/v3/orders"
+TRACKED = "/wp-json/wc-shipment-tracking/v3/orders"
 
 
 def error(status, code, message):
@@ -47,6 +48,8 @@ class WooServer(PaymentServer):
         self.refunds = []
         self.fulfillments = None
         """Lists by order id, or None while that feature is off."""
+        self.shipments = {}
+        """The Shipment Tracking extension's lists, by order id."""
         self.notes = {}
         """Lists by order id, oldest first."""
 
@@ -98,6 +101,7 @@ class WooServer(PaymentServer):
             web.get(ORDERS + r"/{id:\d+}", self._retrieve),
             web.put(ORDERS + r"/{id:\d+}", self._update),
             web.get(ORDERS + r"/{id:\d+}/fulfillments", self._fulfillments),
+            web.get(TRACKED + r"/{id:\d+}/shipment-trackings", self._shipments),
             web.get(ORDERS + r"/{id:\d+}/notes", self._notes),
             web.get(ORDERS + r"/{id:\d+}/refunds", self._list),
             web.post(ORDERS + r"/{id:\d+}/refunds", self._create),
@@ -143,6 +147,11 @@ class WooServer(PaymentServer):
         if self.fulfillments is None:
             return error(404, "rest_no_route", "No route was found matching the URL.")
         return web.json_response(self.fulfillments.get(int(request.match_info["id"]), []))
+
+    async def _shipments(self, request):
+        if not self.shipments:
+            return error(404, "rest_no_route", "No route was found matching the URL.")
+        return web.json_response(self.shipments.get(int(request.match_info["id"]), []))
 
     async def _notes(self, request):
         notes = self.notes.get(int(request.match_info["id"]), [])

@@ -12,10 +12,10 @@ from pydantic import BaseModel
 
 from bot.clock import now
 from bot.shop.gateways.gateway import Outcome, Payout
-from bot.shop.gateways.woo_tracking import Fulfilment, Lenient, Meta, OrderMeta
 from bot.shop.money import rounded
 from bot.shop.orders import items, phones
 from bot.shop.orders.statuses import StatusFlags, read_refund, status
+from bot.shop.orders.woo_tracking import Fulfilment, Lenient, Meta, OrderMeta
 from bot.shop.parcels import Parcel, order_columns
 from bot.shop.tables import Order
 
@@ -96,18 +96,16 @@ class WooOrder(BaseModel):
         return status(self.status, was_paid=self.date_paid is not None)
 
     def parcels(self, fulfilments: Sequence[Fulfilment]) -> list[Parcel]:
-        """Return the fulfilments that have left, or else the entries of a tracking plugin."""
+        """Return the fulfilments that have left, and then any goods that are still to be sent."""
         names = {item.id: html.unescape(item.name) for item in self.line_items}
         sent = [each.parcel(names) for each in fulfilments if each.is_fulfilled]
-        if not sent:
-            return [shipment.parcel() for shipment in self.meta_data.shipments or ()]
         waiting: Counter[str] = Counter()
         for item in self.line_items:
             waiting[names[item.id]] += item.line().quantity
         for parcel in sent:
             waiting -= Counter(parcel.items)
         completed = StatusFlags.FULFILLED in self.flags and StatusFlags.PARTLY not in self.flags
-        if waiting and not completed and all(parcel.items for parcel in sent):
+        if sent and waiting and not completed and all(parcel.items for parcel in sent):
             return [*sent, Parcel(items=dict(waiting))]
         return sent
 
@@ -155,4 +153,5 @@ class WooOrder(BaseModel):
         sent = [parcel.sent for parcel in parcels or ()]
         columns["fulfilled"] = completed or any(sent)
         columns["partly_shipped"] = StatusFlags.PARTLY in self.flags or not all(sent)
+        columns["arrived"] = StatusFlags.ARRIVED in self.flags
         return {name: value for name, value in columns.items() if value or parcels is not None}

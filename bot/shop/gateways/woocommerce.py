@@ -12,12 +12,14 @@ from bot.outages import OutageMonitor
 from bot.shop.gateways import http
 from bot.shop.gateways.gateway import TIMEOUT_SECONDS, TITLES, GatewayError, Outcome, Payout, redact
 from bot.shop.gateways.woo_records import WooOrder, WooRefund, tagged
-from bot.shop.gateways.woo_tracking import Fulfilment, Note, parcels_in
+from bot.shop.orders.statuses import StatusFlags
+from bot.shop.orders.woo_tracking import Fulfilment, Note, Shipment, parcels_in
 from bot.shop.parcels import Parcel
 from bot.shop.tables import Order
 
 T = TypeVar("T")
 
+API, TRACKING_API = "wc/v3", "wc-shipment-tracking/v3"
 PAGE = 100
 MAX_PAGES = 5
 """A search matches parts of words, so without a limit the query `1` could fetch every order."""
@@ -55,7 +57,6 @@ class WooCommerce:
         outages: OutageMonitor | None = None,
     ) -> None:
         self._site = url.rstrip("/")
-        self._root = f"{self._site}/wp-json/wc/v3/"
         self._keys = key, secret
         self._http = http.Client(TITLES[self.name], url, timeout, outages, self._keys)
 
@@ -144,17 +145,26 @@ class WooCommerce:
         return await self._pages(list[WooOrder], "orders", search=text)
 
     async def _parcels(self, order: WooOrder) -> list[Parcel]:
-        parcels = order.parcels(await self._optional(list[Fulfilment], order, "fulfillments"))
-        if parcels or not order.order().fulfilled:
+        """Ask each place that may hold an order's tracking, until one does."""
+        path = f"orders/{order.id}"
+        if parcels := order.parcels(await self._optional(list[Fulfilment], f"{path}/fulfillments")):
+            return parcels
+        stored = [shipment.parcel() for shipment in order.meta_data.shipments or ()]
+        has_left = bool(stored) or StatusFlags.FULFILLED in order.flags
+        if not has_left or (stored and all(parcel.tracking_url for parcel in stored)):
+            return stored
+        # The extension gives the links of its built-in carriers only through its own route.
+        listed = await self._optional(list[Shipment], f"{path}/shipment-trackings", TRACKING_API)
+        if parcels := [shipment.parcel() for shipment in listed] or stored:
             return parcels
         # Without `type`, the answer would include the staff's private notes.
-        return parcels_in(await self._optional(list[Note], order, "notes", type="customer"))
+        return parcels_in(await self._optional(list[Note], f"{path}/notes", type="customer"))
 
     async def _optional(
-        self, kind: type[list[T]], order: WooOrder, name: str, **query: str
+        self, kind: type[list[T]], path: str, api: str = API, **query: str
     ) -> list[T]:
-        """Read a list that belongs to an order, and that a shop may not offer."""
-        response = await self._send("GET", f"orders/{order.id}/{name}", {**query}, optional=True)
+        """Read a list from a route that a shop may not have."""
+        response = await self._send("GET", path, {**query}, api=api, optional=True)
         return _parsed(kind, response) if response.is_success else []
 
     async def _pages(self, kind: type[list[T]], path: str, **query: str) -> list[T]:
@@ -173,9 +183,10 @@ class WooCommerce:
         query: dict[str, str | int] | None = None,
         body: object = None,
         *,
+        api: str = API,
         optional: bool = False,
     ) -> httpx2.Response:
-        url, marks = self._root + path, {http.OPTIONAL: optional}
+        url, marks = f"{self._site}/wp-json/{api}/{path}", {http.OPTIONAL: optional}
         try:
             response = await self._http.request(
                 method, url, params=query, json=body, extensions=marks

@@ -18,6 +18,8 @@ class Line(NamedTuple):
     quantity: int
     paid: Decimal
     """The amount paid for the whole line, after the line's own discount."""
+    unshipped: bool = False
+    """If true, other lines of the order have been sent, and this one has not."""
 
 
 def stored(lines: Sequence[Line], currency: str) -> list[dict[str, Any]]:
@@ -25,17 +27,18 @@ def stored(lines: Sequence[Line], currency: str) -> list[dict[str, Any]]:
 
     If two items have the same name and different prices, each name gets its price added.
     """
-    priced = [(_name(line), line.quantity, _price(line, currency)) for line in lines]
+    priced = [(_name(line), line, _price(line, currency)) for line in lines]
     prices = defaultdict(set)
     for name, _, price in priced:
         prices[name].add(price)
     return [
         {
             "name": f"{name} ({rounded(price, currency)})" if len(prices[name]) > 1 else name,
-            "quantity": quantity,
+            "quantity": line.quantity,
             "price": str(price),
+            **({"unshipped": True} if line.unshipped else {}),
         }
-        for name, quantity, price in priced
+        for name, line, price in priced
     ]
 
 

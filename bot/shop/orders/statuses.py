@@ -20,6 +20,8 @@ class StatusFlags(Flag):
     FULFILLED = auto()
     PARTLY = auto()
     """This comes with `FULFILLED` if some of the order is still to be sent."""
+    ARRIVED = auto()
+    """This comes with `FULFILLED` if the customer has all the goods."""
     CANCELLED = auto()
     REFUNDED = auto()
     PART_REFUNDED = auto()
@@ -68,6 +70,9 @@ _MEANINGS = {
     "|da(spedire|evadere|consegnare)|inevas[oa]|non(evas|spedit|consegnat|rimborsat)[oa]"
     "|inbearbeitung|encours|procesando": StatusFlags.NOTHING,
 }
+_ARRIVED = re.compile(
+    "delivered|pickedup|collected|consegnat|ritirat|zugestellt|geliefert|livre|entregad"
+)
 _PAYMENT_STOPPED = re.compile("onhold|failed|insospeso|fallit[oa]")
 _PAYMENT_DONE = re.compile(
     f"(completed?|done|received|(completat|conclus|ricevut)[oa]){_DAY}|abgeschlossen"
@@ -102,9 +107,14 @@ def status(written: str, *, was_paid: bool = False) -> StatusFlags:
         return StatusFlags.UNCLEAR  # `plain` has dropped the letters of another alphabet.
     for pattern, meaning in _MEANINGS.items():
         if re.fullmatch(pattern, text):
-            partly = StatusFlags.FULFILLED in meaning and re.search(_PARTLY, text)
-            return meaning | StatusFlags.PARTLY if partly else meaning
+            return meaning | _how_far(text) if StatusFlags.FULFILLED in meaning else meaning
     return StatusFlags.UNCLEAR if written else StatusFlags.NOTHING
+
+
+def _how_far(text: str) -> StatusFlags:
+    if re.search(_PARTLY, text):
+        return StatusFlags.PARTLY
+    return StatusFlags.ARRIVED if _ARRIVED.search(text) else StatusFlags.NOTHING
 
 
 def payment_status(written: str, *, was_paid: bool = False) -> StatusFlags:

@@ -109,6 +109,7 @@ def _described(summary: Summary, changes: Changes) -> Text:
         "replaced": changes.replaced,
         "refunded_while_pending": changes.refunded_while_pending,
         "skipped": summary.skipped,
+        "unread": summary.unread,
         "ignored": summary.ignored,
     }.items():
         if names:

@@ -34,6 +34,7 @@ class Summary:
     first: list[Values]
     """A few orders, to show how the file was understood."""
     without_email: int
+    """The number of orders with neither an email nor a phone number."""
     undated: int
     """The number of orders with neither a shipping nor a delivery date."""
     refunded: int
@@ -47,6 +48,8 @@ class Summary:
     """The location of each note, sum or whole sheet that was skipped."""
     ignored: list[str]
     """The headings of the columns that were not read."""
+    unread: list[str]
+    """The place and fault of each optional cell, such as a tracking link, that was left out."""
 
 
 @dataclass(frozen=True)
@@ -82,12 +85,13 @@ def _find_orders(data: bytes, name: str, options: Options) -> tuple[Summary, lis
     except BadValue as error:
         raise ImportRefused("--currency", str(error), "currency") from None
     found: dict[str, ParsedOrder] = {}
-    skipped, ignored, headed = [], [], False
+    skipped, ignored, unread, headed = [], [], [], False
     for sheet in open_sheets(data, name):
         if rows := find_table(sheet):
             Reader(rows, options, sheet.currency).read_into(found)
             skipped += [f"{sheet.name}, row {number}" for number in sorted(rows.skipped)]
             ignored += rows.ignored
+            unread += [f"{sheet.name}, {cell}" for cell in rows.unread]
             headed = True
         else:
             skipped.append(sheet.name)
@@ -99,7 +103,7 @@ def _find_orders(data: bytes, name: str, options: Options) -> tuple[Summary, lis
         raise ImportRefused(name, cause)
     if not found:
         raise ImportRefused(name, "there are no orders under the header.")
-    summary = _summary([each.values for each in found.values()], skipped, ignored)
+    summary = _summary([each.values for each in found.values()], skipped, ignored, unread)
     return summary, [(each.values, each.sheet, each.row.number) for each in found.values()]
 
 
@@ -123,7 +127,9 @@ async def save(tx: "Tx", parsed: Parsed, *, lower: bool = False) -> "Changes":
     return await write(tx, parsed.orders, lower=lower)
 
 
-def _summary(orders: list[Values], skipped: list[str], ignored: list[str]) -> Summary:
+def _summary(
+    orders: list[Values], skipped: list[str], ignored: list[str], unread: list[str]
+) -> Summary:
     totals: dict[str, Decimal] = defaultdict(Decimal)
     for order in orders:
         totals[order["currency"]] += order["total"]
@@ -135,7 +141,7 @@ def _summary(orders: list[Values], skipped: list[str], ignored: list[str]) -> Su
         orders=len(orders),
         totals=dict(totals),
         first=orders[:3],
-        without_email=len(orders) - having("email"),
+        without_email=len(orders) - having("email", "phone"),
         undated=len(orders) - having("delivered_on", "shipped_on"),
         refunded=having("refunded"),
         cancelled=having("cancelled"),
@@ -148,4 +154,5 @@ def _summary(orders: list[Values], skipped: list[str], ignored: list[str]) -> Su
         whole_only=[order["id"] for order in orders if not order.get("splittable", True)],
         skipped=skipped,
         ignored=list(dict.fromkeys(ignored)),
+        unread=unread,
     )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from bot.shop.orders.importing.currencies import currency_in
 from bot.shop.orders.importing.options import ImportRefused
 from bot.shop.orders.statuses import plain
+from bot.shop.parcels import TRACKING
 
 HEADER_WITHIN = 50
 MAX_COLUMNS = 1000
@@ -20,6 +21,9 @@ HEADINGS = {
         indirizzo email, email cliente, email del cliente, customer email, buyer email,
         contact email, posta elettronica, mail""",
     "other_email": "customer email",
+    "phone": """phone, phone number, customer phone, buyer phone, telephone, tel, mobile, telefono,
+        numero di telefono, telefono cliente, cellulare, telefon, telefonnummer""",
+    "billing_phone": "billing phone, phone billing, telefono fatturazione",
     "total": """order total amount, order total, totale ordine, importo totale ordine, grand total,
         total, totale, importo totale, total amount, importo ordine, order amount, total paid,
         amount paid, totale pagato, importo pagato, total price, amount, importo""",
@@ -29,6 +33,22 @@ HEADINGS = {
     "shipped_on": """shipped on, shipped at, shipping date, ship date, date shipped, dispatch date,
         fulfilled at, completed date, date completed, data di spedizione, data spedizione,
         spedito il""",
+    "expected_on": """expected on, expected, expected delivery, expected delivery date,
+        expected date, estimated delivery, estimated delivery date, estimated delivery at, eta,
+        consegna prevista, data di consegna prevista, data consegna prevista, data prevista,
+        consegna stimata, arrivo previsto, voraussichtliche lieferung""",
+    "carrier": """carrier, shipping carrier, courier, tracking company, tracking provider,
+        shipping provider, shipment provider, shipping company, fulfillment tracking company,
+        corriere, vettore, spedizioniere, versanddienstleister""",
+    "tracking_number": """tracking number, tracking numbers, tracking no, tracking nr,
+        tracking code, tracking id, fulfillment tracking number, meta ywot tracking code,
+        numero di tracking, numero tracking, n tracking, codice tracking, codice di tracking,
+        codice di tracciamento, numero di spedizione, numero spedizione, n spedizione,
+        lettera di vettura, sendungsnummer, tracking, tracciamento""",
+    "tracking_url": """tracking url, tracking urls, tracking link, fulfillment tracking url,
+        link tracking, link di tracking, url tracking, link di tracciamento, link tracciamento,
+        sendungsverfolgung""",
+    "shipments": "meta wc shipment tracking items, wc shipment tracking items",
     "ordered_on": "created at, order date, data ordine, data dell'ordine, date, data",
     "paid_on": "paid at, paid date, date paid",
     "shipping": """order shipping amount, shipping total, shipping cost, shipping costs, shipping,
@@ -58,10 +78,15 @@ HEADINGS = {
     "line_total": "item total, order line total",
     "line_discount": "lineitem discount",
     "line_tax": "item total tax, order line tax",
+    "line_status": "lineitem fulfillment status",
     "discount": "discount amount, cart discount amount, discount total, order discount",
     "tax": "taxes, order total tax amount, tax total",
 }
 LINE_FIELDS = ("item", "quantity", "price", "line_total", "line_discount", "line_tax")
+OPTIONAL = frozenset(
+    ("phone", "billing_phone", "line_status", "expected_on", "shipments", *TRACKING)
+)
+"""No amount depends on these fields, so a bad cell in one is reported and does not stop a file."""
 REQUIRED = {
     "id": "the order number (id, Order, Ordine)",
     "email": "the email (email, E-mail)",
@@ -100,15 +125,17 @@ def columns(header: Sequence[object], where: str) -> dict[str, int]:
     found = {}
     for field, choices in names.items():
         if key := next((choice for choice in choices if choice in keys), None):
-            if keys.count(key) > 1:
+            if keys.count(key) > 1 and field not in OPTIONAL:
                 cause = f"two columns are headed {header[keys.index(key)]}. Rename one."
                 raise ImportRefused(where, cause)
             found[field] = keys.index(key)
 
-    missing = [words for field, words in REQUIRED.items() if field not in found]
+    # A phone number can prove whose an order is too.
+    present = {*found, "email"} if found.keys() & {"phone", "billing_phone"} else set(found)
+    missing = [words for field, words in REQUIRED.items() if field not in present]
     # A shop's export may have a status and no date. A sheet with neither probably has its date
     # under a heading that is not listed here.
-    if found.keys().isdisjoint(("delivered_on", "shipped_on", "status")):
+    if found.keys().isdisjoint(("delivered_on", "shipped_on", "status", "tracking_number")):
         missing.append("the delivery date (delivered_on, Data di consegna), which may be empty")
     if missing:
         raise ImportRefused(where, f"no column is headed as {', nor as '.join(missing)}.")

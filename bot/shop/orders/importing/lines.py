@@ -20,7 +20,7 @@ class LineReader:
         self._net = plain(table.headings.get("quantity", "")) == "quantityrefund"
         """The quantities leave out the units that the shop has refunded."""
 
-    def read(self, row: Row, currency: str) -> list[Line]:
+    def read(self, row: Row, currency: str, *, partly_shipped: bool) -> list[Line]:
         read = self._table.read
         lines = [read(row, name, packed_item) for name in self._packed if name in row.cells]
         if "item" in row.cells:
@@ -31,16 +31,17 @@ class LineReader:
             else:
                 paid = self._amount(row, "line_total", currency)
             paid += self._amount(row, "line_tax", currency)
-            lines.append(Line(str(row.cells["item"]), count, paid))
+            waits = partly_shipped and row.cells.get("line_status") in ("pending", "unfulfilled")
+            lines.append(Line(str(row.cells["item"]), count, paid, waits))
         return lines
 
     def columns(self, order: dict[str, Any], rows: Sequence[Row]) -> dict[str, Any]:
         """Return the order's `items`, `splittable` and `returned`, as read from its rows."""
         currency, refunded = order["currency"], order.get("refunded", Decimal(0))
-        written = []
+        written, partly_shipped = [], order.get("partly_shipped", False)
         for row in rows:
             with self._table.errors_in(row):
-                written += self.read(row, currency)
+                written += self.read(row, currency, partly_shipped=partly_shipped)
         if not written:
             return {}
         lines = [line for line in written if line.quantity and line.paid >= 0]

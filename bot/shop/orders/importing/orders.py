@@ -7,16 +7,17 @@ from decimal import Decimal
 from typing import Any
 
 from bot.shop.orders.importing.amounts import Amounts, split
-from bot.shop.orders.importing.columns import LINE_FIELDS
+from bot.shop.orders.importing.columns import LINE_FIELDS, OPTIONAL
 from bot.shop.orders.importing.currencies import SHARED, currency, currency_in
 from bot.shop.orders.importing.dates import Dates
 from bot.shop.orders.importing.hints import first_unexplained
 from bot.shop.orders.importing.lines import LineReader
 from bot.shop.orders.importing.options import BadValue, Options
+from bot.shop.orders.importing.parcels import ParcelReader, own_fields
 from bot.shop.orders.importing.payments import REFUND_FIELDS, PaymentReader, status_fields
 from bot.shop.orders.importing.sheets import Cell
 from bot.shop.orders.importing.table import Row, Table
-from bot.shop.orders.importing.values import digits, email, order_number
+from bot.shop.orders.importing.values import digits, email, order_number, phone
 from bot.shop.orders.statuses import plain
 
 Values = dict[str, Any]
@@ -25,7 +26,8 @@ FoundOrder = tuple[Values, str, int]
 """An order's values, with the name of its sheet and the number of its row."""
 
 AMOUNTS = ("total", "shipping", "shipping_tax", "refunded", "is_refunded", "price", "line_total")
-DATES = ("delivered_on", "shipped_on", "ordered_on", "paid_on")
+DATES = ("delivered_on", "shipped_on", "expected_on", "ordered_on", "paid_on")
+_MAY_DIFFER = {"id", *LINE_FIELDS, *OPTIONAL}
 
 
 @dataclass(slots=True)
@@ -43,6 +45,7 @@ class Reader:
         self._amounts = Amounts(table.values(*AMOUNTS), options.decimal)
         self._dates = Dates(map(str, table.values(*DATES)), options.dates)
         self._lines = LineReader(table, self._amounts)
+        self._parcels = ParcelReader(table, self._date)
         self._statuses = status_fields(table)
         signs = self._amounts.signs
         hints = [currency_in(self._has["total"])[0], shown_in, *(signs if len(signs) == 1 else ())]
@@ -59,7 +62,7 @@ class Reader:
                     continue
                 if "id" in row.cells:
                     last = self._table.read(row, "id", order_number)
-                elif last is None or "item" not in row.cells or "total" in row.cells:
+                elif last is None or not _continues(row):
                     raise BadValue("", "the order number is missing.")
                 if (known := orders.get(key := last.lower())) is None:
                     orders[key] = ParsedOrder(self._order(last, row), self._table.name, row)
@@ -72,8 +75,10 @@ class Reader:
             self._finish(orders[key].values, rows)
 
     def _finish(self, order: Values, rows: list[Row]) -> None:
-        """Add the values that depend on all of an order's rows: its items and its unclear cell."""
+        """Add the values that depend on all of an order's rows: items, parcels and hints."""
         order |= self._lines.columns(order, rows)
+        if self._parcels.is_needed:
+            order |= self._parcels.columns(rows)
         hints = (hint for row in rows for hint in row.hints)
         refunded, unpaid = bool(order.get("refunded")), bool(order.get("unpaid"))
         if hint := first_unexplained(hints, refunded=refunded, unpaid=unpaid):
@@ -91,6 +96,9 @@ class Reader:
         address = self._table.read(row, "email" if "email" in cells else "other_email", email)
         order: Values = {"id": number, "email": address, "total": total, "currency": code}
 
+        for name in "billing_phone", "phone":
+            if name in cells and (found := self._table.read_or_skip(row, name, phone)):
+                order["phone"] = found
         for name in ("delivered_on", "shipped_on"):
             if name in has:
                 order[name] = self._table.read(row, name, self._date)
@@ -109,17 +117,19 @@ class Reader:
         return order
 
     def _check_further_row(self, known: ParsedOrder, row: Row) -> None:
-        """Refuse a second row with the same order number, unless it holds one of the items."""
+        """Refuse a second row with the same order number, unless it is an item or a parcel."""
         first, number = known.row, known.values["id"]
         here = known.sheet == self._table.name
         earlier = f"row {first.number}" if here else f"{known.sheet}, row {first.number}"
+        of_its_parcel = own_fields(row, first) if here and self._parcels.is_needed else []
         for name, value in row.cells.items():
-            differs = str(value).lower() != str(first.cells.get(name)).lower()
-            if differs and name != "id" and name not in LINE_FIELDS:
+            if name in _MAY_DIFFER or name in of_its_parcel:
+                continue
+            if str(value).lower() != str(first.cells.get(name)).lower():
                 cause = f"order {number} is also in {earlier}, with another {self._has[name]}."
                 raise BadValue("", f"{cause} Keep one, or renumber it.")
         of_the_order = "item" in row.cells or plain(self._has["total"]).startswith("ordertotal")
-        if "total" in row.cells and not of_the_order:
+        if "total" in row.cells and not (of_the_order or of_its_parcel):
             cause = f"order {number} is also in {earlier}, so its total is unclear."
             raise BadValue("", f"{cause} Give each order one row.")
 
@@ -140,3 +150,9 @@ class Reader:
         above = [found.values for found in orders.values() if found.sheet == self._table.name]
         total = sum(order["total"] for order in above)
         return bool(above) and self._amount(row, "total", above[0]["currency"]) == total
+
+
+def _continues(row: Row) -> bool:
+    """Return whether a row without a number is an item or a parcel of the order above it."""
+    is_parcel = "tracking_number" in row.cells and "email" not in row.cells
+    return "total" not in row.cells and ("item" in row.cells or is_parcel)

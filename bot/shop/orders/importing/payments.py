@@ -50,6 +50,8 @@ class PaymentReader:
         has_status = any(name != "fulfilment" for name in meanings)
         if StatusFlags.FULFILLED in flags:
             given |= {"fulfilled": True, "partly_shipped": StatusFlags.PARTLY in flags}
+            if StatusFlags.ARRIVED in flags:
+                given["arrived"] = True
         cancelled = StatusFlags.CANCELLED in flags
         if cancelled or "status" in cells or "cancelled" in cells:
             given["cancelled"] = cancelled or yes_or_no(cells.get("cancelled", "no")) is not False

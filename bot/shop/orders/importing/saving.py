@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar
 
-from sqlalchemy import and_, delete, select, update
+from sqlalchemy import and_, case, delete, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
 from bot.clock import now
@@ -22,9 +22,10 @@ T = TypeVar("T")
 
 BATCH = 1000
 """Orders are read and written in batches of this size, so that other tasks can run in between."""
-DEFAULTS = {
+DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("shipping", "refunded", "refunded_at_gateway", "returned"), 0),
-    **dict.fromkeys(("fulfilled", "partly_shipped", "cancelled", "unpaid"), False),
+    **dict.fromkeys(("fulfilled", "partly_shipped", "arrived", "cancelled", "unpaid"), False),
+    **dict.fromkeys(("unclear_status", "unclear_cell")),
     "items": [],
     "splittable": True,
     "email": "",
@@ -63,7 +64,7 @@ class Changes:
 
 
 def prepare(orders: Iterable[FoundOrder]) -> dict[str, PreparedOrder]:
-    prepared, defaults = {}, dict.fromkeys(_ORDERS.c.keys()) | DEFAULTS | {"as_of": now()}
+    prepared, defaults = {}, DEFAULTS | {"as_of": now()}
     for values, sheet, number in orders:
         given = {name: value for name, value in values.items() if value or name != "email"}
         prepared[given["id"]] = PreparedOrder(tuple(given), defaults | given, sheet, number)
@@ -103,6 +104,11 @@ async def write(tx: Tx, orders: Mapping[str, PreparedOrder], *, lower: bool) -> 
                 _ORDERS.c.splittable,
                 *(_ORDERS.c[n] == insert.excluded[n] for n in ("total", "shipping") if n in given),
             )
+        # A stored link would lead to the wrong parcel once the number has changed.
+        if "tracking_number" in given and "tracking_url" not in given:
+            number_now = _ORDERS.c.tracking_number
+            same = number_now.is_(None) | (number_now == insert.excluded.tracking_number)
+            sets["tracking_url"] = case((same, _ORDERS.c.tracking_url))
         upsert = insert.on_conflict_do_update(index_elements=["id"], set_=sets)
         for batch in _batches(rows):
             await connection.execute(upsert, batch)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import chain, count, islice
 from typing import TypeVar
 
-from bot.shop.orders.importing.columns import HEADER_WITHIN, columns, header_score
+from bot.shop.orders.importing.columns import HEADER_WITHIN, OPTIONAL, columns, header_score
 from bot.shop.orders.importing.hints import Hint, HintFinder, records_money_back
 from bot.shop.orders.importing.options import BadValue, ImportRefused
 from bot.shop.orders.importing.sheets import ERROR, Cell, Sheet, cell
@@ -38,6 +38,8 @@ class Table:
     rows: list[Row] = field(default_factory=list)
     skipped: list[int] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)
+    """The place and fault of each cell that `read_or_skip` has left out."""
     watches_columns: bool = False
     """Whether the table has an unread column that could hold a hint, such as `Notes`."""
 
@@ -48,6 +50,16 @@ class Table:
         except BadValue as error:
             error.args = (f"under {self.headings[name]}, {error}",)
             raise
+
+    def read_or_skip(self, row: Row, name: str, reader: Callable[[Cell], T]) -> T | None:
+        """Read an optional field. A bad cell is left out, unless an option would settle it."""
+        try:
+            return self.read(row, name, reader) if name in row.cells else None
+        except BadValue as error:
+            if error.option:
+                raise
+            self.unread.append(f"row {row.number}, {error}".removesuffix("."))
+            return None
 
     @contextmanager
     def errors_in(self, row: Row) -> Iterator[None]:
@@ -73,7 +85,8 @@ def find_table(sheet: Sheet) -> Table | None:
     places = columns(header, f"{sheet.name}, row {start}")
     found = Table(sheet.name, {name: str(header[at]).strip() for name, at in places.items()})
     found.ignored = _ignored(header, set(places.values()))
-    hints = HintFinder(header, set(places.values()))
+    # A column such as `Tracking` may say "returned", so it is searched as an unknown one is.
+    hints = HintFinder(header, {at for name, at in places.items() if name not in OPTIONAL})
     found.watches_columns = bool(hints.watched)
     filled = ((number, row) for number, row in chain(top, rows) if row.count("") < len(row))
     for seen, (number, row) in enumerate(filled, start=1):
@@ -91,7 +104,9 @@ def find_table(sheet: Sheet) -> Table | None:
             for name, at in places.items()
             if at < len(row) and row[at] != "" and (value := cell(row[at])) not in EMPTY
         }
-        if not cells or row == header:
+        if not _ERRORS.isdisjoint(cells.values()):  # A lookup gives #N/A until an order ships.
+            cells = {n: x for n, x in cells.items() if x not in _ERRORS or n not in OPTIONAL}
+        if row == header or (cells.keys() <= OPTIONAL and "tracking_number" not in cells):
             continue
         if _is_remark(cells, row):
             found.skipped.append(number)

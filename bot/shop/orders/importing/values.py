@@ -3,10 +3,12 @@
 import re
 from decimal import Decimal
 
+from bot.shop.orders import phones
 from bot.shop.orders.importing.options import BadValue
 from bot.shop.orders.importing.sheets import Cell
 from bot.shop.orders.items import Line
 from bot.shop.orders.statuses import plain
+from bot.shop.parcels import LINK
 
 EMPTY = {"", "-", "–", "—", "n/a", "N/A", "NA", "n/d", "N/D", "n.d.", "null", "NULL", "None", "NaN"}
 """The values that spreadsheets and exports write in a cell that holds nothing."""
@@ -19,6 +21,12 @@ _PACKED_FIELD = re.compile(
     r"\|(?=(?:name|product_id|sku|quantity|total|sub_total|tax|tax_data|refunded\w*|meta[^:|]*):)"
 )
 _EMAIL = re.compile(r"[^\s@,;]+@[^\s@,;]+")
+_SCIENTIFIC = re.compile(r"[\d.,]+[eE]\+\d+")
+_TRACKING_NUMBER = re.compile(r"(?=\D*\d)\w[\w ./-]{0,59}")
+_DATE = re.compile(r"\b\d\d?[/.]\d\d?\b")
+"""A text such as `ships 12/03` has digits, but is no tracking number."""
+_LINK_START = r"(?i:https?://|www\.)"
+MAX_CARRIER = 100
 
 
 def digits(cell: Cell) -> str:
@@ -33,9 +41,46 @@ def order_number(cell: Cell) -> str:
     number = digits(cell)
     if _NUMBER.fullmatch(number):
         return number
-    if re.fullmatch(r"[\d.,]+[eE]\+\d+", number):
-        raise BadValue(cell, "has lost its digits in a spreadsheet. Format the column as text.")
+    _require_all_digits(number)
     raise BadValue(cell, "is not an order number: up to 40 letters, digits and - _ / .")
+
+
+def _require_all_digits(number: str) -> None:
+    if _SCIENTIFIC.fullmatch(number):
+        raise BadValue(number, "has lost its digits in a spreadsheet. Format the column as text.")
+
+
+def phone(cell: Cell) -> str:
+    if number := phones.normalised(written := digits(cell)):
+        return number
+    _require_all_digits(written)
+    raise BadValue(cell, "is not one phone number.")
+
+
+def carrier(cell: Cell) -> str:
+    if len(name := " ".join(str(cell).split())) > MAX_CARRIER:
+        raise BadValue(cell, f"is longer than {MAX_CARRIER} characters.")
+    return name
+
+
+def tracking_numbers(cell: Cell) -> tuple[list[str], list[str]]:
+    """Return the numbers in a cell, and its links, since a `Tracking` column may hold either."""
+    if re.match(_LINK_START, str(cell)):
+        return [], tracking_links(cell)
+    _require_all_digits(written := digits(cell))
+    numbers = [" ".join(each.split()) for each in re.split(r"[,;|\n]| [/+&] ", written)]
+    numbers = list(dict.fromkeys(filter(None, numbers)))
+    if not all(_TRACKING_NUMBER.fullmatch(x) and not _DATE.search(x) for x in numbers):
+        raise BadValue(cell, "is not a tracking number.")
+    return numbers, []
+
+
+def tracking_links(cell: Cell) -> list[str]:
+    written = re.split(rf"[\s,;|](?={_LINK_START})", str(cell))
+    links = [re.sub(r"(?i)^(?=www\.)", "https://", each.rstrip(",;| \r\n")) for each in written]
+    if not all(map(LINK.fullmatch, links)):
+        raise BadValue(cell, "is not a link that starts with https://.")
+    return links
 
 
 def email(cell: Cell) -> str:

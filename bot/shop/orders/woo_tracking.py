@@ -6,7 +6,15 @@ from collections.abc import Mapping, Sequence
 from datetime import date, datetime
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, OnErrorOmit, WrapValidator
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    OnErrorOmit,
+    TypeAdapter,
+    WrapValidator,
+)
 from pydantic_core import ValidationError
 
 from bot.shop.parcels import LINK, Parcel
@@ -40,6 +48,7 @@ class Shipment(BaseModel, coerce_numbers_to_str=True, str_strip_whitespace=True)
     tracking_number: Lenient[str] = None
     tracking_provider: Lenient[str] = None
     custom_tracking_provider: Lenient[str] = None
+    tracking_link: Lenient[str] = None
     custom_tracking_link: Lenient[str] = None
     date_shipped: Lenient[datetime] = None
 
@@ -47,10 +56,13 @@ class Shipment(BaseModel, coerce_numbers_to_str=True, str_strip_whitespace=True)
         return Parcel(
             carrier=_carrier(self.custom_tracking_provider or self.tracking_provider),
             tracking_number=self.tracking_number or None,
-            tracking_url=_link(self.custom_tracking_link),
+            tracking_url=_link(self.custom_tracking_link or self.tracking_link),
             shipped_on=_day(self.date_shipped),
             sent=True,
         )
+
+
+SHIPMENTS = TypeAdapter(list[Shipment])
 
 
 class OrderMeta(BaseModel):
