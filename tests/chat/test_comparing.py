@@ -87,6 +87,15 @@ async def test_a_reply_to_one_part_of_a_paste_gives_all_of_it(bot, monkeypatch):
     assert bot.model.last == [("user", "First half\nSecond half")]
 
 
+async def test_a_paste_after_compare_is_given_whole_when_it_comes_in_parts(bot, monkeypatch):
+    monkeypatch.setattr("bot.chat.turns.DEBOUNCE", timedelta(seconds=1))
+    moment, first = now(), " ".join([PLAN] * 70)
+    await bot.user.send(f"/compare {first}", remote_id="1", at=moment)
+    await bot.user.say("Second half", remote_id="2", at=moment)
+    await bot.user.tap("No System Prompt")
+    assert bot.model.last == [("user", f"{first}\nSecond half")]
+
+
 async def test_plain_replies_groups_and_a_shops_customers_get_no_button(bot):
     await bot.other.say(PLAN)
     group = bot.in_group(bot.other)

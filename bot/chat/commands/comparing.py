@@ -6,6 +6,7 @@ from bot.chat import conversations, turns
 from bot.chat.commands import edited
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
+from bot.chat.scheduling import SPLIT_LENGTH
 from bot.locales import joined, quoted, t
 from bot.runtime import effects, plans
 from bot.runtime.agents import names
@@ -25,7 +26,7 @@ async def command(ctx: HandlerContext, text: str) -> None:
     """Give the plan to the agent that the text names. Any other text is itself the plan."""
     known = {each.id: joined([each.text("name")]).values() for each in conversations.advisers(ctx)}
     named = names.matching(text, known)
-    plan = text if text and not named else await _meant_plan(ctx)
+    plan = await _written_plan(ctx, text) if text and not named else await _meant_plan(ctx)
     if len(named) == 1:
         await give(ctx, plan, named[0])
     else:
@@ -60,6 +61,17 @@ async def give(ctx: HandlerContext, plan: Plan, agent_id: str) -> None:
         await _copy_files(ctx, source, run, conversation)
     history.set_title(conversation, run.input_text)
     ctx.reply(t("compare.given", name=agent.text("name"), words=_shown(plan, source)))
+
+
+async def _written_plan(ctx: HandlerContext, text: str) -> Plan:
+    """Return the text. A long one becomes a turn, so that the rest of a split paste can join it."""
+    message = ctx.event
+    assert isinstance(message, MessageReceived)
+    if len(text) < SPLIT_LENGTH or ctx.handoff:
+        return text
+    await turns.take_turn(ctx, message.model_copy(update={"text": text}))
+    turn = await edited.turn_with(ctx, message.remote_id)
+    return turn.id if turn else text
 
 
 async def _meant_plan(ctx: HandlerContext) -> Plan:
