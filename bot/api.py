@@ -2,6 +2,8 @@
 
 from bot.chat.handoff import hand_over
 from bot.locales import Text, quoted
+from bot.runtime.plugins.settings import Settings
+from bot.runtime.plugins.tables import Table
 from bot.runtime.tools.context import Context, User
 from bot.runtime.tools.definition import Amendment, Card, Grounded, Later, Refused, Report, tool
 from bot.runtime.workflows import Declined, Failed, Flow, workflow
@@ -18,6 +20,8 @@ __all__ = [
     "Later",
     "Refused",
     "Report",
+    "Settings",
+    "Table",
     "Text",
     "User",
     "Verdict",

@@ -2,15 +2,9 @@
 
 import json
 import re
-from pathlib import Path
 
 from bot.cli.evaluation.cases import Case
-
-ROOT = Path(__file__).parents[1]
-
-
-def examples(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+from tests.support.manual import ROOT, examples
 
 
 def install_coupons(bench):

@@ -132,7 +132,7 @@ class Router:
         registry = self._services.registry
         lists = any(each.available and not each.builtin for each in registry.workflows.values())
         shows = any(each.request_hook and not each.builtin for each in registry.tools.values())
-        return lists or shows or set_aside.has_decision_hooks(registry)
+        return lists or shows or bool(registry.tables) or set_aside.has_decision_hooks(registry)
 
     async def _handle_or_refuse(self, received: _Received, handler: Handler) -> None:
         """Handle an event. If that fails, tell the user why. If that fails too, drop the event.

@@ -17,6 +17,7 @@ from bot.chat.context import Services
 from bot.chat.mailbox import CLEANUP_TIMER, Mailbox, clean_inbox
 from bot.chat.privacy import export
 from bot.chat.privacy.cleanup import ErasureWorker
+from bot.chat.privacy.plugin_data import PluginData
 from bot.chat.progress import ProgressReporter
 from bot.chat.router import Router
 from bot.chat.supervisor import Supervisor
@@ -26,7 +27,7 @@ from bot.llm.encoder import Encoder
 from bot.llm.model import Model
 from bot.llm.queue import Queue
 from bot.outages import OutageMonitor
-from bot.runtime import approvals, error_alerts, set_aside, timers
+from bot.runtime import approvals, error_alerts, run_log, set_aside, timers
 from bot.runtime.agents.live import LiveAgents
 from bot.runtime.approvals import Approvals
 from bot.runtime.faq.search import FaqSearch
@@ -35,6 +36,7 @@ from bot.runtime.intents.classifier import Classifier
 from bot.runtime.intents.hints import Hint, follow_up
 from bot.runtime.live_texts import LiveTexts
 from bot.runtime.loop import Loop
+from bot.runtime.plugins import migrations, tables
 from bot.runtime.plugins.loading import load_plugins
 from bot.runtime.policies.select import PolicySelector
 from bot.runtime.prompt.context_window import ContextWindow
@@ -64,7 +66,8 @@ BUILTIN_MODULES = (
 
 
 def load_registry(folder: Path) -> ToolRegistry:
-    return ToolRegistry(*BUILTIN_MODULES, *load_plugins(folder / "plugins"))
+    plugins = load_plugins(folder / "plugins")
+    return ToolRegistry(*BUILTIN_MODULES, *plugins, tables=tables.defined())
 
 
 @asynccontextmanager
@@ -163,6 +166,8 @@ class App:
         registry, plugins = self.services.registry, self.services.plugins
         self.services.agents.review()
         plugins.review(self.environment.home / "plugins")
+        await migrations.upgrade(self.db, registry.tables, self.environment.home)
+        await self.db.write_with_retry(PluginData(registry.tables, plugins).catch_up)
         await set_aside.try_availability_checks(self.db, self.loop.crash_guard, registry, plugins)
         async with asyncio.TaskGroup() as group:
             task = group.create_task(self.db.run_for_shards(partial(self._serve, more)))
@@ -180,6 +185,7 @@ class App:
             approvals.URGENT_TIMER: approvals.remind_urgent,
             approvals.EXPIRY_TIMER: parts.approvals.expire,
             approvals.RETRY_TIMER: executor.retry,
+            run_log.WAKE_TIMER: run_log.wake,
             handoff.REMINDER_TIMER: handoff.remind,
             CLEANUP_TIMER: clean_inbox,
         }

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
 from bot.llm.model import ToolCall, Usage
@@ -62,6 +63,30 @@ class Say:
 
 
 @dataclass(frozen=True)
+class Tell:
+    """Send a message to any person's private chat, and continue the run."""
+
+    person_id: int
+    text: Text
+
+
+@dataclass(frozen=True)
+class Sleep:
+    until: datetime
+
+
+@dataclass(frozen=True)
+class Classify:
+    """Have the model answer a question about a text with one of the choices' keys."""
+
+    question: str
+    text: str
+    choices: Mapping[str, str]
+    answer: str | None = None
+    """The workflow's policy fills this in. It stays None if the model gave no answer."""
+
+
+@dataclass(frozen=True)
 class Route:
     """Continue the run as the agent's file specifies for this intent."""
 
@@ -111,7 +136,7 @@ class Restart:
     """Start the run again, because its workflow has changed since it began."""
 
 
-Action = Call | Ask | Say | Route | Read | Reply | Capped | Restart
+Action = Call | Ask | Say | Tell | Sleep | Classify | Route | Read | Reply | Capped | Restart
 
 
 @dataclass(frozen=True)

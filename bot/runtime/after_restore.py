@@ -14,6 +14,7 @@ from bot.runtime.tools.executor import open_calls
 from bot.store import outbox, people, sequences
 from bot.store.database import Tx
 from bot.store.tables import (
+    RUNNABLE,
     UNFINISHED,
     ChannelHeartbeat,
     Chat,
@@ -43,7 +44,7 @@ async def make_safe(tx: Tx, lifetime: timedelta) -> int:
         if _was_approved_or_waits(run):
             _mark_restored(run)
         else:
-            unanswered = None if run.state == RunState.ASKING else t("run.restored")
+            unanswered = t("run.restored") if run.state in RUNNABLE else None
             await run_log.end(tx, run, RunState.STOPPED, notice=unanswered)
     return await _show_again(tx, lifetime)
 
@@ -74,9 +75,13 @@ def _was_approved_or_waits(run: Run) -> bool:
     """Return whether a run may continue, because it is approved or suspended.
 
     Any other run could repeat, under a new idempotency key, an action taken after the backup.
+    So could a run whose sleep has ended since.
     """
-    if run.parent_approval_id is not None or run.state == RunState.SUSPENDED:
+    if run.parent_approval_id is not None:
         return True
+    if run.state == RunState.SUSPENDED:
+        wakes_at = steps.wakes_at(run)
+        return wakes_at is None or wakes_at > now()
     at = open_calls(run)[:1] or run.steps[-1:]
     return any(map(steps.needed_approval, at))
 

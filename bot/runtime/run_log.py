@@ -11,12 +11,35 @@ from sqlalchemy.orm import joinedload
 from bot.clock import now
 from bot.llm.model import ToolCall, Usage
 from bot.locales import Text, clipped, joined, localize, t
-from bot.runtime import continuation, effects, plans, steps
-from bot.runtime.actions import Ask, Call, Capped, Decision, Read, Reply, Restart, Route, Say
+from bot.runtime import continuation, effects, plans, steps, timers
+from bot.runtime.actions import (
+    Ask,
+    Call,
+    Capped,
+    Classify,
+    Decision,
+    Read,
+    Reply,
+    Restart,
+    Route,
+    Say,
+    Sleep,
+    Tell,
+)
 from bot.runtime.plugins.code import PluginFault
 from bot.runtime.procedure import Guidance
 from bot.runtime.prompt import history
-from bot.runtime.steps import CallStep, QuestionStep, ReadStep, ReplyStep, RouteStep, SayStep
+from bot.runtime.steps import (
+    CallStep,
+    ClassifyStep,
+    QuestionStep,
+    ReadStep,
+    ReplyStep,
+    RouteStep,
+    SayStep,
+    SleepStep,
+    TellStep,
+)
 from bot.runtime.tools.definition import Tool
 from bot.store import outbox, people
 from bot.store.database import Tx
@@ -24,6 +47,7 @@ from bot.store.outbox import Button
 from bot.store.tables import Document, Example, Run, RunState, Step, StepKind, StepState
 
 MAX_INPUT = 500
+WAKE_TIMER = "wake"
 PROMPTS = "answer_user", "decide_in_words"
 """These built-in workflows are prompts: they ask an admin for text that goes to a customer."""
 PROMPT_TAG = "prompt"
@@ -97,6 +121,15 @@ async def record(tx: Tx, seen: Run, decision: Decision, tools: Mapping[str, Tool
             _add(run, usage, SayStep(text=localize(text, run.chat.language)).new_step(StepState.OK))
             await clear_status(tx, run)
             tell(tx, run, text)
+        case Tell(person_id, text):
+            is_sent = await people.tell(tx, person_id, text, data_subject=run.person_id)
+            told = TellStep(person_id=person_id, text=localize(text, run.chat.language))
+            _add(run, usage, told.new_step(StepState.OK, is_sent))
+        case Sleep(until):
+            await _sleep(tx, run, until)
+        case Classify() as asked:
+            classified = ClassifyStep(question=asked.question)
+            _add(run, usage, classified.new_step(StepState.OK, asked.answer))
         case Route() as route:
             await _route(tx, run, route, usage)
         case Read() as read:
@@ -149,6 +182,9 @@ async def end(
     `note` lists the tools that really ran. It is appended to the first message, and is not kept in
     the history.
     """
+    if steps.wakes_at(run):
+        run.steps[-1].state = StepState.DECLINED
+        await timers.cancel(tx, WAKE_TIMER, run.id)
     run.state = state
     await clear_status(tx, run)
     for step in run.steps:
@@ -253,6 +289,19 @@ async def _ask(tx: Tx, run: Run, ask: Ask, usage: Usage) -> None:
     await clear_status(tx, run)
     await tx.flush()
     send_question(tx, run, ask.text)
+
+
+async def _sleep(tx: Tx, run: Run, until: datetime) -> None:
+    _add(run, Usage(), SleepStep(until=until).new_step(StepState.WAITING))
+    run.state = RunState.SUSPENDED
+    await clear_status(tx, run)
+    await timers.schedule(tx, WAKE_TIMER, run.id, until)
+
+
+async def wake(tx: Tx, run_id: int) -> None:
+    """Continue a run whose time has come. This handles `WAKE_TIMER`."""
+    if (run := await load(tx, run_id)) and steps.wakes_at(run):
+        run.steps[-1].state, run.state = StepState.OK, RunState.READY
 
 
 async def _route(tx: Tx, run: Run, route: Route, usage: Usage) -> None:

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement
 
 from bot.runtime.actions import ANYTHING
-from bot.store.tables import Run, Step, StepKind, StepState
+from bot.store.tables import Run, RunState, Step, StepKind, StepState
 
 FREE_TEXT_TIMEOUT = timedelta(minutes=15)
 """A question that accepts any text stops after this long, as later text is probably unrelated."""
@@ -89,6 +89,25 @@ class SayStep(_Payload, frozen=True):
     """The message as it was sent, in the chat's language."""
 
 
+class TellStep(_Payload, frozen=True):
+    kind = StepKind.TELL
+
+    person_id: int
+    text: str
+
+
+class SleepStep(_Payload, frozen=True):
+    kind = StepKind.SLEEP
+
+    until: datetime
+
+
+class ClassifyStep(_Payload, frozen=True):
+    kind = StepKind.CLASSIFY
+
+    question: str
+
+
 class RouteStep(_Payload, frozen=True):
     kind = StepKind.ROUTE
 
@@ -129,6 +148,17 @@ def guesses(run: Run) -> list[str]:
     asked = [QuestionStep.of(step) for step in run.steps[:1] if step.kind == StepKind.ASK]
     taken = [route.intent, *route.runners_up] if route else []
     return [*dict.fromkeys([*taken, *(key for each in asked for key in each.choices)])]
+
+
+def wakes_at(run: Run) -> datetime | None:
+    """Return the time that the run waits for, if it is in `flow.sleep_until`."""
+    if run.state != RunState.SUSPENDED or run.steps[-1].kind != StepKind.SLEEP:
+        return None
+    return SleepStep.of(run.steps[-1]).until
+
+
+def told_someone(run: Run) -> bool:
+    return any(step.kind == StepKind.TELL and step.result for step in run.steps)
 
 
 def needed_approval(step: Step) -> bool:

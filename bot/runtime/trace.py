@@ -6,17 +6,21 @@ from bot.locales import Text, clipped, joined, localize, t
 from bot.runtime.prompt import history
 from bot.runtime.steps import (
     CallStep,
+    ClassifyStep,
     QuestionStep,
     ReadStep,
     ReplyStep,
     RouteStep,
+    SleepStep,
+    TellStep,
     answer_of,
     sent_text,
+    wakes_at,
 )
 from bot.runtime.tools.executor import is_sleeping
 from bot.store.tables import Run, Step, StepKind, StepState
 
-_WITHOUT_RESULT = StepKind.REPLY, StepKind.ROUTE, StepKind.SAY
+_WITHOUT_RESULT = StepKind.REPLY, StepKind.ROUTE, StepKind.SAY, StepKind.SLEEP
 
 
 def describe(run: Run, width: int, *, details: bool) -> Text:
@@ -27,6 +31,8 @@ def describe(run: Run, width: int, *, details: bool) -> Text:
     """
     steered_by = run.workflow or (run.conversation.agent if run.conversation else "")
     state = t("state.sleeping" if is_sleeping(run) else f"state.{run.state}")
+    if wakes_at(run):
+        state = t("state.timed")
     head = t("trace.head", id=run.id, by=steered_by, state=state, seconds=f"{run.seconds:.1f}")
     lines: list[Text] = [head]
     for step in run.steps:
@@ -53,6 +59,13 @@ def _action(step: Step, width: int, details: bool) -> str | None:
             return f"{call.name} {_short(arguments, width)}" if details else call.name
         case StepKind.READ:
             return _short(", ".join(ReadStep.of(step).sources), width) if details else None
+        case StepKind.TELL:
+            told = TellStep.of(step)
+            return f"{told.person_id} {_short(told.text, width)}" if details else None
+        case StepKind.SLEEP:
+            return f"{SleepStep.of(step).until:%Y-%m-%d %H:%M %Z}"
+        case StepKind.CLASSIFY:
+            return _short(ClassifyStep.of(step).question, width) if details else None
         case StepKind.ROUTE:
             route = RouteStep.of(step)
             return route.intent + ("" if route.confidence is None else f" {route.confidence:.0%}")

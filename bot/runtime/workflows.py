@@ -12,6 +12,7 @@ import secrets
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property, partial
 from typing import Any, NoReturn, TypeVar
 
@@ -19,17 +20,31 @@ from pydantic_core import to_jsonable_python
 
 from bot.llm.model import ToolCall
 from bot.locales import Text, languages, localize, t
-from bot.runtime.actions import ANYTHING, Action, Ask, Attachment, Call, Reply, Restart, Say
+from bot.runtime.actions import (
+    ANYTHING,
+    Action,
+    Ask,
+    Attachment,
+    Call,
+    Classify,
+    Reply,
+    Restart,
+    Say,
+    Sleep,
+    Tell,
+)
 from bot.runtime.plugins.code import (
     PluginCode,
     PluginFault,
     UsageError,
     check_choices,
+    check_recipient,
     check_text,
     is_builtin,
 )
 from bot.runtime.plugins.runner import PluginRunner, resolved
 from bot.runtime.steps import CallStep, QuestionStep, answer_of, needed_approval
+from bot.runtime.tools.builtin import utc_time
 from bot.runtime.tools.context import User
 from bot.runtime.tools.definition import Refused, Tool
 from bot.store.database import Tx
@@ -97,6 +112,39 @@ class Flow:
             self._leave(Say(text))
         if self._steps[0].kind == StepKind.SAY:
             self._steps.popleft()
+
+    def tell(self, user_id: int, text: Text) -> bool:
+        """Send a message to any user's private chat, once.
+
+        Return False, and send nothing, if the bot does not know that user or has blocked them.
+        """
+        check_recipient(user_id, text)
+        return bool(self._replayed(Tell(user_id, text), StepKind.TELL).result)
+
+    def now(self) -> datetime:
+        """Return the time, in UTC, at which the run first reached this line."""
+        return self.call(utc_time)
+
+    def sleep_until(self, when: datetime) -> None:
+        """Go on at this time, or at once if it has passed. The chat is free in the meantime."""
+        if not isinstance(when, datetime) or when.utcoffset() is None:
+            raise UsageError("flow.sleep_until takes a datetime that has a time zone")
+        self._replayed(Sleep(when), StepKind.SLEEP)
+
+    def classify(self, question: str, text: str, choices: Mapping[str, str]) -> str | None:
+        """Have the model answer a question about a text, and return the key that it picks.
+
+        `choices` describes each key. The result is None if the model is down or too busy.
+        """
+        check_choices(choices)
+        texts = question, text, *choices.values()
+        if not (choices and all(choices) and all(isinstance(each, str) for each in texts)):
+            raise UsageError("flow.classify takes a question, a text and choices, all as strings")
+        step = self._replayed(Classify(question, text, choices), StepKind.CLASSIFY)
+        answer: str | None = step.result
+        if answer is not None and answer not in choices:
+            self._leave(Restart())
+        return answer
 
     def call(self, tool: Tool[R], /, **arguments: object) -> R:
         """Return the tool's result, or raise `Refused`, `Declined` or `Failed`."""

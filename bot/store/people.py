@@ -141,6 +141,15 @@ async def admin_chat_languages(tx: Tx) -> dict[ChatKey, str]:
     return groups or {ChatKey(x.channel, x.external_id): x.language for x in await admins(tx)}
 
 
+async def tell(tx: Tx, person_id: int, text: Text, *, data_subject: int) -> bool:
+    """Send a message to a person's own chat. Return False if they are unknown or blocked."""
+    person = await tx.get(Person, person_id) if 0 < person_id < 2**63 else None
+    if person is None or person.role == Role.BLOCKED:
+        return False
+    outbox.send(tx, await private_chat(tx, person), text, data_subject=data_subject)
+    return True
+
+
 async def tell_admins(
     tx: Tx,
     text: Text,

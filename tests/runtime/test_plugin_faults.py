@@ -94,7 +94,7 @@ async def start(bench, place, body):
 
 
 def plugin():
-    return sys.modules["sportello_plugin_own"]
+    return sys.modules["plugins.own"]
 
 
 def calls():

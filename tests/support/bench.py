@@ -67,7 +67,8 @@ class BotHarness:
         await asyncio.wait([self._task, started], return_when=asyncio.FIRST_COMPLETED)
         started.cancel()
         if self._task.done():
-            self._task.result()
+            task, self._task = self._task, None
+            task.result()
         return self
 
     async def stop(self):

@@ -8,6 +8,7 @@ from bot.chat.context import HandlerContext
 from bot.locales import quoted, t
 from bot.runtime import effects, run_log
 from bot.runtime.prompt import history
+from bot.runtime.steps import told_someone
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox
 from bot.store.tables import UNFINISHED, Document, HistoryMessage, Run, RunState, Step
@@ -86,7 +87,8 @@ def has_acted(ctx: HandlerContext, run: Run) -> bool:
     if run.builtin_workflow and run.workflow == rename_conversation.name:
         return False
     calls = effects.acting_calls(run, registry := ctx.services.registry)
-    return any(each.needed_approval or each.name in registry.tools for each in calls)
+    has_called = any(each.needed_approval or each.name in registry.tools for each in calls)
+    return has_called or told_someone(run)
 
 
 async def remove(ctx: HandlerContext, run: Run) -> None:

@@ -7,7 +7,8 @@ from pydantic_core import to_json
 from sqlalchemy import exists, func, select
 
 from bot.chat import turns
-from bot.chat.context import HandlerContext
+from bot.chat.context import HandlerContext, Services
+from bot.chat.privacy.plugin_data import PluginData
 from bot.locales import t
 from bot.runtime import steps
 from bot.runtime.tools.context import Context
@@ -53,11 +54,15 @@ def export(flow: Flow) -> None:
 @tool(read_only=True, timeout=TIMEOUT_SECONDS)
 async def send_export(ctx: Context) -> None:
     """Send the user a file with all the data that is stored about them."""
+    services = ctx.service(Services)
+    plugin_data = PluginData(services.registry.tables, services.plugins)
     async with ctx.read() as tx:
         person = await tx.get_one(Person, ctx.user.id)
         await _check_size(tx, person.id)
         who, forgotten_at = _fields(person, "id name username language role"), person.forgotten_at
         data = {"person": who, **await _collect_data(tx, person.id)}
+        if rows := await plugin_data.export(tx, person.id):
+            data["plugins"] = rows
     content = await asyncio.to_thread(to_json, data, indent=1)
     del data
     if len(content) > MAX_EXPORT_BYTES:

@@ -5,10 +5,13 @@ from sqlalchemy import delete, select
 from bot.chat import handoff
 from bot.chat.commands import stopping
 from bot.chat.context import HandlerContext
+from bot.chat.privacy.plugin_data import PluginData
 from bot.chat.privacy.purge import purge
 from bot.clock import now
 from bot.locales import joined, t
 from bot.runtime import approvals, run_log
+from bot.runtime.plugins.code import PluginFault
+from bot.runtime.steps import wakes_at
 from bot.runtime.tools import executor
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox, people
@@ -54,6 +57,10 @@ async def erase(ctx: HandlerContext, person_id: int) -> None:
     person.name, person.username, person.forgotten_at = "", None, now()
     await tx.execute(delete(Fact).filter_by(person_id=person.id))
     await outbox.edit_tagged(tx, _tag(ctx), t("forget.begun"))
+    try:
+        await PluginData(ctx.services.registry.tables, ctx.services.plugins).erase(tx, person.id)
+    except PluginFault:
+        raise Refused(t("forget.failed")) from None
     await purge(tx, ErasureScope(person.id), spared=[_tag(ctx)])
     tx.add(Erasure(chat_id=ctx.chat.id, person_id=person.id))
     if with_admins:
@@ -67,9 +74,10 @@ async def _end_open_work(ctx: HandlerContext) -> None:
             await ctx.services.approvals.withdraw(ctx.tx, approval.id, ctx.person)
     theirs = select(Run).filter_by(person_id=ctx.person.id, parent_approval_id=None)
     for run in list(await ctx.tx.scalars(theirs.where(Run.state.not_in(_ENDED)))):
+        is_held = run.state == RunState.SUSPENDED and not wakes_at(run)
         if executor.is_sleeping(run):
             await executor.abandon(ctx.tx, run)
-        elif run.state == RunState.SUSPENDED or stopping.has_call_in_progress(run):
+        elif is_held or stopping.has_call_in_progress(run):
             raise Refused(t("forget.under_way"))
         ctx.services.progress.dismiss(run.id)
         await run_log.end(ctx.tx, run, RunState.STOPPED)

@@ -9,6 +9,7 @@ from sqlalchemy import delete, func, select, update
 
 from bot.chat import handoff
 from bot.chat.privacy import one_conversation
+from bot.chat.privacy.plugin_data import PluginData
 from bot.chat.privacy.purge import purge
 from bot.runtime import approvals, run_log
 from bot.runtime.agents import jsonfile
@@ -50,6 +51,8 @@ async def forget(tx: Tx, requests: Approvals, person_id: int) -> list[Example]:
     await handoff.drop(tx, person_id)
     person.name, person.username = "", None
     await tx.execute(delete(Fact).filter_by(person_id=person_id))
+    own_tables = PluginData(requests.registry.tables, requests.environment.plugins)
+    await own_tables.erase_from_copy(tx, person_id)
     await purge(tx, ErasureScope(person_id))
     await tx.execute(delete(Erasure).filter_by(person_id=person_id))
     accepted = list(await tx.scalars(select(Example).filter_by(person_id=person_id)))

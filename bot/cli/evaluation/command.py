@@ -48,9 +48,7 @@ def evaluate(
                 (folder / path.name).symlink_to(path)
         opening = models.choose(settings, folder / "cache")
         own, encoder = settings.isolated(folder), models.encoder(settings)
-        trials = asyncio.run(
-            _play_all(own, opening, encoder, settings.cache, all_cases, k, transcripts)
-        )
+        trials = asyncio.run(_play_all(own, opening, encoder, settings, all_cases, k, transcripts))
     figures = report.figures(trials, *prices)
     print(json.dumps(figures, indent=2) if as_json else report.SUMMARY.format_map(figures))
     return all(trial.succeeded for trial in trials)
@@ -60,17 +58,17 @@ async def _play_all(
     settings: Settings,
     opening: AbstractAsyncContextManager[Model],
     encoder: Encoder,
-    cache: Path,
+    owners: Settings,
     all_cases: Sequence[Case],
     k: int,
     transcripts: bool,
 ) -> list[Trial]:
     async with (
-        open_registry(settings.home) as registry,
+        open_registry(owners.home) as registry,  # The plugins read their settings from there.
         home.database(settings) as db,
         opening as model,
     ):
-        app = App.wire(settings, db, model, encoder, registry, cache, rehearsal=True)
+        app = App.wire(settings, db, model, encoder, registry, owners.cache, rehearsal=True)
         channel, trials = InMemoryChannel(app.mailbox), list[Trial]()
         agents = {case.agent: app.services.agents.load(case.agent) for case in all_cases}
         for case in all_cases:

@@ -92,6 +92,14 @@ def check_text(value: object, what: str, *, optional: bool = False) -> None:
         raise UsageError(f"{what} must be a text, and its type is {type(value).__name__}")
 
 
+def check_recipient(user_id: object, text: object) -> None:
+    if not isinstance(user_id, int):
+        raise UsageError(f"a user's id must be an int, and its type is {type(user_id).__name__}")
+    check_text(text, "the message")
+    if not text:
+        raise UsageError("the message is empty")
+
+
 def check_choices(choices: object) -> None:
     if not (isinstance(choices, Mapping) and all(isinstance(key, str) for key in choices)):
         raise UsageError("choices must be a dict whose keys are strings")

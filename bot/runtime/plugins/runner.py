@@ -103,7 +103,7 @@ class PluginRunner:
     def review(self, folder: Path) -> None:
         """At start-up, end the faults from before the owner last changed the plugins."""
         with suppress(OSError):
-            latest = max(each.stat().st_mtime for each in [folder, *folder.glob("*.py")])
+            latest = max(each.stat().st_mtime for each in [folder, *folder.rglob("*.py")])
             self.changed_at = datetime.fromtimestamp(latest, UTC)
         self._faults.end_all(PLUGIN, before=self.changed_at)
 

@@ -34,7 +34,9 @@ class PolicySelector:
         """Return the run's policy. A broken agent raises `AgentError` before the model is used."""
         if run.workflow:
             workflow = self.registry.workflow(run.workflow, builtin=run.builtin_workflow)
-            return WorkflowPolicy(workflow, self.registry, self.db, self.plugins)
+            return WorkflowPolicy(
+                workflow, self.registry, self.db, self.plugins, self.window.model, self.progress
+            )
         assert run.conversation
         agent = self.agents.load(run.conversation.agent)
         tools = {name: self.registry.tools[name] for name in agent.tools}

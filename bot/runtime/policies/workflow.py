@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from bot.llm.model import Model
 from bot.locales import t
-from bot.runtime import effects
-from bot.runtime.actions import Decision, Reply, Restart
+from bot.runtime import effects, model_question
+from bot.runtime.actions import Classify, Decision, Reply, Restart
 from bot.runtime.agents.schema import Caps
 from bot.runtime.plugins.runner import PluginRunner
-from bot.runtime.steps import needed_approval
+from bot.runtime.policies.base import ProgressSink
+from bot.runtime.steps import needed_approval, told_someone
 from bot.runtime.tools.definition import Tool
 from bot.runtime.tools.registry import ToolRegistry
 from bot.runtime.workflows import Workflow
@@ -30,6 +32,8 @@ class WorkflowPolicy:
     registry: ToolRegistry
     db: Database
     plugins: PluginRunner
+    queue: Model
+    progress: ProgressSink
 
     @property
     def tools(self) -> Mapping[str, Tool[Any]]:
@@ -50,12 +54,17 @@ class WorkflowPolicy:
                 if not await self.workflow.is_open(tx, self.plugins):
                     return Decision(Reply(t("run.not_open")))
         action = await self.workflow.next_action(run, steps, self.plugins)
+        if isinstance(action, Classify):
+            async with self.progress.watching(run) as listen:
+                return await model_question.answer(self.queue, action, str(run.chat_id), listen)
         return Decision(self._restart_or_stop(run) if isinstance(action, Restart) else action)
 
     def _restart_or_stop(self, run: Run) -> Restart | Reply:
         """Restart only if that can do nothing twice. Built-in lookups are safe to redo."""
         calls = effects.acting_calls(run, self.registry)
-        if all(call.builtin and not call.needed_approval for call in calls):
+        has_slept = any(step.kind == StepKind.SLEEP for step in run.steps)
+        is_harmless = all(call.builtin and not call.needed_approval for call in calls)
+        if is_harmless and not (has_slept or told_someone(run)):
             return Restart()
         if run.builtin_workflow and needed_approval(run.steps[-1]):
             return Reply(None)  # The request was the last thing to do, and its outcome is reported.

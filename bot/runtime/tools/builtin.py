@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import Field
 
+from bot.clock import now
 from bot.runtime.tools.definition import tool
 
 _OPERATORS: dict[type[ast.AST], Callable[..., Decimal]] = {
@@ -60,3 +61,9 @@ def current_time(time_zone: str = "") -> str:
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise ValueError(f"{time_zone!r} is not a time zone such as Europe/Rome.") from None
     return datetime.now(zone).astimezone(zone).strftime("%A %Y-%m-%d %H:%M %Z")
+
+
+@tool(read_only=True)
+def utc_time() -> datetime:
+    """The date and time in UTC."""
+    return now()

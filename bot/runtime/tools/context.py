@@ -6,13 +6,15 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
+from bot.clock import now
 from bot.locales import Text
 from bot.runtime.faults import Faults
 from bot.runtime.plugins import calls, transactions
-from bot.runtime.plugins.code import PluginCode, check_text
+from bot.runtime.plugins.code import PluginCode, check_recipient, check_text
 from bot.runtime.plugins.runner import PluginRunner
 from bot.runtime.steps import CallStep
 from bot.store import outbox, people
@@ -97,6 +99,10 @@ class Context:
         """Return whether this is a dry run (the demo or an evaluation), with no outside effects."""
         return self._environment.rehearsal
 
+    def now(self) -> datetime:
+        """Return the time in UTC, by the clock that the bot's timers follow."""
+        return now()
+
     def service(self, kind: type[S]) -> S:
         """Return a part of the bot. This is for built-in tools, and not in the public API."""
         found: S = self._environment.services[kind]
@@ -133,6 +139,12 @@ class Context:
         check_text(text, "the message")
         async with self.write() as tx:
             await people.tell_admins(tx, text, data_subject=self.user.id)
+
+    async def tell(self, user_id: int, text: Text) -> bool:
+        """Send a message to any user's private chat. Return False for an unknown or blocked one."""
+        check_recipient(user_id, text)
+        async with self.write() as tx:
+            return await people.tell(tx, user_id, text, data_subject=self.user.id)
 
     async def fetch(self, ref: str) -> bytes:
         """Return the contents of an attachment, or raise OSError."""

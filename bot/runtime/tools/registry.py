@@ -1,12 +1,13 @@
 """Every tool and workflow of this installation, by name."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from types import ModuleType
 from typing import Any
 
 from bot.errors import OperatorError
 from bot.runtime.plugins.loading import follow_ups
+from bot.runtime.plugins.tables import Table
 from bot.runtime.steps import CallStep
 from bot.runtime.tools.definition import Tool
 from bot.runtime.workflows import Workflow
@@ -21,7 +22,9 @@ class ToolRegistry:
     override never changes what a built-in workflow calls.
     """
 
-    def __init__(self, *modules: ModuleType) -> None:
+    def __init__(self, *modules: ModuleType, tables: Sequence[type[Table]] = ()) -> None:
+        self.tables = tables
+        """These are the models of the plugins' own tables."""
         self.tools: dict[str, Tool[Any]] = {}
         self.workflows: dict[str, Workflow] = {}
         self.awaited_prefixes: set[str] = set()

@@ -22,7 +22,7 @@ class RunState(StrEnum):
     READY = auto()
     ASKING = auto()
     SUSPENDED = auto()
-    """The run waits for an admin, or for the next try of a tool that raised `Later`."""
+    """The run waits for an admin, for a set time, or to retry a tool that raised `Later`."""
     DONE = auto()
     LIMIT_REACHED = auto()
     STOPPED = auto()
@@ -105,6 +105,9 @@ class StepKind(StrEnum):
     CALL = auto()
     ASK = auto()
     SAY = auto()
+    TELL = auto()
+    SLEEP = auto()
+    CLASSIFY = auto()
     ROUTE = auto()
     READ = auto()
     REPLY = auto()
@@ -113,7 +116,7 @@ class StepKind(StrEnum):
 class StepState(StrEnum):
     TODO = auto()
     WAITING = auto()
-    """The step waits for the user's answer or an admin's decision."""
+    """The step waits for the user's answer, an admin's decision or a set time."""
     APPROVED = auto()
     STARTED = auto()
     OK = auto()

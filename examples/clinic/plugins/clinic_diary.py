@@ -1,0 +1,55 @@
+"""The clinic's settings, and its table of appointments."""
+
+from collections.abc import Iterator
+from datetime import datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from pydantic import Field
+from sqlalchemy.orm import Mapped, mapped_column
+
+from bot.api import Settings, Table
+
+
+class Clinic(Settings, env_prefix="CLINIC_"):
+    time_zone: ZoneInfo
+    opens: time = time(9)
+    closes: time = time(17)
+    visit_minutes: int = Field(30, ge=5, le=480)
+    days_ahead: int = Field(14, ge=1, le=90)
+    reminder_hours: float = Field(24, gt=0)
+
+
+clinic = Clinic()
+
+
+class Appointment(Table):
+    """A request holds its time from the moment that it is made, so nobody else can ask for it."""
+
+    __tablename__ = "plugin_appointments"
+
+    key: Mapped[str] = mapped_column(primary_key=True)
+    user_id: Mapped[int] = mapped_column(index=True)
+    patient: Mapped[str]
+    kind: Mapped[str]
+    starts_at: Mapped[datetime] = mapped_column(unique=True)
+    confirmed: Mapped[bool] = mapped_column(default=False)
+
+
+def opening_times(now: datetime) -> Iterator[datetime]:
+    """Yield the time of each visit from tomorrow on, Monday to Friday."""
+    today, length = local(now).date(), timedelta(minutes=clinic.visit_minutes)
+    for ahead in range(1, clinic.days_ahead + 1):
+        day = today + timedelta(days=ahead)
+        start = datetime.combine(day, clinic.opens, clinic.time_zone)
+        closing = datetime.combine(day, clinic.closes, clinic.time_zone)
+        while day.weekday() < 5 and start + length <= closing:
+            yield start
+            start += length
+
+
+def local(moment: datetime) -> datetime:
+    return moment.astimezone(clinic.time_zone)
+
+
+def spelt(moment: datetime) -> str:
+    return f"{local(moment):%a %d %b %H:%M}"

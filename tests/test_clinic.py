@@ -1,0 +1,137 @@
+"""The clinic in examples/, as its patients and its staff use it."""
+
+import ast
+import shutil
+from datetime import UTC, datetime
+
+import pytest
+
+from bot import clock
+from bot.llm.model import ModelError
+from tests.support.manual import ROOT
+
+CLINIC = ROOT / "examples" / "clinic"
+FRIDAY_NOON = datetime(2036, 3, 28, 12, tzinfo=UTC)
+"""Rome's clocks go forward on the Sunday after this."""
+
+
+@pytest.fixture
+async def clinic(bench):
+    shutil.copytree(CLINIC, bench.home)
+    (bench.home / ".env").write_text("CLINIC_TIME_ZONE=Europe/Rome\nCLINIC_CLOSES=11:00\n")
+    clock.offset += FRIDAY_NOON - clock.now()
+    bench.model.default = "Treatment"
+    return await bench.start()
+
+
+def labels(actor):
+    return [button.label for row in actor.messages[-1].buttons for button in row]
+
+
+async def choose_a_time(patient, name="Ada"):
+    assert await patient.say("/book My tooth hurts") == "What is the patient's name?"
+    await patient.say(name)
+    await patient.tap("Mon 31 Mar")
+    return await patient.tap("09:00")
+
+
+async def book(clinic):
+    await choose_a_time(clinic.user)
+    await clinic.user.tap("Request it")
+    await clinic.admin.tap("Approve")
+
+
+def test_it_imports_nothing_of_the_bot_but_the_public_api():
+    nodes = [n for file in CLINIC.rglob("*.py") for n in ast.walk(ast.parse(file.read_text()))]
+    names = {n.module for n in nodes if isinstance(n, ast.ImportFrom) and not n.level}
+    names |= {each.name for n in nodes if isinstance(n, ast.Import) for each in n.names}
+    assert {name for name in names if name.startswith("bot")} == {"bot.api"}
+
+
+async def test_a_visit_is_requested_approved_and_recalled_a_day_before(clinic):
+    assert await choose_a_time(clinic.user) == (
+        "Treatment for «Ada» on Mon 31 Mar 09:00. Is that right?"
+    )
+    await clinic.user.tap("Request it")
+    assert "Treatment for «Ada»" in clinic.admin.messages[-1].text
+    await clinic.restart()
+    await clinic.admin.tap("Approve")
+    assert clinic.user.messages[-1].text.startswith("You are booked for Mon 31 Mar 09:00.")
+    await clinic.restart()
+    assert await clinic.pass_time(hours=42, minutes=30) == []
+    [reminder] = await clinic.pass_time(minutes=31)
+    assert reminder.text == "A reminder: Treatment for «Ada» on Mon 31 Mar 09:00."
+    assert await clinic.user.tap("I'll be there") == "Thank you. See you then."
+
+
+async def test_every_question_has_at_most_three_short_buttons(clinic):
+    clinic.model.default = ModelError("down")
+    await clinic.user.say("/book Something odd")
+    asked = [labels(clinic.user)]
+    await clinic.user.tap("Check-up")
+    await clinic.user.say("Ada")
+    for label in "More", "Thu 03 Apr", "More", "More", "09:30", "Other kind", "Cleaning":
+        asked.append(labels(clinic.user))
+        heard = await clinic.user.tap(label)
+    assert heard == "Cleaning for «Ada» on Thu 03 Apr 09:30. Is that right?"
+    assert all(0 < len(each) <= 3 and max(map(len, each)) <= 20 for each in asked)
+    assert await clinic.user.tap("Never mind") == "Nothing was booked."
+
+
+async def test_two_patients_cannot_get_one_time(clinic):
+    await choose_a_time(clinic.user)
+    await choose_a_time(clinic.other, "Bo")
+    await clinic.user.tap("Request it")
+    assert await clinic.other.tap("Request it") == "Sorry, that time is no longer free.\nWhich day?"
+    await clinic.other.tap("Mon 31 Mar")
+    assert labels(clinic.other) == ["09:30", "10:00", "10:30"]
+
+
+@pytest.mark.parametrize("ending", ["Reject", "withdrawal", "/forget"])
+async def test_a_request_that_ends_frees_its_time(clinic, ending):
+    await choose_a_time(clinic.user)
+    await clinic.user.tap("Request it")
+    if ending == "/forget":
+        await clinic.user.say("/forget")
+        await clinic.user.tap("Erase")
+        await clinic.sees(clinic.user, "Erased.")
+    elif ending == "Reject":
+        await clinic.admin.tap("Reject")
+    else:
+        await clinic.user.tap(labels(clinic.user)[0])
+    assert "Mon 31 Mar 09:00" in await choose_a_time(clinic.other, "Bo")
+
+
+async def test_an_approval_after_the_time_books_nothing(clinic):
+    await choose_a_time(clinic.user)
+    await clinic.user.tap("Request it")
+    await clinic.pass_time(hours=68)
+    await clinic.admin.tap("Approve")
+    assert "That time has passed." in clinic.user.messages[-1].text
+    assert await clinic.admin.say("/diary") == "There are no appointments."
+
+
+async def test_a_patient_cancels_at_the_reminder_and_the_staff_hear_of_it(clinic):
+    await book(clinic)
+    await clinic.pass_time(hours=44)
+    assert await clinic.user.tap("Cancel it") == "It is cancelled."
+    assert clinic.admin.messages[-1].text == "«Ada» has cancelled Mon 31 Mar 09:00."
+    assert await clinic.user.say("/appointments") == "There are no appointments."
+
+
+async def test_the_clinic_cancels_and_the_patient_gets_no_reminder(clinic):
+    await book(clinic)
+    assert await clinic.other.say("/appointments") == "There are no appointments."
+    assert "Ada" not in await clinic.other.say("/diary")
+    assert await clinic.admin.say("/diary") == "Treatment for «Ada» on Mon 31 Mar 09:00"
+    await clinic.admin.tap("Cancel one")
+    await clinic.admin.tap("Mon 31 Mar")
+    assert clinic.user.messages[-1].text.startswith("Sorry, we had to cancel Mon 31 Mar 09:00.")
+    assert await clinic.pass_time(hours=44) == []
+
+
+async def test_the_reception_agent_is_sound_and_leads_to_the_staff(clinic):
+    assert list(clinic.app.services.agents.problems()) == []
+    if "Which of these" in await clinic.user.say("Can I speak to someone?"):
+        await clinic.user.tap("Talk to a person")
+    assert "Can I speak to someone?" in clinic.admin.messages[-1].text
