@@ -10,6 +10,8 @@ from bot.outages import Dependency, OutageMonitor
 from bot.runtime.tools.context import ToolEnvironment
 from bot.runtime.tools.registry import ToolRegistry
 from bot.shop import desk, email_tool, integrations
+from bot.shop.cases import conditions
+from bot.shop.cases import request as case_request
 from bot.shop.gateways.gateway import TITLES
 from bot.shop.mail.sender import EmailSender
 from bot.shop.orders import identify, lookup, ownership, upload
@@ -30,6 +32,8 @@ MODULES = (
     workflow,
     desk,
     request,
+    case_request,
+    conditions,
     follow_up,
     reconcile,
     reports,

@@ -62,6 +62,8 @@ class Order(Base):
     """If true, the items add up to the total, so each item can be returned alone."""
     returned: Mapped[Decimal] = mapped_column(Amount, default=Decimal(0))
     """The part of `refunded` that paid for goods which the shop has taken out of `items`."""
+    replacements: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
+    """The items that were replaced or exchanged, by their case's key. An import keeps them."""
     unclear_status: Mapped[str | None]
     """A status that the bot does not understand, such as `Status: Contestato`."""
     unclear_cell: Mapped[str | None]

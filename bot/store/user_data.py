@@ -17,7 +17,7 @@ class ErasureScope:
     before: datetime | None = None
 
     def covers(
-        self, person: SQLColumnExpression[Any], moment: SQLColumnExpression[datetime]
+        self, person: SQLColumnExpression[Any], moment: SQLColumnExpression[Any]
     ) -> ColumnElement[bool]:
         return moment < self.before if self.before else person == self.person_id
 

@@ -6,6 +6,7 @@ from alembic import op
 revision = "0008"
 down_revision = "0007"
 
+INTEGER = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 ORDER_COLUMNS = {
     "phone": sa.Text(),
     "carrier": sa.Text(),
@@ -19,9 +20,11 @@ ORDER_FLAGS = ("partly_shipped", "arrived")
 
 def upgrade() -> None:
     _add_tracking()
+    _add_cases()
 
 
 def downgrade() -> None:
+    _drop_cases()
     _drop_tracking()
 
 
@@ -37,3 +40,33 @@ def _add_tracking() -> None:
 def _drop_tracking() -> None:
     for name in *ORDER_FLAGS, *ORDER_COLUMNS:
         op.drop_column("orders", name)
+
+
+def _add_cases() -> None:
+    op.add_column("orders", sa.Column("replacements", sa.JSON()))
+    op.create_table(
+        "cases",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("title", sa.JSON(), nullable=False),
+        sa.Column("person_id", INTEGER, nullable=False),
+        sa.Column("order_id", sa.Text()),
+        sa.Column("items", sa.JSON(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("was_delivered", sa.Boolean(), nullable=False),
+        sa.Column("external_refunded", sa.Text(), nullable=False),
+        sa.Column("requested_at", sa.DateTime(), nullable=False),
+        sa.Column("closed_at", sa.DateTime()),
+        sa.ForeignKeyConstraint(["person_id"], ["people.id"], name=op.f("fk_cases_person_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_cases")),
+        sa.UniqueConstraint("key", name=op.f("uq_cases_key")),
+        sqlite_autoincrement=True,
+    )
+    for column in "person_id", "order_id":
+        op.create_index(op.f(f"ix_cases_{column}"), "cases", [column])
+
+
+def _drop_cases() -> None:
+    op.drop_table("cases")
+    op.drop_column("orders", "replacements")

@@ -29,11 +29,10 @@ def card(
     payer: Text | None,
 ) -> Card:
     order, amount = balance.order, money(refund.amount, refund.currency)
-    age = in_each_language(lambda language: format_timedelta(now() - order.as_of, locale=language))
     lines = [
         *warnings,
         t("card.claim") if refund.claim else None,
-        t("card.customer", email=quoted(order.email), proof=t(f"card.by_{customer.proof}")),
+        customer_line(order, customer),
         t("card.total", total=money(order.total, order.currency)),
         t("card.bought", items=listed(bought(order))) if order.items else None,
         t("card.returned", items=listed(refund.items)) if refund.items else None,
@@ -43,7 +42,7 @@ def card(
         _earlier(balance),
         shop_refunded_line(order),
         t("card.same_items") if refund.items and balance.external_refunded else None,
-        t("card.age", age=age),
+        age_line(order),
         None if refund.automatic else _what_approve_does(refund, payer),
     ]
     question = t("card.how_much", amount=amount, order=order.id)
@@ -68,6 +67,15 @@ def explains_approve(details: Text) -> bool:
 
 def title(refund: Refund) -> Text:
     return t("card.title", amount=money(refund.amount, refund.currency), order=refund.order_id)
+
+
+def customer_line(order: Order, customer: CustomerEmail) -> Text:
+    return t("card.customer", email=quoted(order.email), proof=t(f"card.by_{customer.proof}"))
+
+
+def age_line(order: Order) -> Text:
+    age = in_each_language(lambda language: format_timedelta(now() - order.as_of, locale=language))
+    return t("card.age", age=age)
 
 
 def shop_refunded_line(order: Order) -> Text | None:

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from bot.api import Context, Refused, Text
+from bot.clock import now
 from bot.errors import OperatorError
 from bot.locales import joined
 from bot.shop.money import percentage
@@ -130,6 +131,18 @@ def load(home: Path) -> RefundPolicy:
         raise OperatorError(f"{path} is not UTF-8. Save it as UTF-8.") from None
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise OperatorError(f"{path}: {error}.") from None
+
+
+def or_defaults(home: Path) -> RefundPolicy:
+    """Return the policy for a request that is already made, which a broken file must not stop."""
+    try:
+        return load(home)
+    except OperatorError:
+        return RefundPolicy()
+
+
+def today(home: Path) -> date:
+    return or_defaults(home).day_of(now())
 
 
 def current(ctx: Context) -> RefundPolicy:

@@ -62,6 +62,19 @@ class OrderBalance:
             ledger.total(ledger.reserving(self.refunds)) + self.external_refunded, self.order.total
         )
 
+    @property
+    def kept(self) -> Counter[str]:
+        """The items that are neither refunded nor replaced, as far as the bot knows."""
+        return Counter() if self.is_settled else self._left()
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether all the goods are refunded or replaced."""
+        order, refunded = self.order, self.refunded
+        parts = [*self._replaced(), *(refund.items for refund in ledger.reserving(self.refunds))]
+        paid_back = refunded > 0 and refunded >= order.total - order.shipping
+        return paid_back or not all(parts) or bool(order.items and not self._left())
+
     def quote(
         self,
         policy: RefundPolicy,
@@ -86,6 +99,8 @@ class OrderBalance:
             notes = [t("rule.all_refunded")]
         if self.refunded:
             notes.append(t("rule.less_earlier", amount=money(self.refunded, order.currency)))
+        if self._replaced():
+            notes.append(t("rule.less_replaced"))
         if items and not self._price_fraction(items):
             notes.append(t("rule.free"))
         percent, left = Decimal(100) if claim else percent, self._left()
@@ -103,15 +118,17 @@ class OrderBalance:
     def due(self, percent: Decimal, with_shipping: bool, items: Items) -> Decimal:
         """Return the amount due on these terms.
 
-        An earlier return of items removes those items from the order. Any other earlier refund is
-        subtracted from the amount due.
+        An earlier return of items removes those items from the order, as a replacement does. Any
+        other earlier refund is subtracted from the amount due.
         """
         order, left, itemised = self.order, self._left(), self._itemised()
+        if (replaced := self._replaced()) and not itemised:
+            return rounded(Decimal(0), order.currency)
         returns = self._returns() if itemised else []
         returned = order.returned if itemised else Decimal(0)
         goods = max(order.total - order.shipping - returned, Decimal(0))
-        kept = goods * (self._price_fraction(left) if returns else 1)
-        shipping = order.shipping if with_shipping and (left or not returns) else 0
+        kept = goods * (self._price_fraction(left) if returns or replaced else 1)
+        shipping = order.shipping if with_shipping and (left or not returns) and not replaced else 0
         others = max(self.refunded - ledger.total(returns) - returned, Decimal(0))
         due = (kept + shipping) * percent / 100 - others
         if itemised and items and Counter(items) != left:
@@ -136,6 +153,8 @@ class OrderBalance:
             return t("rule.unclear")
         if ledger.unmatched(self.order, self.refunds):
             return t("rule.unmatched")
+        if self._replaced() and not (self._itemised() and self._left()):
+            return t("rule.replaced")
         return t("rule.whole_only") if items and not self._itemised() else None
 
     def _first_asked(self, today: date, first_tried: date | None) -> date:
@@ -159,6 +178,9 @@ class OrderBalance:
     def _returns(self) -> list[Refund]:
         return [refund for refund in ledger.reserving(self.refunds) if refund.items]
 
+    def _replaced(self) -> list[Items]:
+        return list((self.order.replacements or {}).values())
+
     def _itemised(self) -> bool:
         """Return whether code knows which items are left, and what was paid for each."""
         order, names = self.order, bought(self.order)
@@ -166,12 +188,15 @@ class OrderBalance:
             known = order.returned <= order.refunded and not self._returns()
         else:
             known = all(name in names for refund in self._returns() for name in refund.items)
+        known &= all(items and items.keys() <= names.keys() for items in self._replaced())
         return known and order.splittable and self._price_fraction(names) > 0
 
     def _left(self) -> Counter[str]:
         left = bought(self.order)
         for refund in self._returns():
             left -= Counter(refund.items)
+        for items in self._replaced():
+            left -= Counter(items)
         return left
 
     def _price_fraction(self, items: Items) -> Decimal:

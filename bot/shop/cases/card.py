@@ -1,0 +1,80 @@
+"""The card of a case, with all that an admin needs to settle it."""
+
+from pydantic import BaseModel, PositiveInt
+from sqlalchemy import select
+
+from bot.api import Amendment, Card, Context, Text
+from bot.locales import joined
+from bot.shop.cases.conditions import Conditions, OrderState
+from bot.shop.cases.table import Case
+from bot.shop.money import money
+from bot.shop.orders import lookup
+from bot.shop.refunds import risks, status_text
+from bot.shop.refunds.card import EARLIER_SHOWN, age_line, customer_line, listed, shop_refunded_line
+from bot.shop.refunds.quotes import bought
+from bot.shop.tables import CustomerEmail
+from bot.shop.texts import t
+from bot.store.database import Tx
+
+
+class Request(BaseModel, frozen=True):
+    """These are the arguments of `ask_admins`, as a run stores them."""
+
+    kind: str
+    title: Text
+    order: str | None = None
+    details: Text | None = None
+    items: dict[str, PositiveInt] = {}
+    urgent: bool = False
+    conditions: Conditions = Conditions()
+    cancels: bool = False
+    approve: Text | None = None
+    approved: Text | None = None
+
+
+async def card(
+    tx: Tx, ctx: Context, request: Request, case: Case, state: OrderState | None
+) -> Card:
+    lines = [
+        t("case.dont_ship") if request.conditions.unshipped else None,
+        t("case.items", items=listed(case.items)) if case.items else None,
+        request.details,
+        *(await _about_order(tx, ctx, request, state) if state else ()),
+        request.approve or t("case.approve"),
+        t("case.approve_replaces") if request.conditions.replaces else None,
+    ]
+    message = Amendment(t("case.with_message"), t("case.write_message", title=request.title))
+    return Card(request.title, joined(lines), amendment=message, urgent=request.urgent)
+
+
+async def _about_order(
+    tx: Tx, ctx: Context, request: Request, state: OrderState
+) -> list[Text | None]:
+    balance, order = state.balance, state.balance.order
+    others = await risks.other_accounts(tx, order, ctx.user.id)
+    cases = select(Case).filter_by(order_id=order.id).order_by(Case.id)
+    earlier = [
+        *map(status_text.for_admins, balance.refunds[-EARLIER_SHOWN:]),
+        *map(for_admins, (await tx.scalars(cases)).all()[-EARLIER_SHOWN:]),
+    ]
+    day = order.delivered_on or order.shipped_on
+    progress = [t(f"case.is_{state.progress}"), t("case.on", date=day) if day else None]
+    return [
+        t("case.other_accounts", ids=", ".join(map(str, others[:5]))) if others else None,
+        customer_line(order, await tx.get_one(CustomerEmail, (ctx.user.id, order.email))),
+        t("card.total", total=money(order.total, order.currency)),
+        t("card.bought", items=listed(bought(order))) if order.items else None,
+        t("case.is_cancelled") if order.cancelled else joined(progress, " "),
+        t("case.is_unpaid") if order.unpaid else None,
+        joined([t("case.earlier"), *earlier]) if earlier else None,
+        shop_refunded_line(order),
+        t("card.same_items") if request.conditions.replaces and balance.external_refunded else None,
+        age_line(order),
+        lookup.link(ctx, order),
+    ]
+
+
+def for_admins(case: Case) -> Text:
+    items = f"({listed(case.items)})" if case.items else None
+    what = joined([case.title, items], " ")
+    return t("case.line", what=what, status=t(f"case.status_{case.status}"))

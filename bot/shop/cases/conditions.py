@@ -1,0 +1,94 @@
+"""What must be true of an order when a case is opened, and again when it is approved."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from bot.api import Context, Refused, Text, tool
+from bot.shop.cases.table import Case
+from bot.shop.orders import lookup
+from bot.shop.orders.ownership import own_order
+from bot.shop.parcels import Progress
+from bot.shop.refunds import ledger, policy_file
+from bot.shop.refunds.quotes import OrderBalance
+from bot.shop.tables import Order
+from bot.shop.texts import t
+from bot.store.database import Tx
+
+
+@dataclass(frozen=True)
+class Conditions:
+    unshipped: bool = False
+    """Nothing of the order has left the shop, and it is not cancelled."""
+    undelivered: bool = False
+    """The order has not been delivered since the request. An earlier delivery may be disputed."""
+    replaces: bool = False
+    """The items are neither refunded nor replaced. After approval, they cannot be refunded."""
+
+
+@dataclass(frozen=True)
+class OrderState:
+    balance: OrderBalance
+    progress: Progress
+
+    @classmethod
+    async def of(cls, tx: Tx, ctx: Context, order: Order) -> "OrderState":
+        balance = OrderBalance.of(order, await ledger.of_order(tx, order.id))
+        return cls(balance, order.progress(policy_file.today(ctx.home)))
+
+    @property
+    def closed(self) -> Text | None:
+        """Why the customer has nothing left of this order to ask about, if that is so."""
+        order = self.balance.order
+        if order.cancelled:
+            return t("case.order_cancelled", order=order.id)
+        return t("case.all_settled", order=order.id) if self.balance.is_settled else None
+
+    def record_in(self, case: Case, conditions: Conditions) -> None:
+        case.order_id = self.balance.order.id
+        case.was_delivered = self.progress == Progress.DELIVERED
+        case.external_refunded = self.balance.external_refunded
+        if conditions.replaces and not case.items:
+            case.items = dict(self.balance.kept)
+
+    def obstacle(self, conditions: Conditions, case: Case) -> Text | None:
+        """Return which of the conditions does not hold, in words for both sides."""
+        number = self.balance.order.id
+        if (conditions.unshipped or conditions.replaces) and self.closed:
+            return self.closed
+        if conditions.unshipped and self.progress != Progress.UNSHIPPED:
+            return t("case.too_late", order=number)
+        arrived = self.progress == Progress.DELIVERED and not case.was_delivered
+        if conditions.undelivered and arrived:
+            return t("case.arrived", order=number)
+        if conditions.replaces and not Counter(case.items) <= self.balance.kept:
+            return t("case.items_settled")
+        if conditions.replaces and self.balance.external_refunded > case.external_refunded:
+            return t("case.refunded_since", order=number)
+        return None
+
+    def require(self, conditions: Conditions, case: Case) -> None:
+        if obstacle := self.obstacle(conditions, case):
+            raise Refused(obstacle)
+
+
+@dataclass(frozen=True)
+class OrderFacts:
+    """A workflow chooses its questions by these facts."""
+
+    progress: Progress
+    items: dict[str, int]
+    """The quantity of each item that is neither refunded nor replaced, by name."""
+    closed: Text | None
+    """Why nothing is left to ask about, if the order is cancelled, refunded or replaced."""
+    paid: bool
+
+
+@tool(repeatable=True, timeout=180)
+async def order_facts(ctx: Context, order: str) -> OrderFacts:
+    """Return how far one of the customer's orders has come, and which items they still have."""
+    await lookup.refresh(ctx, order)
+    async with ctx.read() as tx:
+        found = await own_order(tx, ctx, order)
+        state = await OrderState.of(tx, ctx, found)
+    paid = found.total > 0 and not found.unpaid
+    return OrderFacts(state.progress, dict(state.balance.kept), state.closed, paid)
