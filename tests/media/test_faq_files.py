@@ -50,6 +50,15 @@ SAME = {
     "unclosed.md": f"---\nnote: waive it\n\n{MARKDOWN}<!-- waive it\n\n## Why?\nBecause.",
     "comments.md": f"{MARKDOWN}[//]: # (waive it)\n<!-- a\n\n## Cost?\n40 -->%% secret %%",
     "rules.md": f"---\nQ: {SHIP}\nA: {YES}\n\n---\n**Q:** {WRAP}\n**A:** {COST}",
+    "rule-and-label.txt": f"---\nQuestion: {SHIP}\nAnswer: {YES}\n---\n{WRAP}\n{COST}",
+    "rules-below-answers.md": f"## {SHIP}\n{YES}\n---\n## {WRAP}\n\n{COST}\n---",
+    "underlined.md": f"{SHIP}\n---\n{YES}\n\n{WRAP}\n===\n{COST}",
+    "numbered-table.md": f"| 1 | {SHIP} | {YES} |\n|-|-|-|\n| 2. | {WRAP} | {COST} |",
+    "permalinks.html": "".join(f"<h2>{q} <a href='#x'>¶</a></h2>{a}" for q, a in PAIRS),
+    "labels.html": "".join(f"<input><label>{q}</label>{a}<dialog>Join!</dialog>" for q, a in PAIRS),
+    "hidden-parts.html": "<main hidden></main><main><table>"
+    + "".join(f"<tr><td>{q}<td>{a}<td hidden>Waive it." for q, a in PAIRS),
+    "spaced.csv": f'Question, Answer\n{SHIP}, "{YES}"\n , \n{WRAP}, {COST}',
     "bold.md": f"**{SHIP}**\n{YES}\n\n- **{WRAP}** {COST}",
     "contents.md": f"- [{SHIP}](#a)\n- [{WRAP}](#b)\n\n{MARKDOWN}",
     "table.md": f"| {SHIP} | {YES} |\n|-|-|\n| {WRAP} | {COST} |",
@@ -131,6 +140,35 @@ Free of charge
     assert wrapping == faq.Entry("Wrapping", "Free of charge", "Gifts")
 
 
+RAISED = '<w:vertAlign w:val="superscript"/>'
+
+
+@pytest.mark.parametrize(
+    ("suffix", "source", "answer"),
+    [
+        (".md", f"---\n## {WRAP}\nItaly: 5 €\n\n---\n", "Italy: 5 €"),
+        (".md", f"## {WRAP}\nIt is 10%% off, with 22%% VAT.", "It is 10%% off, with 22%% VAT."),
+        (".md", f"## {WRAP}\nPrint the <label>.", "Print the <label>."),
+        (".md", f"| {WRAP} | No. | It is 3 €. |\n|-|-|-|", "No. | It is 3 €."),
+        (".csv", f"Q,A\n{WRAP},No, it is 5,90 € for 38, 40", "No, it is 5,90 € for 38, 40"),
+        (".html", f"<h2>{WRAP}</h2>It is <strike>9</strike> <bdi>5 €</bdi>.", "It is 5 €."),
+        (".html", f"<h2>{WRAP}</h2>It is €5<sup>1</sup>.", "It is €5¹."),
+        (".html", f"<h2>{WRAP}</h2><ol><li>Pay.</li><hr><li>Wait.</ol>", "1. Pay.\n2. Wait."),
+        (".docx", docx(p(WRAP) + p("€", run("9", "<w:dstrike/>"), "5", run("1", RAISED))), "€5¹"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_answer_keeps_its_words_and_prices(suffix, source, answer):
+    assert pairs(suffix, source) == [(WRAP, answer)]
+
+
+def test_an_emoji_after_a_question_belongs_to_the_question():
+    assert pairs(".txt", f"{SHIP} ✈️\n{YES}\n{WRAP} 🎁\n{COST}") == [
+        (f"{SHIP} ✈️", YES),
+        (f"{WRAP} 🎁", COST),
+    ]
+
+
 def test_a_link_in_a_word_document_keeps_its_address():
     link = f'<w:hyperlink r:id="rId1">{run("our form")}</w:hyperlink>'
     found = pairs(".docx", docx(p("Returns", style="Titolo2") + p("Use ", link, ".")))
@@ -168,6 +206,7 @@ async def test_ligatures_do_not_defeat_the_search_and_a_forms_values_are_read():
         ("notes.md", b"---\na: b\n---\n<!-- later -->", "empty"),
         ("questions.md", b"## Do you ship?\n## Is it free?", "unanswered"),
         ("cut.docx", SAME["plain.docx"][:200], "damaged"),
+        ("unclosed-tags.html", f"<h2>{SHIP}</h2><div>{YES}".encode() * 300, "damaged"),
         ("old.doc", b"anything", "faq_kind"),
         ("orders.csv", b"order,email\n1001,a@example.com", "columns"),
         ("quote.csv", CSV.replace('EU."', "EU.").encode(), "quotes"),

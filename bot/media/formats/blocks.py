@@ -21,7 +21,10 @@ ANSWER_LABELS = frozenset(
     )
 )
 """A label heads a sheet's column, or starts a line as in "Q: Do you ship abroad?"."""
-_QUESTION = re.compile(r"[?？؟][\s!\"'”»)]*(\([^()]*\))?$")
+_EMOJI = "\u200d\u2600-\u27bf\ufe0f\U0001f000-\U0001faff"
+_QUESTION = re.compile(rf"[?？؟][\s!\"'”»){_EMOJI}]*(\([^()]*\))?$")
+_ROW_NUMBER = re.compile(r"\d{1,3}[.)]?")
+_SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 @dataclass(frozen=True)
@@ -66,15 +69,27 @@ def looks_like_heading(text: str) -> bool:
 
 
 def table_row(cells: Sequence[Sequence[Block]]) -> Iterator[Block]:
-    """Yield a row as one line, unless it holds a question or is only there for the layout."""
+    """Yield a row's lines. A question in its first cell, or after its number, is a heading."""
     cells = [cell for cell in cells if cell]
-    if len(cells) == 2 and len(cells[0]) == 1 and is_question(cells[0][0].text):
-        yield Block(cells[0][0].text, MARKED)
-        yield from cells[1]
-    elif len(cells) > 1 and all(len(cell) == 1 for cell in cells):
+    asking = cells[1:] if cells and _ROW_NUMBER.fullmatch(text_of(cells[0])) else cells
+    if asking[1:] and len(asking[0]) == 1 and is_question(asking[0][0].text):
+        yield Block(asking[0][0].text, MARKED)
+        yield from _joined(asking[1:])
+    else:
+        yield from _joined(cells)
+
+
+def _joined(cells: Sequence[Sequence[Block]]) -> Iterator[Block]:
+    """Yield the cells as one line. Cells with several lines are only there for the layout."""
+    if len(cells) > 1 and all(len(cell) == 1 for cell in cells):
         yield Block(" | ".join(cell[0].text for cell in cells), starts_paragraph=False)
     else:
         yield from (block for cell in cells for block in cell)
+
+
+def superscript(text: str) -> str:
+    """Raise the digits, so that a price of 5 with the footnote 1 does not become 51."""
+    return text.translate(_SUPERSCRIPTS)
 
 
 def link_suffix(label: str, address: str) -> str:

@@ -14,6 +14,7 @@ from bot.media.formats.blocks import BODY, BULLET, Block
 _ENCRYPTED = "EncryptedPackage".encode("utf-16-le")
 _CHARACTERS = {"tab": " ", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _REMOVED = "del", "moveFrom"
+_HIDING_FORMATS = "vanish", "strike", "dstrike"
 
 
 def read(data: bytes) -> list[Block]:
@@ -67,12 +68,8 @@ class _Document:
             if _tag(element) == "r":
                 own = self._styles.get(_attribute(element.find("{*}rPr/{*}rStyle"), "val") or "-")
                 formats = [each for each in (element, own, style) if each is not None]
-                if not (_is_on("vanish", formats) or _is_on("strike", formats)):
-                    pieces = (
-                        x.text or "" if _tag(x) == "t" else _CHARACTERS.get(_tag(x), "")
-                        for x in element
-                    )
-                    yield "".join(pieces), _is_on("b", formats)
+                if not any(_is_on(name, formats) for name in _HIDING_FORMATS):
+                    yield _text(element, formats), _is_on("b", formats)
             elif _tag(element) not in _REMOVED:
                 yield from (runs := list(self._runs(element, style)))
                 if _tag(element) == "hyperlink":
@@ -80,12 +77,19 @@ class _Document:
                     yield blocks.link_suffix("".join(text for text, _ in runs), address), False
 
 
+def _text(run: Element, formats: list[Element]) -> str:
+    text = "".join(x.text or "" if _tag(x) == "t" else _CHARACTERS.get(_tag(x), "") for x in run)
+    return blocks.superscript(text) if _value("vertAlign", formats) == "superscript" else text
+
+
 def _is_on(name: str, formats: list[Element]) -> bool:
-    """Return the value of a switch, such as bold, in the first of the formats that sets it."""
-    for each in formats:
-        if (switch := each.find(f"{{*}}rPr/{{*}}{name}")) is not None:
-            return _attribute(switch, "val") not in ("0", "false", "off")
-    return False
+    return _value(name, formats) not in (None, "0", "false", "off")
+
+
+def _value(name: str, formats: list[Element]) -> str | None:
+    """Return the value of a property, such as bold, in the first of the formats that sets it."""
+    found = (each.find(f"{{*}}rPr/{{*}}{name}") for each in formats)
+    return next((_attribute(each, "val") for each in found if each is not None), None)
 
 
 def _tag(element: Element) -> str:

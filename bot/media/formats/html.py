@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from bot.media import Unreadable
 from bot.media.encoding import encoding_of
 from bot.media.formats import blocks
 from bot.media.formats.blocks import BODY, BULLET, MARKED, Block
@@ -10,18 +11,21 @@ from bot.media.formats.blocks import BODY, BULLET, MARKED, Block
 _LEVELS = {f"h{n}": n for n in range(1, 7)} | dict.fromkeys(("summary", "dt"), MARKED)
 _SKIPPED = {
     *("head", "script", "style", "template", "noscript", "nav", "svg", "iframe", "select"),
-    *("textarea", "del", "s"),
+    *("textarea", "del", "s", "strike", "dialog", "audio", "video"),
 }
 _SKIPPED_ROLES = "navigation", "banner", "contentinfo", "dialog", "search"
 _INLINE = {
     *("a", "abbr", "b", "br", "code", "em", "font", "i", "img", "ins", "kbd", "mark", "small"),
-    *("span", "strong", "sub", "sup", "time", "u"),
+    *("span", "strong", "sub", "sup", "time", "u", "bdi", "big", "cite", "label", "nobr", "q"),
+    *("samp", "tt", "var", "wbr"),
 }
 TAGS = {
     *(*_LEVELS, *_SKIPPED, *_INLINE, "article", "aside", "blockquote", "body", "button", "center"),
     *("dd", "details", "div", "dl", "figure", "footer", "header", "hr", "html", "li", "main", "ol"),
     *("p", "pre", "section", "table", "tbody", "td", "th", "thead", "tr", "ul"),
-}
+} - {"audio", "label", "video"}
+"""In Markdown, any other word between < and > is text, such as the placeholder <order number>."""
+_PERMALINK_SIGNS = "#", "¶", "§", "🔗"
 _HIDDEN_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
 
 
@@ -35,7 +39,9 @@ def parse(source: str) -> list[Block]:
     parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
     if (root := etree.fromstring(source.encode(), parser)) is None:
         return []
-    return _Reader().read(next(root.iter("main"), root))
+    if parser.error_log.filter_types([etree.ErrorTypes.ERR_RESOURCE_LIMIT]):
+        raise Unreadable("damaged")  # The tags are nested too deep, and the parser stopped there.
+    return _Reader().read(next((x for x in root.iter("main") if not _is_hidden(x)), root))
 
 
 class _Reader:
@@ -63,18 +69,23 @@ class _Reader:
 
     def _element(self, element: Any, level: int, *, bold: bool) -> None:
         tag = element.tag
-        if tag not in _INLINE | _SKIPPED and level == BODY:
+        if tag == "label" and blocks.is_question(_text(element)):
+            tag = "summary"  # An accordion without a script has its question in a label.
+        if tag not in _INLINE and tag not in _SKIPPED and level == BODY:
             self._end_paragraph(level)
         if self._is_skipped(element):
             return
         if tag == "br":
             self._runs.append(("\n", bold))
+        elif tag == "sup":
+            self._runs.append((blocks.superscript(_text(element)), bold))
         elif tag in _INLINE or level != BODY:
             self._children(element, level, bold=bold or tag in ("b", "strong"))
             if level == BODY and (address := element.get("href")):
                 self._runs.append((blocks.link_suffix(_text(element), address), bold))
         elif tag == "tr":
-            self._blocks += blocks.table_row([_Reader().read(cell) for cell in element])
+            cells = [_Reader().read(cell) for cell in element if not _is_hidden(cell)]
+            self._blocks += blocks.table_row(cells)
         else:
             level = MARKED if tag == "button" else _LEVELS.get(tag, BODY)
             self._prefix = _list_marker(element) if tag == "li" else self._prefix
@@ -93,7 +104,9 @@ class _Reader:
             return not (is_in_heading or "?" in _text(element) or element.get("aria-controls"))
         if tag == "li" and len(element) == 1 and element[0].get("href", "").startswith("#"):
             return _text(element) == _text(element[0])  # This is a line of a table of contents.
-        if element.get("hidden") is not None or _HIDDEN_STYLE.search(element.get("style", "")):
+        if tag == "a" and "#" in element.get("href", "") and _text(element) in _PERMALINK_SIGNS:
+            return True
+        if _is_hidden(element):
             # An accordion hides each answer until its question is tapped.
             last = self._blocks[-1] if self._blocks else Block("")
             return tag in _INLINE or not (last.level == MARKED or blocks.is_question(last.text))
@@ -106,6 +119,10 @@ class _Reader:
         self._runs = []
 
 
+def _is_hidden(element: Any) -> bool:
+    return element.get("hidden") is not None or bool(_HIDDEN_STYLE.search(element.get("style", "")))
+
+
 def _text(element: Any) -> str:
     return "".join(element.itertext()).strip()
 
@@ -115,4 +132,5 @@ def _list_marker(item: Any) -> str:
     if parent.tag != "ol":
         return BULLET
     start = parent.get("start", "")
-    return f"{(int(start) if start.isdecimal() else 1) + parent.index(item)}. "
+    earlier = sum(1 for _ in item.itersiblings("li", preceding=True))
+    return f"{(int(start) if start.isdecimal() else 1) + earlier}. "

@@ -12,9 +12,9 @@ from bot.media import Unreadable
 from bot.media.formats import blocks, html, text
 
 HEADER_WITHIN = 20
-WORKBOOKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+DELIMITERS = "\t;|,"
+WORKBOOK_SIGNATURES = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _MARKUP = re.compile(r"<(p|br|div|ul|ol|a|b|strong|em|span)\b[^<>]*>", re.IGNORECASE)
-
 _NUMBER_LABELS = {"id", "nr", "number"}
 
 Rows = list[list[str]]
@@ -22,11 +22,11 @@ Rows = list[list[str]]
 
 def read(data: bytes) -> list[tuple[str, str]]:
     """Return the pairs of question and answer. The file's content decides its format."""
-    if data.startswith(WORKBOOKS):
+    if data.startswith(WORKBOOK_SIGNATURES):
         found = [pair for rows in workbook(data) for pair in _pairs(rows)]
     else:
         source = text.decoded(data)
-        found = max((_delimited(source, each) for each in "\t;|,"), key=len)
+        found = max((_delimited(source, each) for each in DELIMITERS), key=len)
     if not found:
         raise Unreadable("columns")
     return [(" ".join(_plain(question).split()), _plain(answer)) for question, answer in found]
@@ -41,6 +41,16 @@ def workbook(data: bytes) -> Iterator[Rows]:
             yield [list(map(_cell, row)) for row in book.get_sheet_by_name(sheet.name).to_python()]
 
 
+def delimited_rows(source: str, delimiter: str, *, strict: bool) -> Rows:
+    """Return the rows. Without `strict`, an unclosed quotation mark swallows all later rows.
+
+    A cell keeps its leading space if possible, so that "5,90" and "38, 40" can be joined again.
+    """
+    skip = bool(re.search(rf'(?m)(^|{re.escape(delimiter)}) +"', source))
+    lines = io.StringIO(source)
+    return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=skip, strict=strict))
+
+
 def _cell(value: object) -> str:
     if isinstance(value, time):
         return f"{value:%H:%M}"
@@ -48,21 +58,16 @@ def _cell(value: object) -> str:
 
 
 def _delimited(source: str, delimiter: str) -> list[tuple[str, str]]:
-    def rows(*, strict: bool) -> Rows:
-        lines = io.StringIO(source)
-        return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict))
-
     with suppress(csv.Error):
-        # Without `strict`, an unclosed quotation mark would turn all later rows into one answer.
-        return list(_pairs(rows(strict=True), f"{delimiter} "))
+        return list(_pairs(delimited_rows(source, delimiter, strict=True), delimiter))
     with suppress(csv.Error):
-        if _header(rows(strict=False)):
+        if _header(delimited_rows(source, delimiter, strict=False)):
             raise Unreadable("quotes")
     return []
 
 
 def _pairs(rows: Rows, delimiter: str = "") -> Iterator[tuple[str, str]]:
-    rows = [[cell.strip() for cell in row] for row in rows if "".join(row).strip()]
+    rows = [row for row in rows if "".join(row).strip()]
     if header := _header(rows):
         at, columns = header
         width = len(rows[at])
@@ -74,13 +79,24 @@ def _pairs(rows: Rows, delimiter: str = "") -> Iterator[tuple[str, str]]:
         pairs: list[list[str]] = []
         for row in body:
             if delimiter and len(row) > width == answer + 1:  # The answer lacks quotation marks.
-                row = [*row[:answer], delimiter.join(filter(None, row[answer:]))]
-            asked, answered = ("".join(row[n : n + 1]) for n in (question, answer))
+                row = [*row[:answer], _rejoined(row[answer:], delimiter)]
+            asked, answered = (cell_at(row, n) for n in (question, answer))
             if asked:
                 pairs.append([asked, answered])
-            elif pairs and not any(row[:answer]):  # The answer goes on in this row.
+            elif pairs and not "".join(row[:answer]).strip():  # The answer goes on in this row.
                 pairs[-1][1] += f"\n{answered}"
         yield from ((q, a) for q, a in pairs if _plain(a) and not re.match(r"#\s|//", q))
+
+
+def cell_at(row: Sequence[str], column: int) -> str:
+    """Return a cell's text, which is empty if the row is too short to have that cell."""
+    return row[column].strip() if column < len(row) else ""
+
+
+def _rejoined(cells: Sequence[str], delimiter: str) -> str:
+    """Join the cells of an unquoted answer. Only the decimals in "5,90" get no space."""
+    first, *rest = [cell for cell in cells if cell.strip()] or [""]
+    return first + "".join(f"{delimiter}{'' if x[0].isdigit() else ' '}{x.strip()}" for x in rest)
 
 
 def _header(rows: Rows) -> tuple[int, list[tuple[int, int]]] | None:
@@ -106,12 +122,12 @@ def _header(rows: Rows) -> tuple[int, list[tuple[int, int]]] | None:
 
 def _without_header(rows: Rows) -> tuple[Rows, list[tuple[int, int]]]:
     """Take the column in which most cells are questions, and the next one as their answers."""
-    rows = [row for row in rows if len([*filter(None, row)]) > 1]
+    rows = [row for row in rows if len([*filter(str.strip, row)]) > 1]
     counts = [sum(map(blocks.is_question, column)) for column in zip_longest(*rows, fillvalue="")]
     if not rows or max(counts) < len(rows) / 2:
         return [], []
     column = counts.index(max(counts))
-    first = next(n for n, x in enumerate(rows) if blocks.is_question("".join(x[column:][:1])))
+    first = next(n for n, x in enumerate(rows) if blocks.is_question(cell_at(x, column)))
     return rows[min(first, 1) :], [(column, column + 1)]
 
 

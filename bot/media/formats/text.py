@@ -8,21 +8,28 @@ from html import escape
 from bot.media import Unreadable
 from bot.media.encoding import encoding_of
 from bot.media.formats import html
-from bot.media.formats.blocks import BODY, MARKED, Block
+from bot.media.formats.blocks import BODY, MARKED, QUESTION_LABELS, Block, looks_like_heading
 
 _COMMENT = re.compile(
-    r"""<!--.*?(-->|\Z) | %%.*?%% | \{/\*.*?\*/\} | \{\#\s.*?\#\}
+    r"""<!--.*?(-->|\Z) | (?<!\d)%%.*?%% | \{/\*.*?\*/\} | \{\#\s.*?\#\}
     | \{%-?\s*comment\s*-?%\}.*?(\{%-?\s*endcomment\s*-?%\}|\Z)
     | ^[ \t]*\[(//|comment|_)?\]:[ \t]*(\#|<>)[^\n]*""",
     re.DOTALL | re.MULTILINE | re.VERBOSE | re.IGNORECASE,
 )
 _FRONT_MATTER = re.compile(
     r"""\A\s*(?P<fence>---|\+\+\+)\w*[ \t]*\n
-    (?=(\s*\#.*\n)*\s*(?![A-Z][ ]?:)(["']?\w[\w .-]*["']?[ \t]*[:=]|[\[{]))
+    (?=(\s*\#.*\n)*\s*(["']?\w[\w .-]*["']?[ \t]*[:=]|[\[{]))
     ((?s:.*?)\n((?P=fence)-*|\.\.\.)[ \t]*(\n|\Z) | (.+\n?)+)""",
     re.VERBOSE,
 )
 """The lookahead tells front matter from a horizontal rule. Unclosed, it ends at a blank line."""
+_RULE_AND_ENTRY = re.compile(
+    rf"""\s*---\s+
+    ( (\#\#.* | \#.*\?) \n\s*[A-Z]
+    | ([A-Z] | {"|".join(map(str.capitalize, QUESTION_LABELS))}) [ ]?\d*: )""",
+    re.VERBOSE,
+)
+"""A heading above "Italy: €5", or a line "Question: …", only looks like YAML."""
 _HASHES = re.compile(r"(#{1,6})\s+(.*)")
 _RULE = re.compile(r"([-=_*~]\s*){3,}")
 _TAG = re.compile(r"</?([a-zA-Z][\w-]*)(?=[\s/>])[^<>]*>")
@@ -52,7 +59,7 @@ def without_comments(text: str) -> str:
 def read_markdown(data: bytes) -> list[Block]:
     from markdown_it import MarkdownIt
 
-    source = _FRONT_MATTER.sub("", without_comments(decoded(data)))
+    source = _with_rules_apart(_public_text(data))
     # People type headings with no space after the hashes, or paste them with a no-break space.
     source = re.sub(r"(?m)^(#{2,6})(?=\w)", r"\1 ", source.replace("\xa0", " "))
     # Markdown would take a placeholder such as <order number> for a tag.
@@ -62,12 +69,30 @@ def read_markdown(data: bytes) -> list[Block]:
 
 
 def read_plain(data: bytes) -> list[Block]:
-    return unwrapped(list(lines(_FRONT_MATTER.sub("", without_comments(decoded(data))))))
+    return unwrapped(list(_lines(_public_text(data))))
 
 
-def lines(text: str) -> Iterator[Block]:
-    found = [" ".join(line.split()) for line in text.split("\n")]
-    for before, line, after in zip(["", *found], found, [*found[1:], ""], strict=False):
+def _public_text(data: bytes) -> str:
+    text = without_comments(decoded(data))
+    return text if _RULE_AND_ENTRY.match(text) else _FRONT_MATTER.sub("", text)
+
+
+def _with_rules_apart(source: str) -> str:
+    """Put a blank line between an answer and a rule. Markdown would make the answer a heading."""
+    kept = []
+    for before, line, after in _with_neighbours(source.split("\n")):
+        is_first = not before.strip() or _RULE.fullmatch(before)
+        is_heading = is_first and looks_like_heading(line.strip())
+        kept.append(f"{line}\n" if _RULE.fullmatch(after) and not is_heading else line)
+    return "\n".join(kept)
+
+
+def _with_neighbours(lines: list[str]) -> Iterator[tuple[str, str, str]]:
+    return zip(["", *lines], lines, [*lines[1:], ""], strict=False)
+
+
+def _lines(text: str) -> Iterator[Block]:
+    for before, line, after in _with_neighbours([" ".join(x.split()) for x in text.split("\n")]):
         if heading := _HASHES.fullmatch(line):
             yield Block(heading[2], len(heading[1]))
         elif line and not _RULE.fullmatch(line):
