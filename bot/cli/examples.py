@@ -30,6 +30,9 @@ async def review(
     learnt: bool = False,
 ) -> None:
     """Accept and discard examples. Then list those that wait, or else the `learnt` ones."""
+    if both := sorted({*accept} & {*discard}):
+        raise OperatorError(f"Example {both[0]} cannot be both accepted and discarded.")
+    # A vector's file has the same name for every encoder, so deleting it needs no model.
     vectors = example_encoder(SpellingEncoder(), settings.cache)
     async with home.database(settings) as db, db.write() as tx:
         stored = {each.id: each for each in await tx.scalars(select(Example).order_by(Example.id))}
@@ -72,6 +75,7 @@ async def learn(settings: Settings, agent: Agent, labels: dict[str, str], encode
         for text, intent in labels.items():
             await examples.teach(tx, agent.id, intent, text, None)
     new, total = len(labels.keys() - known), len(known | labels.keys())
-    print(f"Tickets read: {len(labels)}, of which {new} are new. {agent.id} has learnt {total}.")
+    print(f"Tickets read: {len(labels)}, of which {new} are new.")
+    print(f"The agent {agent.id} now has {total} learnt examples.")
     if total > examples.MAX_LEARNT:
-        models.tell(f"It uses {examples.MAX_LEARNT:,} of them: admins' examples, then the newest.")
+        models.tell(f"It uses {examples.MAX_LEARNT:,}: those from chats, then the newest tickets.")

@@ -1,7 +1,6 @@
 """Reads a shop's past tickets, from JSON Lines or a sheet with the columns `text` and `intent`."""
 
 import csv
-import io
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -56,12 +55,12 @@ async def read(file: Path, intents: Sequence[Intent]) -> dict[str, str]:
 
 def parse(data: bytes) -> list[Ticket]:
     """Return the tickets. The file's content decides its format."""
-    if data.startswith(sheet.WORKBOOKS):
+    if data.startswith(sheet.WORKBOOK_SIGNATURES):
         tickets = [ticket for rows in sheet.workbook(data) for ticket in _from_rows(rows)]
     elif _JSON.search(source := decoded(data)):
         tickets = [*_from_json(source)]
     else:
-        tickets = max(([*_from_delimited(source, each)] for each in ",;\t|"), key=len)
+        tickets = max(([*_from_delimited(source, each)] for each in sheet.DELIMITERS), key=len)
     if not tickets:
         raise OperatorError('there are no tickets. A sheet needs the columns "text" and "intent".')
     if len(tickets) > MAX_LEARNT:
@@ -77,33 +76,38 @@ def _from_json(source: str) -> Iterator[Ticket]:
         start, place = found.start(), f"line {line}"
         try:
             values, end = decoder.raw_decode(source, start)
-            cells = {_plain(key): str(value or "").strip() for key, value in values.items()}
+            cells = {_plain(key): _as_text(value) for key, value in values.items()}
         except (ValueError, AttributeError):
             raise OperatorError(f"{place} is not a JSON object.") from None
         yield place, cells.get("text", ""), cells.get("intent", "")
 
 
-def _from_delimited(source: str, delimiter: str) -> Iterator[Ticket]:
-    def rows(*, strict: bool) -> sheet.Rows:
-        lines = io.StringIO(source)
-        return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict))
+def _as_text(value: object) -> str:
+    """Drop what no database stores: NUL, and the half of an emoji that an export has cut off."""
+    text = "" if value is None else str(value)
+    return text.encode(errors="ignore").decode().replace("\0", "").strip()
 
+
+def _from_delimited(source: str, delimiter: str) -> Iterator[Ticket]:
+    rows = partial(sheet.delimited_rows, source, delimiter)
     with suppress(csv.Error):  # The wrong delimiter can make one huge cell of the file.
         if any(_from_rows(rows(strict=False))):
             try:
-                # Without `strict`, an unclosed quotation mark would swallow all later rows.
                 yield from _from_rows(rows(strict=True))
             except csv.Error:
                 raise OperatorError("a quotation mark is out of place.") from None
 
 
 def _from_rows(rows: sheet.Rows) -> Iterator[Ticket]:
-    columns: list[int] = []
+    header: list[str] = []
     for number, row in enumerate(rows, start=1):
         if {*COLUMNS} <= {*(names := [*map(_plain, row)])}:
-            columns = [names.index(name) for name in COLUMNS]
-        elif columns:
-            text, intent = ("".join(row[n : n + 1]).strip() for n in columns)
+            header = names
+        elif header:
+            if "".join(row[len(header) :]).strip():
+                problem = "has more cells than the header. Put its text in quotation marks."
+                raise OperatorError(f"row {number} {problem}")
+            text, intent = (sheet.cell_at(row, header.index(name)) for name in COLUMNS)
             if text or intent:
                 yield f"row {number}", text, intent
 

@@ -49,6 +49,7 @@ def test_each_way_to_save_tickets_gives_the_same(kind):
         ("message,topic\nHi,claim", 'needs the columns "text" and "intent"'),
         ('text,intent\nHi,claim\n"Oops,claim\nHo,claim', "quotation mark"),
         ("text,intent\nHi,claim\nHo,claims", "row 3: «claims» is no intent. Is it claim"),
+        ("intent,text\nclaim,Hi, it broke", "row 2 has more cells than the header"),
         ("text,intent\nHi,", "row 2: the intent is missing"),
         ('{"text": "Hi", "intent": "claim"}\n{"text": "Ho",', "line 2 is not a JSON object"),
         ('// 2026\n{"text": "Hi", "intent": "claim"}', "line 1 is not a JSON object"),
@@ -60,6 +61,16 @@ async def test_a_wrong_file_is_refused_with_the_cause(tmp_path, content, cause):
     (file := tmp_path / "tickets.csv").write_text(content)
     with pytest.raises(OperatorError, match=f"tickets.csv.*{cause}"):
         await tickets.read(file, INTENTS)
+
+
+def test_what_no_database_stores_is_dropped():
+    cut = rb'{"text": "It broke\u0000 \ud83d\ude22\ud83d", "intent": 0}'
+    assert tickets.parse(cut) == [("line 1", "It broke 😢", "0")]
+
+
+async def test_an_example_cannot_be_both_accepted_and_discarded(tmp_path):
+    with pytest.raises(OperatorError, match="Example 2 cannot be both"):
+        await examples.review(Settings(home=tmp_path), None, [1, 2], [2])
 
 
 async def test_a_running_bot_uses_the_tickets_and_a_second_import_adds_nothing(bench, capsys):
