@@ -22,7 +22,7 @@ FOLDER = "locales"
 MAX_BYTES = 1_000_000
 MAX_TEXT_LENGTH = 3000
 ESSENTIAL = {"amount", "code", "link", "title", "words"}
-"""A text must keep these placeholders, because its message is useless or misleading without."""
+"""A text must keep these placeholders, or its message would be useless or misleading."""
 _MAX_SUGGESTIONS = 20
 """A search for a similar key takes milliseconds, and the bot waits for it."""
 _IGNORED = re.compile(r"(?i)^[._#~]|(~|\.bak|\.old|\.orig|\.md)$|^(thumbs\.db|desktop\.ini)$")
@@ -85,7 +85,9 @@ def load(home: Path) -> list[OwnerFile]:
 def left_out_placeholders(file: OwnerFile) -> Iterator[str]:
     """Describe each valid text that lacks a placeholder of the shipped English one."""
     for key, entry in file.entries.items():
-        if not isinstance(entry, list) and (lacking := _in(shipped()[ENGLISH][key]) - _in(entry)):
+        if isinstance(entry, list):
+            continue
+        if lacking := _placeholders(shipped()[ENGLISH][key]) - _placeholders(entry):
             yield f"{key} leaves out {_listed(lacking)}"
 
 
@@ -94,7 +96,8 @@ def _language(path: Path) -> str:
         raise _Mistake("it must be a folder that this account can read.")
     code = re.split("[-_. ]", path.name.lower())[0]
     names = {name.lower(): each for each, name in Locale(ENGLISH).languages.items()}
-    code = str(names.get(code, code))
+    if not localedata.exists(code):  # The name "Ga" is also the code of Irish.
+        code = str(names.get(code, code))
     if not (re.fullmatch("[a-z]{2,3}", code) and localedata.exists(code)):
         raise _Mistake("its name must be a language's code, such as fr.toml for French.")
     if path.name.lower() != f"{code}.toml":
@@ -133,7 +136,7 @@ def _checked(key: str, entry: Any, language: str) -> Any:
             f"must have the plural form other, and may have only {', '.join(sorted(known))}."
         )
     for template in forms.values():
-        _check_template(template, _in(english[key]))
+        _check_template(template, _placeholders(english[key]))
     return entry
 
 
@@ -161,11 +164,11 @@ def _check_template(template: Any, allowed: set[str]) -> None:
             written = f"{name}{f'!{conversion}' if conversion else ''}{f':{spec}' if spec else ''}"
             offer = f"It may have {_listed(allowed)}." if allowed else "It may have none."
             raise _Mistake(f"has the unknown placeholder {{{written}}}. {offer}")
-    if lacking := (allowed & ESSENTIAL) - _in(template):
+    if lacking := (allowed & ESSENTIAL) - _placeholders(template):
         raise _Mistake(f"must keep {_listed(lacking)}.")
 
 
-def _in(entry: str | dict[str, str]) -> set[str]:
+def _placeholders(entry: str | dict[str, str]) -> set[str]:
     """Return the placeholders of a text, or of any of its plural forms."""
     templates = [entry] if isinstance(entry, str) else entry.values()
     return {name for template in templates for name in placeholders(template)}

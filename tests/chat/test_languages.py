@@ -91,7 +91,7 @@ async def test_a_chosen_language_stays_chosen(bench, word):
     assert await language_of(bench.channel.actor(USER, "de")) == "it"
     await bench.user.say("/language Klingon")
     assert {"English", "Deutsch", "Italiano"} <= set(labels(bench.user))
-    await bench.user.tap("Come scrivo")
+    await bench.user.tap("La lingua in cui scrivo")
     await bench.user.say(GERMAN)
     assert await language_of(bench.user) == "de"
 

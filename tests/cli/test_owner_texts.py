@@ -124,6 +124,10 @@ def test_an_unusable_file_is_named(write, name, content, mistake):
     assert file.entries == {} and mistake in file.mistakes[0]
 
 
+def test_a_code_that_is_also_a_languages_name_is_a_code(write):
+    assert owner_files.read(write("ga.toml", QUIET)).language == "ga"
+
+
 def test_a_file_saved_on_windows_is_read_and_an_editors_leftovers_are_not(write, tmp_path):
     write("EN.toml", '[files]\r\nother = "Words, please."\r\n'.encode("utf-8-sig"))
     for name in ".en.toml.swp", "en.toml~", "en.toml.bak", ".DS_Store":

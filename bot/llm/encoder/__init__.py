@@ -17,7 +17,7 @@ class Encoder(Protocol):
         """Two vectors can be compared only if they come from encoders of the same name."""
 
     async def encode(self, texts: Sequence[str]) -> Vectors:
-        """Return one row of length 1 for each text, so that a dot product is a cosine.
+        """Return one unit vector for each text, so that a dot product is a cosine.
 
         Only about the first 80 words of a text count. A long list does not delay other callers.
         This method raises `ModelError` if the encoder fails.
@@ -25,6 +25,6 @@ class Encoder(Protocol):
 
 
 def stack(rows: Sequence[Vectors]) -> Vectors:
-    """Return the rows as a matrix, each scaled to length 1. There may be no rows."""
+    """Return the rows as a matrix of unit vectors. There may be no rows."""
     matrix = np.array(rows, np.float32) if rows else np.zeros((0, 0), np.float32)
     return np.asarray(matrix / np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-9))
