@@ -9,7 +9,7 @@ from typing import Any
 
 TRACKING = ("carrier", "tracking_number", "tracking_url")
 DATES = ("shipped_on", "expected_on", "delivered_on")
-LINK = re.compile(r"(?i)https?://[^\s<>\"]{4,1000}")
+LINK = re.compile(r"(?i)https?://[^\s<>\"\x00-\x1f]{4,1000}")
 
 
 class Progress(StrEnum):

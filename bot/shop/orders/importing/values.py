@@ -60,7 +60,7 @@ def phone(cell: Cell) -> str:
 def carrier(cell: Cell) -> str:
     if len(name := " ".join(str(cell).split())) > MAX_CARRIER:
         raise BadValue(cell, f"is longer than {MAX_CARRIER} characters.")
-    return name
+    return "".join(filter(str.isprintable, name))
 
 
 def tracking_numbers(cell: Cell) -> tuple[list[str], list[str]]:
