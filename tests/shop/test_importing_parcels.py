@@ -131,11 +131,11 @@ async def test_a_return_in_the_tracking_column_still_sends_the_order_to_a_person
     assert order.unclear == "tracking number: Returned"
 
 
-async def test_shopify_says_which_items_wait_and_the_recipients_phone_is_not_kept(imported):
+async def test_shopify_says_which_items_wait_and_nothing_is_taken_from_the_address(imported):
     export = (
         "Name,Email,Financial Status,Fulfillment Status,Currency,Total,Lineitem quantity,"
-        "Lineitem name,Lineitem price,Lineitem fulfillment status,Billing Phone,Shipping Phone\n"
-        "#1,a@b.it,paid,partial,EUR,80,2,Mug,15,fulfilled,,+39 333 7654321\n"
+        "Lineitem name,Lineitem price,Lineitem fulfillment status,Shipping Company,Shipping Phone\n"
+        "#1,a@b.it,paid,partial,EUR,80,2,Mug,15,fulfilled,Acme Ltd,+39 333 7654321\n"
         "#1,a@b.it,,,,,1,Teapot,50,pending,,\n"
     )
     [order] = await imported(export)

@@ -117,6 +117,7 @@ def _how_far(text: str) -> StatusFlags:
     return StatusFlags.ARRIVED if _ARRIVED.search(text) else StatusFlags.NOTHING
 
 
+@lru_cache(maxsize=1024)
 def payment_status(written: str, *, was_paid: bool = False) -> StatusFlags:
     """Return what a payment status means. Here `completed` means paid, and not shipped."""
     flags, text = status(written, was_paid=was_paid), plain(written[:200])
@@ -127,6 +128,7 @@ def payment_status(written: str, *, was_paid: bool = False) -> StatusFlags:
     return StatusFlags.PAID if _PAYMENT_DONE.fullmatch(text) else StatusFlags.UNCLEAR
 
 
+@lru_cache(maxsize=1024)
 def fulfilment_status(written: str) -> StatusFlags:
     """Return what a fulfilment status means. Only here does a bare `partial` mean shipped."""
     if plain(written[:200]) in ("partial", "parziale"):

@@ -37,8 +37,9 @@ HEADINGS = {
         expected date, estimated delivery, estimated delivery date, estimated delivery at, eta,
         consegna prevista, data di consegna prevista, data consegna prevista, data prevista,
         consegna stimata, arrivo previsto, voraussichtliche lieferung""",
+    # `Shipping Company` is not the carrier: in an export, it is part of the address.
     "carrier": """carrier, shipping carrier, courier, tracking company, tracking provider,
-        shipping provider, shipment provider, shipping company, fulfillment tracking company,
+        shipping provider, shipment provider, fulfillment tracking company,
         corriere, vettore, spedizioniere, versanddienstleister""",
     "tracking_number": """tracking number, tracking numbers, tracking no, tracking nr,
         tracking code, tracking id, fulfillment tracking number, meta ywot tracking code,

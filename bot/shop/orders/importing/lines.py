@@ -79,6 +79,6 @@ class LineReader:
         ]
 
     def _amount(self, row: Row, name: str, currency: str) -> Decimal:
-        if name not in row.cells:
+        if row.cells.get(name, "0.00") == "0.00":  # Most discounts and taxes of an export are zero.
             return Decimal(0)
         return self._table.read(row, name, lambda cell: self._amounts.unrounded(cell, currency))

@@ -104,13 +104,14 @@ def find_table(sheet: Sheet) -> Table | None:
             for name, at in places.items()
             if at < len(row) and row[at] != "" and (value := cell(row[at])) not in EMPTY
         }
-        if not _ERRORS.isdisjoint(cells.values()):  # A lookup gives #N/A until an order ships.
+        if has_error := not _ERRORS.isdisjoint(cells.values()):
+            # A lookup of a tracking number gives #N/A until the order ships.
             cells = {n: x for n, x in cells.items() if x not in _ERRORS or n not in OPTIONAL}
         if row == header or (cells.keys() <= OPTIONAL and "tracking_number" not in cells):
             continue
         if _is_remark(cells, row):
             found.skipped.append(number)
-        elif not _ERRORS.isdisjoint(cells.values()):
+        elif has_error and not _ERRORS.isdisjoint(cells.values()):
             heading = next(found.headings[name] for name in cells if cells[name] in _ERRORS)
             cause = f"under {heading}, a formula gives an error. Fix it, or empty the cell."
             raise ImportRefused(f"{sheet.name}, row {number}", cause)
