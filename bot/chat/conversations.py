@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from sqlalchemy import Select, select
 
+from bot.chat import disclosure
 from bot.chat.context import HandlerContext, Services
 from bot.chat.events import ButtonPressed
 from bot.locales import Text, joined, quoted, t
@@ -27,6 +28,7 @@ async def current(ctx: HandlerContext) -> Conversation:
     if conversation := ctx.conversation:
         try:
             if _may_use(ctx, ctx.services.agents.summary(conversation.agent)):
+                disclosure.meet_agent(ctx, conversation.agent)
                 return conversation
             if not ctx.chat.private:  # An admin chose this agent, and a member may not change that.
                 raise Refused(t("access.admins_only"))
@@ -208,6 +210,7 @@ async def _resume(ctx: HandlerContext, agent_id: str) -> Conversation:
 async def _open(ctx: HandlerContext, conversation: Conversation) -> Conversation:
     conversation.opened = ctx.conversation.opened + 1 if ctx.conversation else 1
     ctx.conversation = conversation
+    disclosure.meet_agent(ctx, conversation.agent)
     ctx.tx.add(conversation)
     await ctx.tx.flush()
     history.request_warmup(ctx.tx, conversation)

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from sqlalchemy import Select, bindparam, func, select
 
-from bot.chat import conversations
+from bot.chat import conversations, disclosure
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
 from bot.chat.scheduling import SPLIT_LENGTH
@@ -148,6 +148,7 @@ async def start_workflow(
     file: Attachment | None = None,
     subject_id: int | None = None,
 ) -> None:
+    disclosure.meet_workflow(ctx, workflow.name)
     run = await new_run(ctx, RunState.READY, text)
     run.workflow, run.attachment = workflow.name, asdict(file) if file else None
     run.builtin_workflow, run.subject_id = workflow.builtin, subject_id

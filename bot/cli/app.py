@@ -49,6 +49,7 @@ from bot.runtime.tools.registry import ToolRegistry
 from bot.runtime.warmup import Warmup
 from bot.shop import extension
 from bot.shop.orders.hints import from_order
+from bot.shop.refunds import withdrawal
 from bot.shop.refunds.reconcile import Reconciler
 from bot.shop.tables import ORDERS
 from bot.store.database import Database, Service
@@ -187,6 +188,7 @@ class App:
             approvals.RETRY_TIMER: executor.retry,
             run_log.WAKE_TIMER: run_log.wake,
             handoff.REMINDER_TIMER: handoff.remind,
+            withdrawal.REMINDER_TIMER: partial(withdrawal.remind, self.environment.home),
             CLEANUP_TIMER: clean_inbox,
         }
         hooked = [approvals.EXPIRY_TIMER] if set_aside.has_decision_hooks(parts.registry) else []

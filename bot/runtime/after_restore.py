@@ -106,7 +106,7 @@ async def _show_again(tx: Tx, lifetime: timedelta) -> int:
         await tx.execute(
             update(Outgoing).filter_by(tag=tag).values(tag=f"{tag}:old", pending=False)
         )
-        if approval.expires_at:
+        if approval.is_request:
             await approvals.set_deadline(tx, approval, lifetime)
         await cards.show(tx, approval)
     return len(waiting)

@@ -57,7 +57,8 @@ class Approvals:
         else:
             card = cards.plain_card(tool, CallStep.of(step).arguments)
         approval = Approval(step=step, person=run.person, card=asdict(card))
-        if asks := not (card.choices or card.automatic):
+        asks = not (card.choices or card.automatic)
+        if asks and card.expires:
             await _limit_requests(tx, run)
         tx.add(approval)
         CallStep.update(step, needed_approval=True)
@@ -71,9 +72,11 @@ class Approvals:
         await run_log.clear_status(tx, run)
         if asks:
             withdraw = Button(t("approval.withdraw"), ("withdraw", approval.id))
-            text = t("approval.sent", title=card.title)
+            text = card.acknowledgement or t("approval.sent", title=card.title)
             run_log.tell(tx, run, text, [[withdraw]], tag=cards.requester_tag(approval))
-        elif card.automatic:
+        elif card.acknowledgement:
+            run_log.tell(tx, run, card.acknowledgement)
+        if card.automatic:
             await self._close(tx, approval, Verdict.APPROVED)
 
     async def decide(
@@ -228,16 +231,19 @@ async def add_notes(
 
 
 async def set_deadline(tx: Tx, approval: Approval, lifetime: timedelta) -> None:
-    """Set a request's deadline to `lifetime` from now, and schedule its reminder and expiry."""
-    approval.expires_at = now() + lifetime
+    """Schedule a request's reminder and, if its card expires, its expiry `lifetime` from now."""
     await timers.schedule(tx, REMINDER_TIMER, approval.id, now() + lifetime * REMIND_AFTER)
-    await timers.schedule(tx, EXPIRY_TIMER, approval.id, approval.expires_at)
+    if approval.card.get("expires", True):  # Older cards lack the key.
+        approval.expires_at = now() + lifetime
+        await timers.schedule(tx, EXPIRY_TIMER, approval.id, approval.expires_at)
 
 
 async def remind(tx: Tx, approval_id: int) -> None:
     """Send a waiting request's card again. This handles `REMINDER_TIMER`."""
     approval = await tx.scalar(select(Approval).filter_by(id=approval_id).where(_PENDING))
-    if approval and approval.expires_at and approval.expires_at > now():
+    if approval and approval.expires_at is None:
+        await cards.show(tx, approval, lead=t("card.still_waiting"))
+    elif approval and approval.expires_at and approval.expires_at > now():
         hours = max(1, round((approval.expires_at - now()) / timedelta(hours=1)))
         await cards.show(tx, approval, lead=t("card.reminder", hours=hours))
 

@@ -171,5 +171,5 @@ def tag(approval: Approval) -> str:
 
 
 def requester_tag(approval: Approval) -> str:
-    """Return the tag of the user's message that has the Withdraw button."""
+    """Return the tag of the user's message that has the button that withdraws the request."""
     return f"request:{approval.id}"

@@ -16,6 +16,7 @@ from bot.shop.gateways.gateway import TITLES
 from bot.shop.mail.sender import EmailSender
 from bot.shop.orders import identify, lookup, ownership, upload
 from bot.shop.refunds import (
+    country,
     follow_up,
     policy_file,
     reconcile,
@@ -37,6 +38,7 @@ MODULES = (
     follow_up,
     reconcile,
     reports,
+    country,
     status_text,
     identify,
     ownership,
@@ -72,5 +74,6 @@ async def serve(environment: ToolEnvironment) -> None:
     db, started = environment.db, integrations.of(environment)
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(EmailSender(db, started.mailer).serve())
+        tasks.create_task(country.ask_once(environment))
         for gateway in started.gateways:
             tasks.create_task(db.outages.probe(TITLES[gateway.name], gateway.probe))

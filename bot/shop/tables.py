@@ -127,6 +127,15 @@ class Order(Base):
         """Return how far the goods have come, whether or not the order is cancelled or paid."""
         return progress_of(self.parcels, today)
 
+    def has_left(self, today: date) -> bool:
+        """Return whether any of the goods have left the shop."""
+        return self.progress(today) != Progress.UNSHIPPED
+
+    def is_undated(self, today: date) -> bool:
+        """Return whether all of the goods have left, and the shop does not say when."""
+        all_left = self.progress(today) in (Progress.SHIPPED, Progress.DELIVERED)
+        return all_left and not (self.shipped_on or self.delivered_on)
+
     def notifications(self) -> Iterator[Notification]:
         yield Notification(ORDERS)
 
@@ -191,6 +200,16 @@ class Refund(Base, HoldsUserData):
     """If true, the order changed after the request, and an admin must check before payment."""
     automatic: Mapped[bool] = mapped_column(default=False)
     awaits_goods: Mapped[bool] = mapped_column(default=False)
+    fee: Mapped[Decimal] = mapped_column(Amount, default=Decimal(0))
+    """The return fee, which is one of the quote's terms and is already taken off `amount`."""
+    unsent: Mapped[bool] = mapped_column(default=False)
+    """If true, the refund was asked for on the condition that nothing has left the shop."""
+    cancels: Mapped[bool] = mapped_column(default=False)
+    """If true, the customer asked to cancel the order, so an approval cancels it in the shop."""
+    send_by: Mapped[date | None]
+    """The day by which the customer must send the goods, once they have been asked to."""
+    pay_by: Mapped[date | None]
+    """The day by which the law requires payment. Only a timely withdrawal in the EU has one."""
     gateway: Mapped[str | None]
     """This is set before the gateway is asked to pay. After that, the refund is only looked up."""
     gateway_id: Mapped[str | None]
@@ -216,6 +235,10 @@ class Refund(Base, HoldsUserData):
             asked = RefundEvent.event.in_([Status.PENDING, "withdrawn"])
             theirs = RefundEvent.refund_id.in_(select(cls.id).where(covered))
             await tx.execute(update(RefundEvent).where(asked, theirs).values(by=label))
+
+    @property
+    def is_withdrawal(self) -> bool:
+        return self.pay_by is not None
 
     @property
     def reference(self) -> str:
@@ -252,6 +275,14 @@ class RefundEvent(Base):
     by: Mapped[str]
     note: Mapped[str]
     at: Mapped[datetime] = mapped_column(default=now)
+
+
+class Notice(Base):
+    """The admins have been sent the message of this name, which is sent only once."""
+
+    __tablename__ = "notices"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
 
 
 class CustomerEmail(Base, HoldsUserData):

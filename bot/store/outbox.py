@@ -9,9 +9,9 @@ from typing import Any, Literal
 
 from sqlalchemy import select
 
-from bot.locales import Text, localize
+from bot.locales import Text, joined, localize, t
 from bot.store.database import Tx
-from bot.store.tables import Chat, Outgoing, Person, Run
+from bot.store.tables import Chat, Disclosure, Outgoing, Person, Run
 
 Action = Sequence[str | int]
 """An action is the name of a button's handler, followed by its arguments."""
@@ -61,6 +61,8 @@ def send(
     the admins' group. The `language` is by default the chat's.
     """
     language = language or chat.language
+    if chat.disclosure == Disclosure.DUE and not (transient or admins_only):
+        text, chat.disclosure = joined([t("start.automatic"), text], "\n\n"), Disclosure.MADE
     tx.add(
         Outgoing(
             chat=chat,

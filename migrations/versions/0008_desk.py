@@ -21,9 +21,11 @@ ORDER_FLAGS = ("partly_shipped", "arrived")
 def upgrade() -> None:
     _add_tracking()
     _add_cases()
+    _add_returns()
 
 
 def downgrade() -> None:
+    _drop_returns()
     _drop_cases()
     _drop_tracking()
 
@@ -70,3 +72,26 @@ def _add_cases() -> None:
 def _drop_cases() -> None:
     op.drop_table("cases")
     op.drop_column("orders", "replacements")
+
+
+def _add_returns() -> None:
+    op.add_column("refunds", sa.Column("fee", sa.Text(), nullable=False, server_default="0"))
+    for name in "unsent", "cancels":
+        flag = sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false())
+        op.add_column("refunds", flag)
+    for name in "send_by", "pay_by":
+        op.add_column("refunds", sa.Column(name, sa.Date()))
+    op.execute(
+        "UPDATE refunds SET unsent = true "
+        "WHERE status IN ('pending', 'approved', 'failed') AND NOT claim AND order_id IN ("
+        "SELECT id FROM orders WHERE shipped_on IS NULL AND delivered_on IS NULL AND NOT fulfilled)"
+    )
+    op.add_column("chats", sa.Column("disclosure", sa.Text()))
+    op.create_table("notices", sa.Column("name", sa.Text(), primary_key=True))
+
+
+def _drop_returns() -> None:
+    op.drop_table("notices")
+    op.drop_column("chats", "disclosure")
+    for name in "fee", "unsent", "cancels", "send_by", "pay_by":
+        op.drop_column("refunds", name)

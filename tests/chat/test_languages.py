@@ -123,7 +123,7 @@ async def test_a_refund_in_german_has_each_admins_card_in_their_own_language(ben
 async def test_answering_a_customer_does_not_change_an_admins_language(bench):
     await bench.start()
     await bench.user.say("/human Kann ich bitte mit jemandem sprechen?")
-    assert last(bench.user).startswith("Ich habe diesen Chat an das Team übergeben")
+    assert "Ich habe diesen Chat an das Team übergeben" in last(bench.user)
     assert "Sent to" in await bench.admin.say(GERMAN, reply_to=bench.admin.messages[-1].id)
     await bench.admin.tap("Answer")
     assert "Sent to" in await bench.admin.say(GERMAN)

@@ -35,7 +35,7 @@ async def test_the_manuals_rewording_is_used_without_a_restart(bench, write):
     assert "Bottega" not in await shop.user.say("/start")
     path = write("en.toml", ENGLISH)
     assert "Bottega Rossi" in await shop.user.say("/start")
-    assert await shop.user.say("/refund 1002") == "Which email did you give us for order 1002?"
+    assert "Which email did you give us for order 1002?" in await shop.user.say("/refund 1002")
     await shop.user.say(EMAIL)
     for word in "Aye!", "yes":
         assert await shop.user.say(word) == "To be sure, please tap a button."
@@ -47,7 +47,7 @@ async def test_the_manuals_rewording_is_used_without_a_restart(bench, write):
 async def test_the_manuals_language_is_detected_offered_and_completed_by_english(bench, write):
     path = write("pl.toml", POLISH + '[shop.menu]\nrefund = "Poproś o zwrot"')
     shop = await open_shop(bench)
-    assert await shop.user.say("/refund Chcę zwrócić mój zakup") == "Jaki jest numer zamówienia?"
+    assert "Jaki jest numer zamówienia?" in await shop.user.say("/refund Chcę zwrócić mój zakup")
     assert "for order 42?" in await shop.user.say("chodzi o zamówienie 42")
     await shop.user.say("/stop")
     assert "20 dni before the request" in await shop.user.say(f"/refund 1002 {EMAIL}")

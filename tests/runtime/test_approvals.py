@@ -195,7 +195,7 @@ async def test_a_user_can_withdraw_and_has_a_limit(bot):
     for n in range(6):
         await request(bot, f"sd{n}")
     assert len(await bot.rows(Approval)) == 5
-    assert "withdrawn" in await bot.user.tap("Withdraw")
+    assert "dropped" in await bot.user.tap("Drop my request")
     assert "Cancelled" in bot.admin.messages[-1].text
 
 

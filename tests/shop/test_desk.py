@@ -46,7 +46,8 @@ async def test_the_default_path(bench):
     assert not any("refunded" in message.text for message in shop.user.messages)
     assert await ledger(shop) == [("1002", "60.00", "approved")]
     assert "Approved by «User 1»" in card(shop.second_admin)
-    assert "can’t offer" in await shop.user.say("/refund 1002")
+    assert "is approved" in await shop.user.say("/refund 1002")
+    assert shop.user.button("Request refund") is None
     assert shop.model.requests == []
 
 
@@ -111,7 +112,7 @@ async def test_the_days_count_to_the_first_request(shop):
 async def test_a_withdrawn_request_keeps_no_day(shop):
     await request(shop.user, "1001")
     assert "waiting for a decision" in await shop.user.say("/refund_status")
-    await shop.user.tap("Withdraw")
+    await shop.user.tap("Drop my request")
     assert await ledger(shop) == [("1001", "80.00", "cancelled")]
     await change_order(shop, "1001", delivered_on=days_ago(15))
     await shop.execute(update(Refund).values(counted_on=days_ago(10)))

@@ -138,6 +138,12 @@ def test_tiers_may_come_in_any_order_from_notepad(tmp_path):
         ('time_zone = "Mars/Base"', "time_zone"),
         ('time_zone = "Europe"', "time_zone"),
         ("undelivered = nan", "undelivered"),
+        ('country = "EU"', "no country"),
+        ("return_fee = 4.90", "with its currency"),
+        ("return_fee = { EURO = 4.90 }", "with its currency"),
+        ("return_fee = { EUR = -1 }", "return_fee.EUR"),
+        ('excluded = "gift card"', "a list"),
+        ('excluded = ["gift card", " "]', "a list"),
         ("\ntransit_days = ", "line 2|end of document"),
     ],
 )
@@ -149,6 +155,10 @@ def test_a_broken_policy_names_its_fault(tmp_path, written, cause):
 
 def test_the_manual_shows_the_real_defaults(tmp_path):
     manual = (Path(__file__).parents[2] / "docs/shop.md").read_text(encoding="utf-8")
-    defaults, automatic = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
+    defaults, returns, automatic = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
     (tmp_path / "policy.toml").write_text(defaults + automatic)
     assert policy_file.load(tmp_path) == RefundPolicy(automatic={"up_to": 20, "currency": "EUR"})
+    (tmp_path / "policy.toml").write_text(returns)
+    described = policy_file.load(tmp_path).describe()["en"]
+    for fact in "By law", "€4.90", "personalised, gift card", "Returns\nVia Roma 1", "You pay":
+        assert fact in described

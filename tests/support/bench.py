@@ -15,6 +15,8 @@ from bot.cli import home
 from bot.cli.app import App, open_registry
 from bot.cli.settings import Settings
 from bot.llm.encoder.spelling import SpellingEncoder
+from bot.shop.refunds import country
+from bot.shop.tables import Notice
 from bot.store import people
 from bot.store.chat_key import ChatKey
 from bot.store.notifications import TIMERS
@@ -47,6 +49,7 @@ class BotHarness:
         self.home, self.database_url = folder, database_url
         self.model = ScriptedModel()
         self.encoder = SpellingEncoder()
+        self.asks_for_country = False
         self._task = None
         self.use_channel("telegram")
 
@@ -97,6 +100,8 @@ class BotHarness:
             self.channel.mailbox, self.app.mailbox.link = self.app.mailbox, "https://t.me/bench_bot"
             async with self.db.write() as tx:
                 await people.configure_admins(tx, [(self.channel.name, each) for each in admins])
+                if not self.asks_for_country:
+                    await tx.merge(Notice(name=country.NOTICE))
             async with self.app.running():
                 up.set()
                 await asyncio.Future()

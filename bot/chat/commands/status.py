@@ -13,7 +13,7 @@ async def show(ctx: HandlerContext, _: str) -> None:
     ctx.require_admin_chat()
     tx, queue = ctx.tx, ctx.services.queue
     pending = await approvals.pending(tx)
-    requests = sum(each.expires_at is not None for each in pending)
+    requests = sum(each.is_request for each in pending)
     live = Run.state.in_(RUNNABLE)
     node_count = ctx.services.mailbox.assignment.node_count
     lines: list[Text | None] = [

@@ -30,7 +30,7 @@ _ENDED = RunState.DONE, RunState.LIMIT_REACHED, RunState.STOPPED, RunState.FAILE
 
 async def forget(ctx: HandlerContext, _: str) -> None:
     ctx.require_privacy()
-    asked = any(each.expires_at for each in await _pending(ctx))
+    asked = any(each.is_request for each in await _pending(ctx))
     lines = [
         t("forget.ask"),
         t("forget.withdraws") if asked else None,
@@ -70,7 +70,7 @@ async def erase(ctx: HandlerContext, person_id: int) -> None:
 async def _end_open_work(ctx: HandlerContext) -> None:
     """End the person's requests and runs. Follow-up runs, such as a refund's payout, continue."""
     for approval in await _pending(ctx):
-        if approval.expires_at:
+        if approval.is_request:
             await ctx.services.approvals.withdraw(ctx.tx, approval.id, ctx.person)
     theirs = select(Run).filter_by(person_id=ctx.person.id, parent_approval_id=None)
     for run in list(await ctx.tx.scalars(theirs.where(Run.state.not_in(_ENDED)))):

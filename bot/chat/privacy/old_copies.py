@@ -38,7 +38,7 @@ async def forget(tx: Tx, requests: Approvals, person_id: int) -> list[Example]:
     if (person := await tx.get(Person, person_id)) is None:
         return []
     for approval in await approvals.pending(tx):
-        if approval.person_id == person_id and approval.expires_at:
+        if approval.person_id == person_id and approval.is_request:
             await requests.withdraw(tx, approval.id, person)
     theirs = select(Run).filter_by(person_id=person_id, parent_approval_id=None)
     for run in list(await tx.scalars(theirs.where(Run.state.in_([*UNFINISHED, RunState.ASKING])))):
@@ -67,7 +67,7 @@ async def delete_conversation(tx: Tx, requests: Approvals, deleted: Conversation
         return  # After a restore, the same id may belong to another conversation.
     runs = set(await tx.scalars(select(Run.id).where(one_conversation.runs_of(conversation))))
     for approval in await approvals.pending(tx):
-        if approval.step.run_id in runs and approval.expires_at:
+        if approval.step.run_id in runs and approval.is_request:
             await requests.withdraw(tx, approval.id, approval.person)
     await one_conversation.erase(tx, conversation)
 

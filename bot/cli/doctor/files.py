@@ -57,11 +57,14 @@ async def agents(settings: Settings) -> AsyncIterator[Finding]:
 
 
 async def policy(settings: Settings) -> AsyncIterator[Finding]:
-    policy_file.load(settings.home)
+    rules = policy_file.load(settings.home)
     own = (settings.home / policy_file.FILE).exists()
-    yield Finding(
-        f"{policy_file.FILE} is valid." if own else f"The default, with no {policy_file.FILE}."
-    )
+    file = f"{policy_file.FILE} is valid." if own else f"The default, with no {policy_file.FILE}."
+    if rules.eu_country:
+        yield Finding(f"{file} The EU's right of withdrawal applies.")
+    else:
+        why = f"{rules.country} is outside the EU" if rules.country else "No country is set"
+        yield Finding(f"{file} {why}, so the tiers count as written.")
 
 
 async def payments(settings: Settings) -> AsyncIterator[Finding]:

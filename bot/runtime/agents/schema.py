@@ -146,6 +146,8 @@ class AgentSummary(_Translated, frozen=True):
     image: str | None = None
     admins_only: bool = False
     workflows: tuple[str, ...] = ()
+    discloses: bool = False
+    """If true, a chat's first reply from this agent or its workflows says that it is automatic."""
 
 
 class Agent(AgentSummary, frozen=True):

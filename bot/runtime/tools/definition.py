@@ -83,12 +83,17 @@ class Card:
 
     Such a card is a task for the admins. It never expires, and the user cannot withdraw it.
     """
+    expires: bool = True
+    """If false, the request waits until an admin decides or the user withdraws it."""
+    acknowledgement: Text | None = None
+    """The user gets this when the request is stored, in place of "I've asked an admin"."""
     urgent: bool = False
     """The card is marked, comes first in /pending, and gets its first reminder early."""
 
     def __post_init__(self) -> None:
         check_text(self.title, "a card's title")
         check_text(self.details, "a card's details", optional=True)
+        check_text(self.acknowledgement, "a card's acknowledgement", optional=True)
         check_choices(self.choices)
         if isinstance(self.photos, str) or not all(isinstance(ref, str) for ref in self.photos):
             raise UsageError("a card's photos must be a list of refs")

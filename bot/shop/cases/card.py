@@ -10,8 +10,8 @@ from bot.shop.cases.table import Case
 from bot.shop.money import money
 from bot.shop.orders import lookup
 from bot.shop.refunds import risks, status_text
-from bot.shop.refunds.card import EARLIER_SHOWN, age_line, customer_line, listed, shop_refunded_line
-from bot.shop.refunds.quotes import bought
+from bot.shop.refunds.card import EARLIER_SHOWN, age_line, customer_line, shop_refunded_line
+from bot.shop.refunds.quotes import bought, listed
 from bot.shop.tables import CustomerEmail
 from bot.shop.texts import t
 from bot.store.database import Tx

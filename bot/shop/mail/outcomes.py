@@ -31,8 +31,9 @@ async def report(tx: Tx, email: Email) -> None:
     elif email.kind == Kind.APPROVED:
         outbox.send(tx, await people.private_chat(tx, person), _outcome(email))
         await people.tell_admins(tx, _for_admins(email), data_subject=person.id)
-    elif not sent and (refund := await tx.scalar(select(Refund).filter_by(key=email.key))):
-        ledger.record_event(refund, "receipt", note=f"The receipt was not sent. {email.cause}")
+    elif not sent:
+        if refund := await tx.scalar(select(Refund).filter_by(key=email.key)):
+            ledger.record_event(refund, "receipt", note=f"The receipt was not sent. {email.cause}")
         await people.tell_admins(tx, _for_admins(email), data_subject=person.id)
 
 

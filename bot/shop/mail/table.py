@@ -22,6 +22,7 @@ EMAILS = "emails"
 class Kind(StrEnum):
     CODE = auto()
     RECEIPT = auto()
+    """The email confirms a payment, or acknowledges a withdrawal."""
     APPROVED = auto()
     """An admin approved this call of `send_email`. Unlike the others, it is never sent twice."""
 

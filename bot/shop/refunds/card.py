@@ -4,34 +4,40 @@ from collections.abc import Sequence
 
 from babel.dates import format_timedelta
 
-from bot.api import Amendment, Card, Text, quoted
+from bot.api import Amendment, Card, Context, Text, quoted
 from bot.clock import now
 from bot.locales import in_each_language, joined
 from bot.shop.money import money
-from bot.shop.orders import extract
+from bot.shop.orders import extract, lookup
 from bot.shop.refunds import status_text
-from bot.shop.refunds.quotes import Items, OrderBalance, Quote, bought
+from bot.shop.refunds.policy_file import RefundPolicy
+from bot.shop.refunds.quotes import OrderBalance, Quote, bought, listed
 from bot.shop.tables import CustomerEmail, Order, Refund
 from bot.shop.texts import t
 
 MAX_REASON = 1000
-LINES_SHOWN = 10
 EARLIER_SHOWN = 5
 
 
 def card(
+    ctx: Context,
+    policy: RefundPolicy,
     refund: Refund,
     balance: OrderBalance,
     quote: Quote,
     customer: CustomerEmail,
     photos: Sequence[str],
     warnings: Sequence[Text],
-    payer: Text | None,
 ) -> Card:
     order, amount = balance.order, money(refund.amount, refund.currency)
+    stop = _stop_shipping(ctx, refund, order)
+    excluded = {name: count for name, count in bought(order).items() if policy.excludes(name)}
     lines = [
+        *stop,
         *warnings,
+        t("card.excluded", items=listed(excluded)) if excluded and refund.cancels else None,
         t("card.claim") if refund.claim else None,
+        t("card.withdrawal", date=refund.pay_by) if refund.is_withdrawal else None,
         customer_line(order, customer),
         t("card.total", total=money(order.total, order.currency)),
         t("card.bought", items=listed(bought(order))) if order.items else None,
@@ -43,16 +49,35 @@ def card(
         shop_refunded_line(order),
         t("card.same_items") if refund.items and balance.external_refunded else None,
         age_line(order),
-        None if refund.automatic else _what_approve_does(refund, payer),
+        t("card.no_address") if refund.awaits_goods and not policy.return_address else None,
+        None if refund.automatic else _what_approve_does(refund, lookup.payer(ctx, order)),
     ]
     question = t("card.how_much", amount=amount, order=order.id)
     lower = Amendment(t("button.lower"), question, extract.AMOUNT_ANSWER)
-    return Card(title(refund), joined(lines), photos, lower, automatic=refund.automatic)
+    return Card(
+        title(refund),
+        joined(lines),
+        photos,
+        lower,
+        automatic=refund.automatic,
+        expires=not refund.is_withdrawal,
+        urgent=bool(stop) and not refund.automatic,
+    )
+
+
+def _stop_shipping(ctx: Context, refund: Refund, order: Order) -> list[Text]:
+    """Return the lines about goods that are to be refunded and are still in the shop."""
+    if refund.claim or order.cancelled or not (refund.unsent or order.partly_shipped):
+        return []
+    if refund.items or not refund.unsent:
+        return [t("card.dont_ship_items")]
+    in_shop = refund.cancels and lookup.can_cancel(ctx, order)
+    return [t("card.dont_ship"), t("card.cancels_in_shop" if in_shop else "card.cancel_by_hand")]
 
 
 def _what_approve_does(refund: Refund, payer: Text | None) -> Text:
     if refund.awaits_goods:
-        return t("card.approve_goods")
+        return t("card.approve_withdrawal" if refund.is_withdrawal else "card.approve_goods")
     amount = money(refund.amount, refund.currency)
     return t("card.approve_pays", amount=amount, payer=payer) if payer else t("card.approve_due")
 
@@ -66,7 +91,8 @@ def explains_approve(details: Text) -> bool:
 
 
 def title(refund: Refund) -> Text:
-    return t("card.title", amount=money(refund.amount, refund.currency), order=refund.order_id)
+    key = "card.cancel_title" if refund.cancels else "card.title"
+    return t(key, amount=money(refund.amount, refund.currency), order=refund.order_id)
 
 
 def customer_line(order: Order, customer: CustomerEmail) -> Text:
@@ -82,12 +108,6 @@ def shop_refunded_line(order: Order) -> Text | None:
     """Return a line with the shop's own refunded sum, which may include the bot's refunds."""
     refunded = max(order.refunded, order.refunded_at_gateway)
     return t("card.shop_refunded", amount=money(refunded, order.currency)) if refunded else None
-
-
-def listed(items: Items) -> str:
-    lines = [f"{count} × {quoted(name, 50)}" for name, count in items.items()]
-    more = [f"+{len(lines) - LINES_SHOWN}"] if lines[LINES_SHOWN:] else []
-    return ", ".join([*lines[:LINES_SHOWN], *more])
 
 
 def _earlier(balance: OrderBalance) -> Text:

@@ -6,10 +6,11 @@ code cannot tell whether a refund made in the shop's dashboard is this refund or
 
 from dataclasses import dataclass
 from decimal import Decimal
+from pathlib import Path
 
 from bot.api import Text, quoted
 from bot.shop.money import money
-from bot.shop.refunds import ledger
+from bot.shop.refunds import ledger, policy_file
 from bot.shop.refunds.quotes import OrderBalance
 from bot.shop.tables import Order, Refund, RefundStage, Status
 from bot.shop.texts import t
@@ -23,13 +24,16 @@ class Discrepancy:
     refund: Refund
     balance: OrderBalance
     """The order's balance without this refund. Every external refund counts as a separate one."""
+    shipped: bool
+    """If true, the refund was asked for as that of an unsent order, and some of it has left."""
 
     @classmethod
-    async def of(cls, tx: Tx, refund: Refund) -> "Discrepancy":
+    async def of(cls, tx: Tx, refund: Refund, home: Path) -> "Discrepancy":
         order = await tx.get_one(Order, refund.order_id)
         others = [each for each in await ledger.of_order(tx, order.id) if each is not refund]
         outside = max(refund.external_refunded, ledger.unmatched_amount(order, others))
-        return cls(refund, OrderBalance(order, others, outside))
+        shipped = refund.unsent and order.has_left(policy_file.today(home))
+        return cls(refund, OrderBalance(order, others, outside), shipped)
 
     @property
     def new_external_amount(self) -> Decimal:
@@ -55,13 +59,15 @@ class Discrepancy:
     @property
     def is_unsafe(self) -> bool:
         too_large = self.refund.amount > self.due
-        return bool(self.new_external_amount or self.unclear or self.unpriced or too_large)
+        changed = self.new_external_amount or self.unclear or self.unpriced or self.shipped
+        return bool(changed or too_large)
 
     def causes(self) -> list[Text]:
         """Return the sentences that tell an admin why the refund is unsafe."""
         currency, external = self.balance.order.currency, self.new_external_amount
         due = money(self.due, currency)
         causes = [
+            t("task.shipped") if self.shipped else None,
             t("task.unclear", words=quoted(self.unclear)) if self.unclear else None,
             t("task.unpriced") if self.unpriced else None,
             t("task.external", amount=money(external, currency), due=due) if external else None,

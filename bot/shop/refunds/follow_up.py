@@ -20,11 +20,12 @@ from bot.clock import now
 from bot.errors import OperatorError
 from bot.locales import joined
 from bot.shop.orders import lookup
-from bot.shop.refunds import ledger, payout, receipt, risks
-from bot.shop.refunds.card import listed, shop_refunded_line, title
+from bot.shop.refunds import ledger, payout, policy_file, receipt, returns, risks
+from bot.shop.refunds.card import shop_refunded_line, title
 from bot.shop.refunds.discrepancy import Discrepancy
+from bot.shop.refunds.quotes import listed
 from bot.shop.refunds.status_text import for_admins
-from bot.shop.tables import Refund, RefundStage, Status
+from bot.shop.tables import RefundStage, Status
 from bot.shop.texts import t
 
 CHOICES = {
@@ -74,7 +75,7 @@ async def await_gateway(ctx: Context, key: str) -> Report:
             refund = await ledger.by_key(tx, key)
             if refund.stage == RefundStage.PROCESSING:
                 ledger.record_event(refund, Status.UNKNOWN, note=f"Pending for {waited.days} days.")
-    return payout.report(refund)
+    return payout.report(ctx, refund)
 
 
 @tool(needs_approval=True, repeatable=True, timeout=payout.TIMEOUT_SECONDS)
@@ -84,7 +85,7 @@ async def ask_admins(ctx: Context, key: str, choice: str = "") -> Report:
     if obstacle is None:
         await _apply(ctx, key, choice)
     refund = await payout.advance(ctx, key)
-    report = payout.report(refund)
+    report = payout.report(ctx, refund)
     unchanged = choice in CHOICES.get(refund.stage, ())
     return Report(None if unchanged else report.user, joined([obstacle, report.admins]))
 
@@ -92,7 +93,7 @@ async def ask_admins(ctx: Context, key: str, choice: str = "") -> Report:
 @ask_admins.on_request
 async def _task(ctx: Context, key: str, choice: str) -> Card:
     async with ctx.write() as tx:
-        discrepancy = await Discrepancy.of(tx, await ledger.by_key(tx, key))
+        discrepancy = await Discrepancy.of(tx, await ledger.by_key(tx, key), ctx.home)
         discrepancy.stop_if_unsafe()
         refund, order = discrepancy.refund, discrepancy.balance.order
         warnings = await risks.warnings(tx, discrepancy.balance, refund.person_id)
@@ -102,6 +103,7 @@ async def _task(ctx: Context, key: str, choice: str) -> Card:
     pays = t("does.pay", payer=payer) if payer else t("does.pay_by_hand")
     lines = [
         _describe_stage(discrepancy),
+        t("task.pay_by", date=refund.pay_by) if refund.is_withdrawal else None,
         t("task.customer", email=quoted(order.email)),
         *warnings,
         for_admins(refund) if lowered else None,
@@ -109,7 +111,7 @@ async def _task(ctx: Context, key: str, choice: str) -> Card:
         shop_refunded_line(order),
         quoted(note) if note else None,
         "",
-        *(joined([label, _effect(name, refund, pays)], ": ") for name, label in labels.items()),
+        *(joined([labels[name], _effect(name, discrepancy, pays)], ": ") for name in labels),
     ]
     return Card(title(refund), joined(lines), choices=labels)
 
@@ -131,9 +133,11 @@ def _label(choice: str, discrepancy: Discrepancy) -> Text:
     )
 
 
-def _effect(choice: str, refund: Refund, pays: Text) -> Text:
+def _effect(choice: str, discrepancy: Discrepancy, pays: Text) -> Text:
     """Return the text that explains a button. `pays` explains how this order's refunds are paid."""
-    if choice == "anyway" and refund.awaits_goods:
+    if choice == "anyway" and discrepancy.shipped:
+        return t("does.ask_for_goods")
+    if choice == "anyway" and discrepancy.refund.awaits_goods:
         return t("does.wait")
     if choice in ("received", "now"):
         return joined([pays, t(f"does.{choice}")], " ")
@@ -164,7 +168,7 @@ async def _apply(ctx: Context, key: str, choice: str) -> None:
         await lookup.refresh(ctx, number)
     async with ctx.write() as tx:
         refund, by = await ledger.by_key(tx, key), ctx.decided_by
-        discrepancy = await Discrepancy.of(tx, refund)
+        discrepancy = await Discrepancy.of(tx, refund, ctx.home)
         if choice == "paid":
             discrepancy.stop_if_unsafe()
         if choice not in _valid_choices(discrepancy):
@@ -181,6 +185,8 @@ async def _apply(ctx: Context, key: str, choice: str) -> None:
                 refund.status = Status.APPROVED
                 ledger.record_event(refund, "retried", by)
             case "anyway":
+                if discrepancy.shipped:
+                    returns.expect_goods(refund, policy_file.or_defaults(ctx.home))
                 discrepancy.mark_separate_refund()
                 ledger.record_event(refund, "confirmed", by, discrepancy.balance.order.unclear)
             case "also":

@@ -16,7 +16,7 @@ from bot.locales import joined
 from bot.shop import integrations
 from bot.shop.gateways import Gateway, Outcome, Payout
 from bot.shop.orders import lookup
-from bot.shop.refunds import ledger, receipt, status_text
+from bot.shop.refunds import ledger, policy_file, receipt, status_text
 from bot.shop.refunds.discrepancy import Discrepancy
 from bot.shop.tables import Order, Refund, RefundStage, Status
 from bot.shop.texts import t
@@ -73,17 +73,21 @@ async def find_live_attempt(ctx: Context, key: str) -> bool:
     return False
 
 
-def report(refund: Refund) -> Report:
+def report(ctx: Context, refund: Refund) -> Report:
     note = refund.events[-1].note
     admins = joined([status_text.for_admins(refund), quoted(note) if note else None])
-    return Report(status_text.for_customer(refund), admins)
+    return Report(status_text.with_instructions(ctx, refund), admins)
 
 
 async def _pay(ctx: Context, seen: Refund) -> None:
     key, number = seen.key, seen.order_id
-    await lookup.refresh(ctx, number)
+    is_fresh = await lookup.refresh(ctx, number)
     _, order = await _read(ctx, key)
+    if seen.cancels and not order.cancelled:
+        await _cancel(ctx, order)
     gateway = integrations.of(ctx).gateways.for_order(order)
+    if gateway and seen.unsent and not is_fresh:
+        raise OperatorError("The shop cannot be read, so the order may have been sent.")
     earlier = await gateway.refunds(order) if gateway else []
     live = [payout for payout in earlier if payout.outcome != Outcome.REFUSED]
     async with ctx.write() as tx:
@@ -100,7 +104,7 @@ async def _pay(ctx: Context, seen: Refund) -> None:
             held = ledger.reserving(await ledger.of_order(tx, number))
             foreign = [p.amount for p in live if not any(_is_for(p, each) for each in held)]
             (await tx.get_one(Order, number)).refunded_at_gateway = sum(foreign, Decimal(0))
-        (await Discrepancy.of(tx, refund)).stop_if_unsafe()
+        (await Discrepancy.of(tx, refund, ctx.home)).stop_if_unsafe()
         if refund.needs_review or gateway is None:
             return
         refund.gateway = gateway.name
@@ -110,6 +114,14 @@ async def _pay(ctx: Context, seen: Refund) -> None:
     await _record_answer(ctx, refund, payout)
     if payout.outcome == Outcome.UNKNOWN:
         await _look_up(ctx, refund, order)
+
+
+async def _cancel(ctx: Context, order: Order) -> None:
+    """Cancel an order in the shop. If the shop cannot do that, the card has told the admin to."""
+    if lookup.can_cancel(ctx, order):
+        outcome = await lookup.cancel(ctx, order.id, policy_file.today(ctx.home))
+        if outcome == "by_hand":
+            await ctx.tell_admins(t("task.not_cancelled", order=order.id))
 
 
 def _named(ctx: Context, name: str | None) -> Gateway | None:

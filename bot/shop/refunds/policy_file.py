@@ -1,20 +1,26 @@
 """The owner's refund policy: `policy.toml` in the data folder."""
 
 import logging
+import re
 import tomllib
-from datetime import date, datetime, timedelta
+import unicodedata
+from collections.abc import Iterator
+from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, Field, ValidationError, field_validator
+from babel.numbers import is_currency
+from pydantic import BaseModel, Field, StringConstraints, ValidationError, field_validator
 
 from bot.api import Context, Refused, Text
 from bot.clock import now
 from bot.errors import OperatorError
 from bot.locales import joined
-from bot.shop.money import percentage
+from bot.shop import countries
+from bot.shop.money import money, percentage
+from bot.shop.refunds import law
 from bot.shop.tables import Order
 from bot.shop.texts import t
 
@@ -23,6 +29,7 @@ log = logging.getLogger(__name__)
 FILE = "policy.toml"
 Percent = Annotated[Decimal, Field(ge=0, le=100)]
 Days = Annotated[int, Field(ge=0, le=36500, strict=True)]
+Words = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500)]
 
 
 class Tier(BaseModel, frozen=True, extra="forbid"):
@@ -39,6 +46,7 @@ class Automatic(BaseModel, frozen=True, extra="forbid"):
 
 
 class RefundPolicy(BaseModel, frozen=True, extra="forbid"):
+    country: str | None = None
     tiers: tuple[Tier, ...] = (
         Tier(days=14, percent=Decimal(100)),
         Tier(days=30, percent=Decimal(50)),
@@ -51,7 +59,35 @@ class RefundPolicy(BaseModel, frozen=True, extra="forbid"):
     cancelled: Percent | Literal["person"] = "person"
     refund_shipping: bool = True
     wait_for_goods: bool = True
+    return_address: Words = ""
+    return_days: Annotated[Days, Field(ge=1)] = 14
+    return_postage: Literal["customer", "shop"] = "customer"
+    return_fee: dict[str, Annotated[Decimal, Field(ge=0, max_digits=12)]] = {}
+    """The fee for each return, by the order's currency."""
+    excluded: tuple[Words, ...] = ()
+    """An item whose name contains one of these cannot be returned for a change of mind."""
     automatic: Automatic | None = None
+
+    @field_validator("country")
+    @classmethod
+    def _known_country(cls, written: str) -> str:
+        if (code := countries.code(written)) is None:
+            raise ValueError(f'{written!r} is no country. Write its two letters, such as "IT"')
+        return code
+
+    @field_validator("return_fee", mode="before")
+    @classmethod
+    def _by_currency(cls, fees: object) -> dict[str, object]:
+        if not (isinstance(fees, dict) and all(is_currency(code.upper()) for code in fees)):
+            raise ValueError("write the fee with its currency's code, such as { EUR = 4.90 }")
+        return {code.upper(): fee for code, fee in fees.items()}
+
+    @field_validator("excluded", mode="before")
+    @classmethod
+    def _list_of_names(cls, names: object) -> object:
+        if not (isinstance(names, list | tuple) and all(_words(str(name)) for name in names)):
+            raise ValueError('write a list of words from product names, such as ["gift card"]')
+        return names
 
     @field_validator("tiers")
     @classmethod
@@ -63,58 +99,71 @@ class RefundPolicy(BaseModel, frozen=True, extra="forbid"):
     def day_of(self, moment: datetime) -> date:
         return moment.astimezone(self.time_zone).date()
 
-    def rule(self, order: Order, day: date) -> tuple[Decimal, Text]:
-        """Return the percentage due for a request made on that day, and the explanation."""
-        if order.unpaid:
-            return Decimal(0), t("rule.unpaid")
-        if order.cancelled:
-            return _fixed("cancelled", self.cancelled)
-        if self.count_from == "shipping" and order.shipped_on:
-            start, event = order.shipped_on, "shipped"
-        elif order.delivered_on and order.delivered_on <= day:
-            start, event = order.delivered_on, "delivered"
-        elif order.shipped_on and order.shipped_on <= day and not order.delivered_on:
-            start, event = order.shipped_on + timedelta(self.transit_days), "presumed"
-        elif order.fulfilled and not (order.delivered_on or order.shipped_on):
-            return _fixed("undated", "person")
-        else:
-            return _fixed("undelivered", self.undelivered)
-        days = max(0, (day - start).days)
-        age = t("rule.days", days=days)
-        when = t(f"rule.{event}", date=start, age=age, shipped=order.shipped_on)
-        for tier in self.tiers:
-            if days <= tier.days:
-                why = t("rule.tier", when=when, percent=percentage(tier.percent), days=tier.days)
-                return tier.percent, why
-        if not self.tiers:
-            return Decimal(0), t("policy.never")
-        return Decimal(0), t("rule.late", when=when, days=self.tiers[-1].days)
+    @property
+    def eu_country(self) -> str | None:
+        """The shop's country, if the EU's right of withdrawal applies there."""
+        return self.country if self.country in law.EU else None
+
+    def excludes(self, item: str) -> bool:
+        """Return whether an entry of `excluded` is in the name, from the start of a word.
+
+        "Gift cards" therefore matches "E-Giftcard 50", and "tea" does not match "White apron".
+        """
+        words = _words(item)
+        tails = ["".join(words[n:]) for n in range(len(words))]
+        entries = ["".join(_words(entry)) for entry in self.excluded]
+        stems = tuple(re.sub(r"(?<=.{4})s$", "", entry) for entry in entries)
+        return any(tail.startswith(stems) for tail in tails)
 
     def waits_for_goods(self, order: Order, *, claim: bool) -> bool:
-        sent = order.delivered_on or order.shipped_on or order.fulfilled
-        return self.wait_for_goods and bool(sent) and not (order.cancelled or claim)
+        return self.wait_for_goods and self.takes_back(order, claim=claim)
+
+    def takes_back(self, order: Order, *, claim: bool) -> bool:
+        """Return whether a refund of this order means that goods come back to the shop."""
+        return order.has_left(self.day_of(now())) and not (order.cancelled or claim)
+
+    def how_to_return(self, send_by: date | None) -> Text:
+        """Return where to send goods, who pays for that and, if it is known, by when."""
+        address = self.return_address
+        return joined(
+            [
+                t("return.address", address=address) if address else t("return.no_address"),
+                t("return.by", date=send_by) if send_by else None,
+                t(f"return.{self.return_postage}_pays"),
+            ]
+        )
 
     def describe(self) -> Text:
-        lines = [t(f"policy.from_{self.count_from}")] if self.tiers else []
-        first = 0
-        for tier in self.tiers:
-            key = "policy.later" if first else "policy.first"
-            lines.append(t(key, first=first, last=tier.days, percent=percentage(tier.percent)))
-            first = tier.days + 1
-        lines.append(t("policy.after" if self.tiers else "policy.never"))
+        lines: list[Text] = [t("policy.withdrawal")] if self.eu_country else []
+        if self.tiers:
+            lines += [t(f"policy.from_{self.count_from}"), *self._tier_lines(), t("policy.after")]
+        elif not self.eu_country:
+            lines.append(t("policy.never"))
         for case, percent in (("undelivered", self.undelivered), ("cancelled", self.cancelled)):
             if percent != "person":
                 lines.append(t(f"policy.{case}", percent=percentage(percent)))
         lines.append(t("policy.shipping_back" if self.refund_shipping else "policy.shipping_kept"))
+        if fees := [money(fee, currency) for currency, fee in self.return_fee.items() if fee]:
+            lines.append(t("policy.fee", amount=joined(fees, " / ")))
+        if self.excluded:
+            lines.append(t("policy.excluded", names=", ".join(self.excluded)))
         if self.wait_for_goods:
             lines.append(t("policy.goods_first"))
+        if self.tiers or self.eu_country:
+            lines += [t("policy.how"), self.how_to_return(None)]
         return joined([*lines, t("policy.claims")])
 
+    def _tier_lines(self) -> Iterator[Text]:
+        first = 0
+        for tier in self.tiers:
+            key = "policy.later" if first else "policy.first"
+            yield t(key, first=first, last=tier.days, percent=percentage(tier.percent))
+            first = tier.days + 1
 
-def _fixed(case: str, percent: Decimal | Literal["person"]) -> tuple[Decimal, Text]:
-    if percent == "person":
-        return Decimal(0), t("rule.person", when=t(f"rule.{case}"))
-    return percent, t("rule.fixed", when=t(f"rule.{case}"), percent=percentage(percent))
+
+def _words(name: str) -> list[str]:
+    plain = (c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
+    return re.findall(r"[^\W_]+", "".join(plain).casefold())
 
 
 def load(home: Path) -> RefundPolicy:

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from decimal import Decimal
 
-from bot.api import Text
+from bot.api import Text, quoted
 from bot.locales import joined
 from bot.shop.money import money, rounded
-from bot.shop.refunds import ledger
+from bot.shop.refunds import ledger, terms
 from bot.shop.refunds.policy_file import RefundPolicy
 from bot.shop.tables import Order, Refund, Status
 from bot.shop.texts import t
@@ -19,6 +19,13 @@ Items = Mapping[str, int]
 
 DATE_KEPT = timedelta(days=30)
 """For this long, a new request can keep the date of an expired, cancelled or delayed one."""
+LINES_SHOWN = 10
+
+
+def listed(items: Items) -> str:
+    lines = [f"{count} × {quoted(name, 50)}" for name, count in items.items()]
+    more = [f"+{len(lines) - LINES_SHOWN}"] if lines[LINES_SHOWN:] else []
+    return ", ".join([*lines[:LINES_SHOWN], *more])
 
 
 def bought(order: Order) -> Counter[str]:
@@ -42,6 +49,14 @@ class Quote:
     """The items that can be returned separately. Empty if the order can only be returned whole."""
     contested: bool = False
     """Another account has asked for a refund of this order, so the customer may need a person."""
+    items: dict[str, int] = field(default_factory=dict)
+    """The items that the amount is for: those asked for, less any that the policy excludes."""
+    fee: Decimal = Decimal(0)
+    withdrawal: bool = False
+    unsent: bool = False
+    """If true, nothing of the order has left the shop."""
+    under_way: Text | None = None
+    """The status of the customer's approved returns on this order, and how to send their goods."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +97,7 @@ class OrderBalance:
         items: Items,
         *,
         claim: bool = False,
+        cancel: bool = False,
         first_tried: date | None = None,
     ) -> Quote:
         """Return what is due for these items, with the explanation.
@@ -91,31 +107,36 @@ class OrderBalance:
         order, day = self.order, self._first_asked(today, first_tried)
         if obstacle := self._obstacle(items):
             return Quote(Decimal(0), order.currency, obstacle, Decimal(0), False, day, False, {})
-        percent, rule = policy.rule(order, day)
-        notes, with_shipping = [rule], policy.refund_shipping or claim
-        if percent and order.shipping and not with_shipping:
-            notes.append(t("rule.less_shipping", amount=money(order.shipping, order.currency)))
-        if self.refunded and self.refunded == order.total:
-            notes = [t("rule.all_refunded")]
-        if self.refunded:
-            notes.append(t("rule.less_earlier", amount=money(self.refunded, order.currency)))
-        if self._replaced():
-            notes.append(t("rule.less_replaced"))
-        if items and not self._price_fraction(items):
-            notes.append(t("rule.free"))
-        percent, left = Decimal(100) if claim else percent, self._left()
+        choose = terms.of_claim if claim else terms.of_cancellation if cancel else terms.of_return
+        chosen, left = choose(policy, order, today if cancel else day), self._left()
+        excluded = Counter({name: left[name] for name in left if policy.excludes(name)})
+        if claim or cancel or order.cancelled or not chosen.percent:
+            excluded.clear()
+        asked = Counter(items) or left
+        if refused := asked & excluded:
+            items = asked - excluded if self._itemised() else {}
+            why = t("rule.excluded", items=listed(refused))
+            with_why = replace(chosen, why=joined([why, chosen.why]))
+            chosen = with_why if items else terms.Terms(terms.NOTHING, why)
+        returnable = left - excluded
         return Quote(
-            amount=self.due(percent, with_shipping, items),
+            amount=self.due(chosen.percent, chosen.with_shipping, items, chosen.fee),
             currency=order.currency,
-            why=joined(notes),
-            percent=percent,
-            with_shipping=with_shipping,
+            why=self._explained(chosen, items),
+            percent=chosen.percent,
+            with_shipping=chosen.with_shipping,
             counted_on=day,
-            claimable=self.due(Decimal(100), True, {}) > 0,
-            returnable=dict(left) if self._itemised() and left.total() > 1 else {},
+            claimable=self.due(terms.EVERYTHING, True, {}) > 0,
+            returnable=dict(returnable) if self._itemised() and returnable.total() > 1 else {},
+            items=dict(items),
+            fee=chosen.fee,
+            withdrawal=chosen.withdrawal,
+            unsent=not order.has_left(today),
         )
 
-    def due(self, percent: Decimal, with_shipping: bool, items: Items) -> Decimal:
+    def due(
+        self, percent: Decimal, with_shipping: bool, items: Items, fee: Decimal = Decimal(0)
+    ) -> Decimal:
         """Return the amount due on these terms.
 
         An earlier return of items removes those items from the order, as a replacement does. Any
@@ -134,18 +155,34 @@ class OrderBalance:
         if itemised and items and Counter(items) != left:
             due = min(due, goods * self._price_fraction(Counter(items) & left) * percent / 100)
         remaining = Decimal(0) if order.unpaid else order.total - self.refunded
-        return rounded(max(min(due, remaining), Decimal(0)), order.currency)
+        return rounded(max(min(due - fee, remaining), Decimal(0)), order.currency)
 
     def allows(self, refund: Refund) -> Decimal:
         """Return the most that a refund can be on its own terms. `refunds` must not include it."""
         if refund.currency != self.order.currency:
             return Decimal(0)
-        return self.due(refund.percent, refund.with_shipping, refund.items)
+        return self.due(refund.percent, refund.with_shipping, refund.items, refund.fee)
 
     def can_price(self, items: Items) -> bool:
         """Return whether a return of these items has a known value. A whole order always has."""
         whole = Counter(items) == bought(self.order) and not self._returns()
         return not items or whole or self._itemised()
+
+    def _explained(self, chosen: terms.Terms, items: Items) -> Text:
+        order, notes = self.order, [chosen.why]
+        if chosen.percent and order.shipping and not chosen.with_shipping:
+            notes.append(t("rule.less_shipping", amount=money(order.shipping, order.currency)))
+        if chosen.percent and chosen.fee:
+            notes.append(t("rule.less_fee", amount=money(chosen.fee, order.currency)))
+        if self.refunded and self.refunded == order.total:
+            notes = [t("rule.all_refunded")]
+        if self.refunded:
+            notes.append(t("rule.less_earlier", amount=money(self.refunded, order.currency)))
+        if self._replaced():
+            notes.append(t("rule.less_replaced"))
+        if items and not self._price_fraction(items):
+            notes.append(t("rule.free"))
+        return joined(notes)
 
     def _obstacle(self, items: Items) -> Text | None:
         """Return why code cannot work out an amount, if it cannot."""

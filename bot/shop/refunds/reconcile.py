@@ -1,6 +1,7 @@
 """Updating the admins' cards when an import or the live shop changes an order."""
 
 from datetime import timedelta
+from pathlib import Path
 from typing import NoReturn
 
 from sqlalchemy import select
@@ -27,7 +28,7 @@ ASK_WITHIN = timedelta(days=90)
 
 class Reconciler:
     def __init__(self, db: Database, approvals: Approvals) -> None:
-        self._db, self._approvals = db, approvals
+        self._db, self._approvals, self._home = db, approvals, approvals.environment.home
         self._seen: set[tuple[object, ...]] = set()
 
     async def serve(self) -> NoReturn:
@@ -42,6 +43,8 @@ class Reconciler:
         watched = (
             select(Order.id, Order.total, Order.refunded, Order.refunded_at_gateway, Order.unpaid)
             .add_columns(Order.unclear_status, Order.unclear_cell, Order.splittable)
+            .add_columns(Order.shipped_on, Order.delivered_on, Order.tracking_number)
+            .add_columns(Order.fulfilled, Order.partly_shipped)
             .add_columns(Refund.external_refunded, paid, matched)
             .join(Refund, Refund.order_id == Order.id)
             .where(unpaid | (paid & (Refund.approved_at > now() - ASK_WITHIN)))
@@ -52,19 +55,19 @@ class Reconciler:
             async with self._db.write() as tx:
                 await self._approvals.refresh(tx, ask_admins)
                 for number in sorted(changed):
-                    await _warn_on_pending_card(tx, number)
+                    await _warn_on_pending_card(tx, number, self._home)
                     await ask_if_unmatched(tx, await tx.get_one(Order, number))
         self._seen = rows
 
 
-async def _warn_on_pending_card(tx: Tx, number: str) -> None:
+async def _warn_on_pending_card(tx: Tx, number: str, home: Path) -> None:
     """Add, replace or remove the line that says how the order has changed since its request."""
     pending = select(Refund, Approval).join(Step, Step.key == Refund.key).join(Approval)
     undecided = pending.where(Refund.order_id == number, Approval.verdict == Verdict.PENDING)
     for refund, approval in (await tx.execute(undecided)).all():
         if refund.status != Status.PENDING:
             continue
-        changes, details = _changes(await Discrepancy.of(tx, refund)), {}
+        changes, details = _changes(await Discrepancy.of(tx, refund, home)), {}
         for language in approval.card["details"]:
             lead = localize(t("card.changed"), language)
             old = localize(approval.card["details"], language).split("\n")
@@ -80,7 +83,10 @@ def _changes(discrepancy: Discrepancy) -> Text | None:
         return None
     refund = discrepancy.refund
     cancels = discrepancy.unpriced or refund.amount > discrepancy.due
-    effect = t("card.now_cancels" if cancels else "card.now_holds")
+    if cancels or (discrepancy.shipped and not refund.is_withdrawal):
+        effect = t("card.now_cancels")
+    else:
+        effect = t("card.now_waits" if discrepancy.shipped else "card.now_holds")
     return joined([*discrepancy.causes(), effect], " ")
 
 
@@ -111,7 +117,7 @@ def compare_refunds(flow: Flow) -> None:
 async def match_refund(ctx: Context, key: str, choice: str = "") -> Report:
     """Record whether a paid refund is the one in the shop's own records."""
     async with ctx.write() as tx:
-        discrepancy = await Discrepancy.of(tx, await ledger.by_key(tx, key))
+        discrepancy = await Discrepancy.of(tx, await ledger.by_key(tx, key), ctx.home)
         # An import may have lowered the shop's sum since the card was sent.
         if discrepancy.new_external_amount >= discrepancy.refund.amount:
             if choice == "same":

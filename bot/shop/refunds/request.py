@@ -10,12 +10,12 @@ from sqlalchemy import delete, select
 
 from bot.api import Card, Context, Refused, Report, Verdict, tool
 from bot.clock import now
-from bot.errors import OperatorError
 from bot.locales import joined
 from bot.shop.money import decimals, money, rounded
 from bot.shop.orders import extract, lookup, tries
 from bot.shop.orders.ownership import own_order
-from bot.shop.refunds import ledger, payout, policy_file, risks
+from bot.shop.parcels import Progress
+from bot.shop.refunds import ledger, payout, policy_file, returns, risks, status_text, withdrawal
 from bot.shop.refunds.card import MAX_REASON, card, explains_approve
 from bot.shop.refunds.discrepancy import Discrepancy
 from bot.shop.refunds.policy_file import RefundPolicy
@@ -34,6 +34,8 @@ class RefundDetails(BaseModel):
 
     items: dict[str, PositiveInt] = {}
     claim: bool = False
+    cancel: bool = False
+    """If true, the customer wants the whole order stopped before it leaves the shop."""
     reason: Annotated[str, Field(max_length=MAX_REASON)] = ""
     photos: Annotated[list[str], Field(max_length=MAX_PHOTOS)] = []
 
@@ -46,7 +48,8 @@ async def quote_refund(ctx: Context, order: str, extras: RefundDetails | None = 
     async with ctx.write() as tx:
         balance = await _open_balance(tx, ctx, order)
         found = balance.order
-        undated = found.fulfilled and not (found.delivered_on or found.shipped_on)
+        today = policy.day_of(now())
+        undated = found.is_undated(today) or found.progress(today) == Progress.PARTLY_SHIPPED
         # If the shop's data delays the quote, the customer keeps today's date for the tiers.
         if await ask_if_unmatched(tx, found) or found.unclear or undated:
             await tries.keep_date(tx, ctx, found)
@@ -59,7 +62,7 @@ async def request_refund(
 ) -> Report:
     """Ask the shop to refund one of the customer's orders."""
     refund = await payout.advance(ctx, ctx.key)
-    report = payout.report(refund)
+    report = payout.report(ctx, refund)
     asked = refund.events[0].amount
     lowered = t("status.lowered", asked=money(asked, refund.currency)) if amount < asked else None
     then = None if refund.status == Status.PAID else "settle_refund"
@@ -88,16 +91,28 @@ async def _create_request(
             with_shipping=quote.with_shipping,
             external_refunded=balance.external_refunded,
             awaits_goods=policy.waits_for_goods(found, claim=extras.claim),
-            **extras.model_dump(exclude={"photos"}),
+            fee=quote.fee,
+            unsent=quote.unsent and not extras.claim,
+            cancels=extras.cancel,
+            items=quote.items,
+            claim=extras.claim,
+            reason=extras.reason,
         )
         warnings = await risks.warnings(tx, balance, ctx.user.id)
         refund.automatic = not warnings and await _is_automatic(tx, policy, balance, refund)
         ledger.record_event(refund, Status.PENDING, ctx.user.label)
         tx.add(refund)
+        await tx.flush()
+        acknowledgement = (
+            await withdrawal.acknowledge(tx, ctx, policy, refund, found)
+            if quote.withdrawal
+            else None
+        )
         used = delete(DelayedRequest).filter_by(person_id=ctx.user.id, order_id=found.id)
         await tx.execute(used)
         customer = await tx.get_one(CustomerEmail, (ctx.user.id, found.email))
-    return card(refund, balance, quote, customer, extras.photos, warnings, lookup.payer(ctx, found))
+    made = card(ctx, policy, refund, balance, quote, customer, extras.photos, warnings)
+    return replace(made, acknowledgement=acknowledgement)
 
 
 @request_refund.on_amend
@@ -114,10 +129,15 @@ async def _lower(ctx: Context, words: str, **_: Any) -> dict[str, Decimal]:
 @request_refund.on_decision
 async def _decide(ctx: Context, verdict: Verdict, amount: Decimal, **_: Any) -> None:
     """Record the decision. An approval checks and reserves the balance in the same transaction."""
+    policy = policy_file.or_defaults(ctx.home)
     async with ctx.write() as tx:
         refund = await ledger.by_key(tx, ctx.key)
         if verdict == Verdict.APPROVED:
             balance = await _balance(tx, refund.order_id)
+            if refund.unsent and balance.order.has_left(policy.day_of(now())):
+                if not refund.is_withdrawal:
+                    raise Refused(t("refund.has_left"))
+                returns.expect_goods(refund, policy)
             if not balance.can_price(refund.items):
                 raise Refused(t("refund.unpriced"))
             if amount > (due := balance.allows(refund)):
@@ -128,15 +148,19 @@ async def _decide(ctx: Context, verdict: Verdict, amount: Decimal, **_: Any) -> 
                 ledger.record_event(refund, "lowered", ctx.decided_by)
             refund.approved_at = now()
             if not (refund.automatic or await _card_explained_approve(tx, refund)):
-                refund.awaits_goods |= _todays_policy(ctx).waits_for_goods(
-                    balance.order, claim=refund.claim
-                )
+                refund.awaits_goods |= policy.waits_for_goods(balance.order, claim=refund.claim)
+            # A shop that neither waits for goods nor gives an address may not want them back.
+            takes_back = policy.takes_back(balance.order, claim=refund.claim)
+            if refund.awaits_goods or (takes_back and policy.return_address):
+                returns.set_deadline(refund, policy)
         elif verdict == Verdict.CANCELLED and not ctx.decided_by:
             ledger.record_event(refund, "withdrawn", ctx.user.label)
+            if refund.unsent:  # The card said not to ship, and its edit causes no notification.
+                await ctx.tell_admins(t("card.may_ship", order=refund.order_id))
         by = "policy" if refund.automatic else ctx.decided_by
         ledger.record_event(refund, Status(verdict), by, ctx.reason)
         if refund.stage == RefundStage.GOODS:  # Do not ask for goods that may never be refunded.
-            (await Discrepancy.of(tx, refund)).stop_if_unsafe()
+            (await Discrepancy.of(tx, refund, ctx.home)).stop_if_unsafe()
 
 
 async def _card_explained_approve(tx: Tx, refund: Refund) -> bool:
@@ -148,22 +172,18 @@ async def _card_explained_approve(tx: Tx, refund: Refund) -> bool:
     return explains_approve((await tx.scalars(stored)).one()["details"])
 
 
-def _todays_policy(ctx: Context) -> RefundPolicy:
-    """Return the owner's policy. A broken file must not stop a decision, so the defaults apply."""
-    try:
-        return policy_file.load(ctx.home)
-    except OperatorError:
-        return RefundPolicy()
-
-
 async def _balance(tx: Tx, number: str) -> OrderBalance:
     return OrderBalance.of(await tx.get_one(Order, number), await ledger.of_order(tx, number))
 
 
 async def _open_balance(tx: Tx, ctx: Context, number: str) -> OrderBalance:
     balance = await _balance(tx, (await own_order(tx, ctx, number)).id)
-    if any(r.status == Status.PENDING and r.person_id == ctx.user.id for r in balance.refunds):
-        raise Refused(t("refund.waiting", order=balance.order.id))
+    for refund in balance.refunds:
+        if refund.status == Status.PENDING and refund.person_id == ctx.user.id:
+            if refund.is_withdrawal:
+                raise Refused(status_text.with_instructions(ctx, refund))
+            waiting = t("refund.waiting", order=refund.order_id)
+            raise Refused(joined([waiting, returns.instructions(ctx, refund)]))
     return balance
 
 
@@ -174,19 +194,20 @@ async def _quote(
     others = {refund.status for refund in balance.refunds if refund.person_id != ctx.user.id}
     kept = await tries.kept_date(tx, ctx, balance.order)
     first_tried = policy.day_of(kept) if kept else None
-    quote = balance.quote(
-        policy, policy.day_of(now()), extras.items, claim=extras.claim, first_tried=first_tried
-    )
+    today, claim, cancel = policy.day_of(now()), extras.claim, extras.cancel
+    items = {} if cancel else extras.items
+    quote = balance.quote(policy, today, items, claim=claim, cancel=cancel, first_tried=first_tried)
     if Status.PENDING in others:  # An order has one open request at a time.
         await tries.keep_date(tx, ctx, balance.order)
         why = t("refund.other_waiting")
         return replace(quote, amount=Decimal(0), why=why, claimable=False, returnable={})
     notes = [quote.why]
     if quote.amount and policy.waits_for_goods(balance.order, claim=extras.claim):
-        notes.append(t("policy.goods_first"))
+        notes += [t("policy.goods_first"), t(f"return.{policy.return_postage}_pays")]
     if contested := not others.isdisjoint(ledger.RESERVING):
         notes.append(t("refund.other_refunded"))
-    return replace(quote, why=joined(notes), contested=contested)
+    under_way = status_text.under_way(ctx, balance.refunds)
+    return replace(quote, why=joined(notes), contested=contested, under_way=under_way)
 
 
 async def _is_automatic(
@@ -197,7 +218,7 @@ async def _is_automatic(
     Write transactions run one at a time, so two requests cannot together exceed the daily cap.
     """
     limits = policy.automatic
-    if limits is None or refund.claim or refund.currency != limits.currency:
+    if limits is None or refund.claim or refund.cancels or refund.currency != limits.currency:
         return False
     if refund.items and ledger.unmatched_amount(balance.order, balance.refunds):
         return False  # The external refund may have been for the same items.

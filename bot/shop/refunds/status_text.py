@@ -1,5 +1,7 @@
 """Describing the status of refunds and orders to customers and admins."""
 
+from collections.abc import Sequence
+
 from sqlalchemy import select
 
 from bot.api import Context, Text, quoted, tool
@@ -7,7 +9,7 @@ from bot.locales import joined
 from bot.shop.money import money
 from bot.shop.orders import lookup
 from bot.shop.orders.ownership import own_order
-from bot.shop.refunds import policy_file
+from bot.shop.refunds import policy_file, returns
 from bot.shop.tables import DelayedRequest, Order, Refund, RefundStage
 from bot.shop.texts import t
 from bot.store.database import Tx
@@ -18,7 +20,20 @@ SHOWN = 5
 def for_customer(refund: Refund) -> Text:
     by_hand = refund.stage == RefundStage.PAID and not refund.gateway
     stage = "paid_by_hand" if by_hand else refund.stage.name.lower()
-    return t(f"status.{stage}", amount=money(refund.amount, refund.currency), order=refund.order_id)
+    if refund.stage == RefundStage.PENDING and refund.is_withdrawal:
+        stage = "withdrawal"
+    amount = money(refund.amount, refund.currency)
+    return t(f"status.{stage}", amount=amount, order=refund.order_id, date=refund.pay_by)
+
+
+def with_instructions(ctx: Context, refund: Refund) -> Text:
+    return joined([for_customer(refund), returns.instructions(ctx, refund)])
+
+
+def under_way(ctx: Context, refunds: Sequence[Refund]) -> Text | None:
+    """Return the status of those of the user's refunds whose goods the shop still expects."""
+    theirs = [x for x in refunds if x.person_id == ctx.user.id and returns.instructions(ctx, x)]
+    return joined((with_instructions(ctx, each) for each in theirs), "\n\n") if theirs else None
 
 
 def for_admins(refund: Refund) -> Text:
@@ -47,7 +62,8 @@ async def my_refunds(ctx: Context) -> Text:
     """Return the status of the customer's latest refund requests."""
     async with ctx.read() as tx:
         refunds = await _latest(tx, ctx.user.id)
-    return joined(map(for_customer, refunds), "\n\n") if refunds else t("status.none")
+    lines = [with_instructions(ctx, refund) for refund in refunds]
+    return joined(lines, "\n\n") if lines else t("status.none")
 
 
 @tool(repeatable=True, timeout=180)

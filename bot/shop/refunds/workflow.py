@@ -7,8 +7,8 @@ from bot.locales import clipped, joined
 from bot.shop.money import money
 from bot.shop.orders import lookup
 from bot.shop.orders.identify import HUMAN, call_person, identify, person_button
-from bot.shop.refunds.card import MAX_REASON, listed
-from bot.shop.refunds.quotes import Quote
+from bot.shop.refunds.card import MAX_REASON
+from bot.shop.refunds.quotes import Quote, listed
 from bot.shop.refunds.request import MAX_PHOTOS, RefundDetails, quote_refund, request_refund
 from bot.shop.texts import t
 
@@ -17,21 +17,24 @@ DONE = "/done"
 
 
 @workflow(command=t.lazy("menu.refund"), available=lookup.exist, steps=150)
-def refund(flow: Flow) -> None:
+def refund(flow: Flow) -> Text | None:
     if (order := identify(flow)) is None:
-        return
+        return None
     extras, agreed = RefundDetails(), None
     while True:
         quote = flow.call(quote_refund, order=order, extras=extras)
         if quote.amount == agreed:
             flow.call(request_refund, order=order, amount=quote.amount, extras=extras)
-            return
-        text = joined([t("refund.moved") if agreed else None, _offer(order, quote, extras)])
+            return None
+        if quote.under_way and not (quote.amount or extras.items):
+            return quote.under_way
+        moved = t("refund.moved") if agreed else None
+        text = joined([quote.under_way, moved, _offer(order, quote, extras)], "\n\n")
         choice = flow.choose(text, _buttons(quote, extras))
         agreed = quote.amount if choice == "request" else None
         if choice == HUMAN:
             flow.call(call_person)
-            return
+            return None
         if choice == "items":
             extras.items = _pick_items(flow, quote.returnable)
         elif choice in ("reason", "claim"):
@@ -45,7 +48,7 @@ def _offer(order: str, quote: Quote, extras: RefundDetails) -> Text:
     return joined(
         [
             t(f"refund.{kind}", order=order, amount=amount, why=quote.why),
-            t("card.returned", items=listed(extras.items)) if extras.items else None,
+            t("card.returned", items=listed(quote.items)) if quote.items else None,
             t("refund.with_notes") if extras.reason or extras.photos else None,
         ]
     )

@@ -4,7 +4,7 @@ from bot.store.tables.conversations import Conversation, Document, Example, Fact
 from bot.store.tables.ended_outages import EndedOutage
 from bot.store.tables.mailbox import ChannelHeartbeat, Incoming, Outgoing
 from bot.store.tables.outages import Outage
-from bot.store.tables.people import Chat, Erasure, Handoff, Invitation, Person, Role
+from bot.store.tables.people import Chat, Disclosure, Erasure, Handoff, Invitation, Person, Role
 from bot.store.tables.restores import Restore
 from bot.store.tables.risky_work import RiskyWork
 from bot.store.tables.runs import (
@@ -27,6 +27,7 @@ __all__ = [
     "ChannelHeartbeat",
     "Chat",
     "Conversation",
+    "Disclosure",
     "Document",
     "EndedOutage",
     "Erasure",

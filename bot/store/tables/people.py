@@ -66,6 +66,12 @@ class Invitation(Base):
     expires_at: Mapped[datetime]
 
 
+class Disclosure(StrEnum):
+    DUE = auto()
+    """The next message to the chat starts by saying that the desk is automatic."""
+    MADE = auto()
+
+
 class Chat(Base):
     """A private chat, a group, or one topic of a forum."""
 
@@ -84,6 +90,8 @@ class Chat(Base):
     """The admin who sent /cards here. The group gets cards only while that person is an admin."""
     unreachable: Mapped[str | None]
     """Why nothing can be sent here. Messages wait until somebody writes in the chat again."""
+    disclosure: Mapped[str | None]
+    """This is a `Disclosure`, or None until the chat has written to an agent that `discloses`."""
 
     @property
     def key(self) -> ChatKey:

@@ -176,3 +176,8 @@ class Approval(Base):
     step: Mapped[Step] = relationship(lazy="joined", innerjoin=True)
     person: Mapped[Person] = relationship(lazy="joined", innerjoin=True, foreign_keys=person_id)
     decider: Mapped[Person | None] = relationship(lazy="joined", foreign_keys=decided_by)
+
+    @property
+    def is_request(self) -> bool:
+        """Whether the user asked for this and can withdraw it. Otherwise it is an admins' task."""
+        return not self.card["choices"]

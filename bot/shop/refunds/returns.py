@@ -1,0 +1,44 @@
+"""Telling a customer where to send the goods, by when, and who pays the postage."""
+
+from datetime import timedelta
+
+from bot.api import Context, Text
+from bot.clock import now
+from bot.locales import joined
+from bot.shop.refunds import law, ledger, policy_file
+from bot.shop.refunds.policy_file import RefundPolicy
+from bot.shop.tables import Refund, Status
+from bot.shop.texts import t
+
+
+def set_deadline(refund: Refund, policy: RefundPolicy) -> None:
+    """Fix the day by which the goods must be sent, unless the customer already has one."""
+    today = policy.day_of(now())
+    own = today + timedelta(policy.return_days)
+    country = policy.eu_country if refund.is_withdrawal else None
+    refund.send_by = refund.send_by or max(own, law.last_day(country, today) if country else own)
+
+
+def expect_goods(refund: Refund, policy: RefundPolicy) -> None:
+    """Turn the refund of an order that has been sent since the request into a return."""
+    refund.unsent, refund.cancels, refund.awaits_goods = False, False, True
+    set_deadline(refund, policy)
+    ledger.record_event(refund, "shipped")
+
+
+def instructions(ctx: Context, refund: Refund) -> Text | None:
+    """Return how to send this refund's goods back, or None if the shop expects none."""
+    policy = policy_file.or_defaults(ctx.home)
+    is_open = refund.status in (Status.PENDING, *ledger.RESERVING)
+    if not is_open or ledger.latest(refund, "goods_received", "goods_waived"):
+        return None
+    if refund.send_by is None:
+        if not refund.awaits_goods:
+            return None
+        # Refunds that the first release approved have no deadline either.
+        wait = t("return.not_yet") if refund.status == Status.PENDING else None
+        return joined([wait, policy.how_to_return(None)])
+    if refund.status == Status.PAID and refund.send_by < policy.day_of(now()):
+        return None
+    shipped = t("return.shipped") if ledger.latest(refund, "shipped") else None
+    return joined([shipped, policy.how_to_return(refund.send_by)])

@@ -1,0 +1,143 @@
+"""Sending goods back, products that are not taken back, and orders that ship meanwhile."""
+
+import pytest
+
+from bot.locales.catalogue import written_date
+from bot.shop.orders.samples import EMAIL
+from bot.shop.refunds.policy_file import RefundPolicy
+from bot.shop.tables import Refund
+from tests.shop.test_quotes import ITEMS, due, order, refund
+from tests.support.shop import (
+    PAY_AT_ONCE,
+    add_order,
+    approve,
+    card,
+    change_order,
+    days_ago,
+    labels,
+    last,
+    ledger,
+    open_shop,
+    quote,
+    request,
+)
+
+ADDRESS = 'return_address = """\nReturns {desk}\n1 High Street\n"""\n'
+SHOWN = "Returns {desk}\n1 High Street"
+SHIPPED = [{"fulfilled": True}, {"partly_shipped": True}, {"tracking_number": "AB123"}]
+
+
+async def test_an_approval_says_where_by_when_and_who_pays(bench):
+    shop = await open_shop(bench, ADDRESS + "return_days = 10")
+    assert "You pay the return postage" in await quote(shop.user, "1001")
+    await shop.user.tap("Request refund")
+    assert "don’t send anything yet" in (early := await quote(shop.user, "1001")) and SHOWN in early
+    await shop.admin.tap("Approve")
+    facts = SHOWN, f"by {written_date(days_ago(-10), 'en')}", "You pay the return postage"
+    assert all(fact in last(shop.user) for fact in facts)
+    await shop.pass_time(days=2)
+    for question in f"/refund where do I send 1001? {EMAIL}", "/refund_status":
+        answer = await shop.user.say(question)
+        assert all(fact in answer for fact in facts) and "can’t offer" not in answer
+    await shop.admin.tap("Goods received")
+    assert SHOWN not in last(shop.user) + await shop.user.say("/refund_status")
+
+
+async def test_a_shop_that_pays_at_once_still_gives_its_address(bench):
+    shop = await open_shop(bench, PAY_AT_ONCE + ADDRESS + 'return_postage = "shop"')
+    assert SHOWN in (said := await approve(shop, "1001")) and "We pay the return postage" in said
+
+
+async def test_without_an_address_both_sides_are_told(bench):
+    shop = await open_shop(bench)
+    assert "For the return address, send /human" in await approve(shop, "1001")
+    assert "no return_address" in card(shop.admin)
+
+
+def test_a_fee_is_taken_once_for_each_return():
+    bought, fee = order("100.00", items=ITEMS), {"return_fee": {"eur": "4.90"}}
+    assert due(bought, **fee) == "95.10"
+    assert due(bought, [refund("95.10")], **fee) == "0.00"
+    assert due(bought, items={"Mug": 1}, **fee) == "10.10"
+    assert due(bought, [refund("10.10", items={"Mug": 1})], **fee) == "80.10"
+    assert due(order("3.00"), **fee) == "0.00"
+    assert due(order("100.00", currency="USD"), **fee) == "100.00"
+    assert due(order("100.00", delivered_on=None), undelivered=100, **fee) == "100.00"
+
+
+async def test_a_request_keeps_its_fee(bench):
+    shop = await open_shop(bench, "return_fee = { EUR = 5 }")
+    assert "fee of €5.00" in await quote(shop.user, "1001")
+    await shop.user.tap("Request refund")
+    (shop.home / "policy.toml").write_text("return_fee = { EUR = 9 }")
+    await shop.admin.tap("Approve")
+    assert await ledger(shop) == [("1001", "75.00", "approved")]
+
+
+@pytest.mark.parametrize("country", [{}, {"country": "IT"}])
+def test_excluded_products_are_left_out(country):
+    bought, policy = order("105.00", shipping=5, items=ITEMS), {"excluded": ["POT"], **country}
+    assert due(bought, **policy) == "30.00"
+    assert due(bought, items={"Pot": 1}, **policy) == "0.00"
+    assert due(bought, items={"Pot": 1, "Mug": 1}, **policy) == "15.00"
+    assert due(bought, [refund(30, items={"Mug": 2})], **policy) == "0.00"
+    assert due(order("105.00", items=ITEMS, splittable=False), **policy) == "0.00"
+
+
+@pytest.mark.parametrize(
+    ("entry", "name", "excluded"),
+    [
+        ("gift cards", "E-Giftcard 50", True),
+        ("personalizz", "Accappatoio (Personalizzato)", True),
+        ("gravé", "BRACELET GRAVE", True),
+        ("tea", "White apron", False),
+        ("bras", "Bracelet", False),
+    ],
+)
+def test_an_entry_matches_from_the_start_of_a_word(entry, name, excluded):
+    assert RefundPolicy(excluded=[entry]).excludes(name) == excluded
+
+
+async def test_the_quote_names_what_is_excluded(bench):
+    shop = await open_shop(bench, 'excluded = ["tea-pot", "Desk Lamp"]')
+    offer = await quote(shop.user, "1001")
+    assert "€30.00" in offer and "unless they are faulty: 1 × «Teapot»" in offer
+    await shop.user.tap("Request refund")
+    assert [each.items for each in await shop.rows(Refund)] == [{"Mug": 2}]
+    assert "can’t offer" in await quote(shop.user, "1002")
+    assert labels(shop.user) == ["Faulty, wrong or never came", "Talk to a person"]
+
+
+@pytest.fixture
+async def unsent(bench):
+    shop = await open_shop(bench, PAY_AT_ONCE + ADDRESS + "undelivered = 100")
+    await add_order(shop, "2001", "45.00", delivered_on=None)
+    await request(shop.user, "2001")
+    return shop
+
+
+@pytest.mark.parametrize("change", SHIPPED)
+async def test_an_order_that_ships_before_approval_is_not_paid_as_undelivered(unsent, change):
+    assert "Don’t ship" in card(unsent.admin)
+    await change_order(unsent, "2001", **change)
+    await unsent.sees(unsent.admin, "Approve now cancels the request")
+    await unsent.admin.tap("Approve")
+    assert "has been sent since the request" in last(unsent.user)
+    assert await ledger(unsent) == [("2001", "45.00", "cancelled")]
+
+
+async def test_an_order_that_ships_before_payment_is_held(unsent):
+    await unsent.admin.tap("Approve")
+    assert SHOWN not in last(unsent.user)
+    await change_order(unsent, "2001", shipped_on=days_ago(0))
+    await unsent.sees(unsent.admin, "Don’t pay")
+    await unsent.admin.tap("Go ahead")
+    assert SHOWN in last(unsent.user)
+    assert labels(unsent.admin) == ["Goods received", "Pay now", "Call it off"]
+
+
+async def test_a_partly_shipped_order_goes_to_a_person(bench):
+    shop = await open_shop(bench, "undelivered = 100")
+    await add_order(shop, "2001", "45.00", delivered_on=None, partly_shipped=True)
+    assert "Only part of the order" in await quote(shop.user, "2001")
+    assert "Request refund" not in labels(shop.user)
