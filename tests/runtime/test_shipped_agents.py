@@ -169,6 +169,17 @@ def test_edited_entries_keep_their_edits_and_a_deleted_agent_stays_deleted(old):
     assert folder.load("assistant").tools == ("calculator",)
 
 
+@pytest.mark.parametrize(
+    "edit", [{"id": "returns"}, {"workflow": "human"}, {"workflow": None, "answer": "Call us."}]
+)
+def test_claims_and_cancellations_do_not_bring_back_refunds_that_were_turned_off(old, edit):
+    assert {"claim", "cancel"} <= {each["id"] for each in shipped.agents()["shop"].own["intents"]}
+    with editing(old / "prompts/shop.json") as shop:
+        named(shop["intents"], "refund").update(edit)
+    found = intents(old)
+    assert "exchange" in found and {"claim", "cancel"}.isdisjoint(found)
+
+
 def test_a_workflow_that_the_owner_removed_is_started_by_no_new_intent(old):
     with editing(old / "agents.json") as index, editing(old / "prompts/shop.json") as shop:
         named(index["agents"], "shop")["workflows"].remove("refund")

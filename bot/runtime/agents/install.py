@@ -23,6 +23,8 @@ _CASES, _FAQ = Path("evals/shop.jsonl"), Path("faq")
 _FIRST_CASES_SHA256 = "69de1da43dfee4c595509334fd7cf1b286ed62ff43908c69afddd73456914016"
 _REPLACE_A_PROCEDURE = "prompt", "tools", "intents", "documents"
 _SHOW_A_COPIED_ENTRY = "description", "greeting", "image", "translations"
+_SPLIT_FROM = {"claim": "refund", "cancel": "refund"}
+"""The first release gave the messages of each of these intents to that older intent."""
 
 
 def new_index() -> Values:
@@ -83,6 +85,8 @@ def _changes(folder: AgentFolder) -> Iterator[tuple[Path, Values]]:
             # In the first release, a key in the agent's own file hid the same key in its entry.
             visible = {key: value for key, value in first.own.items() if key not in entry.values}
             edits = overrides.between(visible, own.values)
+            if unwanted := _unwanted_intents(first.own, own.values):
+                edits.setdefault("without", {}).setdefault("intents", []).extend(unwanted)
             if "documents" in today.own and "documents" not in entry.values | own.values:
                 edits |= {"documents": None} if _is_private(folder, today.own["documents"]) else {}
             yield own.file, {"extends": name, **edits}
@@ -116,6 +120,16 @@ def _is_copy(own: JsonSource, entry: JsonSource, first: ShippedAgent) -> bool:
         return len(examples & _examples(own.values)) >= MIN_SHARE_OF_EXAMPLES * len(examples)
     before, now = first.entry | first.own, entry.values | own.values
     return all(now.get(key) == before.get(key) for key in _REPLACE_A_PROCEDURE)
+
+
+def _unwanted_intents(first: Values, edited: Values) -> list[str]:
+    """Return the new intents that would bring back a workflow that the owner had turned off."""
+    before, now = (
+        {each["id"]: each.get("workflow") for each in agent.get("intents") or ()}
+        for agent in (first, edited)
+    )
+    changed = {name for name, workflow in before.items() if now.get(name) != workflow}
+    return [new for new, old in _SPLIT_FROM.items() if old in changed and new not in now]
 
 
 def _is_private(folder: AgentFolder, documents: str) -> bool:
