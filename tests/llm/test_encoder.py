@@ -123,3 +123,11 @@ async def test_the_cache_reads_a_text_again_only_if_its_vector_is_of_no_use(tmp_
     file.write_bytes(file.read_bytes()[:-1])
     assert await read() == ["coffee"]
     assert await read("another") == ["coffee", "tea"]
+
+
+async def test_a_forgotten_vector_is_not_written_again_by_a_late_caller(tmp_path):
+    cache = CachedEncoder(SpellingEncoder(), tmp_path)
+    before = await cache.encode(["I am Marta"])
+    cache.forget("I am Marta")
+    assert np.allclose(await cache.encode(["I am Marta"]), before)
+    assert not list(tmp_path.iterdir())

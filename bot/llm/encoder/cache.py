@@ -28,16 +28,20 @@ class CachedEncoder:
         """`known` has vectors that need no file, by the `digest` of each text."""
         self._known = known or {}
         self.name, self._encoder, self._folder = encoder.name, encoder, folder
+        self._forgotten: set[str] = set()
 
     async def encode(self, texts: Sequence[str]) -> Vectors:
         found = await asyncio.to_thread(lambda: {text: self._load(text) for text in texts})
         vectors = {text: vector for text, vector in found.items() if vector is not None}
         for text in found.keys() - vectors.keys():
             [vectors[text]] = await self._encoder.encode([text])
-            self._save(text, vectors[text])
+            if digest(text) not in self._forgotten:
+                self._save(text, vectors[text])
         return stack([vectors[text] for text in texts])
 
     def forget(self, text: str) -> None:
+        """Delete a text's file for good, even if a caller that read the text earlier asks again."""
+        self._forgotten.add(digest(text))
         self._path(text).unlink(missing_ok=True)
 
     def _load(self, text: str) -> Vectors | None:
