@@ -41,7 +41,7 @@ def card(
         customer_line(order, customer),
         t("card.total", total=money(order.total, order.currency)),
         t("card.bought", items=listed(bought(order))) if order.items else None,
-        t("card.returned", items=listed(refund.items)) if refund.items else None,
+        items_line(refund),
         t("card.rule", why=quote.why),
         t("card.reason", words=quoted(refund.reason, MAX_REASON)) if refund.reason else None,
         t("card.photos", count=len(photos)) if photos else None,
@@ -93,6 +93,11 @@ def explains_approve(details: Text) -> bool:
 def title(refund: Refund) -> Text:
     key = "card.cancel_title" if refund.cancels else "card.title"
     return t(key, amount=money(refund.amount, refund.currency), order=refund.order_id)
+
+
+def items_line(refund: Refund) -> Text | None:
+    key = "case.items" if refund.claim else "card.returned"
+    return t(key, items=listed(refund.items)) if refund.items else None
 
 
 def customer_line(order: Order, customer: CustomerEmail) -> Text:

@@ -21,9 +21,8 @@ from bot.errors import OperatorError
 from bot.locales import joined
 from bot.shop.orders import lookup
 from bot.shop.refunds import ledger, payout, policy_file, receipt, returns, risks
-from bot.shop.refunds.card import shop_refunded_line, title
+from bot.shop.refunds.card import items_line, shop_refunded_line, title
 from bot.shop.refunds.discrepancy import Discrepancy
-from bot.shop.refunds.quotes import listed
 from bot.shop.refunds.status_text import for_admins
 from bot.shop.tables import RefundStage, Status
 from bot.shop.texts import t
@@ -107,7 +106,7 @@ async def _task(ctx: Context, key: str, choice: str) -> Card:
         t("task.customer", email=quoted(order.email)),
         *warnings,
         for_admins(refund) if lowered else None,
-        t("card.returned", items=listed(refund.items)) if refund.items else None,
+        items_line(refund),
         shop_refunded_line(order),
         quoted(note) if note else None,
         "",

@@ -175,7 +175,8 @@ def load(home: Path) -> RefundPolicy:
         return RefundPolicy()
     except ValidationError as error:
         errors = (f"{'.'.join(map(str, e['loc'][:3]))}: {e['msg']}" for e in error.errors())
-        raise OperatorError(f"{path}: {'; '.join(errors)}.") from None
+        causes = "; ".join(errors).replace("Value error, ", "")
+        raise OperatorError(f"{path}: {causes}.") from None
     except UnicodeDecodeError:
         raise OperatorError(f"{path} is not UTF-8. Save it as UTF-8.") from None
     except (OSError, tomllib.TOMLDecodeError) as error:

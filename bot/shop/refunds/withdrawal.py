@@ -14,8 +14,8 @@ from bot.shop.mail import outbox
 from bot.shop.mail.table import Kind
 from bot.shop.money import money
 from bot.shop.refunds import law, policy_file, returns
+from bot.shop.refunds.card import items_line
 from bot.shop.refunds.policy_file import RefundPolicy
-from bot.shop.refunds.quotes import listed
 from bot.shop.tables import Order, Refund, Status
 from bot.shop.texts import t
 from bot.store.database import Tx
@@ -45,7 +45,7 @@ async def acknowledge(
     text = joined(
         [
             t("withdrawal.received", order=order.id, date=received, time=f"{received:%H:%M %Z}"),
-            t("card.returned", items=listed(refund.items)) if refund.items else None,
+            items_line(refund),
             t("withdrawal.owed", amount=amount, date=refund.pay_by),
             t("policy.goods_first") if refund.awaits_goods else None,
             returns.instructions(ctx, refund),

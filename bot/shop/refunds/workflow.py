@@ -18,8 +18,12 @@ DONE = "/done"
 
 @workflow(command=t.lazy("menu.refund"), available=lookup.exist, steps=150)
 def refund(flow: Flow) -> Text | None:
-    if (order := identify(flow)) is None:
-        return None
+    order = identify(flow)
+    return return_order(flow, order) if order else None
+
+
+def return_order(flow: Flow, order: str) -> Text | None:
+    """Quote and request the return of an order that the customer has proved theirs."""
     extras, agreed = RefundDetails(), None
     while True:
         quote = flow.call(quote_refund, order=order, extras=extras)
