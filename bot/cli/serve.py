@@ -181,6 +181,8 @@ async def _terminal(
             await chat_language.follow_phone(tx, admin, language)
             if with_samples:
                 await samples.add_samples(tx)
+                await samples.add_undelivered(tx)
+                samples.write_faq(app.services.agents.path, language)
                 print(f"\n{localize(t('terminal.demo', email=samples.EMAIL), language)}")
         app.attach(channel := terminal.Terminal(app.mailbox, language))
         async with app.running():

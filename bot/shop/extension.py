@@ -14,7 +14,7 @@ from bot.shop.cases import conditions
 from bot.shop.cases import request as case_request
 from bot.shop.gateways.gateway import TITLES
 from bot.shop.mail.sender import EmailSender
-from bot.shop.orders import identify, lookup, ownership, upload
+from bot.shop.orders import identify, lookup, ownership, tracking, upload
 from bot.shop.refunds import (
     country,
     follow_up,
@@ -42,6 +42,7 @@ MODULES = (
     status_text,
     identify,
     ownership,
+    tracking,
     upload,
     email_tool,
 )

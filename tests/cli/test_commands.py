@@ -77,6 +77,16 @@ async def test_the_demo_has_data_of_its_own(server, tmp_path):
         assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0
 
 
+async def test_the_demo_shows_tracking_and_a_faq_answer(server):
+    script = [
+        "/agent shop",
+        "Where is my order 1004? customer@example.com",
+        "How much is shipping?",
+    ]
+    _, out, _ = await sportello("demo", lines=script, model=server.url)
+    assert "https://example.com/track/EX1004B" in out and "Shipping costs €5.90" in out
+
+
 async def test_chat_keeps_its_history_and_trace_shows_it(server):
     for line in "First words", "Second words":
         await sportello("chat", lines=[line], model=server.url)

@@ -1,4 +1,4 @@
-"""Describing the status of refunds and orders to customers and admins."""
+"""Describing the status of refunds to customers and admins."""
 
 from collections.abc import Sequence
 
@@ -7,8 +7,6 @@ from sqlalchemy import select
 from bot.api import Context, Text, quoted, tool
 from bot.locales import joined
 from bot.shop.money import money
-from bot.shop.orders import lookup
-from bot.shop.orders.ownership import own_order
 from bot.shop.refunds import policy_file, returns
 from bot.shop.tables import DelayedRequest, Order, Refund, RefundStage
 from bot.shop.texts import t
@@ -64,19 +62,6 @@ async def my_refunds(ctx: Context) -> Text:
         refunds = await _latest(tx, ctx.user.id)
     lines = [with_instructions(ctx, refund) for refund in refunds]
     return joined(lines, "\n\n") if lines else t("status.none")
-
-
-@tool(repeatable=True, timeout=180)
-async def track_order(ctx: Context, order: str) -> Text:
-    """Return the delivery status of one of the customer's orders."""
-    await lookup.refresh(ctx, order)
-    async with ctx.read() as tx:
-        found = await own_order(tx, ctx, order)
-    state = "delivered" if found.delivered_on else "shipped" if found.shipped_on else "waiting"
-    day = found.delivered_on or found.shipped_on
-    if found.fulfilled and not day:
-        state = "undated"
-    return t(f"order.{'cancelled' if found.cancelled else state}", order=found.id, date=day)
 
 
 @tool(read_only=True)
