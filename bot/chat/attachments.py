@@ -4,14 +4,14 @@ import logging
 from dataclasses import dataclass, field
 from functools import partial
 
-from bot.chat import chat_language, handoff, turns
+from bot.chat import chat_language, handoff
 from bot.chat.progress import ProgressReporter
 from bot.errors import OperatorError
 from bot.llm.model import Model
 from bot.locales import Text, joined, quoted, t
 from bot.media import Unreadable, audio, documents, photos
 from bot.media.speech_to_text import SpeechToText
-from bot.runtime import run_log
+from bot.runtime import run_log, said
 from bot.runtime.actions import Attachment
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.prompt import history
@@ -30,6 +30,8 @@ class _Contents:
     """The language that the transcripts are clearly in, if there is one."""
     images: list[str] = field(default_factory=list)
     documents: list[tuple[str, str]] = field(default_factory=list)
+    kept: list[Attachment] = field(default_factory=list)
+    """These are not opened. They go with the request that a workflow makes."""
     refusals: list[Text] = field(default_factory=list)
 
 
@@ -59,7 +61,13 @@ class AttachmentProcessor:
         name = file.name.lower()
         if file.kind == "voice":
             contents.transcripts.append(await self._transcribe(run, file))
-        elif file.kind in ("other", "video"):
+        elif (
+            file.is_kept
+            and run.conversation
+            and self.agents.load(run.conversation.agent).keeps_files
+        ):
+            contents.kept.append(file)
+        elif file.kind in ("other", "video", "contact"):
             raise Refused(t("files.other"))
         elif not (run.conversation and self.agents.load(run.conversation.agent).generates_replies):
             raise Refused(t("files.not_here"))
@@ -115,14 +123,12 @@ async def _record(tx: Tx, seen: Run, contents: _Contents) -> None:
     run.input_text = "\n".join(filter(None, [run.input_text, *contents.transcripts]))
     if await handoff.relay_queued_turn(tx, run, files):
         return
-    goes_on = bool(run.input_text.strip() or contents.images or contents.documents)
+    has_files = bool(contents.images or contents.documents or contents.kept)
+    said.store(run, files=tuple(contents.kept))
     if refusals := [x for n, x in enumerate(contents.refusals) if x not in contents.refusals[:n]]:
-        alone = run.input_text.strip() and not (contents.images or contents.documents)
+        alone = run.input_text.strip() and not has_files
         run_log.tell(tx, run, joined([*refusals, t("files.words_alone") if alone else None]))
-    if not goes_on or (
-        contents.transcripts
-        and await turns.ask_for_button(tx, run.chat, run.person, run.input_text, run.id)
-    ):
+    if not (run.input_text.strip() or has_files):
         await history.discard(tx, run)
     elif conversation := run.conversation:
         names = [name for name, _ in contents.documents]

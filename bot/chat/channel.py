@@ -31,6 +31,8 @@ class RenderedButton:
     label: str
     data: str
     style: str | None = None
+    shares_contact: bool = False
+    """A channel that can do so answers a tap with an attachment of the kind `contact` instead."""
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from bot.store.base import Base
 from bot.store.chat_key import ChatKey
 from bot.store.database import Database, StoreUnavailable, Tx, changes_a_row
 from bot.store.notifications import ADMINS, DRAFTS, IDLE, INBOX, OUTBOX, RUNS, Subscription, notify
-from bot.store.outbox import OutgoingFile, callback_data
+from bot.store.outbox import SHARE_CONTACT, OutgoingFile, callback_data
 from bot.store.shards import ShardAssignment
 from bot.store.tables import (
     RUNNABLE,
@@ -298,7 +298,12 @@ def _message(row: Outgoing) -> OutgoingMessage:
         file=OutgoingFile(**row.file) if row.file else None,
         buttons=[
             [
-                RenderedButton(each["label"], callback_data(row, each), each["style"])
+                RenderedButton(
+                    each["label"],
+                    callback_data(row, each),
+                    each["style"],
+                    each["action"] == [SHARE_CONTACT],
+                )
                 for each in line
             ]
             for line in row.buttons

@@ -1,13 +1,20 @@
 """Applies a queued message to the questions that are open in its chat."""
 
 import re
+from collections.abc import Sequence
 
+from bot.chat import afterthoughts, turns
 from bot.locales import joined, quoted, t
-from bot.runtime import run_log
+from bot.runtime import phrases, run_log, said
+from bot.runtime.actions import ANYTHING, Attachment
+from bot.runtime.intents import wishes
 from bot.runtime.prompt import history
+from bot.runtime.said import Said
+from bot.runtime.steps import QuestionStep
 from bot.store.database import Tx
 from bot.store.tables import Run, RunState
 
+MAX_REMARKS = 10
 MAX_UNRELATED_MESSAGES = 1
 """A question stays open after this many unrelated messages, such as "hold on, I'll look"."""
 
@@ -17,12 +24,81 @@ async def give_answer(tx: Tx, turn: Run, asking: Run) -> None:
     if run_log.is_prompt(asking):
         await _give_to_prompt(tx, turn, asking)
     else:
-        photo = turn.attachment["ref"] if turn.attachment else None
-        await run_log.answer(tx, asking, turn.input_text, photo)
+        question, text, files = run_log.question_of(asking), turn.input_text, _files(turn)
+        may_be_label = question.expects == ANYTHING and not files
+        key = question.key_for(text, in_part=False) if may_be_label else None
+        photo = next((x.ref for x in files if x.kind == "photo" and question.photos), None)
+        _keep(asking, "", files)
+        await run_log.answer(tx, asking, key or text, photo)
     await history.discard(tx, turn)
 
 
-async def count_unrelated(tx: Tx, turn: Run) -> None:
+def may_be_afterthought(turn: Run) -> bool:
+    """Return whether a message may be about a request, even though no question is open."""
+    return bool(_files(turn)) or phrases.takes_back(turn.input_text)
+
+
+async def take_unasked(tx: Tx, turn_id: int) -> None:
+    """Handle a starting turn that fits no question's pattern.
+
+    It may still stand for a button, take something back, or add to a question or a request.
+    Otherwise it goes to the agent.
+    """
+    turn = await tx.get_one(Run, turn_id)
+    text, files, last = turn.input_text, _files(turn), await said.last_step(tx, turn)
+    asking = (
+        last.run if last and last.is_open_question and not run_log.is_prompt(last.run) else None
+    )
+    if asking and await _stands_for_button(tx, turn, asking):
+        await history.discard(tx, turn)
+    elif await afterthoughts.takes_something_back(tx, turn, asking):
+        turn.workflow, turn.builtin_workflow = said.NEVER_MIND, True
+    else:
+        said.store(turn, files=files)
+        is_late, turn.attachment = bool(turn.attachment), None
+        asking = asking if last and last.is_recent else None
+        if asking:
+            _keep(asking, "" if phrases.is_small_talk(text) else text, files)
+        only_files = files and (is_late or not (phrases.has_prose(text) or wishes.numbers(text)))
+        if only_files and (asking or await afterthoughts.recent_request(tx, turn)):
+            turn.workflow, turn.builtin_workflow = said.ADD_REMARK, True
+        elif is_late:  # The question that asked for files has closed.
+            await run_log.end(tx, turn, RunState.STOPPED, notice=t("run.photo_unused"))
+        else:
+            await _count_unrelated(tx, turn)
+
+
+async def _stands_for_button(tx: Tx, turn: Run, asking: Run) -> bool:
+    """Do what the button would, if the text names one. Return whether the text is dealt with."""
+    question, text = run_log.question_of(asking), turn.input_text
+    was_seen = question.asked_at <= turn.start_at - turns.DEBOUNCE
+    if was_seen and (key := question.key_for(text, in_part=True)):
+        _keep(asking, "", _files(turn))
+        await run_log.answer(tx, asking, key)
+        return True
+    # The model would otherwise get the "yes", and might claim that it acted.
+    if is_unclear := not question.expects and phrases.starts_with_yes(text):
+        _keep(asking, "", _files(turn))
+        run_log.send_question(tx, asking, t("run.tap_instead"))
+    return is_unclear
+
+
+def _files(turn: Run) -> tuple[Attachment, ...]:
+    return (Attachment(**turn.attachment),) if turn.attachment else Said.at_start(turn).files
+
+
+def _keep(asking: Run, remark: str, files: Sequence[Attachment]) -> None:
+    """Store words and files with the open question. Its workflow finds them in `flow.said`."""
+    question = run_log.question_of(asking)
+    remarks = (*question.remarks, remark) if remark.strip() else question.remarks
+    QuestionStep.update(
+        asking.steps[-1],
+        remarks=remarks[-MAX_REMARKS:],
+        files=(*question.files, *files)[-said.MAX_FILES :],
+    )
+
+
+async def _count_unrelated(tx: Tx, turn: Run) -> None:
     """Count a message that answered no question, and close those that have had too many."""
     for asking in await run_log.open_questions(tx, turn.chat_id, turn.person_id):
         asking.unrelated_messages += asking.id < turn.id

@@ -1,6 +1,5 @@
 """Starts runs from messages and taps, and passes answers to the runs that asked."""
 
-import re
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 
@@ -11,7 +10,6 @@ from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
 from bot.chat.scheduling import SPLIT_LENGTH
 from bot.locales import t
-from bot.media import photos
 from bot.runtime import effects, run_log, set_aside
 from bot.runtime.actions import ANYTHING, Attachment
 from bot.runtime.agents.schema import AgentError
@@ -19,12 +17,10 @@ from bot.runtime.prompt import history
 from bot.runtime.steps import QuestionStep
 from bot.runtime.tools.definition import Refused
 from bot.runtime.workflows import Workflow
-from bot.store.database import Tx
 from bot.store.tables import (
     RUNNABLE,
     Chat,
     Conversation,
-    Person,
     Run,
     RunState,
     StepKind,
@@ -94,8 +90,6 @@ async def take_turn(ctx: HandlerContext, message: MessageReceived) -> None:
         return
     if not (file or message.text.strip()):
         return
-    if not file and await ask_for_button(ctx.tx, ctx.chat, ctx.person, message.text):
-        return
     conversation = await _conversation(ctx, message)
     backlog = await _Backlog.read(ctx)
     last = await ctx.tx.get(Run, backlog.incomplete_run_id) if backlog.incomplete_run_id else None
@@ -122,22 +116,6 @@ async def take_turn(ctx: HandlerContext, message: MessageReceived) -> None:
         await ctx.tx.flush()
         refusal = t("limit.length", limit=MAX_TURN_LENGTH)
         await run_log.end(ctx.tx, run, RunState.FAILED, notice=refusal)
-
-
-async def ask_for_button(tx: Tx, chat: Chat, person: Person, text: str, turn: int = 0) -> bool:
-    """If the text is only a "yes" to a question that needs a button, ask the user to tap.
-
-    The model would otherwise get the "yes", and might claim that it acted. Return whether the user
-    was asked. `turn` is the id of the text's own run, if it has one.
-    """
-    if not re.fullmatch(rf"(?i){t.any_word('yes')}(?!\w).{{0,16}}", text.strip()):
-        return False
-    last = await tx.scalar(_latest(chat).where(Run.id != turn))
-    if not (last and last.state == RunState.ASKING and last.person_id == person.id):
-        return False
-    if needs_tap := not run_log.question_of(last).expects:
-        run_log.send_question(tx, last, t("run.tap_instead"))
-    return needs_tap
 
 
 async def start_workflow(
@@ -168,7 +146,7 @@ async def answer(ctx: HandlerContext, run_id: int, step_id: int, choice: str) ->
 
 async def is_awaited(ctx: HandlerContext, message: MessageReceived) -> bool:
     """Return whether a run waits for this message, or is between two photos of an album."""
-    photo = message.attachment is not None and message.attachment.kind == "photo"
+    photo = message.attachment is not None and message.attachment.is_kept
     states = [RunState.ASKING, RunState.READY] if photo else [RunState.ASKING]
     runs = await ctx.tx.scalars(own(ctx).where(Run.state.in_(states)))
     sent_at = min(message.at, ctx.received_at)
@@ -201,25 +179,25 @@ async def say(ctx: HandlerContext, conversation_id: int, text: str) -> None:
     history.set_title(conversation, text)
 
 
+async def cannot_share_contact(ctx: HandlerContext) -> None:
+    """Handle a tap that arrives only from a channel that knows no phone numbers."""
+    raise Refused(t("tap.no_contact"))
+
+
 async def try_again(ctx: HandlerContext, run_id: int, key: str) -> None:
     await set_aside.try_again(ctx.tx, ctx.person, run_id, key)
 
 
 async def _take_file(ctx: HandlerContext, message: MessageReceived, file: Attachment) -> bool:
-    if file.kind == "photo" and await is_awaited(ctx, message):
-        run = await new_run(ctx, RunState.QUEUED, message.text)
-        run.attachment = asdict(file)
-        return True
-    if file.name.lower().endswith(photos.SUFFIXES):
-        as_photo = message.model_copy(update={"attachment": Attachment("photo")})
-        if await is_awaited(ctx, as_photo):  # Telegram cannot show a document as a card's photo.
-            raise Refused(t("files.as_photo"))
     for workflow in ctx.services.registry.workflows.values():
         allowed = ctx.person.is_admin or not workflow.admins_only
         if allowed and file.name.lower().endswith(workflow.opens):
             await start_workflow(ctx, message.text, workflow=workflow, file=file)
             return True
-    return False
+    if is_answer := file.is_kept and await is_awaited(ctx, message):
+        run = await new_run(ctx, RunState.QUEUED, message.text)
+        run.attachment = asdict(file)
+    return is_answer
 
 
 def own(ctx: HandlerContext) -> Select[Run]:
@@ -236,10 +214,6 @@ async def _conversation(ctx: HandlerContext, message: MessageReceived) -> Conver
         if await is_awaited(ctx, message):  # An answer to a workflow needs no agent.
             return None
         raise
-
-
-def _latest(chat: Chat) -> Select[Run]:
-    return select(Run).filter_by(chat_id=chat.id).order_by(Run.id.desc()).limit(1)
 
 
 def _continues(last: Run, ctx: HandlerContext, conversation: Conversation | None) -> bool:

@@ -12,7 +12,6 @@ from bot.chat import questions
 from bot.chat.router import Router
 from bot.chat.scheduling import GiveAnswer, OpenRun, StartTurn, Wait, next_move, to_drive
 from bot.clock import now
-from bot.locales import t
 from bot.runtime import loop, run_log
 from bot.runtime.read_ahead import ReadAhead
 from bot.runtime.steps import QuestionStep
@@ -179,12 +178,11 @@ class ChatWorker:
     async def _start(self, turn: Run) -> None:
         async with self._db.write() as tx:
             started = await changes_a_row(tx, _START, run_id=turn.id, seen_start_at=turn.start_at)
-            if started and turn.attachment:  # The question that asked for photos has closed.
-                late = await tx.get_one(Run, turn.id)
-                await run_log.end(tx, late, RunState.STOPPED, notice=t("run.photo_unused"))
-            elif started and any(each.question for each in self._runs):
-                await questions.count_unrelated(tx, turn)
-        if started and not (self._runs_changed or turn.attachment):
+            is_asked = any(each.question for each in self._runs)
+            if started and (is_asked or questions.may_be_afterthought(turn)):
+                self._runs_changed = True
+                await questions.take_unasked(tx, turn.id)
+        if started and not self._runs_changed:
             turn.state = RunState.READY
             set_committed_value(turn, "steps", [])
             self._ensure_task(turn.id, turn)

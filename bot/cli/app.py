@@ -9,7 +9,7 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
-from bot.chat import admin_group, answering, handoff, outage_alerts
+from bot.chat import admin_group, afterthoughts, answering, handoff, outage_alerts
 from bot.chat.attachments import AttachmentProcessor
 from bot.chat.channel import Channel
 from bot.chat.commands import chats, edit_agent, memory, menu, pending_requests
@@ -56,6 +56,7 @@ from bot.store.database import Database, Service
 
 BUILTIN_MODULES = (
     builtin,
+    afterthoughts,
     answering,
     chats,
     edit_agent,

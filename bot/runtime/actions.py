@@ -15,15 +15,17 @@ if TYPE_CHECKING:
 
 ANYTHING = r"\S"
 """This pattern matches any text that is not blank."""
+MAX_BUTTONS = 3
+"""Some channels show no more buttons than this."""
 
 
 @dataclass(frozen=True)
 class Attachment:
     """Something other than text that a person sent."""
 
-    kind: Literal["photo", "video", "document", "voice", "other"]
+    kind: Literal["photo", "video", "document", "voice", "contact", "other"]
     ref: str = ""
-    """The channel's name for the file."""
+    """The channel's name for the file. A `contact` has the sender's own phone number, from `+`."""
     name: str = ""
     size: int = 0
     seconds: int = 0
@@ -35,12 +37,26 @@ class Attachment:
             return OutgoingFile(self.kind, ref=self.ref)
         return None
 
+    @property
+    def is_kept(self) -> bool:
+        """Return whether a workflow can take this. A voice note becomes text instead."""
+        return self.kind not in ("voice", "other")
+
 
 @dataclass(frozen=True)
 class Call:
     calls: Sequence[ToolCall]
     tool: "Tool[Any] | None" = None
     """A workflow gives the tool itself. The model gives only names."""
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A frame surrounds a question with its topic, and with the ways to leave that topic."""
+
+    above: Text | None
+    below: Text | None
+    buttons: Sequence[Button]
 
 
 @dataclass(frozen=True)
@@ -53,6 +69,10 @@ class Ask:
     """A photo also counts as an answer."""
     load_id: str = ""
     """The `load_id` of the workflow that asks."""
+    yes: str | None = None
+    """A typed "yes" picks the choice with this key."""
+    no: str | None = None
+    frame: Frame | None = None
 
 
 @dataclass(frozen=True)
@@ -97,6 +117,16 @@ class Route:
     private: bool = False
     builtin: bool = False
     runners_up: Sequence[str] = ()
+    corrects: bool = False
+    """The user has turned down the topic before this one, so its question is closed."""
+
+
+@dataclass(frozen=True)
+class Split:
+    """Answer only the first of a message's two wishes, and then start a run for the second."""
+
+    first: str
+    second: str
 
 
 @dataclass(frozen=True)
@@ -117,6 +147,7 @@ class Reply:
     text: Text | None
     markdown: bool = False
     buttons: Sequence[Button] = ()
+    is_small_talk: bool = False
 
 
 Cap = Literal["steps", "seconds", "tokens", "repetition"]
@@ -136,7 +167,9 @@ class Restart:
     """Start the run again, because its workflow has changed since it began."""
 
 
-Action = Call | Ask | Say | Tell | Sleep | Classify | Route | Read | Reply | Capped | Restart
+Action = (
+    Call | Ask | Say | Tell | Sleep | Classify | Route | Split | Read | Reply | Capped | Restart
+)
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ from sqlalchemy import func, select
 
 from bot.clock import now
 from bot.locales import Text, joined, quoted, t
-from bot.runtime import cards, run_log, timers
+from bot.runtime import cards, phrases, run_log, timers
 from bot.runtime.actions import Attachment
 from bot.runtime.plugins.code import PluginFault
+from bot.runtime.said import Said
 from bot.runtime.steps import CallStep
 from bot.runtime.tools.context import ToolEnvironment
 from bot.runtime.tools.definition import Refused, Tool
@@ -60,6 +61,8 @@ class Approvals:
         asks = not (card.choices or card.automatic)
         if asks and card.expires:
             await _limit_requests(tx, run)
+        if run.workflow and run.parent_approval_id is None and not card.choices:
+            _attach_what_was_said(approval, run)
         tx.add(approval)
         CallStep.update(step, needed_approval=True)
         step.state, run.state = StepState.WAITING, RunState.SUSPENDED
@@ -74,6 +77,7 @@ class Approvals:
             withdraw = Button(t("approval.withdraw"), ("withdraw", approval.id))
             text = card.acknowledgement or t("approval.sent", title=card.title)
             run_log.tell(tx, run, text, [[withdraw]], tag=cards.requester_tag(approval))
+            await run_log.start_next_wish(tx, run)
         elif card.acknowledgement:
             run_log.tell(tx, run, card.acknowledgement)
         if card.automatic:
@@ -207,6 +211,12 @@ class Approvals:
             log.exception("The decision hook of %s failed.", tool.name)
             return _Obstacle(failed, failed)
         return None
+
+
+def _attach_what_was_said(approval: Approval, run: Run) -> None:
+    said = Said.so_far(run)
+    is_bare_command = run.conversation is None and not phrases.has_prose(said.opening)
+    cards.attach(approval, said.after if is_bare_command else said.words, said.files)
 
 
 async def add_notes(

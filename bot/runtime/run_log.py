@@ -11,7 +11,7 @@ from sqlalchemy.orm import joinedload
 from bot.clock import now
 from bot.llm.model import ToolCall, Usage
 from bot.locales import Text, clipped, joined, localize, t
-from bot.runtime import continuation, effects, plans, steps, timers
+from bot.runtime import continuation, effects, plans, said, steps, timers
 from bot.runtime.actions import (
     Ask,
     Call,
@@ -24,6 +24,7 @@ from bot.runtime.actions import (
     Route,
     Say,
     Sleep,
+    Split,
     Tell,
 )
 from bot.runtime.plugins.code import PluginFault
@@ -44,7 +45,7 @@ from bot.runtime.tools.definition import Tool
 from bot.store import outbox, people
 from bot.store.database import Tx
 from bot.store.outbox import Button
-from bot.store.tables import Document, Example, Run, RunState, Step, StepKind, StepState
+from bot.store.tables import Document, Example, Handoff, Run, RunState, Step, StepKind, StepState
 
 MAX_INPUT = 500
 WAKE_TIMER = "wake"
@@ -132,6 +133,9 @@ async def record(tx: Tx, seen: Run, decision: Decision, tools: Mapping[str, Tool
             _add(run, usage, classified.new_step(StepState.OK, asked.answer))
         case Route() as route:
             await _route(tx, run, route, usage)
+        case Split(first, second):
+            said.store(run, opening=run.input_text)
+            run.input_text, run.next_wish, run.parts = first, second, []
         case Read() as read:
             await _read(tx, run, read)
         case Restart():
@@ -205,8 +209,19 @@ async def end(
     elif notice or note:
         tell(tx, run, joined([notice, note], "\n\n"))
     if reply or any(step.kind in (StepKind.CALL, StepKind.READ) for step in run.steps):
-        said = localize(reply or notice or "…", run.chat.language)
-        await history.remember(tx, run, said, guidance)
+        sent = localize(reply or notice or "…", run.chat.language)
+        await history.remember(tx, run, sent, guidance)
+    if state == RunState.DONE:
+        await start_next_wish(tx, run)
+
+
+async def start_next_wish(tx: Tx, run: Run) -> None:
+    """Start a run for the rest of the user's message, unless a person has the chat now."""
+    wish, run.next_wish = run.next_wish, None
+    if wish and not await tx.scalar(select(Handoff.id).filter_by(person_id=run.person_id)):
+        same = {"chat": run.chat, "person": run.person, "conversation": run.conversation}
+        tx.add(following := Run(state=RunState.READY, input_text=wish, **same))
+        said.store(following, opening=said.Said.at_start(run).opening)
 
 
 async def _reply_buttons(tx: Tx, run: Run, guidance: Guidance | None) -> outbox.Keyboard:
@@ -229,7 +244,7 @@ async def answer(tx: Tx, run: Run, text: str, photo: str | None = None) -> None:
     run.state = RunState.READY
     if label := question.choices.get(text):
         await outbox.edit_tagged(tx, question_tag(run, step), f"{question.text}\n\n› {label}")
-    elif question.choices:
+    elif question.choices or question.ways_out:
         await outbox.edit_tagged(tx, question_tag(run, step))
 
 
@@ -250,9 +265,11 @@ async def open_questions(tx: Tx, chat_id: int, person_id: int) -> list[Run]:
 
 def send_question(tx: Tx, run: Run, text: Text, offered: Mapping[str, Text] | None = None) -> None:
     """Send this text with the buttons of the run's question, after any `offered` answers."""
-    step, labels = run.steps[-1], {**(offered or {}), **question_of(run).choices}
+    step, question = run.steps[-1], question_of(run)
+    labels = {**(offered or {}), **question.choices}
     buttons = [[Button(label, ("answer", run.id, step.id, key))] for key, label in labels.items()]
-    tell(tx, run, text, buttons, tag=question_tag(run, step) if labels else None)
+    buttons += [[Button(label, action)] for label, action in (question.ways_out or {}).items()]
+    tell(tx, run, text, buttons, tag=question_tag(run, step) if buttons else None)
 
 
 async def go_private(tx: Tx, run: Run) -> None:
@@ -275,7 +292,7 @@ async def _ask(tx: Tx, run: Run, ask: Ask, usage: Usage) -> None:
             # An older run has woken by itself, so the user does not expect the change of subject.
             notice = t("run.question_dropped") if other.id > run.id else None
             await end(tx, other, RunState.STOPPED, notice=notice)
-    language = run.chat.language
+    language, frame = run.chat.language, ask.frame
     question = QuestionStep(
         text=localize(ask.text, language),
         expects=ask.expects,
@@ -283,12 +300,19 @@ async def _ask(tx: Tx, run: Run, ask: Ask, usage: Usage) -> None:
         photos=ask.photos,
         asked_at=now(),
         load_id=ask.load_id,
+        yes=ask.yes,
+        no=ask.no,
+        ways_out={localize(x.label, language): [*x.action] for x in frame.buttons}
+        if frame
+        else None,
     )
     _add(run, usage, question.new_step(StepState.WAITING))
     run.state, run.unrelated_messages = RunState.ASKING, 0
     await clear_status(tx, run)
     await tx.flush()
-    send_question(tx, run, ask.text)
+    send_question(
+        tx, run, joined([frame.above, ask.text, frame.below], "\n\n") if frame else ask.text
+    )
 
 
 async def _sleep(tx: Tx, run: Run, until: datetime) -> None:
@@ -296,6 +320,7 @@ async def _sleep(tx: Tx, run: Run, until: datetime) -> None:
     run.state = RunState.SUSPENDED
     await clear_status(tx, run)
     await timers.schedule(tx, WAKE_TIMER, run.id, until)
+    await start_next_wish(tx, run)
 
 
 async def wake(tx: Tx, run_id: int) -> None:
@@ -311,11 +336,22 @@ async def _route(tx: Tx, run: Run, route: Route, usage: Usage) -> None:
     )
     _add(run, usage, payload.new_step(StepState.OK, route.workflow))
     run.workflow, run.builtin_workflow = route.workflow, route.builtin
-    if route.confidence is None:
+    if route.confidence is None and run.input_text.strip():
         agent, text = run.conversation.agent, run.input_text
         tx.add(Example(person_id=run.person_id, agent=agent, intent=route.intent, text=text))
+    if route.corrects and (last := await said.last_step(tx, run)) and last.is_open_question:
+        await hand_on(tx, last.run, run)
+    if route.workflow and route.workflow != said.ADD_REMARK:
+        await said.carry_over(tx, run)
     if route.private:
         await go_private(tx, run)
+
+
+async def hand_on(tx: Tx, old: Run, new: Run) -> None:
+    """Close a run whose topic was wrong. The run with the right topic takes over its next wish."""
+    new.next_wish, old.next_wish = new.next_wish or old.next_wish, None
+    if old.state == RunState.ASKING:
+        await end(tx, old, RunState.STOPPED)
 
 
 async def _read(tx: Tx, run: Run, read: Read) -> None:
@@ -329,7 +365,7 @@ async def _read(tx: Tx, run: Run, read: Read) -> None:
 async def _restart(tx: Tx, run: Run) -> None:
     """End a run whose workflow has changed, and start a new one on the same input."""
     await end(tx, run, RunState.STOPPED, notice=t("run.restarted"))
-    kept = "chat", "person", "workflow", "builtin_workflow", "input_text", "attachment"
+    kept = "chat", "person", "workflow", "builtin_workflow", "input_text", "attachment", "said"
     values = {name: getattr(run, name) for name in (*kept, "parent_approval_id", "subject_id")}
     tx.add(Run(state=RunState.READY, **values))
 
@@ -351,8 +387,8 @@ def _call(call: ToolCall, tools: Mapping[str, Tool[Any]]) -> Step:
 
 
 def _reply(run: Run, text: Text | None, note: Text | None, cap: str | None = None) -> Step:
-    said, noted = (localize(each or "", run.chat.language) for each in (text, note))
-    return ReplyStep(text=said, note=noted, cap=cap).new_step(StepState.OK)
+    sent, noted = (localize(each or "", run.chat.language) for each in (text, note))
+    return ReplyStep(text=sent, note=noted, cap=cap).new_step(StepState.OK)
 
 
 def _add(run: Run, usage: Usage, first: Step, *others: Step) -> None:

@@ -10,7 +10,8 @@ from typing import Any, ClassVar, Self
 from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement
 
-from bot.runtime.actions import ANYTHING
+from bot.runtime import phrases
+from bot.runtime.actions import ANYTHING, Attachment
 from bot.store.tables import Run, RunState, Step, StepKind, StepState
 
 FREE_TEXT_TIMEOUT = timedelta(minutes=15)
@@ -67,9 +68,17 @@ class QuestionStep(_Payload, frozen=True):
     choices: dict[str, str]
     """The buttons' labels, by key."""
     photos: bool
-    """A photo also counts as an answer."""
+    """A photo, a video or a document also counts as an answer."""
     asked_at: datetime = Field(alias="at")
     load_id: str = ""
+    yes: str | None = None
+    no: str | None = None
+    ways_out: dict[str, list[str | int]] | None = None
+    """The actions of the buttons that leave the topic, by label. Without a frame, this is None."""
+    remarks: tuple[str, ...] = ()
+    """The user sent these messages while the question was open, and they did not answer it."""
+    files: tuple[Attachment, ...] = ()
+    """The user sent these while the question was open, or with their answer."""
 
     def is_late(self, sent_at: datetime) -> bool:
         return sent_at - self.asked_at > FREE_TEXT_TIMEOUT
@@ -79,7 +88,24 @@ class QuestionStep(_Payload, frozen=True):
             return self.photos
         if self.expects == ANYTHING and self.is_late(sent_at):
             return False
-        return bool(self.expects and re.search(self.expects, text))
+        return bool(self.expects and re.search(self.expects, text)) and not self._is_left_by(text)
+
+    def key_for(self, text: str, *, in_part: bool) -> str | None:
+        """Return the key of the button that this text stands for."""
+        if self.yes and phrases.is_yes(text):
+            return self.yes
+        if self.no and phrases.is_no(text):
+            return self.no
+        return phrases.choice(text, self.choices, in_part=in_part)
+
+    def _is_left_by(self, text: str) -> bool:
+        """Return whether the text turns the question down, although it fits the pattern."""
+        if self.ways_out is None:
+            return phrases.only_takes_back(text)
+        changes_topic = phrases.contains(text, "meant") and (
+            self.expects == ANYTHING or phrases.has_prose(text)
+        )
+        return changes_topic or phrases.takes_back(text) or phrases.is_only(text, "person")
 
 
 class SayStep(_Payload, frozen=True):
@@ -172,6 +198,10 @@ def sent_text(step: Step) -> str | None:
     if step.kind == StepKind.ASK:
         return QuestionStep.of(step).text
     return ReplyStep.of(step).text if step.kind == StepKind.REPLY else None
+
+
+def is_answered(step: Step) -> bool:
+    return step.kind == StepKind.ASK and step.state == StepState.OK
 
 
 def answer_of(step: Step) -> tuple[str, str | None]:

@@ -43,6 +43,7 @@ from bot.runtime.plugins.code import (
     is_builtin,
 )
 from bot.runtime.plugins.runner import PluginRunner, resolved
+from bot.runtime.said import Said
 from bot.runtime.steps import CallStep, QuestionStep, answer_of, needed_approval
 from bot.runtime.tools.builtin import utc_time
 from bot.runtime.tools.context import User
@@ -78,27 +79,52 @@ class Flow:
         self.user = User.of(run)
         self.file = Attachment(**run.attachment) if run.attachment else None
         """The file that started the workflow, if it `opens` files."""
+        self.said = Said.at_start(run)
+        """All that the user has typed and sent about this matter so far."""
         self._steps, self._load_id = deque(steps), load_id
         self._next: Action | None = None
 
     def ask(
-        self, text: Text, expects: str = ANYTHING, choices: Mapping[str, Text] | None = None
+        self,
+        text: Text,
+        expects: str = ANYTHING,
+        choices: Mapping[str, Text] | None = None,
+        *,
+        yes: str | None = None,
+        no: str | None = None,
     ) -> str:
         """Return the user's next message that contains the pattern, or the key of a tapped choice.
 
         Any other message goes to the user's agent.
         """
-        return self._answer(Ask(text, expects, choices or {}, load_id=self._load_id))[0]
+        return self._answer(Ask(text, expects, choices or {}, False, self._load_id, yes, no))[0]
 
-    def collect(self, text: Text, choices: Mapping[str, Text]) -> tuple[str, str | None]:
-        """Ask for any message or photo, and return its text and the photo's `ref`."""
-        return self._answer(Ask(text, ANYTHING, choices, photos=True, load_id=self._load_id))
+    def collect(
+        self,
+        text: Text,
+        choices: Mapping[str, Text],
+        *,
+        yes: str | None = None,
+        no: str | None = None,
+    ) -> tuple[str, str | None]:
+        """Ask for any message or file, and return its text and, for a photo, its `ref`."""
+        return self._answer(Ask(text, ANYTHING, choices, True, self._load_id, yes, no))
 
-    def choose(self, text: Text, choices: Mapping[str, Text]) -> str:
-        """Show the labels as buttons, and return the key of the one that is tapped."""
+    def choose(
+        self,
+        text: Text,
+        choices: Mapping[str, Text],
+        *,
+        yes: str | None = None,
+        no: str | None = None,
+    ) -> str:
+        """Show the labels as buttons, and return the key of the one that is tapped or typed.
+
+        `yes` and `no` are the keys that a typed "yes" or "no" stands for.
+        """
         if not choices:
             raise UsageError("flow.choose needs at least one choice")
-        return self._answer(Ask(text, choices=choices, load_id=self._load_id))[0]
+        return self._answer(Ask(text, None, choices, False, self._load_id, yes, no))[0]
 
     def say(self, text: Text) -> None:
         """Send the user a message, once, and go on.
@@ -172,11 +198,14 @@ class Flow:
     def _answer(self, ask: Ask) -> tuple[str, str | None]:
         check_text(ask.text, "a question")
         check_choices(ask.choices)
+        if {ask.yes, ask.no} - {None, *ask.choices}:
+            raise UsageError("yes= and no= must be keys of the question's choices")
         re.compile(ask.expects or "")
         step = self._replayed(ask, StepKind.ASK)
         asked, answer = QuestionStep.of(step), answer_of(step)
         if asked.load_id != self._load_id and not _is_same_question(ask, asked, answer[0]):
             self._leave(Restart())
+        self.said = self.said.with_step(step)
         return answer
 
     def _replayed(self, action: Action, kind: StepKind) -> Step:

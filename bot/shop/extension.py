@@ -14,7 +14,7 @@ from bot.shop.cases import conditions
 from bot.shop.cases import request as case_request
 from bot.shop.gateways.gateway import TITLES
 from bot.shop.mail.sender import EmailSender
-from bot.shop.orders import identify, lookup, ownership, tracking, upload
+from bot.shop.orders import clues, identify, lookup, other_proofs, ownership, tracking, upload
 from bot.shop.refunds import (
     country,
     follow_up,
@@ -41,6 +41,8 @@ MODULES = (
     country,
     status_text,
     identify,
+    clues,
+    other_proofs,
     ownership,
     tracking,
     upload,

@@ -293,7 +293,9 @@ class CustomerEmail(Base, HoldsUserData):
     person_id: Mapped[int] = mapped_column(ForeignKey("people.id"), primary_key=True)
     email: Mapped[str] = mapped_column(primary_key=True)
     proof: Mapped[str]
-    """`code` proves every order of the address. With `email`, each order needs a `ProvedOrder`."""
+    """`code` proves every order of the address. With `email` or `phone`, each order needs a
+    `ProvedOrder`.
+    """
 
     @classmethod
     async def export(cls, tx: Tx, person_id: int) -> dict[str, Any]:
@@ -313,7 +315,7 @@ class ProvedOrder(Base, HoldsUserData):
     person_id: Mapped[int] = mapped_column(ForeignKey("people.id"), primary_key=True)
     order_id: Mapped[str] = mapped_column(primary_key=True, index=True)
     email: Mapped[str]
-    """The proof ends if an import gives the number to another address."""
+    """The order's address, or else its phone number. The proof ends if an import changes it."""
 
     @classmethod
     async def export(cls, tx: Tx, person_id: int) -> dict[str, Any]:

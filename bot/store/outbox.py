@@ -15,6 +15,8 @@ from bot.store.tables import Chat, Disclosure, Outgoing, Person, Run
 
 Action = Sequence[str | int]
 """An action is the name of a button's handler, followed by its arguments."""
+SHARE_CONTACT = "share_contact"
+"""A button with this action shares the person's phone number. It must be a message's only one."""
 
 
 @dataclass(frozen=True)

@@ -22,9 +22,11 @@ def upgrade() -> None:
     _add_tracking()
     _add_cases()
     _add_returns()
+    _add_what_was_said()
 
 
 def downgrade() -> None:
+    _drop_what_was_said()
     _drop_returns()
     _drop_cases()
     _drop_tracking()
@@ -42,6 +44,16 @@ def _add_tracking() -> None:
 def _drop_tracking() -> None:
     for name in *ORDER_FLAGS, *ORDER_COLUMNS:
         op.drop_column("orders", name)
+
+
+def _add_what_was_said() -> None:
+    op.add_column("runs", sa.Column("said", sa.JSON()))
+    op.add_column("runs", sa.Column("next_wish", sa.Text()))
+
+
+def _drop_what_was_said() -> None:
+    op.drop_column("runs", "next_wish")
+    op.drop_column("runs", "said")
 
 
 def _add_cases() -> None:

@@ -254,4 +254,4 @@ async def test_documents_outside_the_folder_are_a_fault_and_never_read(bench):
 async def test_the_desk_opens_no_files(bench):
     await shop.open_shop(bench)
     await bench.user.say("/agent shop")
-    assert "in words" in await bench.user.say("", attachment=document(bench, "Refund me"))
+    assert "What is it about?" in await bench.user.say("", attachment=document(bench, "Refund me"))

@@ -38,7 +38,7 @@ async def test_the_manuals_rewording_is_used_without_a_restart(bench, write):
     assert "Which email did you give us for order 1002?" in await shop.user.say("/refund 1002")
     await shop.user.say(EMAIL)
     for word in "Aye!", "yes":
-        assert await shop.user.say(word) == "To be sure, please tap a button."
+        assert await shop.user.say(f"{word} Maybe") == "To be sure, please tap a button."
     path.unlink()
     assert "Bottega" not in await shop.user.say("/start")
     assert shop.admin.messages == []

@@ -83,10 +83,10 @@ def buttons(bench):
 async def test_an_own_question_gets_its_own_answer_whatever_its_intent(bench, desk):
     ask = await desk(faq=FAQ)
     for intents in ["other"], ["policy"], ["human"], ["refund", "other"]:
-        assert (await ask("how do i make a BOOKING", *intents)).endswith(BOOKING)
+        assert BOOKING in await ask("how do i make a BOOKING", *intents)
     assert (await ask("Is it ever free?", "policy")).endswith("It is €5.90, and free over €100.")
     assert "tracking link" in await ask("Where is my order?", "order_status")
-    assert buttons(bench) == ["Where is my order?", "That didn't help"]
+    assert buttons(bench) == ["Where is my order?", "That didn't help", "Another topic"]
     assert "order number" in await bench.user.tap("Where is my order?")
 
 
@@ -117,8 +117,8 @@ async def test_when_nothing_fits_the_desk_says_so_and_offers_a_person(bench, des
     ask = await desk(faq=FAQ)
     for intent in "policy", "product", "other":
         assert "I don't have an answer" in await ask("Vacancies?", intent)
-        assert buttons(bench) == ["Talk to a person"]
-    assert (await ask("hello", "other")).startswith("I can ") and not buttons(bench)
+        assert buttons(bench) == ["Talk to a person", "Another topic"]
+    assert (await ask("hello", "other")).startswith("Hello!") and not buttons(bench)
     assert "100%" in await ask("refund rules", "policy")
     await ask("Vacancies?", "refund", "policy")
     [policy] = (x for x in bench.app.services.agents.load("shop").intents if x.id == "policy")

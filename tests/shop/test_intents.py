@@ -40,10 +40,10 @@ async def test_each_of_the_fourteen_intents_leads_somewhere(bench, fits):
         await bench.admin.tap("Hand back")
 
 
-async def test_an_unsure_desk_offers_three_topics_and_a_way_to_all_the_others(bench, fits):
+async def test_an_unsure_desk_offers_two_topics_and_a_way_to_all_the_others(bench, fits):
     fits(refund=0.4, cancel=0.3, invoice=0.2, account=0.1)
     await bench.user.say("Hm, order 1002")
-    likeliest = ["I want a refund", "Cancel my order", "An invoice or a payment"]
+    likeliest = ["I want a refund", "Cancel my order"]
     assert shop.labels(bench.user) == [*likeliest, "More topics…"]
     await bench.user.tap("More topics")
     assert len(shop.labels(bench.user)) == len(IDS) and "Talk to a person" in shop.labels(

@@ -268,5 +268,5 @@ async def test_with_smtp_an_earlier_proof_by_email_no_longer_counts(shop, server
     request.getfixturevalue("mailbox")
     await shop.restart()
     await shop.user.say("/refund")
-    assert labels(shop.user) == []
+    assert labels(shop.user) == ["I don’t have it"]
     assert "six-digit" in await quote(shop.user, "1002")

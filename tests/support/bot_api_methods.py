@@ -311,7 +311,7 @@ def checked_entities(text, entities):
 
 
 def _keyboard(markup):
-    rows = markup["inline_keyboard"] if markup else []
+    rows = markup.get("inline_keyboard", []) if markup else []
     for button in (button for row in rows for button in row):
         require(button["text"], "text buttons are unallowed in the inline keyboard")
         require(1 <= len(button["callback_data"].encode()) <= 64, "BUTTON_DATA_INVALID")

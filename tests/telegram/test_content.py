@@ -63,6 +63,16 @@ async def test_what_cannot_be_read_is_still_an_event(office, ann):
     assert [(each.text, each.attachment) for each in events] == [("", OTHER)] * (len(kinds) + 4)
 
 
+async def test_only_the_senders_own_contact_is_passed_on(office, ann):
+    contact = {"phone_number": "393331234567", "first_name": "Ann"}
+    ann.say(contact=contact | {"user_id": ann.id})
+    ann.say(contact=contact | {"user_id": ann.id + 1})
+    ann.say(contact=contact)
+    ann.say(contact=contact | {"user_id": ann.id}, forward_origin={"type": "hidden_user"})
+    own = Attachment("contact", "+393331234567")
+    assert [each.attachment for each in await office.events()] == [own, OTHER, OTHER, OTHER]
+
+
 async def test_an_unknown_field_does_not_hide_the_text(office, ann):
     ann.say("hello", gift_wrapped=True, forward_origin={"type": "from_the_future"}, entities=[{}])
     assert await office.said() == ["hello"]

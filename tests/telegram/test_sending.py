@@ -3,7 +3,7 @@ import pytest
 from bot.channels.telegram import client
 from bot.store import people
 from bot.store.chat_key import ChatKey
-from bot.store.outbox import Button, OutgoingFile
+from bot.store.outbox import SHARE_CONTACT, Button, OutgoingFile
 from tests.support.bot_api_chats import Message
 
 CHOICE = [[Button("Approve", ["yes"], "success"), Button("Reject", ["no"], "danger")]]
@@ -29,6 +29,13 @@ async def test_a_letter_is_sent_edited_and_deleted(office, api, ann):
     assert ann.sent == [card] and card.deleted
     for call in api.called("sendMessage") + api.called("editMessageText"):
         assert call.params["link_preview_options"] == {"is_disabled": True}
+
+
+async def test_a_button_that_shares_a_contact_is_on_the_phones_keyboard(office, api, ann):
+    await office.send(ann, "Your number?", buttons=[[Button("Share", [SHARE_CONTACT])]])
+    await ann.expect()
+    markup = api.called("sendMessage")[0].params["reply_markup"]
+    assert markup["keyboard"] == [[{"text": "Share", "request_contact": True}]]
 
 
 async def test_markdown_arrives_as_entities(office, ann):

@@ -59,6 +59,8 @@ def _file(holder: Json) -> Attachment | None:
         if sound := holder.get(name):
             size, seconds = sound.get("file_size", 0), sound["duration"]
             return Attachment("voice", sound["file_id"], size=size, seconds=seconds)
+    if phone := _own_phone(holder):
+        return Attachment("contact", phone)
     if _UNREADABLE_FIELDS & holder.keys():  # An animation also has the field `document`.
         return Attachment("other")
     if video := holder.get("video"):
@@ -66,6 +68,15 @@ def _file(holder: Json) -> Attachment | None:
     if file := holder.get("document"):
         name, size = file.get("file_name", ""), file.get("file_size", 0)
         return Attachment("document", file["file_id"], name, size)
+    return None
+
+
+def _own_phone(message: Json) -> str | None:
+    """Return a shared contact's number, if Telegram says that it is the sender's own account's."""
+    match message:
+        case {"contact": {"phone_number": str(phone), "user_id": owner}, "from": {"id": sender}}:
+            is_own = owner == sender and "forward_origin" not in message
+            return "+" + "".join(filter(str.isdigit, phone)) if is_own else None
     return None
 
 

@@ -142,7 +142,7 @@ class Delivery:
         common: dict[str, Any] = {
             "chat_id": self._chat_id,
             "message_thread_id": self._message.chat_key.topic or None,
-            "reply_markup": part.keyboard,
+            "reply_markup": part.keyboard or part.contact_keyboard,
             "disable_notification": self._message.transient or None,
         }
         if part.file:

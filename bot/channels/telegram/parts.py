@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from telegram import InlineKeyboardButton, InlineKeyboardMarkup
+from telegram import InlineKeyboardButton, InlineKeyboardMarkup, KeyboardButton, ReplyKeyboardMarkup
 
 from bot.channels.telegram.entities import FormattedText
 from bot.channels.telegram.markdown import render
@@ -28,6 +28,8 @@ class Part:
     body: FormattedText
     file: OutgoingFile | None = None
     keyboard: InlineKeyboardMarkup | None = None
+    contact_keyboard: ReplyKeyboardMarkup | None = None
+    """Only a button of the phone's own keyboard can share a number, and it cannot be edited."""
 
 
 def parts_of(message: OutgoingMessage) -> list[Part]:
@@ -39,7 +41,11 @@ def parts_of(message: OutgoingMessage) -> list[Part]:
     if message.file and (len(bodies) > 1 or len(bodies[0].text) > CAPTION_LIMIT):
         bodies.insert(0, FormattedText(""))
     parts = [Part(bodies[0], message.file), *map(Part, bodies[1:])]
-    if message.buttons:
+    if message.buttons and (first := message.buttons[0][0]).shares_contact:
+        share = KeyboardButton(first.label, request_contact=True)
+        keys = ReplyKeyboardMarkup([[share]], resize_keyboard=True, one_time_keyboard=True)
+        parts[-1] = replace(parts[-1], contact_keyboard=keys)
+    elif message.buttons:
         rows = [
             [
                 InlineKeyboardButton(button.label, callback_data=button.data, style=button.style)

@@ -25,7 +25,9 @@ from bot.chat.privacy import export, forget, one_conversation
 from bot.locales import t
 from bot.runtime import continuation, plans, procedure
 from bot.runtime.faq.replies import FOLLOW
+from bot.runtime.policies.ways_out import OTHER_TOPIC
 from bot.runtime.tools.registry import ToolRegistry
+from bot.store.outbox import SHARE_CONTACT
 from bot.store.tables import Verdict
 
 
@@ -87,8 +89,10 @@ TAPS: Mapping[str, Handler] = {
     comparing.GIVE: comparing.give,
     continuation.CONTINUE: continuing.tap,
     "answer": turns.answer,
+    SHARE_CONTACT: turns.cannot_share_contact,
     "stop": stopping.stop_button,
     FOLLOW: following.tap,
+    OTHER_TOPIC: following.other_topic,
     procedure.SAY: turns.say,
     "try_again": turns.try_again,
     "decide": pending_requests.decide,

@@ -14,6 +14,8 @@ from bot.store import outbox
 from bot.store.tables import UNFINISHED, Document, HistoryMessage, Run, RunState, Step
 
 _REPEATED = (
+    "said",
+    "next_wish",
     *("conversation", "parts", "quote", "pending_attachments"),
     *("revision", "continues", "offers_comparison"),
 )
@@ -102,4 +104,5 @@ async def remove(ctx: HandlerContext, run: Run) -> None:
         await outbox.edit_tagged(ctx.tx, f"{prefix}:{run.id}")
     run.state, run.input_text, run.quote, run.revision = RunState.UNDONE, "", None, None
     run.parts, run.images, run.pending_attachments = [], [], []
+    run.said = run.next_wish = None
     await history.reset_title(ctx.tx, run.conversation)

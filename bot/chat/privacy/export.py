@@ -11,6 +11,7 @@ from bot.chat.context import HandlerContext, Services
 from bot.chat.privacy.plugin_data import PluginData
 from bot.locales import t
 from bot.runtime import steps
+from bot.runtime.said import Said
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Refused, tool
 from bot.runtime.workflows import Flow, workflow
@@ -149,8 +150,9 @@ async def _other_turns(tx: Tx, person_id: int) -> list[dict[str, Any]]:
     )
     runs = await tx.stream_scalars(theirs.order_by(Run.id).execution_options(yield_per=BATCH))
     return [
-        _fields(run, "created_at workflow revision")
+        _fields(run, "created_at workflow revision said")
         | {"goal": run.input_text, "steps": _visible_steps(run)}
+        | ({"remarks": remarks} if (remarks := Said.so_far(run).remarks) else {})
         async for run in runs
     ]
 

@@ -169,7 +169,11 @@ async def purge_runs(tx: Tx, covered: ColumnElement[bool]) -> None:
     await tx.execute(delete(Step).where(its_steps, ~Step.id.in_(select(Approval.step_id))))
     await tx.execute(delete(Run).where(covered, ~Run.steps.any()))
     await tx.execute(
-        update(Run).where(covered).values(input_text="", quote=None, revision=None, attachment=None)
+        update(Run)
+        .where(covered)
+        .values(
+            input_text="", quote=None, revision=None, attachment=None, said=None, next_wish=None
+        )
     )
     for step in await tx.scalars(select(Step).where(its_steps)):
         step.input, step.result = "", None

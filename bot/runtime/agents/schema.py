@@ -80,6 +80,8 @@ class Intent(_Translated, frozen=True):
     answer: str | None = None
     search: bool = False
     """If true, a fitting entry of the agent's FAQ is sent in place of the intent's own action."""
+    small_talk: bool = False
+    """If true, greetings and thanks have this intent, and get the bot's own short reply."""
     workflow_words: tuple[Annotated[str, Field(min_length=1)], ...] = ()
     """With `search`, the workflow runs only if a word of the message starts with one of these."""
 
@@ -182,6 +184,15 @@ class Agent(AgentSummary, frozen=True):
     def generates_replies(self) -> bool:
         """Return whether the model writes any of this agent's replies."""
         return not (self.has_intents and all(each.workflow or each.answer for each in self.intents))
+
+    @property
+    def keeps_files(self) -> bool:
+        """Return whether a user's files go to the agent's workflows, as no model reads them."""
+        return not self.generates_replies and any(each.workflow for each in self.intents)
+
+    @property
+    def person_intent(self) -> Intent | None:
+        return next((each for each in self.intents if each.id == HUMAN and each.workflow), None)
 
     @property
     def sampler(self) -> Sampling:

@@ -5,6 +5,8 @@ from datetime import timedelta
 
 from sqlalchemy import select
 
+from bot.runtime import phrases
+from bot.runtime.intents import wishes
 from bot.runtime.steps import RouteStep
 from bot.store.database import Tx
 from bot.store.tables import Run, Step, StepKind
@@ -16,10 +18,11 @@ FOLLOW_UP_TIME = timedelta(minutes=30)
 SHORT_WORDS = 6
 SHORT_FACTOR, LONG_FACTOR = 6.0, 2.0
 """A short message, such as "and 1003?", depends on the earlier topic more than a long one does."""
+CORRECTED_FACTOR = 0.1
 
 
 async def follow_up(tx: Tx, run: Run) -> Mapping[str, float]:
-    """Favour the intent of the workflow that this person's latest message started."""
+    """Favour the intent of the workflow that this person last started, unless they object."""
     latest = await tx.scalar(
         select(Step)
         .join(Run, Run.id == Step.run_id)
@@ -29,7 +32,11 @@ async def follow_up(tx: Tx, run: Run) -> Mapping[str, float]:
         .order_by(Step.id.desc())
         .limit(1)
     )
-    is_short = len(run.input_text.split()) <= SHORT_WORDS
-    return (
-        {RouteStep.of(latest).intent: SHORT_FACTOR if is_short else LONG_FACTOR} if latest else {}
-    )
+    return {RouteStep.of(latest).intent: _factor(run.input_text)} if latest else {}
+
+
+def _factor(text: str) -> float:
+    corrects_number = wishes.numbers(text) and not phrases.has_prose(text)  # "No, order 1003."
+    if phrases.corrects(text) and not corrects_number:
+        return CORRECTED_FACTOR
+    return SHORT_FACTOR if len(text.split()) <= SHORT_WORDS else LONG_FACTOR

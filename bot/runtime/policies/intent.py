@@ -3,24 +3,28 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from bot.locales import Text, t
-from bot.runtime.actions import Ask, Decision, Reply, Route
+from bot.runtime import phrases, said, steps
+from bot.runtime.actions import MAX_BUTTONS, Action, Ask, Decision, Reply, Route, Split
 from bot.runtime.agents.schema import Agent, Caps
 from bot.runtime.faq.replies import FaqReplies
-from bot.runtime.intents.classifier import MIN_CONFIDENCE, Classifier
+from bot.runtime.intents import wishes
+from bot.runtime.intents.classifier import MIN_CONFIDENCE, Classifier, Prediction
 from bot.runtime.intents.examples import with_learnt
 from bot.runtime.intents.hints import Hint
 from bot.runtime.policies.base import ProgressSink
 from bot.runtime.policies.model import ModelPolicy
+from bot.runtime.said import LastStep
 from bot.runtime.steps import RouteStep
 from bot.runtime.tools.definition import Tool
 from bot.runtime.tools.registry import ToolRegistry
 from bot.store.database import Database
 from bot.store.tables import Run, StepKind
 
-OFFERED_INTENTS = 3
+LIKELIEST_INTENTS = 3
 MORE = "/more"
 """This is the key of the button that shows every intent. No intent's id can equal it."""
 
@@ -50,22 +54,33 @@ class IntentPolicy:
         return FaqReplies(self.model_policy.retriever.faq, self.agent)
 
     async def decide(self, run: Run) -> Decision:
-        if not run.input_text.strip():  # A file without text gives nothing to classify.
+        has_words = bool(run.input_text.strip())
+        if not (has_words or self.agent.keeps_files):  # Only the model can read the file.
             return await self.model_policy.decide(run)
+        if not (has_words or run.steps):
+            common = sorted(self.agent.intents, key=lambda each: -each.weight)
+            ask = which_intent(self.agent, [each.id for each in common])
+            return Decision(replace(ask, text=t("talk.about_file")))
         if not run.steps:
             return await self._classify(run)
         route = next((step for step in run.steps if step.kind == StepKind.ROUTE), None)
         chosen = RouteStep.of(route).intent if route else run.steps[-1].result
         if chosen == MORE:
-            return Decision(self._which([each.id for each in self.agent.intents], more=False))
+            return Decision(which_intent(self.agent, []))
         intent = next((intent for intent in self.agent.intents if intent.id == chosen), None)
         if intent is None:
             return Decision(Reply(t("run.changed")))
         if route is None:
-            is_in_faq = intent.search and await self._faq.reply(run, [intent.id], confident=True)
+            is_in_faq = (
+                intent.search
+                and has_words
+                and await self._faq.reply(run, [intent.id], confident=True)
+            )
             return Decision(
                 Route(intent.id, None, None) if is_in_faq else self._route(intent.id, None)
             )
+        if intent.small_talk and (words := _small_talk(run.input_text)):
+            return Decision(Reply(words, is_small_talk=True))
         taken = RouteStep.of(route)
         confident = taken.confidence is None or taken.confidence >= MIN_CONFIDENCE
         if (intent.search or taken.confidence) and (
@@ -79,36 +94,89 @@ class IntentPolicy:
         return await self.model_policy.decide(run)
 
     async def _classify(self, run: Run) -> Decision:
-        factors = defaultdict[str, float](lambda: 1)
+        text = run.input_text
+        if intent_id := self._named_intent(text):
+            return Decision(self._route(intent_id, 1.0))
         async with self.db.read() as tx:
-            agent = await with_learnt(tx, self.agent)
+            agent, last = await with_learnt(tx, self.agent), await said.last_step(tx, run)
+            factors = defaultdict[str, float](lambda: 1)
             for hint in self.hints:
                 for intent_id, factor in (await hint(tx, run)).items():
                     factors[intent_id] *= factor
+        predict, chat = partial(self.classifier.predict, agent), str(run.chat_id)
         async with self.progress.watching(run):
-            prediction = await self.classifier.predict(
-                agent, run.input_text, str(run.chat_id), factors
-            )
-        likeliest = [intent_id for intent_id, _ in prediction.ranked[:OFFERED_INTENTS]]
+            if not (run.next_wish or phrases.corrects(text)) and (two := wishes.halves(text)):
+                first, second = [await predict(half, chat, {}) for half in (two.first, two.second)]
+                if two.are_two_wishes(agent, first, second):
+                    return Decision(Split(two.first, two.second))
+            prediction = await predict(phrases.wish(text) or text, chat, factors)
+        return Decision(await self._act_on(run, prediction, last), prediction.usage)
+
+    async def _act_on(self, run: Run, prediction: Prediction, last: LastStep | None) -> Action:
+        best, confidence = prediction.ranked[0]
+        likeliest = [intent_id for intent_id, _ in prediction.ranked[:LIKELIEST_INTENTS]]
         if await self._faq.reply(run, likeliest, confident=prediction.confident):
             # The next step sends the reply. A hand-off's card offers this route's intents.
-            route = Route(likeliest[0], None, prediction.ranked[0][1], runners_up=likeliest[1:])
-            return Decision(route, prediction.usage)
+            return Route(best, None, confidence, runners_up=likeliest[1:])
+        if last and (topic := self._topic_remarked_on(run, best, last)):
+            return Route(topic, said.ADD_REMARK, confidence, builtin=True)
         if prediction.confident:
-            route = replace(self._route(*prediction.ranked[0]), runners_up=likeliest[1:])
-            return Decision(route, prediction.usage)
-        return Decision(self._which(likeliest, more=True), prediction.usage)
+            corrects = phrases.corrects(run.input_text)
+            return replace(
+                self._route(best, confidence), runners_up=likeliest[1:], corrects=corrects
+            )
+        return which_intent(self.agent, likeliest)
 
-    def _which(self, ids: Sequence[str], *, more: bool) -> Ask:
-        names: dict[str, Text] = {each.id: each.text("name") for each in self.agent.intents}
-        choices = {intent_id: names[intent_id] for intent_id in ids}
-        if more and len(choices) < len(names):
-            choices[MORE] = t("run.more_intents")
-        return Ask(t("run.which_intent"), choices=choices)
+    def _named_intent(self, text: str) -> str | None:
+        """Return the intent of a message that needs no classifier: small talk or "operator"."""
+        person = self.agent.person_intent
+        if person and (phrases.is_only(text, "person") or text in person.text("name").values()):
+            return person.id
+        chatty = (each.id for each in self.agent.intents if each.small_talk)
+        return next(chatty, None) if phrases.is_small_talk(text) else None
+
+    def _topic_remarked_on(self, run: Run, best: str, last: LastStep) -> str | None:
+        """Return the topic of the open question or request, if the message only adds to it."""
+        route, text = steps.route_of(last.run), run.input_text
+        is_open = last.run.workflow and (last.is_open_question or last.is_open_request)
+        if not (route and is_open and last.is_recent) or "?" in text or phrases.corrects(text):
+            return None
+        if wishes.numbers(text) - wishes.numbers(last.run.input_text):
+            return None  # Another number may be another matter.
+        is_aside = any(each.id == best and each.small_talk for each in self.agent.intents)
+        return (
+            route.intent if best == route.intent or (is_aside and last.is_open_question) else None
+        )
 
     def _route(self, intent_id: str, confidence: float | None) -> Route:
-        name = next(intent.workflow for intent in self.agent.intents if intent.id == intent_id)
-        if name is None:
-            return Route(intent_id, None, confidence)
-        workflow = self.registry.workflows[name]
-        return Route(intent_id, name, confidence, workflow.private, workflow.builtin)
+        return route_to(self.agent, self.registry, intent_id, confidence)
+
+
+def route_to(
+    agent: Agent, registry: ToolRegistry, intent_id: str, confidence: float | None
+) -> Route:
+    name = next(intent.workflow for intent in agent.intents if intent.id == intent_id)
+    if name is None:
+        return Route(intent_id, None, confidence)
+    workflow = registry.workflows[name]
+    return Route(intent_id, name, confidence, workflow.private, workflow.builtin)
+
+
+def which_intent(agent: Agent, likeliest: Sequence[str]) -> Ask:
+    """Return the question that offers the likeliest intents, or all of them if none is given."""
+    names: dict[str, Text] = {each.id: each.text("name") for each in agent.intents}
+    if not likeliest:
+        return Ask(t("run.which_intent"), choices=names)
+    fits = len(names) <= MAX_BUTTONS
+    offered = [*likeliest, *names] if fits else likeliest[: MAX_BUTTONS - 1]
+    more = {} if fits else {MORE: t("run.more_intents")}
+    return Ask(t("run.which_intent"), choices={each: names[each] for each in offered} | more)
+
+
+def _small_talk(text: str) -> Text | None:
+    """Return the short reply to a greeting, to thanks or to an "OK"."""
+    if "?" not in text and phrases.contains(text, "thanks"):
+        return t("talk.welcome")
+    if phrases.is_only(text, "greeting", "yes"):
+        return t("talk.hello")
+    return t("talk.all_right") if phrases.is_small_talk(text) else None

@@ -1,18 +1,22 @@
 """Chooses the policy for a run."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from bot.runtime.agents.folder import AgentFolder
+from bot.runtime.agents.schema import AgentError
 from bot.runtime.intents.classifier import Classifier
 from bot.runtime.intents.hints import Hint
 from bot.runtime.plugins.runner import PluginRunner
 from bot.runtime.policies.base import Policy, ProgressSink
 from bot.runtime.policies.intent import IntentPolicy
 from bot.runtime.policies.model import ModelPolicy
+from bot.runtime.policies.ways_out import WaysOut
 from bot.runtime.policies.workflow import WorkflowPolicy
 from bot.runtime.prompt.context_window import ContextWindow
 from bot.runtime.prompt.retrieval import Retriever
+from bot.runtime.said import ADD_REMARK, NEVER_MIND
 from bot.runtime.tools.registry import ToolRegistry
 from bot.store.database import Database
 from bot.store.tables import Run
@@ -32,6 +36,15 @@ class PolicySelector:
 
     def of(self, run: Run) -> Policy:
         """Return the run's policy. A broken agent raises `AgentError` before the model is used."""
+        policy = self._plain(run)
+        if run.conversation and run.workflow not in (NEVER_MIND, ADD_REMARK):
+            with suppress(AgentError):  # A workflow that has started does not need its agent.
+                agent = self.agents.load(run.conversation.agent)
+                if (person := agent.person_intent) and not run.continues:
+                    return WaysOut(policy, agent, person, self.db)
+        return policy
+
+    def _plain(self, run: Run) -> Policy:
         if run.workflow:
             workflow = self.registry.workflow(run.workflow, builtin=run.builtin_workflow)
             return WorkflowPolicy(

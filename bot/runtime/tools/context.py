@@ -60,7 +60,7 @@ class ToolEnvironment:
 
     def context(self, run: Run, step: Step, tx: Tx | None = None) -> "Context":
         call = CallStep.of(step)
-        return Context(User.of(run), step.key, call.decided_by, call.reason, self, tx)
+        return Context(User.of(run), step.key, call.decided_by, call.reason, self, tx, run.id)
 
     def transaction(self, *, writes: bool) -> AbstractAsyncContextManager[Tx]:
         if (call := calls.current.get()) is None:
@@ -89,6 +89,8 @@ class Context:
     """The admin's reason for a rejection, if they gave one."""
     _environment: ToolEnvironment
     _tx: Tx | None
+    run_id: int = 0
+    """The run that made the call. This is for built-in tools, and not in the public API."""
 
     @property
     def home(self) -> Path:

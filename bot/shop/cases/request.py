@@ -58,7 +58,7 @@ def ask_admins(
         approve=approve,
         approved=approved,
     )
-    if flow.call(join_case, request=request, words=[flow.goal], files=[]):
+    if flow.call(join_case, request=request, words=flow.said.words, files=flow.said.files):
         raise Refused(t("case.joined", title=title))
     flow.call(open_case, request=request)
 

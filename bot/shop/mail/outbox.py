@@ -10,7 +10,7 @@ from bot.api import Context, Text
 from bot.clock import now
 from bot.locales import localize
 from bot.runtime.tools.context import ToolEnvironment
-from bot.shop.mail.table import EMAILS, Email, Kind, State
+from bot.shop.mail.table import CODES, EMAILS, Email, Kind, State
 from bot.store.database import Database, StoreUnavailable, Tx
 
 WAIT_SECONDS = 8.0
@@ -28,7 +28,7 @@ async def add(
     key: str | None = None,
     lifetime: timedelta = LIFETIME,
 ) -> None:
-    """Queue an email in the user's language. For all but a receipt, call `outcome` next."""
+    """Queue an email in the user's language. For a code or an approved one, call `outcome` next."""
     key = key or ctx.key
     await tx.execute(delete(Email).filter_by(key=key))  # An interrupted call may have left one.
     tx.add(
@@ -39,7 +39,7 @@ async def add(
             recipient=to,
             subject=" ".join(localize(subject, ctx.user.language).split()),
             body=localize(body, ctx.user.language),
-            awaited=kind != Kind.RECEIPT,
+            awaited=kind in (Kind.CODE, Kind.APPROVED),
             expires_at=now() + lifetime,
         )
     )
@@ -68,7 +68,7 @@ async def outcome(ctx: Context, key: str) -> Email | None:
 
 async def after_restore(tx: Tx) -> None:
     """Keep only the receipts waiting, because any email may have been sent after the backup."""
-    await tx.execute(delete(Email).filter_by(kind=Kind.CODE))
+    await tx.execute(delete(Email).where(Email.kind.in_(CODES)))
     approved = update(Email).filter_by(kind=Kind.APPROVED, state=State.WAITING)
     await tx.execute(approved.values(state=State.SENDING, due_at=now()))
 

@@ -13,7 +13,7 @@ from bot.outages import Dependency
 from bot.retry import LONGEST_SECONDS, delay
 from bot.shop.mail import outcomes
 from bot.shop.mail.smtp import Mailer, MailError, MailFault
-from bot.shop.mail.table import EMAILS, Email, Kind, State
+from bot.shop.mail.table import CODES, EMAILS, Email, Kind, State
 from bot.store.database import Database, Tx
 from bot.store.notifications import notify
 from bot.store.shards import SHARDS
@@ -48,12 +48,12 @@ class EmailSender:
         """Start a task for each email that is due. Return the seconds until the next check."""
         ours = self._ours().where(Email.key.not_in(list(self._active)))
         moment = now()
-        due = ours.where(Email.due_at <= moment).order_by(Email.kind != Kind.CODE, Email.due_at)
+        due = ours.where(Email.due_at <= moment).order_by(Email.kind.not_in(CODES), Email.due_at)
         later = ours.where(Email.due_at > moment).with_only_columns(func.min(Email.due_at))
         async with self._db.read() as tx:
             emails, next_at = list(await tx.scalars(due.limit(CONNECTIONS))), await tx.scalar(later)
         for email in emails:
-            if len(self._active) < CONNECTIONS - (email.kind != Kind.CODE):
+            if len(self._active) < CONNECTIONS - (email.kind not in CODES):
                 self._active.add(email.key)
                 tasks.create_task(self._advance(email))
         return min((next_at - now()).total_seconds(), LONGEST_WAIT_SECONDS) if next_at else None
@@ -140,7 +140,7 @@ async def _may_send(tx: Tx, key: str) -> bool:
 
 
 async def _retry_later(tx: Tx, email: Email, cause: str) -> None:
-    longest = LONGEST_SECONDS if email.kind == Kind.CODE else LONGEST_RETRY_SECONDS
+    longest = LONGEST_SECONDS if email.kind in CODES else LONGEST_RETRY_SECONDS
     email.state, email.cause, email.failures = State.WAITING, cause, email.failures + 1
     wait = timedelta(seconds=delay(email.failures, longest))
     email.due_at = min(now() + wait, email.expires_at)

@@ -21,10 +21,15 @@ EMAILS = "emails"
 
 class Kind(StrEnum):
     CODE = auto()
+    ADDRESS_CODE = auto()
+    """Its outcome is told to nobody, since that would show that the address has an order."""
     RECEIPT = auto()
     """The email confirms a payment, or acknowledges a withdrawal."""
     APPROVED = auto()
     """An admin approved this call of `send_email`. Unlike the others, it is never sent twice."""
+
+
+CODES = Kind.CODE, Kind.ADDRESS_CODE
 
 
 class State(StrEnum):

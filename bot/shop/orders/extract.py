@@ -18,33 +18,49 @@ AMOUNT_ANSWER = r"^\D{0,4}\d[\d., ]*\D{0,6}$"
 
 
 def order_answer() -> str:
+    """Return a pattern for an order number, an email address, or "I don't have it"."""
     return (
         r"(?i)^[\w./-]{0,40}\d[\w./-]{0,40}\W{0,3}$|^(?-i:[A-Z]{3,4}) \d+$|\d{3}|#\w"
-        rf"|\b{_order_label()}[\w-]{{0,20}}\d"
+        rf"|\b{_order_label()}[\w-]{{0,20}}\d|\w@[\w-]+\.\w|{_lacking()}"
     )
 
 
 def email_answer() -> str:
     """Return a pattern for an email address, or for a short correction of the order number."""
     domain = t.any_word("domains")
-    return rf"(?i)\w ?@|@\w+\.|\w\.{domain}\b|^[^?]{{0,30}}\d{{3}}[^?]{{0,12}}$"
+    return rf"(?i)\w ?@|@\w+\.|\w\.{domain}\b|^[^?]{{0,30}}\d{{3}}[^?]{{0,12}}$|{_lacking()}"
+
+
+def says_lacking(text: str) -> bool:
+    return bool(re.search(_lacking(), text, re.IGNORECASE))
+
+
+def means_other_order(text: str) -> bool:
+    """Return whether a text without one clear number is about another order than the last one."""
+    text = text[:MAX_CHARACTERS]
+    says_so = re.search(rf"\b{t.any_word('other_order')}(?!\w)", text, re.IGNORECASE)
+    return bool(says_so or _numbers(text))
 
 
 def order_number(text: str) -> str | None:
     """Return the order number in the text, or None if the text has none or has several."""
-    text = _EMAIL.sub("", text[:MAX_CHARACTERS]).strip(" \n,;")
+    found = _numbers(text)
+    return found[0] if len({number.lower() for number in found}) == 1 else None
+
+
+def _numbers(text: str) -> list[str]:
+    text = _EMAIL.sub("", _with_at_signs(text)).strip(" \n,;")
     if alone := re.fullmatch(rf"#?((?:[A-Z]{{3,4}} )?{_ID}(?:\.\d+)?)[.!?]*", text):
-        return alone[1]
+        return [alone[1]]
     text = _not_an_order().sub(" ; ", text)
     named = [number for match in _named_orders().findall(text) for number in match if number]
     long = [number for number in re.findall(_ID, text) if sum(map(str.isdigit, number)) >= 3]
     # A short number may be a quantity, as in "I want to order 2 more, and return 7311".
-    found = [number for number in named if len(number) > 2] or [*named, *long]
-    return found[0] if len({number.lower() for number in found}) == 1 else None
+    return [number for number in named if len(number) > 2] or [*named, *long]
 
 
 def email_address(text: str) -> str | None:
-    found = {address.lower() for address in _EMAIL.findall(text[:MAX_CHARACTERS])}
+    found = {address.lower() for address in _EMAIL.findall(_with_at_signs(text))}
     return found.pop() if len(found) == 1 else None
 
 
@@ -54,6 +70,16 @@ def amount(text: str, decimals: int) -> Decimal | None:
     unit = r"\s*(?:[€$£¥]|[A-Z]{3}|(?i:eur[oi]?s?))?\s*"
     written = re.fullmatch(rf"{unit}(\d{{1,12}}{fraction}){unit}", text)
     return Decimal(written[1].replace(",", ".")) if written else None
+
+
+def _with_at_signs(text: str) -> str:
+    return re.sub(r"(?i) ?(?:@ |\(at\) ?|\[at\] ?)(?=[\w-]+\.[^\W\d])", "@", text[:MAX_CHARACTERS])
+
+
+def _lacking() -> str:
+    """Return a pattern for a short message that says that a detail is not at hand."""
+    words = t.any_word("lacking").replace("'", "['’]?")
+    return rf"^(?=[^?]{{0,80}}$).*\b{words}(?!\w)"
 
 
 def _order_label() -> str:

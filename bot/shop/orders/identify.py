@@ -1,9 +1,20 @@
 """The questions that find a customer's order and verify that it is theirs."""
 
 import re
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from bot.api import Context, Flow, Text, hand_over, tool
+from bot.runtime.policies.ways_out import PERSON
 from bot.shop.orders import extract
+from bot.shop.orders.clues import Clues, earlier_clues
+from bot.shop.orders.other_proofs import (
+    ask_for_phone,
+    check_address_code,
+    other_proofs,
+    prove_phone,
+    send_address_code,
+)
 from bot.shop.orders.ownership import (
     CODE_MINUTES,
     Proof,
@@ -16,8 +27,13 @@ from bot.shop.orders.ownership import (
 from bot.shop.refunds.status_text import recent_refunds
 from bot.shop.texts import t
 
-HUMAN = "/human"
+HUMAN = PERSON
 """The key of the "Talk to a person" button. No accepted answer or order number can equal it."""
+LACKING, BY_CODE, BY_PHONE, AGAIN = "/lacking", "/code", "/phone", "/again"
+
+
+class _WantsPerson(Exception):
+    pass
 
 
 @tool(repeatable=True)
@@ -34,61 +50,145 @@ def person_button() -> dict[str, Text]:
 
 def identify(flow: Flow) -> str | None:
     """Return the number of the customer's verified order, or None after a hand-off to a person."""
-    number = extract.order_number(flow.goal) or _ask_number(flow)
-    email, question = extract.email_address(flow.goal), None
-    buttons: dict[str, Text] = {}
-    while not flow.call(is_my_order, order=number):
-        if email:
-            match _prove(flow, number, email):
-                case "proved":
-                    break
-                case "wrong":
-                    question, buttons = t("whose.not_found"), person_button()
-                case _:
-                    flow.call(call_person)
-                    return None
-        answer = flow.ask(
-            question or t("whose.email", order=number), extract.email_answer(), buttons
-        )
-        if answer == HUMAN:
-            flow.call(call_person)
-            return None
-        other = extract.order_number(answer)
-        email = extract.email_address(answer) or (email if other else None)
-        question, number = None if other else t("whose.mistyped"), other or number
-    return number
+    try:
+        return _find(flow, clues_in(flow))
+    except _WantsPerson:
+        flow.call(call_person)
+        return None
 
 
-def _ask_number(flow: Flow) -> str:
+def clues_in(flow: Flow) -> Clues:
+    """Return the order number and the email that the customer has given, now or a moment ago."""
+    clues = Clues.of(flow.goal).or_else(Clues.of(flow.said.opening))
+    if flow.said.follows and not (clues.number and clues.email):
+        earlier = flow.call(earlier_clues)
+        is_other = extract.means_other_order(flow.goal)
+        clues = clues.or_else(Clues(None, earlier.email) if is_other else earlier)
+    return clues
+
+
+def _find(flow: Flow, clues: Clues) -> str:
+    slip: Text | None = None
+    while not (clues.number and flow.call(is_my_order, order=clues.number)):
+        if clues.number is None:
+            theirs = flow.call(my_orders)
+            question = slip or t("whose.pick" if theirs else "whose.which")
+            answer = _ask(flow, question, extract.order_answer(), theirs or _lacking_button())
+            if answer in theirs:
+                clues, slip = Clues(answer, clues.email), None
+                continue
+        elif clues.email is None or slip:
+            question = slip or t("whose.email", order=clues.number)
+            answer = _ask(flow, question, extract.email_answer(), _lacking_button())
+        elif _prove(flow, clues.number, clues.email):
+            break
+        else:
+            answer = _offer_other_proofs(flow, t("whose.not_found"), by_code=True)
+        clues, slip = _take(flow, answer, clues)
+    return clues.number
+
+
+def _take(flow: Flow, answer: str, clues: Clues) -> tuple[Clues, Text | None]:
+    """Return what is known after an answer, and what to say if the answer was of no use."""
+    if (given := Clues.of(answer)) != Clues():
+        return given.or_else(clues), None
+    if answer == LACKING or extract.says_lacking(answer):
+        question = t("whose.no_email" if clues.number else "whose.no_number")
+        return _take(flow, _offer_other_proofs(flow, question, by_code=not clues.number), clues)
+    if answer == BY_CODE:
+        _prove_address(flow, clues.email or _ask_address(flow))
+        return _only_order(flow, clues), None
+    if answer == BY_PHONE:
+        if _prove_phone(flow, clues.number):
+            return _only_order(flow, clues), None
+        answer = _ask(flow, t("whose.no_phone"), extract.order_answer())
+        if (given := Clues.of(answer)).number and not given.email:
+            return _take(flow, BY_PHONE, given.or_else(clues))
+        return _take(flow, answer, clues)
+    return clues, t("whose.mistyped" if clues.number else "whose.just_one")
+
+
+def _lacking_button() -> dict[str, Text]:
+    return {LACKING: t("button.lacking")}
+
+
+def _only_order(flow: Flow, clues: Clues) -> Clues:
+    """Return the order that a new proof settles on. With several, the customer still picks."""
+    if clues.number and flow.call(is_my_order, order=clues.number):
+        return clues
     theirs = flow.call(my_orders)
-    question = t("whose.pick" if theirs else "whose.which")
+    return Clues(next(iter(theirs)) if len(theirs) == 1 and not clues.number else None, clues.email)
+
+
+def _offer_other_proofs(flow: Flow, question: Text, *, by_code: bool) -> str:
+    """Offer the other ways that this shop has. They do not depend on what the customer typed."""
+    possible = flow.call(other_proofs)
+    ways = {BY_CODE: by_code and possible.by_code, BY_PHONE: possible.by_phone}
+    labels = {BY_CODE: t("button.by_code"), BY_PHONE: t("button.by_phone")}
+    buttons: dict[str, Text] = {key: labels[key] for key in ways if ways[key]}
+    return _ask(flow, question, extract.email_answer(), buttons | person_button())
+
+
+def _prove(flow: Flow, number: str, email: str) -> bool:
+    """Verify the email, and then the code if one is sent. Return False if the email is wrong."""
     while True:
-        answer = flow.ask(question, extract.order_answer(), theirs)
-        if number := answer if answer in theirs else extract.order_number(answer):
-            return number
-        question = t("whose.just_one")
+        proof = flow.call(prove_order, order=number, email=email)
+        if proof == "order_locked":
+            flow.call(unlock_order, order=number, email=email)
+        elif proof in ("code_sent", "code_delayed"):
+            key = "whose.code" if proof == "code_sent" else "whose.mail_down"
+            check = partial(flow.call, check_code, order=number)
+            if _ask_code(flow, t(key, minutes=CODE_MINUTES), check):
+                return True
+        else:
+            return _is_proved(flow, proof)
 
 
-def _prove(flow: Flow, number: str, email: str) -> Proof:
-    """Verify the email, and then the code if one is sent.
+def _prove_address(flow: Flow, email: str) -> None:
+    check = partial(flow.call, check_address_code, email=email)
+    while True:
+        _is_proved(flow, flow.call(send_address_code, email=email))
+        if _ask_code(flow, t("whose.address_code", minutes=CODE_MINUTES), check):
+            return
 
-    The result is also `locked` if the customer taps "Talk to a person".
-    """
-    proof = flow.call(prove_order, order=number, email=email)
-    if proof == "order_locked":
-        flow.call(unlock_order, order=number, email=email)
-        return _prove(flow, number, email)
-    question = t("whose.code" if proof == "code_sent" else "whose.mail_down", minutes=CODE_MINUTES)
-    while proof in ("code_sent", "code_delayed"):
-        answer = flow.ask(
-            question, extract.CODE_ANSWER, {"/again": t("button.code")} | person_button()
-        )
-        if answer == HUMAN:
-            return "locked"
-        if answer == "/again":
-            return _prove(flow, number, email)
-        checked = flow.call(check_code, order=number, code=re.sub(r"\D", "", answer))
-        proof, question = proof if checked == "wrong" else checked, t("whose.wrong_code")
+
+def _ask_address(flow: Flow) -> str:
+    question = t("whose.address")
+    while not (email := extract.email_address(_ask(flow, question, extract.email_answer()))):
+        question = t("whose.mistyped")
+    return email
+
+
+def _ask_code(flow: Flow, question: Text, check: Callable[..., Proof]) -> bool:
+    """Ask until the code is right, and return True. Return False if a new code is wanted."""
+    buttons = {AGAIN: t("button.code")} | person_button()
+    while (answer := _ask(flow, question, extract.CODE_ANSWER, buttons)) != AGAIN:
+        if _is_proved(flow, check(code=re.sub(r"\D", "", answer))):
+            return True
+        question = t("whose.wrong_code")
+    return False
+
+
+def _is_proved(flow: Flow, proof: Proof) -> bool:
+    """Return whether the proof holds. If no further try can help, only a person is offered."""
     if proof in ("locked", "code_refused"):
-        flow.choose(t(f"whose.{proof}"), person_button())
-    return proof
+        flow.choose(t(f"whose.{proof}"), person_button(), yes=HUMAN)
+        raise _WantsPerson
+    return proof == "proved"
+
+
+def _prove_phone(flow: Flow, number: str | None) -> bool:
+    while not any(file.kind == "contact" for file in flow.said.files):
+        flow.call(ask_for_phone)
+        if flow.collect(t("whose.phone_or_person"), person_button())[0] == HUMAN:
+            raise _WantsPerson
+    return flow.call(prove_phone, order=number)
+
+
+def _ask(
+    flow: Flow, question: Text, expects: str, buttons: Mapping[str, Text] | None = None
+) -> str:
+    answer = flow.ask(question, expects, person_button() if buttons is None else buttons)
+    if answer == HUMAN:
+        raise _WantsPerson
+    return answer

@@ -6,6 +6,7 @@ address.
 """
 
 import secrets
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Literal
 
@@ -15,6 +16,7 @@ from bot.api import Card, Context, Refused, Report, Text, Verdict, tool
 from bot.clock import now
 from bot.locales import joined
 from bot.runtime import cards, steps
+from bot.runtime.actions import MAX_BUTTONS
 from bot.shop import integrations
 from bot.shop.mail import outbox as mail_outbox
 from bot.shop.mail.table import Email, Kind, State
@@ -28,7 +30,7 @@ from bot.store.database import Tx
 from bot.store.tables import Approval, Person, Step
 
 CODE_MINUTES = 15
-ORDERS_OFFERED = 8
+_STRENGTH = "email", "phone", "code"
 
 Proof = Literal[
     "proved", "code_sent", "code_delayed", "code_refused", "wrong", "locked", "order_locked"
@@ -59,7 +61,7 @@ async def my_orders(ctx: Context) -> dict[str, Text]:
     async with ctx.read() as tx:
         return {
             order.id: t("whose.button", order=order.id, total=money(order.total, order.currency))
-            for order in await tx.scalars(latest.limit(ORDERS_OFFERED))
+            for order in await tx.scalars(latest.limit(MAX_BUTTONS))
         }
 
 
@@ -69,7 +71,7 @@ async def is_my_order(ctx: Context, order: str) -> bool:
     async with ctx.read() as tx:
         if not (await tx.scalar(_verified_emails(ctx)) or await owned(tx, ctx, order)):
             return False
-    await lookup.refresh(ctx, order)
+    await lookup.refresh(ctx, order, parcels=False)
     async with ctx.read() as tx:
         return await owned(tx, ctx, order) is not None
 
@@ -77,7 +79,7 @@ async def is_my_order(ctx: Context, order: str) -> bool:
 @tool(repeatable=True, timeout=180)
 async def prove_order(ctx: Context, order: str, email: str) -> Proof:
     """Check an order number against its email. No result reveals whether the order exists."""
-    if not await lookup.refresh(ctx, order):
+    if not await lookup.refresh(ctx, order, parcels=False):
         raise Refused(t("whose.shop_down"))
     mailer = integrations.of(ctx).mailer
     async with ctx.write() as tx:
@@ -88,7 +90,7 @@ async def prove_order(ctx: Context, order: str, email: str) -> Proof:
             return "locked"
         locked = await tries.order_is_locked(tx, ctx, order, found)
         if found and not locked and mailer is None:
-            await _record_proof(tx, ctx, found, "email")
+            await record_proof(tx, ctx, found, "email")
             return "proved"
         # Sending a code counts as an attempt too, so that nobody can flood the buyer's mailbox.
         attempt = await tries.record_attempt(tx, ctx, order)
@@ -97,7 +99,7 @@ async def prove_order(ctx: Context, order: str, email: str) -> Proof:
         if locked or not (found and mailer):
             return "order_locked" if locked else "wrong"
         if attempt.code is None:  # Otherwise this call is a repeat, after a restart.
-            attempt.code = f"{secrets.randbelow(10**6):06}"
+            attempt.code = new_code()
             body = t("mail.code", code=attempt.code, order=found.id, minutes=CODE_MINUTES)
             subject, lifetime = t("mail.code_subject"), timedelta(minutes=CODE_MINUTES)
             await mail_outbox.add(tx, ctx, Kind.CODE, found.email, subject, body, lifetime=lifetime)
@@ -107,6 +109,10 @@ async def prove_order(ctx: Context, order: str, email: str) -> Proof:
     async with ctx.write() as tx:  # The failure is the shop's, so the customer keeps today's date.
         await tries.keep_date(tx, ctx, found)
     return "code_refused" if sent.is_finished else "code_delayed"
+
+
+def new_code() -> str:
+    return f"{secrets.randbelow(10**6):06}"
 
 
 async def _hurry_unsent_code(tx: Tx, ctx: Context, order: str) -> bool:
@@ -123,23 +129,31 @@ async def _hurry_unsent_code(tx: Tx, ctx: Context, order: str) -> bool:
 @tool(repeatable=True)
 async def check_code(ctx: Context, order: str, code: str) -> Proof:
     """Check the code that was emailed for an order."""
-    fresh = VerificationAttempt.at > now() - timedelta(minutes=CODE_MINUTES)
-    theirs = select(VerificationAttempt).filter_by(
-        person_id=ctx.user.id, order_id=order.lower(), code=code
-    )
     async with ctx.write() as tx:
         if await owned(tx, ctx, order):
             return "proved"
-        # A code works only for the person who asked for it, so the order's limit does not apply.
-        if await tries.person_is_locked(tx, ctx, spare=1):  # The email used one attempt.
-            return "locked"
-        attempt, found = await tx.scalar(theirs.where(fresh)), await lookup.find(tx, order)
-        if not (attempt and found):
-            await tries.record_attempt(tx, ctx, order)
-            return "wrong"
-        await tx.delete(attempt)
-        await _record_proof(tx, ctx, found, "code")
-        return "proved"
+        found = await lookup.find(tx, order)
+        return await redeem_code(tx, ctx, order, code, [found] if found else [])
+
+
+async def redeem_code(
+    tx: Tx, ctx: Context, target: str, code: str, orders: Sequence[Order]
+) -> Proof:
+    """Prove the orders if the user was sent this code for the target, or else count a try."""
+    # A code works only for the person who asked for it, so the target's limit does not apply.
+    if await tries.person_is_locked(tx, ctx, spare=1):  # The email used one attempt.
+        return "locked"
+    fresh = VerificationAttempt.at > now() - timedelta(minutes=CODE_MINUTES)
+    theirs = select(VerificationAttempt).filter_by(
+        person_id=ctx.user.id, order_id=target.lower(), code=code
+    )
+    if not (orders and (attempt := await tx.scalar(theirs.where(fresh)))):
+        await tries.record_attempt(tx, ctx, target)
+        return "wrong"
+    await tx.delete(attempt)
+    for order in orders:
+        await record_proof(tx, ctx, order, "code")
+    return "proved"
 
 
 @tool(needs_approval=True, repeatable=True)
@@ -173,11 +187,14 @@ async def _matching(tx: Tx, number: str, email: str) -> Order | None:
     return order if order and order.email and order.email == email.strip().lower() else None
 
 
-async def _record_proof(tx: Tx, ctx: Context, order: Order, proof: str) -> None:
+async def record_proof(tx: Tx, ctx: Context, order: Order, proof: str) -> None:
     if await tx.get(ProvedOrder, (ctx.user.id, order.id)) is None:
         await _report_second_account(tx, ctx, order)
-    await tx.merge(ProvedOrder(person_id=ctx.user.id, order_id=order.id, email=order.email))
-    if proof == "code" or await tx.get(CustomerEmail, (ctx.user.id, order.email)) is None:
+    await tx.merge(
+        ProvedOrder(person_id=ctx.user.id, order_id=order.id, email=order.email or order.phone)
+    )
+    known = await tx.get(CustomerEmail, (ctx.user.id, order.email))
+    if known is None or _STRENGTH.index(proof) > _STRENGTH.index(known.proof):
         await tx.merge(CustomerEmail(person_id=ctx.user.id, email=order.email, proof=proof))
 
 
@@ -205,15 +222,16 @@ async def owned(tx: Tx, ctx: Context, number: str) -> Order | None:
 
 
 def _is_theirs(ctx: Context) -> ColumnElement[bool]:
-    """Match the user's orders. Once SMTP is set up, only an address verified by a code counts."""
-    by_code = Order.email.in_(_verified_emails(ctx))
-    typed = exists().where(
+    """Match the user's orders. Once SMTP is set up, a typed email no longer counts."""
+    proved = exists().where(
         ProvedOrder.person_id == ctx.user.id,
         ProvedOrder.order_id == Order.id,
-        ProvedOrder.email == Order.email,
+        ProvedOrder.email == func.coalesce(func.nullif(Order.email, ""), Order.phone),
     )
-    given = Order.email.in_(select(CustomerEmail.email).filter_by(person_id=ctx.user.id))
-    return by_code if integrations.of(ctx).mailer else given & (by_code | typed)
+    given = select(CustomerEmail.email).filter_by(person_id=ctx.user.id)
+    if integrations.of(ctx).mailer:
+        given = given.filter_by(proof="phone")
+    return Order.email.in_(_verified_emails(ctx)) | (Order.email.in_(given) & proved)
 
 
 def _verified_emails(ctx: Context) -> Select[str]:

@@ -34,7 +34,7 @@ def return_order(flow: Flow, order: str) -> Text | None:
             return quote.under_way
         moved = t("refund.moved") if agreed else None
         text = joined([quote.under_way, moved, _offer(order, quote, extras)], "\n\n")
-        choice = flow.choose(text, _buttons(quote, extras))
+        choice = flow.choose(text, _buttons(quote, extras), yes="request" if quote.amount else None)
         agreed = quote.amount if choice == "request" else None
         if choice == HUMAN:
             flow.call(call_person)
@@ -100,7 +100,7 @@ def _how_many(flow: Flow, name: str, most: int) -> int:
 
 def _add_notes(flow: Flow, question: Text, extras: RefundDetails) -> None:
     while True:
-        answer, photo = flow.collect(question, {DONE: t("button.done")})
+        answer, photo = flow.collect(question, {DONE: t("button.done")}, no=DONE)
         if answer == DONE:
             return
         reason = f"{extras.reason} {answer}".strip()

@@ -64,6 +64,10 @@ class Run(Base):
     """If the message is the conversation's plan, the reply offers to ask another agent."""
     attachment: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
     """A file for a workflow."""
+    said: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
+    """The files and the earlier messages that the run starts with. See `runtime/said.py`."""
+    next_wish: Mapped[str | None]
+    """The rest of the user's message. It gets its own run once this one has asked everything."""
     pending_attachments: Mapped[list[dict[str, Any]]] = mapped_column(JSON, default=list)
     """Attachments that must be transcribed or read before the turn can start."""
     images: Mapped[list[str]] = mapped_column(JSON, default=list)

@@ -1,0 +1,133 @@
+"""Handles a message that takes back, or adds to, the open question or a waiting request."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import select
+
+from bot.chat.context import Services
+from bot.clock import now
+from bot.locales import Text, joined, t
+from bot.runtime import approvals, cards, phrases, run_log, said
+from bot.runtime.said import Said
+from bot.runtime.tools.context import Context
+from bot.runtime.tools.definition import tool
+from bot.runtime.workflows import Flow, workflow
+from bot.store import outbox
+from bot.store.database import Tx
+from bot.store.tables import Approval, Person, Run, RunState, Verdict
+
+
+@dataclass(frozen=True)
+class _Request:
+    id: int
+    title: Text
+    is_meant: bool
+    """The message can only be about this request, so the user need not confirm."""
+
+
+async def takes_something_back(tx: Tx, turn: Run, asking: Run | None) -> bool:
+    """Return whether the message says "never mind" to something that is still open."""
+    text = turn.input_text
+    if asking and run_log.question_of(asking).yes and phrases.is_no(text):
+        return True
+    return phrases.takes_back(text) and bool(
+        await _open_questions(tx, turn) or await _named(tx, turn)
+    )
+
+
+async def recent_request(tx: Tx, turn: Run) -> Approval | None:
+    """Return the waiting request that a file or a remark belongs to."""
+    requests, last = await _requests(tx, turn), await said.last_step(tx, turn)
+    for each in requests:
+        if (last and last.step.id == each.step_id) or now() - each.created_at <= said.RECENT:
+            return each
+    return None
+
+
+@workflow(private=False)
+def never_mind(flow: Flow) -> Text | None:
+    request = flow.call(drop_questions)
+    if request is None:
+        return None if phrases.wish(flow.goal) else t("talk.dropped")
+    if not request.is_meant:
+        choices = {"yes": t("approval.withdraw"), "no": t("talk.leave_request")}
+        question = t("talk.withdraw", title=request.title)
+        if flow.choose(question, choices, yes="yes", no="no") == "no":
+            return t("talk.still_open", title=request.title)
+    flow.call(withdraw_request, approval_id=request.id)
+    return None
+
+
+@workflow(private=False)
+def add_remark(flow: Flow) -> Text | None:
+    return flow.call(acknowledge_remark)
+
+
+@tool(repeatable=True)
+async def drop_questions(ctx: Context) -> _Request | None:
+    """Close the user's open questions, and return the request that they may want to withdraw."""
+    async with ctx.write() as tx:
+        turn = await tx.get_one(Run, ctx.run_id)
+        text, last = turn.input_text, await said.last_step(tx, turn)
+        turn.next_wish = phrases.wish(text) or None
+        questions = await _open_questions(tx, turn)
+        for asking in questions:
+            await run_log.hand_on(tx, asking, turn)
+        if phrases.is_no(text) or (request := await _named(tx, turn)) is None:
+            return None
+        is_last = last is not None and last.step.id == request.step_id
+        is_only = phrases.contains(text, "withdraw") and len(await _requests(tx, turn)) == 1
+        is_meant = (is_last or is_only) and not (questions or turn.next_wish)
+        return _Request(request.id, request.card["title"], is_meant)
+
+
+@tool(repeatable=True)
+async def withdraw_request(ctx: Context, approval_id: int) -> None:
+    """Withdraw one of the user's own requests, as its button does."""
+    async with ctx.write() as tx:
+        person = await tx.get_one(Person, ctx.user.id)
+        await ctx.service(Services).approvals.withdraw(tx, approval_id, person)
+
+
+@tool(repeatable=True)
+async def acknowledge_remark(ctx: Context) -> Text | None:
+    """Ask the open question again, or else add the user's message to their waiting request."""
+    async with ctx.write() as tx:
+        turn = await tx.get_one(Run, ctx.run_id)
+        if (last := await said.last_step(tx, turn)) and last.is_open_question:
+            last.run.unrelated_messages = 0
+            again = joined([t("talk.noted"), run_log.question_of(last.run).text], "\n\n")
+            await outbox.edit_tagged(tx, run_log.question_tag(last.run, last.step))
+            run_log.send_question(tx, last.run, again)
+            return None
+        if (request := await recent_request(tx, turn)) is None:
+            return t("run.changed")
+        own = Said.at_start(turn)
+        await approvals.add_notes(tx, request, own.words, own.files)
+        return t("talk.added", title=request.card["title"])
+
+
+async def _open_questions(tx: Tx, turn: Run) -> list[Run]:
+    """Return the asking runs of this conversation, and the last one even if it is older."""
+    last = await said.last_step(tx, turn)
+    runs = dict.fromkeys([*await said.earlier_runs(tx, turn), *([last.run] if last else [])])
+    return [run for run in runs if run.state == RunState.ASKING and not run_log.is_prompt(run)]
+
+
+async def _named(tx: Tx, turn: Run) -> Approval | None:
+    """Return the request that the message takes back. A vague phrase reaches only a recent one."""
+    if phrases.contains(turn.input_text, "withdraw"):
+        return next(iter(await _requests(tx, turn)), None)
+    return await recent_request(tx, turn)
+
+
+async def _requests(tx: Tx, turn: Run) -> list[Approval]:
+    """Return the person's requests that have a Withdraw button in this chat, newest first."""
+    theirs = select(Approval).filter_by(person_id=turn.person_id, verdict=Verdict.PENDING)
+    return [
+        each
+        for each in list(await tx.scalars(theirs.order_by(Approval.id.desc())))
+        if any(
+            x.chat_id == turn.chat_id for x in await outbox.tagged(tx, cards.requester_tag(each))
+        )
+    ]

@@ -1,0 +1,123 @@
+"""Proofs for a customer who lacks the order's number or email: an emailed code, or their phone."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sqlalchemy import select
+
+from bot.api import Context, Refused, tool
+from bot.runtime.said import Said
+from bot.shop import integrations
+from bot.shop.mail import outbox as mail_outbox
+from bot.shop.mail.table import Kind
+from bot.shop.orders import lookup, tries
+from bot.shop.orders.ownership import CODE_MINUTES, Proof, new_code, record_proof, redeem_code
+from bot.shop.tables import Order
+from bot.shop.texts import t
+from bot.store import outbox
+from bot.store.database import Tx
+from bot.store.outbox import SHARE_CONTACT, Button
+from bot.store.tables import Run
+
+MIN_NATIONAL_DIGITS = 8
+MAX_COUNTRY_DIGITS = 3
+
+
+@dataclass(frozen=True)
+class OtherProofs:
+    by_code: bool
+    by_phone: bool
+
+
+@tool(read_only=True)
+async def other_proofs(ctx: Context) -> OtherProofs:
+    """Return the ways in which this shop can prove an order without its number or its email."""
+    services = integrations.of(ctx)
+    async with ctx.read() as tx:
+        has_phones = await tx.scalar(select(Order.id).where(Order.phone != "").limit(1))
+    return OtherProofs(
+        services.mailer is not None, bool(services.gateways.woocommerce or has_phones)
+    )
+
+
+@tool(repeatable=True, timeout=180)
+async def send_address_code(ctx: Context, email: str) -> Proof:
+    """Email a code to an address that has orders. The result is the same if it has none."""
+    email, target = email.strip().lower(), _target(email)
+    await lookup.refresh_all_of(ctx, [email])
+    async with ctx.write() as tx:
+        if await tries.person_is_locked(tx, ctx) or await tries.order_is_locked(
+            tx, ctx, target, None
+        ):
+            return "locked"
+        attempt = await tries.record_attempt(tx, ctx, target)
+        if attempt.code is None and await _orders_of(tx, email):
+            attempt.code = new_code()
+            body = t("mail.address_code", code=attempt.code, minutes=CODE_MINUTES)
+            subject, lifetime = t("mail.code_subject"), timedelta(minutes=CODE_MINUTES)
+            await mail_outbox.add(
+                tx, ctx, Kind.ADDRESS_CODE, email, subject, body, lifetime=lifetime
+            )
+    return "code_sent"
+
+
+@tool(repeatable=True)
+async def check_address_code(ctx: Context, email: str, code: str) -> Proof:
+    """Check the code that was emailed to an address."""
+    async with ctx.write() as tx:
+        return await redeem_code(tx, ctx, _target(email), code, await _orders_of(tx, email))
+
+
+@tool(repeatable=True)
+async def ask_for_phone(ctx: Context) -> None:
+    """Show the customer the button that shares their account's phone number."""
+    async with ctx.write() as tx:
+        run, share = (
+            await tx.get_one(Run, ctx.run_id),
+            Button(t("button.share_phone"), [SHARE_CONTACT]),
+        )
+        outbox.send(tx, run.chat, t("whose.phone"), [[share]], data_subject=ctx.user.id)
+
+
+@tool(repeatable=True, timeout=180)
+async def prove_phone(ctx: Context, order: str | None = None) -> bool:
+    """Prove the orders that have the phone number of the customer's own account, if any do.
+
+    The number is no argument, so that only the channel can vouch for it.
+    """
+    if order and not await lookup.refresh(ctx, order, parcels=False):
+        raise Refused(t("whose.shop_down"))
+    async with ctx.write() as tx:
+        files = Said.so_far(await tx.get_one(Run, ctx.run_id)).files
+        phones = [file.ref for file in files if file.kind == "contact"]
+        theirs = [*await tx.scalars(select(Order).where(Order.phone.in_(phones)))]
+        named = await lookup.find(tx, order) if order else None
+        if named and any(_is_national_form(named.phone or "", each) for each in phones):
+            theirs.append(named)
+        for each in theirs:
+            await record_proof(tx, ctx, each, "phone")
+    return bool(theirs)
+
+
+def _is_national_form(written: str, international: str) -> bool:
+    """Return whether a number without a country may be this one.
+
+    Another country could have the same digits, so such a number proves only an order that the
+    customer has named.
+    """
+    digits = written.lstrip("0")
+    country_digits = len(international.removeprefix("+")) - len(digits)
+    is_whole = len(digits) >= MIN_NATIONAL_DIGITS and country_digits <= MAX_COUNTRY_DIGITS
+    return digits.isdigit() and is_whole and international.endswith(digits)
+
+
+async def _orders_of(tx: Tx, email: str) -> Sequence[Order]:
+    theirs = select(Order).where(Order.email == email.strip().lower(), Order.email != "")
+    return (await tx.scalars(theirs)).all()
+
+
+def _target(email: str) -> str:
+    """Return the key of an address's tries. They outlive /forget, so the key is a hash."""
+    return "@" + hashlib.sha256(email.strip().lower().encode()).hexdigest()[:16]

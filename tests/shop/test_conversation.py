@@ -1,0 +1,240 @@
+"""One conversation with the shipped desk. A keyword fixes each message's intent."""
+
+import numpy as np
+import pytest
+
+from bot.runtime.actions import Attachment
+from bot.shop.orders.samples import EMAIL
+from bot.store.tables import Handoff
+from tests.support.shop import card, labels, last, ledger, open_shop
+
+KEYWORDS = {
+    "order_status": ("where", "tracking"),
+    "refund": ("return", "too small", "money back"),
+    "exchange": ("exchange",),
+    "policy": ("policy",),
+    "other": ("hold on", "weather"),
+}
+RETURN = f"I want to return order 1001, {EMAIL}"
+WAYS_OUT = ["Another topic", "Talk to a person"]
+
+
+@pytest.fixture
+async def desk(bench, monkeypatch):
+    await open_shop(bench)
+    await bench.user.say("/agent shop")
+
+    async def fitted(training, text):
+        hits = [any(x in text.lower() for x in KEYWORDS.get(i.id, ())) for i in training.intents]
+        return np.log([1 if hit else 1e-4 for hit in hits])
+
+    monkeypatch.setattr(bench.app.selector.classifier, "_fitted", fitted)
+    return bench
+
+
+def photo(ref):
+    return {"attachment": Attachment("photo", ref)}
+
+
+def files(admin):
+    return [message.file.ref for message in admin.messages if message.file]
+
+
+async def test_a_follow_up_asks_nothing_again(desk):
+    await desk.user.say(f"Where is order 1001? {EMAIL}")
+    assert "you can get €80.00" in await desk.user.say("I'd like to return it")
+    await desk.user.tap("Request refund")
+    assert "1001 was delivered" in await desk.user.say("and the tracking number?")
+    assert "1002 was delivered" in await desk.user.say("and where is 1002?")
+    assert "Which order?" in await desk.user.say("where is my other order?")
+
+
+async def test_the_order_is_forgotten_after_a_pause(desk):
+    await desk.user.say(f"Where is order 1001? {EMAIL}")
+    await desk.pass_time(minutes=31)
+    assert "Which order?" in await desk.user.say("Where is my parcel?")
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        ["Where is my parcel?", f"it's 1001 and my email is {EMAIL}"],
+        ["Where is my parcel?", EMAIL, "1001"],
+        ["Where is my parcel?", "#1001", EMAIL.replace("@", " @ ")],
+        [f"Where is my parcel? {EMAIL}", "1001"],
+        ["Order 1001", EMAIL, "Where is it?"],
+        [f"Where is 1010? {EMAIL}", "sorry, I meant 1001"],
+    ],
+)
+async def test_the_number_and_the_email_come_in_any_order(desk, messages):
+    for message in messages:
+        await desk.user.say(message)
+    assert "1001 was delivered" in last(desk.user)
+
+
+async def test_a_wrong_email_is_not_tried_again_unasked(desk):
+    await desk.user.say("Where is 1001? else@example.com")
+    assert "Which email" in await desk.user.say("Can I return it?")
+
+
+async def test_words_and_photos_from_before_and_after_reach_the_card(desk):
+    assert "What is it about?" in await desk.user.say("", **photo("first"))
+    await desk.user.say("I want to return the shoes", **photo("second"))
+    assert "order number" in await desk.user.say("They are far too small for me")
+    assert "order number" in await desk.user.say("", **photo("third"))
+    await desk.user.say(f"1001 {EMAIL}", **photo("fourth"))
+    await desk.user.say("here's a pic", **photo("fifth"))
+    await desk.user.say("yes")
+    assert files(desk.admin) == ["first", "second", "third", "fourth", "fifth"]
+    assert "added that to your request" in await desk.user.say("", **photo("sixth"))
+    assert "added that to your request" in await desk.user.say("The left one is also too small")
+    assert files(desk.admin)[5:] == ["sixth"]
+    text = next(x.text for x in desk.admin.messages if x.buttons)
+    for words in "I want to return the shoes", "far too small", "The left one":
+        assert words in text
+
+
+async def test_a_requests_photos_stay_off_the_next_card(desk):
+    await desk.user.say(RETURN, **photo("shoes"))
+    await desk.user.tap("Request refund")
+    await desk.user.say("I want to return order 1002")
+    await desk.user.tap("Request refund")
+    assert files(desk.admin) == ["shoes"] and "order 1001," not in card(desk.admin).split("Earl")[0]
+
+
+@pytest.mark.parametrize(
+    "words", ["yes", "Yes please!", "ok", "sì grazie", "Ja, bitte", "request refund"]
+)
+async def test_a_typed_yes_does_what_the_button_would(desk, words):
+    await desk.user.say(RETURN)
+    await desk.user.say(words)
+    assert await ledger(desk) == [("1001", "80.00", "pending")]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [["ok thanks"], ["yes, but only one"], ["ok?"], ["What is the policy?", "ok"], ["refund?"]],
+)
+async def test_an_unclear_yes_requests_nothing(desk, words):
+    await desk.user.say(RETURN)
+    for each in words:
+        await desk.user.say(each)
+    assert await ledger(desk) == []
+    await desk.user.tap("Request refund")
+    assert await ledger(desk) == [("1001", "80.00", "pending")]
+
+
+@pytest.mark.parametrize("words", ["no thanks", "never mind, I'll keep it", "lascia stare"])
+async def test_never_mind_closes_the_question(desk, words):
+    await desk.user.say(RETURN)
+    await desk.user.say(words)
+    assert desk.user.button("Request refund") is None and labels(desk.user) == []
+    assert await ledger(desk) == []
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "never mind, I'll keep it",
+        "anzi no scusate, ho cambiato idea, lo tengo. annullate la richiesta",
+        "Ich behalte es doch",
+    ],
+)
+async def test_never_mind_withdraws_the_request(desk, words):
+    await desk.user.say(RETURN)
+    await desk.user.tap("Request refund")
+    await desk.user.say(words)
+    assert await ledger(desk) == [("1001", "80.00", "cancelled")]
+
+
+@pytest.mark.parametrize("words", ["I don't want to keep it", "Can I keep it?", "non lo tengo"])
+async def test_other_talk_of_keeping_withdraws_nothing(desk, words):
+    await desk.user.say(RETURN)
+    await desk.user.tap("Request refund")
+    await desk.user.say(words)
+    assert await ledger(desk) == [("1001", "80.00", "pending")]
+
+
+async def test_a_vague_never_mind_is_confirmed_and_the_rest_is_answered(desk):
+    await desk.user.say(RETURN)
+    await desk.user.tap("Request refund")
+    assert "Shall I cancel your request" in await desk.user.say("never mind, where is 1002?")
+    answer = await desk.user.say("no")
+    assert "still open" in answer and "1002 was delivered" in answer
+    assert await ledger(desk) == [("1001", "80.00", "pending")]
+
+
+@pytest.mark.parametrize(
+    "words", ["no, I meant where is it", "I don't want a return, where is the parcel?"]
+)
+async def test_a_correction_changes_the_topic_and_keeps_the_order(desk, words):
+    await desk.user.say(RETURN)
+    assert "1001 was delivered" in await desk.user.say(words)
+    assert desk.user.button("Request refund") is None
+
+
+async def test_two_wishes_are_taken_in_turn(desk):
+    first = await desk.user.say(f"{RETURN}. Also, where is order 1002?")
+    assert "€80.00" in first and "After that I'll come to «Also, where is order 1002?»" in first
+    assert "1002 was delivered" in await desk.user.tap("Request refund")
+    assert await ledger(desk) == [("1001", "80.00", "pending")]
+
+
+async def test_one_wish_in_two_sentences_is_not_split(desk):
+    await desk.user.say(f"Order 1001 is too small, {EMAIL}. Can I have my money back?")
+    await desk.user.tap("Request refund")
+    assert "asked an admin" in last(desk.user)
+
+
+@pytest.mark.parametrize(
+    ("words", "reply"),
+    [
+        ("Hi there", "Hello! How can I help?"),
+        ("Great, thanks a lot!", "You're welcome!"),
+        ("ok", "All right. Write if you need anything else."),
+    ],
+)
+async def test_small_talk_gets_a_short_reply(desk, words, reply):
+    assert (await desk.user.say(words)).endswith(reply)
+    assert labels(desk.user) == []
+
+
+async def test_an_answer_names_its_topic_and_leaves_two_ways_out(desk):
+    assert "Topic: Where is my order?\n" in await desk.user.say("Where is it?")
+    assert labels(desk.user) == ["I don’t have it", *WAYS_OUT]
+    await desk.user.say(f"1001 {EMAIL}")
+    assert labels(desk.user)[-2:] == WAYS_OUT
+    await desk.user.tap("Another topic")
+    assert len(labels(desk.user)) == 3
+    await desk.user.tap("More topics")
+    assert "€80.00" in await desk.user.tap("I want a refund")
+
+
+async def test_a_person_is_a_tap_or_a_word_away_from_any_question(desk):
+    await desk.user.say("Where is it?")
+    await desk.user.tap("Talk to a person")
+    assert "Where is it?" in last(desk.admin)
+    await desk.admin.tap("Hand back")
+    await desk.user.say(RETURN)
+    await desk.user.say("operator please")
+    assert await desk.rows(Handoff)
+
+
+async def test_the_same_answer_twice_offers_a_person_first(desk):
+    assert "repeating" not in await desk.user.say(f"Where is order 1001? {EMAIL}")
+    assert "repeating" in await desk.user.say("But where is it?")
+    assert labels(desk.user)[0] == "Talk to a person"
+
+
+async def test_asking_for_the_topic_twice_offers_a_person(desk):
+    await desk.user.say("Hm, that thing")
+    assert "repeating" in await desk.user.say("You know, the thing")
+    assert labels(desk.user)[1:] == ["Talk to a person", "More topics…"]
+
+
+async def test_a_waiting_conversation_survives_a_restart(desk):
+    await desk.user.say("I want to return order 1001", **photo("shoes"))
+    await desk.restart()
+    await desk.user.say(EMAIL)
+    await desk.user.say("yes")
+    assert files(desk.admin) == ["shoes"]
