@@ -120,8 +120,12 @@ async def test_a_tracking_plugin_is_read_and_a_missing_feature_is_no_outage(serv
     assert order.parcels == [Parcel("Bici Express", "123", shipped_on=BEFORE, sent=True)]
     assert not ctx._environment.db.outages.failing
 
+    server.shipments = None
+    assert (await lookup.current(ctx, "1")).parcels == order.parcels
+    assert not ctx._environment.db.outages.failing
+
     listed = {"tracking_provider": "GLS", "tracking_number": "123", "date_shipped": "2026-03-05"}
-    server.shipments[1] = [listed | {"tracking_link": "https://example.com/123"}]
+    server.shipments = {1: [listed | {"tracking_link": "https://example.com/123"}]}
     [parcel] = (await lookup.current(ctx, "1")).parcels
     assert parcel == Parcel("GLS", "123", "https://example.com/123", BEFORE, sent=True)
 

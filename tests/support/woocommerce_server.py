@@ -49,7 +49,7 @@ class WooServer(PaymentServer):
         self.fulfillments = None
         """Lists by order id, or None while that feature is off."""
         self.shipments = {}
-        """The Shipment Tracking extension's lists, by order id."""
+        """The Shipment Tracking extension's lists by order id, or None if it refuses the key."""
         self.notes = {}
         """Lists by order id, oldest first."""
 
@@ -149,6 +149,8 @@ class WooServer(PaymentServer):
         return web.json_response(self.fulfillments.get(int(request.match_info["id"]), []))
 
     async def _shipments(self, request):
+        if self.shipments is None:
+            return error(401, "woocommerce_rest_cannot_view", "Sorry, you cannot list resources.")
         if not self.shipments:
             return error(404, "rest_no_route", "No route was found matching the URL.")
         return web.json_response(self.shipments.get(int(request.match_info["id"]), []))

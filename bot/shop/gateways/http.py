@@ -15,7 +15,7 @@ from bot.retry import delay
 
 READ_ATTEMPTS = 3
 OPTIONAL = "optional"
-"""This request extension marks a route that a working service may lack, so 404 is no failure."""
+"""This request extension marks a route that a working service may lack or forbid."""
 
 
 @cache
@@ -57,7 +57,7 @@ class Client(httpx2.AsyncClient):
         if request.method == "GET" and not (outage and outage.lasting):
             for failures in range(1, READ_ATTEMPTS):
                 with suppress(httpx2.NetworkError, httpx2.RemoteProtocolError):
-                    if not _is_transient(response := await self._send_once(request, options)):
+                    if not is_transient(response := await self._send_once(request, options)):
                         return response
                 await asyncio.sleep(delay(failures))
         return await self._send_once(request, options)
@@ -71,14 +71,14 @@ class Client(httpx2.AsyncClient):
             if isinstance(error, httpx2.HTTPError):
                 raise
             raise httpx2.ProxyError(type(error).__name__) from error  # As for a bad SOCKS answer.
+        if request.extensions.get(OPTIONAL) and not is_transient(response):
+            return response
         status = response.status_code
         if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
             cause = f"{service} does not accept the bot's key (HTTP {status})."
             outages.failed(service, cause, lasting=status == HTTPStatus.UNAUTHORIZED)
-        elif _is_transient(response):
+        elif is_transient(response):
             outages.failed(service, f"{service} answered HTTP {status}.")
-        elif status == HTTPStatus.NOT_FOUND and request.extensions.get(OPTIONAL):
-            pass
         elif not _is_from_the_api(response):
             outages.failed(service, f"Something other than {service} answers (HTTP {status}).")
         else:
@@ -86,7 +86,7 @@ class Client(httpx2.AsyncClient):
         return response
 
 
-def _is_transient(response: httpx2.Response) -> bool:
+def is_transient(response: httpx2.Response) -> bool:
     return response.is_server_error or response.status_code == HTTPStatus.TOO_MANY_REQUESTS
 
 

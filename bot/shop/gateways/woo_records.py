@@ -153,5 +153,6 @@ class WooOrder(BaseModel):
         sent = [parcel.sent for parcel in parcels or ()]
         columns["fulfilled"] = completed or any(sent)
         columns["partly_shipped"] = StatusFlags.PARTLY in self.flags or not all(sent)
-        columns["arrived"] = StatusFlags.ARRIVED in self.flags
+        if StatusFlags.ARRIVED in self.flags or not completed:  # Otherwise a file may know more.
+            columns["arrived"] = StatusFlags.ARRIVED in self.flags
         return {name: value for name, value in columns.items() if value or parcels is not None}

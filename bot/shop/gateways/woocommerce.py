@@ -1,8 +1,10 @@
 """Orders, their tracking and refunds through WooCommerce's REST API, version 3."""
 
+import logging
 import re
 from contextlib import suppress
 from decimal import Decimal
+from http import HTTPStatus
 from typing import TypeVar
 
 import httpx2
@@ -16,6 +18,8 @@ from bot.shop.orders.statuses import StatusFlags
 from bot.shop.orders.woo_tracking import Fulfilment, Note, Shipment, parcels_in
 from bot.shop.parcels import Parcel
 from bot.shop.tables import Order
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -163,9 +167,13 @@ class WooCommerce:
     async def _optional(
         self, kind: type[list[T]], path: str, api: str = API, **query: str
     ) -> list[T]:
-        """Read a list from a route that a shop may not have."""
+        """Read a list from a route that a shop may not have. Only an outage raises."""
         response = await self._send("GET", path, {**query}, api=api, optional=True)
-        return _parsed(kind, response) if response.is_success else []
+        with suppress(GatewayError):  # A plugin's refusal must not hide the order itself.
+            return _parsed(kind, response)
+        if response.status_code != HTTPStatus.NOT_FOUND:
+            log.warning("WooCommerce's %s cannot be read (HTTP %s).", path, response.status_code)
+        return []
 
     async def _pages(self, kind: type[list[T]], path: str, **query: str) -> list[T]:
         found: list[T] = []
@@ -196,7 +204,7 @@ class WooCommerce:
             raise Refusal(f"Cannot reach WooCommerce: {cause}.") from None
         except httpx2.HTTPError as error:
             raise GatewayError(f"No answer from WooCommerce ({type(error).__name__}).") from None
-        if not (response.is_success or (optional and response.status_code == 404)):
+        if not (response.is_success or (optional and not http.is_transient(response))):
             raise self._error(response)
         return response
 
