@@ -177,7 +177,14 @@ def test_claims_and_cancellations_do_not_bring_back_refunds_that_were_turned_off
     with editing(old / "prompts/shop.json") as shop:
         named(shop["intents"], "refund").update(edit)
     found = intents(old)
-    assert "exchange" in found and {"claim", "cancel"}.isdisjoint(found)
+    assert "invoice" in found and {"claim", "cancel", "exchange", "change_order"}.isdisjoint(found)
+
+
+def test_no_new_intent_passes_a_question_on_if_the_owner_said_that_nobody_reads_them(old):
+    with editing(old / "prompts/shop.json") as shop:
+        named(shop["intents"], "human").update(workflow=None, answer="Nobody reads this chat.")
+    found = intents(old)
+    assert "claim" in found and {"product", "discount", "invoice", "account"}.isdisjoint(found)
 
 
 def test_a_workflow_that_the_owner_removed_is_started_by_no_new_intent(old):

@@ -23,8 +23,11 @@ _CASES, _FAQ = Path("evals/shop.jsonl"), Path("faq")
 _FIRST_CASES_SHA256 = "69de1da43dfee4c595509334fd7cf1b286ed62ff43908c69afddd73456914016"
 _REPLACE_A_PROCEDURE = "prompt", "tools", "intents", "documents"
 _SHOW_A_COPIED_ENTRY = "description", "greeting", "image", "translations"
-_SPLIT_FROM = {"claim": "refund", "cancel": "refund"}
-"""The first release gave the messages of each of these intents to that older intent."""
+_SPLIT_FROM = {
+    **dict.fromkeys(["claim", "cancel", "exchange", "change_order"], "refund"),
+    **dict.fromkeys(["product", "discount", "invoice", "account"], "human"),
+}
+"""In the first release, the work of each of these intents was left to that older intent."""
 
 
 def new_index() -> Values:
