@@ -39,7 +39,7 @@ async def follow_writer(tx: Tx, chat: Chat, person: Person, written: str | None)
     """Set the chat's language for an event. `written` is the language detected in its text."""
     if person.chose_language or chat.is_admin_group:
         language = person.language
-    elif written and not await _is_writing_to_a_customer(tx, chat, person):
+    elif written and not await _is_only_an_answer(tx, chat, person, written):
         language = written
     elif chat.private:  # The owner may have removed the chat's language.
         language = chat.language if chat.language in languages() else person.language
@@ -50,8 +50,14 @@ async def follow_writer(tx: Tx, chat: Chat, person: Person, written: str | None)
     chat.assign(language=language)
 
 
-async def _is_writing_to_a_customer(tx: Tx, chat: Chat, person: Person) -> bool:
-    """An admin's answer or reason is in the customer's language, and says nothing of their own."""
-    if not person.is_admin:
+async def _is_only_an_answer(tx: Tx, chat: Chat, person: Person, written: str) -> bool:
+    """Return whether the message answers a question, and says nothing of the person's language.
+
+    An admin writes to a customer in the customer's language. A customer who began in one language
+    may give an address or a product's name in another.
+    """
+    if written == chat.language:
         return False
-    return any(map(run_log.is_prompt, await run_log.open_questions(tx, chat.id, person.id)))
+    asking = await run_log.open_questions(tx, chat.id, person.id)
+    began_in = await detected(*(run.input_text for run in asking))
+    return began_in == chat.language or any(map(run_log.is_prompt, asking))

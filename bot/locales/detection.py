@@ -26,6 +26,7 @@ _LIBRARY_CODES = {"nb": "no", "fil": "tl"}
 _QUOTED = re.compile(r'(?s)```.*?(?:```|$)|`[^`]*`|"[^"]*"|[“„][^“”]*[“”]|«[^»]*»')
 _NOT_A_WORD = re.compile(r"[\d@#/\\_=]|\w\.[a-z]")
 """An order number, an email address, a link, a command or a file name has one of these."""
+_HOUSE_NUMBER = re.compile(r"\b\d{1,3}[a-z]?,")
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\d_]+")
 """Chinese and Japanese have no spaces, so each of their characters counts as a word."""
 _loading = threading.Lock()
@@ -41,7 +42,7 @@ def own_words(message: str) -> str:
     """Return the part of a message that can show which language its sender writes.
 
     The result has no quotation, address, number or "ok". It is empty if what remains is a single
-    word, or only capitalised words, as in a name or a product.
+    word, or only capitalised words, as in a name or a product, or a postal address.
     """
     tokens = _QUOTED.sub(" ", message[:SAMPLE_LENGTH]).split()
     neutral = t.words("yes")
@@ -51,11 +52,19 @@ def own_words(message: str) -> str:
     words = _WORD.findall(text)
     is_sentence = words[2:] and (text.isupper() or text.endswith("?"))
     is_name = all(word[0].isupper() for word in words) and not is_sentence
-    return "" if len(set(words)) < 2 or is_name else text
+    is_mostly_names = sum(word.istitle() for word in words) > len(words) / 2
+    is_address = is_mostly_names and _HOUSE_NUMBER.search(message[:SAMPLE_LENGTH])
+    return "" if len(set(words)) < 2 or is_name or is_address else text
 
 
 def language_to_answer_in(message: str) -> str | None:
     """Return the language that a person's message is clearly in, if the bot has texts in it."""
+    introduction, colon, _ = message[:SAMPLE_LENGTH].partition(":")
+    # What follows a colon is often someone else's text, such as a carrier's notice.
+    return (colon and _clear_language(introduction)) or _clear_language(message)
+
+
+def _clear_language(message: str) -> str | None:
     if not (text := own_words(message)):
         return None
     words, odds = _WORD.findall(text.lower()), _probabilities(text)
@@ -64,7 +73,8 @@ def language_to_answer_in(message: str) -> str | None:
         odds[code] *= STOP_WORD_ODDS ** min(stop_words[code], MAX_STOP_WORDS)
     best = max(odds, key=odds.__getitem__)
     # Writers of every language borrow English phrases, such as "thank you" and "tracking link".
-    is_borrowed = best == ENGLISH and not (words[2:] and stop_words[ENGLISH])
+    is_own_english = (words[2:] and stop_words[ENGLISH]) or "english" in words
+    is_borrowed = best == ENGLISH and not is_own_english
     is_clear = odds[best] >= CONFIDENT * sum(odds.values()) and not is_borrowed
     return best if is_clear and best in languages() else None
 

@@ -27,6 +27,13 @@ async def language_of(actor):
         ("Hi, mein Tracking Link geht nicht: https://example.com/where-is-my-order", "de"),
         ("Ich habe den Wireless Bluetooth Speaker Black Edition bestellt", "de"),
         ('Was heißt "we could not deliver your parcel to the address that you gave"?', "de"),
+        (
+            "Hi, DHL sent me this and I can't read it: Ihre Sendung konnte nicht zugestellt "
+            "werden, weil der Empfänger nicht zu Hause war.",
+            "en",
+        ),
+        ("Order 1002: il pacco non è mai arrivato", "it"),
+        ("English please", "en"),
         ("Voglio un rimborso", "it"),
         ("I want a refund", "en"),
         ("Waar is mijn pakket?", None),
@@ -44,7 +51,12 @@ def test_a_sentence_tells_its_language(message, language):
         *("Sì, grazie", "1002", "order 1002", "WEB-2026-015", "40,50 €", "/refund"),
         *("giuseppe.della.valle@libero.it", "email: ich.bin.das@example.de"),
         *("https://example.de/wo-ist-mein-paket", "example.com/where is"),
-        *("Jürgen Müller", "Königstraße 5, München", "Wireless Bluetooth Speaker"),
+        *(
+            "Jürgen Müller",
+            "Königstraße 5, München",
+            "Via della Spiga 12, Milano",
+            "Wireless Bluetooth Speaker",
+        ),
         "```\nfor each in the list: print the value\n```",
     ],
 )
@@ -72,6 +84,12 @@ async def test_a_chat_starts_in_the_phones_language_and_follows_what_is_written(
     assert await language_of(user) == "de"
     await user.say(ENGLISH)
     assert await language_of(user) == "en"
+
+
+async def test_an_answer_keeps_the_language_in_which_the_request_was_written(bench):
+    shop = await open_shop(bench, PAY_AT_ONCE)
+    await shop.user.say("/refund Ich möchte die Bestellung 1002 zurückgeben")
+    assert "Sie können" in await shop.user.say(f"{EMAIL} Sent from my phone, sorry for the typos")
 
 
 async def test_a_changed_phone_counts_until_another_language_is_written(bench):
