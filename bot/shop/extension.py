@@ -10,7 +10,7 @@ from bot.outages import Dependency, OutageMonitor
 from bot.runtime.tools.context import ToolEnvironment
 from bot.runtime.tools.registry import ToolRegistry
 from bot.shop import desk, email_tool, integrations
-from bot.shop.cases import conditions
+from bot.shop.cases import changes, conditions, status, workflows
 from bot.shop.cases import request as case_request
 from bot.shop.gateways.gateway import TITLES
 from bot.shop.mail.sender import EmailSender
@@ -33,8 +33,11 @@ MODULES = (
     workflow,
     desk,
     request,
+    workflows,
     case_request,
     conditions,
+    changes,
+    status,
     follow_up,
     reconcile,
     reports,

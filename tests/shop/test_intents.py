@@ -6,9 +6,15 @@ import pytest
 from bot.store.tables import Handoff
 from tests.support import shop
 
-TO_A_PERSON = "exchange", "change_order", "product", "discount", "invoice", "account"
+TO_A_PERSON = "product", "discount", "invoice", "account"
+CASES = {
+    "claim": "what went wrong",
+    "exchange": "in place of",
+    "cancel": "can’t cancel",
+    "change_order": "can’t change",
+}
 IDS = {"order_status", "refund", "refund_status", "policy", "human", "other", "claim", "cancel"}
-IDS |= {*TO_A_PERSON}
+IDS |= {"exchange", "change_order", *TO_A_PERSON}
 
 
 @pytest.fixture
@@ -29,9 +35,10 @@ async def fits(bench, monkeypatch):
 
 async def test_each_of_the_fourteen_intents_leads_somewhere(bench, fits):
     assert {each.id for each in bench.app.services.agents.load("shop").intents} == IDS
-    for name in "claim", "cancel":
+    for name, words in CASES.items():
         fits(**{name: 1})
-        assert "€60.00" in await bench.user.say(f"It's about order 1002, {shop.EMAIL}")
+        assert words in await bench.user.say(f"About order 1002, {shop.EMAIL}")
+        await bench.user.say("/stop")
     for name in TO_A_PERSON:
         fits(**{name: 1})
         await bench.user.say(f"My words about {name}")

@@ -56,15 +56,6 @@ async def recent_refunds(tx: Tx, person_id: int) -> Text | None:
 
 
 @tool(read_only=True)
-async def my_refunds(ctx: Context) -> Text:
-    """Return the status of the customer's latest refund requests."""
-    async with ctx.read() as tx:
-        refunds = await _latest(tx, ctx.user.id)
-    lines = [with_instructions(ctx, refund) for refund in refunds]
-    return joined(lines, "\n\n") if lines else t("status.none")
-
-
-@tool(read_only=True)
 async def refund_policy(ctx: Context) -> Text:
     """Return the shop's refund policy."""
     return policy_file.current(ctx).describe()

@@ -1,0 +1,94 @@
+"""A claim reports goods that are damaged, faulty, wrong or missing. No return window applies."""
+
+from collections.abc import Mapping
+
+from bot.api import Flow, Refused, Text
+from bot.locales import clipped, joined
+from bot.runtime.gathering import gather
+from bot.shop.cases import mentions
+from bot.shop.cases.conditions import OrderFacts, order_facts
+from bot.shop.cases.items import pick_items
+from bot.shop.cases.request import ask_admins
+from bot.shop.money import money
+from bot.shop.orders.identify import HUMAN, call_person, person_button
+from bot.shop.refunds.card import MAX_REASON
+from bot.shop.refunds.quotes import Quote, listed
+from bot.shop.refunds.request import RefundDetails, quote_refund, request_refund
+from bot.shop.texts import t
+
+REPLACEMENT, PART, MONEY, OTHER = "replacement", "part", "money", "other"
+DESCRIPTION_WORDS = 9
+"""A message of this many words is taken to describe the fault, even in an unknown language."""
+
+
+def claim_order(flow: Flow, order: str, facts: OrderFacts | None = None) -> Text | None:
+    """Take a claim on an order that the customer has proved theirs."""
+    facts = facts or flow.call(order_facts, order=order)
+    if facts.closed:
+        return facts.closed
+    items = pick_items(flow, facts.items, t("claim.which"))
+    reason = _gather_evidence(flow)
+    return settle(flow, order, items, reason=reason, whole=items == facts.items)
+
+
+def settle(
+    flow: Flow, order: str, items: Mapping[str, int], *, whole: bool, reason: str = ""
+) -> Text | None:
+    """Ask for a replacement, a part or the money. `whole` means all that is left of the order."""
+    claimed = RefundDetails(
+        items={} if whole else dict(items), claim=True, reason=clipped(reason, MAX_REASON)
+    )
+    quote: Quote | None
+    try:
+        quote = flow.call(quote_refund, order=order, extras=claimed)
+        why = quote.why
+    except Refused as refusal:  # Goods can be replaced even while no money can be quoted.
+        quote, why = None, refusal.text
+    amount = money(quote.amount, quote.currency) if quote and quote.amount else None
+    about = t("claim.about", order=order, items=listed(items)) if items else None
+    remedy = _choose_remedy(flow, about or t("claim.about_order", order=order), amount, why)
+    if remedy == HUMAN:
+        flow.call(call_person)
+    elif quote and remedy == MONEY:
+        flow.call(request_refund, order=order, amount=quote.amount, extras=claimed)
+    else:
+        ask_admins(
+            flow,
+            remedy,
+            t(f"claim.title_{remedy}", order=order),
+            order=order,
+            details=t("claim.card"),
+            items=items,
+            replaces=remedy == REPLACEMENT,
+            approve=t(f"claim.approve_{remedy}"),
+            approved=t(f"claim.approved_{remedy}", order=order),
+        )
+    return None
+
+
+def _gather_evidence(flow: Flow) -> str:
+    """Ask only for what is missing: the fault in words, a picture of it, or both."""
+    said = flow.said
+    long = any(len(message.split()) >= DESCRIPTION_WORDS for message in said.words)
+    described = long or mentions.has_word(said.text, "faulty")
+    shown = any(file.outgoing for file in said.files)
+    if not described:
+        return gather(flow, t("claim.ask_words" if shown else "claim.ask_both")).words
+    if not shown:
+        more = gather(flow, t("claim.ask_files"), done=t("claim.no_files")).words
+        return "\n".join(filter(None, [said.opening, more]))
+    return said.text
+
+
+def _choose_remedy(flow: Flow, about: Text, amount: Text | None, why_not: Text) -> str:
+    """Offer the remedies. One that the customer has already named only needs to be confirmed."""
+    labels: dict[str, Text] = {x: t(f"claim.button_{x}") for x in (REPLACEMENT, PART)}
+    labels |= {MONEY: t("button.request")} if amount else person_button()
+    wished = [x for x in (REPLACEMENT, PART, MONEY) if mentions.has_word(flow.said.text, x)]
+    if len(wished) == 1 and (wish := wished[0]) in labels:
+        text = joined([about, t(f"claim.confirm_{wish}", amount=amount), t("claim.keep")])
+        buttons = {wish: labels[wish], OTHER: t("claim.button_other")}
+        if flow.choose(text, buttons, yes=wish, no=OTHER) == wish:
+            return wish
+    offer = t("claim.offer", amount=amount) if amount else t("claim.offer_no_money", why=why_not)
+    return flow.choose(joined([about, offer, t("claim.keep")]), labels)

@@ -1,0 +1,95 @@
+"""The part "pick items". No question has more than three buttons, which is all WhatsApp shows."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from bot.api import Flow, Text, quoted
+from bot.locales import clipped, joined
+from bot.runtime.actions import MAX_BUTTONS
+from bot.shop.cases import mentions
+from bot.shop.refunds.quotes import listed
+from bot.shop.texts import t
+
+MAX_LISTED = 30
+LABEL_LENGTH = 50
+ALL, MORE, DONE, ADD, AGAIN = "/all", "/more", "/done", "/add", "/again"
+_LIST_NUMBERS = r"^\s*\d{1,2}(?:[\s,;+]+\d{1,2})*\s*$"
+
+
+def pick_items(flow: Flow, available: Mapping[str, int], question: Text) -> dict[str, int]:
+    """Ask which of these items the customer means, and how many of each.
+
+    If their messages name one item, the part starts from that item, and they only confirm it.
+    """
+    if sum(available.values()) <= 1:
+        return dict(available)
+    words = flow.said.text
+    names = mentions.named(words, available) if len(available) > 1 else [*available]
+    picked = _quantities(flow, available, names, words) if len(names) == 1 else {}
+    while True:
+        left = [name for name in available if name not in picked]
+        if picked and not left and not mentions.count(words, max(available.values())):
+            return picked  # No item is left to add, and no quantity was guessed.
+        if picked and (choice := _ask_for_more(flow, picked, left)) != ADD:
+            if choice == DONE:
+                return picked
+            picked, left = {}, [*available]
+        answer = _ask_which(flow, question, left, with_all=not picked) if left[1:] else "/1"
+        if answer == ALL:
+            return dict(available)
+        names, words = _read_choice(answer, left)
+        picked |= _quantities(flow, available, names, words)
+
+
+def _quantities(
+    flow: Flow, available: Mapping[str, int], names: Sequence[str], words: str
+) -> dict[str, int]:
+    """Ask how many of each item are meant, unless the words say so for the only item."""
+    said = mentions.count(words, available[names[0]]) if len(names) == 1 else None
+    return {name: said or _ask_how_many(flow, name, available[name]) for name in names}
+
+
+def _ask_which(flow: Flow, question: Text, names: Sequence[str], *, with_all: bool) -> str:
+    """Return a button's key, or the typed names or list numbers."""
+    options: dict[str, Text] = {f"/{n}": clipped(x, LABEL_LENGTH) for n, x in enumerate(names, 1)}
+    options |= {ALL: t("button.all")} if with_all else {}
+    if len(options) <= MAX_BUTTONS:
+        return flow.ask(question, mentions.pattern(names), options)
+    lines = [f"{n}. {quoted(name, 80)}" for n, name in enumerate(names[:MAX_LISTED], 1)]
+    unlisted = f"+{len(names) - MAX_LISTED}" if names[MAX_LISTED:] else None
+    text: Text = joined([question, *lines, unlisted, t("items.how")])
+    keys, first = [*options], 0
+    while True:
+        shown = {key: options[key] for key in keys[first : first + MAX_BUTTONS - 1]}
+        typed = f"{_LIST_NUMBERS}|{mentions.pattern(names)}"
+        if (answer := flow.ask(text, typed, shown | {MORE: t("items.more")})) != MORE:
+            return answer
+        first = first + len(shown) if keys[first + len(shown) :] else 0
+        text = question
+
+
+def _read_choice(answer: str, names: Sequence[str]) -> tuple[list[str], str]:
+    """Return the items that an answer picks, and its words if they may hold a quantity."""
+    if re.fullmatch(rf"/\d+|{_LIST_NUMBERS}", answer):
+        numbers = dict.fromkeys(map(int, re.findall(r"\d+", answer)))
+        return [names[n - 1] for n in numbers if 0 < n <= len(names)], ""
+    return mentions.named(answer, names), answer
+
+
+def _ask_how_many(flow: Flow, name: str, most: int) -> int:
+    count = 1 if most == 1 else None
+    buttons = {str(n): str(n) for n in (1, 2, most)}
+    question = t("items.how_many", items=listed({name: most}))
+    while count is None:
+        count = mentions.count(flow.ask(question, mentions.count_answer(), buttons), most)
+    return count
+
+
+def _ask_for_more(flow: Flow, picked: Mapping[str, int], left: Sequence[str]) -> str:
+    buttons: dict[str, Text] = {DONE: t("button.done")}
+    if left:
+        buttons[ADD] = t("items.add") if left[1:] else f"+ {clipped(left[0], LABEL_LENGTH)}"
+    buttons[AGAIN] = t("items.again")
+    question = t("items.anything_else" if left else "items.is_right", items=listed(picked))
+    answers = {"yes": ADD, "no": DONE} if left else {"yes": DONE, "no": AGAIN}
+    return flow.choose(question, buttons, **answers)

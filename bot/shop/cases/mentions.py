@@ -1,0 +1,88 @@
+"""Reading what a customer's messages already say: which items, how many, and what they want.
+
+Each finding is a guess from word lists. The workflows show it, and the customer confirms it.
+"""
+
+import re
+from collections.abc import Iterable
+
+from bot.locales import t as common
+from bot.shop.texts import t
+
+_SIZE = re.compile(r"X{0,3}[SL]|M|\d\d")
+_ENDING = re.compile(r"(?<=\w{3})(?:[aeio]s|en|[aeiosn])$")
+_POSTCODE = re.compile(r"\b\d{4,5} [A-ZÀ-Þ]|\b[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}\b")
+_DAY = re.compile(r"\b\d{1,2}(?:[/.]\d{1,2}\b|st\b|nd\b|rd\b|th\b)")
+_NUMBER_WORDS = "one", "two", "three", "four", "five"
+
+
+def has_word(text: str, word_list: str) -> bool:
+    return re.search(rf"(?i)(?<![\w@.'’]){t.any_word(word_list)}(?![\w@])", text) is not None
+
+
+def named(text: str, names: Iterable[str]) -> list[str]:
+    """Return the items that the text names.
+
+    "The S shirt" names "Shirt S" and not "Shirt M", whose matching words are only some of the
+    first one's. "The shirt" names both. A size alone names nothing.
+    """
+    said = _stems(text) | _sizes(text)
+    found = {x: (_stems(x) | _sizes(x)) & said for x in names if _stems(x) & said}
+    return [name for name, words in found.items() if not any(words < x for x in found.values())]
+
+
+def count(text: str, most: int) -> int | None:
+    """Return the smallest number in the text that can be a quantity: 2 in "2 of the 4 plates"."""
+    numbers = [int(x) for x in re.findall(r"(?<![\w#/.,:-])\d{1,3}(?![\w/%€]|[.,:-]\d)", text)]
+    numbers += [number for number, word in enumerate(_NUMBER_WORDS, 1) if has_word(text, word)]
+    return min((number for number in numbers if 0 < number <= most), default=None)
+
+
+def count_answer() -> str:
+    """Return a regular expression for a message that is a quantity, and at most one more word."""
+    words = "|".join(map(t.any_word, _NUMBER_WORDS))
+    return rf"(?i)^\s*(?:\w+\s+)?(?:\d{{1,3}}|{words})(?:\s+\w+)?\W*$"
+
+
+def pattern(names: Iterable[str]) -> str:
+    """Return a regular expression for any word of these names, with any ending."""
+    stems = sorted({stem for name in names for stem in _stems(name)})
+    return rf"\b(?i:{'|'.join(stems) or '(?!)'})(?i:[aeio]s|en|[aeiosn])?\b"
+
+
+def names_variant(text: str, own: Iterable[str], order: str) -> bool:
+    """Return whether the text names a size or a colour that the items `own` do not have."""
+    theirs = set(re.findall(r"\w+", " ".join([*own, order]).lower()))
+    rest = re.sub(r"\w+", lambda word: "" if word[0].lower() in theirs else word[0], text)
+    return bool(_sizes(rest)) or has_word(rest, "variants")
+
+
+def kind_of_change(text: str, order: str) -> str:
+    """Return `address`, `date` or `item` if the text is about just one of them, or else `other`."""
+    kinds = "address", "date", "item"
+    found = [kind for kind in kinds if has_word(text, f"change_{kind}")]
+    found = found or [kind for kind in kinds[:2] if states_change(text, kind, order)]
+    return found[0] if len(found) == 1 else "other"
+
+
+def states_change(text: str, kind: str, order: str) -> bool:
+    """Return whether the text seems to give the new address, date or item."""
+    text = re.sub(rf"(?i)\S+@\S+|#?{re.escape(order)}\b", "", text)
+    found = {
+        "address": _POSTCODE.search(text) or (has_word(text, "street") and re.search(r"\d", text)),
+        "date": has_word(text, "days")
+        or _DAY.search(text)
+        or re.search(rf"(?i)\d\w*\.? {t.any_word('months')}|\b{t.any_word('months')} \d", text),
+        "item": names_variant(text, (), order),
+    }
+    return bool(found[kind] if kind in found else found["address"] or found["date"])
+
+
+def _stems(text: str) -> set[str]:
+    """Return the telling words without their endings, so that "tazze" matches "tazza"."""
+    words = set(re.findall(r"(?<![\w@.])[^\W\d_]{3,}(?![\w@])", text.lower()))
+    return {_ENDING.sub("", word) for word in words - common.words("stop")}
+
+
+def _sizes(text: str) -> set[str]:
+    return set(filter(_SIZE.fullmatch, re.findall(r"(?<![\w'’])\w+(?![\w'’])", text)))

@@ -1,0 +1,59 @@
+"""What a customer's message already says about items and changes."""
+
+import pytest
+
+from bot.shop.cases import mentions
+
+NAMES = ["Tazza in ceramica - Blu", "Tovaglia in lino", "Camicia in lino S", "Camicia in lino M"]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("due TAZZE sono scheggiate", [0]),
+        ("vorrei rendere la camicia S", [2]),
+        ("la camicia è stretta", [2, 3]),
+        ("I'm sure that it's in the box", []),
+        ("scrivete a tazza@example.it", []),
+        ("(.*) [", []),
+    ],
+)
+def test_the_items_that_a_message_names(text, expected):
+    assert mentions.named(text, NAMES) == [NAMES[n] for n in expected]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("3 of the 4 plates, order 2804", 3),
+        ("zwei Teller", 2),
+        ("order #3, paid 2,50 € on 1/12, 3% off, one@example.com", None),
+        ("9 plates", None),
+    ],
+)
+def test_the_quantity_that_a_message_gives(text, expected):
+    assert mentions.count(text, 4) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "stated"),
+    [
+        ("I must change the address of order 2808 Thanks", "address", False),
+        ("ordine 2808: mandatelo in corso Francia 12", "address", True),
+        ("Neue Lieferadresse: Hauptstraße 5, 10115 Berlin", "address", True),
+        ("Calle Colón 20, 46004 Valencia", "address", True),
+        ("Kann die Lieferung später kommen?", "date", False),
+        ("could it come on 7 January?", "date", True),
+        ("wrong size, I need an XL", "item", True),
+        ("wrong size", "item", False),
+        ("I want to change my order", "other", False),
+    ],
+)
+def test_the_change_that_a_message_asks_for(text, kind, stated):
+    assert mentions.kind_of_change(text, "2808") == kind
+    assert mentions.states_change(text, kind, "2808") == stated
+
+
+def test_an_items_own_size_is_not_the_one_wanted():
+    assert not mentions.names_variant("the blue M is tight, order 42", ["Shirt M blue"], "42")
+    assert mentions.names_variant("the blue M is tight, is there an L?", ["Shirt M blue"], "42")
