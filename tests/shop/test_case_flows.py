@@ -115,10 +115,29 @@ async def test_a_late_claim_gathers_any_evidence_and_ends_in_a_replacement(shop)
 
 async def test_a_wrong_guess_of_the_remedy_costs_one_tap_and_a_part_uses_up_nothing(shop):
     await shop.about("claim", "It's cracked, but I want no refund", "1002")
-    await taps(shop, "I have no photo", "Another remedy", "A spare part")
+    await taps(shop, "I have no photo", "A spare part")
     await shop.admin.tap("Approve")
     assert await cases(shop) == [("part", {"Desk lamp": 1}, "approved")]
     assert "€60.00" in await quote(shop.user, "1002")
+
+
+async def test_a_typed_remedy_and_a_typed_quantity_are_confirmed(shop):
+    await shop.about("claim", "One mug is chipped", "1001")
+    assert "So far: 2 × «Mug»" in await shop.user.say("sorry, actually 2")
+    await taps(shop, "Done", "I have no photo")
+    assert "Shall I ask the shop to refund €30.00" in await shop.user.say("I prefer the money")
+    assert not await ledger(shop)
+    await shop.user.say("yes")
+    assert await ledger(shop) == [("1001", "30.00", "pending")]
+
+
+async def test_gathering_ends_once_a_card_is_full(shop):
+    await shop.about("claim", "A problem", "1003")
+    for n in range(10):
+        heard = await shop.user.say("", attachment=Attachment("photo", str(n)))
+    assert "10 files" in heard
+    await taps(shop, "A replacement")
+    assert len(files(shop)) == 10
 
 
 async def test_an_item_of_unknown_price_can_be_replaced_but_gets_no_quote(shop):
@@ -143,6 +162,7 @@ async def test_a_claim_on_an_order_that_seems_unshipped_is_not_turned_away(shop)
         (["[More", "[More", "[More", "[Mug", "[Add an", "[Teapot", "[Done"], ["Mug", "Teapot"]),
         (["2, 5", "[Done"], ["Teapot", "Candle"]),
         (["9", "the shirt in M and the candles", "no"], ["Linen shirt - M", "Candle"]),
+        (["[Mug", "and the candle too", "[Done"], ["Mug", "Candle"]),
         (["[Mug", "[Pick again", "[Teapot", "[Done"], ["Teapot"]),
     ],
 )
@@ -173,6 +193,7 @@ async def test_an_exchange_says_how_to_send_the_item_which_then_cannot_be_refund
     assert "can I have an L?" in card(shop.admin) and "Up to day 14" in card(shop.admin)
     await shop.admin.tap("Approve")
     assert "Via Roma 1" in last(shop.user) and "€" not in last(shop.user)
+    assert "Via Roma 1" in await shop.user.say("/refund_status")
     assert "€40.00" in await quote(shop.user, "2001")
 
 

@@ -1,5 +1,7 @@
 """What a customer's message already says about items and changes."""
 
+import re
+
 import pytest
 
 from bot.shop.cases import mentions
@@ -27,6 +29,8 @@ def test_the_items_that_a_message_names(text, expected):
     [
         ("3 of the 4 plates, order 2804", 3),
         ("zwei Teller", 2),
+        ("ho fatto un ordine e 3 tazze sono rotte", 3),
+        ("una delle 4 tazze", 1),
         ("order #3, paid 2,50 € on 1/12, 3% off, one@example.com", None),
         ("9 plates", None),
     ],
@@ -42,6 +46,7 @@ def test_the_quantity_that_a_message_gives(text, expected):
         ("ordine 2808: mandatelo in corso Francia 12", "address", True),
         ("Neue Lieferadresse: Hauptstraße 5, 10115 Berlin", "address", True),
         ("Calle Colón 20, 46004 Valencia", "address", True),
+        ("send it to my office: Rue Haute 20, Bruxelles", "address", True),
         ("Kann die Lieferung später kommen?", "date", False),
         ("could it come on 7 January?", "date", True),
         ("wrong size, I need an XL", "item", True),
@@ -52,6 +57,12 @@ def test_the_quantity_that_a_message_gives(text, expected):
 def test_the_change_that_a_message_asks_for(text, kind, stated):
     assert mentions.kind_of_change(text, "2808") == kind
     assert mentions.states_change(text, kind, "2808") == stated
+
+
+def test_a_request_to_wait_is_no_quantity():
+    answers = "only one", "no, two of them", "3", "one moment", "un attimo", "2804"
+    taken = [text for text in answers if re.search(mentions.count_answer(), text)]
+    assert taken == ["only one", "no, two of them", "3"]
 
 
 def test_an_items_own_size_is_not_the_one_wanted():

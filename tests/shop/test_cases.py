@@ -14,6 +14,7 @@ from bot.shop.cases.request import ask_admins
 from bot.shop.cases.table import Case
 from bot.shop.orders import samples
 from bot.shop.orders.identify import identify
+from bot.shop.orders.importing import ImportRefused, Options, read, save
 from bot.shop.orders.samples import EMAIL
 from bot.store.user_data import ErasureScope
 from tests.support.shop import (
@@ -178,6 +179,20 @@ async def test_forgetting_erases_the_cases_but_does_not_free_a_replaced_item(sho
     assert await statuses(shop) == []
     assert "replaced or exchanged" in await quote(shop.user, "1002")
     assert "Request refund" not in labels(shop.user)
+
+
+async def test_no_import_frees_a_replaced_item(shop):
+    async def imported(email):
+        row = f"id,email,total,currency,delivered_on\n1002,{email},120.00,EUR,{days_ago(2)}\n"
+        async with shop.db.write() as tx:
+            await save(tx, read(row.encode(), "orders.csv", Options()), lower=True)
+
+    await ask(shop, "1002", replaces=True)
+    await shop.admin.tap("Approve")
+    await imported(EMAIL)
+    with pytest.raises(ImportRefused, match="replaced or exchanged"):
+        await imported("another@example.com")
+    assert "replaced or exchanged" in await quote(shop.user, "1002")
 
 
 async def test_retention_spares_a_case_that_waits(shop):

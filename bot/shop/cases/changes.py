@@ -12,6 +12,7 @@ from bot.shop.refunds import policy_file, terms
 from bot.shop.refunds.quotes import listed
 from bot.shop.texts import t
 
+EXCHANGE = "exchange"
 SEND, ADD = "send", "add"
 
 
@@ -49,7 +50,7 @@ def exchange_items(flow: Flow, order: str, facts: OrderFacts) -> None:
     rule, how_to_return = flow.call(exchange_terms, order=order, items=items)
     ask_admins(
         flow,
-        "exchange",
+        EXCHANGE,
         t("exchange.title", order=order),
         order=order,
         details=rule,

@@ -16,7 +16,8 @@ from bot.shop.refunds.quotes import Quote, listed
 from bot.shop.refunds.request import RefundDetails, quote_refund, request_refund
 from bot.shop.texts import t
 
-REPLACEMENT, PART, MONEY, OTHER = "replacement", "part", "money", "other"
+REMEDIES = REPLACEMENT, PART, MONEY = "replacement", "part", "money"
+"""Each is also the name of the word list by which a message is known to ask for it."""
 DESCRIPTION_WORDS = 9
 """A message of this many words is taken to describe the fault, even in an unknown language."""
 
@@ -28,12 +29,11 @@ def claim_order(flow: Flow, order: str, facts: OrderFacts | None = None) -> Text
         return facts.closed
     items = pick_items(flow, facts.items, t("claim.which"))
     reason = _gather_evidence(flow)
-    return settle(flow, order, items, reason=reason, whole=items == facts.items)
+    _settle(flow, order, items, reason=reason, whole=items == facts.items)
+    return None
 
 
-def settle(
-    flow: Flow, order: str, items: Mapping[str, int], *, whole: bool, reason: str = ""
-) -> Text | None:
+def _settle(flow: Flow, order: str, items: Mapping[str, int], *, whole: bool, reason: str) -> None:
     """Ask for a replacement, a part or the money. `whole` means all that is left of the order."""
     claimed = RefundDetails(
         items={} if whole else dict(items), claim=True, reason=clipped(reason, MAX_REASON)
@@ -63,7 +63,6 @@ def settle(
             approve=t(f"claim.approve_{remedy}"),
             approved=t(f"claim.approved_{remedy}", order=order),
         )
-    return None
 
 
 def _gather_evidence(flow: Flow) -> str:
@@ -81,14 +80,16 @@ def _gather_evidence(flow: Flow) -> str:
 
 
 def _choose_remedy(flow: Flow, about: Text, amount: Text | None, why_not: Text) -> str:
-    """Offer the remedies. One that the customer has already named only needs to be confirmed."""
+    """Offer the remedies. One that the customer has named comes first, and needs only a yes."""
     labels: dict[str, Text] = {x: t(f"claim.button_{x}") for x in (REPLACEMENT, PART)}
     labels |= {MONEY: t("button.request")} if amount else person_button()
-    wished = [x for x in (REPLACEMENT, PART, MONEY) if mentions.has_word(flow.said.text, x)]
-    if len(wished) == 1 and (wish := wished[0]) in labels:
-        text = joined([about, t(f"claim.confirm_{wish}", amount=amount), t("claim.keep")])
-        buttons = {wish: labels[wish], OTHER: t("claim.button_other")}
-        if flow.choose(text, buttons, yes=wish, no=OTHER) == wish:
-            return wish
     offer = t("claim.offer", amount=amount) if amount else t("claim.offer_no_money", why=why_not)
-    return flow.choose(joined([about, offer, t("claim.keep")]), labels)
+    words = flow.said.text
+    while True:
+        wished = [remedy for remedy in REMEDIES if mentions.has_word(words, remedy)]
+        wish = wished[0] if len(wished) == 1 and wished[0] in labels and amount else None
+        question = t(f"claim.confirm_{wish}", amount=amount) if wish else offer
+        buttons = {wish: labels[wish]} | labels if wish else labels
+        text = joined([about, question, t("claim.keep")])
+        if (words := flow.ask(text, mentions.any_of(*REMEDIES), buttons, yes=wish)) in labels:
+            return words

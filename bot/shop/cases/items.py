@@ -30,11 +30,16 @@ def pick_items(flow: Flow, available: Mapping[str, int], question: Text) -> dict
         left = [name for name in available if name not in picked]
         if picked and not left and not mentions.count(words, max(available.values())):
             return picked  # No item is left to add, and no quantity was guessed.
-        if picked and (choice := _ask_for_more(flow, picked, left)) != ADD:
-            if choice == DONE:
-                return picked
+        answer = _ask_for_more(flow, picked, left) if picked else AGAIN
+        if answer == DONE:
+            return picked
+        if answer == AGAIN:
             picked, left = {}, [*available]
-        answer = _ask_which(flow, question, left, with_all=not picked) if left[1:] else "/1"
+        if answer in (ADD, AGAIN):
+            answer = _ask_which(flow, question, left, with_all=not picked) if left[1:] else "/1"
+        elif not mentions.named(answer, left):  # The answer corrects the last item's quantity.
+            picked |= _quantities(flow, available, [*picked][-1:], words := answer)
+            continue
         if answer == ALL:
             return dict(available)
         names, words = _read_choice(answer, left)
@@ -86,10 +91,12 @@ def _ask_how_many(flow: Flow, name: str, most: int) -> int:
 
 
 def _ask_for_more(flow: Flow, picked: Mapping[str, int], left: Sequence[str]) -> str:
+    """Return a button's key, or the typed name of another item, or a typed quantity."""
     buttons: dict[str, Text] = {DONE: t("button.done")}
     if left:
         buttons[ADD] = t("items.add") if left[1:] else f"+ {clipped(left[0], LABEL_LENGTH)}"
     buttons[AGAIN] = t("items.again")
     question = t("items.anything_else" if left else "items.is_right", items=listed(picked))
     answers = {"yes": ADD, "no": DONE} if left else {"yes": DONE, "no": AGAIN}
-    return flow.choose(question, buttons, **answers)
+    typed = f"{mentions.count_answer()}|{mentions.pattern(left)}"
+    return flow.ask(question, typed, buttons, **answers)

@@ -12,12 +12,18 @@ from bot.shop.texts import t
 _SIZE = re.compile(r"X{0,3}[SL]|M|\d\d")
 _ENDING = re.compile(r"(?<=\w{3})(?:[aeio]s|en|[aeiosn])$")
 _POSTCODE = re.compile(r"\b\d{4,5} [A-ZÀ-Þ]|\b[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}\b")
+_HOUSE_NUMBER = re.compile(r"\b[A-ZÀ-Þ][\w.]+ \d{1,4}[a-z]?, *[A-ZÀ-Þ]")
 _DAY = re.compile(r"\b\d{1,2}(?:[/.]\d{1,2}\b|st\b|nd\b|rd\b|th\b)")
-_NUMBER_WORDS = "one", "two", "three", "four", "five"
+_NUMBER_WORDS = "two", "three", "four", "five"
 
 
 def has_word(text: str, word_list: str) -> bool:
-    return re.search(rf"(?i)(?<![\w@.'’]){t.any_word(word_list)}(?![\w@])", text) is not None
+    return re.search(any_of(word_list), text) is not None
+
+
+def any_of(*word_lists: str) -> str:
+    """Return a regular expression for any word of these lists, except in an email address."""
+    return rf"(?<![\w@.'’])(?i:{'|'.join(map(t.any_word, word_lists))})(?![\w@])"
 
 
 def named(text: str, names: Iterable[str]) -> list[str]:
@@ -32,16 +38,20 @@ def named(text: str, names: Iterable[str]) -> list[str]:
 
 
 def count(text: str, most: int) -> int | None:
-    """Return the smallest number in the text that can be a quantity: 2 in "2 of the 4 plates"."""
+    """Return the smallest number in the text that can be a quantity: 2 in "2 of the 4 plates".
+
+    In many languages "one" is also an article, so any other number below `most` comes before it.
+    """
     numbers = [int(x) for x in re.findall(r"(?<![\w#/.,:-])\d{1,3}(?![\w/%€]|[.,:-]\d)", text)]
-    numbers += [number for number, word in enumerate(_NUMBER_WORDS, 1) if has_word(text, word)]
-    return min((number for number in numbers if 0 < number <= most), default=None)
+    numbers += [number for number, word in enumerate(_NUMBER_WORDS, 2) if has_word(text, word)]
+    smallest = min((number for number in numbers if 0 < number <= most), default=None)
+    return 1 if smallest in (None, most) and has_word(text, "one") else smallest
 
 
 def count_answer() -> str:
-    """Return a regular expression for a message that is a quantity, and at most one more word."""
-    words = "|".join(map(t.any_word, _NUMBER_WORDS))
-    return rf"(?i)^\s*(?:\w+\s+)?(?:\d{{1,3}}|{words})(?:\s+\w+)?\W*$"
+    """Return a regular expression for a quantity such as "just two of them", not "one moment"."""
+    several = rf"(?:\d{{1,3}}|{any_of(*_NUMBER_WORDS)})(?:\s+\w+){{0,2}}"
+    return rf"^\s*(?:\w+,?\s+){{0,2}}(?:{several}|{any_of('one')})\W*$"
 
 
 def pattern(names: Iterable[str]) -> str:
@@ -68,8 +78,9 @@ def kind_of_change(text: str, order: str) -> str:
 def states_change(text: str, kind: str, order: str) -> bool:
     """Return whether the text seems to give the new address, date or item."""
     text = re.sub(rf"(?i)\S+@\S+|#?{re.escape(order)}\b", "", text)
+    street = has_word(text, "street") and re.search(r"\d", text)
     found = {
-        "address": _POSTCODE.search(text) or (has_word(text, "street") and re.search(r"\d", text)),
+        "address": _POSTCODE.search(text) or street or _HOUSE_NUMBER.search(text),
         "date": has_word(text, "days")
         or _DAY.search(text)
         or re.search(rf"(?i)\d\w*\.? {t.any_word('months')}|\b{t.any_word('months')} \d", text),

@@ -8,11 +8,12 @@ from sqlalchemy import select
 from bot.api import Context, Text, Verdict, tool
 from bot.clock import now
 from bot.locales import joined
+from bot.shop.cases.changes import EXCHANGE
 from bot.shop.cases.table import Case
 from bot.shop.money import money
 from bot.shop.orders import lookup
 from bot.shop.orders.ownership import own_order, owned
-from bot.shop.refunds import ledger
+from bot.shop.refunds import ledger, policy_file
 from bot.shop.refunds.status_text import SHOWN, with_instructions
 from bot.shop.tables import Order, Refund
 from bot.shop.texts import t
@@ -55,8 +56,15 @@ async def _lines(tx: Tx, ctx: Context, orders: Sequence[Order], **only: str) -> 
     return [
         *(with_instructions(ctx, each) for each in await tx.scalars(refunds.limit(SHOWN))),
         *[line for order in orders if (line := await _refunded_in_shop(tx, order))],
-        *(t(f"status.case_{case.status}", title=case.title) for case in (*waiting, *settled)),
+        *(_describe(ctx, case) for case in (*waiting, *settled)),
     ]
+
+
+def _describe(ctx: Context, case: Case) -> Text:
+    line = t(f"status.case_{case.status}", title=case.title)
+    if (case.kind, case.status) != (EXCHANGE, Verdict.APPROVED):
+        return line
+    return joined([line, policy_file.or_defaults(ctx.home).how_to_return(None)])
 
 
 async def _refunded_in_shop(tx: Tx, order: Order) -> Text | None:

@@ -125,9 +125,10 @@ def _compare(
 ) -> None:
     changes.new -= 1
     if not _same_order(old, order.row):
-        if refunds:
+        if refunds or old["replacements"]:
+            what = "refunds in the ledger" if refunds else "replaced or exchanged items"
             cause = (
-                f"order {old['id']} has refunds in the ledger, under another email. "
+                f"order {old['id']} has {what}, under another email. "
                 "Keep that email or, if this is a new order, give it another number."
             )
             raise ImportRefused(f"{order.sheet}, row {order.number}", cause)
