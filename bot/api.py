@@ -1,7 +1,8 @@
-"""The public API: all that an owner's tools and workflows need. See docs/tools.md."""
+"""The public API: what tools and workflows need, with `bot.shop.api`. See docs/tools.md."""
 
 from bot.chat.handoff import hand_over
 from bot.locales import Text, quoted
+from bot.runtime.gathering import Gathered, gather
 from bot.runtime.plugins.settings import Settings
 from bot.runtime.plugins.tables import Table
 from bot.runtime.tools.context import Context, User
@@ -16,6 +17,7 @@ __all__ = [
     "Declined",
     "Failed",
     "Flow",
+    "Gathered",
     "Grounded",
     "Later",
     "Refused",
@@ -25,6 +27,7 @@ __all__ = [
     "Text",
     "User",
     "Verdict",
+    "gather",
     "hand_over",
     "quoted",
     "tool",

@@ -61,7 +61,7 @@ async def test_a_visit_is_requested_approved_and_recalled_a_day_before(clinic):
     assert await clinic.pass_time(hours=42, minutes=30) == []
     [reminder] = await clinic.pass_time(minutes=31)
     assert reminder.text == "A reminder: Treatment for «Ada» on Mon 31 Mar 09:00."
-    assert await clinic.user.tap("I'll be there") == "Thank you. See you then."
+    assert await clinic.user.say("Yes") == "Thank you. See you then."
 
 
 async def test_every_question_has_at_most_three_short_buttons(clinic):
@@ -130,8 +130,25 @@ async def test_the_clinic_cancels_and_the_patient_gets_no_reminder(clinic):
     assert await clinic.pass_time(hours=44) == []
 
 
-async def test_the_reception_agent_is_sound_and_leads_to_the_staff(clinic):
+async def write(patient, text, topic):
+    """Without the sentence encoder, the bot may have to ask for the topic."""
+    if "Which of these" in await patient.say(text):
+        await patient.tap(topic)
+
+
+async def test_a_typed_wish_is_booked_with_its_words_on_the_card(clinic):
     assert list(clinic.app.services.agents.problems()) == []
-    if "Which of these" in await clinic.user.say("Can I speak to someone?"):
-        await clinic.user.tap("Talk to a person")
+    await write(clinic.user, "my tooth has been hurting since Friday", "Book a visit")
+    await clinic.user.say("Ada")
+    for label in "Mon 31 Mar", "09:00", "Request it":
+        assert len(labels(clinic.user)) <= 3
+        await clinic.user.tap(label)
+    assert "hurting since Friday" in clinic.admin.messages[-1].text
+    await clinic.admin.tap("Approve")
+    [reminder] = await clinic.pass_time(hours=44)
+    assert reminder.text.startswith("A reminder") and len(labels(clinic.user)) <= 3
+
+
+async def test_a_patient_can_reach_the_staff(clinic):
+    await write(clinic.user, "Can I speak to someone?", "Talk to a person")
     assert "Can I speak to someone?" in clinic.admin.messages[-1].text

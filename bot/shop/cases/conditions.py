@@ -3,9 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from bot.api import Context, Refused, Text, tool
+from bot.api import Context, Flow, Refused, Text, tool
 from bot.shop.cases.table import Case
 from bot.shop.orders import lookup
+from bot.shop.orders.identify import identify
 from bot.shop.orders.ownership import own_order
 from bot.shop.parcels import Progress
 from bot.shop.refunds import ledger, policy_file
@@ -75,6 +76,7 @@ class OrderState:
 class OrderFacts:
     """A workflow chooses its questions by these facts."""
 
+    number: str
     progress: Progress
     items: dict[str, int]
     """The quantity of each item that is neither refunded nor replaced, by name."""
@@ -91,4 +93,10 @@ async def order_facts(ctx: Context, order: str) -> OrderFacts:
         found = await own_order(tx, ctx, order)
         state = await OrderState.of(tx, ctx, found)
     paid = found.total > 0 and not found.unpaid
-    return OrderFacts(state.progress, dict(state.balance.kept), state.closed, paid)
+    return OrderFacts(found.id, state.progress, dict(state.balance.kept), state.closed, paid)
+
+
+def find_order(flow: Flow) -> OrderFacts | None:
+    """Return the order that the customer has proved theirs, or None after a hand-off."""
+    number = identify(flow)
+    return None if number is None else flow.call(order_facts, order=number)

@@ -10,6 +10,7 @@ from bot.clock import now
 from bot.locales import joined
 from bot.runtime import approvals
 from bot.runtime.actions import Attachment
+from bot.runtime.plugins.code import UsageError, check_text
 from bot.shop.cases.card import Request, card
 from bot.shop.cases.conditions import Conditions, OrderState
 from bot.shop.cases.table import Case
@@ -46,6 +47,13 @@ def ask_admins(
     If the same request waits already, its card gets the customer's new words and files instead,
     and `Refused` says so.
     """
+    check_text(title, "a request's title")
+    for name, text in ("details=", details), ("approve=", approve), ("approved=", approved):
+        check_text(text, name, optional=True)
+    if not isinstance(kind, str) or not isinstance(order, str | None):
+        raise UsageError("ask_admins takes the kind and the order's number as strings")
+    if order is None and (unshipped or undelivered or replaces or cancels):
+        raise UsageError("ask_admins needs order= to check or change an order")
     request = Request(
         kind=kind,
         title=title,

@@ -51,9 +51,11 @@ def reception(flow: Flow) -> None:
 def confirmed(flow: Flow, visit: Visit) -> Visit | None:
     """Show what was understood. The model's guess of the kind takes one tap to put right."""
     choices = {"request": "Request it", "kind": "Other kind of visit", "leave": "Never mind"}
-    while (choice := flow.choose(f"{described(visit)}. Is that right?", choices)) == "kind":
+    while True:
+        choice = flow.choose(f"{described(visit)}. Is that right?", choices, yes="request")
+        if choice != "kind":
+            return visit if choice == "request" else None
         visit = Visit(visit.patient, pick_kind(flow), visit.starts_at)
-    return visit if choice == "request" else None
 
 
 def remind(flow: Flow, visit: Visit) -> str | None:
@@ -65,7 +67,7 @@ def remind(flow: Flow, visit: Visit) -> str | None:
     if not booked or booked[0] not in flow.call(visits):  # It was cancelled in the meantime.
         return None
     choices = {"keep": "I'll be there", "cancel": "Cancel it"}
-    if flow.choose(f"A reminder: {described(visit)}.", choices) == "keep":
+    if flow.choose(f"A reminder: {described(visit)}.", choices, yes="keep") == "keep":
         return "Thank you. See you then."
     flow.call(cancel_visit, key=booked[0])
     return "It is cancelled."
