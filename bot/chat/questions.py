@@ -77,7 +77,7 @@ async def _stands_for_button(tx: Tx, turn: Run, asking: Run) -> bool:
         await run_log.answer(tx, asking, key)
         return True
     # The model would otherwise get the "yes", and might claim that it acted.
-    if is_unclear := not question.expects and phrases.starts_with_yes(text):
+    if is_unclear := not (question.expects or question.is_offer) and phrases.starts_with_yes(text):
         _keep(asking, "", _files(turn))
         run_log.send_question(tx, asking, t("run.tap_instead"))
     return is_unclear

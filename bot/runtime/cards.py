@@ -102,16 +102,13 @@ def _buttons(approval: Approval) -> Keyboard:
     if choices := approval.card["choices"]:
         return [[Button(label, ("choose", approval.id, key))] for key, label in choices.items()]
     amendment = approval.card["amendment"]
-    return [
-        [
-            Button(t("approval.approve"), ("decide", approval.id, Verdict.APPROVED), "success"),
-            Button(t("approval.reject"), ("decide", approval.id, Verdict.REJECTED), "danger"),
-        ],
-        [
-            *([Button(amendment["label"], ("amend", approval.id))] if amendment else []),
-            Button(t("approval.explain"), ("explain", approval.id)),
-        ],
-    ]
+    approve = Button(t("approval.approve"), ("decide", approval.id, Verdict.APPROVED), "success")
+    reject = Button(t("approval.reject"), ("decide", approval.id, Verdict.REJECTED), "danger")
+    amend = [Button(amendment["label"], ("amend", approval.id))] if amendment else []
+    explain = Button(t("approval.explain"), ("explain", approval.id))
+    if amendment and amendment.get("required"):
+        return [[*amend, reject], [explain]]
+    return [[approve, reject], [*amend, explain]]
 
 
 def _verdict(approval: Approval) -> Text:

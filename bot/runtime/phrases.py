@@ -45,6 +45,11 @@ def is_small_talk(text: str) -> bool:
     return only_takes_back(text) or any(is_only(text, name, *names) for name in names)
 
 
+def is_question(text: str) -> bool:
+    start = rf"(?i)\W*(?:{t.any_word('and')}\s+)?{t.any_word('question')}(?!\w)"
+    return "?" in text or bool(re.match(start, _plain(text)))
+
+
 def has_prose(text: str) -> bool:
     """Return whether the text says more than a number or an address, and the words around it."""
     return (

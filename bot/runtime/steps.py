@@ -80,6 +80,12 @@ class QuestionStep(_Payload, frozen=True):
     files: tuple[Attachment, ...] = ()
     """The user sent these while the question was open, or with their answer."""
 
+    @property
+    def is_offer(self) -> bool:
+        """Return whether this is really an answer, with one optional step as its button."""
+        is_framed = self.ways_out is not None
+        return is_framed and len(self.choices) == 1 and not (self.expects or self.yes)
+
     def is_late(self, sent_at: datetime) -> bool:
         return sent_at - self.asked_at > FREE_TEXT_TIMEOUT
 

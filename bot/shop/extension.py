@@ -9,7 +9,7 @@ from bot.errors import OperatorError
 from bot.outages import Dependency, OutageMonitor
 from bot.runtime.tools.context import ToolEnvironment
 from bot.runtime.tools.registry import ToolRegistry
-from bot.shop import desk, email_tool, integrations
+from bot.shop import desk, email_tool, integrations, questions
 from bot.shop.cases import changes, conditions, status, workflows
 from bot.shop.cases import request as case_request
 from bot.shop.gateways.gateway import TITLES
@@ -32,6 +32,7 @@ log = logging.getLogger(__name__)
 MODULES = (
     workflow,
     desk,
+    questions,
     request,
     workflows,
     case_request,

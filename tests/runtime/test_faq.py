@@ -115,7 +115,7 @@ async def test_a_near_miss_offers_the_questions_and_a_tap_answers(bench, desk):
 
 async def test_when_nothing_fits_the_desk_says_so_and_offers_a_person(bench, desk):
     ask = await desk(faq=FAQ)
-    for intent in "policy", "product", "other":
+    for intent in "policy", "other":
         assert "I don't have an answer" in await ask("Vacancies?", intent)
         assert buttons(bench) == ["Talk to a person", "Another topic"]
     assert (await ask("hello", "other")).startswith("Hello!") and not buttons(bench)

@@ -3,18 +3,19 @@
 import numpy as np
 import pytest
 
-from bot.store.tables import Handoff
 from tests.support import shop
 
-TO_A_PERSON = "product", "discount", "invoice", "account"
 CASES = {
     "claim": "what went wrong",
     "exchange": "in place of",
     "cancel": "can’t cancel",
     "change_order": "can’t change",
+    "product": "ask the shop",
+    "discount": "part of the price",
+    "invoice": "pass this to the shop",
+    "account": "pass this to the shop",
 }
-IDS = {"order_status", "refund", "refund_status", "policy", "human", "other", "claim", "cancel"}
-IDS |= {"exchange", "change_order", *TO_A_PERSON}
+IDS = {"order_status", "refund", "refund_status", "policy", "human", "other", *CASES}
 
 
 @pytest.fixture
@@ -39,12 +40,6 @@ async def test_each_of_the_fourteen_intents_leads_somewhere(bench, fits):
         fits(**{name: 1})
         assert words in await bench.user.say(f"About order 1002, {shop.EMAIL}")
         await bench.user.say("/stop")
-    for name in TO_A_PERSON:
-        fits(**{name: 1})
-        await bench.user.say(f"My words about {name}")
-        assert f"My words about {name}" in shop.last(bench.admin)
-        assert await bench.rows(Handoff)
-        await bench.admin.tap("Hand back")
 
 
 async def test_an_unsure_desk_offers_two_topics_and_a_way_to_all_the_others(bench, fits):

@@ -59,6 +59,12 @@ class FaqReplies:
     async def _for_intent(self, run: Run, intent: Intent) -> Reply | None:
         """Return the reply for an intent that searches the FAQ, or None to take its own action."""
         found = await self._find(run)
+        acts = intent.workflow and not (intent.workflow_words or self._leads_to_person(intent))
+        if acts and _REFERENCE.search(run.input_text) and not (found and found.is_own_question):
+            return None  # The FAQ knows nothing about one order.
+        if found and found.answer and acts:
+            no_help = Button(t("faq.no_help"), (FOLLOW, run.id, intent.id))
+            return Reply(t("faq.answer", words=found.answer.text), buttons=[no_help])
         if found and found.answer:
             return self._answer(run, found.answer, [])
         if _has_workflow_word(intent, run) or not (intent.workflow or intent.answer):

@@ -18,7 +18,7 @@ from bot.runtime.intents.hints import Hint
 from bot.runtime.policies.base import ProgressSink
 from bot.runtime.policies.model import ModelPolicy
 from bot.runtime.said import LastStep
-from bot.runtime.steps import RouteStep
+from bot.runtime.steps import QuestionStep, RouteStep
 from bot.runtime.tools.definition import Tool
 from bot.runtime.tools.registry import ToolRegistry
 from bot.store.database import Database
@@ -138,15 +138,17 @@ class IntentPolicy:
     def _topic_remarked_on(self, run: Run, best: str, last: LastStep) -> str | None:
         """Return the topic of the open question or request, if the message only adds to it."""
         route, text = steps.route_of(last.run), run.input_text
-        is_open = last.run.workflow and (last.is_open_question or last.is_open_request)
-        if not (route and is_open and last.is_recent) or "?" in text or phrases.corrects(text):
+        is_asking = last.is_open_question and not QuestionStep.of(last.step).is_offer
+        if not (
+            route and last.run.workflow and last.is_recent and (is_asking or last.is_open_request)
+        ):
+            return None
+        if phrases.is_question(text) or phrases.corrects(text):
             return None
         if wishes.numbers(text) - wishes.numbers(last.run.input_text):
             return None  # Another number may be another matter.
         is_aside = any(each.id == best and each.small_talk for each in self.agent.intents)
-        return (
-            route.intent if best == route.intent or (is_aside and last.is_open_question) else None
-        )
+        return route.intent if best == route.intent or (is_aside and is_asking) else None
 
     def _route(self, intent_id: str, confidence: float | None) -> Route:
         return route_to(self.agent, self.registry, intent_id, confidence)

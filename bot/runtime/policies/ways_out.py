@@ -60,23 +60,24 @@ class WaysOut:
     async def _question(self, run: Run, ask: Ask) -> Ask:
         # A question that gathers files is meant to be asked many times.
         repeats = not ask.photos and await self._repeats(run, ask.text)
-        below, choices = t("talk.repeated") if repeats else None, dict(ask.choices)
+        choices = dict(ask.choices)
         if not run.workflow:  # The question's own buttons are topics.
             if repeats and MORE in choices and HUMAN not in choices:
                 first = dict([*choices.items()][:1])
                 choices = first | {HUMAN: self.person.text("name"), MORE: choices[MORE]}
-            return replace(ask, choices=choices, frame=Frame(None, below, ()))
+            return replace(
+                ask, choices=choices, frame=Frame(None, t("talk.repeated") if repeats else None, ())
+            )
         buttons = self._buttons(run, len(choices), PERSON in choices, repeats=repeats)
-        if len(choices) >= MAX_BUTTONS and PERSON not in choices:
-            way_out = t("talk.way_out", person=self.person.text("name"))
-            below = joined([below, way_out], " ")
+        below = self._below(len(choices), PERSON in choices, repeats=repeats)
         return replace(ask, frame=Frame(self._topic(run), below, buttons))
 
     async def _reply(self, run: Run, reply: Reply, text: Text) -> Reply:
         repeats = await self._repeats(run, text)
         has_person = any(tuple(x.action) == (FOLLOW, run.id, HUMAN) for x in reply.buttons)
         buttons = self._buttons(run, len(reply.buttons), has_person, repeats=repeats)
-        framed = joined([self._topic(run), text, t("talk.repeated") if repeats else None], "\n\n")
+        below = self._below(len(reply.buttons), has_person, repeats=repeats)
+        framed = joined([self._topic(run), text, below], "\n\n")
         return replace(reply, text=framed, buttons=[*reply.buttons, *buttons])
 
     def _buttons(self, run: Run, own: int, has_person: bool, *, repeats: bool) -> list[Button]:
@@ -88,6 +89,13 @@ class WaysOut:
         if room == 1 < len(wanted) and not repeats:
             return [Button(t("talk.something_else"), (OTHER_TOPIC, run.id, True))]
         return wanted[:room]
+
+    def _below(self, own: int, has_person: bool, *, repeats: bool) -> Text | None:
+        """Return the last line, which says in words what no button has room for."""
+        lines = [t("talk.repeated")] if repeats else []
+        if own >= MAX_BUTTONS and not has_person:
+            lines.append(t("talk.way_out", person=self.person.text("name")))
+        return joined(lines, " ") if lines else None
 
     def _topic(self, run: Run) -> Text | None:
         """Return the line that says what was understood, if the run has not yet said anything."""

@@ -58,6 +58,8 @@ class Amendment:
     label: Text
     question: Text
     expects: str = r"\S"
+    required: bool = False
+    """The card has no plain Approve button, so an admin must type something to approve."""
 
     def __post_init__(self) -> None:
         check_text(self.label, "an amendment's label")

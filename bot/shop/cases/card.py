@@ -30,6 +30,7 @@ class Request(BaseModel, frozen=True):
     cancels: bool = False
     approve: Text | None = None
     approved: Text | None = None
+    needs_answer: bool = False
 
 
 async def card(
@@ -44,6 +45,9 @@ async def card(
         t("case.approve_replaces") if request.conditions.replaces else None,
     ]
     message = Amendment(t("case.with_message"), t("case.write_message", title=request.title))
+    if request.needs_answer:
+        question = t("case.write_answer", title=request.title)
+        message = Amendment(t("case.answer"), question, required=True)
     return Card(request.title, joined(lines), amendment=message, urgent=request.urgent)
 
 

@@ -37,12 +37,14 @@ def ask_admins(
     cancels: bool = False,
     approve: Text | None = None,
     approved: Text | None = None,
+    needs_answer: bool = False,
 ) -> None:
     """Send the admins one card, and return once it is approved. Raise `Declined` or `Refused`.
 
     `approve` tells the admins what their approval means, and `approved` is what the customer is
     then told. `unshipped`, `undelivered` and `replaces` are the `Conditions`. With `cancels`, an
-    approval cancels the order in a live shop.
+    approval cancels the order in a live shop. With `needs_answer`, an admin approves by typing a
+    message to the customer.
 
     If the same request waits already, its card gets the customer's new words and files instead,
     and `Refused` says so.
@@ -65,6 +67,7 @@ def ask_admins(
         cancels=cancels,
         approve=approve,
         approved=approved,
+        needs_answer=needs_answer,
     )
     if flow.call(join_case, request=request, words=flow.said.words, files=flow.said.files):
         raise Refused(t("case.joined", title=title))

@@ -11,6 +11,7 @@ from bot.shop.orders import extract, lookup
 from bot.shop.orders.identify import HUMAN, call_person, identify, person_button
 from bot.shop.orders.ownership import my_orders
 from bot.shop.parcels import Progress
+from bot.shop.questions import takes_discount
 from bot.shop.refunds.workflow import return_order
 from bot.shop.texts import t
 
@@ -22,6 +23,8 @@ def order_claim(flow: Flow) -> Text | None:
     facts = flow.call(order_facts, order=order)
     if _is_still_in_shop(flow, order, facts, t("cancel.button")):
         return cancel_order(flow, order, facts)
+    if takes_discount(flow, order, instead=t("question.claim")):
+        return None
     return claim_order(flow, order, facts)
 
 

@@ -3,6 +3,7 @@
 import re
 from decimal import Decimal
 
+from bot.shop.cases.mentions import has_word
 from bot.shop.texts import t
 
 MAX_CHARACTERS = 2000
@@ -37,9 +38,15 @@ def says_lacking(text: str) -> bool:
 
 def means_other_order(text: str) -> bool:
     """Return whether a text without one clear number is about another order than the last one."""
-    text = text[:MAX_CHARACTERS]
-    says_so = re.search(rf"\b{t.any_word('other_order')}(?!\w)", text, re.IGNORECASE)
-    return bool(says_so or _numbers(text))
+    return has_word(text[:MAX_CHARACTERS], "other_order") or bool(_numbers(text))
+
+
+def percent_back(text: str) -> Decimal | None:
+    """Return the share of the price that the text asks for. "80% cotton" asks for none."""
+    number = rf"(?<![\d.,])(\d\d?(?:[.,]\d)?) ?(?:%|{t.any_word('percent')}\b)"
+    back, gap = rf"\b{t.any_word('money_back')}\b", r"(?:[ '’]+\w+){0,3}?[ '’]+"
+    found = re.search(rf"(?i){back}{gap}{number}|{number}{gap}{back}", text[:MAX_CHARACTERS])
+    return Decimal((found[1] or found[2]).replace(",", ".")) if found else None
 
 
 def order_number(text: str) -> str | None:

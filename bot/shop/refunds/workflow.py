@@ -7,6 +7,7 @@ from bot.locales import clipped, joined
 from bot.shop.money import money
 from bot.shop.orders import lookup
 from bot.shop.orders.identify import HUMAN, call_person, identify, person_button
+from bot.shop.questions import takes_discount
 from bot.shop.refunds.card import MAX_REASON
 from bot.shop.refunds.quotes import Quote, listed
 from bot.shop.refunds.request import MAX_PHOTOS, RefundDetails, quote_refund, request_refund
@@ -19,6 +20,8 @@ DONE = "/done"
 @workflow(command=t.lazy("menu.refund"), available=lookup.exist, steps=150)
 def refund(flow: Flow) -> Text | None:
     order = identify(flow)
+    if order and takes_discount(flow, order, instead=t("question.return")):
+        return None
     return return_order(flow, order) if order else None
 
 
