@@ -77,13 +77,15 @@ async def test_the_demo_has_data_of_its_own(server, tmp_path):
         assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0
 
 
-async def test_the_demo_shows_tracking_and_a_faq_answer(server):
+async def test_the_demo_shows_tracking_a_claim_and_a_faq_answer(server):
     script = [
         "/agent shop",
         "Where is my order 1004? customer@example.com",
         "How much is shipping?",
     ]
+    script += ["The teapot in order 1001 arrived broken", "1"]
     _, out, _ = await sportello("demo", lines=script, model=server.url)
+    assert "Topic: It’s damaged" in out and "1 × «Teapot»" in out
     assert "https://example.com/track/EX1004B" in out and "Shipping costs €5.90" in out
 
 

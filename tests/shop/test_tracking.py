@@ -78,6 +78,7 @@ async def test_a_parcel_that_waits_is_named(shop):
         ({"unpaid": True, "expected_on": 3}, "has not recorded its payment"),
         ({"cancelled": True, "expected_on": 3}, "was cancelled"),
         ({"refunded": 30, "expected_on": 3}, "was refunded"),
+        ({"refunded": 30, "shipped_on": 9, "expected_on": 3}, "was shipped on"),
         ({"unclear_status": "Status: In giacenza"}, "I can’t tell where order 2001 is"),
         ({"arrived": True, "expected_on": 3}, "is recorded as delivered"),
         ({"shipped_on": 4, "expected_on": 0}, "It should arrive by"),
@@ -108,6 +109,24 @@ async def test_past_the_expected_date_one_case_is_opened(shop):
     await shop.admin.tap("Approve")
     assert "The shop is looking for order 1006" in last(shop.user)
     assert await cases(shop) == [("lost_parcel", "1006", "approved")]
+
+
+async def test_a_parcel_that_the_shop_has_looked_for_becomes_a_claim(shop):
+    await ask(shop, "1006")
+    await shop.admin.tap("Approve")
+    assert "a refund of €24.00" in await ask(shop, "1006", "It has still not arrived.")
+    await shop.user.tap("A replacement")
+    await shop.admin.tap("Approve")
+    await ask(shop, "1006", "It never came.")
+    assert [kind for kind, *_ in await cases(shop)] == ["lost_parcel", "replacement"]
+
+
+async def test_of_a_split_order_only_the_missing_items_are_claimed(shop):
+    await ask(shop, "1004", "One parcel is lost.")
+    await shop.admin.tap("Approve")
+    assert "Which items have not come?" in await ask(shop, "1004", "It never came.")
+    await shop.user.tap("Vase")
+    assert "a refund of €35.00" in await shop.user.tap("Done")
 
 
 async def test_a_report_that_was_dropped_is_not_made_again_unasked(shop):
@@ -146,6 +165,29 @@ async def test_an_estimate_that_has_passed_only_offers_the_case(shop):
     assert not await cases(shop)
     await shop.user.tap(REPORT)
     assert await cases(shop) == [("lost_parcel", "2001", "pending")]
+
+
+@pytest.mark.parametrize(
+    ("number", "answer", "opens"),
+    [
+        ("2001", "yes please", True),
+        ("2001", "no", False),
+        ("1001", "ok", False),
+    ],
+)
+async def test_a_typed_answer_to_the_offer(shop, number, answer, opens):
+    await add(shop, shipped_on=days_ago(12))
+    await ask(shop, number)
+    await shop.user.say(answer)
+    assert len(await cases(shop)) == opens
+
+
+async def test_a_follow_up_asks_nothing_again(shop):
+    await ask(shop, "1004")
+    assert "EX1004A" in await shop.user.say("and the tracking number?")
+    await shop.user.say("it never came")
+    assert await cases(shop) == [("lost_parcel", "1004", "pending")]
+    assert "it never came" in card(shop.admin)
 
 
 async def test_a_parcel_that_arrives_meanwhile_is_not_looked_for(shop):

@@ -29,11 +29,11 @@ def claim_order(flow: Flow, order: str, facts: OrderFacts | None = None) -> Text
         return facts.closed
     items = pick_items(flow, facts.items, t("claim.which"))
     reason = _gather_evidence(flow)
-    _settle(flow, order, items, reason=reason, whole=items == facts.items)
+    settle(flow, order, items, reason=reason, whole=items == facts.items)
     return None
 
 
-def _settle(flow: Flow, order: str, items: Mapping[str, int], *, whole: bool, reason: str) -> None:
+def settle(flow: Flow, order: str, items: Mapping[str, int], *, whole: bool, reason: str) -> None:
     """Ask for a replacement, a part or the money. `whole` means all that is left of the order."""
     claimed = RefundDetails(
         items={} if whole else dict(items), claim=True, reason=clipped(reason, MAX_REASON)

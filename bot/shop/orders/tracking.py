@@ -8,6 +8,9 @@ from sqlalchemy import select
 from bot.api import Context, Flow, Text, Verdict, tool, workflow
 from bot.clock import now
 from bot.locales import joined
+from bot.shop.cases.claim import settle
+from bot.shop.cases.conditions import OrderState
+from bot.shop.cases.items import pick_items
 from bot.shop.cases.request import ask_admins
 from bot.shop.cases.table import Case
 from bot.shop.orders import lookup
@@ -27,14 +30,18 @@ class Tracking:
     lateness: Lateness
     reported: Verdict | None
     """The status of the customer's latest lost-parcel case on this order."""
+    items: dict[str, int]
+    """The quantity of each item that is neither refunded nor replaced, by name."""
+    is_split: bool
 
 
-@workflow(available=lookup.exist, steps=100)
+@workflow(available=lookup.exist, steps=150)
 def order_status(flow: Flow) -> Text | None:
     if (order := identify(flow)) is None:
         return None
     found = flow.call(track_order, order=order)
-    lateness, said = found.lateness, flow.goal
+    # Earlier messages do not count, because they may be about another order.
+    lateness, said = found.lateness, "\n".join([flow.goal, *flow.said.after])
     if lateness == Lateness.CLOSED:
         return found.text
     is_awaited = _says("not_here", said)
@@ -45,8 +52,11 @@ def order_status(flow: Flow) -> Text | None:
         flow.say(found.text)
     elif lateness == Lateness.UNSHIPPED or (lateness == Lateness.NOT_DUE and not is_awaited):
         return found.text
-    else:
+    elif lateness == Lateness.DELIVERED:  # A typed "ok" must not dispute the delivery.
         flow.choose(found.text, {"report": t("lost.button")})
+    else:
+        question = joined([found.text, t("lost.offer")], "\n\n")
+        flow.choose(question, {"report": t("lost.button")}, yes="report")
     _report(flow, order, found)
     return None
 
@@ -58,17 +68,28 @@ async def track_order(ctx: Context, order: str) -> Tracking:
     policy = policy_file.or_defaults(ctx.home)
     async with ctx.read() as tx:
         found = await own_order(tx, ctx, order)
+        state = await OrderState.of(tx, ctx, found)
         cases = select(Case.status).filter_by(person_id=ctx.user.id, order_id=found.id)
         status = await tx.scalar(cases.filter_by(kind=LOST_PARCEL).order_by(Case.id.desc()))
     today, known_on = policy.day_of(now()), policy.day_of(found.as_of)
     where = Whereabouts(found, today, policy.transit_days)
     may_have_moved = known_on < today and where.lateness != Lateness.DELIVERED
     age = t("order.as_of", date=known_on) if may_have_moved else None
-    text = joined([where.text(), age], "\n\n")
-    return Tracking(text, where.lateness, Verdict(status) if status else None)
+    return Tracking(
+        text=joined([where.text(), age], "\n\n"),
+        lateness=Lateness.CLOSED if state.closed else where.lateness,
+        reported=Verdict(status) if status else None,
+        items=dict(state.balance.kept),
+        is_split=len(found.parcels) > 1,
+    )
 
 
 def _report(flow: Flow, order: str, found: Tracking) -> None:
+    """Ask the admins to look for the parcel. If they have done so, ask for goods or money."""
+    if found.reported == Verdict.APPROVED and (found.items or not found.is_split):
+        items = pick_items(flow, found.items, t("lost.which")) if found.is_split else found.items
+        settle(flow, order, items, whole=items == found.items, reason=flow.goal)
+        return
     ask_admins(
         flow,
         LOST_PARCEL,

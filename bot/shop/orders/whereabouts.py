@@ -17,7 +17,7 @@ class Lateness(IntEnum):
     """How much reason there is to think that goods are missing. An order has its parcels' most."""
 
     CLOSED = auto()
-    """Nothing is owed, because the order is cancelled, refunded or not paid."""
+    """Nothing is owed, because the order is cancelled, refunded, replaced or not paid."""
     UNSHIPPED = auto()
     DELIVERED = auto()
     """The shop's record says delivered, which the customer may dispute."""
