@@ -220,10 +220,10 @@ async def test_a_person_is_a_tap_or_a_word_away_from_any_question(desk):
     assert await desk.rows(Handoff)
 
 
-async def test_the_same_answer_twice_offers_a_person_first(desk):
+async def test_the_same_answer_twice_offers_a_person(desk):
     assert "repeating" not in await desk.user.say(f"Where is order 1001? {EMAIL}")
     assert "repeating" in await desk.user.say("But where is it?")
-    assert labels(desk.user)[0] == "Talk to a person"
+    assert labels(desk.user)[-2:] == ["Talk to a person", "Another topic"]
 
 
 async def test_asking_for_the_topic_twice_offers_a_person(desk):
