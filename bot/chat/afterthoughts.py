@@ -6,7 +6,7 @@ from sqlalchemy import select
 
 from bot.chat.context import Services
 from bot.clock import now
-from bot.locales import Text, joined, t
+from bot.locales import Text, t
 from bot.runtime import approvals, cards, phrases, run_log, said
 from bot.runtime.said import Said
 from bot.runtime.tools.context import Context
@@ -96,9 +96,7 @@ async def acknowledge_remark(ctx: Context) -> Text | None:
         turn = await tx.get_one(Run, ctx.run_id)
         if (last := await said.last_step(tx, turn)) and last.is_open_question:
             last.run.unrelated_messages = 0
-            again = joined([t("talk.noted"), run_log.question_of(last.run).text], "\n\n")
-            await outbox.edit_tagged(tx, run_log.question_tag(last.run, last.step))
-            run_log.send_question(tx, last.run, again)
+            await run_log.ask_again(tx, last.run, t("talk.noted"))
             return None
         if (request := await recent_request(tx, turn)) is None:
             return t("run.changed")

@@ -13,6 +13,7 @@ from bot.locales import Text, joined, quoted, t
 from bot.runtime import run_log, steps, timers
 from bot.runtime.actions import Attachment
 from bot.runtime.prompt import history
+from bot.runtime.said import Said
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Refused
 from bot.runtime.tools.executor import open_calls
@@ -51,7 +52,12 @@ async def hand_over(ctx: Context, note: Text | None = None) -> None:
         await _mark_unanswered(tx, handoff)
         head = t("handoff.wanted", who=ctx.user.label)
         question, topics = await teaching.offer(tx, ctx.service(Services).agents, chat)
-        card = joined([joined([head, note, *await _transcript(tx, chat)]), question], "\n\n")
+        run = await tx.get(Run, ctx.run_id)
+        said = Said.so_far(run) if run and run.workflow else Said()
+        for file in said.files:
+            await _forward_to_admins(tx, handoff, "", file)
+        lines = await _transcript(tx, chat, said.opening)
+        card = joined([joined([head, note, *lines]), question], "\n\n")
         await _tell_admins(tx, handoff, card, topics=topics)
         await _stop_bot_replies(tx, chat, person)
         queued = select(Run).filter_by(chat_id=chat.id, state=RunState.QUEUED).order_by(Run.id)
@@ -216,7 +222,8 @@ def _admin_buttons(handoff: Handoff) -> Keyboard:
     return [buttons]
 
 
-async def _transcript(tx: Tx, chat: Chat) -> list[Text]:
+async def _transcript(tx: Tx, chat: Chat, opening: str) -> list[Text]:
+    """Return the chat's last lines, after the opening message if they no longer include it."""
     recent = select(Run).where(Run.chat_id == chat.id, Run.created_at > now() - timedelta(days=1))
     started = recent.where(Run.state != RunState.QUEUED, Run.parent_approval_id.is_(None))
     started = started.where(Run.subject_id.is_(None))  # An admin's prompts name other people.
@@ -232,8 +239,11 @@ async def _transcript(tx: Tx, chat: Chat) -> list[Text]:
             elif step.kind == StepKind.ASK and step.state == StepState.OK:
                 answer, _ = steps.answer_of(step)
                 said.append(("user", steps.QuestionStep.of(step).choices.get(answer, answer)))
-    lines = [t(f"handoff.{side}", words=quoted(text, 200)) for side, text in said if text]
-    return ["", *lines[-TRANSCRIPT_LINES:], "", t("handoff.how")]
+    shown = [(side, text) for side, text in said if text][-TRANSCRIPT_LINES:]
+    if not any(opening in text for _, text in shown):
+        shown.insert(0, ("user", opening))
+    lines = [t(f"handoff.{side}", words=quoted(text, 200)) for side, text in shown if text]
+    return ["", *lines, "", t("handoff.how")]
 
 
 async def of(tx: Tx, person_id: int) -> Handoff | None:

@@ -25,8 +25,9 @@ async def give_answer(tx: Tx, turn: Run, asking: Run) -> None:
         await _give_to_prompt(tx, turn, asking)
     else:
         question, text, files = run_log.question_of(asking), turn.input_text, _files(turn)
-        may_be_label = question.expects == ANYTHING and not files
-        key = question.key_for(text, in_part=False) if may_be_label else None
+        # A number that fits the pattern is meant as itself, even if a label has it too.
+        may_be_label = not (files or re.search(r"\d", text))
+        key = question.key_for(text, in_part=question.expects != ANYTHING) if may_be_label else None
         photo = next((x.ref for x in files if x.kind == "photo" and question.photos), None)
         _keep(asking, "", files)
         await run_log.answer(tx, asking, key or text, photo)
@@ -49,7 +50,9 @@ async def take_unasked(tx: Tx, turn_id: int) -> None:
     asking = (
         last.run if last and last.is_open_question and not run_log.is_prompt(last.run) else None
     )
-    if asking and await _stands_for_button(tx, turn, asking):
+    if (asking and await _stands_for_button(tx, turn, asking)) or (
+        not asking and phrases.is_yes(text) and await _asks_again(tx, turn)
+    ):
         await history.discard(tx, turn)
     elif await afterthoughts.takes_something_back(tx, turn, asking):
         turn.workflow, turn.builtin_workflow = said.NEVER_MIND, True
@@ -64,7 +67,7 @@ async def take_unasked(tx: Tx, turn_id: int) -> None:
             turn.workflow, turn.builtin_workflow = said.ADD_REMARK, True
         elif is_late:  # The question that asked for files has closed.
             await run_log.end(tx, turn, RunState.STOPPED, notice=t("run.photo_unused"))
-        else:
+        elif not phrases.is_small_talk(text):
             await _count_unrelated(tx, turn)
 
 
@@ -81,6 +84,15 @@ async def _stands_for_button(tx: Tx, turn: Run, asking: Run) -> bool:
         _keep(asking, "", _files(turn))
         run_log.send_question(tx, asking, t("run.tap_instead"))
     return is_unclear
+
+
+async def _asks_again(tx: Tx, turn: Run) -> bool:
+    """Repeat an earlier question that a "yes" may be meant for. Return whether there is one."""
+    for earlier in await said.earlier_runs(tx, turn):
+        if earlier.state == RunState.ASKING and run_log.question_of(earlier).yes:
+            await run_log.ask_again(tx, earlier, t("run.tap_instead"))
+            return True
+    return False
 
 
 def _files(turn: Run) -> tuple[Attachment, ...]:

@@ -10,7 +10,7 @@ from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
 from bot.chat.scheduling import SPLIT_LENGTH
 from bot.locales import t
-from bot.runtime import effects, run_log, set_aside
+from bot.runtime import effects, run_log, said, set_aside
 from bot.runtime.actions import ANYTHING, Attachment
 from bot.runtime.agents.schema import AgentError
 from bot.runtime.prompt import history
@@ -131,6 +131,8 @@ async def start_workflow(
     run.workflow, run.attachment = workflow.name, asdict(file) if file else None
     run.builtin_workflow, run.subject_id = workflow.builtin, subject_id
     await ctx.tx.flush()
+    if workflow.command and not workflow.admins_only:
+        await said.carry_over(ctx.tx, run)
     if workflow.private:
         await run_log.go_private(ctx.tx, run)
 

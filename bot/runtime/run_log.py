@@ -272,6 +272,12 @@ def send_question(tx: Tx, run: Run, text: Text, offered: Mapping[str, Text] | No
     tell(tx, run, text, buttons, tag=question_tag(run, step) if buttons else None)
 
 
+async def ask_again(tx: Tx, run: Run, lead: Text) -> None:
+    """Move the run's question and its buttons to the end of the chat."""
+    await outbox.edit_tagged(tx, question_tag(run, run.steps[-1]))
+    send_question(tx, run, joined([lead, question_of(run).text], "\n\n"))
+
+
 async def go_private(tx: Tx, run: Run) -> None:
     """Move a run that started in a group to its person's own chat."""
     if run.chat.private:
@@ -313,6 +319,8 @@ async def _ask(tx: Tx, run: Run, ask: Ask, usage: Usage) -> None:
     send_question(
         tx, run, joined([frame.above, ask.text, frame.below], "\n\n") if frame else ask.text
     )
+    if question.is_offer:
+        await start_next_wish(tx, run)
 
 
 async def _sleep(tx: Tx, run: Run, until: datetime) -> None:

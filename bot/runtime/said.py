@@ -100,7 +100,10 @@ async def earlier_runs(tx: Tx, run: Run) -> Sequence[Run]:
 
 
 async def carry_over(tx: Tx, run: Run) -> None:
-    """Give a run the words and files of the conversation since the person's last request."""
+    """Give a run the words and files of the conversation since the person's last request.
+
+    A command starts a matter afresh, so its run gets only the files.
+    """
     own, earlier = Said.at_start(run), await earlier_runs(tx, run)
     words: list[str] = []
     files = [*own.files]
@@ -112,12 +115,9 @@ async def carry_over(tx: Tx, run: Run) -> None:
             words[:0] = [x for x in (said.opening, *said.after) if x.strip()]
             files[:0] = said.files
     telling = [x for x in dict.fromkeys(words) if x != own.opening and not phrases.is_small_talk(x)]
-    store(
-        run,
-        before=tuple(telling[-MAX_EARLIER_MESSAGES:]),
-        files=tuple(dict.fromkeys(files))[-MAX_FILES:],
-        follows=bool(earlier),
-    )
+    store(run, files=tuple(dict.fromkeys(files))[-MAX_FILES:])
+    if run.conversation:
+        store(run, before=tuple(telling[-MAX_EARLIER_MESSAGES:]), follows=bool(earlier))
 
 
 class LastStep(NamedTuple):

@@ -5,8 +5,8 @@ import pytest
 
 from bot.runtime.actions import Attachment
 from bot.shop.orders.samples import EMAIL
-from bot.store.tables import Handoff
-from tests.support.shop import card, labels, last, ledger, open_shop
+from bot.store.tables import Handoff, Run
+from tests.support.shop import card, labels, last, ledger, open_shop, request
 
 KEYWORDS = {
     "order_status": ("where", "tracking"),
@@ -238,3 +238,40 @@ async def test_a_waiting_conversation_survives_a_restart(desk):
     await desk.user.say(EMAIL)
     await desk.user.say("yes")
     assert files(desk.admin) == ["shoes"]
+
+
+async def test_a_yes_after_another_answer_brings_the_question_back(desk):
+    await desk.user.say(RETURN)
+    await desk.user.say("What is the policy?")
+    assert "€80.00" in await desk.user.say("yes")
+    assert labels(desk.user)[0] == "Request refund" and await ledger(desk) == []
+
+
+async def test_remarks_without_a_topic_keep_the_question_open(desk):
+    await desk.user.say("Where is it?")
+    for remark in "hold on, I'll look", "it was a gift from my aunt", "thanks", "hello":
+        await desk.user.say(remark)
+    assert "1001 was delivered" in await desk.user.say(f"1001 {EMAIL}")
+
+
+async def test_a_command_takes_the_photos_sent_just_before(desk):
+    await desk.user.say("", **photo("shoes"))
+    await request(desk.user, "1001")
+    assert files(desk.admin) == ["shoes"]
+
+
+async def test_a_person_gets_the_photos_and_the_opening_message(desk):
+    await desk.user.say("Where is the blue sofa?", **photo("label"))
+    for _ in range(7):
+        await desk.user.say("1001 or 1002")
+    await desk.user.tap("I don’t have it")
+    await desk.user.tap("Talk to a person")
+    assert files(desk.admin) == ["label"] and "blue sofa?»\n" in last(desk.admin)
+
+
+async def test_forgetting_erases_what_was_kept(desk):
+    await desk.user.say("", **photo("shoes"))
+    await desk.user.say("I want to return the shoes. Also, where is the sofa?")
+    await desk.user.say("/forget")
+    await desk.user.tap("Erase")
+    assert [run for run in await desk.rows(Run) if run.said or run.next_wish] == []

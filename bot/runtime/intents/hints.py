@@ -9,7 +9,7 @@ from bot.runtime import phrases
 from bot.runtime.intents import wishes
 from bot.runtime.steps import RouteStep
 from bot.store.database import Tx
-from bot.store.tables import Run, Step, StepKind
+from bot.store.tables import Run, RunState, Step, StepKind
 
 Hint = Callable[[Tx, Run], Awaitable[Mapping[str, float]]]
 """A hint returns, by intent id, a factor by which to multiply that intent's odds."""
@@ -28,7 +28,7 @@ async def follow_up(tx: Tx, run: Run) -> Mapping[str, float]:
         .join(Run, Run.id == Step.run_id)
         .where(Run.chat_id == run.chat_id, Run.person_id == run.person_id)
         .where(Run.created_at > run.created_at - FOLLOW_UP_TIME, Run.workflow.is_not(None))
-        .where(Step.kind == StepKind.ROUTE)
+        .where(Step.kind == StepKind.ROUTE, Run.state != RunState.STOPPED)
         .order_by(Step.id.desc())
         .limit(1)
     )

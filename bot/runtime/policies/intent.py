@@ -25,6 +25,8 @@ from bot.store.database import Database
 from bot.store.tables import Run, StepKind
 
 LIKELIEST_INTENTS = 3
+OWN_TOPIC = 0.6
+"""While a question is open, a statement needs this probability to count as another topic."""
 MORE = "/more"
 """This is the key of the button that shows every intent. No intent's id can equal it."""
 
@@ -114,12 +116,12 @@ class IntentPolicy:
 
     async def _act_on(self, run: Run, prediction: Prediction, last: LastStep | None) -> Action:
         best, confidence = prediction.ranked[0]
+        if last and (topic := self._topic_remarked_on(run, prediction, last)):
+            return Route(topic, said.ADD_REMARK, confidence, builtin=True)
         likeliest = [intent_id for intent_id, _ in prediction.ranked[:LIKELIEST_INTENTS]]
         if await self._faq.reply(run, likeliest, confident=prediction.confident):
             # The next step sends the reply. A hand-off's card offers this route's intents.
             return Route(best, None, confidence, runners_up=likeliest[1:])
-        if last and (topic := self._topic_remarked_on(run, best, last)):
-            return Route(topic, said.ADD_REMARK, confidence, builtin=True)
         if prediction.confident:
             corrects = phrases.corrects(run.input_text)
             return replace(
@@ -135,7 +137,7 @@ class IntentPolicy:
         chatty = (each.id for each in self.agent.intents if each.small_talk)
         return next(chatty, None) if phrases.is_small_talk(text) else None
 
-    def _topic_remarked_on(self, run: Run, best: str, last: LastStep) -> str | None:
+    def _topic_remarked_on(self, run: Run, prediction: Prediction, last: LastStep) -> str | None:
         """Return the topic of the open question or request, if the message only adds to it."""
         route, text = steps.route_of(last.run), run.input_text
         is_asking = last.is_open_question and not QuestionStep.of(last.step).is_offer
@@ -147,8 +149,12 @@ class IntentPolicy:
             return None
         if wishes.numbers(text) - wishes.numbers(last.run.input_text):
             return None  # Another number may be another matter.
-        is_aside = any(each.id == best and each.small_talk for each in self.agent.intents)
-        return route.intent if best == route.intent or (is_aside and is_asking) else None
+        best, confidence = prediction.ranked[0]
+        intent = next(each for each in self.agent.intents if each.id == best)
+        # A detail such as "in size M" looks like a question for the FAQ, or like nothing at all.
+        is_unclear = not prediction.confident if intent.search else confidence < OWN_TOPIC
+        is_aside = is_asking and (intent.small_talk or is_unclear)
+        return route.intent if best == route.intent or is_aside else None
 
     def _route(self, intent_id: str, confidence: float | None) -> Route:
         return route_to(self.agent, self.registry, intent_id, confidence)
