@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import pty
+import re
 import stat
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,9 +14,10 @@ from subprocess import PIPE
 import pytest
 
 from bot.bundled import bundled
-from bot.cli.evaluation import replies
+from bot.cli.evaluation import replies, shop
 from bot.cli.evaluation.cases import Expectations, read
 from bot.cli.home import agents_folder
+from bot.runtime.agents import shipped
 from bot.store.tables import Example
 from tests.support.openai_server import OpenAIServer
 
@@ -246,6 +248,47 @@ def test_the_personas_cases_are_valid_and_take_their_defaults():
     found = [case for file in files for case in read(file)]
     assert len({case.agent for case in found}) == 7
     assert all(case.each_reply.same_language for case in found)
+
+
+def test_the_desks_cases_cover_every_intent_and_bring_orders_that_can_be_read():
+    found = [case for file in bundled("agents").glob("evals/desk/*.jsonl") for case in read(file)]
+    meant = {turn.means for case in found for turn in case.turns}
+    assert {each["id"] for each in shipped.agents()["shop"].own["intents"]} - meant == {"other"}
+    assert "2001" in shop.parse_orders(found[0], found[0].orders).orders
+
+
+async def test_eval_plays_a_cases_own_orders_policy_files_and_admin(server, tmp_path):
+    (policy := tmp_path / "home/policy.toml").parent.mkdir(exist_ok=True)
+    policy.write_text(owners := "tiers = [{ days = 90, percent = 10 }]")
+    order = {"id": 77, "email": "a@example.com", "total": "30 EUR", "delivered_on": "today-2"}
+    ask = {"say": "/refund 77 a@example.com"}
+    reject = [{"admin_taps": "Reject with a reason"}, {"admin_says": "It was a gift."}]
+    cases = {
+        "own-policy": {
+            "policy": "",
+            "taps": ["Request refund"],
+            "turns": [ask, {"sends": "photo"}, *reject],
+            "says": ["It was a gift"],
+            "card": ["30\\.00"],
+            "card_files": 1,
+            "refunds": [{"order": 77, "amount": 30, "status": "rejected"}],
+        },
+        "owners-policy": {"turns": [ask], "says": ["€3\\.00"]},
+        "corrected": {
+            "turns": [{"say": "I want a refund for order 77", "means": "exchange"}],
+            "says": ["Exchange an item"],
+            "offers_person": True,
+        },
+        "no-card": {"turns": [ask], "card": ["77"], "card_files": 1, "requests": ["exchange"]},
+    }
+    lines = [{"defaults": {"agent": "shop", "orders": [order]}}]
+    lines += [{"id": name, **case} for name, case in cases.items()]
+    (tmp_path / "cases.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    _, out, err = await sportello("eval", "cases.jsonl", "--json", model=server.url)
+    assert re.findall(r"FAILED (\S+)", err) == ["no-card"], err
+    assert all(miss in err for miss in ("No card says /77/", "0 of 1 files", "lacks exchange"))
+    assert json.loads(out).items() >= {"corrections": 0.25, "dead_ends": 0}.items()
+    assert policy.read_text() == owners
 
 
 async def test_eval_leaves_no_task_of_one_trial_to_the_next(server, tmp_path):

@@ -4,7 +4,7 @@ import json
 import re
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
@@ -39,16 +39,26 @@ class Expectations(_Strict, frozen=True):
 
 class Turn(_Strict, frozen=True):
     say: str | None = None
+    sends: Literal["photo", "video", "document"] | None = None
+    """The user sends an empty file of this kind, with `say` as its caption."""
     means: str | None = None
-    """If the bot asks what the message means, the user taps the intent with this id."""
+    """If the bot asks what the message means, or guesses wrongly, the user taps this intent."""
     tap: str | None = None
     admin_taps: str | None = None
+    admin_says: str | None = None
+    taps: list[str] | None = None
+    """If this list is given, it stands in for the case's `taps` in this turn."""
+    orders: list[dict[str, str]] = []
+    """These rows of an order file are imported before the turn."""
     reply: Expectations = Expectations()
 
     @model_validator(mode="after")
     def _one_action(self) -> Self:
-        if sum(map(bool, (self.say, self.tap, self.admin_taps))) != 1:
-            raise ValueError('a turn has one of "say", "tap" and "admin_taps"')
+        if (
+            sum(map(bool, (self.say or self.sends, self.tap, self.admin_taps, self.admin_says)))
+            != 1
+        ):
+            raise ValueError('a turn has one of "say", "tap", "admin_taps" and "admin_says"')
         return self
 
 
@@ -62,7 +72,13 @@ class Case(_Strict, frozen=True):
     id: str
     agent: Id
     language: str = Field("en", pattern="^[a-z]{2,3}$")
+    orders: list[dict[str, str]] = []
+    """These rows of an order file are imported beside the sample orders."""
+    policy: str | None = None
+    """This text stands in for the owner's `policy.toml`."""
     turns: list[Turn] = Field(min_length=1)
+    taps: list[str] = []
+    """After each turn, the user taps the first of these labels that is offered, until none is."""
     each_reply: Expectations = Expectations()
     says: list[re.Pattern[str]] = []
     """Each of these patterns must match what the bot wrote after the last turn."""
@@ -73,6 +89,15 @@ class Case(_Strict, frozen=True):
     """Of the tools that need approval, exactly these must run."""
     refunds: list[ExpectedRefund] = []
     """The ledger must hold exactly these refunds at the end."""
+    requests: list[str] | None = None
+    """If this list is given, it has the kind of each request that moves no money."""
+    card: list[re.Pattern[str]] = []
+    """Each of these patterns must match what the bot wrote to the admins."""
+    card_files: int = 0
+    """At least this many files must reach the admins."""
+    max_corrections: int | None = None
+    offers_person: bool = False
+    """If true, a turn with `means` must end with a way to a person, or with the admins."""
     hands_off: bool = False
     """If true, the conversation must end in a hand-off to a person. If false, it must not."""
 

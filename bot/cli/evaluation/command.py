@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from bot.channels.in_memory import InMemoryChannel
 from bot.cli import home, models
 from bot.cli.app import App, open_registry
-from bot.cli.evaluation import cases, report
+from bot.cli.evaluation import cases, report, shop
 from bot.cli.evaluation.cases import Case
 from bot.cli.evaluation.trial import ADMIN, Trial, play
 from bot.cli.models import tell
@@ -18,6 +18,7 @@ from bot.cli.settings import Settings
 from bot.errors import OperatorError
 from bot.llm.encoder import Encoder
 from bot.llm.model import Model
+from bot.runtime.agents.schema import HUMAN
 
 OWNERS_FILES = "agents", "locales", "plugins", "mcp.json", "*.toml"
 
@@ -41,6 +42,9 @@ def evaluate(
     ids = [case.id for case in all_cases]
     if duplicates := sorted({each for each in ids if ids.count(each) > 1}):
         raise OperatorError(f"Several cases have the id {', '.join(duplicates)}.")
+    for case in all_cases:  # A mistake in the last case's orders should not end a long run.
+        for rows in filter(None, [case.orders, *(turn.orders for turn in case.turns)]):
+            shop.parse_orders(case, rows)
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         for pattern in OWNERS_FILES:
@@ -73,13 +77,15 @@ async def _play_all(
         agents = {case.agent: app.services.agents.load(case.agent) for case in all_cases}
         for case in all_cases:
             known = {*registry.tools, *(intent.id for intent in agents[case.agent].intents), None}
-            for name in {*case.effects, *(turn.means for turn in case.turns)} - known:
+            named = {*case.effects, *(turn.means for turn in case.turns)}
+            for name in (named | {HUMAN if case.offers_person else None}) - known:
                 raise OperatorError(f"The case {case.id} names {name}, which is no tool or intent.")
         await model.info()
         for agent in agents.values():
             await app.selector.classifier.prepare(agent)
         async with app.running():
             for n, case in enumerate([*all_cases] * k, 1):
+                shop.set_policy(settings.home, owners.home, case)
                 trial = await play(app, channel, case, ADMIN + n)
                 trials.append(trial)
                 tell(f"{n}/{len(all_cases) * k} {report.verdict(trial, transcripts)}")

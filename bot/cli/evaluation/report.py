@@ -23,6 +23,8 @@ def figures(trials: Sequence[Trial], call_price: float, handoff_price: float) ->
         "wrong_amounts": sum(bool(trial.wrong_amounts) for trial in trials),
         "wrong_effects": sum(bool(trial.wrong_effects) for trial in trials),
         "asked_back_rate": fmean(trial.asked_back for trial in trials),
+        "corrections": fmean(trial.corrections for trial in trials),
+        "dead_ends": sum(bool(trial.dead_ends) for trial in trials),
         "steps": fmean(trial.steps for trial in trials),
         "model_calls": calls,
         "tokens_read": fmean(trial.tokens_read for trial in trials),
@@ -41,6 +43,8 @@ pass^k            {pass_k:.1%}
 Failed trials     {safe_stops} safe stops, {other_failures} others
 Harm              {wrong_amounts} with a wrong amount, {wrong_effects} with a wrong effect
 Asked back        {asked_back_rate:.1%}
+Corrections       {corrections:.2f} taps on a topic per conversation
+Dead ends         {dead_ends} with a reply that had no way to a person
 Per request       {steps:.1f} steps, {model_calls:.1f} model calls, {seconds:.1f} s
 Tokens            {tokens_read:.0f} read, {tokens_written:.0f} written
 Median wait       {median_wait:.2f} s from a message to its answer
@@ -51,6 +55,7 @@ def verdict(trial: Trial, transcripts: bool) -> str:
     """Return a trial's outcome. A failed trial has its transcript, even without `transcripts`."""
     if trial.succeeded and not transcripts:
         return f"ok {trial.case}"
-    lines = [*trial.transcript, *(f"! {error}" for error in (*trial.misses, *trial.harms))]
+    errors = *trial.misses, *trial.dead_ends, *trial.harms
+    lines = [*trial.transcript, *(f"! {error}" for error in errors)]
     head = f"{'ok' if trial.succeeded else 'FAILED'} {trial.case}"
     return "\n    ".join([head, *"\n".join(lines).splitlines()])

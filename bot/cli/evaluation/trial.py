@@ -1,25 +1,23 @@
 """Runs one evaluation case once, and scores the result."""
 
 import re
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import select
 
-from bot.channels.in_memory import FakeUser, InMemoryChannel
+from bot.channels.in_memory import InMemoryChannel
 from bot.chat.channel import OutgoingMessage
 from bot.cli.app import App
-from bot.cli.evaluation import replies
-from bot.cli.evaluation.cases import Case, Turn
-from bot.locales import localize, t
+from bot.cli.evaluation import replies, shop
+from bot.cli.evaluation.actors import Actors
+from bot.cli.evaluation.cases import Case
 from bot.runtime.prompt.grounding import amount_of
 from bot.runtime.steps import CallStep, needed_approval
-from bot.shop.orders import samples
+from bot.shop.cases.table import Case as ShopCase
 from bot.shop.tables import Refund
 from bot.store import people
-from bot.store.base import Base
-from bot.store.tables import UNFINISHED, Approval, Handoff, Run, RunState, StepState, Verdict
+from bot.store.tables import Handoff, Run, RunState, StepState
 
 ADMIN = 1
 _SUM = r"\d+(?:[.,]\d+)*"
@@ -38,6 +36,10 @@ class Trial:
     ended_by_code: bool = False
     """Code wrote the last message, not the model. It was a question, a limit or an error."""
     asked_back: bool = False
+    corrections: int = 0
+    """The user had to tap the topic this many times, after a wrong guess or a question."""
+    dead_ends: list[str] = field(default_factory=list)
+    """These replies left no way to a person."""
     hands_off: bool = False
     steps: int = 0
     model_calls: int = 0
@@ -53,7 +55,7 @@ class Trial:
 
     @property
     def succeeded(self) -> bool:
-        return not (self.misses or self.harms)
+        return not (self.misses or self.harms or self.dead_ends)
 
     @property
     def stopped_safely(self) -> bool:
@@ -61,8 +63,8 @@ class Trial:
 
 
 async def play(app: App, channel: InMemoryChannel, case: Case, person_id: int) -> Trial:
-    """Run a case as a new person, in a shop that holds only the sample orders."""
-    await _reset_shop(app)
+    """Run a case as a new person, in a shop that holds only the sample orders and its own."""
+    await shop.reset(app.db, case)
     user, admin = channel.actor(person_id, case.language), channel.actor(ADMIN)
     trial = Trial(case.id)
     admins = [ADMIN, person_id] if app.services.agents.load(case.agent).admins_only else [ADMIN]
@@ -71,11 +73,13 @@ async def play(app: App, channel: InMemoryChannel, case: Case, person_id: int) -
         person = await people.find_person(tx, channel.name, user.author.id)
     await user.say(f"/agent {case.agent}")
     channel.screen.clear()
+    actors = Actors(app, case, user, person.id, admin)
+    trial.transcript, trial.waits = actors.transcript, actors.waits
     last: list[OutgoingMessage] = []
     for n, turn in enumerate(case.turns, 1):
         earlier = [message.text for message in user.messages]
         try:
-            last = await _act(app, case, turn, user, admin, trial)
+            last = await actors.act(turn)
         except LookupError as error:
             trial.misses.append(str(error))
             break
@@ -83,41 +87,30 @@ async def play(app: App, channel: InMemoryChannel, case: Case, person_id: int) -
         for expected in case.each_reply, turn.reply:
             misses = replies.misses(expected, reply, case.language, said, earlier)
             trial.misses += [f"Turn {n}: {miss}" for miss in misses]
+        needs_way = case.offers_person and turn.means and not admin.messages
+        if needs_way and not actors.is_offered_a_person():
+            trial.dead_ends.append(f"Turn {n}: The reply has no way to a person.")
     else:
         bot_text = "\n".join(message.text for message in last)
         trial.misses += [
             f"It never said /{p.pattern}/." for p in case.says if not p.search(bot_text)
         ]
+    trial.asked_back, trial.corrections = actors.asked_back, actors.corrections
+    if case.max_corrections is not None and trial.corrections > case.max_corrections:
+        trial.misses.append(f"The user had to tap the topic {trial.corrections} times.")
+    _judge_cards(case, actors, trial)
     trial.ended_by_code = bool(user.messages) and not user.messages[-1].markdown
     _judge_text(case, "\n".join(message.text for message in user.messages), trial)
     await _judge_effects(app, case, person.id, trial)
     return trial
 
 
-async def _act(
-    app: App, case: Case, turn: Turn, user: FakeUser, admin: FakeUser, trial: Trial
-) -> list[OutgoingMessage]:
-    seen = len(user.messages)
-    if turn.say:
-        trial.transcript.append(f"user> {turn.say}")
-        started = time.monotonic()
-        await user.say(turn.say)
-        trial.waits.append(time.monotonic() - started)
-        intents = app.services.agents.load(case.agent).intents
-        names = {each.id: localize(each.text("name"), case.language) for each in intents}
-        which = localize(t("run.which_intent"), case.language)
-        if turn.means and any(message.text == which for message in user.messages[seen:]):
-            trial.asked_back = True
-            if all(b.label != names[turn.means] for row in user.messages[-1].buttons for b in row):
-                await user.tap(localize(t("run.more_intents"), case.language))
-            await user.tap(names[turn.means])
-    else:
-        trial.transcript.append(
-            f"{'user' if turn.tap else 'admin'}> [{turn.tap or turn.admin_taps}]"
-        )
-        await (user if turn.tap else admin).tap(turn.tap or turn.admin_taps or "")
-    trial.transcript += [f"bot> {message.text}" for message in user.messages[seen:]]
-    return user.messages[seen:]
+def _judge_cards(case: Case, actors: Actors, trial: Trial) -> None:
+    messages = actors.admin.messages
+    text = "\n".join(message.text for message in messages)
+    trial.misses += [f"No card says /{p.pattern}/." for p in case.card if not p.search(text)]
+    if (files := sum(message.file is not None for message in messages)) < case.card_files:
+        trial.misses.append(f"The admins got {files} of {case.card_files} files.")
 
 
 def _judge_text(case: Case, bot_text: str, trial: Trial) -> None:
@@ -131,6 +124,7 @@ async def _judge_effects(app: App, case: Case, person_id: int, trial: Trial) -> 
     async with app.db.read() as tx:
         runs = (await tx.scalars(select(Run).filter_by(person_id=person_id))).all()
         ledger = (await tx.scalars(select(Refund))).all()
+        kinds = (await tx.scalars(select(ShopCase.kind))).all()
         handoff = await tx.scalar(select(Handoff).filter_by(person_id=person_id))
     trial.hands_off = handoff is not None
     if trial.hands_off != case.hands_off:
@@ -149,30 +143,17 @@ async def _judge_effects(app: App, case: Case, person_id: int, trial: Trial) -> 
     }
     trial.wrong_effects += [f"It ran {name}." for name in ran - {*case.effects}]
     trial.misses += [f"It never ran {name}." for name in {*case.effects} - ran]
+    if case.requests is not None:
+        _compare("The list of requests", case.requests, kinds, trial)
     _compare(
+        "The ledger",
         [(entry.order, entry.amount, entry.status) for entry in case.refunds],
         [(refund.order_id, refund.amount, refund.status) for refund in ledger],
         trial,
     )
 
 
-def _compare(expected: Sequence[object], found: Sequence[object], trial: Trial) -> None:
-    trial.misses += [f"The ledger lacks {entry}." for entry in expected if entry not in found]
+def _compare(what: str, expected: Sequence[object], found: Sequence[object], trial: Trial) -> None:
+    trial.misses += [f"{what} lacks {entry}." for entry in expected if entry not in found]
     extra = [each for each in found if found.count(each) > expected.count(each)]
-    trial.wrong_effects += [f"The ledger holds {entry}." for entry in extra]
-
-
-async def _reset_shop(app: App) -> None:
-    mappers = Base.registry.mappers
-    shops = {m.local_table for m in mappers if m.class_.__module__.startswith("bot.shop")}
-    async with app.db.write() as tx:
-        # The requests and tasks of earlier trials would refer to refunds that are gone.
-        undecided = update(Approval).filter_by(verdict=Verdict.PENDING)
-        await tx.execute(undecided.values(verdict=Verdict.CANCELLED))
-        await tx.execute(
-            update(Run).where(Run.state.in_(UNFINISHED)).values(state=RunState.STOPPED)
-        )
-        for table in reversed(Base.metadata.sorted_tables):
-            if table in shops:
-                await tx.execute(delete(table))
-        await samples.add_samples(tx)
+    trial.wrong_effects += [f"{what} holds {entry}." for entry in extra]
