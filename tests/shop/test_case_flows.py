@@ -288,6 +288,16 @@ async def test_the_live_shop_is_read_again_after_the_tap(woo, shop):
     assert await cases(shop) == [("change", {}, "cancelled")]
 
 
+async def test_a_case_stands_if_the_live_shop_is_down_and_its_card_says_so(woo, shop):
+    woo.add_order("3001", EMAIL, "30.00")
+    await shop.about("change_order", "Can it come on Friday?", "3001")
+    await taps(shop, "Send the request")
+    woo.down = True
+    await shop.admin.tap("Approve")
+    assert "couldn’t reach the shop" in card(shop.admin)
+    assert await cases(shop) == [("change", {}, "approved")]
+
+
 async def test_a_live_order_is_cancelled_in_the_shop(woo, shop):
     order = woo.add_order("3001", EMAIL, "30.00", status="pending", date_paid=None)
     await shop.about("cancel", "Stop it", "3001")
