@@ -261,6 +261,15 @@ async def test_a_shipped_order_is_offered_a_return(shop, intent):
     assert not shop.admin.messages
 
 
+async def test_a_withdrawal_from_a_shipped_order_is_not_refused_as_too_late(shop):
+    await unshipped(shop, shipped_on=days_ago(1))
+    assert "you can get €30.00" in await shop.about("cancel", "I hereby withdraw", "2001")
+
+
+async def test_the_number_of_items_that_came_is_not_taken_for_the_number_missing(shop):
+    assert "How many" in await shop.about("claim", "I only got 1 mug, not both", "1001")
+
+
 async def test_an_address_in_the_opening_message_is_not_asked_for(shop):
     await unshipped(shop)
     await shop.about("change_order", "Wrong address! It is Via Garibaldi 45, 10122 Torino.", "2001")
