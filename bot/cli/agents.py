@@ -32,6 +32,7 @@ def check() -> None:
 
 async def _check_documents(agents: "AgentFolder") -> list[str]:
     """Print how many entries each FAQ file gave, and return the problems."""
+    from bot.locales import quoted
     from bot.runtime.faq.files import FaqFiles
 
     problems = []
@@ -43,6 +44,8 @@ async def _check_documents(agents: "AgentFolder") -> list[str]:
             questions = sum(bool(entry.question) for entry in file.entries)
             entries = f"{len(file.entries)} {'entries' if file.entries[1:] else 'entry'}"
             print(f"{name}: {entries}, {questions} with a question or a heading")
+            for question in file.unanswered:
+                print(f"{name}: {quoted(question)} has no answer, so it is left out.")
     return problems
 
 

@@ -1,8 +1,10 @@
 """Reads a shop's past tickets, from JSON Lines or a sheet with the columns `text` and `intent`."""
 
 import csv
+import io
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
@@ -12,7 +14,7 @@ from pathlib import Path
 from bot.errors import OperatorError
 from bot.locales import localize, quoted
 from bot.media import Unreadable, documents, isolation
-from bot.media.formats import sheet
+from bot.media.formats import sheet, workbook
 from bot.media.formats.text import decoded
 from bot.runtime.agents.schema import Intent
 from bot.runtime.intents.examples import MAX_LEARNT
@@ -21,6 +23,8 @@ COLUMNS = "text", "intent"
 SHOWN_PROBLEMS = 10
 _JSON = re.compile(r'(?m)^[ \t\[]*\{\s*"')
 _NEXT_OBJECT = re.compile(r"[^\s,\[\]]")
+_PLACEHOLDER = re.compile(r"#[A-Z]+(/0)?[!?]|#N/?[ADV]|(?i:n/a|null|none|nan|undefined)|Err:\d+")
+"""A spreadsheet or an export writes these where a value is missing."""
 
 Ticket = tuple[str, str, str]
 """A ticket is its place in the file, such as "row 3", its text and its intent."""
@@ -38,13 +42,20 @@ async def read(file: Path, intents: Sequence[Intent]) -> dict[str, str]:
     except OperatorError as error:
         raise OperatorError(f"{file}: {error}") from None
     ids = {_plain(intent.id): intent.id for intent in intents}
-    problems = []
+    problems, first = [], dict[str, tuple[str, str]]()
     for place, text, intent in tickets:
-        if not (text and intent):
+        if text and _is_placeholder(text):
+            problems.append(f"{file}, {place}: {quoted(text, 60)} is no customer's message.")
+        elif not (text and intent):
             problems.append(f"{file}, {place}: the {'intent' if text else 'text'} is missing.")
         elif _plain(intent) not in ids:
             near = "".join(f" Is it {ids[x]}?" for x in get_close_matches(_plain(intent), ids, 1))
             problems.append(f"{file}, {place}: {quoted(intent, 60)} is no intent.{near}")
+        else:
+            own = ids[_plain(intent)]
+            where, other = first.setdefault(" ".join(text.casefold().split()), (place, own))
+            if other != own:
+                problems.append(f"{file}, {place}: this text is {own} here and {other} in {where}.")
     if problems:
         hidden = len(problems[SHOWN_PROBLEMS:])
         lines = [*problems[:SHOWN_PROBLEMS], *([f"There are {hidden} more."] if hidden else [])]
@@ -55,8 +66,8 @@ async def read(file: Path, intents: Sequence[Intent]) -> dict[str, str]:
 
 def parse(data: bytes) -> list[Ticket]:
     """Return the tickets. The file's content decides its format."""
-    if data.startswith(sheet.WORKBOOK_SIGNATURES):
-        tickets = [ticket for rows in sheet.workbook(data) for ticket in _from_rows(rows)]
+    if data.startswith(workbook.SIGNATURES):
+        tickets = [*_from_workbook(data)]
     elif _JSON.search(source := decoded(data)):
         tickets = [*_from_json(source)]
     else:
@@ -65,7 +76,23 @@ def parse(data: bytes) -> list[Ticket]:
         raise OperatorError('there are no tickets. A sheet needs the columns "text" and "intent".')
     if len(tickets) > MAX_LEARNT:
         raise OperatorError(f"it has {len(tickets):,} tickets, and the limit is {MAX_LEARNT:,}.")
-    return tickets
+    return [(place, sheet.plain(text), intent) for place, text, intent in tickets]
+
+
+def _is_placeholder(text: str) -> bool:
+    """Return whether a text is a mark such as "#N/A", or has no letter, digit or emoji."""
+    has_content = any(x.isalnum() or unicodedata.category(x) == "So" for x in text)
+    return not has_content or bool(_PLACEHOLDER.fullmatch(text))
+
+
+def _from_workbook(data: bytes) -> Iterator[Ticket]:
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
+
+    book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+    for each in book.sheets_metadata:
+        if each.visible == SheetVisibleEnum.Visible:
+            rows = book.get_sheet_by_name(each.name).to_python(skip_empty_area=False)
+            yield from _from_rows([[*map(str, row)] for row in rows])
 
 
 def _from_json(source: str) -> Iterator[Ticket]:
@@ -98,7 +125,7 @@ def _from_delimited(source: str, delimiter: str) -> Iterator[Ticket]:
                 raise OperatorError("a quotation mark is out of place.") from None
 
 
-def _from_rows(rows: sheet.Rows) -> Iterator[Ticket]:
+def _from_rows(rows: workbook.Rows) -> Iterator[Ticket]:
     header: list[str] = []
     for number, row in enumerate(rows, start=1):
         if {*COLUMNS} <= {*(names := [*map(_plain, row)])}:

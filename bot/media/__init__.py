@@ -7,7 +7,7 @@ from bot.locales import in_each_language, t
 Limit = Literal[
     "large", "long", "pages", "characters", "pixels", "side", "memory", "slow", "result"
 ]
-FaqReason = Literal["faq_kind", "columns", "quotes", "unanswered"]
+FaqReason = Literal["faq_kind", "old_workbook", "columns", "ambiguous", "quotes", "unanswered"]
 Reason = Limit | FaqReason | Literal["damaged", "locked", "empty", "kind", "interrupted"]
 
 

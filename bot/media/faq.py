@@ -23,6 +23,7 @@ _BARE_QUESTION, _BARE_TITLE = MARKED + 1, MARKED + 2
 _NUMBERING = re.compile(rf"^({BULLET}|[-*] |\d{{1,3}}(\.\d+)*[.)] ?(?=\D))")
 _LABEL = re.compile(r"([^\W\d_]{1,12}) ?\d{0,3} ?(:|[.)] ) *(.*)")
 _QUESTION_AND_ANSWER = re.compile(r"([^.!?]{8,150}\?) +(\S.*)")
+_FIRST_SENTENCE = re.compile(r"(.*?\w\w)[.!] +\w")
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Entry:
     question: str
     """This may be a heading instead. It is empty for a passage that has neither."""
     answer: str
+    """This is empty for a question that its file does not answer."""
     topic: str = ""
     """This is the heading of the section that holds the entry."""
     source: str = ""
@@ -48,7 +50,7 @@ class _Section:
 
 
 async def entries_of(name: str, data: bytes) -> list[Entry]:
-    """Return a file's entries, of which there is at least one, or raise `Unreadable`."""
+    """Return a file's entries, of which at least one has an answer, or raise `Unreadable`."""
     suffix = PurePath(name).suffix.lower()
     if suffix not in (*documents.SUFFIXES, *SHEET_SUFFIXES):
         raise Unreadable("faq_kind")
@@ -63,8 +65,11 @@ def parse(suffix: str, data: bytes) -> list[Entry]:
     else:
         lines = _with_bare_headings(list(_unlabelled(documents.READERS[suffix](data))))
         found = [entry for section in _sections(lines) for entry in _entries(section)]
-        if lines and not found:
+        if lines and not any(entry.answer for entry in found):
             raise Unreadable("unanswered")
+    # A table of contents repeats the questions that the file answers further down.
+    answered = {entry.question for entry in found if entry.answer}
+    found = [entry for entry in found if entry.answer or entry.question not in answered]
     documents.checked("".join(entry.text for entry in found))
     composed = partial(unicodedata.normalize, "NFC")
     return [Entry(composed(x.question), composed(x.answer), composed(x.topic)) for x in found]
@@ -100,21 +105,35 @@ def _unlabelled(lines: Sequence[Block]) -> Iterator[Block]:
 def _with_bare_headings(lines: Sequence[Block]) -> list[Block]:
     """Find the questions and titles that only their wording sets apart."""
     has_question_lines = any(is_question(line.text) for line in lines)
+    has_question_headings = any(is_question(x.text) and x.level != BODY for x in lines)
     found: list[Block] = []
     for line, after in zip(lines, [*lines[1:], None], strict=False):
         text, is_announced = line.text, bool(found and found[-1].text.endswith(":"))
         is_short = len(text.split()) <= 6 and not re.search(r"[\d@/,|:]", text)
-        if line.level != BODY or is_announced:
+        is_awaited = bool(found) and found[-1].level != BODY and is_question(found[-1].text)
+        may_hold_both = not has_question_lines or (
+            line.starts_paragraph and not (has_question_headings or is_awaited)
+        )
+        if line.level != BODY or is_announced or (is_awaited and _answers_and_asks(line)):
             found.append(line)
-        elif after and is_question(text) and (line.starts_paragraph or not text[0].islower()):
-            found.append(replace(line, level=_BARE_QUESTION))
-        elif not has_question_lines and (both := _QUESTION_AND_ANSWER.fullmatch(text)):
+        elif is_question(text) and (line.starts_paragraph or (after and not text[0].islower())):
+            is_last_words = not after and has_question_headings
+            found.append(line if is_last_words else replace(line, level=_BARE_QUESTION))
+        elif may_hold_both and (both := _QUESTION_AND_ANSWER.fullmatch(text)):
             found += [Block(both[1], _BARE_QUESTION), Block(both[2])]
         elif after and line.starts_paragraph and is_short and blocks.looks_like_heading(text):
             found.append(replace(line, level=_BARE_TITLE))
         else:
             found.append(line)
     return found
+
+
+def _answers_and_asks(line: Block) -> bool:
+    """Return whether a line below a question answers it first, as in "Yes. Want a card too?"."""
+    opening = _FIRST_SENTENCE.match(_NUMBERING.sub("", line.text))
+    if not (opening and is_question(line.text)):
+        return False
+    return not line.starts_paragraph or len(opening[1].split()) <= 3
 
 
 def _sections(lines: Sequence[Block]) -> list[_Section]:
@@ -132,6 +151,8 @@ def _sections(lines: Sequence[Block]) -> list[_Section]:
             if each.level < line.level or (each.level == _BARE_TITLE and is_question(line.text))
         ]
         topics = [x.text for x in parents if at_level[x.level] > 1 and not is_question(x.text)]
+        if not current.body and current.heading in parents and line.level <= MARKED:
+            sections.pop()  # That heading is the title of this one, and needs no answer.
         sections.append(_Section(line, "".join(topics[-1:])))
         parents.append(line)
     return sections
@@ -159,7 +180,7 @@ def _opens(line: Block, after: Block) -> bool:
 def _entries(section: _Section) -> Iterator[Entry]:
     question, answer = _NUMBERING.sub("", section.heading.text), blocks.text_of(section.body)
     limit = MAX_ANSWER_LENGTH if is_question(question) else MAX_SECTION_LENGTH
-    if answer and question and len(answer) <= limit:
+    if question and len(answer) <= limit and (answer or is_question(question)):
         yield Entry(question, answer, section.topic)
     else:
         yield from (Entry(question, each.text, section.topic) for each in passages("", answer))

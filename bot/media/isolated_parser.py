@@ -23,6 +23,8 @@ from bot.media import Unreadable
 def main(megabytes: int, seconds: float) -> None:
     # The alarm ends this process if the bot is killed and so cannot enforce the time limit.
     signal.setitimer(signal.ITIMER_REAL, seconds)
+    # openpyxl imports NumPy, which would reserve memory for a thread on every core.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     requests, answers = processes.connect_to_parent()
     parser = pickle.load(requests)
     _limit(resource.RLIMIT_CORE, 0)  # A core dump would hold the sender's file.

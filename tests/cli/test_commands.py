@@ -123,9 +123,10 @@ async def test_agents_check_reports_every_error(tmp_path):
     (tmp_path / "home/agents/prompts/shop.json").write_text('{"extends":"shop","documents":"faq"}')
     (tmp_path / "home/agents/faq").mkdir(exist_ok=True)
     (tmp_path / "home/agents/faq/a.md").write_text("<!-- to do -->")
-    (tmp_path / "home/agents/faq/b.md").write_text("Who pays?\nWe do.")
+    (tmp_path / "home/agents/faq/b.md").write_text("Vouchers?\n\nWho pays?\nWe do.")
     status, out, _ = await sportello("agents", "check")
     assert "faq/a.md gave no text" in out and "faq/b.md: 1 entry" in out
+    assert "faq/b.md: «Vouchers?» has no answer" in out
     assert status == 1
     assert 'red-team.json, line 1: "prompt" is missing' in out and "roleplay.json does not" in out
 

@@ -50,6 +50,14 @@ def test_each_way_to_save_tickets_gives_the_same(kind):
         ('text,intent\nHi,claim\n"Oops,claim\nHo,claim', "quotation mark"),
         ("text,intent\nHi,claim\nHo,claims", "row 3: «claims» is no intent. Is it claim"),
         ("intent,text\nclaim,Hi, it broke", "row 2 has more cells than the header"),
+        ("text,intent\n-,claim", "row 2: «-» is no customer's message"),
+        ("text,intent\n#N/A,claim", "row 2: «#N/A» is no customer's message"),
+        ("text,intent\n#DIV/0!,claim", "row 2: .* is no customer's message"),
+        ("text,intent\n<p>&nbsp;</p>,claim", "row 2: the text is missing"),
+        (
+            "text,intent\nHi,claim\nhi ,order_status",
+            "row 3: .* order_status here and claim in row 2",
+        ),
         ("text,intent\nHi,", "row 2: the intent is missing"),
         ('{"text": "Hi", "intent": "claim"}\n{"text": "Ho",', "line 2 is not a JSON object"),
         ('// 2026\n{"text": "Hi", "intent": "claim"}', "line 1 is not a JSON object"),
@@ -61,6 +69,12 @@ async def test_a_wrong_file_is_refused_with_the_cause(tmp_path, content, cause):
     (file := tmp_path / "tickets.csv").write_text(content)
     with pytest.raises(OperatorError, match=f"tickets.csv.*{cause}"):
         await tickets.read(file, INTENTS)
+
+
+async def test_html_is_learnt_as_its_text_and_a_repeated_ticket_once(tmp_path):
+    texts = "<div>It <b>broke</b></div>", "It broke", "Cup &amp; lid", "Jo <a@example.com>", "#1002"
+    (file := tmp_path / "t.csv").write_text("text,intent" + "".join(f"\n{x},claim" for x in texts))
+    assert [*await tickets.read(file, INTENTS)] == ["It broke", "Cup & lid", *texts[3:]]
 
 
 def test_what_no_database_stores_is_dropped():

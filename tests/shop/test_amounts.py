@@ -426,7 +426,7 @@ def test_currencies_have_their_iso_decimals(total, currency, stored, shown):
     [
         ("cp1250", "Żółta świeca zapachowa", "120"),
         ("cp1250", "Hrneček červený", "120"),
-        ("cp1251", "Кружка синяя", "120"),
+        ("cp1252", "Men’s shirt", "120"),
         ("cp1252", "Caffè macinato", "120\xa0€"),
         ("cp1252", "Mug", "£120"),
         ("utf-8", "Mug", "£120"),

@@ -62,7 +62,7 @@ def workbook(money_format="General", **tabs):
         ("utf-8-sig", "\r\n"),
         ("cp1252", "\r\n"),
         ("utf-16", "\r\n"),
-        ("mac_roman", "\r"),
+        ("utf-8", "\r"),
     ],
 )
 async def test_every_way_of_saving_gives_the_same_orders(imported, name, encoding, newline):

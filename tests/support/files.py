@@ -95,6 +95,7 @@ def _names(values) -> DictionaryObject:
 def typeset(*pages, fields=None) -> bytes:
     """Return a PDF whose pages are lists of lines. A line that starts with `#` is set in bold.
 
+    A line may also be a tuple of x, y and text, which places it on the page.
     The characters ﬁ, ﬂ and ﬀ are set as ligatures. `fields` gives the form's labels and values.
     """
     writer, file = PdfWriter(), BytesIO()
@@ -107,9 +108,10 @@ def typeset(*pages, fields=None) -> bytes:
     }
     for lines in pages:
         page, stream = writer.add_blank_page(595, 842), StreamObject()
+        placed = [x if type(x) is tuple else (50, 800 - 15 * n, x) for n, x in enumerate(lines)]
         content = "".join(
-            f"BT /F{line.count('#')} 11 Tf 50 {800 - 15 * n} Td ({line.lstrip('#')}) Tj ET\n"
-            for n, line in enumerate(lines)
+            f"BT /F{line.count('#')} 11 Tf {x} {y} Td ({line.lstrip('#')}) Tj ET\n"
+            for x, y, line in placed
         )
         stream.set_data(content.translate(str.maketrans("ﬁﬂﬀ", "\1\2\3")).encode("cp1252"))
         page[NameObject("/Resources")] = _names({"/Font": _names(fonts)})

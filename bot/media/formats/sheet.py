@@ -5,40 +5,31 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from datetime import time
+from functools import cache
+from html import unescape
 from itertools import zip_longest
 
 from bot.media import Unreadable
-from bot.media.formats import blocks, html, text
+from bot.media.formats import blocks, html, text, workbook
+from bot.media.formats.workbook import Rows
 
 HEADER_WITHIN = 20
 DELIMITERS = "\t;|,"
-WORKBOOK_SIGNATURES = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_MARKUP = re.compile(r"<(p|br|div|ul|ol|a|b|strong|em|span)\b[^<>]*>", re.IGNORECASE)
-_NUMBER_LABELS = {"id", "nr", "number"}
-
-Rows = list[list[str]]
+_MARKUP = re.compile(r"<(p|br|div|ul|ol|a|b|img|span)(\s[^<>]*|/)?>|</\w+>", re.IGNORECASE)
+_NUMBER_LABELS = {"id", "no", "nr", "#"}
+_QUALIFIERS = {"text", "faq", "our", "customer", "to", "testo", "cliente", "kunde"}
+"""These words leave a heading's meaning as it is, as in "Reply to customer"."""
 
 
 def read(data: bytes) -> list[tuple[str, str]]:
     """Return the pairs of question and answer. The file's content decides its format."""
-    if data.startswith(WORKBOOK_SIGNATURES):
-        found = [pair for rows in workbook(data) for pair in _pairs(rows)]
+    if data.startswith(workbook.SIGNATURES):
+        found = [pair for rows in workbook.sheets(data) for pair in _pairs(rows)]
     else:
-        source = text.decoded(data)
-        found = max((_delimited(source, each) for each in DELIMITERS), key=len)
-    if not found:
+        found = _from_text(text.decoded(data))
+    if not any(answer for _, answer in found):
         raise Unreadable("columns")
-    return [(" ".join(_plain(question).split()), _plain(answer)) for question, answer in found]
-
-
-def workbook(data: bytes) -> Iterator[Rows]:
-    from python_calamine import CalamineWorkbook, SheetVisibleEnum
-
-    book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-    for sheet in book.sheets_metadata:
-        if sheet.visible == SheetVisibleEnum.Visible:
-            yield [list(map(_cell, row)) for row in book.get_sheet_by_name(sheet.name).to_python()]
+    return found
 
 
 def delimited_rows(source: str, delimiter: str, *, strict: bool) -> Rows:
@@ -51,10 +42,18 @@ def delimited_rows(source: str, delimiter: str, *, strict: bool) -> Rows:
     return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=skip, strict=strict))
 
 
-def _cell(value: object) -> str:
-    if isinstance(value, time):
-        return f"{value:%H:%M}"
-    return f"{value:.15g}" if isinstance(value, float) else str(value)
+def _from_text(source: str) -> list[tuple[str, str]]:
+    """Use the delimiter that gives the most answers. If none gives any, raise the first refusal."""
+    readings, refusals = [], []
+    for delimiter in DELIMITERS:
+        try:
+            readings.append(_delimited(source, delimiter))
+        except Unreadable as refusal:
+            refusals.append(refusal)
+    best = max(readings, key=lambda pairs: sum(bool(answer) for _, answer in pairs), default=[])
+    if refusals and not best:
+        raise refusals[0]
+    return best
 
 
 def _delimited(source: str, delimiter: str) -> list[tuple[str, str]]:
@@ -85,7 +84,9 @@ def _pairs(rows: Rows, delimiter: str = "") -> Iterator[tuple[str, str]]:
                 pairs.append([asked, answered])
             elif pairs and not "".join(row[:answer]).strip():  # The answer goes on in this row.
                 pairs[-1][1] += f"\n{answered}"
-        yield from ((q, a) for q, a in pairs if _plain(a) and not re.match(r"#\s|//", q))
+        for asked, answered in pairs:
+            if not re.match(r"#\s|//", asked):
+                yield " ".join(plain(asked).split()), plain(answered)
 
 
 def cell_at(row: Sequence[str], column: int) -> str:
@@ -103,34 +104,58 @@ def _header(rows: Rows) -> tuple[int, list[tuple[int, int]]] | None:
     """Return the header's row, and its pairs of columns. Each language may have a pair."""
 
     def headed(row: Sequence[str], names: frozenset[str]) -> list[int]:
-        cells = {n: {*re.findall(r"[^\W\d_]+", cell.casefold())} for n, cell in enumerate(row)}
-        fitting = {
-            n: words - names
-            for n, words in cells.items()
-            if len(words) <= 4 and words & names and not words & _NUMBER_LABELS
-        }
         # "Answer (EN)" names a language, whereas "Answer notes" is another column.
-        exact = [n for n, others in fitting.items() if all(len(word) == 2 for word in others)]
-        return exact or list(fitting)
+        cells = ({*re.findall(r"[^\W\d_]+|#", cell.casefold())} for cell in row)
+        return [
+            n
+            for n, words in enumerate(cells)
+            if words & names and words - names <= _harmless_words()
+        ]
 
     for at, row in enumerate(rows[:HEADER_WITHIN]):
         questions, answers = headed(row, blocks.QUESTION_LABELS), headed(row, blocks.ANSWER_LABELS)
         if questions and answers and not {*questions} & {*answers}:
-            return at, list(zip(questions, answers, strict=False))
+            if len(questions) != len(answers):
+                raise Unreadable("ambiguous")
+            return at, list(zip(questions, answers, strict=True))
     return None
 
 
+@cache
+def _harmless_words() -> set[str]:
+    from babel import Locale
+
+    languages = [x for each in ("en", "it", "de") for x in Locale(each).languages.items()]
+    names = {name.casefold() for pair in languages if len(pair[0]) == 2 for name in pair}
+    return (names | _QUALIFIERS) - _NUMBER_LABELS
+
+
 def _without_header(rows: Rows) -> tuple[Rows, list[tuple[int, int]]]:
-    """Take the column in which most cells are questions, and the next one as their answers."""
-    rows = [row for row in rows if len([*filter(str.strip, row)]) > 1]
-    counts = [sum(map(blocks.is_question, column)) for column in zip_longest(*rows, fillvalue="")]
-    if not rows or max(counts) < len(rows) / 2:
+    """Take the column in which most cells are questions, if only one other can hold answers."""
+    full = [row for row in rows if _filled(row) > 1]
+    counts = [sum(map(blocks.is_question, column)) for column in zip_longest(*full, fillvalue="")]
+    if not full or max(counts) < len(full) / 2:
         return [], []
-    column = counts.index(max(counts))
-    first = next(n for n, x in enumerate(rows) if blocks.is_question(cell_at(x, column)))
-    return rows[min(first, 1) :], [(column, column + 1)]
+    question = counts.index(max(counts))
+    first = next(n for n, x in enumerate(full) if blocks.is_question(cell_at(x, question)))
+    body = full[min(first, 1) :]
+    columns = ("".join(cell_at(row, n) for row in body) for n in range(len(counts)))
+    # A column of numbers before the questions only counts them.
+    others = [n for n, x in enumerate(columns) if x and not (n < question and x.isdecimal())]
+    others.remove(question)
+    if len(others) != 1:
+        raise Unreadable("ambiguous")
+    unanswered = [x for x in rows if _filled(x) == 1 and blocks.is_question(cell_at(x, question))]
+    return body + unanswered, [(question, others[0])]
 
 
-def _plain(cell: str) -> str:
+def _filled(row: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def plain(cell: str) -> str:
+    """Return a cell's text without the comments and the HTML that an export leaves in it."""
     cell = text.without_comments(cell.replace("_x000D_", "")).strip()
-    return blocks.text_of(html.parse(cell)) if _MARKUP.search(cell) else cell
+    if _MARKUP.search(cell):
+        return blocks.text_of(html.parse(cell))
+    return re.sub(r"&#?\w+;", lambda entity: unescape(entity[0]), cell).strip()

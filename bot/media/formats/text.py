@@ -34,7 +34,7 @@ _HASHES = re.compile(r"(#{1,6})\s+(.*)")
 _RULE = re.compile(r"([-=_*~]\s*){3,}")
 _TAG = re.compile(r"</?([a-zA-Z][\w-]*)(?=[\s/>])[^<>]*>")
 _LIST_ITEM = re.compile(r"[-*•–]\s|\d{1,2}[.)]\s")
-_MIN_WRAPPED_LENGTH = 50
+MIN_WRAPPED_LENGTH = 50
 
 
 def decoded(data: bytes) -> str:
@@ -101,19 +101,24 @@ def _lines(text: str) -> Iterator[Block]:
             yield Block(line, MARKED if is_underlined and is_first else BODY, is_first)
 
 
-def unwrapped(blocks: Sequence[Block], width: int | None = None) -> list[Block]:
-    """Join the lines that were broken only to fit a page. `width` is a full line's length."""
+def unwrapped(blocks: Sequence[Block]) -> list[Block]:
+    """Join the lines that were broken only to fit a page."""
     joined, previous = list[Block](), ""
     for block in blocks:
-        is_open = len(previous) >= _MIN_WRAPPED_LENGTH and not previous.endswith(tuple(".?!:"))
-        goes_on = block.text[0].islower() or (width and len(previous) > 0.8 * width)
-        may_join = is_open and not (block.starts_paragraph or _LIST_ITEM.match(block.text))
-        if may_join and goes_on and block.level == joined[-1].level:
-            start = joined[-1].text
-            is_hyphenated = re.search(r"[^\W\d]-$", start) and block.text[0].islower()
-            text = (start[:-1] if is_hyphenated else f"{start} ") + block.text
-            joined[-1] = replace(joined[-1], text=text)
+        is_wrapped = len(previous) >= MIN_WRAPPED_LENGTH and may_continue(previous, block.text)
+        goes_on = block.text[0].islower() and not block.starts_paragraph
+        if is_wrapped and goes_on and block.level == joined[-1].level:
+            joined[-1] = replace(joined[-1], text=rejoined(joined[-1].text, block.text))
         else:
             joined.append(block)
         previous = block.text
     return joined
+
+
+def may_continue(line: str, following: str) -> bool:
+    return not (line.endswith(tuple(".?!:")) or _LIST_ITEM.match(following))
+
+
+def rejoined(start: str, rest: str) -> str:
+    is_hyphenated = re.search(r"[^\W\d]-$", start) and rest[0].islower()
+    return (start[:-1] if is_hyphenated else f"{start} ") + rest

@@ -20,6 +20,8 @@ class FaqFile:
     entries: list[Entry] = field(default_factory=list)
     problem: str | None = None
     """This says why the file gave no entries."""
+    unanswered: list[str] = field(default_factory=list)
+    """These are the file's questions that have no answer, and so are not among its entries."""
 
 
 class FaqFiles:
@@ -54,7 +56,9 @@ class FaqFiles:
                     return self._files[path][1]
                 documents.check_size(status.st_size)
                 data = await asyncio.to_thread(path.read_bytes)
-                file = FaqFile(path, await faq.entries_of(path.name, data))
+                found = await faq.entries_of(path.name, data)
+                unanswered = [entry.question for entry in found if not entry.answer]
+                file = FaqFile(path, [x for x in found if x.answer], unanswered=unanswered)
             except Unreadable as error:
                 file = FaqFile(path, problem=error.text["en"])
                 version = None if error.reason == "interrupted" else version
