@@ -150,14 +150,15 @@ async def test_a_claim_reaches_a_person_whatever_the_tiers_say(shop):
     assert await ledger(shop) == [("1003", "45.00", "approved")]
 
 
-async def test_too_long_a_reason_is_refused_and_the_rest_is_kept(shop):
+async def test_a_long_reason_reaches_the_card(shop):
     await quote(shop.user, "1002")
     await shop.user.tap("Add a reason")
     await shop.user.say("Too dim.")
-    assert "1000 characters" in await shop.user.say("x" * 1000)
+    await shop.user.say("x" * 1000)
     await shop.user.tap("Done")
     await shop.user.tap("Request refund")
-    assert "«Too dim.»" in card(shop.admin)
+    shown = "".join(message.text for message in shop.admin.messages)
+    assert "Too dim." in card(shop.admin) and "x" * 1000 in shown
 
 
 async def test_a_lower_amount_is_its_own_decision(shop):

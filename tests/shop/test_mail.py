@@ -71,6 +71,18 @@ async def approve_letter(shop, **fields):
     return "\n".join(message.text for message in shop.user.messages)
 
 
+async def test_a_withdrawal_is_acknowledged_by_email_too(shop, server):
+    (shop.home / "policy.toml").write_text('country = "DE"\nreturn_address = "Hof 1, Bonn"')
+    await quote(shop.user, "1001")
+    await shop.user.say(server.code())
+    server.clear()
+    said = await shop.user.tap("Request refund")
+    await emptied(shop)
+    [email] = server
+    assert email["Subject"] == "Your withdrawal from order 1001"
+    assert email.get_content().split() == said.split() and "Hof 1" in said
+
+
 async def test_a_stalled_receipt_does_not_delay_paid_and_survives_a_restart(shop, server):
     await owe_a_refund(shop, server)
     server.stalls_at = "RCPT"

@@ -5,7 +5,7 @@ import pytest
 from bot.locales.catalogue import written_date
 from bot.shop.orders.samples import EMAIL
 from bot.shop.refunds.policy_file import RefundPolicy
-from bot.shop.tables import Refund
+from bot.shop.tables import Refund, RefundStage
 from tests.shop.test_quotes import ITEMS, due, order, refund
 from tests.support.shop import (
     PAY_AT_ONCE,
@@ -21,6 +21,7 @@ from tests.support.shop import (
     quote,
     request,
 )
+from tests.support.woocommerce_server import WooServer
 
 ADDRESS = 'return_address = """\nReturns {desk}\n1 High Street\n"""\n'
 SHOWN = "Returns {desk}\n1 High Street"
@@ -106,6 +107,53 @@ async def test_the_quote_names_what_is_excluded(bench):
     assert [each.items for each in await shop.rows(Refund)] == [{"Mug": 2}]
     assert "can’t offer" in await quote(shop.user, "1002")
     assert labels(shop.user) == ["Faulty, wrong or never came", "Talk to a person"]
+
+
+@pytest.mark.parametrize(
+    ("words", "buttons"),
+    [
+        ("1001", ["Request refund", "Only some items", "Faulty, wrong or never came"]),
+        ("1001, the teapot", ["Only some items", "Request refund", "Faulty, wrong or never came"]),
+        ("1002", ["Request refund", "Faulty, wrong or never came", "Add a reason or photos"]),
+        ("1002, it is too dim for my desk", ["Request refund", "Faulty, wrong or never came"]),
+        ("1005", ["Cancel the order", "Faulty, wrong or never came", "Talk to a person"]),
+    ],
+)
+async def test_a_quote_offers_the_likeliest_three_steps(bench, words, buttons):
+    shop = await open_shop(bench)
+    await shop.user.say(f"/refund {EMAIL} {words}")
+    assert labels(shop.user) == buttons
+
+
+async def test_items_that_are_picked_are_not_asked_for_again_by_a_claim(bench):
+    shop = await open_shop(bench)
+    await quote(shop.user, "1001")
+    for label in "Only some items", "Mug", "1", "Done", "Faulty", "Done", "Request refund":
+        await shop.user.tap(label)
+    assert [(x.claim, x.items) for x in await shop.rows(Refund)] == [(True, {"Mug": 1})]
+
+
+@pytest.fixture
+async def woo(monkeypatch):
+    async with WooServer() as server:
+        for name, value in server.env.items():
+            monkeypatch.setenv(name, value)
+        yield server
+
+
+@pytest.mark.parametrize("ships", [False, True])
+async def test_a_live_order_is_read_again_before_its_cancellation_is_paid(woo, bench, ships):
+    shop, live = await open_shop(bench), woo.add_order("3001", EMAIL, "30.00")
+    await quote(shop.user, "3001")
+    await shop.user.tap("Cancel the order")
+    await shop.user.tap("Cancel the order")
+    if ships:
+        live |= {"status": "completed", "date_completed": f"{days_ago(1)}T09:00:00"}
+    await shop.admin.tap("Approve")
+    [held] = await shop.rows(Refund)
+    assert held.stage == (RefundStage.NEEDS_REVIEW if ships else RefundStage.PAID)
+    assert (live["status"] == "completed") == ships
+    assert ("was sent before" in last(shop.user)) == ships
 
 
 @pytest.fixture

@@ -22,12 +22,14 @@ DESCRIPTION_WORDS = 9
 """A message of this many words is taken to describe the fault, even in an unknown language."""
 
 
-def claim_order(flow: Flow, order: str, facts: OrderFacts | None = None) -> Text | None:
+def claim_order(
+    flow: Flow, order: str, facts: OrderFacts | None = None, picked: Mapping[str, int] = {}
+) -> Text | None:
     """Take a claim on an order that the customer has proved theirs."""
     facts = facts or flow.call(order_facts, order=order)
     if facts.closed:
         return facts.closed
-    items = pick_items(flow, facts.items, t("claim.which"))
+    items = picked or pick_items(flow, facts.items, t("claim.which"))
     reason = _gather_evidence(flow)
     settle(flow, order, items, reason=reason, whole=items == facts.items)
     return None

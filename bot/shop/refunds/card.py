@@ -26,7 +26,6 @@ def card(
     balance: OrderBalance,
     quote: Quote,
     customer: CustomerEmail,
-    photos: Sequence[str],
     warnings: Sequence[Text],
 ) -> Card:
     order, amount = balance.order, money(refund.amount, refund.currency)
@@ -44,7 +43,6 @@ def card(
         items_line(refund),
         t("card.rule", why=quote.why),
         t("card.reason", words=quoted(refund.reason, MAX_REASON)) if refund.reason else None,
-        t("card.photos", count=len(photos)) if photos else None,
         _earlier(balance),
         shop_refunded_line(order),
         t("card.same_items") if refund.items and balance.external_refunded else None,
@@ -57,8 +55,7 @@ def card(
     return Card(
         title(refund),
         joined(lines),
-        photos,
-        lower,
+        amendment=lower,
         automatic=refund.automatic,
         expires=not refund.is_withdrawal,
         urgent=bool(stop) and not refund.automatic,

@@ -78,6 +78,8 @@ class Discrepancy:
         refund = self.refund
         if refund.stage in UNPAID and self.is_unsafe:
             refund.status, refund.needs_review, refund.gateway = Status.APPROVED, True, None
+            if self.shipped:
+                ledger.record_event(refund, "shipped")
             ledger.record_event(refund, "doubted")
 
     def mark_separate_refund(self) -> None:

@@ -55,6 +55,8 @@ class Quote:
     withdrawal: bool = False
     unsent: bool = False
     """If true, nothing of the order has left the shop."""
+    stoppable: bool = False
+    """If true, the order is unsent and still open, so the customer can ask to cancel it."""
     under_way: Text | None = None
     """The status of the customer's approved returns on this order, and how to send their goods."""
 
@@ -132,6 +134,7 @@ class OrderBalance:
             fee=chosen.fee,
             withdrawal=chosen.withdrawal,
             unsent=not order.has_left(today),
+            stoppable=not (order.has_left(today) or order.cancelled or self.refunded),
         )
 
     def due(

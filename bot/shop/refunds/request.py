@@ -26,8 +26,6 @@ from bot.shop.texts import t
 from bot.store.database import Tx
 from bot.store.tables import Approval, Step
 
-MAX_PHOTOS = 5
-
 
 class RefundDetails(BaseModel):
     """The optional details that a customer can add to a request."""
@@ -37,7 +35,6 @@ class RefundDetails(BaseModel):
     cancel: bool = False
     """If true, the customer wants the whole order stopped before it leaves the shop."""
     reason: Annotated[str, Field(max_length=MAX_REASON)] = ""
-    photos: Annotated[list[str], Field(max_length=MAX_PHOTOS)] = []
 
 
 @tool(repeatable=True, timeout=180)
@@ -111,7 +108,7 @@ async def _create_request(
         used = delete(DelayedRequest).filter_by(person_id=ctx.user.id, order_id=found.id)
         await tx.execute(used)
         customer = await tx.get_one(CustomerEmail, (ctx.user.id, found.email))
-    made = card(ctx, policy, refund, balance, quote, customer, extras.photos, warnings)
+    made = card(ctx, policy, refund, balance, quote, customer, warnings)
     return replace(made, acknowledgement=acknowledgement)
 
 
@@ -200,7 +197,8 @@ async def _quote(
     if Status.PENDING in others:  # An order has one open request at a time.
         await tries.keep_date(tx, ctx, balance.order)
         why = t("refund.other_waiting")
-        return replace(quote, amount=Decimal(0), why=why, claimable=False, returnable={})
+        nothing: dict[str, Any] = {"claimable": False, "stoppable": False, "returnable": {}}
+        return replace(quote, amount=Decimal(0), why=why, **nothing)
     notes = [quote.why]
     if quote.amount and policy.waits_for_goods(balance.order, claim=extras.claim):
         notes += [t("policy.goods_first"), t(f"return.{policy.return_postage}_pays")]

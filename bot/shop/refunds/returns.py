@@ -23,7 +23,8 @@ def expect_goods(refund: Refund, policy: RefundPolicy) -> None:
     """Turn the refund of an order that has been sent since the request into a return."""
     refund.unsent, refund.cancels, refund.awaits_goods = False, False, True
     set_deadline(refund, policy)
-    ledger.record_event(refund, "shipped")
+    if not ledger.latest(refund, "shipped"):
+        ledger.record_event(refund, "shipped")
 
 
 def instructions(ctx: Context, refund: Refund) -> Text | None:

@@ -7,7 +7,7 @@ from sqlalchemy import select
 from bot.api import Context, Text, quoted, tool
 from bot.locales import joined
 from bot.shop.money import money
-from bot.shop.refunds import policy_file, returns
+from bot.shop.refunds import ledger, policy_file, returns
 from bot.shop.tables import DelayedRequest, Order, Refund, RefundStage
 from bot.shop.texts import t
 from bot.store.database import Tx
@@ -20,6 +20,8 @@ def for_customer(refund: Refund) -> Text:
     stage = "paid_by_hand" if by_hand else refund.stage.name.lower()
     if refund.stage == RefundStage.PENDING and refund.is_withdrawal:
         stage = "withdrawal"
+    elif refund.stage == RefundStage.NEEDS_REVIEW and ledger.latest(refund, "shipped"):
+        stage = "held_shipped"
     amount = money(refund.amount, refund.currency)
     return t(f"status.{stage}", amount=amount, order=refund.order_id, date=refund.pay_by)
 
