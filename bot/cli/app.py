@@ -49,7 +49,7 @@ from bot.runtime.tools.registry import ToolRegistry
 from bot.runtime.warmup import Warmup
 from bot.shop import extension
 from bot.shop.orders.hints import from_order
-from bot.shop.refunds import withdrawal
+from bot.shop.refunds import returns, withdrawal
 from bot.shop.refunds.reconcile import Reconciler
 from bot.shop.tables import ORDERS
 from bot.store.database import Database, Service
@@ -118,7 +118,11 @@ class App:
         window, classifier = ContextWindow(db, queue), Classifier(queue, encoder, cache, db.outages)
         # The first release kept hidden states of people's examples here, out of /forget's reach.
         shutil.rmtree(cache / "intents", ignore_errors=True)
-        hints: list[Hint] = [follow_up, partial(from_order, environment)]
+        hints: list[Hint] = [
+            follow_up,
+            partial(from_order, environment),
+            partial(returns.hint, environment),
+        ]
         retriever = Retriever(db, queue, encoder, FaqSearch(agents, encoder, cache))
         selector = PolicySelector(
             db, agents, registry, window, classifier, progress, retriever, plugins, hints

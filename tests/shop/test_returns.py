@@ -44,6 +44,16 @@ async def test_an_approval_says_where_by_when_and_who_pays(bench):
     assert SHOWN not in last(shop.user) + await shop.user.say("/refund_status")
 
 
+async def test_a_question_about_posting_is_about_the_open_return(bench):
+    shop = await open_shop(bench, ADDRESS)
+    for customer in shop.user, shop.other:
+        await customer.say("/agent shop")
+    await approve(shop, "1002")
+    await shop.pass_time(days=2)
+    assert SHOWN in await shop.user.say("where do I send the parcel?")
+    assert "order 1002" not in await shop.other.say("where do I send the parcel?")
+
+
 async def test_a_shop_that_pays_at_once_still_gives_its_address(bench):
     shop = await open_shop(bench, PAY_AT_ONCE + ADDRESS + 'return_postage = "shop"')
     assert SHOWN in (said := await approve(shop, "1001")) and "We pay the return postage" in said
@@ -116,11 +126,12 @@ async def test_the_quote_names_what_is_excluded(bench):
         ("1001, the teapot", ["Only some items", "Request refund", "Faulty, wrong or never came"]),
         ("1002", ["Request refund", "Faulty, wrong or never came", "Add a reason or photos"]),
         ("1002, it is too dim for my desk", ["Request refund", "Faulty, wrong or never came"]),
-        ("1005", ["Cancel the order", "Faulty, wrong or never came", "Talk to a person"]),
+        ("2001", ["Cancel the order", "Faulty, wrong or never came", "Talk to a person"]),
     ],
 )
 async def test_a_quote_offers_the_likeliest_three_steps(bench, words, buttons):
     shop = await open_shop(bench)
+    await add_order(shop, "2001", "45.00", delivered_on=None)
     await shop.user.say(f"/refund {EMAIL} {words}")
     assert labels(shop.user) == buttons
 

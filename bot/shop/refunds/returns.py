@@ -1,14 +1,25 @@
 """Telling a customer where to send the goods, by when, and who pays the postage."""
 
+from collections.abc import Mapping
 from datetime import timedelta
+
+from sqlalchemy import select
 
 from bot.api import Context, Text
 from bot.clock import now
 from bot.locales import joined
+from bot.runtime.tools.context import ToolEnvironment, User
+from bot.shop.cases import mentions
+from bot.shop.orders import extract
 from bot.shop.refunds import law, ledger, policy_file
 from bot.shop.refunds.policy_file import RefundPolicy
 from bot.shop.tables import Refund, Status
 from bot.shop.texts import t
+from bot.store.database import Tx
+from bot.store.tables import Run
+
+ASKS_HOW_TO_SEND = {"refund_status": 1e9}
+"""This factor outweighs whatever the classifier makes of the message."""
 
 
 def set_deadline(refund: Refund, policy: RefundPolicy) -> None:
@@ -43,3 +54,17 @@ def instructions(ctx: Context, refund: Refund) -> Text | None:
         return None
     shipped = t("return.shipped") if ledger.latest(refund, "shipped") else None
     return joined([shipped, policy.how_to_return(refund.send_by)])
+
+
+async def hint(environment: ToolEnvironment, tx: Tx, run: Run) -> Mapping[str, float]:
+    """Send a question about posting to the refund's status, if its author has goods to return.
+
+    The classifier cannot know that, and takes "where do I send the parcel?" for tracking.
+    """
+    if not mentions.has_word(run.input_text, "sending_back"):
+        return {}
+    ctx = Context(User.of(run), "", None, "", environment, tx)
+    theirs = await tx.scalars(select(Refund).filter_by(person_id=run.person_id))
+    expected = {refund.order_id for refund in theirs if instructions(ctx, refund)}
+    named = extract.order_number(run.input_text)
+    return ASKS_HOW_TO_SEND if expected and named in (None, *expected) else {}
