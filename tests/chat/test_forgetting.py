@@ -44,6 +44,8 @@ def zoe(bench):
 async def claim(actor, order):
     await shop.quote(actor, order)
     await actor.tap("Faulty")
+    if actor.button("Everything"):
+        await actor.tap("Everything")
     await actor.say(f"Torn {MARK}reason")
     await actor.tap("Done")
     await actor.tap("Request refund")

@@ -27,7 +27,7 @@ TOTAL = {"1001": 80, "1002": 120, "1003": 45}
 DUE = {"1001": 80, "1002": 60, "1003": 0}
 RESERVING = ("approved", "paid", "failed", "unknown")
 FINAL = ("paid", "rejected", "expired", "cancelled")
-WAYS = [[], ["Faulty", "Done"], ["Only some", "Mug", "1", "Done"]]
+WAYS = [[], ["Faulty", "Everything", "Done"], ["Only some", "Mug", "1", "Done"]]
 POLICY = PAY_AT_ONCE + '[automatic]\nup_to = 30\ndaily_cap = 20\ncurrency = "EUR"'
 
 customers, admins = st.sampled_from(["user", "other"]), st.sampled_from(["admin", "second_admin"])

@@ -165,6 +165,7 @@ async def test_a_live_order_is_read_again_before_its_cancellation_is_paid(woo, b
     assert held.stage == (RefundStage.NEEDS_REVIEW if ships else RefundStage.PAID)
     assert (live["status"] == "completed") == ships
     assert ("was sent before" in last(shop.user)) == ships
+    assert ("Order 3001 is cancelled" in last(shop.user)) != ships
 
 
 @pytest.fixture

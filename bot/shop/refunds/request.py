@@ -63,7 +63,9 @@ async def request_refund(
     asked = refund.events[0].amount
     lowered = t("status.lowered", asked=money(asked, refund.currency)) if amount < asked else None
     then = None if refund.status == Status.PAID else "settle_refund"
-    return Report(joined([report.user, lowered], " "), report.admins, then)
+    goes_ahead = refund.stage in (RefundStage.DUE, RefundStage.PROCESSING, RefundStage.PAID)
+    stopped = t("cancel.approved", order=refund.order_id) if refund.cancels and goes_ahead else None
+    return Report(joined([stopped, report.user, lowered], " "), report.admins, then)
 
 
 @request_refund.on_request
