@@ -1,12 +1,17 @@
 """The clinic in examples/, as its patients and its staff use it."""
 
 import ast
+import asyncio
 import shutil
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from zipfile import ZipFile
 
 import pytest
+from sqlalchemy import text
 
 from bot import clock
+from bot.cli.backup import back_up
+from bot.cli.settings import Settings
 from bot.llm.model import ModelError
 from tests.support.manual import ROOT
 
@@ -130,9 +135,9 @@ async def test_the_clinic_cancels_and_the_patient_gets_no_reminder(clinic):
     assert await clinic.pass_time(hours=44) == []
 
 
-async def write(patient, text, topic):
+async def write(patient, words, topic):
     """Without the sentence encoder, the bot may have to ask for the topic."""
-    if "Which of these" in await patient.say(text):
+    if "Which of these" in await patient.say(words):
         await patient.tap(topic)
 
 
@@ -152,3 +157,25 @@ async def test_a_typed_wish_is_booked_with_its_words_on_the_card(clinic):
 async def test_a_patient_can_reach_the_staff(clinic):
     await write(clinic.user, "Can I speak to someone?", "Talk to a person")
     assert "Can I speak to someone?" in clinic.admin.messages[-1].text
+
+
+@pytest.mark.sqlite
+async def test_retention_erases_a_past_visit_from_the_database_and_a_backup(clinic):
+    await choose_a_time(clinic.user, "Zqxjv")
+    await clinic.user.tap("Request it")
+    await clinic.admin.tap("Approve")
+    backup = clinic.home / "backups/format-copy.zip"
+    backup.parent.mkdir(exist_ok=True)
+    await asyncio.to_thread(back_up, Settings(home=clinic.home), backup)
+
+    def is_in_backup():
+        with ZipFile(backup) as zip:
+            return b"Zqxjv" in zip.read("sportello.db")
+
+    assert is_in_backup()
+    await clinic.stop()
+    clock.offset += timedelta(days=40)
+    await clinic.start(keep_days=30)
+    await clinic.until(lambda: not is_in_backup())
+    async with clinic.db.read() as tx:
+        assert await tx.scalar(text("SELECT count(*) FROM plugin_appointments")) == 0

@@ -75,18 +75,16 @@ def _was_approved_or_waits(run: Run) -> bool:
     """Return whether a run may continue, because it is approved or suspended.
 
     Any other run could repeat, under a new idempotency key, an action taken after the backup.
-    So could a run whose sleep has ended since.
     """
-    if run.parent_approval_id is not None:
+    if run.parent_approval_id is not None or run.state == RunState.SUSPENDED:
         return True
-    if run.state == RunState.SUSPENDED:
-        wakes_at = steps.wakes_at(run)
-        return wakes_at is None or wakes_at > now()
     at = open_calls(run)[:1] or run.steps[-1:]
     return any(map(steps.needed_approval, at))
 
 
 def _mark_restored(run: Run) -> None:
+    if (wakes_at := steps.wakes_at(run)) and wakes_at <= now():
+        steps.SleepStep.update(run.steps[-1], overdue=True)
     for step in run.steps:
         steps.mark_restored(step)
         if step.state == StepState.APPROVED:

@@ -124,8 +124,7 @@ async def record(tx: Tx, seen: Run, decision: Decision, tools: Mapping[str, Tool
             tell(tx, run, text)
         case Tell(person_id, text):
             is_sent = await people.tell(tx, person_id, text, data_subject=run.person_id)
-            told = TellStep(person_id=person_id, text=localize(text, run.chat.language))
-            _add(run, usage, told.new_step(StepState.OK, is_sent))
+            _add(run, usage, TellStep(person_id=person_id).new_step(StepState.OK, is_sent))
         case Sleep(until):
             await _sleep(tx, run, until)
         case Classify() as asked:

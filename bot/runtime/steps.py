@@ -5,6 +5,7 @@ An alias gives the key under which a field is stored.
 
 import re
 from datetime import datetime, timedelta
+from itertools import takewhile
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, Field
@@ -125,13 +126,15 @@ class TellStep(_Payload, frozen=True):
     kind = StepKind.TELL
 
     person_id: int
-    text: str
+    """The text is only in the outbox, where this person's /forget finds it."""
 
 
 class SleepStep(_Payload, frozen=True):
     kind = StepKind.SLEEP
 
     until: datetime
+    overdue: bool = False
+    """The time had passed when the step was restored from a backup."""
 
 
 class ClassifyStep(_Payload, frozen=True):
@@ -187,6 +190,15 @@ def wakes_at(run: Run) -> datetime | None:
     if run.state != RunState.SUSPENDED or run.steps[-1].kind != StepKind.SLEEP:
         return None
     return SleepStep.of(run.steps[-1]).until
+
+
+def may_have_woken_before(run: Run) -> bool:
+    """Return whether the run may be repeating what it did between a backup and its restore.
+
+    That is so after an overdue sleep, until the user answers a question.
+    """
+    since_answer = takewhile(lambda step: not is_answered(step), reversed(run.steps))
+    return any(step.kind == StepKind.SLEEP and SleepStep.of(step).overdue for step in since_answer)
 
 
 def told_someone(run: Run) -> bool:

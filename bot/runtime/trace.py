@@ -60,8 +60,7 @@ def _action(step: Step, width: int, details: bool) -> str | None:
         case StepKind.READ:
             return _short(", ".join(ReadStep.of(step).sources), width) if details else None
         case StepKind.TELL:
-            told = TellStep.of(step)
-            return f"{told.person_id} {_short(told.text, width)}" if details else None
+            return str(TellStep.of(step).person_id) if details else None
         case StepKind.SLEEP:
             return f"{SleepStep.of(step).until:%Y-%m-%d %H:%M %Z}"
         case StepKind.CLASSIFY:

@@ -24,6 +24,8 @@ CHAT_BY_KEY = (
     & (Chat.external_id == bindparam("external_id"))
     & (Chat.topic == bindparam("topic"))
 )
+TOLD_TAG = "told"
+"""A message from `tell` has this tag. It is the data of its recipient as well as of its sender."""
 OWN_CHAT = (
     Chat.private & (Chat.channel == Person.channel) & (Chat.external_id == Person.external_id)
 )
@@ -146,7 +148,7 @@ async def tell(tx: Tx, person_id: int, text: Text, *, data_subject: int) -> bool
     person = await tx.get(Person, person_id) if 0 < person_id < 2**63 else None
     if person is None or person.role == Role.BLOCKED:
         return False
-    outbox.send(tx, await private_chat(tx, person), text, data_subject=data_subject)
+    outbox.send(tx, await private_chat(tx, person), text, tag=TOLD_TAG, data_subject=data_subject)
     return True
 
 

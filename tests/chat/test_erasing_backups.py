@@ -8,9 +8,12 @@ from zipfile import ZipFile
 
 import pytest
 
+from bot.chat.privacy.backups import Backups
 from bot.cli.backup import back_up
 from bot.cli.restore import restore
 from bot.cli.settings import Settings
+from bot.clock import now
+from bot.shop.orders.samples import EMAIL
 from bot.store import archive
 from bot.store.tables import Erasure, Example, Fact
 from tests.store.test_replaced import as_first_release, go_back
@@ -145,3 +148,16 @@ async def test_retention_reaches_the_copies_when_nothing_else_is_old(bench, copi
     await bench.start(keep_days=30)
     await bench.until(lambda: not any(bench.home.glob("backups/.*")) and len(holding(bench)) == 1)
     assert copies[0].read_bytes() == recent
+
+
+async def test_a_request_that_never_expires_leaves_a_copy_once_it_is_settled(bench):
+    await shop.open_shop(bench, 'country = "IT"')
+    await bench.user.say(f"/refund 1001 {EMAIL} I have changed my mind about {MARK}")
+    await bench.user.tap("Request refund")
+    (bench.home / "backups").mkdir(exist_ok=True)
+    copy = bench.home / "backups/format-copy.zip"
+    await asyncio.to_thread(back_up, Settings(home=bench.home), copy)
+    backups = Backups(bench.home, bench.db, bench.app.services.registry)
+    assert await backups.expire(now()) == [] and holding(bench) == [copy.name]
+    await bench.admin.tap("Approve")
+    assert await backups.expire(now()) == [] and holding(bench) == []

@@ -6,9 +6,9 @@ import pytest
 from sqlalchemy import update
 
 from bot import clock
-from bot.api import Flow, workflow
+from bot.api import Flow, tool, workflow
 from bot.llm.model import ModelError
-from bot.store.tables import Person, Role, Run, Step, Timer
+from bot.store.tables import Outgoing, Person, Role, Run, Step, Timer
 from tests.store.test_replaced import go_back, save
 from tests.support.bench import OTHER
 from tests.support.manual import install
@@ -92,13 +92,45 @@ async def test_forget_ends_a_sleep(bot):
 
 @pytest.mark.sqlite
 @pytest.mark.parametrize("minutes", [10, 100])
-async def test_after_a_restore_the_reminder_still_comes_once(bot, minutes):
+async def test_a_restore_loses_no_reminder(bot, minutes):
     await start_a_wash(bot)
     await save(bot)
-    before = await heard_after(bot, minutes=minutes)
+    await bot.stop()
+    clock.offset += timedelta(minutes=minutes)
     await go_back(bot)
     await bot.pass_time(hours=2)
-    assert before + [message.text for message in bot.user.messages] == ["Your washing is done."]
+    assert [message.text for message in bot.user.messages] == ["Your washing is done."]
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize("asks", [False, True])
+async def test_after_a_restore_an_overdue_run_acts_only_on_a_new_answer(bench, asks):
+    charged = []
+
+    @tool(repeatable=True)
+    def charge() -> None:
+        """Charge the rent."""
+        charged.append(True)
+
+    @workflow(command="Pay the rent tomorrow")
+    def rent(flow: Flow) -> str:
+        flow.sleep_until(flow.now() + timedelta(days=1))
+        flow.say(f"It is {flow.now():%Y}.")
+        if asks:
+            flow.choose("Pay now?", {"pay": "Pay"})
+        flow.call(charge)
+        return "Paid."
+
+    await bench.start(rent, charge)
+    await bench.user.say("/rent")
+    await save(bench)
+    await bench.stop()
+    clock.offset += timedelta(days=2)
+    await go_back(bench, things=(rent, charge))
+    await bench.sees(bench.user, "Pay now?" if asks else "so that nothing is done twice")
+    assert charged == [] and bench.user.messages[0].text.startswith("It is ")
+    if asks:
+        assert await bench.user.tap("Pay") == "Paid." and charged == [True]
 
 
 async def test_a_time_without_a_zone_is_refused_at_its_line(bench):
@@ -117,6 +149,19 @@ async def test_another_user_is_told_once_in_their_own_language(bot):
     await bot.admin.say("/ready")
     assert await bot.admin.say("77") == "I have told them."
     assert [each.text for each in italian.messages[1:]] == ["La riparazione è pronta."]
+
+
+@pytest.mark.parametrize("who", ["admin", "other"])
+async def test_a_message_to_another_user_is_erased_with_either_of_them(bot, who):
+    await bot.other.say("Hello")
+    await bot.admin.say("/ready")
+    await bot.admin.say(str(OTHER))
+    actor = getattr(bot, who)
+    await actor.say("/forget")
+    await actor.tap("Erase")
+    await bot.sees(actor, "Erased.")
+    assert not any("repair" in each.text for each in await bot.rows(Outgoing))
+    assert not any("repair" in str(each.payload) for each in await bot.rows(Step))
 
 
 @pytest.mark.parametrize("user_id", ["12345", "9" * 30, str(OTHER)])

@@ -1,18 +1,22 @@
 """A plugin's own tables, settings and modules, on the manual's loyalty card."""
 
+import asyncio
 import json
 import sqlite3
 from contextlib import closing
+from datetime import timedelta
 from textwrap import indent
 from zipfile import ZipFile
 
 import pytest
 from sqlalchemy import text
 
+from bot import clock
 from bot.cli.app import load_registry
 from bot.errors import OperatorError
 from bot.store.connect import address_of, connect
 from bot.store.copying import copy
+from bot.store.tables import HistoryMessage
 from tests.store.test_replaced import go_back, save
 from tests.support.bench import OTHER, USER
 from tests.support.manual import install, printed, write_plugin
@@ -21,6 +25,11 @@ STAMPS = printed("# plugins/_stamps.py")
 NOTE = "    note: Mapped[str | None]\n"
 MIGRATION = printed("@Stamp.migration(1)")
 HOOKS = indent(printed("async def erase"), "    ")
+EXPIRE = """
+    @classmethod
+    async def expire(cls, session, before):
+        await session.execute(cls.__table__.delete().where(cls.given_at < before))
+"""
 IMPORTS = "from sqlalchemy import func, select, update\n"
 
 
@@ -94,6 +103,24 @@ async def test_an_erasure_that_fails_is_not_called_done(bot):
     await edit(bot, STAMPS)
     await bot.user.tap("Erase")
     assert await stored(bot) == [OTHER]
+
+
+async def test_retention_keeps_a_table_by_default_and_goes_on_past_a_fault(bot):
+    async def sweep(source):
+        await bot.user.say("Hello")
+        await bot.stop()
+        write_plugin(bot.home, "_stamps.py", source)
+        clock.offset += timedelta(days=2)
+        await bot.start(keep_days=1)
+        async with asyncio.timeout(30):
+            while await bot.rows(HistoryMessage):
+                await bot.channel.settle()
+        return await stored(bot)
+
+    assert await sweep(STAMPS) == [USER, OTHER]
+    assert await sweep(STAMPS + EXPIRE + "        raise ValueError\n") == [USER, OTHER]
+    await bot.sees(bot.admin, "Stamp.expire raised ValueError")
+    assert await sweep(STAMPS + EXPIRE) == []
 
 
 async def test_a_plugin_that_was_away_catches_up_on_erasures(bot):

@@ -29,13 +29,13 @@ async def save(bench):
     await asyncio.to_thread(back_up, Settings(home=bench.home), bench.home.parent / "saved.zip")
 
 
-async def go_back(bench, path=None):
+async def go_back(bench, path=None, things=()):
     """Restore over the bench's own data, and start it on empty screens."""
     await bench.stop()
     path = path or bench.home.parent / "saved.zip"
     await asyncio.to_thread(restore, Settings(home=bench.home), path, replace=True)
     bench.channel.screen.clear()
-    await bench.start()
+    await bench.start(*things)
     await bench.channel.settle()
 
 

@@ -10,7 +10,7 @@ from sqlalchemy import select
 
 from bot.chat.privacy import old_copies
 from bot.runtime.agents.schema import AgentError
-from bot.runtime.approvals import Approvals
+from bot.runtime.approvals import Approvals, pending
 from bot.runtime.tools.context import ToolEnvironment
 from bot.runtime.tools.registry import ToolRegistry
 from bot.store import copies
@@ -70,8 +70,10 @@ class Backups:
         return await self._edit_all(change)
 
     async def expire(self, before: datetime) -> list[Path]:
+        async with self._db.read() as tx:
+            waiting = {each.step.key for each in await pending(tx)}
         return await self._edit_all(
-            lambda db, tx: old_copies.expire(tx, self._approvals_for(db), before)
+            lambda db, tx: old_copies.expire(tx, self._approvals_for(db), before, waiting)
         )
 
     def _approvals_for(self, copy: Database) -> Approvals:

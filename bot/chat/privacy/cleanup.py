@@ -16,6 +16,7 @@ from sqlalchemy import delete, select
 
 from bot.chat.privacy.backups import Backups, BackupsUnavailable
 from bot.chat.privacy.one_conversation import progress_tag
+from bot.chat.privacy.plugin_data import PluginData
 from bot.chat.privacy.purge import purge
 from bot.chat.supervisor import Supervisor
 from bot.clock import now
@@ -59,8 +60,10 @@ class ErasureWorker:
 
     async def expire(self, days: float) -> NoReturn:
         """Keep deleting what is older than the owner's retention time."""
+        plugin_data = PluginData(self._selector.registry.tables, self._selector.plugins)
         while True:
             before = now() - timedelta(days=days)
+            await self._db.write_with_retry(partial(plugin_data.expire, before=before))
             await self._db.write_with_retry(partial(purge, scope=ErasureScope(before=before)))
             try:
                 await self._backups.expire(before)

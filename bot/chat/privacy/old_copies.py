@@ -5,7 +5,7 @@ from collections.abc import Iterator, Set
 from datetime import datetime
 from pathlib import Path
 
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import Select, delete, func, select, update
 
 from bot.chat import handoff
 from bot.chat.privacy import one_conversation
@@ -51,8 +51,7 @@ async def forget(tx: Tx, requests: Approvals, person_id: int) -> list[Example]:
     await handoff.drop(tx, person_id)
     person.name, person.username = "", None
     await tx.execute(delete(Fact).filter_by(person_id=person_id))
-    own_tables = PluginData(requests.registry.tables, requests.environment.plugins)
-    await own_tables.erase_from_copy(tx, person_id)
+    await _plugin_data(requests).erase_from_copy(tx, person_id)
     await purge(tx, ErasureScope(person_id))
     await tx.execute(delete(Erasure).filter_by(person_id=person_id))
     accepted = list(await tx.scalars(select(Example).filter_by(person_id=person_id)))
@@ -72,29 +71,41 @@ async def delete_conversation(tx: Tx, requests: Approvals, deleted: Conversation
     await one_conversation.erase(tx, conversation)
 
 
-async def expire(tx: Tx, requests: Approvals, before: datetime) -> None:
+async def expire(tx: Tx, requests: Approvals, before: datetime, still_waiting: Set[str]) -> None:
     """Erase what is older than the retention time.
 
-    No bot runs on a copy, so its old requests, runs and hand-offs are ended here first.
+    No bot runs on a copy, so its old requests, runs and hand-offs are ended here first. A
+    request is spared if its key is in `still_waiting`, because it waits in the live database too.
     """
     last = await tx.scalar(select(func.max(Erasure.id))) or 0
     for approval in await approvals.pending(tx):
-        if approval.expires_at and approval.expires_at < before:
+        is_old = (approval.expires_at or approval.created_at) < before
+        if approval.is_request and is_old and approval.step.key not in still_waiting:
             await requests.withdraw(tx, approval.id, approval.person)
+    overslept = _overdue(run_log.WAKE_TIMER, before)
+    for run in list(await tx.scalars(select(Run).where(Run.id.in_(overslept)))):
+        await run_log.end(tx, run, RunState.STOPPED)
     begun = update(Run).where(
         Run.state.in_(RUNNABLE), Run.parent_approval_id.is_(None), Run.created_at < before
     )
     await tx.execute(begun.values(state=RunState.STOPPED))
-    overdue = (
-        select(Timer.subject_id).filter_by(kind=handoff.REMINDER_TIMER).where(Timer.due_at < before)
-    )
+    overdue = _overdue(handoff.REMINDER_TIMER, before)
     for each in list(await tx.scalars(select(Handoff).where(Handoff.id.in_(overdue)))):
         await handoff.drop(tx, each.person_id)
     await tx.execute(update(Outgoing).where(Outgoing.created_at < before).values(pending=False))
     waiting = update(Incoming).where(~Incoming.handled, Incoming.received_at < before)
     await tx.execute(waiting.values(handled=True, event=""))
+    await _plugin_data(requests).expire_in_copy(tx, before)
     await purge(tx, ErasureScope(before=before))
     await tx.execute(delete(Erasure).where(Erasure.id > last))
+
+
+def _overdue(kind: str, before: datetime) -> Select[int]:
+    return select(Timer.subject_id).filter_by(kind=kind).where(Timer.due_at < before)
+
+
+def _plugin_data(requests: Approvals) -> PluginData:
+    return PluginData(requests.registry.tables, requests.environment.plugins)
 
 
 def remove_examples(agents: Path, texts: Set[str]) -> list[Path]:

@@ -1,7 +1,9 @@
-"""Applies /export and /forget to the plugins' own tables."""
+"""Applies /export, /forget and the retention time to the plugins' own tables."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -22,7 +24,7 @@ HOOK_SECONDS = 5.0
 
 @dataclass(frozen=True)
 class PluginData:
-    """Each method raises `PluginFault` if a table's own `export` or `erase` fails."""
+    """A method raises `PluginFault` if a table's own `export` or `erase` fails."""
 
     models: Sequence[type[Table]]
     plugins: PluginRunner
@@ -41,12 +43,19 @@ class PluginData:
             await _mark_erased(tx, model)
 
     async def erase_from_copy(self, tx: Tx, person_id: int) -> None:
-        """Erase a person from a backup, whose tables may be older than the plugins."""
-        stored = await (await tx.connection()).run_sync(lambda c: inspect(c).get_table_names())
-        if any(model.__tablename__ in stored for model in self.models):
-            await migrations.upgrade_in(tx, self.models)
+        if await self._upgrade_copy(tx):
             for model in reversed(self.models):
                 await self._call(tx, model, "erase", person_id)
+
+    async def expire(self, tx: Tx, before: datetime) -> None:
+        """Apply the retention time. The admins are told of a fault, and the next sweep retries."""
+        for model in reversed(self._expiring):
+            with suppress(PluginFault):
+                await self._call(tx, model, "expire", before)
+
+    async def expire_in_copy(self, tx: Tx, before: datetime) -> None:
+        if self._expiring and await self._upgrade_copy(tx):
+            await self.expire(tx, before)
 
     async def catch_up(self, tx: Tx) -> None:
         """Repeat each /forget that a table has missed.
@@ -63,11 +72,23 @@ class PluginData:
                     raise OperatorError(f"A /forget cannot be completed. {fault}") from None
                 await _mark_erased(tx, model)
 
-    async def _call(self, tx: Tx, model: type[Table], hook: str, person_id: int) -> Any:
+    @property
+    def _expiring(self) -> list[type[Table]]:
+        """The models that have an `expire` of their own."""
+        return [each for each in self.models if PluginCode.of(each.expire, "expire")]
+
+    async def _upgrade_copy(self, tx: Tx) -> bool:
+        """Migrate a backup's tables to fit the plugins. Return False if it has none of them."""
+        stored = await (await tx.connection()).run_sync(lambda c: inspect(c).get_table_names())
+        if has_any := any(model.__tablename__ in stored for model in self.models):
+            await migrations.upgrade_in(tx, self.models)
+        return has_any
+
+    async def _call(self, tx: Tx, model: type[Table], hook: str, argument: int | datetime) -> Any:
         function = getattr(model, hook)
 
         async def call(session: Tx) -> Any:
-            result = await resolved(function(session, person_id))
+            result = await resolved(function(session, argument))
             return to_jsonable_python(result, bytes_mode="base64", fallback=str)
 
         code = PluginCode.of(function, f"{model.__name__}.{hook}", never_paused=True)

@@ -107,7 +107,8 @@ async def _purge_outbox(
         own = Outgoing.chat_id.in_(
             select(Chat.id).join(Person, people.OWN_CHAT).where(Person.id == scope.person_id)
         )
-        covered |= (own & Outgoing.person_id.is_(None)) | (Outgoing.tag == access.LIST_TAG)
+        about_them = Outgoing.person_id.is_(None) | (Outgoing.tag == people.TOLD_TAG)
+        covered |= (own & about_them) | (Outgoing.tag == access.LIST_TAG)
     tag = func.coalesce(Outgoing.tag, "")
     covered = (covered | tag.in_(lists)) & tag.not_in(spared)
     await erase_messages(tx, covered, keep_answerable=bool(scope.person_id))

@@ -1,6 +1,7 @@
 """Defines the base class of a plugin's own tables, which live in the bot's database."""
 
 from collections.abc import Callable
+from datetime import datetime
 from inspect import iscoroutinefunction
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -61,6 +62,10 @@ class Table(DeclarativeBase):
         """Remove this user's data from the table, for /forget."""
         if "user_id" in cls.__table__.c:
             await session.execute(delete(cls).filter_by(user_id=user_id))
+
+    @classmethod
+    async def expire(cls, session: Tx, before: datetime) -> None:
+        """Remove what is older than the retention time. By default, every row is kept."""
 
 
 def defined() -> list[type[Table]]:

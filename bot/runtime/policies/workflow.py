@@ -7,11 +7,11 @@ from typing import Any
 from bot.llm.model import Model
 from bot.locales import t
 from bot.runtime import effects, model_question
-from bot.runtime.actions import Classify, Decision, Reply, Restart
+from bot.runtime.actions import Call, Classify, Decision, Reply, Restart
 from bot.runtime.agents.schema import Caps
 from bot.runtime.plugins.runner import PluginRunner
 from bot.runtime.policies.base import ProgressSink
-from bot.runtime.steps import needed_approval, told_someone
+from bot.runtime.steps import may_have_woken_before, needed_approval, told_someone
 from bot.runtime.tools.definition import Tool
 from bot.runtime.tools.registry import ToolRegistry
 from bot.runtime.workflows import Workflow
@@ -57,6 +57,9 @@ class WorkflowPolicy:
         if isinstance(action, Classify):
             async with self.progress.watching(run) as listen:
                 return await model_question.answer(self.queue, action, str(run.chat_id), listen)
+        acts = isinstance(action, Call) and action.tool and not action.tool.read_only
+        if acts and may_have_woken_before(run):
+            return Decision(Reply(t("run.restored_midway")))
         return Decision(self._restart_or_stop(run) if isinstance(action, Restart) else action)
 
     def _restart_or_stop(self, run: Run) -> Restart | Reply:

@@ -5,6 +5,8 @@ from datetime import datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
 from pydantic import Field
+from sqlalchemy import delete
+from sqlalchemy.ext.asyncio import AsyncSession
 from sqlalchemy.orm import Mapped, mapped_column
 
 from bot.api import Settings, Table
@@ -33,6 +35,11 @@ class Appointment(Table):
     kind: Mapped[str]
     starts_at: Mapped[datetime] = mapped_column(unique=True)
     confirmed: Mapped[bool] = mapped_column(default=False)
+
+    @classmethod
+    async def expire(cls, session: AsyncSession, before: datetime) -> None:
+        """Delete the visits that took place more than `SPORTELLO_KEEP_DAYS` ago."""
+        await session.execute(delete(cls).where(cls.starts_at < before))
 
 
 def opening_times(now: datetime) -> Iterator[datetime]:
