@@ -1,6 +1,7 @@
+import re
+
 import pytest
 
-from bot.llm import form
 from bot.runtime.agents.schema import Stage
 
 STAGES = [
@@ -144,25 +145,22 @@ async def test_a_conversation_goes_on_after_the_owner_removes_stages(bench):
     assert instructions(bench)[-1] == "[Only this.]"
 
 
-async def test_the_shipped_procedures_have_the_same_shape_in_italian(bench):
-    agents = bench.app.services.agents
-    stages = [
-        x
-        for each in agents.summaries()
-        if each.id != "tester"
-        for x in agents.load(each.id).procedure
-    ]
-    assert stages
-    for stage in stages:
-        assert stage.translations["it"].keys() == stage.model_fields_set & {
-            "instruction",
-            "reply",
-            "button",
-        }
-        english, italian = (form.parse(stage.text_in("reply", each)) for each in ("en", "it"))
-        assert [x for x in english if isinstance(x, int)] == [
-            x for x in italian if isinstance(x, int)
-        ]
+@pytest.mark.parametrize("language", ["it", "de"])
+async def test_the_shipped_agents_are_translated_in_full_and_keep_their_forms(bench, language):
+    folder = bench.app.services.agents
+    agents = [folder.load(each.id) for each in folder.summaries() if each.id != "tester"]
+    stages = [stage for agent in agents for stage in agent.procedure]
+    cases = [case for each in (*agents, *stages) for case in each.special_cases]
+    assert stages and cases
+    texts = {"name", "description", "greeting", "instruction", "reply", "button"}
+    for each in *agents, *stages, *cases:
+        assert each.translations[language].keys() == each.model_fields_set & texts
+    for script in *stages, *cases:
+        english, translated = (
+            re.findall(r"\{\w+\}", script.text_in("instruction", x) + script.text_in("reply", x))
+            for x in ("en", language)
+        )
+        assert translated == english
 
 
 @pytest.mark.parametrize("slot", ["{0}", "{ 2 }", "{100}"])
