@@ -175,11 +175,36 @@ async def test_spelling_decides_while_the_encoder_fails_and_the_failure_is_repor
 
 
 @pytest.mark.parametrize("filler", ["word ", "😀", "\ud800"])
-async def test_only_the_ends_of_a_long_message_are_read(rig, filler):
+async def test_only_the_ends_of_one_endless_sentence_are_read(rig, filler):
     prediction = await rig.predict(f"A pizza {filler * 4000} or a table")
     assert {name for name, _ in prediction.ranked[:2]} == {"pizza", "table"}
     for read in rig.encoder.read[-1], rig.model.requests[-1].messages[-1].content:
         assert read.startswith("A pizza") and read.endswith("a table") and len(read.encode()) < 450
+
+
+@pytest.mark.parametrize("repeats", [8, 25])
+async def test_a_request_in_the_middle_of_a_long_message_is_read(rig, repeats):
+    chatter = "We have had such lovely weather. " * repeats
+    assert verdict(await rig.predict(f"{chatter}Get me a taxi. {chatter}")) == ("taxi", True)
+    assert rig.encoder.read[-1].count("Get me a taxi.") == 1
+
+
+async def test_a_message_that_is_the_owners_example_is_decided_by_it(tmp_path):
+    shop = Agent(**shipped.agents()["shop"].entry | shipped.agents()["shop"].own)
+    [invoice] = (each for each in shop.intents if each.id == "invoice")
+    mine = intent("bills", examples=[invoice.examples[0]])
+    rig = Rig(tmp_path, SpellingEncoder())
+    prediction = await rig.predict(invoice.examples[0].upper() + "!", agent(invoice, mine))
+    assert verdict(prediction) == ("bills", True) and not rig.model.requests
+
+
+async def test_the_earlier_examples_decide_while_a_new_one_is_being_read(rig, monkeypatch):
+    await rig.classifier.prepare(agent())
+    monkeypatch.setattr("bot.runtime.intents.classifier.FIT_SECONDS", 0)
+    monkeypatch.setattr(rig.classifier, "_fit", lambda _: asyncio.Event().wait())
+    more = agent(intent("table"), intent("pizza"), intent("taxi", description="go by car"))
+    assert verdict(await rig.classifier.predict(more, "cab", "ada")) == ("taxi", True)
+    rig.classifier.forget("go by car")
 
 
 def test_every_shipped_example_has_its_vector():

@@ -5,8 +5,10 @@ each intent's weight, the caller's hints, and, if the sum is still unsure, the c
 """
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -17,22 +19,32 @@ from bot.llm.encoder.spelling import SpellingEncoder
 from bot.llm.model import ModelError, Usage
 from bot.llm.queue import Queue
 from bot.outages import Dependency, OutageMonitor
+from bot.runtime.agents import shipped
 from bot.runtime.agents.schema import Agent, Intent
 from bot.runtime.intents import shipped_vectors
 from bot.runtime.intents.fit import Floats, RidgeModel, log_softmax
 from bot.runtime.intents.second_opinion import SecondOpinion
-from bot.runtime.intents.texts import shortened, training_texts
+from bot.runtime.intents.texts import (
+    MAX_BYTES,
+    plain,
+    sentences,
+    shortened,
+    training_texts,
+    weightiest,
+)
 
 MIN_CONFIDENCE = 0.9
 """The bot acts without asking the user only if the best intent has at least this probability."""
-SETTLED = 0.8
+NEEDS_NO_OPINION = 0.8
 """From this probability on, the chat model would rarely change the ranking, so it is not asked."""
 OPINION_WEIGHT = 0.35
 """The chat model counts this much beside good examples. Without examples, it counts in full."""
 MIN_EXAMPLES = 5
 """If an intent has fewer examples than this, the chat model is asked about every message."""
 FIT_SECONDS = 5.0
-"""A message waits this long for new examples to be read. It is then judged by spelling alone."""
+"""A message waits this long for new examples to be read. It is then judged without them."""
+EXAMPLE_MARGIN = 7.0
+"""A message that is one of the owner's examples gets this lead, in log-odds, for that intent."""
 
 
 @dataclass(frozen=True)
@@ -46,8 +58,17 @@ class Prediction:
 class _Training:
     """This class holds one version of an agent's examples, and the models fitted to them."""
 
-    def __init__(self, intents: Sequence[Intent]) -> None:
+    def __init__(self, intents: Sequence[Intent], earlier: "_Training | None") -> None:
         self.intents = intents
+        self.stand_in: RidgeModel | None = None
+        """This model of the earlier examples is used until `by_meaning` has been fitted."""
+        if earlier and [x.id for x in earlier.intents] == [x.id for x in intents]:
+            self.stand_in = earlier.by_meaning or earlier.stand_in
+        self.own_examples = defaultdict[str, set[int]](set)
+        for label, intent in enumerate(intents):
+            for text in intent.examples:
+                if (intent.id, text) not in _shipped_examples():
+                    self.own_examples[plain(text)].add(label)
         self.labels, self.texts = zip(*training_texts(intents), strict=True)
         self.fitting: asyncio.Task[None] | None = None
         self.by_meaning: RidgeModel | None = None
@@ -85,10 +106,16 @@ class Classifier:
         """Rank the agent's intents for a message. A hint multiplies the odds of one intent."""
         intents, usage = agent.intents, Usage()
         factors = [intent.weight * (hints or {}).get(intent.id, 1) for intent in intents]
-        fitted = await self._fitted(self._training(agent), shortened(text))
-        scores = log_softmax(fitted + np.log(factors))
+        training = self._training(agent)
+        taught = [*training.own_examples.get(plain(text) or " ", ())]
+        await asyncio.wait([self._fitting(training)], timeout=FIT_SECONDS)
+        text = await self._gist(training, text)
+        scores = log_softmax(await self._fitted(training, text) + np.log(factors))
         lacking = sum(len(intent.examples) < MIN_EXAMPLES for intent in intents) / len(intents)
-        if lacking or np.exp(scores.max()) < SETTLED:
+        if len(taught) == 1:
+            scores[taught] = scores.max() + EXAMPLE_MARGIN
+            scores = log_softmax(scores)
+        elif lacking or np.exp(scores.max()) < NEEDS_NO_OPINION:
             opinion, usage = await self._opinion.ask(intents, text, chat)
             scores = log_softmax(scores + max(OPINION_WEIGHT, lacking) * opinion)
         ranked = [(intents[n].id, float(np.exp(scores[n]))) for n in np.argsort(-scores)]
@@ -98,24 +125,30 @@ class Classifier:
         """Delete an example's vector, and the models that were fitted to it."""
         text = shortened(example)
         for agent_id, training in [*self._trainings.items()]:
+            training.stand_in = None
             if text in training.texts:
                 self._drop(agent_id)
         self._examples.forget(text)
 
+    async def _gist(self, training: _Training, text: str) -> str:
+        """Cut a long message down to the sentences that most clearly ask for something."""
+        if len(text.encode(errors="replace")) <= MAX_BYTES or len(parts := sentences(text)) < 2:
+            return shortened(text)
+        asks = [not intent.small_talk for intent in training.intents]
+        scores = [await self._fitted(training, part) for part in parts]
+        return weightiest(parts, [x.max(where=asks, initial=-np.inf) for x in scores])
+
     async def _fitted(self, training: _Training, text: str) -> Floats:
-        await asyncio.wait([self._fitting(training)], timeout=FIT_SECONDS)
-        if (
-            training.by_meaning
-            and (vector := await self._encode(self._encoder, [text])) is not None
-        ):
-            return training.by_meaning.log_probabilities(text, vector)
+        model = training.by_meaning or training.stand_in
+        if model and (vector := await self._encode(self._encoder, [text])) is not None:
+            return model.log_probabilities(text, vector)
         return (await training.by_spelling()).log_probabilities(text)
 
     def _training(self, agent: Agent) -> _Training:
         known = self._trainings.get(agent.id)
         if known is None or known.intents != agent.intents:
             self._drop(agent.id)
-            known = self._trainings[agent.id] = _Training(agent.intents)
+            known = self._trainings[agent.id] = _Training(agent.intents, known)
         return known
 
     def _drop(self, agent_id: str) -> None:
@@ -136,6 +169,7 @@ class Classifier:
             training.by_meaning = await asyncio.to_thread(
                 RidgeModel, training.texts, training.labels, vectors
             )
+            training.stand_in = None
 
     async def _encode(self, encoder: Encoder, texts: Sequence[str]) -> Vectors | None:
         try:
@@ -145,6 +179,12 @@ class Classifier:
             return None
         self._outages.succeeded(Dependency.ENCODER)
         return vectors
+
+
+@cache
+def _shipped_examples() -> set[tuple[str, str]]:
+    intents = (x for agent in shipped.agents().values() for x in agent.own.get("intents", ()))
+    return {(intent["id"], text) for intent in intents for text in intent.get("examples", ())}
 
 
 def example_encoder(encoder: Encoder, cache: Path) -> CachedEncoder:

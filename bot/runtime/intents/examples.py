@@ -13,7 +13,8 @@ MAX_LEARNT = 2000
 async def with_learnt(tx: Tx, agent: Agent) -> Agent:
     """Return the agent with its accepted examples added to its intents.
 
-    Where one text has several labels, the newest wins, and the label in the agent's file loses.
+    Where one text has several labels, one from a chat beats one from a ticket, and then the newer
+    wins. The label in the agent's file always loses.
     """
     query = (
         select(Example.text, Example.intent)
