@@ -30,6 +30,7 @@ from bot.outages import OutageMonitor
 from bot.runtime import approvals, error_alerts, run_log, set_aside, timers
 from bot.runtime.agents.live import LiveAgents
 from bot.runtime.approvals import Approvals
+from bot.runtime.faq.judge import Judge
 from bot.runtime.faq.search import FaqSearch
 from bot.runtime.faults import Faults
 from bot.runtime.intents.classifier import Classifier
@@ -123,7 +124,7 @@ class App:
             partial(from_order, environment),
             partial(returns.hint, environment),
         ]
-        retriever = Retriever(db, queue, encoder, FaqSearch(agents, encoder, cache))
+        retriever = Retriever(db, queue, encoder, FaqSearch(agents, encoder, Judge(queue), cache))
         selector = PolicySelector(
             db, agents, registry, window, classifier, progress, retriever, plugins, hints
         )
@@ -204,6 +205,7 @@ class App:
             parts.queue.watch,
             warmup.serve,
             self.selector.retriever.faq.serve,
+            self.selector.retriever.faq.judge.serve,
             erasing.serve,
             Reconciler(db, parts.approvals).serve,
             partial(extension.serve, self.environment),

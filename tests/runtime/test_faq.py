@@ -7,8 +7,8 @@ import pytest
 
 from bot.cli import home
 from bot.llm.encoder.spelling import SpellingEncoder
-from bot.llm.model import ModelError
-from bot.runtime.faq import search
+from bot.llm.model import Message, ModelError, Request
+from bot.runtime.faq import judge, search
 from bot.runtime.intents.classifier import Prediction
 from bot.runtime.prompt.retrieval import RERANKED
 from tests.support import shop
@@ -140,6 +140,20 @@ async def test_a_question_that_two_topics_share_is_asked_back(bench, desk):
     assert (await bench.user.tap("Repairs: How long?")).endswith("Three weeks.")
 
 
+async def test_a_heading_gets_all_the_passages_of_its_long_answer(bench, desk):
+    rules = [f"Rule {n} is that parcels of this kind go back by post, prepaid." for n in range(30)]
+    ask = await desk(faq="## Returns\n" + "\n\n".join(rules) + "\n\n## Gifts\nWe wrap them.")
+    answer = await ask("Returns", "policy")
+    assert all(answer.count(rule) == 1 for rule in rules) and "wrap" not in answer
+
+
+async def test_suggestions_leave_room_for_a_person_among_three_buttons(bench, desk):
+    ask = await desk(faq="".join(f"## Is the {x} safe?\nYes.\n" for x in ("jar", "lid", "wick")))
+    bench.app.selector.retriever.faq.thresholds = search.Thresholds(9, 9, -9, -9)
+    assert "one of these" in await ask("safe to use?", "policy")
+    assert buttons(bench)[2:] == ["Talk to a person"]
+
+
 async def test_a_released_agent_with_search_keeps_its_own_answer_for_the_rest(bench, desk):
     other = {"id": "other", "name": "Other", "description": "Anything", "answer": "Ring us."}
     whole = {"prompt": "", "documents": "faq", "intents": [other | {"search": True}]}
@@ -164,6 +178,85 @@ async def test_the_faq_works_by_words_until_the_encoder_does(bench, desk, monkey
     encoder.failing = False
     encoder.gate.set()
     assert "by card" in await ask("can I pay with PayPal here?", "policy")
+
+
+ANSWERED = "do you take PayPal or a card"
+DOUBTFUL = "how many seats for the guests I add"
+"""Both are doubtful matches. Without a second opinion, only the first gets an answer."""
+
+
+@pytest.fixture
+async def judged_desk(bench, desk):
+    """Return a function that opens the shop, with a model that says "Yes" to entries with a word.
+
+    The model knows the sample pairs unless `verdict` replaces its answers to them.
+    """
+
+    async def start(word, verdict=None):
+        def say(request, _):
+            question = request.messages[-1].content
+            for fitting, unfitting in judge.KNOWN_PAIRS.values():
+                if fitting in question or unfitting in question:
+                    return verdict or ("Yes" if fitting in question else "No")
+            return "Yes" if word in question else "No"
+
+        bench.encoder, bench.model.default = CountingEncoder(), say
+        bench.encoder.name = "meaning"  # The model is not asked beside a match by spelling.
+        ask = await desk(faq=FAQ)
+        await bench.app.selector.retriever.faq.judge.prepare()
+        return ask
+
+    return start
+
+
+def judged_entries(bench):
+    asked = (each for each in bench.model.requests if not each.idle and "Yes" in each.choices)
+    return [each.messages[-1].content.splitlines()[0].partition(": ")[2] for each in asked]
+
+
+async def test_the_model_picks_among_doubtful_entries_and_is_asked_once(bench, judged_desk):
+    ask = await judged_desk("cannot grow")
+    assert "cannot grow" in await ask(DOUBTFUL, "policy")
+    assert judged_entries(bench) == ["How do I make a booking?", "Can I add guests to a booking?"]
+
+
+@pytest.mark.parametrize("question", [ANSWERED, "Can I pay with PayPal Credit?"])
+async def test_an_entry_that_the_model_rejects_is_only_offered(bench, judged_desk, question):
+    ask = await judged_desk("no entry has this")
+    assert "one of these" in await ask(question, "policy")
+    assert "by card" in await bench.user.tap("Can I pay with PayPal?")
+
+
+async def test_the_model_is_not_asked_where_its_opinion_would_change_nothing(bench, judged_desk):
+    ask = await judged_desk("cannot grow")
+    assert "by card" in await ask("Can I pay with PayPal?", "policy")
+    assert "I don't have an answer" in await ask("Vacancies?", "policy")
+    assert "order number" in await ask(DOUBTFUL, "order_status")
+    assert not judged_entries(bench)
+
+
+@pytest.mark.parametrize("verdict", ["Yes", "No"])
+async def test_a_model_that_always_says_the_same_is_not_asked(bench, judged_desk, verdict):
+    ask = await judged_desk("cannot grow", verdict)
+    assert "one of these" in await ask(DOUBTFUL, "policy")
+    assert not judged_entries(bench)
+
+
+async def test_the_faq_answers_while_the_model_is_down(bench, judged_desk):
+    ask = await judged_desk("no entry has this")
+    bench.model.default = ModelError("The model is down.")
+    assert "by card" in await ask(ANSWERED, "policy")
+    assert "one of these" in await ask(DOUBTFUL, "policy")
+
+
+async def test_the_faq_does_not_wait_for_a_busy_model(bench, judged_desk):
+    ask = await judged_desk("cannot grow")
+    begun, bench.model.default = asyncio.Event(), lambda *_: begun.set() or asyncio.Event().wait()
+    other = asyncio.create_task(bench.app.services.queue.complete(Request([Message("user", "Hi")])))
+    await begun.wait()
+    assert "one of these" in await ask(DOUBTFUL, "policy")
+    assert not judged_entries(bench)
+    other.cancel()
 
 
 async def test_entries_are_encoded_once_and_no_message_is_stored(bench, desk):

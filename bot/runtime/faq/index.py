@@ -9,15 +9,19 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 
 from bot.llm.encoder import Vectors
+from bot.locales import clipped
 from bot.locales.detection import detect
 from bot.media.faq import Entry
 
-CANDIDATES = 12
+MAX_JOINED_LENGTH = 10_000
+"""An answer that was split into passages is sent whole, up to this many characters."""
+NEAREST = 12
 RIDGE = 0.3
 WORD_WEIGHT = 0.2
 """A word that only one candidate has, such as a brand, adds to its score."""
@@ -82,8 +86,8 @@ class FaqIndex:
         found = self._by_question.get(key) or self._by_part.get(key, [])
         in_each = ([n for n in found if self._languages[n] == code] for code in languages)
         found = next(filter(None, in_each), found)
-        by_topic = {self.entries[n].topic: self.entries[n] for n in reversed(found)}
-        return sorted(by_topic.values(), key=self.entries.index)
+        first_by_topic = {self.entries[n].topic: n for n in reversed(found)}
+        return [self._whole(n) for n in sorted(first_by_topic.values())]
 
     def rank(self, message: str, vector: Vectors, languages: Sequence[str]) -> list[Match]:
         """Return the nearest entries, best first, each in the first language that it exists in."""
@@ -92,7 +96,7 @@ class FaqIndex:
         nearness = cosines[:, :2].mean(axis=1) + self._word_scores(stems, range(len(self.entries)))
         chosen: list[int] = []
         for n in map(int, np.argsort(-nearness)):
-            if len(chosen) == CANDIDATES:
+            if len(chosen) == NEAREST:
                 break
             # Two versions of one entry would share its weight, and neither would score enough.
             if not any(self._says_the_same(n, other) for other in chosen):
@@ -106,6 +110,13 @@ class FaqIndex:
             for n, score in zip(chosen, scores, strict=True)
         )
         return sorted(matches, key=lambda match: -match.score)
+
+    def _whole(self, n: int) -> Entry:
+        """Return entry `n` joined to the later passages of its answer."""
+        first = self.entries[n]
+        passages = takewhile(lambda x: replace(x, answer=first.answer) == first, self.entries[n:])
+        answer = "\n\n".join(each.answer for each in passages)
+        return replace(first, answer=clipped(answer, MAX_JOINED_LENGTH))
 
     def _word_scores(self, stems: set[str], among: Sequence[int]) -> Vectors:
         shared = [stems & self._stems[n] for n in among]

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from bot.locales import Text, clipped, joined, t
 from bot.media.faq import Entry
-from bot.runtime.actions import Reply
+from bot.runtime.actions import MAX_BUTTONS, Reply
 from bot.runtime.agents.schema import HUMAN, Agent, Intent
 from bot.runtime.faq.index import label_of
-from bot.runtime.faq.search import FaqSearch, Found
+from bot.runtime.faq.search import CANDIDATES, FaqSearch, Found, has_question_mark
 from bot.runtime.procedure import SAY
 from bot.store.outbox import Button
 from bot.store.tables import Run
@@ -33,10 +33,10 @@ class FaqReplies:
         if confident and intents[0].search:
             return await self._for_intent(run, intents[0])
         if any(each.search for each in self.agent.intents):
-            return await self._despite_intents(run, intents, confident=confident)
+            return await self._for_any_intent(run, intents, confident=confident)
         return None
 
-    async def _despite_intents(
+    async def _for_any_intent(
         self, run: Run, intents: Sequence[Intent], *, confident: bool
     ) -> Reply | None:
         """Return the FAQ's reply to a message that is not clearly of an intent that searches it.
@@ -47,9 +47,11 @@ class FaqReplies:
         first = intents[0]
         if not (found := await self._find(run)):
             return None
-        names_nothing = not _REFERENCE.search(run.input_text)
-        is_asked = found.is_certain and "?" in run.input_text
-        may_answer = first.search or (names_nothing and (is_asked or not confident))
+        has_reference = _REFERENCE.search(run.input_text)
+        is_close_question = found.is_certain and has_question_mark(run.input_text)
+        may_answer = first.search or (not has_reference and (is_close_question or not confident))
+        if may_answer and (found.answer or any(each.search for each in intents)):
+            found = await self.search.with_opinion(found, run)
         if found.answer and (found.is_own_question or may_answer):
             return self._answer(run, found.answer, [] if first.search else [first])
         if found.is_own_question or (first.search and not _has_workflow_word(first, run)):
@@ -62,6 +64,7 @@ class FaqReplies:
         acts = intent.workflow and not (intent.workflow_words or self._leads_to_person(intent))
         if acts and _REFERENCE.search(run.input_text) and not (found and found.is_own_question):
             return None  # The FAQ knows nothing about one order.
+        found = found and await self.search.with_opinion(found, run)
         if found and found.answer and acts:
             no_help = Button(t("faq.no_help"), (FOLLOW, run.id, intent.id))
             return Reply(t("faq.answer", words=found.answer.text), buttons=[no_help])
@@ -74,7 +77,7 @@ class FaqReplies:
         if found and (reply := self._suggest(run, found, own)):
             return reply
         if intent.answer:
-            is_question = "?" in run.input_text
+            is_question = has_question_mark(run.input_text)
             if not is_question and len(run.input_text.split()) <= MAX_GREETING_WORDS:
                 return None
             admission = t("faq.nothing") if found and person and is_question else None
@@ -103,7 +106,9 @@ class FaqReplies:
             )
             for each in entries
         ]
-        buttons += [*self._follow(run, offered), *self._person(run)]
+        if not found.is_own_question:
+            del buttons[CANDIDATES:]
+        buttons += [*self._follow(run, offered), *self._person(run)][: MAX_BUTTONS - len(buttons)]
         return Reply(
             t("run.which_intent" if found.is_own_question else "faq.close"), buttons=buttons
         )

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import re
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -19,13 +19,21 @@ from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.agents.schema import Agent, AgentError
 from bot.runtime.faq.files import FaqFiles
 from bot.runtime.faq.index import FaqIndex, Match
+from bot.runtime.faq.judge import Judge
+from bot.store.tables import Run
 
 log = logging.getLogger(__name__)
 
 PATIENCE_SECONDS = 20.0
 """A message waits this long for new entries to be encoded. It then gets only a word search."""
 SUGGESTIONS = 3
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
+CANDIDATES = 2
+"""This many entries are put to the chat model, or offered as buttons. A third is rarely right."""
+OPINION_WEIGHT = 0.5
+"""The chat model's opinion adds at most this much to an entry's score, or takes it away."""
+ANSWER_WITH_OPINION = 0.25
+KEPT_VERDICTS = 1000
+_SENTENCE_END = re.compile(r"(?<=[.!?؟])\s+|(?<=[。！？])|\n+")
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,8 @@ class Found:
     """These entries may fit, best first. They include the answer."""
     is_certain: bool = False
     is_own_question: bool = False
+    candidates: tuple[Match, ...] = ()
+    """The chat model may be asked about these entries."""
 
 
 @dataclass
@@ -62,10 +72,11 @@ class _Indexed:
 
 
 class FaqSearch:
-    def __init__(self, agents: AgentFolder, encoder: Encoder, cache: Path) -> None:
-        self._agents, self._files = agents, FaqFiles(agents)
+    def __init__(self, agents: AgentFolder, encoder: Encoder, judge: Judge, cache: Path) -> None:
+        self._agents, self._files, self.judge = agents, FaqFiles(agents), judge
         self._encoder, self._cached = encoder, CachedEncoder(encoder, cache / "faq")
         self._indexed: dict[str | None, _Indexed] = {}
+        self._verdicts: dict[tuple[int, tuple[Match, ...]], Found] = {}
         self._indexing, self._lagging = asyncio.Lock(), asyncio.Event()
         self.thresholds = BY_SPELLING if encoder.name == "spelling" else BY_MEANING
 
@@ -80,6 +91,8 @@ class FaqSearch:
 
     async def prepare(self, agent: Agent) -> None:
         if indexed := await self._current(agent):
+            if agent.has_intents and self.thresholds is BY_MEANING:
+                self.judge.prepare_soon()
             with suppress(ModelError):  # The next message tries again, and logs the error.
                 await self._encode(indexed)
 
@@ -98,9 +111,36 @@ class FaqSearch:
         best, least = ranked[0], self.thresholds
         if best.score < least.suggest:
             return Found()
-        close = [each.entry for each in ranked[:SUGGESTIONS] if each.score >= least.runner_up]
-        answer = best.entry if best.score >= least.answer else None
-        return Found(answer, close, is_certain=best.score >= least.certain)
+        close = [each for each in ranked[:SUGGESTIONS] if each.score >= least.runner_up]
+        return Found(
+            best.entry if best.score >= least.answer else None,
+            [each.entry for each in close],
+            is_certain=best.score >= least.certain,
+            candidates=tuple(close[:CANDIDATES]) if least is BY_MEANING else (),
+        )
+
+    async def with_opinion(self, found: Found, run: Run) -> Found:
+        """Let the chat model check a result. Each step of a run gets the same verdict."""
+        if not found.candidates:
+            return found
+        if (key := (run.id, found.candidates)) not in self._verdicts:
+            self._verdicts[key] = await self.judged(found, run.input_text, str(run.chat_id))
+            if len(self._verdicts) > KEPT_VERDICTS:
+                del self._verdicts[next(iter(self._verdicts))]
+        return self._verdicts[key]
+
+    async def judged(self, found: Found, message: str, chat: str) -> Found:
+        """Ask the chat model about each candidate in turn, and answer with the first that fits."""
+        for match in found.candidates:
+            opinion = await self.judge.opinion(match.entry.text, message, chat)
+            if opinion is None:
+                break
+            # Even a high score must be open to a veto: "gift cards" is near "birthday cards".
+            score = min(match.score, self.thresholds.certain)
+            if score + OPINION_WEIGHT * opinion >= ANSWER_WITH_OPINION:
+                return replace(found, answer=match.entry)
+            found = replace(found, answer=None)
+        return found
 
     async def for_prompt(self, agent: Agent, message: str, language: str) -> list[Entry]:
         """Return entries for a model to answer from. A model can ignore those that do not fit."""
@@ -152,9 +192,13 @@ class FaqSearch:
             indexed.index.set_vectors(stack([indexed.vectors[text] for text in texts]))
 
 
+def has_question_mark(text: str) -> bool:
+    return any(mark in text for mark in "?？؟")
+
+
 def _parts(message: str) -> list[str]:
     """Return the message, and also its questions alone if a greeting or a story surrounds them."""
-    questions = " ".join(x for x in _SENTENCE_END.split(message) if x.endswith("?"))
+    questions = " ".join(x for x in _SENTENCE_END.split(message) if has_question_mark(x))
     return [message, questions] if 4 <= len(questions.split()) < len(message.split()) else [message]
 
 

@@ -73,11 +73,7 @@ class IntentPolicy:
         if intent is None:
             return Decision(Reply(t("run.changed")))
         if route is None:
-            is_in_faq = (
-                intent.search
-                and has_words
-                and await self._faq.reply(run, [intent.id], confident=True)
-            )
+            is_in_faq = intent.search and has_words and await self._is_in_faq(run, intent.id)
             return Decision(
                 Route(intent.id, None, None) if is_in_faq else self._route(intent.id, None)
             )
@@ -94,6 +90,10 @@ class IntentPolicy:
         if intent.answer:
             return Decision(Reply(intent.text("answer")))
         return await self.model_policy.decide(run)
+
+    async def _is_in_faq(self, run: Run, intent_id: str) -> bool:
+        async with self.progress.watching(run):
+            return await self._faq.reply(run, [intent_id], confident=True) is not None
 
     async def _classify(self, run: Run) -> Decision:
         text = run.input_text
@@ -112,7 +112,7 @@ class IntentPolicy:
                 if two.are_two_wishes(agent, first, second):
                     return Decision(Split(two.first, two.second))
             prediction = await predict(phrases.wish(text) or text, chat, factors)
-        return Decision(await self._act_on(run, prediction, last), prediction.usage)
+            return Decision(await self._act_on(run, prediction, last), prediction.usage)
 
     async def _act_on(self, run: Run, prediction: Prediction, last: LastStep | None) -> Action:
         best, confidence = prediction.ranked[0]
