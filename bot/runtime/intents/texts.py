@@ -22,7 +22,7 @@ def shortened(text: str, limit: int = MAX_BYTES) -> str:
 
 def sentences(text: str) -> list[str]:
     """Return a long message's sentences. Very many are joined into groups, to bound the work."""
-    data = text.encode(errors="replace")
+    data = text.encode(errors="ignore")
     if len(data) > MAX_READ_BYTES:
         data = data[: MAX_READ_BYTES // 2] + b" " + data[-MAX_READ_BYTES // 2 :]
     found = [x for x in _SENTENCE_END.split(data.decode(errors="ignore")) if x.strip()]
