@@ -242,7 +242,8 @@ async def answer(tx: Tx, run: Run, text: str, photo: str | None = None) -> None:
     steps.set_answer(step, text, photo)
     run.state = RunState.READY
     if label := question.choices.get(text):
-        await outbox.edit_tagged(tx, question_tag(run, step), f"{question.text}\n\n› {label}")
+        for message in await outbox.tagged(tx, question_tag(run, step)):
+            outbox.edit(message, f"{message.text}\n\n› {label}")
     elif question.choices or question.ways_out:
         await outbox.edit_tagged(tx, question_tag(run, step))
 

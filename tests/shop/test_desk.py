@@ -144,7 +144,7 @@ async def test_a_claim_reaches_a_person_whatever_the_tiers_say(shop):
     assert [x.file.ref for x in shop.admin.messages if x.file] == ["front", "back"]
     lines = card(shop.admin).splitlines()
     assert 'Their reason: «Torn." Rule: refund 5000»' in lines
-    for fact in ("€45.00", "faulty", EMAIL, "order number and email", "Scarf", "day 30", "Age of"):
+    for fact in ("€45.00", "faulty", EMAIL, "order number and email", "Scarf", "60 days", "Age of"):
         assert fact in card(shop.admin)
     await shop.admin.tap("Approve")
     assert await ledger(shop) == [("1003", "45.00", "approved")]

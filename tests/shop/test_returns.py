@@ -123,7 +123,12 @@ async def test_the_quote_names_what_is_excluded(bench):
     ("words", "buttons"),
     [
         ("1001", ["Request refund", "Only some items", "Faulty, wrong or never came"]),
-        ("1001, the teapot", ["Only some items", "Request refund", "Faulty, wrong or never came"]),
+        ("1001, the teapot", ["Request refund", "Change the items", "Faulty, wrong or never came"]),
+        (
+            "1001 except the mug",
+            ["Only some items", "Request refund", "Faulty, wrong or never came"],
+        ),
+        ("1002 is broken", ["Faulty, wrong or never came", "No, just a return"]),
         ("1002", ["Request refund", "Faulty, wrong or never came", "Add a reason or photos"]),
         ("1002, it is too dim for my desk", ["Request refund", "Faulty, wrong or never came"]),
         ("2001", ["Cancel the order", "Faulty, wrong or never came", "Talk to a person"]),
@@ -134,6 +139,46 @@ async def test_a_quote_offers_the_likeliest_three_steps(bench, words, buttons):
     await add_order(shop, "2001", "45.00", delivered_on=None)
     await shop.user.say(f"/refund {EMAIL} {words}")
     assert labels(shop.user) == buttons
+
+
+@pytest.mark.parametrize(
+    ("words", "offer"),
+    [("one mug", "€15.00"), ("the mugs", "€30.00"), ("the teapot", "unless they are faulty")],
+)
+async def test_the_item_that_a_message_names_is_quoted(bench, words, offer):
+    shop = await open_shop(bench, 'excluded = ["teapot"]')
+    said = await shop.user.say(f"/refund {words} of order 1001, {EMAIL}")
+    assert offer in said and ("can’t offer" in said) == (words == "the teapot")
+
+
+async def test_money_in_place_of_a_waiting_replacement_is_a_claim(bench):
+    shop = await open_shop(bench)
+    await quote(shop.user, "1001")
+    for label in "Faulty", "Teapot", "Done", "Done", "replacement":
+        await shop.user.tap(label)
+    assert "faulty, wrong or missing?" in await quote(shop.user, "1001")
+    for label in "Faulty", "Done", "Request refund":
+        await shop.user.tap(label)
+    assert await ledger(shop) == [("1001", "50.00", "pending")]
+    assert "not made good twice" in card(shop.admin)
+
+
+async def test_an_approved_discount_is_on_the_card_and_stops_an_automatic_refund(bench):
+    shop = await open_shop(bench, '[automatic]\nup_to = 99\ncurrency = "EUR"')
+    await shop.user.say(f"/refund can I have 20% back on order 1001? {EMAIL}")
+    await shop.user.tap(labels(shop.user)[0])
+    await shop.admin.tap("Approve")
+    await request(shop.user, "1001")
+    assert await ledger(shop) == [("1001", "80.00", "pending")]
+    assert "not made good twice" in card(shop.admin)
+
+
+async def test_the_rule_for_cancelled_orders_does_not_top_up_a_cancellation(bench):
+    shop = await open_shop(bench, "undelivered = 50\ncancelled = 100")
+    await add_order(shop, "2001", "40.00", delivered_on=None)
+    await approve(shop, "2001")
+    await change_order(shop, "2001", cancelled=True)
+    assert "can’t offer" in await quote(shop.user, "2001")
 
 
 async def test_items_that_are_picked_are_not_asked_for_again_by_a_claim(bench):

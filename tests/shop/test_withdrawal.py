@@ -222,3 +222,5 @@ async def test_the_first_reply_of_a_desk_says_that_it_is_automatic(bench):
     assert "automatic" not in await shop.user.say("/refund 1001")
     assert "è automatico" in await shop.channel.actor(12, "it").say("/start shop")
     assert "automatic" in await shop.other.say("/human")
+    await request(hasty := shop.channel.actor(13), "1002")
+    assert hasty.messages[0].text.startswith("🤖") and "› Request" in hasty.messages[0].text

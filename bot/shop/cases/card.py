@@ -59,7 +59,7 @@ async def _about_order(
     cases = select(Case).filter_by(order_id=order.id).order_by(Case.id)
     earlier = [
         *map(status_text.for_admins, balance.refunds[-EARLIER_SHOWN:]),
-        *map(for_admins, (await tx.scalars(cases)).all()[-EARLIER_SHOWN:]),
+        *map(status_text.case_for_admins, (await tx.scalars(cases)).all()[-EARLIER_SHOWN:]),
     ]
     day = order.delivered_on or order.shipped_on
     progress = [t(f"case.is_{state.progress}"), t("case.on", date=day) if day else None]
@@ -76,9 +76,3 @@ async def _about_order(
         age_line(order),
         lookup.link(ctx, order),
     ]
-
-
-def for_admins(case: Case) -> Text:
-    items = f"({listed(case.items)})" if case.items else None
-    what = joined([case.title, items], " ")
-    return t("case.line", what=what, status=t(f"case.status_{case.status}"))

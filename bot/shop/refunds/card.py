@@ -41,7 +41,7 @@ def card(
         t("card.total", total=money(order.total, order.currency)),
         t("card.bought", items=listed(bought(order))) if order.items else None,
         items_line(refund),
-        t("card.rule", why=quote.why),
+        quote.why if refund.claim else t("card.rule", why=quote.why),
         t("card.reason", words=quoted(refund.reason, MAX_REASON)) if refund.reason else None,
         _earlier(balance),
         shop_refunded_line(order),

@@ -98,11 +98,13 @@ async def _task(ctx: Context, key: str, choice: str) -> Card:
         warnings = await risks.warnings(tx, discrepancy.balance, refund.person_id)
     note, lowered = refund.events[-1].note, ledger.latest(refund, "lowered")
     labels = {name: _label(name, discrepancy) for name in _valid_choices(discrepancy)}
+    is_to_cancel = refund.cancels and not (order.cancelled or discrepancy.shipped)
     payer = lookup.payer(ctx, order)
     pays = t("does.pay", payer=payer) if payer else t("does.pay_by_hand")
     lines = [
         _describe_stage(discrepancy),
         t("task.pay_by", date=refund.pay_by) if refund.is_withdrawal else None,
+        t("task.cancel_order") if is_to_cancel else None,
         t("task.customer", email=quoted(order.email)),
         *warnings,
         for_admins(refund) if lowered else None,

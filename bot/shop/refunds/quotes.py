@@ -55,6 +55,10 @@ class Quote:
     withdrawal: bool = False
     unsent: bool = False
     """If true, nothing of the order has left the shop."""
+    left: dict[str, int] = field(default_factory=dict)
+    """How many of each item bought are neither refunded nor replaced, if their prices are known."""
+    reported: dict[str, int] | None = None
+    """The items of the customer's waiting request for a replacement or a part, if there is one."""
     stoppable: bool = False
     """If true, the order is unsent and still open, so the customer can ask to cancel it."""
     under_way: Text | None = None
@@ -111,6 +115,8 @@ class OrderBalance:
             return Quote(Decimal(0), order.currency, obstacle, Decimal(0), False, day, False, {})
         choose = terms.of_claim if claim else terms.of_cancellation if cancel else terms.of_return
         chosen, left = choose(policy, order, today if cancel else day), self._left()
+        if order.cancelled and not claim and self._refunded_unsent():
+            chosen = terms.Terms(terms.NOTHING, t("rule.cancellation_settled"))
         excluded = Counter({name: left[name] for name in left if policy.excludes(name)})
         if claim or cancel or order.cancelled or not chosen.percent:
             excluded.clear()
@@ -131,6 +137,7 @@ class OrderBalance:
             claimable=self.due(terms.EVERYTHING, True, {}) > 0,
             returnable=dict(returnable) if self._itemised() and returnable.total() > 1 else {},
             items=dict(items),
+            left={name: left[name] for name in bought(order)} if self._itemised() else {},
             fee=chosen.fee,
             withdrawal=chosen.withdrawal,
             unsent=not order.has_left(today),
@@ -214,6 +221,10 @@ class OrderBalance:
         # With a date before its arrival, an order that has since arrived would seem undelivered.
         arrived = self.order.delivered_on or self.order.shipped_on
         return max(day, arrived) if arrived and arrived <= today else day
+
+    def _refunded_unsent(self) -> bool:
+        """Return whether the whole order was refunded before shipping, and so cancelled."""
+        return any(each.unsent and not each.items for each in ledger.reserving(self.refunds))
 
     def _returns(self) -> list[Refund]:
         return [refund for refund in ledger.reserving(self.refunds) if refund.items]

@@ -11,6 +11,7 @@ from sqlalchemy import delete, select
 from bot.api import Card, Context, Refused, Report, Verdict, tool
 from bot.clock import now
 from bot.locales import joined
+from bot.shop.cases.table import Case
 from bot.shop.money import decimals, money, rounded
 from bot.shop.orders import extract, lookup, tries
 from bot.shop.orders.ownership import own_order
@@ -207,7 +208,13 @@ async def _quote(
     if contested := not others.isdisjoint(ledger.RESERVING):
         notes.append(t("refund.other_refunded"))
     under_way = status_text.under_way(ctx, balance.refunds)
-    return replace(quote, why=joined(notes), contested=contested, under_way=under_way)
+    waiting = select(Case.items).filter_by(
+        order_id=balance.order.id, person_id=ctx.user.id, status=Verdict.PENDING
+    )
+    reported = await tx.scalar(waiting.where(Case.kind.in_(["replacement", "part"])).limit(1))
+    return replace(
+        quote, why=joined(notes), contested=contested, under_way=under_way, reported=reported
+    )
 
 
 async def _is_automatic(

@@ -6,15 +6,20 @@ from sqlalchemy import select, union
 
 from bot.api import Text
 from bot.clock import now
+from bot.locales import joined
+from bot.shop.cases.table import Case
 from bot.shop.refunds.quotes import OrderBalance
+from bot.shop.refunds.status_text import case_for_admins
 from bot.shop.tables import CustomerEmail, ErasedProof, Order, ProvedOrder, Refund
 from bot.shop.texts import t
 from bot.store.database import Tx
-from bot.store.tables import Restore
+from bot.store.tables import Restore, Verdict
 
 UNDATED_ORDER_AGE = timedelta(days=90)
 """An order with no date is assumed to be up to this old, so it may be older than a restore."""
 IDS_SHOWN = 5
+NO_REMEDY = ("invoice", "payment", "refund_search", "change")
+"""A case of these kinds gives the customer nothing, unless it is about items."""
 
 
 async def warnings(tx: Tx, balance: OrderBalance, person_id: int) -> list[Text]:
@@ -22,6 +27,7 @@ async def warnings(tx: Tx, balance: OrderBalance, person_id: int) -> list[Text]:
         other_accounts_warning(await other_accounts(tx, balance.order, person_id))
         or await _erased_proof(tx, balance.order),
         await _lost_in_a_restore(tx, balance.order),
+        await _other_remedies(tx, balance.order),
     ]
     return [warning for warning in found if warning]
 
@@ -40,6 +46,16 @@ def other_accounts_warning(ids: list[int]) -> Text | None:
     """Return the warning. It gives ids and no names, so that /forget leaves no name behind."""
     shown = ", ".join(map(str, ids[:IDS_SHOWN]))
     return t("card.other_accounts", ids=shown) if ids else None
+
+
+async def _other_remedies(tx: Tx, order: Order) -> Text | None:
+    """List the cases that may give the customer money or goods, which the ledger does not know."""
+    live = Case.status.in_([Verdict.PENDING, Verdict.APPROVED])
+    cases = await tx.scalars(
+        select(Case).filter_by(order_id=order.id).where(live).order_by(Case.id)
+    )
+    lines = [case_for_admins(case) for case in cases if case.items or case.kind not in NO_REMEDY]
+    return joined([t("card.cases"), *lines[-IDS_SHOWN:]]) if lines else None
 
 
 async def _erased_proof(tx: Tx, order: Order) -> Text | None:

@@ -6,8 +6,10 @@ from sqlalchemy import select
 
 from bot.api import Context, Text, quoted, tool
 from bot.locales import joined
+from bot.shop.cases.table import Case
 from bot.shop.money import money
 from bot.shop.refunds import ledger, policy_file, returns
+from bot.shop.refunds.quotes import listed
 from bot.shop.tables import DelayedRequest, Order, Refund, RefundStage
 from bot.shop.texts import t
 from bot.store.database import Tx
@@ -42,6 +44,12 @@ def for_admins(refund: Refund) -> Text:
     line = t("reports.line", order=refund.order_id, amount=amount, stage=stage)
     lowered = t("reports.lowered", asked=money(asked, refund.currency))
     return joined([line, lowered if refund.amount < asked else None], " ")
+
+
+def case_for_admins(case: Case) -> Text:
+    items = f"({listed(case.items)})" if case.items else None
+    what = joined([case.title, items], " ")
+    return t("case.line", what=what, status=t(f"case.status_{case.status}"))
 
 
 async def recent_refunds(tx: Tx, person_id: int) -> Text | None:

@@ -33,8 +33,12 @@ def of_return(policy: RefundPolicy, order: Order, day: date) -> Terms:
 
 
 def of_claim(policy: RefundPolicy, order: Order, day: date) -> Terms:
-    """Return the full value. The explanation tells the admin what a change of mind would get."""
-    return Terms(EVERYTHING, of_return(policy, order, day).why, with_shipping=True)
+    """Return the full value. No rule applies, so the explanation only says when the goods came."""
+    if arrival := _arrival(policy, order, day):
+        why = arrival[1]
+    else:
+        why = t(f"rule.{'undated' if order.is_undated(day) else _on_its_way(order, day)}")
+    return Terms(EVERYTHING, t("rule.unpaid") if order.unpaid else why, with_shipping=True)
 
 
 def of_cancellation(policy: RefundPolicy, order: Order, day: date) -> Terms:
@@ -83,7 +87,7 @@ def _percent(policy: RefundPolicy, order: Order, day: date) -> tuple[Decimal, Te
     if policy.count_from == "shipping" and order.shipped_on:
         return _tier(policy, day, *_dated("shipped", order.shipped_on, order, day))
     if (arrival := _arrival(policy, order, day)) is None:
-        return _fixed("undelivered", policy.undelivered)
+        return _fixed(_on_its_way(order, day), policy.undelivered)
     percent, why = _tier(policy, day, *arrival)
     may_be_in_time = policy.eu_country and not order.delivered_on and percent < EVERYTHING
     return percent, joined([why, t("rule.came_later")]) if may_be_in_time else why
@@ -101,7 +105,8 @@ def _arrival(policy: RefundPolicy, order: Order, day: date) -> tuple[date, Text]
 
 
 def _on_its_way(order: Order, day: date) -> str:
-    return "partly" if order.progress(day) == Progress.PARTLY_SHIPPED else "undelivered"
+    cases = {Progress.UNSHIPPED: "unshipped", Progress.PARTLY_SHIPPED: "partly"}
+    return cases.get(order.progress(day), "undelivered")
 
 
 def _dated(event: str, start: date, order: Order, day: date) -> tuple[date, Text]:

@@ -1,5 +1,7 @@
 """The /refund workflow. After the quote, the customer only has to tap "Request refund"."""
 
+from collections import Counter
+
 from bot.api import Flow, Text, workflow
 from bot.locales import clipped, joined
 from bot.runtime import phrases
@@ -30,13 +32,19 @@ def refund(flow: Flow) -> Text | None:
 def return_order(flow: Flow, order: str) -> Text | None:
     """Quote and request the return of an order that the customer has proved theirs."""
     extras, agreed = RefundDetails(), None
-    while (quote := flow.call(quote_refund, order=order, extras=extras)).amount != agreed:
-        if quote.under_way and not (quote.amount or extras.items):
+    quote = flow.call(quote_refund, order=order, extras=extras)
+    if _means_a_fault(flow, order, quote):
+        return claim_order(flow, order, picked=quote.reported or {})
+    if items := _named_items(flow, quote):
+        extras.items = items
+        quote = flow.call(quote_refund, order=order, extras=extras)
+    while quote.amount != agreed:
+        if quote.under_way and not quote.amount:
             return quote.under_way
         moved = t("refund.moved") if agreed else None
         text = joined([quote.under_way, joined([moved, _offer(order, quote, extras)])], "\n\n")
         buttons = _buttons(flow, quote, extras)
-        choice = flow.choose(text, buttons, yes="request" if quote.amount else None)
+        choice = flow.choose(text, buttons, yes="request" if "request" in [*buttons][:1] else None)
         agreed = quote.amount if choice == "request" else None
         if choice == "items":
             picked = pick_items(flow, quote.returnable, t("refund.which_items"))
@@ -50,8 +58,30 @@ def return_order(flow: Flow, order: str) -> Text | None:
         elif choice == HUMAN:
             flow.call(call_person)
             return None
+        quote = flow.call(quote_refund, order=order, extras=extras)
     flow.call(request_refund, order=order, amount=quote.amount, extras=extras)
     return None
+
+
+def _means_a_fault(flow: Flow, order: str, quote: Quote) -> bool:
+    """Ask a customer who has spoken of a fault, because a claim needs no goods sent back."""
+    has_spoken = quote.reported is not None or mentions.has_word(flow.said.text, "faulty")
+    if not (has_spoken and quote.claimable) or quote.unsent:
+        return False
+    buttons = {"claim": t("button.claim"), "return": t("button.changed_mind")}
+    question = t("refund.is_faulty", order=order)
+    return flow.choose(question, buttons, yes="claim", no="return") == "claim"
+
+
+def _named_items(flow: Flow, quote: Quote) -> dict[str, int]:
+    """Return the one item that the customer's message names, unless it is all that is left."""
+    words = flow.said.opening
+    names = mentions.named(words, quote.left)
+    if len(names) != 1 or mentions.has_word(words, "rest_of_order"):
+        return {}
+    most = quote.left[names[0]] or 1  # If none is left, the quote says why.
+    items = {names[0]: mentions.count(words, most) or most}
+    return {} if Counter(items) == +Counter(quote.left) else items
 
 
 def _offer(order: str, quote: Quote, extras: RefundDetails) -> Text:
@@ -81,4 +111,7 @@ def _buttons(flow: Flow, quote: Quote, extras: RefundDetails) -> dict[str, Text]
     if names_some and not extras.items:
         keys.sort(key=lambda key: key != "items")
     person = {} if quote.amount and not quote.contested else person_button()
-    return {key: t(f"button.{key}") for key in keys[: MAX_BUTTONS - len(person)]} | person
+    labels = {key: t(f"button.{key}") for key in keys[: MAX_BUTTONS - len(person)]}
+    if extras.items and "items" in labels:
+        labels["items"] = t("button.other_items")
+    return {**labels, **person}
