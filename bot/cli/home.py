@@ -52,16 +52,8 @@ def agents_folder(home: Path) -> Path:
     from bot.store.copies import REPLACED
     from bot.store.migrate import BACKUPS
 
-    if not (home / "agents").exists():
-        create(home)
-        with TemporaryDirectory(prefix=".agents-", dir=home) as work:
-            copy = Path(work, "agents")  # The copy is renamed only once it is complete.
-            install.create(copy)
-            try:
-                copy.rename(home / "agents")
-            except OSError:
-                if not (home / "agents").exists():  # If it exists, another process created it.
-                    raise
+    if {each.name for each in home.glob("agents/[!.]*")} <= {"faq"}:
+        _fill_agents(home)
     originals = home / BACKUPS / f"{REPLACED}-{now():%Y%m%d-%H%M%S}-agents" / "agents"
     try:
         if install.migrate(home / "agents", originals):
@@ -69,6 +61,24 @@ def agents_folder(home: Path) -> Path:
     except OSError as error:
         log.warning("The shipped agents stay as they were, because of this error: %s", error)
     return home / "agents"
+
+
+def _fill_agents(home: Path) -> None:
+    """Write the shipped agents. An owner may already have made the folder, for their FAQ."""
+    from bot.runtime.agents import install
+
+    create(home)
+    with TemporaryDirectory(prefix=".agents-", dir=home) as work:
+        copy, agents = Path(work, "agents"), home / "agents"
+        install.create(copy)
+        try:
+            copy.rename(agents)  # A complete folder appears at once.
+        except OSError:
+            if not agents.is_dir():
+                raise
+            for each in copy.iterdir():
+                if not (agents / each.name).exists():  # Another process may have been quicker.
+                    each.rename(agents / each.name)
 
 
 def choose_agents(home: Path, *, shop: bool) -> None:

@@ -180,6 +180,13 @@ def test_claims_and_cancellations_do_not_bring_back_refunds_that_were_turned_off
     assert "invoice" in found and {"claim", "cancel", "exchange", "change_order"}.isdisjoint(found)
 
 
+def test_a_faq_that_is_saved_before_the_first_run_is_kept_and_gets_its_agents(tmp_path):
+    (faq := tmp_path / "agents/faq/shop.md").parent.mkdir(parents=True)
+    faq.write_text("## Do you wrap gifts?\nYes.")
+    assert "refund" in intents(tmp_path / "agents")
+    assert faq.read_text().endswith("Yes.")
+
+
 def test_no_new_intent_passes_a_question_on_if_the_owner_said_that_nobody_reads_them(old):
     with editing(old / "prompts/shop.json") as shop:
         named(shop["intents"], "human").update(workflow=None, answer="Nobody reads this chat.")
