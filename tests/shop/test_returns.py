@@ -54,6 +54,21 @@ async def test_a_question_about_posting_is_about_the_open_return(bench):
     assert "order 1002" not in await shop.other.say("where do I send the parcel?")
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "I have posted it, tracking RR123456789IT",
+        "I will keep the order, it suits the room after all",
+    ],
+)
+async def test_news_of_an_approved_return_reaches_a_person(bench, words):
+    shop = await open_shop(bench, ADDRESS)
+    await shop.user.say("/agent shop")
+    await approve(shop, "1002")
+    assert "to a person" in await shop.user.say(words)
+    assert words in last(shop.admin) and "waiting for the goods" in last(shop.admin)
+
+
 async def test_a_shop_that_pays_at_once_still_gives_its_address(bench):
     shop = await open_shop(bench, PAY_AT_ONCE + ADDRESS + 'return_postage = "shop"')
     assert SHOWN in (said := await approve(shop, "1001")) and "We pay the return postage" in said

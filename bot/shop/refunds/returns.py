@@ -8,6 +8,7 @@ from sqlalchemy import select
 from bot.api import Context, Text
 from bot.clock import now
 from bot.locales import joined
+from bot.runtime import phrases
 from bot.runtime.tools.context import ToolEnvironment, User
 from bot.shop.cases import mentions
 from bot.shop.orders import extract
@@ -18,7 +19,7 @@ from bot.shop.texts import t
 from bot.store.database import Tx
 from bot.store.tables import Run
 
-ASKS_HOW_TO_SEND = {"refund_status": 1e9}
+DECISIVE = 1e9
 """This factor outweighs whatever the classifier makes of the message."""
 
 
@@ -57,14 +58,22 @@ def instructions(ctx: Context, refund: Refund) -> Text | None:
 
 
 async def hint(environment: ToolEnvironment, tx: Tx, run: Run) -> Mapping[str, float]:
-    """Send a question about posting to the refund's status, if its author has goods to return.
+    """Choose the intent of a message about posting, if its author has goods to return.
 
-    The classifier cannot know that, and takes "where do I send the parcel?" for tracking.
+    The classifier cannot know that, and takes "where do I send the parcel?" for tracking. A person
+    must hear that the goods are posted, or that the customer keeps them.
     """
-    if not mentions.has_word(run.input_text, "sending_back"):
+    text = run.input_text
+    if mentions.has_word(text, "sending_back"):
+        intent = "refund_status"
+    elif "?" not in text and (
+        mentions.has_word(text, "sent_back") or phrases.contains(text, "withdraw")
+    ):
+        intent = "human"
+    else:
         return {}
     ctx = Context(User.of(run), "", None, "", environment, tx)
     theirs = await tx.scalars(select(Refund).filter_by(person_id=run.person_id))
     expected = {refund.order_id for refund in theirs if instructions(ctx, refund)}
-    named = extract.order_number(run.input_text)
-    return ASKS_HOW_TO_SEND if expected and named in (None, *expected) else {}
+    named = None if intent == "human" else extract.order_number(text)  # Tracking has numbers too.
+    return {intent: DECISIVE} if expected and named in (None, *expected) else {}
