@@ -237,6 +237,11 @@ class Refund(Base, HoldsUserData):
             await tx.execute(update(RefundEvent).where(asked, theirs).values(by=label))
 
     @property
+    def removes_items(self) -> bool:
+        """Whether the refund takes some items off an order that is still in the shop."""
+        return self.unsent and bool(self.items)
+
+    @property
     def is_withdrawal(self) -> bool:
         return self.pay_by is not None
 

@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 from bot.api import Flow, tool, workflow
+from bot.clock import now
 from bot.runtime.actions import Attachment
 from bot.shop.cases.table import Case
 from bot.shop.orders import samples
 from bot.shop.orders.samples import EMAIL
+from bot.store.tables import Restore
 from tests.support.shop import (
     add_order,
     card,
@@ -245,12 +247,65 @@ async def test_an_unpaid_order_is_cancelled_without_money(shop):
     assert "Cancel the order in the shop yourself" in card(shop.admin)
 
 
-async def test_cancelling_one_item_leaves_the_rest(shop):
+async def test_a_cancelled_item_is_refunded_once(shop):
+    await unshipped(shop, "56.00", items=FIVE_ITEMS, shipping=Decimal(6))
+    await shop.about("cancel", "Cancel just the candle, keep the rest of", "2001")
+    assert "1 × «Candle», and send the rest? You would get €10.00" in await taps(shop, "Done")
+    await shop.user.say("yes")
+    for words in "removal of items", "Urgent", "Don’t ship those", "About: 1 × «Candle»":
+        assert words in card(shop.admin)
+    await shop.admin.tap("Approve")
+    assert "will come without 1 × «Candle»" in last(shop.user)
+    assert "Don’t ship those" in last(shop.admin) and "Cancel it" not in last(shop.admin)
+    await shop.admin.tap("Mark paid")
+    assert "€46.00 back" in await shop.about("cancel", "Now cancel the whole order", "2001")
+    await shop.user.say("yes")
+    assert await ledger(shop) == [("2001", "10.00", "paid"), ("2001", "46.00", "pending")]
+
+
+async def test_cancelling_one_of_several_alike_leaves_a_live_order_open(woo, shop):
+    line = {"name": "Vase", "quantity": 3, "total": "30.00", "total_tax": "0"}
+    order = woo.add_order("3001", EMAIL, "30.00", line_items=[line])
+    await shop.about("cancel", "Cancel one vase", "3001")
+    await taps(shop, "Done", "Cancel these items")
+    await shop.admin.tap("Approve")
+    assert await ledger(shop) == [("3001", "10.00", "paid")] and order["status"] != "cancelled"
+
+
+async def test_naming_an_item_does_not_stop_the_whole_order_being_cancelled(shop):
     await unshipped(shop, "50.00", items=FIVE_ITEMS)
+    await shop.about("cancel", "Cancel my teapot order", "2001")
+    assert "€50.00 back" in await taps(shop, "Done", "The whole order")
+    assert not await ledger(shop)
+    await taps(shop, "Cancel the order")
+    assert await ledger(shop) == [("2001", "50.00", "pending")]
+
+
+async def test_a_cancelled_item_of_unknown_price_leaves_later_refunds_to_a_person(shop):
+    await unshipped(shop, "50.00", items=FIVE_ITEMS, splittable=False)
     await shop.about("cancel", "Drop the candle from", "2001")
-    assert labels(shop.user)[0] == "Only some items"
-    await taps(shop, "Only some items", "Done")
-    assert await cases(shop) == [("change", {"Candle": 1}, "pending")] and not await ledger(shop)
+    await taps(shop, "Done", "Cancel these items")
+    assert "settle the money yourself" in card(shop.admin)
+    await shop.admin.tap("Approve")
+    assert await cases(shop) == [("cancel", {"Candle": 1}, "approved")]
+    assert "a person must decide" in await quote(shop.user, "2001")
+
+
+async def test_a_lowered_claim_leaves_the_goods_open_to_another(shop):
+    await shop.about("claim", "It is scratched, refund please", "1002")
+    await taps(shop, "I have no photo", "Request refund")
+    await shop.admin.tap("Lower amount")
+    await shop.admin.say("10")
+    await shop.about("claim", "Now it is broken", "1002")
+    assert "a refund of €110.00" in await taps(shop, "I have no photo")
+
+
+async def test_a_replacement_after_a_restore_has_a_warning(shop):
+    async with shop.db.write() as tx:
+        tx.add(Restore(lost_since=now(), restored_at=now()))
+    await shop.about("claim", "It is broken", "1002")
+    await taps(shop, "I have no photo", "A replacement")
+    assert "restored from a backup" in card(shop.admin)
 
 
 @pytest.mark.parametrize("intent", ["cancel", "change_order"])

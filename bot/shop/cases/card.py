@@ -55,7 +55,6 @@ async def _about_order(
     tx: Tx, ctx: Context, request: Request, state: OrderState
 ) -> list[Text | None]:
     balance, order = state.balance, state.balance.order
-    others = await risks.other_accounts(tx, order, ctx.user.id)
     cases = select(Case).filter_by(order_id=order.id).order_by(Case.id)
     earlier = [
         *map(status_text.for_admins, balance.refunds[-EARLIER_SHOWN:]),
@@ -64,7 +63,8 @@ async def _about_order(
     day = order.delivered_on or order.shipped_on
     progress = [t(f"case.is_{state.progress}"), t("case.on", date=day) if day else None]
     return [
-        t("case.other_accounts", ids=", ".join(map(str, others[:5]))) if others else None,
+        await risks.doubtful_proof(tx, order, ctx.user.id),
+        await risks.lost_in_a_restore(tx, order) if request.conditions.replaces else None,
         customer_line(order, await tx.get_one(CustomerEmail, (ctx.user.id, order.email))),
         t("card.total", total=money(order.total, order.currency)),
         t("card.bought", items=listed(bought(order))) if order.items else None,

@@ -20,19 +20,14 @@ def change(flow: Flow, order: str, what: str | None = None) -> None:
     """Ask for another address, date or item on an order that has not been shipped."""
     what = what or mentions.kind_of_change(flow.said.text, order)
     stated = mentions.states_change(flow.said.text, what, order)
-    summary = t("change.confirm", title=t(f"change.title_{what}", order=order))
-    _complete_wish(flow, summary if stated else None, t(f"change.ask_{what}", order=order))
-    ask_for_change(flow, order, what)
-
-
-def ask_for_change(flow: Flow, order: str, what: str, items: dict[str, int] | None = None) -> None:
     title = t(f"change.title_{what}", order=order)
+    summary = t("change.confirm", title=title)
+    _complete_wish(flow, summary if stated else None, t(f"change.ask_{what}", order=order))
     ask_admins(
         flow,
         "change",
         title,
         order=order,
-        items=items,
         urgent=True,
         unshipped=True,
         approve=t("change.approve"),

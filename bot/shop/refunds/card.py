@@ -30,11 +30,12 @@ def card(
 ) -> Card:
     order, amount = balance.order, money(refund.amount, refund.currency)
     stop = _stop_shipping(ctx, refund, order)
-    excluded = {name: count for name, count in bought(order).items() if policy.excludes(name)}
+    goods = refund.items or bought(order)
+    excluded = {name: count for name, count in goods.items() if policy.excludes(name)}
     lines = [
         *stop,
         *warnings,
-        t("card.excluded", items=listed(excluded)) if excluded and refund.cancels else None,
+        t("card.excluded", items=listed(excluded)) if excluded and stop else None,
         t("card.claim") if refund.claim else None,
         t("card.withdrawal", date=refund.pay_by) if refund.is_withdrawal else None,
         customer_line(order, customer),
@@ -89,11 +90,12 @@ def explains_approve(details: Text) -> bool:
 
 def title(refund: Refund) -> Text:
     key = "card.cancel_title" if refund.cancels else "card.title"
+    key = "card.removal_title" if refund.removes_items else key
     return t(key, amount=money(refund.amount, refund.currency), order=refund.order_id)
 
 
 def items_line(refund: Refund) -> Text | None:
-    key = "case.items" if refund.claim else "card.returned"
+    key = "case.items" if refund.claim or refund.unsent else "card.returned"
     return t(key, items=listed(refund.items)) if refund.items else None
 
 

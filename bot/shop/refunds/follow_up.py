@@ -105,6 +105,7 @@ async def _task(ctx: Context, key: str, choice: str) -> Card:
         _describe_stage(discrepancy),
         t("task.pay_by", date=refund.pay_by) if refund.is_withdrawal else None,
         t("task.cancel_order") if is_to_cancel else None,
+        t("card.dont_ship_items") if refund.removes_items and not discrepancy.shipped else None,
         t("task.customer", email=quoted(order.email)),
         *warnings,
         for_admins(refund) if lowered else None,

@@ -35,6 +35,10 @@ def bought(order: Order) -> Counter[str]:
     return counts
 
 
+def _is_lowered_claim(refund: Refund) -> bool:
+    return refund.claim and ledger.latest(refund, "lowered") is not None
+
+
 @dataclass(frozen=True)
 class Quote:
     amount: Decimal
@@ -92,7 +96,9 @@ class OrderBalance:
     def is_settled(self) -> bool:
         """Whether all the goods are refunded or replaced."""
         order, refunded = self.order, self.refunded
-        parts = [*self._replaced(), *(refund.items for refund in ledger.reserving(self.refunds))]
+        # A claim that an admin has lowered makes up for a flaw, and the customer keeps the goods.
+        final = [x for x in ledger.reserving(self.refunds) if not _is_lowered_claim(x)]
+        parts = [*self._replaced(), *(refund.items for refund in final)]
         paid_back = refunded > 0 and refunded >= order.total - order.shipping
         return paid_back or not all(parts) or bool(order.items and not self._left())
 

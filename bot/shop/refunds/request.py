@@ -20,7 +20,7 @@ from bot.shop.refunds import ledger, payout, policy_file, returns, risks, status
 from bot.shop.refunds.card import MAX_REASON, card, explains_approve
 from bot.shop.refunds.discrepancy import Discrepancy
 from bot.shop.refunds.policy_file import RefundPolicy
-from bot.shop.refunds.quotes import OrderBalance, Quote
+from bot.shop.refunds.quotes import OrderBalance, Quote, listed
 from bot.shop.refunds.reconcile import ask_if_unmatched
 from bot.shop.tables import CustomerEmail, DelayedRequest, Order, Refund, RefundStage, Status
 from bot.shop.texts import t
@@ -34,7 +34,7 @@ class RefundDetails(BaseModel):
     items: dict[str, PositiveInt] = {}
     claim: bool = False
     cancel: bool = False
-    """If true, the customer wants the whole order stopped before it leaves the shop."""
+    """If true, the customer wants the order, or only `items`, stopped before shipping."""
     reason: Annotated[str, Field(max_length=MAX_REASON)] = ""
 
 
@@ -65,7 +65,9 @@ async def request_refund(
     lowered = t("status.lowered", asked=money(asked, refund.currency)) if amount < asked else None
     then = None if refund.status == Status.PAID else "settle_refund"
     goes_ahead = refund.stage in (RefundStage.DUE, RefundStage.PROCESSING, RefundStage.PAID)
-    stopped = t("cancel.approved", order=refund.order_id) if refund.cancels and goes_ahead else None
+    key = "cancel.approved_items" if refund.removes_items else "cancel.approved"
+    is_stopped = goes_ahead and (refund.cancels or refund.removes_items)
+    stopped = t(key, order=refund.order_id, items=listed(refund.items)) if is_stopped else None
     return Report(joined([stopped, report.user, lowered], " "), report.admins, then)
 
 
@@ -93,13 +95,14 @@ async def _create_request(
             awaits_goods=policy.waits_for_goods(found, claim=extras.claim),
             fee=quote.fee,
             unsent=quote.unsent and not extras.claim,
-            cancels=extras.cancel,
+            cancels=extras.cancel and not quote.items,
             items=quote.items,
             claim=extras.claim,
             reason=extras.reason,
         )
         warnings = await risks.warnings(tx, balance, ctx.user.id)
-        refund.automatic = not warnings and await _is_automatic(tx, policy, balance, refund)
+        needs_admin = warnings or extras.cancel
+        refund.automatic = not needs_admin and await _is_automatic(tx, policy, balance, refund)
         ledger.record_event(refund, Status.PENDING, ctx.user.label)
         tx.add(refund)
         await tx.flush()
@@ -194,8 +197,7 @@ async def _quote(
     others = {refund.status for refund in balance.refunds if refund.person_id != ctx.user.id}
     kept = await tries.kept_date(tx, ctx, balance.order)
     first_tried = policy.day_of(kept) if kept else None
-    today, claim, cancel = policy.day_of(now()), extras.claim, extras.cancel
-    items = {} if cancel else extras.items
+    today, items, claim, cancel = policy.day_of(now()), extras.items, extras.claim, extras.cancel
     quote = balance.quote(policy, today, items, claim=claim, cancel=cancel, first_tried=first_tried)
     if Status.PENDING in others:  # An order has one open request at a time.
         await tries.keep_date(tx, ctx, balance.order)
@@ -225,7 +227,7 @@ async def _is_automatic(
     Write transactions run one at a time, so two requests cannot together exceed the daily cap.
     """
     limits = policy.automatic
-    if limits is None or refund.claim or refund.cancels or refund.currency != limits.currency:
+    if limits is None or refund.claim or refund.currency != limits.currency:
         return False
     if refund.items and ledger.unmatched_amount(balance.order, balance.refunds):
         return False  # The external refund may have been for the same items.

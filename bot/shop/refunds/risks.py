@@ -24,12 +24,17 @@ NO_REMEDY = ("invoice", "payment", "refund_search", "change")
 
 async def warnings(tx: Tx, balance: OrderBalance, person_id: int) -> list[Text]:
     found = [
-        other_accounts_warning(await other_accounts(tx, balance.order, person_id))
-        or await _erased_proof(tx, balance.order),
-        await _lost_in_a_restore(tx, balance.order),
+        await doubtful_proof(tx, balance.order, person_id),
+        await lost_in_a_restore(tx, balance.order),
         await _other_remedies(tx, balance.order),
     ]
     return [warning for warning in found if warning]
+
+
+async def doubtful_proof(tx: Tx, order: Order, person_id: int) -> Text | None:
+    """Warn if another account, which may since have been erased, has proved this order too."""
+    others = other_accounts_warning(await other_accounts(tx, order, person_id))
+    return others or await _erased_proof(tx, order)
 
 
 async def other_accounts(tx: Tx, order: Order, person_id: int) -> list[int]:
@@ -62,7 +67,7 @@ async def _erased_proof(tx: Tx, order: Order) -> Text | None:
     return t("card.erased_proof") if await tx.get(ErasedProof, order.id) else None
 
 
-async def _lost_in_a_restore(tx: Tx, order: Order) -> Text | None:
+async def lost_in_a_restore(tx: Tx, order: Order) -> Text | None:
     day = min(filter(None, [order.shipped_on, order.delivered_on]), default=None)
     earliest = day or (min(now() - UNDATED_ORDER_AGE, order.as_of)).date()
     gaps = select(Restore).where(Restore.lost_since.is_not(None)).order_by(Restore.id)
