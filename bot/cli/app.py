@@ -49,6 +49,7 @@ from bot.runtime.tools.executor import ToolExecutor
 from bot.runtime.tools.registry import ToolRegistry
 from bot.runtime.warmup import Warmup
 from bot.shop import extension
+from bot.shop.cases import watching
 from bot.shop.orders.hints import from_order
 from bot.shop.refunds import returns, withdrawal
 from bot.shop.refunds.reconcile import Reconciler
@@ -208,6 +209,7 @@ class App:
             self.selector.retriever.faq.judge.serve,
             erasing.serve,
             Reconciler(db, parts.approvals).serve,
+            partial(db.run_on, ORDERS, partial(watching.update_cards, db, self.environment.home)),
             partial(extension.serve, self.environment),
             *([partial(erasing.expire, self.keep_days)] if self.keep_days else []),
         ]

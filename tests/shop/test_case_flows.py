@@ -8,10 +8,12 @@ import pytest
 from bot.api import Flow, tool, workflow
 from bot.clock import now
 from bot.runtime.actions import Attachment
+from bot.shop.cases import mentions, watching
+from bot.shop.cases.claim import REMEDIES
 from bot.shop.cases.table import Case
 from bot.shop.orders import samples
 from bot.shop.orders.samples import EMAIL
-from bot.store.tables import Restore
+from bot.store.tables import Approval, Restore
 from tests.support.shop import (
     add_order,
     card,
@@ -115,7 +117,7 @@ async def test_a_late_claim_gathers_any_evidence_and_ends_in_a_replacement(shop)
     assert "already been granted" in await shop.about("claim", "It's torn", "1003")
 
 
-async def test_a_wrong_guess_of_the_remedy_costs_one_tap_and_a_part_uses_up_nothing(shop):
+async def test_a_part_uses_up_nothing(shop):
     await shop.about("claim", "It's cracked, but I want no refund", "1002")
     await taps(shop, "I have no photo", "A spare part")
     await shop.admin.tap("Approve")
@@ -205,6 +207,8 @@ async def test_an_exchange_asks_for_what_and_leaves_out_a_refunded_item(shop):
     await shop.admin.tap("Approve")
     assert "in place of 1 × «Teapot»" in await shop.about("exchange", "Can I swap?", "1001")
     await shop.user.say("The glass one")
+    assert not await cases(shop)
+    await shop.user.say("yes")
     assert "«The glass one»" in card(shop.admin)
     assert await cases(shop) == [("exchange", {"Teapot": 1}, "pending")]
 
@@ -333,6 +337,70 @@ async def test_an_address_in_the_opening_message_is_not_asked_for(shop):
         assert words in card(shop.admin)
     await shop.admin.tap("Approve")
     assert "confirmed your change" in last(shop.user)
+
+
+@pytest.mark.parametrize(
+    ("intent", "opening", "wish"),
+    [
+        ("change_order", "I need to change the address of", "12 New Street, Bath BA1 1AA"),
+        ("change_order", "Can it come later?", "On Friday"),
+        ("exchange", "Can I swap", "In green, please"),
+    ],
+)
+async def test_an_answer_that_states_no_wish_sends_no_card(shop, intent, opening, wish):
+    await unshipped(shop, shipped_on=days_ago(9) if intent == "exchange" else None)
+    await shop.about(intent, opening, "2001")
+    assert "sent nothing yet" in await shop.user.say("hold on, let me check")
+    assert not await cases(shop)
+    await shop.user.say(wish)
+    assert f"«{wish}»" in card(shop.admin)
+
+
+async def test_an_address_that_starts_with_its_number_is_not_asked_for(shop):
+    await unshipped(shop)
+    await shop.about("change_order", "Change the address to 5 Oak St, York for", "2001")
+    assert labels(shop.user)[0] == "Send the request"
+
+
+async def test_a_waiting_change_gets_a_warning_when_its_order_ships(shop):
+    await unshipped(shop)
+    await shop.about("change_order", "Can it come on Friday?", "2001")
+    await taps(shop, "Send the request")
+    await change_order(shop, "2001", shipped_on=days_ago(0))
+    await watching.update_cards(shop.db, shop.home)
+    await shop.channel.settle()
+    assert "already left" in card(shop.admin) and "Approve now cancels" in card(shop.admin)
+    await shop.admin.tap("Approve")
+    assert "not carried out" in await shop.user.say("/refund_status")
+
+
+async def test_a_waiting_replacement_gets_a_warning_when_its_item_is_refunded(shop):
+    await shop.about("claim", "It is broken", "1002")
+    await taps(shop, "I have no photo", "A replacement")
+    await watching.update_cards(shop.db, shop.home)
+    assert not any("has changed" in str(each.card) for each in await shop.rows(Approval))
+    await shop.about("claim", "Do send the money for the broken lamp instead", "1002")
+    await taps(shop, "I have no photo", "Request refund")
+    await shop.admin.tap("Approve")
+    await watching.update_cards(shop.db, shop.home)
+    assert "Approve now cancels" in (await shop.rows(Approval))[0].card["details"]["en"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "non voglio il rimborso, voglio la sostituzione",
+        "I don’t want a refund but a replacement",
+        "Ersatz bitte, keine Erstattung",
+    ],
+)
+def test_a_remedy_that_is_refused_is_not_wished(words):
+    assert mentions.wished(words, *REMEDIES) == ["replacement"]
+
+
+async def test_an_item_of_a_short_list_can_be_picked_by_its_number(shop):
+    await shop.about("claim", "Something is broken", "1001")
+    assert "So far: 1 × «Teapot»" in await shop.user.say("2")
 
 
 async def test_a_missing_date_is_asked_for(shop):

@@ -1,8 +1,10 @@
 """Exchanging goods, and changing an order before it leaves the shop. An admin does both by hand."""
 
+from collections.abc import Callable
+from functools import partial
+
 from bot.api import Context, Flow, Text, tool
 from bot.locales import joined
-from bot.runtime.gathering import gather
 from bot.shop.cases import mentions
 from bot.shop.cases.conditions import OrderFacts
 from bot.shop.cases.items import pick_items
@@ -13,16 +15,16 @@ from bot.shop.refunds.quotes import listed
 from bot.shop.texts import t
 
 EXCHANGE = "exchange"
-SEND, ADD = "send", "add"
+SEND, ADD = "/send", "/add"
 
 
 def change(flow: Flow, order: str, what: str | None = None) -> None:
     """Ask for another address, date or item on an order that has not been shipped."""
     what = what or mentions.kind_of_change(flow.said.text, order)
-    stated = mentions.states_change(flow.said.text, what, order)
+    states_wish = partial(mentions.states_change, kind=what, order=order)
     title = t(f"change.title_{what}", order=order)
     summary = t("change.confirm", title=title)
-    _complete_wish(flow, summary if stated else None, t(f"change.ask_{what}", order=order))
+    _complete_wish(flow, states_wish, summary, t(f"change.ask_{what}", order=order))
     ask_admins(
         flow,
         "change",
@@ -39,9 +41,9 @@ def exchange_items(flow: Flow, order: str, facts: OrderFacts) -> None:
     """Ask which items go back, and what the customer wants instead."""
     items = pick_items(flow, facts.items, t("exchange.which"))
     what = listed(items) if items else t("exchange.goods")
-    stated = mentions.names_variant(flow.said.text, items, order)
+    states_wish = partial(mentions.names_variant, own=items, order=order)
     summary = t("exchange.confirm", items=what, order=order)
-    _complete_wish(flow, summary if stated else None, t("exchange.ask", items=what))
+    _complete_wish(flow, states_wish, summary, t("exchange.ask", items=what))
     rule, how_to_return = flow.call(exchange_terms, order=order, items=items)
     ask_admins(
         flow,
@@ -68,8 +70,21 @@ async def exchange_terms(ctx: Context, order: str, items: dict[str, int]) -> tup
     return joined([warning, t("exchange.rule", why=rule)]), policy.how_to_return(None)
 
 
-def _complete_wish(flow: Flow, summary: Text | None, question: Text) -> None:
-    """Have the customer confirm the `summary` of a wish that they have stated, or else state it."""
+def _complete_wish(
+    flow: Flow, states_wish: Callable[[str], bool], summary: Text, question: Text
+) -> None:
+    """Return once the customer has answered with their wish, or has confirmed what they wrote.
+
+    An answer such as "hold on, let me check" must not send the card.
+    """
     buttons = {SEND: t("change.send"), ADD: t("change.add")}
-    if summary is None or flow.choose(summary, buttons, yes=SEND, no=ADD) == ADD:
-        gather(flow, question, once=True, done=t("change.said"))
+    if states_wish(flow.said.text) and flow.choose(summary, buttons, yes=SEND, no=ADD) == SEND:
+        return
+    answer = ADD
+    while answer != SEND:
+        if answer == ADD:
+            answer = flow.collect(question, {SEND: t("change.said")})[0]
+        elif states_wish(answer):
+            return
+        else:
+            answer = flow.collect(t("change.unsure"), buttons, yes=SEND, no=ADD)[0]

@@ -88,7 +88,7 @@ def _choose_remedy(flow: Flow, about: Text, amount: Text | None, why_not: Text) 
     offer = t("claim.offer", amount=amount) if amount else t("claim.offer_no_money", why=why_not)
     words = flow.said.text
     while True:
-        wished = [remedy for remedy in REMEDIES if mentions.has_word(words, remedy)]
+        wished = mentions.wished(words, *REMEDIES)
         wish = wished[0] if len(wished) == 1 and wished[0] in labels and amount else None
         question = t(f"claim.confirm_{wish}", amount=amount) if wish else offer
         buttons = {wish: labels[wish]} | labels if wish else labels

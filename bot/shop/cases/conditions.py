@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 
 from bot.api import Context, Flow, Refused, Text, tool
 from bot.shop.cases.table import Case
@@ -32,9 +33,9 @@ class OrderState:
     progress: Progress
 
     @classmethod
-    async def of(cls, tx: Tx, ctx: Context, order: Order) -> "OrderState":
+    async def of(cls, tx: Tx, home: Path, order: Order) -> "OrderState":
         balance = OrderBalance.of(order, await ledger.of_order(tx, order.id))
-        return cls(balance, order.progress(policy_file.today(ctx.home)))
+        return cls(balance, order.progress(policy_file.today(home)))
 
     @property
     def closed(self) -> Text | None:
@@ -91,7 +92,7 @@ async def order_facts(ctx: Context, order: str) -> OrderFacts:
     await lookup.refresh(ctx, order)
     async with ctx.read() as tx:
         found = await own_order(tx, ctx, order)
-        state = await OrderState.of(tx, ctx, found)
+        state = await OrderState.of(tx, ctx.home, found)
     paid = found.total > 0 and not found.unpaid
     return OrderFacts(found.id, state.progress, dict(state.balance.kept), state.closed, paid)
 

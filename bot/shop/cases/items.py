@@ -60,15 +60,15 @@ def _ask_which(flow: Flow, question: Text, names: Sequence[str], *, with_all: bo
     """Return a button's key, or the typed names or list numbers."""
     options: dict[str, Text] = {f"/{n}": clipped(x, LABEL_LENGTH) for n, x in enumerate(names, 1)}
     options |= {ALL: t("button.all")} if with_all else {}
+    typed = f"{_LIST_NUMBERS}|{mentions.pattern(names)}"
     if len(options) <= MAX_BUTTONS:
-        return flow.ask(question, mentions.pattern(names), options)
+        return flow.ask(question, typed, options)
     lines = [f"{n}. {quoted(name, 80)}" for n, name in enumerate(names[:MAX_LISTED], 1)]
     unlisted = f"+{len(names) - MAX_LISTED}" if names[MAX_LISTED:] else None
     text: Text = joined([question, *lines, unlisted, t("items.how")])
     keys, first = [*options], 0
     while True:
         shown = {key: options[key] for key in keys[first : first + MAX_BUTTONS - 1]}
-        typed = f"{_LIST_NUMBERS}|{mentions.pattern(names)}"
         if (answer := flow.ask(text, typed, shown | {MORE: t("items.more")})) != MORE:
             return answer
         first = first + len(shown) if keys[first + len(shown) :] else 0

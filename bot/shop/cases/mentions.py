@@ -12,7 +12,8 @@ from bot.shop.texts import t
 _SIZE = re.compile(r"X{0,3}[SL]|M|\d\d")
 _ENDING = re.compile(r"(?<=\w{3})(?:[aeio]s|en|[aeiosn])$")
 _POSTCODE = re.compile(r"\b\d{4,5} [A-ZÀ-Þ]|\b[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}\b")
-_HOUSE_NUMBER = re.compile(r"\b[A-ZÀ-Þ][\w.]+ \d{1,4}[a-z]?, *[A-ZÀ-Þ]")
+_NAME, _NUMBER = r"[A-ZÀ-Þ][\w.]+", r"\d{1,4}[a-z]?"
+_HOUSE_NUMBER = re.compile(rf"\b(?:{_NAME} {_NUMBER}|{_NUMBER}(?: {_NAME}){{2,3}}), *[A-ZÀ-Þ]")
 _DAY = re.compile(r"\b\d{1,2}(?:[/.]\d{1,2}\b|st\b|nd\b|rd\b|th\b)")
 _NUMBER_WORDS = "two", "three", "four", "five"
 
@@ -24,6 +25,13 @@ def has_word(text: str, word_list: str) -> bool:
 def any_of(*word_lists: str) -> str:
     """Return a regular expression for any word of these lists, except in an email address."""
     return rf"(?<![\w@.'’])(?i:{'|'.join(map(t.any_word, word_lists))})(?![\w@])"
+
+
+def wished(text: str, *word_lists: str) -> list[str]:
+    """Return the lists that have a word in the text, unless it is refused, as in "no refund"."""
+    refusal = rf"(?i)(?<![\w']){common.any_word('negation')}(?: [\w']+){{0,3}}? "
+    wanted = re.sub(refusal + any_of(*word_lists), "", text.replace("’", "'"))
+    return [name for name in word_lists if has_word(wanted, name)]
 
 
 def named(text: str, names: Iterable[str]) -> list[str]:

@@ -107,7 +107,7 @@ async def _store(ctx: Context, request: Request, answer: str) -> Card:
     case.person_id, state = ctx.user.id, None
     async with ctx.write() as tx:
         if request.order:
-            state = await OrderState.of(tx, ctx, await own_order(tx, ctx, request.order))
+            state = await OrderState.of(tx, ctx.home, await own_order(tx, ctx, request.order))
             state.record_in(case, request.conditions)
             state.require(request.conditions, case)
         made = await card(tx, ctx, request, case, state)
@@ -127,7 +127,7 @@ async def _decide(ctx: Context, verdict: Verdict, request: Request, answer: str)
         case = await Case.by_key(tx, ctx.key)
         if verdict == Verdict.APPROVED and case.order_id:
             order = await tx.get_one(Order, case.order_id)
-            (await OrderState.of(tx, ctx, order)).require(request.conditions, case)
+            (await OrderState.of(tx, ctx.home, order)).require(request.conditions, case)
             if request.conditions.replaces:
                 order.replacements = (order.replacements or {}) | {case.key: case.items}
         case.status, case.closed_at = verdict, now()
@@ -149,7 +149,8 @@ async def _confirm_in_shop(ctx: Context, request: Request, number: str) -> Text 
         case, order = await Case.by_key(tx, ctx.key), await tx.get_one(Order, number)
         before = order.replacements or {}
         order.replacements = {key: items for key, items in before.items() if key != case.key}
-        if obstacle := (await OrderState.of(tx, ctx, order)).obstacle(request.conditions, case):
+        state = await OrderState.of(tx, ctx.home, order)
+        if obstacle := state.obstacle(request.conditions, case):
             case.status = Verdict.CANCELLED
         else:
             order.replacements = before or None

@@ -68,7 +68,7 @@ async def track_order(ctx: Context, order: str) -> Tracking:
     policy = policy_file.or_defaults(ctx.home)
     async with ctx.read() as tx:
         found = await own_order(tx, ctx, order)
-        state = await OrderState.of(tx, ctx, found)
+        state = await OrderState.of(tx, ctx.home, found)
         cases = select(Case.status).filter_by(person_id=ctx.user.id, order_id=found.id)
         status = await tx.scalar(cases.filter_by(kind=LOST_PARCEL).order_by(Case.id.desc()))
     today, known_on = policy.day_of(now()), policy.day_of(found.as_of)

@@ -1,12 +1,12 @@
 """The approval card of a refund request, with all that an admin needs to decide."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from babel.dates import format_timedelta
 
 from bot.api import Amendment, Card, Context, Text, quoted
 from bot.clock import now
-from bot.locales import in_each_language, joined
+from bot.locales import in_each_language, joined, localize
 from bot.shop.money import money
 from bot.shop.orders import extract, lookup
 from bot.shop.refunds import status_text
@@ -86,6 +86,16 @@ def explains_approve(details: Text) -> bool:
     The owner can reword that line. The first release's cards lack it, and only they lack German.
     """
     return not isinstance(details, str) and "de" in details
+
+
+def with_changes(details: Mapping[str, str], changes: Text | None) -> Text:
+    """Add, replace or remove the line of a stored card that says how its order has changed."""
+    result = {}
+    for language, old in details.items():
+        lead = localize(t("card.changed"), language)
+        new = [f"{lead} {localize(changes, language)}"] if changes else []
+        result[language] = "\n".join(new + [x for x in old.split("\n") if not x.startswith(lead)])
+    return result
 
 
 def title(refund: Refund) -> Text:

@@ -8,12 +8,12 @@ from sqlalchemy import select
 
 from bot.api import Card, Context, Flow, Report, Text, tool, workflow
 from bot.clock import now
-from bot.locales import joined, localize
+from bot.locales import joined
 from bot.runtime import cards
 from bot.runtime.approvals import Approvals
 from bot.shop.money import money
 from bot.shop.refunds import ledger
-from bot.shop.refunds.card import shop_refunded_line
+from bot.shop.refunds.card import shop_refunded_line, with_changes
 from bot.shop.refunds.discrepancy import Discrepancy
 from bot.shop.refunds.follow_up import ask_admins
 from bot.shop.tables import ORDERS, Order, Refund, Status
@@ -67,12 +67,8 @@ async def _warn_on_pending_card(tx: Tx, number: str, home: Path) -> None:
     for refund, approval in (await tx.execute(undecided)).all():
         if refund.status != Status.PENDING:
             continue
-        changes, details = _changes(await Discrepancy.of(tx, refund, home)), {}
-        for language in approval.card["details"]:
-            lead = localize(t("card.changed"), language)
-            old = localize(approval.card["details"], language).split("\n")
-            new = [f"{lead} {localize(changes, language)}"] if changes else []
-            details[language] = "\n".join(new + [x for x in old if not x.startswith(lead)])
+        changes = _changes(await Discrepancy.of(tx, refund, home))
+        details = with_changes(approval.card["details"], changes)
         if details != approval.card["details"]:
             approval.card = approval.card | {"details": details}
             await cards.update(tx, approval)
