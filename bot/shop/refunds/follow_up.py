@@ -79,7 +79,10 @@ async def await_gateway(ctx: Context, key: str) -> Report:
 
 @tool(needs_approval=True, repeatable=True, timeout=payout.TIMEOUT_SECONDS)
 async def ask_admins(ctx: Context, key: str, choice: str = "") -> Report:
-    """Ask an admin for the next step of an approved refund, and carry it out."""
+    """Ask an admin for the next step of an approved refund, and carry it out.
+
+    This is not the public part `ask_admins`. The name stays because released runs store it.
+    """
     obstacle = await _obstacle(ctx, key) if choice in _ASSUME_UNPAID else None
     if obstacle is None:
         await _apply(ctx, key, choice)
