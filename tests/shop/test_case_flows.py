@@ -291,7 +291,7 @@ async def test_a_cancelled_item_of_unknown_price_leaves_later_refunds_to_a_perso
     await taps(shop, "Done", "Cancel these items")
     assert "settle the money yourself" in card(shop.admin)
     await shop.admin.tap("Approve")
-    assert await cases(shop) == [("cancel", {"Candle": 1}, "approved")]
+    assert await cases(shop) == [("removal", {"Candle": 1}, "approved")]
     assert "a person must decide" in await quote(shop.user, "2001")
 
 

@@ -12,6 +12,8 @@ from bot.shop.refunds.quotes import Quote, listed
 from bot.shop.refunds.request import RefundDetails, quote_refund, request_refund
 from bot.shop.texts import t
 
+CANCEL, REMOVAL = "cancel", "removal"
+"""These are the kinds of case for a whole order, and for some of its items."""
 CONFIRM, SOME, WHOLE, KEEP = "confirm", "some", "whole", "keep"
 
 
@@ -33,7 +35,7 @@ def cancel_order(flow: Flow, order: str, facts: OrderFacts | None = None) -> Tex
     some = "_items" if extras.items else ""
     ask_admins(
         flow,
-        "cancel",
+        REMOVAL if some else CANCEL,
         t(f"cancel.title{some}", order=order),
         order=order,
         details=t("cancel.card_paid", why=quote.why) if quote else None,
