@@ -2,8 +2,9 @@
 
 import ast
 import asyncio
+import runpy
 import shutil
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from zipfile import ZipFile
 
 import pytest
@@ -16,6 +17,7 @@ from bot.llm.model import ModelError
 from tests.support.manual import ROOT
 
 CLINIC = ROOT / "examples" / "clinic"
+SETTINGS = "CLINIC_TIME_ZONE=Europe/Rome\nCLINIC_COUNTRY=it\n"
 FRIDAY_NOON = datetime(2036, 3, 28, 12, tzinfo=UTC)
 """Rome's clocks go forward on the Sunday after this."""
 
@@ -23,7 +25,7 @@ FRIDAY_NOON = datetime(2036, 3, 28, 12, tzinfo=UTC)
 @pytest.fixture
 async def clinic(bench):
     shutil.copytree(CLINIC, bench.home)
-    (bench.home / ".env").write_text("CLINIC_TIME_ZONE=Europe/Rome\nCLINIC_CLOSES=11:00\n")
+    (bench.home / ".env").write_text(SETTINGS + "CLINIC_CLOSES=11:00\n")
     clock.offset += FRIDAY_NOON - clock.now()
     bench.model.default = "Treatment"
     return await bench.start()
@@ -81,6 +83,39 @@ async def test_every_question_has_at_most_three_short_buttons(clinic):
     assert heard == "Cleaning for «Ada» on Thu 03 Apr 09:30. Is that right?"
     assert all(0 < len(each) <= 3 and max(map(len, each)) <= 20 for each in asked)
     assert await clinic.user.tap("Never mind") == "Nothing was booked."
+
+
+async def test_a_day_a_time_and_a_no_can_be_typed(clinic):
+    (clinic.home / ".env").write_text(SETTINGS)
+    clock.offset += timedelta(days=13)  # This is the Thursday before Easter.
+    await clinic.restart()
+    await clinic.user.say("/book My tooth hurts")
+    await clinic.user.say("Ada")
+    assert labels(clinic.user)[:2] == ["Fri 11 Apr", "Tue 15 Apr"]
+    assert "that isn't free. We have Fri 11 Apr, Tue 15 Apr" in await clinic.user.say("Sunday")
+    assert await clinic.user.say("tomorrow") == "What time?"
+    assert "that isn't free" in await clinic.user.say("18:00")
+    assert "on Fri 11 Apr 14:00. Is that right?" in await clinic.user.say("14:00")
+    assert await clinic.user.say("no") == "Nothing was booked."
+
+
+def test_typed_days_and_times_are_read():
+    words, today = runpy.run_path(str(CLINIC / "plugins/clinic_words.py")), date(2036, 4, 1)
+    days = [today + timedelta(ahead) for ahead in range(1, 15)]
+    for typed, day in {
+        "Tomorrow at 10": 2,
+        "the day after tomorrow": 3,
+        "thursday 14:00": 3,
+        "Thu 10 Apr": 10,
+        "the 9th": 9,
+        "Friday the 9th": None,
+        "today": None,
+    }.items():
+        assert words["day_in"](typed, days, today) == (day and date(2036, 4, day)), typed
+    for typed in "14:30", "14.30", "2:30", "at 2.30 PM please", "2:30pm":
+        assert words["time_in"](typed, time(9)) == time(14, 30), typed
+    assert words["time_in"]("10", time(9)) == time(10)
+    assert words["time_in"]("14:75", time(9)) is None
 
 
 async def test_two_patients_cannot_get_one_time(clinic):

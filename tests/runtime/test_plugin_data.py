@@ -49,7 +49,7 @@ async def bot(bench, home):
 
 
 async def stamp(bot, actor):
-    await actor.say("/stamp")
+    assert "asked an admin: a stamp on the loyalty card." in await actor.say("/stamp")
     await bot.admin.tap("Approve")
     return actor.messages[-1].text
 

@@ -1,11 +1,14 @@
 """A dental clinic's appointments. No question has more than three buttons."""
 
+from collections.abc import Callable
 from datetime import datetime, timedelta
+from typing import TypeVar
 
 from bot.api import Flow, Refused, quoted, workflow
 
 from .clinic_diary import clinic, local, spelt
 from .clinic_tools import Visit, book_visit, call_reception, cancel_visit, free_times, visits
+from .clinic_words import DAY, TIME, day_in, time_in
 
 KINDS = {
     "Check-up": "a routine examination, with nothing wrong",
@@ -13,6 +16,7 @@ KINDS = {
     "Treatment": "pain, damage or any other problem",
 }
 MORE = "more"
+T = TypeVar("T")
 
 
 @workflow(command="Book an appointment", steps=200)
@@ -52,7 +56,9 @@ def confirmed(flow: Flow, visit: Visit) -> Visit | None:
     """Show what was understood. The model's guess of the kind takes one tap to put right."""
     choices = {"request": "Request it", "kind": "Other kind of visit", "leave": "Never mind"}
     while True:
-        choice = flow.choose(f"{described(visit)}. Is that right?", choices, yes="request")
+        choice = flow.choose(
+            f"{described(visit)}. Is that right?", choices, yes="request", no="leave"
+        )
         if choice != "kind":
             return visit if choice == "request" else None
         visit = Visit(visit.patient, pick_kind(flow), visit.starts_at)
@@ -89,20 +95,37 @@ def pick_kind(flow: Flow) -> str:
 
 
 def pick_time(flow: Flow, free: list[datetime]) -> datetime:
-    times = [local(each) for each in free]
-    day = pick(flow, "Which day?", {f"{each:%F}": f"{each:%a %d %b}" for each in times})
-    hours = {each.isoformat(): f"{each:%H:%M}" for each in times if f"{each:%F}" == day}
-    return datetime.fromisoformat(pick(flow, "What time?", hours))
+    times, today = [local(each) for each in free], local(flow.now()).date()
+    days = {each.date(): f"{each:%a %d %b}" for each in times}
+    day = pick(flow, "Which day?", days, DAY, lambda words: day_in(words, days, today))
+    hours = {each.time(): f"{each:%H:%M}" for each in times if each.date() == day}
+    hour = pick(flow, "What time?", hours, TIME, lambda words: time_in(words, clinic.opens))
+    return datetime.combine(day, hour, clinic.time_zone)
 
 
-def pick(flow: Flow, question: str, options: dict[str, str]) -> str:
-    """Offer a long list two at a time. The third button goes on, and starts again at the end."""
-    if len(options) <= 3:
-        return flow.choose(question, options)
-    items, start = list(options.items()), 0
-    while (key := flow.choose(question, dict(items[start : start + 2]) | {MORE: "More"})) == MORE:
-        start = start + 2 if start + 2 < len(items) else 0
-    return key
+def pick(
+    flow: Flow,
+    question: str,
+    options: dict[T, str],
+    expects: str | None = None,
+    read: Callable[[str], T | None] = lambda words: None,
+) -> T:
+    """Offer a long list two at a time. The third button goes on, and starts again at the end.
+
+    A message that contains the pattern `expects` can name any option, and `read` says which.
+    """
+    keys, start, text = {str(each): each for each in options}, 0, question
+    while True:
+        shown = [*options] if len(options) <= 3 else [*options][start : start + 2]
+        buttons = {str(each): options[each] for each in shown}
+        buttons |= {MORE: "More"} if len(options) > 3 else {}
+        answer = flow.ask(text, expects, buttons) if expects else flow.choose(text, buttons)
+        if answer == MORE:
+            start, text = start + 2 if start + 2 < len(options) else 0, question
+        elif (picked := keys.get(answer, read(answer))) is not None and picked in options:
+            return picked
+        else:
+            text = f"Sorry, that isn't free. We have {', '.join(options.values())}.\n{question}"
 
 
 def described(visit: Visit) -> str:
