@@ -1,6 +1,6 @@
 """The shop's tables, except the one in `mail/table.py`. A change here needs a migration."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import date, datetime
 from decimal import Decimal
@@ -131,6 +131,13 @@ class Order(Base):
         """Return whether any of the goods have left the shop."""
         return self.progress(today) != Progress.UNSHIPPED
 
+    def parcels_delivered(self, items: Collection[str], today: date) -> int:
+        """Count the delivered parcels that may hold any of these items. No items means all."""
+        delivered = (each for each in self.parcels if each.progress(today) == Progress.DELIVERED)
+        return sum(
+            not (items and x.items) or not x.items.keys().isdisjoint(items) for x in delivered
+        )
+
     def is_undated(self, today: date) -> bool:
         """Return whether all of the goods have left, and the shop does not say when."""
         all_left = self.progress(today) in (Progress.SHIPPED, Progress.DELIVERED)
@@ -206,6 +213,8 @@ class Refund(Base, HoldsUserData):
     """If true, the refund was asked for on the condition that nothing has left the shop."""
     cancels: Mapped[bool] = mapped_column(default=False)
     """If true, the customer asked to cancel the order, so an approval cancels it in the shop."""
+    parcels_delivered: Mapped[int | None]
+    """Only a refund of goods that never came has this count. A later delivery stops the refund."""
     send_by: Mapped[date | None]
     """The day by which the customer must send the goods, once they have been asked to."""
     pay_by: Mapped[date | None]

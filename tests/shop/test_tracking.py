@@ -10,6 +10,7 @@ from bot.shop.cases.table import Case
 from bot.shop.orders import samples
 from bot.shop.orders.samples import EMAIL
 from bot.shop.parcels import Parcel, order_columns
+from bot.shop.tables import Refund
 from bot.shop.texts import t as shops
 from tests.support.shop import add_order, card, change_order, days_ago, labels, last, open_shop
 
@@ -127,6 +128,111 @@ async def test_of_a_split_order_only_the_missing_items_are_claimed(shop):
     assert "Which items have not come?" in await ask(shop, "1004", "It never came.")
     await shop.user.tap("Vase")
     assert "a refund of €35.00" in await shop.user.tap("Done")
+
+
+async def report_twice(shop, number, words="It never came."):
+    await ask(shop, number, words)
+    await shop.admin.tap("Approve")
+    return await ask(shop, number, words)
+
+
+async def statuses(shop):
+    return [refund.status for refund in await shop.rows(Refund)]
+
+
+async def test_a_lost_parcel_has_no_spare_part_and_nothing_to_post(shop):
+    told = await report_twice(shop, "1006")
+    assert "a replacement, or a refund of €24.00" in told and "post anything" not in told
+    assert "A spare part" not in labels(shop.user)
+
+
+@pytest.mark.parametrize("remedy", ["Request refund", "A replacement"])
+@pytest.mark.parametrize("change", ["delivered_on", "arrived"])
+async def test_a_delivery_before_the_tap_ends_the_remedy(shop, remedy, change):
+    await report_twice(shop, "1006")
+    await shop.user.tap(remedy)
+    await change_order(shop, "1006", **{change: change == "arrived" or days_ago(0)})
+    if remedy == "Request refund":
+        await shop.until(lambda: "Approve now cancels" in card(shop.admin))
+    await shop.admin.tap("Approve")
+    assert "recorded as delivered since the request" in last(shop.user)
+    ended = await statuses(shop) + [status for *_, status in (await cases(shop))[1:]]
+    assert ended == ["cancelled"]
+
+
+@pytest.mark.parametrize("remedy", ["Request refund", "A replacement"])
+@pytest.mark.parametrize(("comes", "status"), [("Vase", "cancelled"), ("Mug", "approved")])
+async def test_only_the_delivery_of_the_missing_items_counts(shop, remedy, comes, status):
+    def parcels(delivered=None):
+        names = "Mug", "Vase"
+        return order_columns(
+            [Parcel(items={x: 1}, sent=True, arrived=x == delivered) for x in names]
+        )
+
+    items = [{"name": name, "quantity": 1, "price": "15"} for name in ("Mug", "Vase")]
+    await add(shop)
+    await change_order(shop, "2001", items=items, **parcels())
+    await report_twice(shop, "2001")
+    for label in "Vase", "Done", remedy:
+        await shop.user.tap(label)
+    await change_order(shop, "2001", **parcels(comes))
+    await shop.admin.tap("Approve")
+    assert await statuses(shop) + [x for *_, x in (await cases(shop))[1:]] == [status]
+
+
+async def test_a_delivery_that_was_disputed_can_be_refunded(shop):
+    await report_twice(shop, "1001")
+    await shop.user.tap("Request refund")
+    assert "The shop’s record at the request: Delivered." in card(shop.admin)
+    await shop.admin.tap("Approve")
+    assert await statuses(shop) == ["approved"]
+
+
+async def test_a_delivery_before_the_payment_holds_it_until_an_admin_goes_ahead(shop):
+    await report_twice(shop, "1006")
+    await shop.user.tap("Request refund")
+    await shop.admin.tap("Approve")
+    await change_order(shop, "1006", delivered_on=days_ago(0))
+    await shop.sees(shop.admin, "recorded as delivered since")
+    assert "a delivery has been recorded" in await shop.user.say("/refund_status")
+    await shop.admin.tap("Go ahead")
+    await shop.admin.tap("Mark paid")
+    assert await statuses(shop) == ["paid"]
+
+
+async def test_a_replacement_is_named_and_can_be_asked_after(shop):
+    await report_twice(shop, "1006")
+    await shop.user.tap("A replacement")
+    await shop.pass_time(hours=1)  # An earlier message would be added to the request.
+    assert "Waiting for a decision: replacement" in await ask(shop, "1006", "Where is my order?")
+    await shop.admin.tap("Approve")
+    told = await ask(shop, "1006", "It never came.")
+    assert f"Approved on {day(0)}: replacement for order 1006" in told
+    await shop.user.tap("Ask the shop for it")
+    await shop.admin.tap("Answer")
+    await shop.admin.say("It left today as EX99.")
+    assert "EX99" in last(shop.user)
+
+
+@pytest.mark.parametrize("second", [Parcel(sent=True), Parcel()])
+async def test_a_second_report_that_cannot_be_priced_asks_the_admins_for_a_remedy(shop, second):
+    await add(shop, **order_columns([Parcel(delivered_on=days_ago(5)), second]))
+    await report_twice(shop, "2001")
+    assert "This is a further report" in card(shop.admin) and "Approve" not in labels(shop.admin)
+    assert "added" in await ask(shop, "2001", "It never came, I said.")
+    assert len(await cases(shop)) == 2 and not await statuses(shop)
+
+
+@pytest.mark.parametrize(("total", "money"), [("30", "refund of €30.00"), ("0", "")])
+async def test_an_order_that_never_left_is_cancelled_and_then_said_to_be(shop, total, money):
+    await add_order(shop, "2001", total, delivered_on=None, expected_on=days_ago(3))
+    await report_twice(shop, "2001")
+    assert "A replacement" not in labels(shop.user)
+    await shop.user.tap("Cancel the order")
+    assert "Don’t ship" in card(shop.admin)
+    await shop.admin.tap("Approve")
+    told = await ask(shop, "2001")
+    assert "Order 2001 is cancelled." in told and money in told and "no record" not in told
 
 
 async def test_a_report_that_was_dropped_is_not_made_again_unasked(shop):

@@ -1,6 +1,6 @@
 """A claim reports goods that are damaged, faulty, wrong or missing. No return window applies."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from bot.api import Flow, Refused, Text
 from bot.locales import clipped, joined
@@ -31,14 +31,31 @@ def claim_order(
         return facts.closed
     items = picked or pick_items(flow, facts.items, t("claim.which"))
     reason = _gather_evidence(flow)
-    settle(flow, order, items, reason=reason, whole=items == facts.items)
+    whole, words = items == facts.items, flow.said.text
+    lost = whole and any(mentions.says_of_goods(words, each) for each in ("lost", "not_here"))
+    settle(flow, order, items, reason=reason, whole=whole, undelivered=lost)
     return None
 
 
-def settle(flow: Flow, order: str, items: Mapping[str, int], *, whole: bool, reason: str) -> None:
-    """Ask for a replacement, a part or the money. `whole` means all that is left of the order."""
+def settle(
+    flow: Flow,
+    order: str,
+    items: Mapping[str, int],
+    *,
+    whole: bool,
+    reason: str,
+    undelivered: bool = False,
+    remedies: Sequence[str] = REMEDIES,
+) -> None:
+    """Ask for a replacement, a part or the money. `whole` means all that is left of the order.
+
+    With `undelivered`, the request ends if the goods are delivered before it is approved.
+    """
     claimed = RefundDetails(
-        items={} if whole else dict(items), claim=True, reason=clipped(reason, MAX_REASON)
+        items={} if whole else dict(items),
+        claim=True,
+        lost=undelivered,
+        reason=clipped(reason, MAX_REASON),
     )
     quote: Quote | None
     try:
@@ -48,7 +65,9 @@ def settle(flow: Flow, order: str, items: Mapping[str, int], *, whole: bool, rea
         quote, why = None, refusal.text
     amount = money(quote.amount, quote.currency) if quote and quote.amount else None
     about = t("claim.about", order=order, items=listed(items)) if items else None
-    remedy = _choose_remedy(flow, about or t("claim.about_order", order=order), amount, why)
+    remedy = _choose_remedy(
+        flow, about or t("claim.about_order", order=order), amount, why, remedies
+    )
     if remedy == HUMAN:
         flow.call(call_person)
     elif quote and remedy == MONEY:
@@ -61,6 +80,7 @@ def settle(flow: Flow, order: str, items: Mapping[str, int], *, whole: bool, rea
             order=order,
             details=t("claim.card"),
             items=items,
+            undelivered=undelivered,
             replaces=remedy == REPLACEMENT,
             approve=t(f"claim.approve_{remedy}"),
             approved=t(f"claim.approved_{remedy}", order=order),
@@ -81,17 +101,24 @@ def _gather_evidence(flow: Flow) -> str:
     return said.text
 
 
-def _choose_remedy(flow: Flow, about: Text, amount: Text | None, why_not: Text) -> str:
+def _choose_remedy(
+    flow: Flow, about: Text, amount: Text | None, why_not: Text, remedies: Sequence[str]
+) -> str:
     """Offer the remedies. One that the customer has named comes first, and needs only a yes."""
-    labels: dict[str, Text] = {x: t(f"claim.button_{x}") for x in (REPLACEMENT, PART)}
+    labels: dict[str, Text] = {x: t(f"claim.button_{x}") for x in remedies if x != MONEY}
     labels |= {MONEY: t("button.request")} if amount else person_button()
-    offer = t("claim.offer", amount=amount) if amount else t("claim.offer_no_money", why=why_not)
+    if PART in remedies:
+        offers = t("claim.offer", amount=amount), t("claim.offer_no_money", why=why_not)
+    else:
+        offers = t("lost.remedies", amount=amount), t("lost.no_money", why=why_not)
+    offer = offers[0] if amount else offers[1]
+    note = t("claim.keep") if PART in remedies else t("lost.decides")
     words = flow.said.text
     while True:
         wished = mentions.wished(words, *REMEDIES)
         wish = wished[0] if len(wished) == 1 and wished[0] in labels and amount else None
         question = t(f"claim.confirm_{wish}", amount=amount) if wish else offer
         buttons = {wish: labels[wish]} | labels if wish else labels
-        text = joined([about, question, t("claim.keep")])
+        text = joined([about, question, note])
         if (words := flow.ask(text, mentions.any_of(*REMEDIES), buttons, yes=wish)) in labels:
             return words

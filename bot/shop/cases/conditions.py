@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 from bot.api import Context, Flow, Refused, Text, tool
@@ -22,7 +23,10 @@ class Conditions:
     unshipped: bool = False
     """Nothing of the order has left the shop, and it is not cancelled."""
     undelivered: bool = False
-    """The order has not been delivered since the request. An earlier delivery may be disputed."""
+    """The order has not been delivered since the request. An earlier delivery may be disputed.
+
+    With `replaces`, the delivery of any parcel that may hold the items counts.
+    """
     replaces: bool = False
     """The items are neither refunded nor replaced. After approval, they cannot be refunded."""
 
@@ -30,12 +34,16 @@ class Conditions:
 @dataclass(frozen=True)
 class OrderState:
     balance: OrderBalance
-    progress: Progress
+    today: date
 
     @classmethod
     async def of(cls, tx: Tx, home: Path, order: Order) -> "OrderState":
         balance = OrderBalance.of(order, await ledger.of_order(tx, order.id))
-        return cls(balance, order.progress(policy_file.today(home)))
+        return cls(balance, policy_file.today(home))
+
+    @property
+    def progress(self) -> Progress:
+        return self.balance.order.progress(self.today)
 
     @property
     def closed(self) -> Text | None:
@@ -47,10 +55,10 @@ class OrderState:
 
     def record_in(self, case: Case, conditions: Conditions) -> None:
         case.order_id = self.balance.order.id
-        case.was_delivered = self.progress == Progress.DELIVERED
         case.external_refunded = self.balance.external_refunded
         if conditions.replaces and not case.items:
             case.items = dict(self.balance.kept)
+        case.parcels_delivered = self.balance.order.parcels_delivered(case.items, self.today)
 
     def obstacle(self, conditions: Conditions, case: Case) -> Text | None:
         """Return which of the conditions does not hold, in words for both sides."""
@@ -59,8 +67,9 @@ class OrderState:
             return self.closed
         if conditions.unshipped and self.progress != Progress.UNSHIPPED:
             return t("case.too_late", order=number)
-        arrived = self.progress == Progress.DELIVERED and not case.was_delivered
-        if conditions.undelivered and arrived:
+        delivered = self.balance.order.parcels_delivered(case.items, self.today)
+        matters = conditions.replaces or self.progress == Progress.DELIVERED
+        if conditions.undelivered and matters and delivered > case.parcels_delivered:
             return t("case.arrived", order=number)
         if conditions.replaces and not Counter(case.items) <= self.balance.kept:
             return t("case.items_settled")

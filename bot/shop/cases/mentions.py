@@ -105,3 +105,13 @@ def _stems(text: str) -> set[str]:
 
 def _sizes(text: str) -> set[str]:
     return set(filter(_SIZE.fullmatch, re.findall(r"(?<![\w'’])\w+(?![\w'’])", text)))
+
+
+def says_of_goods(message: str, phrases: str) -> bool:
+    """Return whether the message has one of the phrases, in a clause that is about the goods.
+
+    "I never received the tracking email" does not say that the parcel is lost.
+    """
+    clauses = re.split(r"[,;.!?\n]", message.replace("’", "'"))
+    phrase, notice = (rf"(?i)\b{t.any_word(name)}\b" for name in (phrases, "notices"))
+    return any(re.search(phrase, each) and not re.search(notice, each) for each in clauses)

@@ -32,9 +32,9 @@ class Case(Base, HoldsUserData):
     items: Mapped[dict[str, Any]] = mapped_column(default=dict)
     """The quantity of each item that the case is about, by name."""
     status: Mapped[str] = mapped_column(default=Verdict.PENDING)
-    was_delivered: Mapped[bool] = mapped_column(default=False)
+    parcels_delivered: Mapped[int] = mapped_column(default=0)
     external_refunded: Mapped[Decimal] = mapped_column(Amount, default=Decimal(0))
-    """This and `was_delivered` record the order as the card shows it, to notice a change."""
+    """This and `parcels_delivered` record the order as the card shows it, to notice a change."""
     requested_at: Mapped[datetime] = mapped_column(default=now)
     closed_at: Mapped[datetime | None]
 

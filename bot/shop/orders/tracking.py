@@ -1,6 +1,5 @@
 """The *Where is it* workflow, which ends in an order's tracking or in a lost-parcel case."""
 
-import re
 from dataclasses import dataclass
 
 from sqlalchemy import select
@@ -8,19 +7,25 @@ from sqlalchemy import select
 from bot.api import Context, Flow, Text, Verdict, tool, workflow
 from bot.clock import now
 from bot.locales import joined
-from bot.shop.cases.claim import settle
+from bot.shop.cases.cancel import cancel_order
+from bot.shop.cases.changes import EXCHANGE
+from bot.shop.cases.claim import MONEY, PART, REPLACEMENT, settle
 from bot.shop.cases.conditions import OrderState
 from bot.shop.cases.items import pick_items
+from bot.shop.cases.mentions import says_of_goods
 from bot.shop.cases.request import ask_admins
 from bot.shop.cases.table import Case
 from bot.shop.orders import lookup
 from bot.shop.orders.identify import identify
 from bot.shop.orders.ownership import own_order
 from bot.shop.orders.whereabouts import Lateness, Whereabouts
-from bot.shop.refunds import policy_file
+from bot.shop.parcels import Progress
+from bot.shop.refunds import ledger, policy_file, status_text
+from bot.shop.tables import Status
 from bot.shop.texts import t
 
-LOST_PARCEL = "lost_parcel"
+LOST_PARCEL, LATE_REPLACEMENT = "lost_parcel", "late_replacement"
+_SENDS_GOODS = (REPLACEMENT, PART, EXCHANGE)
 _STILL_TO_COME = (Lateness.UNSHIPPED, Lateness.NOT_DUE)
 
 
@@ -28,11 +33,16 @@ _STILL_TO_COME = (Lateness.UNSHIPPED, Lateness.NOT_DUE)
 class Tracking:
     text: Text
     lateness: Lateness
-    reported: Verdict | None
-    """The status of the customer's latest lost-parcel case on this order."""
+    progress: Progress
+    reports: list[Verdict]
+    """The status of each of the customer's lost-parcel cases on this order."""
     items: dict[str, int]
     """The quantity of each item that is neither refunded nor replaced, by name."""
     is_split: bool
+    resent: bool
+    """If true, the shop has agreed to send other goods, of which the bot has no tracking."""
+    remedy_waits: bool
+    """If true, the customer's request for a refund or a replacement is undecided."""
 
 
 @workflow(available=lookup.exist, steps=150)
@@ -42,13 +52,15 @@ def order_status(flow: Flow) -> Text | None:
     found = flow.call(track_order, order=order)
     # Earlier messages do not count, because they may be about another order.
     lateness, said = found.lateness, "\n".join([flow.goal, *flow.said.after])
-    if lateness == Lateness.CLOSED:
+    is_awaited = says_of_goods(said, "not_here")
+    is_missing = says_of_goods(said, "lost") or (is_awaited and lateness not in _STILL_TO_COME)
+    if found.resent:
+        return _after_replacement(flow, order, found)
+    if lateness == Lateness.CLOSED or (found.remedy_waits and Verdict.APPROVED in found.reports):
         return found.text
-    is_awaited = _says("not_here", said)
-    is_missing = _says("lost", said) or (is_awaited and lateness not in _STILL_TO_COME)
-    if found.reported == Verdict.PENDING and not is_missing:
+    if Verdict.PENDING in found.reports and not is_missing:
         return joined([found.text, t("lost.waiting")], "\n\n")
-    if is_missing or (lateness == Lateness.LATE and not found.reported):
+    if is_missing or (lateness == Lateness.LATE and not found.reports):
         flow.say(found.text)
     elif lateness == Lateness.UNSHIPPED or (lateness == Lateness.NOT_DUE and not is_awaited):
         return found.text
@@ -57,8 +69,7 @@ def order_status(flow: Flow) -> Text | None:
     else:
         question = joined([found.text, t("lost.offer")], "\n\n")
         flow.choose(question, {"report": t("lost.button")}, yes="report")
-    _report(flow, order, found)
-    return None
+    return _report(flow, order, found)
 
 
 @tool(repeatable=True, timeout=180)
@@ -69,44 +80,100 @@ async def track_order(ctx: Context, order: str) -> Tracking:
     async with ctx.read() as tx:
         found = await own_order(tx, ctx, order)
         state = await OrderState.of(tx, ctx.home, found)
-        cases = select(Case.status).filter_by(person_id=ctx.user.id, order_id=found.id)
-        status = await tx.scalar(cases.filter_by(kind=LOST_PARCEL).order_by(Case.id.desc()))
-    today, known_on = policy.day_of(now()), policy.day_of(found.as_of)
-    where = Whereabouts(found, today, policy.transit_days)
-    may_have_moved = known_on < today and where.lateness != Lateness.DELIVERED
+        theirs = select(Case).filter_by(person_id=ctx.user.id, order_id=found.id)
+        cases = (await tx.scalars(theirs.order_by(Case.id))).all()
+    refunds = [each for each in state.balance.refunds if each.person_id == ctx.user.id]
+    asked = [each for each in refunds if each.status == Status.PENDING]
+    granted = ledger.reserving(refunds)
+    approved = [case for case in cases if case.status == Verdict.APPROVED]
+    resent = [case for case in approved if case.kind in _SENDS_GOODS]
+    waiting = [x for x in cases if x.kind in _SENDS_GOODS and x.status == Verdict.PENDING]
+
+    where = Whereabouts(found, state.today, policy.transit_days)
+    known_on = policy.day_of(found.as_of)
+    may_have_moved = known_on < state.today and where.lateness != Lateness.DELIVERED
     age = t("order.as_of", date=known_on) if may_have_moved else None
+    text: Text = joined([where.text(), age], "\n\n")
+    closed = state.closed
+    if state.progress == Progress.UNSHIPPED and where.lateness != Lateness.CLOSED:
+        # The shop's data learns of the desk's own decisions only at the next import.
+        whole = [case.kind for case in approved if not case.items]
+        if "cancel" in whole or any(refund.cancels for refund in granted):
+            closed = t("cancel.approved", order=found.id)
+        text = closed or text
+    remedies = [
+        *map(status_text.for_customer, [*granted, *asked][-status_text.SHOWN :]),
+        *(
+            t("lost.resent", title=x.title, date=policy.day_of(x.closed_at or now()))
+            for x in resent
+        ),
+        *(t("status.case_pending", title=case.title) for case in waiting),
+    ]
     return Tracking(
-        text=joined([where.text(), age], "\n\n"),
-        lateness=Lateness.CLOSED if state.closed else where.lateness,
-        reported=Verdict(status) if status else None,
+        text=joined([text, *remedies], "\n\n"),
+        lateness=Lateness.CLOSED if closed else where.lateness,
+        progress=state.progress,
+        reports=[Verdict(case.status) for case in cases if case.kind == LOST_PARCEL],
         items=dict(state.balance.kept),
         is_split=len(found.parcels) > 1,
+        resent=bool(resent),
+        remedy_waits=bool(asked or waiting),
     )
 
 
-def _report(flow: Flow, order: str, found: Tracking) -> None:
+def _after_replacement(flow: Flow, order: str, found: Tracking) -> Text | None:
+    """Let the customer say which they miss: the new goods, or the rest of the order."""
+    choices = {"ask": t("lost.button_resent")}
+    if found.lateness != Lateness.CLOSED:
+        choices["report"] = t("lost.button")
+    if flow.choose(found.text, choices) == "report":
+        return _report(flow, order, found)
+    title, details = t("lost.resent_title", order=order), t("lost.details", told=found.text)
+    _ask_for_answer(flow, LATE_REPLACEMENT, title, order, details)
+    return None
+
+
+def _report(flow: Flow, order: str, found: Tracking) -> Text | None:
     """Ask the admins to look for the parcel. If they have done so, ask for goods or money."""
-    if found.reported == Verdict.APPROVED and (found.items or not found.is_split):
+    unshipped, told = found.progress == Progress.UNSHIPPED, t("lost.details", told=found.text)
+    if Verdict.APPROVED not in found.reports:
+        ask_admins(
+            flow,
+            LOST_PARCEL,
+            t("lost.title", order=order),
+            order=order,
+            details=told,
+            undelivered=True,
+            approve=t("lost.approve"),
+            approved=t("lost.approved_unshipped" if unshipped else "lost.approved", order=order),
+        )
+    elif unshipped:  # With a replacement or a claim, the shop might still send the order itself.
+        return cancel_order(flow, order)
+    elif found.progress == Progress.PARTLY_SHIPPED or (found.is_split and not found.items):
+        details = joined([t("lost.again"), told])
+        _ask_for_answer(flow, LOST_PARCEL, t("lost.again_title", order=order), order, details)
+    else:
         items = pick_items(flow, found.items, t("lost.which")) if found.is_split else found.items
-        settle(flow, order, items, whole=items == found.items, reason=flow.goal)
-        return
+        settle(
+            flow,
+            order,
+            items,
+            whole=items == found.items,
+            reason=flow.goal,
+            undelivered=True,
+            remedies=(REPLACEMENT, MONEY),
+        )
+    return None
+
+
+def _ask_for_answer(flow: Flow, kind: str, title: Text, order: str, details: Text) -> None:
     ask_admins(
         flow,
-        LOST_PARCEL,
-        t("lost.title", order=order),
+        kind,
+        title,
         order=order,
-        details=t("lost.details", told=found.text),
-        undelivered=True,
-        approve=t("lost.approve"),
-        approved=t("lost.approved", order=order),
+        details=details,
+        approve=t("lost.answer"),
+        approved=t("lost.answered", order=order),
+        needs_answer=True,
     )
-
-
-def _says(phrases: str, message: str) -> bool:
-    """Return whether the message has one of the phrases, in a clause that is about the goods.
-
-    "I never received the tracking email" does not say that the parcel is lost.
-    """
-    clauses = re.split(r"[,;.!?\n]", message.replace("’", "'"))
-    phrase, notice = (rf"(?i)\b{t.any_word(name)}\b" for name in (phrases, "notices"))
-    return any(re.search(phrase, each) and not re.search(notice, each) for each in clauses)

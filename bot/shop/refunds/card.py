@@ -32,11 +32,13 @@ def card(
     stop = _stop_shipping(ctx, refund, order)
     goods = refund.items or bought(order)
     excluded = {name: count for name, count in goods.items() if policy.excludes(name)}
+    progress = t(f"case.is_{order.progress(policy.day_of(now()))}")
     lines = [
         *stop,
         *warnings,
         t("card.excluded", items=listed(excluded)) if excluded and stop else None,
         t("card.claim") if refund.claim else None,
+        t("card.lost", state=progress) if refund.parcels_delivered is not None else None,
         t("card.withdrawal", date=refund.pay_by) if refund.is_withdrawal else None,
         customer_line(order, customer),
         t("card.total", total=money(order.total, order.currency)),

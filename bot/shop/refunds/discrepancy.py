@@ -26,14 +26,24 @@ class Discrepancy:
     """The order's balance without this refund. Every external refund counts as a separate one."""
     shipped: bool
     """If true, the refund was asked for as that of an unsent order, and some of it has left."""
+    parcels_delivered: int
+    """The number of delivered parcels that may hold the refund's items."""
 
     @classmethod
     async def of(cls, tx: Tx, refund: Refund, home: Path) -> "Discrepancy":
         order = await tx.get_one(Order, refund.order_id)
         others = [each for each in await ledger.of_order(tx, order.id) if each is not refund]
         outside = max(refund.external_refunded, ledger.unmatched_amount(order, others))
-        shipped = refund.unsent and order.has_left(policy_file.today(home))
-        return cls(refund, OrderBalance(order, others, outside), shipped)
+        today = policy_file.today(home)
+        shipped = refund.unsent and order.has_left(today)
+        delivered = order.parcels_delivered(refund.items, today)
+        return cls(refund, OrderBalance(order, others, outside), shipped, delivered)
+
+    @property
+    def arrived(self) -> bool:
+        """Whether the refund is for goods that never came, and a parcel has come since."""
+        before = self.refund.parcels_delivered
+        return before is not None and self.parcels_delivered > before
 
     @property
     def new_external_amount(self) -> Decimal:
@@ -60,7 +70,7 @@ class Discrepancy:
     def is_unsafe(self) -> bool:
         too_large = self.refund.amount > self.due
         changed = self.new_external_amount or self.unclear or self.unpriced or self.shipped
-        return bool(changed or too_large)
+        return bool(changed or self.arrived or too_large)
 
     def causes(self) -> list[Text]:
         """Return the sentences that tell an admin why the refund is unsafe."""
@@ -68,6 +78,7 @@ class Discrepancy:
         due = money(self.due, currency)
         causes = [
             t("task.shipped") if self.shipped else None,
+            t("case.arrived", order=self.refund.order_id) if self.arrived else None,
             t("task.unclear", words=quoted(self.unclear)) if self.unclear else None,
             t("task.unpriced") if self.unpriced else None,
             t("task.external", amount=money(external, currency), due=due) if external else None,
@@ -80,6 +91,8 @@ class Discrepancy:
             refund.status, refund.needs_review, refund.gateway = Status.APPROVED, True, None
             if self.shipped:
                 ledger.record_event(refund, "shipped")
+            if self.arrived:
+                ledger.record_event(refund, "arrived")
             ledger.record_event(refund, "doubted")
 
     def mark_separate_refund(self) -> None:

@@ -190,6 +190,8 @@ async def _apply(ctx: Context, key: str, choice: str) -> None:
                 refund.status = Status.APPROVED
                 ledger.record_event(refund, "retried", by)
             case "anyway":
+                if discrepancy.arrived:
+                    refund.parcels_delivered = discrepancy.parcels_delivered
                 if discrepancy.shipped:
                     returns.expect_goods(refund, policy_file.or_defaults(ctx.home))
                 discrepancy.mark_separate_refund()

@@ -88,6 +88,8 @@ async def _pay(ctx: Context, seen: Refund) -> None:
     gateway = integrations.of(ctx).gateways.for_order(order)
     if gateway and seen.unsent and not is_fresh:
         raise OperatorError("The shop cannot be read, so the order may have been sent.")
+    if gateway and seen.parcels_delivered is not None and not is_fresh:
+        raise OperatorError("The shop cannot be read, so the order may have been delivered.")
     earlier = await gateway.refunds(order) if gateway else []
     live = [payout for payout in earlier if payout.outcome != Outcome.REFUSED]
     async with ctx.write() as tx:

@@ -4,7 +4,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import NoReturn
 
-from sqlalchemy import select
+from sqlalchemy import String, cast, select
 
 from bot.api import Card, Context, Flow, Report, Text, tool, workflow
 from bot.clock import now
@@ -44,7 +44,8 @@ class Reconciler:
             select(Order.id, Order.total, Order.refunded, Order.refunded_at_gateway, Order.unpaid)
             .add_columns(Order.unclear_status, Order.unclear_cell, Order.splittable)
             .add_columns(Order.shipped_on, Order.delivered_on, Order.tracking_number)
-            .add_columns(Order.fulfilled, Order.partly_shipped)
+            .add_columns(Order.fulfilled, Order.partly_shipped, Order.arrived)
+            .add_columns(cast(Order.split, String))
             .add_columns(Refund.external_refunded, paid, matched)
             .join(Refund, Refund.order_id == Order.id)
             .where(unpaid | (paid & (Refund.approved_at > now() - ASK_WITHIN)))
@@ -78,7 +79,7 @@ def _changes(discrepancy: Discrepancy) -> Text | None:
     if not discrepancy.is_unsafe:
         return None
     refund = discrepancy.refund
-    cancels = discrepancy.unpriced or refund.amount > discrepancy.due
+    cancels = discrepancy.unpriced or discrepancy.arrived or refund.amount > discrepancy.due
     if cancels or (discrepancy.shipped and not refund.is_withdrawal):
         effect = t("card.now_cancels")
     else:

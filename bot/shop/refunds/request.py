@@ -35,6 +35,8 @@ class RefundDetails(BaseModel):
     claim: bool = False
     cancel: bool = False
     """If true, the customer wants the order, or only `items`, stopped before shipping."""
+    lost: bool = False
+    """If true, the claim is for goods that never came, so their delivery ends it."""
     reason: Annotated[str, Field(max_length=MAX_REASON)] = ""
 
 
@@ -100,6 +102,8 @@ async def _create_request(
             claim=extras.claim,
             reason=extras.reason,
         )
+        if extras.lost:
+            refund.parcels_delivered = found.parcels_delivered(refund.items, policy.day_of(now()))
         warnings = await risks.warnings(tx, balance, ctx.user.id)
         needs_admin = warnings or extras.cancel
         refund.automatic = not needs_admin and await _is_automatic(tx, policy, balance, refund)
@@ -141,6 +145,8 @@ async def _decide(ctx: Context, verdict: Verdict, amount: Decimal, **_: Any) -> 
                 if not refund.is_withdrawal:
                     raise Refused(t("refund.has_left"))
                 returns.expect_goods(refund, policy)
+            if (await Discrepancy.of(tx, refund, ctx.home)).arrived:
+                raise Refused(t("case.arrived", order=refund.order_id))
             if not balance.can_price(refund.items):
                 raise Refused(t("refund.unpriced"))
             if amount > (due := balance.allows(refund)):

@@ -24,6 +24,8 @@ def for_customer(refund: Refund) -> Text:
         stage = "withdrawal"
     elif refund.stage == RefundStage.NEEDS_REVIEW and ledger.latest(refund, "shipped"):
         stage = "held_shipped"
+    elif refund.stage == RefundStage.NEEDS_REVIEW and ledger.latest(refund, "arrived"):
+        stage = "held_arrived"
     amount = money(refund.amount, refund.currency)
     return t(f"status.{stage}", amount=amount, order=refund.order_id, date=refund.pay_by)
 
