@@ -1,13 +1,15 @@
 """Handles a message that takes back, or adds to, the open question or a waiting request."""
 
 from dataclasses import dataclass
+from datetime import timedelta
 
 from sqlalchemy import select
 
 from bot.chat.context import Services
 from bot.clock import now
-from bot.locales import Text, t
+from bot.locales import Text, localize, quoted, t
 from bot.runtime import approvals, cards, phrases, run_log, said
+from bot.runtime.intents import wishes
 from bot.runtime.said import Said
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import tool
@@ -16,6 +18,9 @@ from bot.store import outbox
 from bot.store.database import Tx
 from bot.store.tables import Approval, Person, Run, RunState, Verdict
 
+APPROVED_LATELY = timedelta(days=14)
+"""A user who takes back a request this soon after making it is offered to tell the admins."""
+
 
 @dataclass(frozen=True)
 class _Request:
@@ -23,6 +28,7 @@ class _Request:
     title: Text
     is_meant: bool
     """The message can only be about this request, so the user need not confirm."""
+    is_approved: bool = False
 
 
 async def takes_something_back(tx: Tx, turn: Run, asking: Run | None) -> bool:
@@ -49,6 +55,13 @@ def never_mind(flow: Flow) -> Text | None:
     request = flow.call(drop_questions)
     if request is None:
         return None if phrases.wish(flow.goal) else t("talk.dropped")
+    if request.is_approved:
+        choices = {"yes": t("talk.tell_admins"), "no": t("talk.leave_approved")}
+        question = t("talk.approved", title=request.title)
+        if flow.choose(question, choices, yes="yes", no="no") == "no":
+            return t("talk.all_right")
+        flow.call(report_regret, approval_id=request.id, words=flow.goal)
+        return t("talk.admins_told")
     if not request.is_meant:
         choices = {"yes": t("approval.withdraw"), "no": t("talk.leave_request")}
         question = t("talk.withdraw", title=request.title)
@@ -75,9 +88,16 @@ async def drop_questions(ctx: Context) -> _Request | None:
             await run_log.hand_on(tx, asking, turn)
         if phrases.is_no(text) or (request := await _named(tx, turn)) is None:
             return None
+        if request.verdict == Verdict.APPROVED:
+            is_about_question = any(each.workflow for each in questions)
+            approved = _Request(request.id, request.card["title"], is_meant=False, is_approved=True)
+            return None if is_about_question else approved
         is_last = last is not None and last.step.id == request.step_id
-        is_only = phrases.contains(text, "withdraw") and len(await _requests(tx, turn)) == 1
-        is_meant = (is_last or is_only) and not (questions or turn.next_wish)
+        if phrases.contains(text, "withdraw"):
+            is_clear = is_last or len(await _requests(tx, turn)) == 1
+        else:  # An urgent request, or one that never expires, may be too late to make again.
+            is_clear = is_last and bool(request.expires_at) and not cards.is_urgent(request)
+        is_meant = is_clear and not (questions or turn.next_wish)
         return _Request(request.id, request.card["title"], is_meant)
 
 
@@ -90,15 +110,28 @@ async def withdraw_request(ctx: Context, approval_id: int) -> None:
 
 
 @tool(repeatable=True)
+async def report_regret(ctx: Context, approval_id: int, words: str) -> None:
+    """Tell the admins that the user no longer wants a request that they have approved."""
+    async with ctx.read() as tx:
+        theirs = select(Approval).filter_by(id=approval_id, person_id=ctx.user.id)
+        title = (await tx.scalars(theirs)).one().card["title"]
+    await ctx.tell_admins(
+        t("talk.regret", who=ctx.user.label, id=approval_id, title=title, words=quoted(words))
+    )
+
+
+@tool(repeatable=True)
 async def acknowledge_remark(ctx: Context) -> Text | None:
     """Ask the open question again, or else add the user's message to their waiting request."""
     async with ctx.write() as tx:
         turn = await tx.get_one(Run, ctx.run_id)
-        if (last := await said.last_step(tx, turn)) and last.is_open_question:
+        last, request = await said.last_step(tx, turn), await recent_request(tx, turn)
+        # A question about the topic leads to no card by itself, so a request comes before it.
+        if last and last.is_open_question and (last.run.workflow or request is None):
             last.run.unrelated_messages = 0
             await run_log.ask_again(tx, last.run, t("talk.noted"))
             return None
-        if (request := await recent_request(tx, turn)) is None:
+        if request is None:
             return t("run.changed")
         own = Said.at_start(turn)
         await approvals.add_notes(tx, request, own.words, own.files)
@@ -114,9 +147,21 @@ async def _open_questions(tx: Tx, turn: Run) -> list[Run]:
 
 async def _named(tx: Tx, turn: Run) -> Approval | None:
     """Return the request that the message takes back. A vague phrase reaches only a recent one."""
+    numbers = wishes.numbers(turn.input_text)
+    for each in await _requests(tx, turn) if numbers else ():
+        if numbers & wishes.numbers(localize(each.card["title"], turn.chat.language)):
+            return each
     if phrases.contains(turn.input_text, "withdraw"):
-        return next(iter(await _requests(tx, turn)), None)
+        return next(iter(await _requests(tx, turn)), None) or await _approved_lately(tx, turn)
     return await recent_request(tx, turn)
+
+
+async def _approved_lately(tx: Tx, turn: Run) -> Approval | None:
+    """Return the person's latest request, if it was approved."""
+    theirs = select(Approval).filter_by(person_id=turn.person_id).order_by(Approval.id.desc())
+    lately = await tx.scalars(theirs.where(Approval.created_at > now() - APPROVED_LATELY))
+    latest = next((each for each in lately if each.is_request), None)
+    return latest if latest and latest.verdict == Verdict.APPROVED else None
 
 
 async def _requests(tx: Tx, turn: Run) -> list[Approval]:

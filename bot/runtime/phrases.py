@@ -66,6 +66,18 @@ def only_takes_back(text: str) -> bool:
     return takes_back(text) and not wish(text)
 
 
+def only_declines(text: str) -> bool:
+    """Return whether the text only says what is not wanted, as "I don't want a refund" does."""
+    clauses = _CLAUSE.findall(text[:MAX_LENGTH])
+    is_short = len(_words_without(text, "unwanted", "no", *_POLITE)) <= 1
+    return is_short and contains(text, "unwanted") and not _wanted(clauses)
+
+
+def without_correction(text: str) -> list[str]:
+    """Return the words that are left without "no", "I meant", "and" and filler."""
+    return _words_without(text[:MAX_LENGTH], "meant", "no", "and", *_POLITE)
+
+
 def corrects(text: str) -> bool:
     """Return whether the text turns down the present topic, as "no, I meant an exchange" does."""
     if len(text) > MAX_LENGTH:

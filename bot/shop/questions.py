@@ -13,6 +13,7 @@ from bot.shop.cases.mentions import has_word
 from bot.shop.cases.request import ask_admins
 from bot.shop.money import money, percentage
 from bot.shop.orders import extract
+from bot.shop.orders.clues import Clues
 from bot.shop.orders.identify import clues_in, identify
 from bot.shop.orders.ownership import own_order
 from bot.shop.texts import t
@@ -28,7 +29,10 @@ def invoice_or_payment(flow: Flow) -> None:
     if (wants_invoice or clues_in(flow).number) and (order := identify(flow)) is None:
         return
     if not (order and wants_invoice):
-        flow.collect(t("question.ask_payment"), {SEND: t("question.as_it_is")}, no=SEND)
+        answer, _ = flow.collect(t("question.ask_payment"), {SEND: t("question.as_it_is")}, no=SEND)
+        named = None if order else Clues.of(answer)
+        if named and named.number and (order := identify(flow, named)) is None:
+            return
         _pass_on(flow, "payment", order)
         return
     if not _TAX_NUMBER.search(flow.said.text.replace(order, "")):

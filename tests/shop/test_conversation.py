@@ -6,12 +6,13 @@ import pytest
 from bot.runtime.actions import Attachment
 from bot.shop.orders.samples import EMAIL
 from bot.store.tables import Handoff, Run
-from tests.support.shop import card, labels, last, ledger, open_shop, request
+from tests.support.shop import add_order, card, labels, last, ledger, open_shop, request
 
 KEYWORDS = {
     "order_status": ("where", "tracking"),
     "refund": ("return", "too small", "money back"),
     "exchange": ("exchange",),
+    "cancel": ("please cancel",),
     "policy": ("policy",),
     "other": ("hold on", "weather"),
 }
@@ -158,7 +159,7 @@ async def test_other_talk_of_keeping_withdraws_nothing(desk, words):
 async def test_a_vague_never_mind_is_confirmed_and_the_rest_is_answered(desk):
     await desk.user.say(RETURN)
     await desk.user.tap("Request refund")
-    assert "Shall I cancel your request" in await desk.user.say("never mind, where is 1002?")
+    assert "Shall I drop your request" in await desk.user.say("never mind, where is 1002?")
     answer = await desk.user.say("no")
     assert "still open" in answer and "1002 was delivered" in answer
     assert await ledger(desk) == [("1001", "80.00", "pending")]
@@ -275,3 +276,79 @@ async def test_forgetting_erases_what_was_kept(desk):
     await desk.user.say("/forget")
     await desk.user.tap("Erase")
     assert [run for run in await desk.rows(Run) if run.said or run.next_wish] == []
+
+
+async def test_an_email_that_does_not_fit_the_next_order_is_asked_for(desk):
+    await add_order(desk, "4001", "10.00", email="else@example.com")
+    await desk.user.say(f"Where is order 1001? {EMAIL}")
+    assert "Which email address did you use for order 4001?" in await desk.user.say(
+        "Where is 4001?"
+    )
+    assert "can’t find" in await desk.user.say(EMAIL)
+
+
+async def test_an_urgent_request_is_not_dropped_by_a_vague_word(desk):
+    await add_order(desk, "4001", "10.00", delivered_on=None)
+    await desk.user.say(f"Please cancel order 4001, {EMAIL}")
+    await desk.user.say("yes")
+    await desk.user.say("Stop it please!")
+    assert "Shall I drop your request" in await desk.user.say("no need")
+    assert await ledger(desk) == [("4001", "10.00", "pending")]
+    await desk.user.say("yes")
+    assert await ledger(desk) == [("4001", "10.00", "cancelled")]
+
+
+async def test_details_and_files_join_the_request_after_an_unclear_message(desk):
+    await desk.user.say(RETURN)
+    await desk.user.say("yes")
+    assert "added that" in await desk.user.say("ann@example.com")
+    await desk.user.say("What about that matter?")
+    await desk.user.say("", **photo("statement"))
+    assert files(desk.admin) == ["statement"]
+
+
+async def test_taking_back_an_approved_request_tells_the_admins(desk):
+    await desk.user.say(RETURN)
+    await desk.user.say("yes")
+    await desk.admin.tap("Approve")
+    assert "already approved" in await desk.user.say("I changed my mind, I'll keep it")
+    await desk.user.say("yes")
+    assert "no longer wants request 1" in last(desk.admin)
+    assert await ledger(desk) == [("1001", "80.00", "approved")]
+
+
+async def test_an_address_joins_the_fresh_card(desk):
+    await desk.user.say(RETURN)
+    await desk.user.say("yes")
+    await desk.user.say("Via Garibaldi 45, 10122 Torino")
+    assert "Garibaldi" in last(desk.admin)
+
+
+async def test_another_number_alone_keeps_the_topic(desk):
+    await desk.user.say(RETURN)
+    assert "1002: you can get" in await desk.user.say("no wait, I meant order 1002")
+
+
+async def test_two_numbers_are_offered_in_turn(desk):
+    assert "Which one first?" in await desk.user.say(f"Where are orders 1001 and 1002? {EMAIL}")
+    assert "1002 was delivered" in await desk.user.tap("1002")
+    assert "1001 was delivered" in await desk.user.say("1001")
+
+
+async def test_what_is_not_wanted_is_not_taken_for_the_topic(desk):
+    await desk.user.say("Where is it?")
+    assert "order number" in await desk.user.say("I don't want a return")
+    await desk.user.say(RETURN)
+    await desk.user.say("I don't want a return")
+    assert "I want a refund" not in labels(desk.user) and "More topics…" in labels(desk.user)
+
+
+async def test_a_tracking_number_is_no_order(desk):
+    await desk.user.say(f"Where is order 1001? {EMAIL}")
+    assert "1001 was delivered" in await desk.user.say("The tracking is RR123456789IT")
+
+
+async def test_the_request_that_is_named_is_the_one_taken_back(desk):
+    for number in "1001", "1002":
+        await request(desk.user, number)
+    assert "for order 1001?" in await desk.user.say("Order 1001, never mind, I'll keep it")

@@ -96,6 +96,14 @@ async def test_their_own_phone_proves_its_orders_and_no_others(mailbox, shop, em
     assert "Which email" in await shop.user.say("/refund 2002")
 
 
+async def test_a_second_account_with_the_phone_is_on_the_card(shop):
+    await add_order(shop, "2001", "10.00", email="", phone=PHONE)
+    for actor in shop.other, shop.user:
+        await share_phone(actor, "/refund")
+    await shop.user.tap("Request refund")
+    assert "Another account (id 11)" in card(shop.admin)
+
+
 async def test_a_phone_proof_ends_when_the_order_gets_another_phone(shop):
     await add_order(shop, "2001", "10.00", email="", phone=PHONE)
     await share_phone(shop.user, "/refund")
@@ -123,3 +131,4 @@ async def test_a_typed_phone_number_proves_nothing(shop):
     await shop.user.tap("Use my phone number")
     await shop.user.say(PHONE)
     assert "your own Telegram account" in last(shop.user)
+    assert "€60.00" in await shop.user.say(f"1002 {EMAIL}")

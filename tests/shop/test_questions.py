@@ -6,7 +6,7 @@ import pytest
 
 from bot.cli import home
 from bot.runtime.intents.classifier import Prediction
-from bot.shop.orders.extract import percent_back
+from bot.shop.orders.extract import order_number, percent_back
 from bot.shop.orders.samples import EMAIL
 from tests.support.shop import card, labels, last, ledger, open_shop
 
@@ -50,6 +50,25 @@ async def test_a_failed_payment_needs_no_order(bench, ask):
     assert "Never send a card number" in await ask("invoice", "My card is declined at checkout")
     await bench.user.tap("Send it as it is")
     assert "declined at checkout" in card(bench.admin)
+
+
+async def test_an_order_named_for_a_payment_is_proved(bench, ask):
+    await ask("invoice", "I was charged twice")
+    assert "Which email" in await bench.user.say("order 1002")
+    assert "passed this to the shop" in await bench.user.say(EMAIL)
+    assert "€120.00" in card(bench.admin)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A VAT invoice for order 2001? Our VAT number is GB123456789",
+        "Order number 2001, my company number is 0445566",
+        "Fattura per l'ordine 2001, numero REA 123456, numero 778899",
+    ],
+)
+def test_a_labelled_order_wins_over_other_numbers(text):
+    assert order_number(text) == "2001"
 
 
 async def test_the_faq_answers_first_unless_an_order_is_named(bench, ask):

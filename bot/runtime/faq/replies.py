@@ -48,6 +48,8 @@ class FaqReplies:
         if not (found := await self._find(run)):
             return None
         has_reference = _REFERENCE.search(run.input_text)
+        if has_reference and self._acts(first) and not found.is_own_question:
+            return None
         is_close_question = found.is_certain and has_question_mark(run.input_text)
         may_answer = first.search or (not has_reference and (is_close_question or not confident))
         if may_answer and (found.answer or any(each.search for each in intents)):
@@ -55,13 +57,13 @@ class FaqReplies:
         if found.answer and (found.is_own_question or may_answer):
             return self._answer(run, found.answer, [] if first.search else [first])
         if found.is_own_question or (first.search and not _has_workflow_word(first, run)):
-            return self._suggest(run, found, [each for each in intents if not each.search][:1])
+            return self._suggest(run, found, [each for each in intents if self._acts(each)][:1])
         return None
 
     async def _for_intent(self, run: Run, intent: Intent) -> Reply | None:
         """Return the reply for an intent that searches the FAQ, or None to take its own action."""
         found = await self._find(run)
-        acts = intent.workflow and not (intent.workflow_words or self._leads_to_person(intent))
+        acts = self._acts(intent)
         if acts and _REFERENCE.search(run.input_text) and not (found and found.is_own_question):
             return None  # The FAQ knows nothing about one order.
         found = found and await self.search.with_opinion(found, run)
@@ -120,6 +122,12 @@ class FaqReplies:
     def _person(self, run: Run, label: Text | None = None) -> list[Button]:
         found = (each for each in self.agent.intents if each.id == HUMAN and each.workflow)
         return [Button(label or each.text("name"), (FOLLOW, run.id, HUMAN)) for each in found]
+
+    def _acts(self, intent: Intent) -> bool:
+        """Return whether the intent has its own workflow for whatever the FAQ leaves open."""
+        return bool(intent.workflow) and not (
+            intent.workflow_words or self._leads_to_person(intent)
+        )
 
     def _leads_to_person(self, intent: Intent) -> bool:
         workflows = (each.workflow for each in self.agent.intents if each.id == HUMAN)

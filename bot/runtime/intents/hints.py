@@ -6,7 +6,6 @@ from datetime import timedelta
 from sqlalchemy import select
 
 from bot.runtime import phrases
-from bot.runtime.intents import wishes
 from bot.runtime.steps import RouteStep
 from bot.store.database import Tx
 from bot.store.tables import Run, RunState, Step, StepKind
@@ -23,6 +22,11 @@ CORRECTED_FACTOR = 0.1
 
 async def follow_up(tx: Tx, run: Run) -> Mapping[str, float]:
     """Favour the intent of the workflow that this person last started, unless they object."""
+    intent = await latest_intent(tx, run)
+    return {intent: _factor(run.input_text)} if intent else {}
+
+
+async def latest_intent(tx: Tx, run: Run) -> str | None:
     latest = await tx.scalar(
         select(Step)
         .join(Run, Run.id == Step.run_id)
@@ -32,11 +36,10 @@ async def follow_up(tx: Tx, run: Run) -> Mapping[str, float]:
         .order_by(Step.id.desc())
         .limit(1)
     )
-    return {RouteStep.of(latest).intent: _factor(run.input_text)} if latest else {}
+    return RouteStep.of(latest).intent if latest else None
 
 
 def _factor(text: str) -> float:
-    corrects_number = wishes.numbers(text) and not phrases.has_prose(text)  # "No, order 1003."
-    if phrases.corrects(text) and not corrects_number:
+    if phrases.corrects(text):
         return CORRECTED_FACTOR
     return SHORT_FACTOR if len(text.split()) <= SHORT_WORDS else LONG_FACTOR

@@ -26,7 +26,7 @@ class Halves:
         """Judge by the intent of each half.
 
         "It came broken. I want my money back" has two intents and one wish. So without a mark, the
-        halves must name different numbers, or the second must be a question for the FAQ.
+        halves must name different numbers, or the second must ask for what the FAQ covers.
         """
         intents = {each.id: each for each in agent.intents}
         (one, p_one), (two, p_two) = first.ranked[0], second.ranked[0]
@@ -36,12 +36,17 @@ class Halves:
             return False
         if self._names_two_things and (self.is_marked or (first.confident and second.confident)):
             return one != two or self.is_marked
-        is_general = second.confident and intents[two].search and "?" in self.second
+        is_general = second.confident and intents[two].search and self._asks_more
         return one != two and (self.is_marked or is_general)
 
     @property
     def may_be_two_wishes(self) -> bool:
-        return self.is_marked or self._names_two_things or "?" in self.second
+        return self.is_marked or self._names_two_things or self._asks_more
+
+    @property
+    def _asks_more(self) -> bool:
+        too = re.search(rf"(?i)\b{t.any_word('too')}\b", self.second)
+        return "?" in self.second or too is not None
 
     @property
     def _names_two_things(self) -> bool:

@@ -119,6 +119,8 @@ class IntentPolicy:
         if last and (topic := self._topic_remarked_on(run, prediction, last)):
             return Route(topic, said.ADD_REMARK, confidence, builtin=True)
         likeliest = [intent_id for intent_id, _ in prediction.ranked[:LIKELIEST_INTENTS]]
+        if phrases.only_declines(run.input_text):
+            return which_intent(self.agent, likeliest[1:])
         if await self._faq.reply(run, likeliest, confident=prediction.confident):
             # The next step sends the reply. A hand-off's card offers this route's intents.
             return Route(best, None, confidence, runners_up=likeliest[1:])
@@ -147,13 +149,17 @@ class IntentPolicy:
             return None
         if phrases.is_question(text) or phrases.corrects(text):
             return None
-        if wishes.numbers(text) - wishes.numbers(last.run.input_text):
-            return None  # Another number may be another matter.
         best, confidence = prediction.ranked[0]
+        if phrases.only_declines(text):
+            return route.intent if best != route.intent else None
         intent = next(each for each in self.agent.intents if each.id == best)
         # A detail such as "in size M" looks like a question for the FAQ, or like nothing at all.
         is_unclear = not prediction.confident if intent.search else confidence < OWN_TOPIC
-        is_aside = is_asking and (intent.small_talk or is_unclear)
+        if wishes.numbers(text) - wishes.numbers(last.run.input_text):
+            # Another number may be another matter, unless it is a part of a detail: a postcode.
+            is_detail = not prediction.confident and (is_unclear or best == route.intent)
+            return route.intent if is_detail and phrases.has_prose(text) else None
+        is_aside = is_unclear or (is_asking and intent.small_talk)
         return route.intent if best == route.intent or is_aside else None
 
     def _route(self, intent_id: str, confidence: float | None) -> Route:

@@ -45,10 +45,14 @@ async def card(
         t("case.approve_replaces") if request.conditions.replaces else None,
     ]
     message = Amendment(t("case.with_message"), t("case.write_message", title=request.title))
+    sent = None
     if request.needs_answer:
         question = t("case.write_answer", title=request.title)
         message = Amendment(t("case.answer"), question, required=True)
-    return Card(request.title, joined(lines), amendment=message, urgent=request.urgent)
+        sent = t("case.passed_on", title=request.title)
+    return Card(
+        request.title, joined(lines), amendment=message, urgent=request.urgent, acknowledgement=sent
+    )
 
 
 async def _about_order(

@@ -38,7 +38,7 @@ def says_lacking(text: str) -> bool:
 
 def means_other_order(text: str) -> bool:
     """Return whether a text without one clear number is about another order than the last one."""
-    return has_word(text[:MAX_CHARACTERS], "other_order") or bool(_numbers(text))
+    return has_word(text[:MAX_CHARACTERS], "other_order") or bool(order_numbers(text))
 
 
 def percent_back(text: str) -> Decimal | None:
@@ -51,16 +51,18 @@ def percent_back(text: str) -> Decimal | None:
 
 def order_number(text: str) -> str | None:
     """Return the order number in the text, or None if the text has none or has several."""
-    found = _numbers(text)
+    found = order_numbers(text)
     return found[0] if len({number.lower() for number in found}) == 1 else None
 
 
-def _numbers(text: str) -> list[str]:
+def order_numbers(text: str) -> list[str]:
     text = _EMAIL.sub("", _with_at_signs(text)).strip(" \n,;")
     if alone := re.fullmatch(rf"#?((?:[A-Z]{{3,4}} )?{_ID}(?:\.\d+)?)[.!?]*", text):
         return [alone[1]]
     text = _not_an_order().sub(" ; ", text)
-    named = [number for match in _named_orders().findall(text) for number in match if number]
+    labelled = [*_named_orders().finditer(text)]
+    clear = [each for each in labelled if _is_clearly_an_order(each)]
+    named = [number for each in clear or labelled for number in each.groups() if number]
     long = [number for number in re.findall(_ID, text) if sum(map(str.isdigit, number)) >= 3]
     # A short number may be a quantity, as in "I want to order 2 more, and return 7311".
     return [number for number in named if len(number) > 2] or [*named, *long]
@@ -77,6 +79,13 @@ def amount(text: str, decimals: int) -> Decimal | None:
     unit = r"\s*(?:[€$£¥]|[A-Z]{3}|(?i:eur[oi]?s?))?\s*"
     written = re.fullmatch(rf"{unit}(\d{{1,12}}{fraction}){unit}", text)
     return Decimal(written[1].replace(",", ".")) if written else None
+
+
+def _is_clearly_an_order(found: re.Match[str]) -> bool:
+    """Return False for a label such as "VAT number", of which only "number" could mean an order."""
+    if not re.match(rf"(?i){t.any_word('any_number')}\b", found[0]):
+        return True
+    return bool(re.search(rf"(?i)\b{t.any_word('order')}[\s-]*$", found.string[: found.start()]))
 
 
 def _with_at_signs(text: str) -> str:
@@ -112,5 +121,8 @@ def _not_an_order() -> re.Pattern[str]:
     ordinal = rf"\b\d+{word('ordinal_endings')}\b"
     phone = r"\+\d[\d ]{7,}"
     other = rf"\b{word('other_number')}\b[\s.:#]*(?:{word('order_is')}\b[\s.:#]*)?{_ID}"
-    kinds = mistyped_email, time, price, measure, month, ordinal, phone, other
+    parcel = (
+        r"\b(?:[A-Z]{2}\d{9}[A-Z]{2}|1Z[A-Z\d]{16})\b"  # The post's and UPS's tracking numbers.
+    )
+    kinds = parcel, mistyped_email, time, price, measure, month, ordinal, phone, other
     return re.compile("|".join(kinds), re.IGNORECASE)

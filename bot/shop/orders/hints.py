@@ -2,7 +2,10 @@
 
 from collections.abc import Mapping
 
+from bot.runtime import phrases
+from bot.runtime.intents.hints import latest_intent
 from bot.runtime.tools.context import Context, ToolEnvironment, User
+from bot.shop.cases.mentions import has_word
 from bot.shop.orders import extract
 from bot.shop.orders.ownership import owned
 from bot.store.database import Tx
@@ -11,6 +14,8 @@ from bot.store.tables import Run
 NOT_SHIPPED = {"claim": 0.1, "exchange": 0.1, "refund": 0.3}
 SHIPPED = {"change_order": 0.5}
 DELIVERED = {"cancel": 0.3, "change_order": 0.1, "order_status": 0.5}
+SAME_TOPIC = 1e4
+"""A message that only names an order, such as "no, I meant order 1002", has no topic of its own."""
 
 
 async def from_order(environment: ToolEnvironment, tx: Tx, run: Run) -> Mapping[str, float]:
@@ -20,8 +25,14 @@ async def from_order(environment: ToolEnvironment, tx: Tx, run: Run) -> Mapping[
     """
     ctx = Context(User.of(run), "", None, "", environment, tx)
     number = extract.order_number(run.input_text)
+    if number and _is_only_an_order(run.input_text) and (intent := await latest_intent(tx, run)):
+        return {intent: SAME_TOPIC}
     if not (order := number and await owned(tx, ctx, number)) or order.cancelled:
         return {}
     if order.delivered_on:
         return DELIVERED
     return SHIPPED if order.shipped_on or order.fulfilled else NOT_SHIPPED
+
+
+def _is_only_an_order(text: str) -> bool:
+    return all(has_word(x, "order") or not x.isalpha() for x in phrases.without_correction(text))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from bot.api import Context, Flow, Text, hand_over, tool
+from bot.runtime.actions import MAX_BUTTONS
 from bot.runtime.policies.ways_out import PERSON
 from bot.shop.orders import extract
 from bot.shop.orders.clues import Clues, earlier_clues
@@ -48,10 +49,10 @@ def person_button() -> dict[str, Text]:
     return {HUMAN: t("button.human")}
 
 
-def identify(flow: Flow) -> str | None:
+def identify(flow: Flow, given: Clues | None = None) -> str | None:
     """Return the number of the customer's verified order, or None after a hand-off to a person."""
     try:
-        return _find(flow, clues_in(flow))
+        return _find(flow, (given or Clues()).or_else(clues_in(flow)))
     except _WantsPerson:
         flow.call(call_person)
         return None
@@ -69,10 +70,13 @@ def clues_in(flow: Flow) -> Clues:
 
 def _find(flow: Flow, clues: Clues) -> str:
     slip: Text | None = None
+    is_email_assumed = extract.email_address(flow.goal) is None  # It was given for another wish.
     while not (clues.number and flow.call(is_my_order, order=clues.number)):
         if clues.number is None:
-            theirs = flow.call(my_orders)
-            question = slip or t("whose.pick" if theirs else "whose.which")
+            named = [*dict.fromkeys(extract.order_numbers(flow.goal))][:MAX_BUTTONS]
+            theirs = {each: each for each in named} if named[1:] else flow.call(my_orders)
+            key = "whose.first" if named[1:] else "whose.pick" if theirs else "whose.which"
+            question = slip or t(key)
             answer = _ask(flow, question, extract.order_answer(), theirs or _lacking_button())
             if answer in theirs:
                 clues, slip = Clues(answer, clues.email), None
@@ -82,9 +86,13 @@ def _find(flow: Flow, clues: Clues) -> str:
             answer = _ask(flow, question, extract.email_answer(), _lacking_button())
         elif _prove(flow, clues.number, clues.email):
             break
+        elif is_email_assumed:
+            clues, is_email_assumed = Clues(clues.number), False
+            continue
         else:
             answer = _offer_other_proofs(flow, t("whose.not_found"), by_code=True)
         clues, slip = _take(flow, answer, clues)
+        is_email_assumed &= extract.email_address(answer) is None
     return clues.number
 
 
@@ -99,7 +107,9 @@ def _take(flow: Flow, answer: str, clues: Clues) -> tuple[Clues, Text | None]:
         _prove_address(flow, clues.email or _ask_address(flow))
         return _only_order(flow, clues), None
     if answer == BY_PHONE:
-        if _prove_phone(flow, clues.number):
+        if details := _ask_for_contact(flow):
+            return _take(flow, details, clues)
+        if flow.call(prove_phone, order=clues.number):
             return _only_order(flow, clues), None
         answer = _ask(flow, t("whose.no_phone"), extract.order_answer())
         if (given := Clues.of(answer)).number and not given.email:
@@ -177,12 +187,16 @@ def _is_proved(flow: Flow, proof: Proof) -> bool:
     return proof == "proved"
 
 
-def _prove_phone(flow: Flow, number: str | None) -> bool:
+def _ask_for_contact(flow: Flow) -> str | None:
+    """Ask until the customer shares their contact, or return any details that they type."""
     while not any(file.kind == "contact" for file in flow.said.files):
         flow.call(ask_for_phone)
-        if flow.collect(t("whose.phone_or_person"), person_button())[0] == HUMAN:
+        answer, _ = flow.collect(t("whose.phone_or_person"), person_button())
+        if answer == HUMAN:
             raise _WantsPerson
-    return flow.call(prove_phone, order=number)
+        if Clues.of(answer) != Clues():
+            return answer
+    return None
 
 
 def _ask(

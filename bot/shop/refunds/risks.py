@@ -40,7 +40,9 @@ async def doubtful_proof(tx: Tx, order: Order, person_id: int) -> Text | None:
 async def other_accounts(tx: Tx, order: Order, person_id: int) -> list[int]:
     """Return everyone else who has proved this order theirs, or asked for its refund."""
     everyone = union(
-        select(ProvedOrder.person_id).filter_by(order_id=order.id, email=order.email),
+        select(ProvedOrder.person_id).filter_by(
+            order_id=order.id, email=order.email or order.phone
+        ),
         select(CustomerEmail.person_id).filter_by(email=order.email, proof="code"),
         select(Refund.person_id).filter_by(order_id=order.id),
     )
