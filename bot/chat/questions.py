@@ -79,6 +79,10 @@ async def _stands_for_button(tx: Tx, turn: Run, asking: Run) -> bool:
         _keep(asking, "", _files(turn))
         await run_log.answer(tx, asking, key)
         return True
+    if question.expects and not question.yes and phrases.is_only(text, "firm_yes", "yes"):
+        _keep(asking, "", _files(turn))
+        await run_log.ask_again(tx, asking, t("run.more_than_yes"))
+        return True
     # The model would otherwise get the "yes", and might claim that it acted.
     if is_unclear := not (question.expects or question.is_offer) and phrases.starts_with_yes(text):
         _keep(asking, "", _files(turn))

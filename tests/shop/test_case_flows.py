@@ -403,6 +403,22 @@ async def test_an_item_of_a_short_list_can_be_picked_by_its_number(shop):
     assert "So far: 1 × «Teapot»" in await shop.user.say("2")
 
 
+async def test_a_yes_that_answers_nothing_gets_the_question_again(shop):
+    await shop.about("claim", "Something is broken")
+    assert "order number" in await shop.user.say("yes")
+    await shop.user.say(f"1001 {EMAIL}")
+    assert "Which items" in await shop.user.say("yes")
+    assert "So far: 1 × «Teapot»" in await taps(shop, "Teapot")
+
+
+async def test_an_address_that_follows_the_card_is_added_to_it(shop):
+    await unshipped(shop)
+    await shop.about("change_order", "I need to change the address of", "2001")
+    await taps(shop, "already said")
+    await shop.user.say("12 New Street, Bath BA1 1AA")
+    assert "12 New Street" in str((await shop.rows(Approval))[0].card["messages"])
+
+
 async def test_a_missing_date_is_asked_for(shop):
     await unshipped(shop)
     assert "When would" in await shop.about("change_order", "Can it come later?", "2001")
