@@ -68,7 +68,7 @@ def _add_cases() -> None:
         sa.Column("order_id", sa.Text()),
         sa.Column("items", sa.JSON(), nullable=False),
         sa.Column("status", sa.Text(), nullable=False),
-        sa.Column("parcels_delivered", sa.Integer(), nullable=False),
+        sa.Column("parcels_delivered", INTEGER, nullable=False),
         sa.Column("external_refunded", sa.Text(), nullable=False),
         sa.Column("requested_at", sa.DateTime(), nullable=False),
         sa.Column("closed_at", sa.DateTime()),
@@ -93,7 +93,7 @@ def _add_returns() -> None:
         op.add_column("refunds", flag)
     for name in "send_by", "pay_by":
         op.add_column("refunds", sa.Column(name, sa.Date()))
-    op.add_column("refunds", sa.Column("parcels_delivered", sa.Integer()))
+    op.add_column("refunds", sa.Column("parcels_delivered", INTEGER))
     op.execute(
         "UPDATE refunds SET unsent = true "
         "WHERE status IN ('pending', 'approved', 'failed') AND NOT claim AND order_id IN ("
