@@ -126,7 +126,7 @@ async def test_a_replaced_item_is_left_out_of_a_refund(shop):
     await ask(shop, items={"Teapot": 1}, replaces=True)
     await shop.admin.tap("Approve")
     said = await quote(shop.user, "1001")
-    assert "€30.00" in said and "replaced or exchanged are left out" in said
+    assert "€30.00" in said and "exchanged or removed are left out" in said
     assert "refunded or replaced" in await ask(shop, items={"Teapot": 1}, replaces=True)
 
 
