@@ -54,14 +54,18 @@ async def test_a_question_about_posting_is_about_the_open_return(bench):
     assert "order 1002" not in await shop.other.say("where do I send the parcel?")
 
 
-@pytest.mark.parametrize(
-    "words",
-    [
-        "I have posted it, tracking RR123456789IT",
-        "I will keep the order, it suits the room after all",
-    ],
-)
-async def test_news_of_an_approved_return_reaches_a_person(bench, words):
+async def test_keeping_the_goods_of_an_approved_return_is_told_to_the_admins(bench):
+    shop = await open_shop(bench, ADDRESS)
+    await shop.user.say("/agent shop")
+    await approve(shop, "1002")
+    words = "I will keep the order, it suits the room after all"
+    assert "already approved" in await shop.user.say(words)
+    await shop.user.say("yes")
+    assert words in last(shop.admin) and "no longer wants" in last(shop.admin)
+
+
+async def test_news_of_a_posted_return_reaches_a_person(bench):
+    words = "I have posted it, tracking RR123456789IT"
     shop = await open_shop(bench, ADDRESS)
     await shop.user.say("/agent shop")
     await approve(shop, "1002")

@@ -8,7 +8,6 @@ from sqlalchemy import select
 from bot.api import Context, Text
 from bot.clock import now
 from bot.locales import joined
-from bot.runtime import phrases
 from bot.runtime.tools.context import ToolEnvironment, User
 from bot.shop.cases import mentions
 from bot.shop.orders import extract
@@ -61,14 +60,12 @@ async def hint(environment: ToolEnvironment, tx: Tx, run: Run) -> Mapping[str, f
     """Choose the intent of a message about posting, if its author has goods to return.
 
     The classifier cannot know that, and takes "where do I send the parcel?" for tracking. A person
-    must hear that the goods are posted, or that the customer keeps them.
+    must hear that the goods are posted.
     """
     text = run.input_text
     if mentions.has_word(text, "sending_back"):
         intent = "refund_status"
-    elif "?" not in text and (
-        mentions.has_word(text, "sent_back") or phrases.contains(text, "withdraw")
-    ):
+    elif "?" not in text and mentions.has_word(text, "sent_back"):
         intent = "human"
     else:
         return {}
