@@ -112,7 +112,7 @@ async def test_a_chosen_language_outlasts_the_phones(bench):
     await bench.restart()
     assert "da fermare" in await bench.user.say("/stop")
     await bench.user.say("/language")
-    assert await bench.user.tap("telefono") == "I'll answer in the language that you write."
+    assert await bench.user.tap("in cui scrivo") == "I'll answer in the language that you write."
     assert await bench.user.say("/language IT") == "Scriverò in italiano."
 
 
