@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, field
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from bot.channels.in_memory import FakeUser
 from bot.chat.channel import OutgoingMessage
@@ -70,27 +70,28 @@ class Actors:
         file = Attachment(turn.sends, f"{turn.sends}{len(self.waits)}") if turn.sends else None
         words = filter(None, [turn.sends and f"({turn.sends})", turn.say])
         self.transcript.append(f"user> {' '.join(words)}")
+        async with self.app.db.read() as tx:
+            earlier_run = await tx.scalar(select(func.max(Run.id))) or 0
         before, started = self.user.messages[-1:], time.monotonic()
         await self.user.say(turn.say or "", attachment=file)
         self.waits.append(time.monotonic() - started)
         self._listen()
         if turn.means and self.user.messages[-1:] != before:
-            await self._reach_topic(turn.means)
+            await self._reach_topic(turn.means, earlier_run)
 
-    async def _reach_topic(self, intent_id: str) -> None:
+    async def _reach_topic(self, intent_id: str, earlier_run: int) -> None:
         """Tap the intent if the bot asks back. If the bot has guessed wrongly, correct it."""
-        latest = select(Run).filter_by(person_id=self.person_id).order_by(Run.id.desc())
+        new = select(Run).filter_by(person_id=self.person_id).where(Run.id > earlier_run)
         async with self.app.db.read() as tx:
-            runs = list(await tx.scalars(latest.limit(2)))
-        # The second half of a message with two wishes is a run of its own.
-        route = steps.route_of(next((x for x in runs if x.next_wish), runs[0]))
+            # A message with two wishes starts a run for each.
+            routes = [steps.route_of(run) for run in await tx.scalars(new.order_by(Run.id))]
+        if any(route and route.intent == intent_id for route in routes):
+            return
         name = self._intent_name(intent_id)
-        if route is None:
+        if not (routes and routes[-1]):
             if not (self._offered(name) or self._offered(t("run.more_intents"))):
                 return  # The message has answered a question.
             self.asked_back = True
-        elif route.intent == intent_id:
-            return
         self.corrections += 1
         for way in t("talk.other_topic"), t("talk.something_else"), t("run.more_intents"):
             if not self._offered(name) and (label := self._offered(way)):
