@@ -1,0 +1,12 @@
+"""The tables and columns of reminders and the assistant."""
+
+revision = "0010"
+down_revision = "0009"
+
+
+def upgrade() -> None:
+    pass
+
+
+def downgrade() -> None:
+    pass
