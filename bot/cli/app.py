@@ -9,6 +9,7 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
+from bot.assistant import extension as assistant
 from bot.chat import admin_group, afterthoughts, answering, handoff, outage_alerts
 from bot.chat.attachments import AttachmentProcessor
 from bot.chat.channel import Channel
@@ -65,6 +66,7 @@ BUILTIN_MODULES = (
     export,
     memory,
     pending_requests,
+    *assistant.MODULES,
     *extension.MODULES,
 )
 

@@ -1,0 +1,1 @@
+"""The personal assistant: reminders, links, facts and sums, built on `bot.api`."""

@@ -1,0 +1,5 @@
+"""The assistant's texts, which are the catalogue's tables under `[assistant]`."""
+
+from bot.locales import Texts
+
+t = Texts("assistant.")
