@@ -13,7 +13,7 @@ from bot.assistant import extension as assistant
 from bot.chat import admin_group, afterthoughts, answering, handoff, outage_alerts
 from bot.chat.attachments import AttachmentProcessor
 from bot.chat.channel import Channel
-from bot.chat.commands import chats, edit_agent, memory, menu, pending_requests
+from bot.chat.commands import chats, decisions, edit_agent, memory, menu, pending_requests
 from bot.chat.context import Services
 from bot.chat.mailbox import CLEANUP_TIMER, Mailbox, clean_inbox
 from bot.chat.privacy import export
@@ -65,7 +65,7 @@ BUILTIN_MODULES = (
     edit_agent,
     export,
     memory,
-    pending_requests,
+    decisions,
     *assistant.MODULES,
     *extension.MODULES,
 )
