@@ -65,7 +65,7 @@ def shipped() -> dict[str, Entries]:
 def flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Yield each entry of a TOML table under its full key. Plural forms stay together."""
     for name, value in table.items():
-        if isinstance(value, dict) and prefix in ("", "shop."):
+        if isinstance(value, dict) and prefix in ("", "shop.", "assistant."):
             yield from flattened(value, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", value

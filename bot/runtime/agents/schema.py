@@ -171,6 +171,8 @@ class Agent(AgentSummary, frozen=True):
     """The files in this folder are the agent's FAQ."""
     memory: bool = False
     """If true, the prompt includes the facts that the user saved with /remember."""
+    links: bool = False
+    """If true, a link in the user's message is fetched, and read as a document."""
 
     @property
     def uses_memory(self) -> bool:
