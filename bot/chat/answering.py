@@ -25,7 +25,7 @@ async def reply(ctx: HandlerContext, number: int, message: MessageReceived) -> N
     """
     ctx.require_admin_chat()
     customer = (await handoff.require(ctx.tx, number)).person
-    file = handoff.outgoing_file(message.attachment)
+    file = message.attachment.outgoing if message.attachment else None
     if message.attachment and not file:
         raise Refused(t("handoff.no_media"))
     await prompts.close(ctx)
@@ -113,7 +113,7 @@ async def _send(
     if not admin.is_admin:
         raise Refused(t("access.admins_only"))
     case = await handoff.require(tx, number)
-    await handoff.mark_answered(tx, case)
+    await handoff.mark_answered(tx, case, admin, text)
     chat = await people.private_chat(tx, case.person)
     handoff.tell_user(tx, case, chat, t("handoff.staff", words=text), file)
     who, tag = people.named(case.person), handoff.admins_tag(case)

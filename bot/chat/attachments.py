@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass, field
 from functools import partial
 
-from bot.chat import chat_language, handoff
+from bot.chat import chat_language, relay
 from bot.chat.progress import ProgressReporter
 from bot.errors import OperatorError
 from bot.llm.model import Model
@@ -121,7 +121,7 @@ async def _record(tx: Tx, seen: Run, contents: _Contents) -> None:
     for transcript in contents.transcripts:
         run_log.tell(tx, run, t("files.heard", words=quoted(transcript, len(transcript))))
     run.input_text = "\n".join(filter(None, [run.input_text, *contents.transcripts]))
-    if await handoff.relay_queued_turn(tx, run, files):
+    if await relay.take_queued(tx, run, files):
         return
     has_files = bool(contents.images or contents.documents or contents.kept)
     said.store(run, files=tuple(contents.kept))

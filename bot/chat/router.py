@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from sqlalchemy import bindparam, literal_column, select, update
 from sqlalchemy.orm import aliased, lazyload
 
-from bot.chat import access, chat_language, handoff, replies, turns
+from bot.chat import access, chat_language, relay, replies, turns
 from bot.chat.commands import continuing, edit_agent, edited, table
 from bot.chat.context import Handler, HandlerContext, Services
 from bot.chat.events import EVENT, ButtonPressed, Event, MessageReceived
@@ -199,7 +199,7 @@ async def _route(ctx: HandlerContext) -> None:
             raise Refused(t("start.unknown", name=typed[1]))
         await command.run(ctx, typed[2] or "")
     else:
-        for takes in replies.handle, edit_agent.take_file, handoff.relay, continuing.typed:
+        for takes in replies.handle, edit_agent.take_file, relay.take, continuing.typed:
             if await takes(ctx, event):
                 return
         await turns.take_turn(ctx, event)

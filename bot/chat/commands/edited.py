@@ -2,7 +2,7 @@
 
 from sqlalchemy import select
 
-from bot.chat import conversations, handoff, turns
+from bot.chat import conversations, relay, turns
 from bot.chat.commands import undoing
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
@@ -21,7 +21,7 @@ async def handle(ctx: HandlerContext, message: MessageReceived) -> None:
     turn = None if is_command else await turn_with(ctx, message.remote_id)
     if turn is None:
         correction = message.model_copy(update={"text": f"✏️ {message.text}"})
-        if is_command or not await handoff.relay(ctx, correction):
+        if is_command or not await relay.take(ctx, correction):
             raise Refused(t("edited.unused"))
         return
     text, parts = _with_edit(turn, message)
