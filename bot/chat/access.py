@@ -29,7 +29,7 @@ async def admit(ctx: HandlerContext) -> bool:
     if person.role == Role.BLOCKED and not person.configured:
         return False
     await _redeem_invitation(ctx)
-    if ctx.services.open_access or person.is_admin or person.role == Role.MEMBER:
+    if ctx.services.open_access or person.is_staff or person.role == Role.MEMBER:
         return True
     if person.role == Role.STRANGER and await people.admins(ctx.tx):
         person.role = Role.REQUESTED
@@ -50,7 +50,7 @@ async def request_access(tx: Tx, person: Person, chat: Chat | None = None) -> No
     ]
     text = t("access.knock", who=people.named(person))
     await people.tell_admins(
-        tx, text, [buttons], tag=_tag(person), chat=chat, data_subject=person.id
+        tx, text, [buttons], tag=_tag(person), chat=chat, data_subject=person.id, staff=False
     )
 
 
@@ -67,12 +67,21 @@ async def first_admin_code(tx: Tx) -> str | None:
     return None if await people.admins(tx) else _new_invitation(tx, Role.ADMIN)
 
 
-async def invite(ctx: HandlerContext, _: str) -> None:
-    ctx.require_admin_chat()
-    if not ctx.services.mailbox.link:
-        raise Refused(t("access.no_link"))
-    link = f"{ctx.services.mailbox.link}?start={_new_invitation(ctx.tx, Role.MEMBER)}"
-    ctx.reply_to_admins(t("access.invitation", link=link, days=INVITATION_DAYS))
+async def invite(ctx: HandlerContext, word: str) -> None:
+    """Handle /invite. A bot that is open to all needs no members, so it invites only staff."""
+    if ctx.services.open_access or word.strip().lower() == Role.STAFF:
+        await invite_staff(ctx)
+        return
+    text = t("access.invitation", link=_new_link(ctx, Role.MEMBER), days=INVITATION_DAYS)
+    buttons = [[Button(t("access.invite_staff"), ("invite_staff",))]]
+    outbox.send(ctx.tx, ctx.chat, text, buttons, data_subject=ctx.person.id, admins_only=True)
+
+
+async def invite_staff(ctx: HandlerContext) -> None:
+    """Send an admin a link that makes its user staff. Nobody in a group may see it."""
+    link = _new_link(ctx, Role.STAFF)
+    ctx.require_privacy()
+    ctx.reply_to_admins(t("access.staff_invitation", link=link, days=INVITATION_DAYS))
 
 
 async def list_people(ctx: HandlerContext, search: str) -> None:
@@ -99,7 +108,7 @@ async def list_people(ctx: HandlerContext, search: str) -> None:
 async def show_person(ctx: HandlerContext, person_id: int) -> None:
     ctx.require_admin_chat()
     person = await ctx.tx.get_one(Person, person_id)
-    roles = () if person.configured else (Role.MEMBER, Role.ADMIN, Role.BLOCKED)
+    roles = () if person.configured else (Role.MEMBER, Role.STAFF, Role.ADMIN, Role.BLOCKED)
     buttons = [
         [Button(t(f"people.make_{role}"), ("role", person.id, role))]
         for role in roles
@@ -116,7 +125,7 @@ async def set_role(ctx: HandlerContext, person_id: int, role: str) -> None:
     person = await ctx.tx.get_one(Person, person_id)
     if person.configured:
         raise Refused(t("people.configured"))
-    person.role = role
+    person.role, person.limits = role, None
     if not await people.admins(ctx.tx):
         raise Refused(t("people.last_admin"))
     change = t("people.changed", role=_role_label(person), by=people.named(ctx.person))
@@ -125,6 +134,13 @@ async def set_role(ctx: HandlerContext, person_id: int, role: str) -> None:
         await handoff.drop(ctx.tx, person.id)
     else:
         outbox.send(ctx.tx, await people.private_chat(ctx.tx, person), t(f"access.now_{role}"))
+
+
+def _new_link(ctx: HandlerContext, role: Role) -> str:
+    ctx.require_admin_chat()
+    if not ctx.services.mailbox.link:
+        raise Refused(t("access.no_link"))
+    return f"{ctx.services.mailbox.link}?start={_new_invitation(ctx.tx, role)}"
 
 
 def _new_invitation(tx: Tx, role: Role) -> str:
@@ -141,12 +157,15 @@ async def _redeem_invitation(ctx: HandlerContext) -> None:
     ):
         return
     invitation = await ctx.tx.get(Invitation, event.text.removeprefix("/start ").strip())
-    if invitation and invitation.expires_at > now() and invitation.role != person.role:
-        person.role = invitation.role
-        await ctx.tx.delete(invitation)
-        await outbox.edit_tagged(ctx.tx, _tag(person))
-        if person.is_admin:
-            ctx.reply(t("access.now_admin"))
+    if invitation is None or invitation.expires_at <= now() or invitation.role == person.role:
+        return
+    if person.is_staff and invitation.role == Role.MEMBER:
+        return
+    person.role = invitation.role
+    await ctx.tx.delete(invitation)
+    await outbox.edit_tagged(ctx.tx, _tag(person))
+    if person.is_staff:
+        ctx.reply(t(f"access.now_{person.role}"))
 
 
 def _role_label(person: Person) -> dict[str, str]:

@@ -44,15 +44,13 @@ async def set_role(ctx: HandlerContext, person_id: int, role: str) -> None:
     """Change a person's role.
 
     If the person stops being an admin, the groups in which they sent /cards stop getting cards. If
-    an admins' group remains, the acting admin is warned that the person may still be in it.
+    they stop working the inbox, the acting admin is warned that they may still be in a group.
     """
     person = await ctx.tx.get_one(Person, person_id)
-    was_admin = person.is_admin
+    was_staff = person.is_staff
     await access.set_role(ctx, person_id, role)
-    if person.is_admin or not was_admin:
-        return
     await close_lapsed(ctx.tx)
-    if await people.admin_groups(ctx.tx):
+    if was_staff and not person.is_staff and await people.admin_groups(ctx.tx):
         warning = t("people.still_in_group", who=people.named(person))
         chat = await people.private_chat(ctx.tx, ctx.person)
         outbox.send(ctx.tx, chat, warning, data_subject=person.id)

@@ -23,7 +23,7 @@ async def reply(ctx: HandlerContext, number: int, message: MessageReceived) -> N
 
     In a group, ask for confirmation first, because the reply may be meant for a colleague.
     """
-    ctx.require_admin_chat()
+    ctx.require_staff_chat()
     customer = (await handoff.require(ctx.tx, number)).person
     file = message.attachment.outgoing if message.attachment else None
     if message.attachment and not file:
@@ -77,12 +77,12 @@ async def drop_reply(ctx: HandlerContext, tag: str, author_id: int) -> None:
 
 
 async def answer_button(ctx: HandlerContext, number: int) -> None:
-    ctx.require_admin()
+    ctx.require_staff()
     customer_id = (await handoff.require(ctx.tx, number)).person_id
     await prompts.start(ctx, answer_user, str(number), customer_id)
 
 
-@workflow(admins_only=True)
+@workflow(admins_only=True, staff=True)
 def answer_user(flow: Flow) -> None:
     """Ask an admin for their answer to a hand-off. The Answer button starts this prompt."""
     if text := flow.ask(
@@ -110,7 +110,7 @@ async def _send(
     tx: Tx, number: int, admin: Person, origin: Chat, text: str, file: OutgoingFile | None
 ) -> None:
     """Send the answer, confirm it in the chat where it was written, and copy the other admins."""
-    if not admin.is_admin:
+    if not admin.is_staff:
         raise Refused(t("access.admins_only"))
     case = await handoff.require(tx, number)
     await handoff.mark_answered(tx, case, admin, text)
@@ -127,6 +127,6 @@ async def _send(
 
 
 def _require_author(ctx: HandlerContext, author_id: int) -> None:
-    ctx.require_admin_chat()
+    ctx.require_staff_chat()
     if ctx.person.id != author_id:
         raise Refused(t("tap.not_yours"))

@@ -68,6 +68,21 @@ class HandlerContext:
         """Whether an admin is writing in their own chat or in the admins' group."""
         return self.person.is_admin and (self.chat.private or self.chat.is_admin_group)
 
+    @property
+    def in_staff_chat(self) -> bool:
+        """Whether an admin or staff is writing in their own chat or in the admins' group."""
+        return self.person.is_staff and (self.chat.private or self.chat.is_admin_group)
+
+    def require_staff(self) -> None:
+        if not self.person.is_staff:
+            raise Refused(t("access.admins_only"))
+
+    def require_staff_chat(self) -> None:
+        """Refuse unless the reply would be read by admins and staff alone."""
+        self.require_staff()
+        if not self.in_staff_chat:
+            raise Refused(t("access.not_here"))
+
     def require_admin(self) -> None:
         if not self.person.is_admin:
             raise Refused(t("access.admins_only"))

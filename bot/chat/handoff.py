@@ -25,7 +25,7 @@ ERASED = "erased"
 async def hand_back(ctx: HandlerContext, number: int) -> None:
     handoff = await require(ctx.tx, number)
     if handoff.person_id != ctx.person.id:
-        ctx.require_admin()
+        ctx.require_staff()
     outbox.send(ctx.tx, await people.private_chat(ctx.tx, handoff.person), t("handoff.ended"))
     names = {"who": people.named(handoff.person), "by": people.named(ctx.person)}
     left = handoff.person_id == ctx.person.id

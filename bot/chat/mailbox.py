@@ -232,7 +232,7 @@ class Mailbox:
             if chat.is_admin_group:
                 log.warning("The admins' group cannot be reached (%s). Cards go elsewhere.", reason)
                 await self._show_waiting(tx, t("pending.group_lost"))
-            elif person and person.is_admin:
+            elif person and person.is_staff:
                 log.warning(
                     "Admin %s cannot be reached (%s). Requests wait until they write to the bot.",
                     person.external_id,

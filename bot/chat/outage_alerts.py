@@ -104,7 +104,9 @@ async def _keep_open(tx: Tx, db: Database, failure: Failure, row: Outage | None)
         row = Outage(service=failure.service, cause="", since=failure.since, failed_at={})
         tx.add(row)
         if failure.service != Dependency.DATABASE:  # `database_alert.py` sends that alert.
-            await people.tell_admins(tx, describe("began", db.outages, failure), tag=_tag(failure))
+            await people.tell_admins(
+                tx, describe("began", db.outages, failure), tag=_tag(failure), staff=False
+            )
     if failure.failed_at:
         ours = {db.outages.process: failure.failed_at.isoformat()}
         row.assign(cause=failure.cause, failed_at=row.failed_at | ours)
@@ -120,7 +122,7 @@ async def _close(tx: Tx, monitor: OutageMonitor, failure: Failure, key: str) -> 
     """Report the end. If the first alert is still unsent, this one takes its place."""
     await tx.execute(delete(Outage).filter_by(service=failure.service))
     await tx.execute(delete(Outgoing).filter_by(tag=_tag(failure)))
-    await people.tell_admins(tx, describe(key, monitor, failure))
+    await people.tell_admins(tx, describe(key, monitor, failure), staff=False)
 
 
 def _fails_elsewhere(db: Database, row: Outage) -> bool:

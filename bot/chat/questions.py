@@ -125,7 +125,7 @@ async def _count_unrelated(tx: Tx, turn: Run) -> None:
 async def _give_to_prompt(tx: Tx, turn: Run, prompt: Run) -> None:
     """Answer an admin's prompt. Ask again if the text is invalid, or confirm it if it is late."""
     question, text = run_log.question_of(prompt), turn.input_text
-    if not prompt.person.is_admin:
+    if not prompt.person.is_staff:
         await run_log.end(tx, prompt, RunState.STOPPED, notice=t("access.admins_only"))
     elif prompt.subject_id is None:  # An earlier release asked without naming the customer.
         await run_log.end(tx, prompt, RunState.STOPPED, notice=t("run.changed"))

@@ -26,7 +26,7 @@ async def handle(ctx: HandlerContext, message: MessageReceived) -> bool:
     if kind == "handoff" and number.isdecimal():
         await answering.reply(ctx, int(number), message)
         return True
-    prompt = await prompts.find(ctx) if ctx.person.is_admin else None
+    prompt = await prompts.find(ctx) if ctx.person.is_staff else None
     if prompt and prompt.chat_id != ctx.chat.id:
         prompt = None
     if prompt and tag in _own_tags(prompt):

@@ -84,7 +84,7 @@ class Router:
         for row_id, stored, received_at in rows:
             event = await self._parsed(stored)
             verdict = self._rate.check(event) if event else "drop"
-            if event and (verdict == "pass" or await self._is_from_admin(event)):
+            if event and (verdict == "pass" or await self._is_from_staff(event)):
                 language = await chat_language.detected(self._text_for_the_bot(event))
                 await self._handle_or_set_aside(_Received(row_id, event, received_at, language))
             elif event and verdict == "warn":
@@ -104,10 +104,10 @@ class Router:
         workflow = typed and self._services.registry.workflows.get(typed[1].lower())
         return "" if typed and (not workflow or workflow.admins_only) else event.text
 
-    async def _is_from_admin(self, event: Event) -> bool:
+    async def _is_from_staff(self, event: Event) -> bool:
         async with self._db.read() as tx:
             person = await people.get_person(tx, event.chat_key.channel, event.author.id)
-            return person is not None and person.is_admin
+            return person is not None and person.is_staff
 
     async def _parsed(self, stored: str) -> Event | None:
         try:
@@ -168,7 +168,7 @@ class Router:
             await tx.flush()
         # An admin replies to a card in order to write to its customer, in the customer's language.
         is_reply = isinstance(event, MessageReceived) and event.reply_to is not None
-        written = None if person.is_admin and is_reply else received.language
+        written = None if person.is_staff and is_reply else received.language
         await chat_language.follow_writer(tx, chat, person, written)
         await handler(
             HandlerContext(
@@ -219,7 +219,7 @@ async def _set_aside(ctx: HandlerContext, key: str) -> None:
     ctx.reply(t(f"set_aside.{kind}"))
     what, who = t(f"set_aside.a_{kind}"), people.named(ctx.person)
     alert = t("set_aside.event_alert", what=what, who=who, count=crashes)
-    await people.tell_admins(ctx.tx, alert, data_subject=ctx.person.id)
+    await people.tell_admins(ctx.tx, alert, data_subject=ctx.person.id, staff=False)
 
 
 async def _mark_handled(tx: Tx, ids: Sequence[int]) -> bool:

@@ -192,8 +192,7 @@ async def try_again(ctx: HandlerContext, run_id: int, key: str) -> None:
 
 async def _take_file(ctx: HandlerContext, message: MessageReceived, file: Attachment) -> bool:
     for workflow in ctx.services.registry.workflows.values():
-        allowed = ctx.person.is_admin or not workflow.admins_only
-        if allowed and file.name.lower().endswith(workflow.opens):
+        if workflow.allows(ctx.person.acting_role) and file.name.lower().endswith(workflow.opens):
             await start_workflow(ctx, message.text, workflow=workflow, file=file)
             return True
     if is_answer := file.is_kept and await is_awaited(ctx, message):

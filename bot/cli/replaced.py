@@ -193,14 +193,16 @@ async def _add_people(tx: Tx, old: Replaced) -> None:
 
 
 async def _reapply_restrictions(tx: Tx, old: Replaced) -> int:
-    """Repeat the blocks and removals of admins. Return how many people lose a right."""
+    """Repeat the blocks, removals and changes of limits. Return how many people lose a role."""
     changed = set()
     for person in old.people:
         if (ours := await tx.get(Person, person.id)) is None:
             continue
-        if ours.role != person.role and (person.role == Role.BLOCKED or ours.role == Role.ADMIN):
+        was_removed = ours.role == Role.ADMIN or (ours.role == Role.STAFF and not person.is_staff)
+        if ours.role != person.role and (person.role == Role.BLOCKED or was_removed):
             ours.role = person.role
             changed.add(person.id)
+        ours.limits = person.limits if ours.role == Role.STAFF else None
         if ours.configured and not person.configured:
             ours.configured = False
             changed.add(person.id)

@@ -108,7 +108,7 @@ class Approvals:
     async def open_to(self, tx: Tx, approval_id: int, admin: Person, verdict: Verdict) -> Approval:
         """Return the request if this person may give it this verdict, or raise `Refused`."""
         approval = await self._still_open(tx, approval_id)
-        if not admin.is_admin:
+        if not (admin.is_admin or (admin.is_staff and verdict == Verdict.REJECTED)):
             raise Refused(t("access.admins_only"))
         own = approval.person_id == admin.id and verdict == Verdict.APPROVED
         if own and len(await people.admins(tx)) > 1:

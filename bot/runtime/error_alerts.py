@@ -56,4 +56,4 @@ async def _tell_admins(tx: Tx, error: Exception) -> None:
     recent = select(Outgoing.id).where(Outgoing.tag == tag, Outgoing.created_at > now() - QUIET)
     if await tx.scalar(recent.limit(1)) is None:
         alert = t("alert.unexpected", error=kind, file=file, line=last.lineno)
-        await people.tell_admins(tx, alert, tag=tag)
+        await people.tell_admins(tx, alert, tag=tag, staff=False)

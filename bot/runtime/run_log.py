@@ -91,7 +91,7 @@ def question_tag(run: Run, step: Step) -> str:
 def tell(tx: Tx, run: Run, text: Text, buttons: outbox.Keyboard = (), **more: Any) -> None:
     """Send a message to the run's chat."""
     if run.subject_id:
-        more = {"tag": f"{PROMPT_TAG}:ended", "admins_only": run.person.is_admin, **more}
+        more = {"tag": f"{PROMPT_TAG}:ended", "admins_only": run.person.is_staff, **more}
     outbox.send(tx, run.chat, text, buttons, data_subject=run.subject_id or run.person_id, **more)
 
 

@@ -108,7 +108,7 @@ async def set_aside(tx: Tx, run_id: int, key: str) -> None:
             alert = joined([alert, t("set_aside.partly")])
         if run.parent_approval_id is None:
             run_log.tell(tx, run, t("set_aside.run"), buttons, tag=key)
-    await people.tell_admins(tx, alert, buttons, tag=key, data_subject=run.person_id)
+    await people.tell_admins(tx, alert, buttons, tag=key, data_subject=run.person_id, staff=False)
 
 
 async def try_again(tx: Tx, person: Person, run_id: int, key: str) -> None:

@@ -71,7 +71,7 @@ async def _fire_next(
     except KeepsCrashing:
         async with db.write() as tx:
             alert = t("set_aside.timer_alert", timer=key, count=await allow_retry(tx, key))
-            await people.tell_admins(tx, alert)
+            await people.tell_admins(tx, alert, staff=False)
             await schedule(tx, timer.kind, timer.subject_id, now() + AFTER_CRASHES)
     except Exception:
         log.exception("The timer %s %s failed.", timer.kind, timer.subject_id)

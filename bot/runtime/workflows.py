@@ -49,7 +49,7 @@ from bot.runtime.tools.builtin import utc_time
 from bot.runtime.tools.context import User
 from bot.runtime.tools.definition import Refused, Tool
 from bot.store.database import Tx
-from bot.store.tables import Run, Step, StepKind, StepState
+from bot.store.tables import Role, Run, Step, StepKind, StepState
 
 R = TypeVar("R")
 
@@ -239,6 +239,7 @@ class Workflow:
     steps: int
     available: Callable[[Tx], Awaitable[bool]] | None
     opens: tuple[str, ...] = ()
+    staff: bool = False
     load_id: str = field(default_factory=lambda: secrets.token_hex(4))
     """This id changes at every start. A question that was stored with the current id came from
     this code, so its text is not compared."""
@@ -246,6 +247,9 @@ class Workflow:
     @property
     def builtin(self) -> bool:
         return is_builtin(self.function)
+
+    def allows(self, role: str) -> bool:
+        return not self.admins_only or role == Role.ADMIN or (self.staff and role == Role.STAFF)
 
     @cached_property
     def code(self) -> PluginCode | None:
@@ -302,6 +306,7 @@ def workflow(
     *,
     command: Text | None = None,
     admins_only: bool = False,
+    staff: bool = False,
     private: bool = True,
     steps: int = 20,
     available: Callable[[Tx], Awaitable[bool]] | None = None,
@@ -313,7 +318,7 @@ def workflow(
     agent. A file whose name ends in one of `opens` starts the workflow too.
 
     A `private` workflow that starts in a group continues in the user's private chat. A workflow is
-    hidden while `available` returns False.
+    hidden while `available` returns False. With `staff`, staff may use an `admins_only` workflow.
     """
     check_text(command or None, "command=", optional=True)
     if not (available is None or callable(available)):
@@ -334,6 +339,8 @@ def workflow(
             inspect.signature(function, follow_wrapped=False).bind(Flow)
         except TypeError:
             raise UsageError(f"The workflow {name} must take one argument, the flow.") from None
-        return Workflow(name, function, command, admins_only, private, steps, available, endings)
+        return Workflow(
+            name, function, command, admins_only, private, steps, available, endings, staff
+        )
 
     return decorate

@@ -59,8 +59,8 @@ def send(
     """Queue a message.
 
     `data_subject` is the person whose text or name the message may hold, so that /forget finds it.
-    With `admins_only`, the message is delivered only while the chat is an admin's private chat or
-    the admins' group. The `language` is by default the chat's.
+    With `admins_only`, the message is delivered only while the chat is the admins' group, or the
+    private chat of an admin or of staff. The `language` is by default the chat's.
     """
     language = language or chat.language
     if chat.disclosure == Disclosure.DUE and not (transient or admins_only):

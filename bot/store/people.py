@@ -32,13 +32,14 @@ OWN_CHAT = (
 """This condition joins a person to their private chat."""
 
 _IS_ADMIN = Person.configured | (Person.role == Role.ADMIN)
+_IS_STAFF = _IS_ADMIN | (Person.role == Role.STAFF)
 _ID_IS_TAKEN = select(exists().where(Person.id == bindparam("id")))
 _ADMIN_IDS = select(Person.id).where(_IS_ADMIN)
 _ADMINS_GROUP = Chat.is_admin_group & Chat.cards_admin_id.in_(_ADMIN_IDS)
 _ADMIN_CHAT_IDS = (
     select(Chat.id)
     .join(Person, OWN_CHAT)
-    .where(_IS_ADMIN)
+    .where(_IS_STAFF)
     .union(select(Chat.id).where(_ADMINS_GROUP))
 )
 
@@ -121,6 +122,11 @@ async def admins(tx: Tx) -> Sequence[Person]:
     return (await tx.scalars(select(Person).where(_IS_ADMIN).order_by(Person.id))).all()
 
 
+async def staff(tx: Tx) -> Sequence[Person]:
+    """Return everyone who works the inbox, including the admins."""
+    return (await tx.scalars(select(Person).where(_IS_STAFF).order_by(Person.id))).all()
+
+
 async def admin_groups(tx: Tx) -> Sequence[Chat]:
     """Return the groups in which /cards was sent by someone who is still an admin."""
     return (await tx.scalars(select(Chat).where(_ADMINS_GROUP))).all()
@@ -131,14 +137,15 @@ async def admin_chat_ids(tx: Tx) -> set[int]:
     return set(await tx.scalars(_ADMIN_CHAT_IDS))
 
 
-async def admin_chats(tx: Tx) -> Sequence[Chat]:
-    """Return the chats that get cards: the admins' group, or else each admin's own."""
+async def admin_chats(tx: Tx, *, staff: bool = True) -> Sequence[Chat]:
+    """Return the chats that get cards: the admins' group, or else the admins' and staff's own."""
     groups = [group for group in await admin_groups(tx) if group.unreachable is None]
-    return groups or [await private_chat(tx, admin) for admin in await admins(tx)]
+    readers = select(Person).where(_IS_STAFF if staff else _IS_ADMIN).order_by(Person.id)
+    return groups or [await private_chat(tx, each) for each in list(await tx.scalars(readers))]
 
 
 async def admin_chat_languages(tx: Tx) -> dict[ChatKey, str]:
-    """Return the key and the language of each of the `admin_chats`, without writing anything."""
+    """Return the key and the language of each chat that gets alerts, without writing anything."""
     groups = {each.key: each.language for each in await admin_groups(tx) if not each.unreachable}
     return groups or {ChatKey(x.channel, x.external_id): x.language for x in await admins(tx)}
 
@@ -161,9 +168,13 @@ async def tell_admins(
     file: outbox.OutgoingFile | None = None,
     chat: Chat | None = None,
     data_subject: int | None = None,
+    staff: bool = True,
 ) -> None:
-    """Send a message to every chat that gets cards, or only to `chat` if it is given."""
-    chats = [chat] if chat else await admin_chats(tx)
+    """Send a message to every chat that gets cards, or only to `chat` if it is given.
+
+    Pass `staff=False` if only an admin can act on the message.
+    """
+    chats = [chat] if chat else await admin_chats(tx, staff=staff)
     for each in chats:
         outbox.send(
             tx,

@@ -138,7 +138,7 @@ async def test_only_what_can_work_is_offered(bench):
     desk = await bench.user.say("/help")
     assert not any(name in desk for name in ("/agent", "/retry", "/pin", "/remember", "/status"))
     assert "/refund" in desk and "/forget" in desk
-    assert "/invite" not in await bench.admin.say("/help")
+    assert "/invite" in await bench.admin.say("/help")
 
 
 async def test_an_admin_makes_an_agent_and_changes_it(bench):

@@ -38,7 +38,7 @@ class Question:
     expects: str
 
 
-@workflow(admins_only=True)
+@workflow(admins_only=True, staff=True)
 def decide_in_words(flow: Flow) -> Text | None:
     request, verdict = flow.goal.split()
     question = flow.call(decision_question, request=request, verdict=verdict)

@@ -14,6 +14,7 @@ from bot.runtime.agents.schema import AgentError, AgentSummary
 from bot.store import people
 from bot.store.database import Database, Tx
 from bot.store.notifications import ADMINS
+from bot.store.tables import Role
 
 GROUPS = {
     "turn": ("retry", "undo", "compare", "trace"),
@@ -40,7 +41,7 @@ async def start(ctx: HandlerContext, word: str) -> None:
 
 async def show_help(ctx: HandlerContext, _: str) -> None:
     admin, chat = ctx.person.is_admin, ctx.chat
-    offer = await _available_commands(ctx.tx, ctx.services, admin=admin)
+    offer = await _available_commands(ctx.tx, ctx.services, ctx.person.acting_role)
     if not chat.private:
         offer = _in_group(
             offer, manages_chat=admin or ctx.event.is_group_admin, admin_group=chat.is_admin_group
@@ -87,9 +88,10 @@ async def _menus(db: Database, services: Services, channel: str) -> list[Menu]:
         return tuple((name, localize(text, language)) for name, text in lines.items())
 
     async with db.read() as tx:
-        for_users = await _available_commands(tx, services, admin=False)
-        for_admins = await _available_commands(tx, services, admin=True)
-        admins = [admin for admin in await people.admins(tx) if admin.channel == channel]
+        for_users = await _available_commands(tx, services, Role.MEMBER)
+        staff = [person for person in await people.staff(tx) if person.channel == channel]
+        roles = {person.acting_role for person in staff}
+        by_role = {role: await _available_commands(tx, services, role) for role in roles}
     return [
         *(Menu(language, None, localized(for_users, language)) for language in languages()),
         *(
@@ -103,15 +105,16 @@ async def _menus(db: Database, services: Services, channel: str) -> list[Menu]:
             for who in _IN_GROUPS
         ),
         *(
-            Menu(phone, admin.external_id, localized(for_admins, admin.language))
-            for admin in admins
+            Menu(phone, person.external_id, localized(by_role[person.acting_role], person.language))
+            for person in staff
             # The English menu serves every phone, including one whose owner chose another language.
-            for phone in dict.fromkeys([admin.language, "en"])
+            for phone in dict.fromkeys([person.language, "en"])
         ),
     ]
 
 
-async def _available_commands(tx: Tx, services: Services, *, admin: bool) -> dict[str, Text]:
+async def _available_commands(tx: Tx, services: Services, role: str) -> dict[str, Text]:
+    admin, staff = role == Role.ADMIN, role in (Role.ADMIN, Role.STAFF)
     summaries: list[AgentSummary] = []
     with suppress(AgentError):  # Commands must work even if an agent's file is broken.
         summaries = await conversations.offered(tx, services, admin=admin)
@@ -127,8 +130,9 @@ async def _available_commands(tx: Tx, services: Services, *, admin: bool) -> dic
         "trace": talks or admin,
         "language": True,
         **dict.fromkeys(("export", "forget"), True),
-        **dict.fromkeys(("pending", "people", "status"), admin),
-        "invite": admin and bool(services.mailbox.link) and not services.open_access,
+        "pending": staff,
+        **dict.fromkeys(("people", "status"), admin),
+        "invite": admin and bool(services.mailbox.link),
         "cards": admin and bool(services.mailbox.link),
         "examples": admin and any(agent.has_intents for agent in services.agents.valid(summaries)),
         "help": True,
@@ -143,7 +147,7 @@ async def _available_commands(tx: Tx, services: Services, *, admin: bool) -> dic
         name: workflow.command
         for name, workflow in workflows.items()
         if workflow.command
-        and (admin or not workflow.admins_only)
+        and workflow.allows(role)
         and await workflow.is_open(tx, services.plugins)
     }
     shown = [name for name, usable in works.items() if usable and name not in workflows]

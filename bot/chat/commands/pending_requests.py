@@ -17,7 +17,7 @@ CARDS_AT_ONCE = 5
 
 async def pending(ctx: HandlerContext, _: str) -> None:
     """Handle /pending: send an admin the cards again, or show anyone else their own requests."""
-    if ctx.person.is_admin:
+    if ctx.person.is_staff:
         await more_cards(ctx)
         return
     ctx.require_privacy()
@@ -31,7 +31,7 @@ def _titles(requests: Sequence[Approval]) -> list[Text]:
 
 
 async def more_cards(ctx: HandlerContext, *after: int) -> None:
-    ctx.require_admin_chat()
+    ctx.require_staff_chat()
     await ctx.services.approvals.refresh(ctx.tx)
     if slow := [] if after else await approvals.awaiting_retry(ctx.tx):
         ctx.reply_to_admins(joined([t("pending.under_way"), *_titles(slow)]))

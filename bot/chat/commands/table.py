@@ -110,6 +110,7 @@ TAPS: Mapping[str, Handler] = {
     teaching.DISCARD: teaching.discard,
     "pending": pending_requests.more_cards,
     "person": access.show_person,
+    "invite_staff": access.invite_staff,
     "role": admin_group.set_role,
     "facts": facts.turn_page,
     "language": language.choose,

@@ -178,4 +178,4 @@ async def _mark_finished(
             lines = [t("chats.deleted"), t("forget.unopened") if unopened[each.id] else None]
             await outbox.edit_tagged(tx, progress_tag(each.conversation_id), joined(lines, "\n\n"))
     if files := sorted({str(path) for paths in unopened.values() for path in paths}):
-        await people.tell_admins(tx, t("forget.delete_copies", files="\n".join(files)))
+        await people.tell_admins(tx, t("forget.delete_copies", files="\n".join(files)), staff=False)

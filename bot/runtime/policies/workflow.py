@@ -46,7 +46,7 @@ class WorkflowPolicy:
     async def decide(self, run: Run) -> Decision:
         if self.workflow is None:
             return Decision(Reply(t("run.changed")))
-        if self.workflow.admins_only and not run.person.is_admin:
+        if not self.workflow.allows(run.person.acting_role):
             return Decision(Reply(t("access.admins_only")))
         steps = own_steps(run)
         if not steps and self.workflow.available:

@@ -32,11 +32,15 @@ class User:
     is_admin: bool
     label: str
     """The label holds the name, handle and id, escaped so that it is safe on a card."""
+    is_staff: bool = False
+    """The user works the inbox, as an admin or as staff."""
 
     @classmethod
     def of(cls, run: Run) -> "User":
         person = run.person
-        return cls(person.id, run.chat.language, person.is_admin, people.named(person))
+        return cls(
+            person.id, run.chat.language, person.is_admin, people.named(person), person.is_staff
+        )
 
 
 @dataclass

@@ -75,7 +75,7 @@ async def abandon(tx: Tx, run: Run) -> Text | None:
                 # The alert names no person, so /forget does not delete it.
                 alert = t("alert.abandoned", id=approval.id, tool=CallStep.of(step).name)
                 await cards.close(tx, approval, alert)
-                await people.tell_admins(tx, alert)
+                await people.tell_admins(tx, alert, staff=False)
                 notice = t("stop.abandoned", title=approval.card["title"])
     return notice
 

@@ -71,5 +71,5 @@ async def _ask(environment: ToolEnvironment, tx: Tx) -> bool:
     if not (is_shop and await people.admins(tx)):
         return False
     tx.add(Notice(name=NOTICE))
-    await people.tell_admins(tx, t("country.ask"))
+    await people.tell_admins(tx, t("country.ask"), staff=False)
     return True

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from enum import StrEnum, auto
 
-from sqlalchemy import ForeignKey, Index, UniqueConstraint
+from sqlalchemy import JSON, ForeignKey, Index, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bot.store.base import NEVER_REUSE_IDS, Base
@@ -17,6 +17,8 @@ class Role(StrEnum):
     REQUESTED = auto()
     """The admins have been asked whether to let this stranger in."""
     MEMBER = auto()
+    STAFF = auto()
+    """Staff work the inbox, and approve up to their `limits`. They change nothing else."""
     ADMIN = auto()
     BLOCKED = auto()
 
@@ -39,14 +41,26 @@ class Person(Base):
     chose_language: Mapped[bool] = mapped_column(default=False)
     """The person has used /language, so neither their phone nor their messages change it."""
     role: Mapped[str] = mapped_column(default=Role.STRANGER, index=True)
+    limits: Mapped[dict[str, str] | None] = mapped_column(JSON(none_as_null=True))
+    """The most that this member of staff may give back on one order, by currency."""
     configured: Mapped[bool] = mapped_column(default=False, index=True)
     """The owner's settings make this person an admin, and no other admin can remove them."""
     forgotten_at: Mapped[datetime | None]
     """When /forget last erased this person. A restore uses it to erase them from the backup."""
 
     @property
+    def acting_role(self) -> str:
+        """The person's role, which the owner's settings may raise to admin."""
+        return Role.ADMIN if self.configured else self.role
+
+    @property
     def is_admin(self) -> bool:
-        return self.configured or self.role == Role.ADMIN
+        return self.acting_role == Role.ADMIN
+
+    @property
+    def is_staff(self) -> bool:
+        """Whether the person works the inbox, as every admin does."""
+        return self.is_admin or self.role == Role.STAFF
 
     @property
     def is_anonymous(self) -> bool:
@@ -54,7 +68,7 @@ class Person(Base):
         return self.channel == TELEGRAM and self.external_id.startswith("-")
 
     def notifications(self) -> Iterator[Notification]:
-        if self.has_changed("role", "configured", *(["language"] if self.is_admin else [])):
+        if self.has_changed("role", "configured", *(["language"] if self.is_staff else [])):
             yield Notification(ADMINS)
 
 
