@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from sqlalchemy import select
 
+from bot import business
 from bot.chat import handoff, relay, teaching
 from bot.chat.context import Services
 from bot.clock import now
@@ -29,7 +30,7 @@ async def hand_over(ctx: Context, note: Text | None = None) -> None:
         person = await tx.get_one(Person, ctx.user.id)
         chat = await people.private_chat(tx, person)
         if await handoff.of(tx, person.id):
-            outbox.send(tx, chat, t("handoff.already"))
+            outbox.send(tx, chat, joined([t("handoff.already"), business.hours().notice()]))
             return
         case = Handoff(person=person)
         tx.add(case)
@@ -51,7 +52,7 @@ async def hand_over(ctx: Context, note: Text | None = None) -> None:
                 await relay.take_queued(
                     tx, turn, [Attachment(**turn.attachment)] if turn.attachment else []
                 )
-        handoff.tell_user(tx, case, chat, t("handoff.begun"))
+        handoff.tell_user(tx, case, chat, joined([t("handoff.begun"), business.hours().notice()]))
 
 
 async def _stop_bot_replies(tx: Tx, chat: Chat, person: Person) -> None:

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from sqlalchemy import select
 
+from bot import business
 from bot.chat.context import HandlerContext
 from bot.clock import now
 from bot.locales import Text, t
@@ -61,7 +62,7 @@ async def show(tx: Tx, handoff: Handoff, chat: Chat | None = None) -> None:
 async def remind(tx: Tx, handoff_id: int) -> None:
     """Remind the admins of a person who has had no answer. This handles `REMINDER_TIMER`."""
     if (handoff := await tx.get(Handoff, handoff_id)) and handoff.unanswered:
-        await timers.schedule(tx, REMINDER_TIMER, handoff.id, now() + NEXT_REMINDER)
+        await _remind_after(tx, handoff, NEXT_REMINDER)
         await show(tx, handoff)
 
 
@@ -75,7 +76,11 @@ async def mark_answered(tx: Tx, handoff: Handoff, admin: Person, words: str) -> 
 async def mark_unanswered(tx: Tx, handoff: Handoff) -> None:
     if not handoff.unanswered:
         handoff.unanswered = True
-        await timers.schedule(tx, REMINDER_TIMER, handoff.id, now() + FIRST_REMINDER)
+        await _remind_after(tx, handoff, FIRST_REMINDER)
+
+
+async def _remind_after(tx: Tx, handoff: Handoff, wait: timedelta) -> None:
+    await timers.schedule(tx, REMINDER_TIMER, handoff.id, business.hours().next_open(now() + wait))
 
 
 def tell_user(

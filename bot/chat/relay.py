@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import select
 
+from bot import business
 from bot.chat import handoff, turns
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
@@ -35,6 +36,9 @@ async def take(ctx: HandlerContext, message: MessageReceived) -> bool:
     for chat in await people.admin_chats(ctx.tx):
         if not chat.unreachable and len(await _unsent_messages(ctx.tx, case, chat)) >= MAX_UNSENT:
             raise Refused(t("handoff.too_fast"))
+    hours = business.hours()
+    if not (case.unanswered or hours.is_open(ctx.received_at)) and (notice := hours.notice()):
+        ctx.reply(notice)
     await handoff.mark_unanswered(ctx.tx, case)
     if not await forward(ctx.tx, case, message.text, message.attachment):
         ctx.reply(t("handoff.no_media"))

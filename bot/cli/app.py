@@ -9,6 +9,7 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
+from bot import business
 from bot.assistant import extension as assistant
 from bot.chat import admin_group, afterthoughts, answering, handoff, outage_alerts
 from bot.chat.attachments import AttachmentProcessor
@@ -52,7 +53,7 @@ from bot.runtime.warmup import Warmup
 from bot.shop import extension
 from bot.shop.cases import watching
 from bot.shop.orders.hints import from_order
-from bot.shop.refunds import returns, withdrawal
+from bot.shop.refunds import policy_file, returns, withdrawal
 from bot.shop.refunds.reconcile import Reconciler
 from bot.shop.tables import ORDERS
 from bot.store.database import Database, Service
@@ -111,6 +112,7 @@ class App:
         """Build the bot. A `rehearsal` (dry run) sends no email and calls no payment service."""
         if not rehearsal:
             extension.prepare(registry, settings.home, db.outages)
+        business.use(policy_file.watch(settings.home))
         queue = Queue(model, settings.queue_limit, db.outages)
         environment = ToolEnvironment(settings.home, db, rehearsal)
         plugins = environment.plugins

@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 
 from sqlalchemy.exc import DBAPIError
 
+from bot import business
 from bot.bundled import bundled
 from bot.chat.commands import pending_requests
 from bot.cli import home, raw_settings, recorded, replaced
@@ -24,7 +25,7 @@ from bot.errors import OperatorError
 from bot.locales import owner_files
 from bot.runtime.after_restore import make_safe
 from bot.runtime.agents import install
-from bot.shop.refunds import restoring
+from bot.shop.refunds import policy_file, restoring
 from bot.store import archive, copies, copying, folder, people
 from bot.store.chat_key import TELEGRAM
 from bot.store.connect import DatabaseLocation, connect, explained
@@ -143,6 +144,7 @@ async def _prepare(
         if database:
             carried = await replaced.carry_over(db, database, work)
         owner_files.load(work / archive.FILES)  # The cards below are in the backup's texts.
+        business.use(policy_file.watch(work / archive.FILES))
         async with db.write() as tx:
             if settings.admins:  # Send the cards to the current admins, not the backup's.
                 await people.configure_admins(tx, [(TELEGRAM, each) for each in settings.admins])

@@ -9,6 +9,7 @@ from typing import Any
 
 from sqlalchemy import func, select
 
+from bot import business
 from bot.clock import now
 from bot.locales import Text, joined, quoted, t
 from bot.runtime import cards, phrases, run_log, timers
@@ -76,6 +77,7 @@ class Approvals:
         if asks:
             withdraw = Button(t("approval.withdraw"), ("withdraw", approval.id))
             text = card.acknowledgement or t("approval.sent", title=card.title)
+            text = joined([text, business.hours().notice()])
             run_log.tell(tx, run, text, [[withdraw]], tag=cards.requester_tag(approval))
             await run_log.start_next_wish(tx, run)
         elif card.acknowledgement:
@@ -241,10 +243,16 @@ async def add_notes(
 
 
 async def set_deadline(tx: Tx, approval: Approval, lifetime: timedelta) -> None:
-    """Schedule a request's reminder and, if its card expires, its expiry `lifetime` from now."""
-    await timers.schedule(tx, REMINDER_TIMER, approval.id, now() + lifetime * REMIND_AFTER)
+    """Schedule a request's reminder and, if its card expires, its expiry `lifetime` from now.
+
+    The reminder waits for the opening hours, and the expiry follows it, so that no request expires
+    while nobody is there to see it.
+    """
+    hours = business.hours()
+    remind_at = hours.next_open(now() + lifetime * REMIND_AFTER)
+    await timers.schedule(tx, REMINDER_TIMER, approval.id, remind_at)
     if approval.card.get("expires", True):  # Older cards lack the key.
-        approval.expires_at = now() + lifetime
+        approval.expires_at = hours.deadline(remind_at + lifetime * (1 - REMIND_AFTER))
         await timers.schedule(tx, EXPIRY_TIMER, approval.id, approval.expires_at)
 
 

@@ -1,10 +1,10 @@
-"""The owner's refund policy: `policy.toml` in the data folder."""
+"""The shop's name, hours and refund policy: `policy.toml` in the data folder."""
 
 import logging
 import re
 import tomllib
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -15,9 +15,13 @@ from babel.numbers import is_currency
 from pydantic import BaseModel, Field, StringConstraints, ValidationError, field_validator
 
 from bot.api import Context, Refused, Text
+from bot.business import Business, typed_hours
+from bot.business.opening_hours import OpeningHours
+from bot.business.week import ALWAYS, Week
 from bot.clock import now
 from bot.errors import OperatorError
 from bot.locales import joined
+from bot.runtime.agents.file_cache import FileCache
 from bot.shop import countries
 from bot.shop.money import money, percentage
 from bot.shop.refunds import law
@@ -27,6 +31,7 @@ from bot.shop.texts import t
 log = logging.getLogger(__name__)
 
 FILE = "policy.toml"
+MAX_NAME = 60
 Percent = Annotated[Decimal, Field(ge=0, le=100)]
 Days = Annotated[int, Field(ge=0, le=36500, strict=True)]
 Words = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500)]
@@ -46,13 +51,15 @@ class Automatic(BaseModel, frozen=True, extra="forbid"):
 
 
 class RefundPolicy(BaseModel, frozen=True, extra="forbid"):
+    name: Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_NAME)] = ""
     country: str | None = None
+    hours: Week = ALWAYS
     tiers: tuple[Tier, ...] = (
         Tier(days=14, percent=Decimal(100)),
         Tier(days=30, percent=Decimal(50)),
     )
     time_zone: ZoneInfo | None = None
-    """The zone in which days are counted. None means this machine's zone."""
+    """The zone of the hours, and in which days are counted. None means this machine's zone."""
     count_from: Literal["delivery", "shipping"] = "delivery"
     transit_days: Days = 3
     undelivered: Percent | Literal["person"] = "person"
@@ -74,6 +81,13 @@ class RefundPolicy(BaseModel, frozen=True, extra="forbid"):
         if (code := countries.code(written)) is None:
             raise ValueError(f'{written!r} is no country. Write its two letters, such as "IT"')
         return code
+
+    @field_validator("hours", mode="plain")
+    @classmethod
+    def _typed_hours(cls, written: object) -> Week:
+        if not isinstance(written, str):
+            raise ValueError('write them in quotes, such as "Mon-Fri 9-18, Sat 9-13"')
+        return typed_hours.read(written) if written.strip() else ALWAYS
 
     @field_validator("return_fee", mode="before")
     @classmethod
@@ -189,6 +203,18 @@ def or_defaults(home: Path) -> RefundPolicy:
         return load(home)
     except OperatorError:
         return RefundPolicy()
+
+
+def watch(home: Path) -> Callable[[], Business]:
+    """Return a function that gives the present name and hours, for the cost of one `stat`."""
+    cache = FileCache()
+
+    def read() -> Business:
+        cache.depend_on(home / FILE)
+        policy = or_defaults(home)
+        return Business(policy.name, OpeningHours(policy.hours, policy.time_zone, policy.country))
+
+    return lambda: cache.get(FILE, read)
 
 
 def today(home: Path) -> date:
