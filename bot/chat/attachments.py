@@ -75,12 +75,10 @@ class AttachmentProcessor:
             if not (await self.model.info()).supports_images:
                 raise Refused(t("files.blind"))
             contents.images.append(await photos.to_jpeg(await self._fetch(file), run.person_id))
-        elif name.endswith(documents.SUFFIXES):
+        else:
             contents.documents.append(
                 (file.name, await documents.text_of(name, await self._fetch(file), run.person_id))
             )
-        else:
-            raise Unreadable("kind")
 
     async def _transcribe(self, run: Run, file: Attachment) -> str:
         if self.speech_to_text is None:

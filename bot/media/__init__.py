@@ -1,4 +1,4 @@
-"""This package converts documents, photos and voice notes into input for a model."""
+"""This package converts documents, web pages, photos and voice notes into a model's input."""
 
 from typing import Literal
 
@@ -8,11 +8,14 @@ Limit = Literal[
     "large", "long", "pages", "characters", "pixels", "side", "memory", "slow", "result"
 ]
 FaqReason = Literal["faq_kind", "old_workbook", "columns", "ambiguous", "quotes", "unanswered"]
-Reason = Limit | FaqReason | Literal["damaged", "locked", "empty", "kind", "interrupted"]
+LinkRefusal = Literal["not_public", "port", "password", "redirects"]
+LinkFailure = Literal["unreachable", "late", "gone", "denied", "status", "no_article"]
+FileReason = Literal["damaged", "locked", "empty", "kind", "interrupted"]
+Reason = Limit | FaqReason | LinkRefusal | LinkFailure | FileReason
 
 
 class Unreadable(Exception):
-    """A file cannot be used. If it passed a limit, `limit` is in the unit that the text names."""
+    """A file or a page cannot be used. `limit` is the number that the reason's text names."""
 
     def __init__(self, reason: Reason, limit: float = 0) -> None:
         super().__init__(reason, limit)

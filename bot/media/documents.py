@@ -1,5 +1,7 @@
-"""This module extracts the text of a plain text, Markdown, HTML, Word or PDF file."""
+"""This module extracts the text of an HTML, Word or PDF file, or of any file that is text."""
 
+import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -25,14 +27,18 @@ READERS: dict[str, Callable[[bytes], list[blocks.Block]]] = {
     ".pdf": partial(pdf.read, max_length=MAX_LENGTH),
 }
 SUFFIXES = tuple(READERS)
+"""A chat's file with any other ending, such as CSV or source code, is read if it is text."""
+_BINARY = re.compile(rb"[\0-\x07\x0e-\x19]")
 
 
 async def text_of(name: str, data: bytes, sender: int | None = None) -> str:
     """Return the document's text, or raise `Unreadable`. A text file is returned as it is."""
     check_size(len(data))
     suffix = PurePath(f"_{name}").suffix.lower()
-    if suffix not in _TEXT_READERS:
+    if suffix in READERS and suffix not in _TEXT_READERS:
         return await isolation.parse(partial(_formatted, suffix, data), LIMITS, sender)
+    if suffix not in _TEXT_READERS and not _is_text(data):
+        raise Unreadable("kind")
     if len(data) <= SHORT_BYTES:
         with suppress(UnicodeError):
             return checked(text.tidied(data.decode()))
@@ -50,6 +56,10 @@ def checked(content: str) -> str:
     if not content.strip():
         raise Unreadable("empty")
     return content.strip()
+
+
+def _is_text(data: bytes) -> bool:
+    return data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) or not _BINARY.search(data[:SHORT_BYTES])
 
 
 def _plain(data: bytes) -> str:

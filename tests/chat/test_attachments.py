@@ -72,16 +72,33 @@ async def test_a_long_or_damaged_note_is_refused(bench, hearing):
         ("voice", "", "can't listen"),
         ("photo", "", "can't see"),
         ("other", "", "that kind of message"),
-        ("document", "a.zip", "only text, Markdown, HTML"),
+        ("document", "a.zip", "only text files"),
     ],
 )
 async def test_what_cannot_be_opened_is_said_and_its_caption_answered(bench, kind, name, reason):
     await bench.start()
+    bench.channel.files["ref"] = b"PK\3\4"
     assert reason in await bench.user.say("", attachment=Attachment(kind, "ref", name))
     assert not bench.model.requests
     answer = await bench.user.say("Nice?", attachment=Attachment(kind, "ref", name))
     assert reason in answer and answer.endswith("Fine.")
     assert bench.model.last == [("user", "Nice?")]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "encoding"),
+    [
+        ("budget.CSV", "Voce;Importo\nCaffè;1,20 €", "cp1252"),
+        ("budget.tsv", "Item\tSum\nRent\t900", "utf-16"),
+        ("data.json", '{"città": [1, 2]}', "utf-8-sig"),
+        ("main.py", "def f():\n    return '<b>'  # <!-- kept -->", "utf-8"),
+        ("Makefile", "all:\n\tcc main.c", "utf-8"),
+    ],
+)
+async def test_any_text_file_is_a_document_as_it_is(bench, name, text, encoding):
+    await bench.start()
+    await bench.user.say("Explain", attachment=document(bench, text.encode(encoding), name))
+    assert f"\n{text}\n" in bench.model.last[0][1]
 
 
 @pytest.mark.parametrize("supports_images", [True, False])

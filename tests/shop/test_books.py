@@ -70,7 +70,7 @@ async def test_an_upload_is_settled_previewed_and_confirmed(bench):
 async def test_uploads_that_import_nothing(bench):
     await bench.start()
     file = "id,email,total,currency,delivered_on\n1,a@example.com,5,EUR,2026-01-01\n"
-    assert "read only text" in await upload(bench, bench.user, file)
+    assert "What would you like to know" in await upload(bench, bench.user, file)
     assert "20 MB" in await upload(bench, bench.admin, file, size=21 * 2**20)
     assert "row 2" in await upload(bench, bench.admin, file.replace(",5,", ",five,"))
     assert labels(bench.admin) == []

@@ -15,6 +15,7 @@ from bot.cli import home
 from bot.cli.app import App, open_registry
 from bot.cli.settings import Settings
 from bot.llm.encoder.spelling import SpellingEncoder
+from bot.media import web
 from bot.shop.refunds import country
 from bot.shop.tables import Notice
 from bot.store import people
@@ -50,6 +51,7 @@ class BotHarness:
         self.model = ScriptedModel()
         self.encoder = SpellingEncoder()
         self.asks_for_country = False
+        self.pages = {}
         self._task = None
         self.use_channel("telegram")
 
@@ -96,6 +98,7 @@ class BotHarness:
             self.app = App.wire(
                 settings, self.db, self.model, self.encoder, registry, cache, rehearsal=False
             )
+            self.app.selector.retriever.links.fetch = web.given(self.pages)
             self.app.attach(self.channel)
             self.channel.mailbox, self.app.mailbox.link = self.app.mailbox, "https://t.me/bench_bot"
             async with self.db.write() as tx:

@@ -76,6 +76,8 @@ class Case(_Strict, frozen=True):
     """These rows of an order file are imported beside the sample orders."""
     policy: str | None = None
     """This text stands in for the owner's `policy.toml`."""
+    pages: dict[str, str] = {}
+    """The HTML or the text at each of these links. An evaluation downloads no page."""
     turns: list[Turn] = Field(min_length=1)
     taps: list[str] = []
     """After each turn, the user taps the first of these labels that is offered, until none is."""

@@ -12,6 +12,7 @@ from bot.cli.app import App
 from bot.cli.evaluation import replies, shop
 from bot.cli.evaluation.actors import Actors
 from bot.cli.evaluation.cases import Case
+from bot.media import web
 from bot.runtime.prompt.grounding import amount_of
 from bot.runtime.steps import CallStep, needed_approval
 from bot.shop.cases.table import Case as ShopCase
@@ -65,6 +66,7 @@ class Trial:
 async def play(app: App, channel: InMemoryChannel, case: Case, person_id: int) -> Trial:
     """Run a case as a new person, in a shop that holds only the sample orders and its own."""
     await shop.reset(app.db, case)
+    app.selector.retriever.links.fetch = web.given(case.pages)
     user, admin = channel.actor(person_id, case.language), channel.actor(ADMIN)
     trial = Trial(case.id)
     admins = [ADMIN, person_id] if app.services.agents.load(case.agent).admins_only else [ADMIN]

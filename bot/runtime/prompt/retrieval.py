@@ -13,9 +13,11 @@ from bot.llm.encoder import Encoder
 from bot.llm.model import Message, Model, ModelError, Request
 from bot.locales import Text, clipped, quoted, t
 from bot.media.search import Passage, passages, search
-from bot.runtime.actions import Read
+from bot.media.web import Web
+from bot.runtime.actions import Read, Reply
 from bot.runtime.agents.schema import Agent
 from bot.runtime.faq.search import FaqSearch
+from bot.runtime.prompt import links
 from bot.store.database import Database
 from bot.store.tables import Document, Run
 
@@ -37,21 +39,26 @@ Named = tuple[str, str]
 class Retriever:
     def __init__(self, db: Database, model: Model, encoder: Encoder, faq: FaqSearch) -> None:
         self._db, self._model, self._encoder, self.faq = db, model, encoder, faq
+        self.links = links.LinkReader(db, Web().fetch)
 
-    async def for_turn(self, run: Run, agent: Agent) -> Read | None:
+    async def for_turn(self, run: Run, agent: Agent) -> Read | Reply | None:
+        """Return what the model reads with the turn, or the reply if a linked page is unread."""
+        if agent.links and (refusal := await self.links.read(run)):
+            return refusal
         whole, long = await self._user_documents(run)
         entries = await self.faq.for_prompt(agent, run.input_text, run.chat.language)
         if not (whole or long or entries):
             return None
-        found = await self._search(long, run.input_text) if long else []
+        question = links.without(run.input_text)
+        found = await self._search(long, question) if long else []
         notice: Text | None = None
-        if long and re.search(rf"(?i)\b{t.any_word('summary')}(?!\w)", run.input_text):
+        if long and re.search(rf"(?i)\b{t.any_word('summary')}(?!\w)", question):
             found, notice = _beginnings(long[-1:]), t("files.beginning", name=_names(long[-1:]))
         elif hits := [each for each in long if each.name in {p.source for p in found}]:
             notice = t("files.searched", name=_names(hits))
         elif new := [each for each in long if each.run_id == run.id]:
             found, notice = _beginnings(new), t("files.beginning", name=_names(new))
-        elif "?" in run.input_text and (unread := [each for each in long if not each.shown]):
+        elif "?" in question and (unread := [each for each in long if not each.shown]):
             notice = t("files.not_found", name=_names(unread))
         parts = [*((each.name, each.text) for each in whole), *((p.source, p.text) for p in found)]
         parts += [(each.source, clipped(each.text, MAX_ENTRY_LENGTH)) for each in entries]

@@ -1,0 +1,48 @@
+"""Extracts the text of a downloaded page. A web page is reduced to its title and its article."""
+
+import re
+from contextlib import suppress
+from functools import partial
+
+from bot.media import Unreadable, documents, isolation
+from bot.media.encoding import encoding_of
+from bot.media.web import Page
+
+SHELL_LENGTH = 400
+"""A page that is shorter than this, and mentions JavaScript, only asks for it to be turned on."""
+_WORD = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
+_HTML = "text/html", "application/xhtml+xml"
+_DECLARED = re.compile(rb"""(?i)<meta[^>]{0,200}?charset=["']?([\w-]+)""")
+
+
+async def text_of(page: Page, sender: int | None = None) -> str:
+    """Return the page's text, or raise `Unreadable`."""
+    if page.data.startswith(b"%PDF-"):
+        return await documents.text_of("page.pdf", page.data, sender)
+    if page.media_type == _WORD:
+        return await documents.text_of("page.docx", page.data, sender)
+    if page.media_type in _HTML or (not page.media_type and page.data.lstrip().startswith(b"<")):
+        return await isolation.parse(partial(_article, page), documents.LIMITS, sender)
+    name = "page.txt" if page.media_type.startswith("text/") else "page"
+    return await documents.text_of(name, page.data, sender)
+
+
+def _article(page: Page) -> str:
+    import trafilatura
+
+    if (tree := trafilatura.load_html(f"<html>{_decoded(page)}")) is None:
+        raise Unreadable("no_article")
+    title = " ".join(tree.findtext(".//title", "").split())
+    body = trafilatura.extract(tree, include_comments=False, output_format="markdown") or ""
+    if not body.strip() or (len(body) < SHELL_LENGTH and "javascript" in body.lower()):
+        raise Unreadable("no_article")
+    return documents.checked(body if title in body else f"{title}\n\n{body}")
+
+
+def _decoded(page: Page) -> str:
+    declared = _DECLARED.search(page.data[:4096])
+    for name in filter(None, [page.charset, declared and declared[1].decode()]):
+        with suppress(LookupError, UnicodeError):
+            # Browsers read Latin-1 as Windows-1252, which also has the euro sign.
+            return page.data.decode("cp1252" if name.lower() == "iso-8859-1" else name)
+    return page.data.decode(encoding_of(page.data), errors="replace")
