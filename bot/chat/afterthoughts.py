@@ -97,7 +97,8 @@ async def drop_questions(ctx: Context) -> _Request | None:
             is_clear = is_last or len(await _requests(tx, turn)) == 1
         else:  # An urgent request, or one that never expires, may be too late to make again.
             is_clear = is_last and bool(request.expires_at) and not cards.is_urgent(request)
-        is_meant = is_clear and not (questions or turn.next_wish)
+        # "Don't cancel 2001" may name an order whose request is no cancellation.
+        is_meant = is_clear and not (questions or turn.next_wish or wishes.numbers(text))
         return _Request(request.id, request.card["title"], is_meant)
 
 
@@ -147,10 +148,12 @@ async def _open_questions(tx: Tx, turn: Run) -> list[Run]:
 
 async def _named(tx: Tx, turn: Run) -> Approval | None:
     """Return the request that the message takes back. A vague phrase reaches only a recent one."""
-    numbers = wishes.numbers(turn.input_text)
-    for each in await _requests(tx, turn) if numbers else ():
-        if numbers & wishes.numbers(localize(each.card["title"], turn.chat.language)):
-            return each
+    if numbers := wishes.numbers(turn.input_text):
+        for each in filter(None, [*await _requests(tx, turn), await _approved_lately(tx, turn)]):
+            if numbers & wishes.numbers(localize(each.card["title"], turn.chat.language)):
+                return each
+        if not phrases.wish(turn.input_text):
+            return None  # The number belongs to no other wish, so it names another order.
     if phrases.contains(turn.input_text, "withdraw"):
         return next(iter(await _requests(tx, turn)), None) or await _approved_lately(tx, turn)
     return await recent_request(tx, turn)

@@ -110,7 +110,9 @@ def _is_part_of(typed: set[str], label: str) -> bool:
 
 def _takes_back(clause: str) -> bool:
     names = "never_mind", "withdraw"
-    return "?" not in clause and any(is_only(clause, x, *names, "no", "yes") for x in names)
+    clause = re.sub(rf"(?i)(?:{t.any_word('order')}\s*)?#?\d{{3,}}", "", clause)
+    beside = *names, "and", "no", "yes"
+    return "?" not in clause and any(is_only(clause, name, *beside) for name in names)
 
 
 def _wanted(clauses: list[str]) -> str:

@@ -304,6 +304,21 @@ async def test_a_lowered_claim_leaves_the_goods_open_to_another(shop):
     assert "a refund of €110.00" in await taps(shop, "I have no photo")
 
 
+async def test_an_item_that_never_came_is_not_paid_once_its_parcel_is_delivered(shop):
+    sent = {"shipped_on": str(days_ago(9))}
+    mug, teapot = ({"items": {name: 1}, **sent} for name in NAMES[:2])
+    arrived = {"delivered_on": str(days_ago(0))}
+    fields = {"items": FIVE_ITEMS[:2], "shipped_on": days_ago(9), "split": [mug | arrived, teapot]}
+    await unshipped(shop, "20.00", **fields)
+    await shop.about("claim", "I opened the box today and the teapot never came", "2001")
+    await taps(shop, "Done", "I have no photo")
+    assert not any("part" in label for label in labels(shop.user))
+    await taps(shop, "Request refund")
+    await change_order(shop, "2001", split=[mug | arrived, teapot | arrived])
+    await shop.admin.tap("Approve")
+    assert "approved" not in [status for *_, status in await ledger(shop)]
+
+
 async def test_a_replacement_after_a_restore_has_a_warning(shop):
     async with shop.db.write() as tx:
         tx.add(Restore(lost_since=now(), restored_at=now()))

@@ -51,6 +51,7 @@ def test_the_quantity_that_a_message_gives(text, expected):
         ("could it come on 7 January?", "date", True),
         ("wrong size, I need an XL", "item", True),
         ("wrong size", "item", False),
+        ("I'll tell you the size in 10 minutes", "item", False),
         ("I want to change my order", "other", False),
     ],
 )

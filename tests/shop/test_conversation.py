@@ -138,6 +138,7 @@ async def test_never_mind_closes_the_question(desk, words):
     [
         "never mind, I'll keep it",
         "anzi no scusate, ho cambiato idea, lo tengo. annullate la richiesta",
+        "anzi no, ci ho ripensato, lo tengo",
         "Ich behalte es doch",
     ],
 )
@@ -154,6 +155,14 @@ async def test_other_talk_of_keeping_withdraws_nothing(desk, words):
     await desk.user.tap("Request refund")
     await desk.user.say(words)
     assert await ledger(desk) == [("1001", "80.00", "pending")]
+
+
+async def test_taking_back_another_order_withdraws_nothing(desk):
+    await desk.user.say(RETURN)
+    await desk.user.tap("Request refund")
+    assert "Shall I drop" not in await desk.user.say("Don't cancel order 1002")
+    assert await ledger(desk) == [("1001", "80.00", "pending")]
+    assert "for order 1001?" in await desk.user.say("Don't cancel order 1001")
 
 
 async def test_a_vague_never_mind_is_confirmed_and_the_rest_is_answered(desk):

@@ -143,10 +143,8 @@ async def test_the_quote_names_what_is_excluded(bench):
     [
         ("1001", ["Request refund", "Only some items", "Faulty, wrong or never came"]),
         ("1001, the teapot", ["Request refund", "Change the items", "Faulty, wrong or never came"]),
-        (
-            "1001 except the mug",
-            ["Only some items", "Request refund", "Faulty, wrong or never came"],
-        ),
+        ("1001 except the mug", ["Mug", "Teapot", "Everything"]),
+        ("1001, only the teapot, the rest is lovely", ["Done", "+ Mug", "Pick again"]),
         ("1002 is broken", ["Faulty, wrong or never came", "No, just a return"]),
         ("1002", ["Request refund", "Faulty, wrong or never came", "Add a reason or photos"]),
         ("1002, it is too dim for my desk", ["Request refund", "Faulty, wrong or never came"]),

@@ -1,6 +1,7 @@
 """What an earlier version stored opens whole, and what a later one stored is left alone."""
 
 import asyncio
+import zipfile
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from filelock import FileLock
-from sqlalchemy import text
+from sqlalchemy import create_engine, text
 
 from bot.cli.restore import restore
 from bot.cli.settings import Settings
@@ -84,6 +85,19 @@ async def at_the_first_format(url):
                 text("INSERT INTO contacts VALUES ('telegram', '2026-01-02 03:04:05')")
             )
     return address
+
+
+@pytest.mark.parametrize(("delivered_on", "unsent"), [("NULL", True), ("'2026-01-02'", False)])
+def test_an_old_request_on_an_unshipped_order_is_marked_as_such(tmp_path, delivered_on, unsent):
+    with zipfile.ZipFile(FOLDER / "0002.zip") as backup:
+        engine = create_engine(f"sqlite:///{backup.extract('sportello.db', tmp_path)}")
+    with engine.begin() as connection:
+        dates = f"shipped_on = NULL, delivered_on = {delivered_on}"
+        connection.execute(text(f"UPDATE orders SET fulfilled = false, {dates}"))
+        schema_version.upgrade(connection, "0008")
+        marks = dict(connection.execute(text("SELECT status, unsent FROM refunds")).all())
+    engine.dispose()
+    assert marks == {"paid": False, "pending": unsent}
 
 
 async def test_an_upgrade_leaves_a_backup_of_how_it_was(url, tmp_path):

@@ -32,8 +32,9 @@ def claim_order(
     items = picked or pick_items(flow, facts.items, t("claim.which"))
     reason = _gather_evidence(flow)
     whole, words = items == facts.items, flow.said.text
-    lost = whole and any(mentions.says_of_goods(words, each) for each in ("lost", "not_here"))
-    settle(flow, order, items, reason=reason, whole=whole, undelivered=lost)
+    lost = any(mentions.says_of_goods(words, each) for each in ("lost", "not_here"))
+    remedies = (REPLACEMENT, MONEY) if lost and not mentions.has_word(words, PART) else REMEDIES
+    settle(flow, order, items, reason=reason, whole=whole, undelivered=lost, remedies=remedies)
     return None
 
 

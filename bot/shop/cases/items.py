@@ -24,7 +24,7 @@ def pick_items(flow: Flow, available: Mapping[str, int], question: Text) -> dict
     if sum(available.values()) <= 1:
         return dict(available)
     words = flow.said.text
-    names = mentions.named(words, available) if len(available) > 1 else [*available]
+    names = mentions.meant(words, available) if len(available) > 1 else [*available]
     if mentions.has_word(words, "shortfall"):
         words = ""  # In "only 3 came, one is missing", the first number is not the quantity.
     picked = _quantities(flow, available, names, words) if len(names) == 1 else {}

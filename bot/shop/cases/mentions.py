@@ -15,6 +15,7 @@ _POSTCODE = re.compile(r"\b\d{4,5} [A-ZÀ-Þ]|\b[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}
 _NAME, _NUMBER = r"[A-ZÀ-Þ][\w.]+", r"\d{1,4}[a-z]?"
 _HOUSE_NUMBER = re.compile(rf"\b(?:{_NAME} {_NUMBER}|{_NUMBER}(?: {_NAME}){{2,3}}), *[A-ZÀ-Þ]")
 _DAY = re.compile(r"\b\d{1,2}(?:[/.]\d{1,2}\b|st\b|nd\b|rd\b|th\b)")
+_CLAUSE_END = r"[,;.!?\n]"
 _NUMBER_WORDS = "two", "three", "four", "five"
 
 
@@ -43,6 +44,13 @@ def named(text: str, names: Iterable[str]) -> list[str]:
     said = _stems(text) | _sizes(text)
     found = {x: (_stems(x) | _sizes(x)) & said for x in names if _stems(x) & said}
     return [name for name, words in found.items() if not any(words < x for x in found.values())]
+
+
+def meant(text: str, names: Iterable[str]) -> list[str]:
+    """Return the named items, or none if one may be an exception, as in "all but the mug"."""
+    found = named(text, names)
+    clauses = [each for each in re.split(_CLAUSE_END, text) if has_word(each, "rest_of_order")]
+    return [] if any(named(clause, found) for clause in clauses) else found
 
 
 def count(text: str, most: int) -> int | None:
@@ -104,6 +112,7 @@ def _stems(text: str) -> set[str]:
 
 
 def _sizes(text: str) -> set[str]:
+    text = re.sub(rf"\d+\s*{any_of('durations')}", "", text)
     return set(filter(_SIZE.fullmatch, re.findall(r"(?<![\w'’])\w+(?![\w'’])", text)))
 
 
@@ -112,6 +121,6 @@ def says_of_goods(message: str, phrases: str) -> bool:
 
     "I never received the tracking email" does not say that the parcel is lost.
     """
-    clauses = re.split(r"[,;.!?\n]", message.replace("’", "'"))
+    clauses = re.split(_CLAUSE_END, message.replace("’", "'"))
     phrase, notice = (rf"(?i)\b{t.any_word(name)}\b" for name in (phrases, "notices"))
     return any(re.search(phrase, each) and not re.search(notice, each) for each in clauses)

@@ -35,7 +35,7 @@ def return_order(flow: Flow, order: str) -> Text | None:
     quote = flow.call(quote_refund, order=order, extras=extras)
     if _means_a_fault(flow, order, quote):
         return claim_order(flow, order, picked=quote.reported or {})
-    if items := _named_items(flow, quote):
+    if items := _items_to_return(flow, quote):
         extras.items = items
         quote = flow.call(quote_refund, order=order, extras=extras)
     while quote.amount != agreed:
@@ -47,8 +47,7 @@ def return_order(flow: Flow, order: str) -> Text | None:
         choice = flow.choose(text, buttons, yes="request" if "request" in [*buttons][:1] else None)
         agreed = quote.amount if choice == "request" else None
         if choice == "items":
-            picked = pick_items(flow, quote.returnable, t("refund.which_items"))
-            extras.items = {} if picked == quote.returnable else picked
+            extras.items = _pick_some(flow, quote)
         elif choice == "reason":
             extras.reason = clipped(gather(flow, t("refund.ask_reason")).words, MAX_REASON)
         elif choice == "claim":
@@ -73,15 +72,24 @@ def _means_a_fault(flow: Flow, order: str, quote: Quote) -> bool:
     return flow.choose(question, buttons, yes="claim", no="return") == "claim"
 
 
-def _named_items(flow: Flow, quote: Quote) -> dict[str, int]:
-    """Return the one item that the customer's message names, unless it is all that is left."""
-    words = flow.said.opening
-    names = mentions.named(words, quote.left)
-    if len(names) != 1 or mentions.has_word(words, "rest_of_order"):
-        return {}
-    most = quote.left[names[0]] or 1  # If none is left, the quote says why.
-    items = {names[0]: mentions.count(words, most) or most}
-    return {} if Counter(items) == +Counter(quote.left) else items
+def _items_to_return(flow: Flow, quote: Quote) -> dict[str, int]:
+    """Return the items that the customer means, or nothing if they mean all that is left.
+
+    A customer who has named only some of the items is asked, and is not offered the whole order.
+    """
+    words = flow.said.text
+    names = mentions.named(flow.said.opening, quote.left)
+    if len(names) == 1 and not mentions.has_word(words, "rest_of_order"):
+        most = quote.left[names[0]] or 1  # If none is left, the quote says why.
+        items = {names[0]: mentions.count(flow.said.opening, most) or most}
+        return {} if Counter(items) == +Counter(quote.left) else items
+    names_some = 0 < len(mentions.named(words, quote.returnable)) < len(quote.returnable)
+    return _pick_some(flow, quote) if names_some and quote.amount else {}
+
+
+def _pick_some(flow: Flow, quote: Quote) -> dict[str, int]:
+    picked = pick_items(flow, quote.returnable, t("refund.which_items"))
+    return {} if picked == quote.returnable else picked
 
 
 def _offer(order: str, quote: Quote, extras: RefundDetails) -> Text:
@@ -96,7 +104,7 @@ def _offer(order: str, quote: Quote, extras: RefundDetails) -> Text:
 
 
 def _buttons(flow: Flow, quote: Quote, extras: RefundDetails) -> dict[str, Text]:
-    """Return the likeliest next steps. "Only some items" leads if the customer named only some."""
+    """Return the likeliest next steps."""
     said = flow.said
     has_explained = extras.reason or said.files or phrases.has_prose(said.text)
     offered = {
@@ -107,9 +115,6 @@ def _buttons(flow: Flow, quote: Quote, extras: RefundDetails) -> dict[str, Text]
         "reason": quote.amount and not has_explained,
     }
     keys = [key for key in offered if offered[key]]
-    names_some = 0 < len(mentions.named(said.text, quote.returnable)) < len(quote.returnable)
-    if names_some and not extras.items:
-        keys.sort(key=lambda key: key != "items")
     person = {} if quote.amount and not quote.contested else person_button()
     labels = {key: t(f"button.{key}") for key in keys[: MAX_BUTTONS - len(person)]}
     if extras.items and "items" in labels:
