@@ -148,6 +148,8 @@ class Reply:
     markdown: bool = False
     buttons: Sequence[Button] = ()
     is_small_talk: bool = False
+    unanswered: bool = False
+    """The bot has no answer, so the reply only says that, or offers something else."""
 
 
 Cap = Literal["steps", "seconds", "tokens", "repetition"]

@@ -139,9 +139,9 @@ async def record(tx: Tx, seen: Run, decision: Decision, tools: Mapping[str, Tool
             await _read(tx, run, read)
         case Restart():
             await _restart(tx, run)
-        case Reply(text, markdown, buttons):
+        case Reply(text, markdown, buttons, unanswered=unanswered):
             note = effects.note(run, tools, replies=bool(text))
-            _add(run, usage, _reply(run, text, note))
+            _add(run, usage, _reply(run, text, note, unanswered=unanswered))
             await end(
                 tx,
                 run,
@@ -394,9 +394,16 @@ def _call(call: ToolCall, tools: Mapping[str, Tool[Any]]) -> Step:
     return payload.new_step(StepState.TODO)
 
 
-def _reply(run: Run, text: Text | None, note: Text | None, cap: str | None = None) -> Step:
+def _reply(
+    run: Run,
+    text: Text | None,
+    note: Text | None,
+    cap: str | None = None,
+    *,
+    unanswered: bool = False,
+) -> Step:
     sent, noted = (localize(each or "", run.chat.language) for each in (text, note))
-    return ReplyStep(text=sent, note=noted, cap=cap).new_step(StepState.OK)
+    return ReplyStep(text=sent, note=noted, cap=cap, unanswered=unanswered).new_step(StepState.OK)
 
 
 def _add(run: Run, usage: Usage, first: Step, *others: Step) -> None:

@@ -167,6 +167,8 @@ class ReplyStep(_Payload, frozen=True):
     """The note lists the tools that really ran. Code writes it, not the model."""
     cap: str | None = None
     """The limit that ended the run, if one did."""
+    unanswered: bool = False
+    """The bot had no answer, so the reply only said that, or offered something else."""
 
 
 def calls(run: Run) -> list[tuple[Step, CallStep]]:

@@ -25,6 +25,7 @@ from bot.store.tables import (
     Document,
     Example,
     Fact,
+    HandoffWait,
     HistoryMessage,
     Person,
     Run,
@@ -106,6 +107,7 @@ async def _collect_data(tx: Tx, person_id: int) -> dict[str, Any]:
             for each in await theirs(Approval)
             if not each.card["choices"]
         ],
+        "handoffs": [_fields(each, "began_at answered_at") for each in await theirs(HandoffWait)],
         "intent_examples": [_fields(each, "agent intent text") for each in await theirs(Example)],
     }
     for table in HoldsUserData.__subclasses__():

@@ -27,6 +27,7 @@ from bot.store.tables import (
     Erasure,
     Example,
     Handoff,
+    HandoffWait,
     HistoryMessage,
     Outgoing,
     Person,
@@ -82,6 +83,8 @@ async def purge(tx: Tx, scope: ErasureScope, spared: Sequence[str] = ()) -> None
         chats |= unsent | await _blank_handoffs(tx, scope)
     examples = scope.covers(Example.person_id, Example.created_at)
     await tx.execute(delete(Example).where(examples, ~Example.accepted))
+    waits = scope.covers(HandoffWait.person_id, HandoffWait.began_at)
+    await tx.execute(delete(HandoffWait).where(waits))
     for personal in HoldsUserData.__subclasses__():
         await personal.erase(tx, scope)
     notify(tx, OUTBOX)  # Rows that are deleted in bulk send no notifications of their own.

@@ -83,9 +83,10 @@ class FaqReplies:
             if not is_question and len(run.input_text.split()) <= MAX_GREETING_WORDS:
                 return None
             admission = t("faq.nothing") if found and person and is_question else None
-            return Reply(joined([admission, intent.text("answer")], "\n\n"), buttons=person)
+            text = joined([admission, intent.text("answer")], "\n\n")
+            return Reply(text, buttons=person, unanswered=bool(admission) or intent.small_talk)
         if intent.workflow_words or (found and to_person):
-            return Reply(t("faq.nothing"), buttons=person)
+            return Reply(t("faq.nothing"), buttons=person, unanswered=True)
         return None
 
     async def _find(self, run: Run) -> Found | None:
@@ -111,9 +112,8 @@ class FaqReplies:
         if not found.is_own_question:
             del buttons[CANDIDATES:]
         buttons += [*self._follow(run, offered), *self._person(run)][: MAX_BUTTONS - len(buttons)]
-        return Reply(
-            t("run.which_intent" if found.is_own_question else "faq.close"), buttons=buttons
-        )
+        text = t("run.which_intent" if found.is_own_question else "faq.close")
+        return Reply(text, buttons=buttons, unanswered=True)
 
     def _follow(self, run: Run, intents: Sequence[Intent]) -> list[Button]:
         usable = (each for each in intents if each.workflow and not self._leads_to_person(each))

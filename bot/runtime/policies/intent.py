@@ -88,7 +88,7 @@ class IntentPolicy:
         if intent.workflow:  # The FAQ or the agent has changed since the message was routed.
             return Decision(Reply(t("run.changed")))
         if intent.answer:
-            return Decision(Reply(intent.text("answer")))
+            return Decision(Reply(intent.text("answer"), unanswered=intent.small_talk))
         return await self.model_policy.decide(run)
 
     async def _is_in_faq(self, run: Run, intent_id: str) -> bool:

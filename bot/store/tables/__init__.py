@@ -2,6 +2,7 @@
 
 from bot.store.tables.conversations import Conversation, Document, Example, Fact, HistoryMessage
 from bot.store.tables.ended_outages import EndedOutage
+from bot.store.tables.handoff_waits import HandoffWait
 from bot.store.tables.mailbox import ChannelHeartbeat, Incoming, Outgoing
 from bot.store.tables.outages import Outage
 from bot.store.tables.people import Chat, Disclosure, Erasure, Handoff, Invitation, Person, Role
@@ -34,6 +35,7 @@ __all__ = [
     "Example",
     "Fact",
     "Handoff",
+    "HandoffWait",
     "HistoryMessage",
     "Incoming",
     "Invitation",

@@ -25,6 +25,7 @@ BATCH = 1000
 DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("shipping", "refunded", "refunded_at_gateway", "returned"), 0),
     **dict.fromkeys(("fulfilled", "partly_shipped", "arrived", "cancelled", "unpaid"), False),
+    "one_tax_rate": False,
     **dict.fromkeys(("unclear_status", "unclear_cell")),
     "items": [],
     "splittable": True,
