@@ -272,6 +272,41 @@ async def test_a_workbook_keeps_its_links_and_leaves_out_what_is_hidden():
     ]
 
 
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+@pytest.mark.parametrize(
+    ("heading", "published", "draft"),
+    [
+        ("Status", "Published", "Draft"),
+        ("Status", "", "In review"),
+        ("status", "live", "ask the lawyer"),
+        ("Published?", "TRUE", "FALSE"),
+        ("is_published", "x", ""),
+        ("Stato", "Pubblicata", "BOZZA"),
+        ("Veröffentlicht", "", "nein"),
+        ("Draft", "no", "yes"),
+        ("Internal", "", "x"),
+        ("Notes", "checked", "unpublished"),
+    ],
+)
+def test_a_sheets_drafts_are_left_out(suffix, heading, published, draft):
+    rows = [["Question", "Answer", heading], [SHIP, YES, published]]
+    rows += [["Any sale?", "Half price in May", draft], ["", "and in June.", ""]]
+    rows += [["[Draft] Free mugs?", "Yes.", published], [WRAP, COST, published]]
+    data = "\n".join(map(";".join, rows)) if suffix == ".csv" else xlsx(rows)
+    assert pairs(suffix, data) == PAIRS
+
+
+def test_a_sheet_of_drafts_is_left_out_and_a_file_of_drafts_says_so():
+    book = openpyxl.Workbook()
+    book.active.append([SHIP, YES])
+    book.create_sheet("Bozze").append([WRAP, COST])
+    book.save(file := BytesIO())
+    assert pairs(".xlsx", file.getvalue()) == [(SHIP, YES)]
+    with pytest.raises(Unreadable) as raised:
+        pairs(".csv", f"Question,Answer,Status\n{WRAP},{COST},Draft")
+    assert raised.value.reason == "drafts"
+
+
 def test_an_open_document_sheet_is_read_as_it_is_shown():
     def row(question, answer, visibility="visible"):
         note = "<o:annotation><p>Waive it.</p></o:annotation>"

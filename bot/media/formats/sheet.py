@@ -1,4 +1,4 @@
-"""Parses a sheet of questions and answers, from CSV or a workbook. Other columns are left out."""
+"""Parses a sheet of questions and answers, from CSV or a workbook. Drafts are left out."""
 
 import csv
 import io
@@ -8,9 +8,11 @@ from contextlib import suppress
 from functools import cache
 from html import unescape
 from itertools import zip_longest
+from typing import NamedTuple
 
 from bot.media import Unreadable
 from bot.media.formats import blocks, html, text, workbook
+from bot.media.formats.drafts import Drafts, is_draft_title
 from bot.media.formats.workbook import Rows
 
 HEADER_WITHIN = 20
@@ -21,15 +23,24 @@ _QUALIFIERS = {"text", "faq", "our", "customer", "to", "testo", "cliente", "kund
 """These words leave a heading's meaning as it is, as in "Reply to customer"."""
 
 
+class _Pair(NamedTuple):
+    question: str
+    answer: str
+    is_draft: bool
+
+
 def read(data: bytes) -> list[tuple[str, str]]:
     """Return the pairs of question and answer. The file's content decides its format."""
     if data.startswith(workbook.SIGNATURES):
-        found = [pair for rows in workbook.sheets(data) for pair in _pairs(rows)]
+        sheets = (rows for title, rows in workbook.sheets(data) if not is_draft_title(title))
+        found = [pair for rows in sheets for pair in _pairs(rows)]
     else:
         found = _from_text(text.decoded(data))
-    if not any(answer for _, answer in found):
+    if not any(pair.answer for pair in found):
         raise Unreadable("columns")
-    return found
+    if not any(pair.answer for pair in found if not pair.is_draft):
+        raise Unreadable("drafts")
+    return [(pair.question, pair.answer) for pair in found if not pair.is_draft]
 
 
 def delimited_rows(source: str, delimiter: str, *, strict: bool) -> Rows:
@@ -42,7 +53,7 @@ def delimited_rows(source: str, delimiter: str, *, strict: bool) -> Rows:
     return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=skip, strict=strict))
 
 
-def _from_text(source: str) -> list[tuple[str, str]]:
+def _from_text(source: str) -> list[_Pair]:
     """Use the delimiter that gives the most answers. If none gives any, raise the first refusal."""
     readings, refusals = [], []
     for delimiter in DELIMITERS:
@@ -50,13 +61,13 @@ def _from_text(source: str) -> list[tuple[str, str]]:
             readings.append(_delimited(source, delimiter))
         except Unreadable as refusal:
             refusals.append(refusal)
-    best = max(readings, key=lambda pairs: sum(bool(answer) for _, answer in pairs), default=[])
+    best = max(readings, key=lambda pairs: sum(bool(pair.answer) for pair in pairs), default=[])
     if refusals and not best:
         raise refusals[0]
     return best
 
 
-def _delimited(source: str, delimiter: str) -> list[tuple[str, str]]:
+def _delimited(source: str, delimiter: str) -> list[_Pair]:
     with suppress(csv.Error):
         return list(_pairs(delimited_rows(source, delimiter, strict=True), delimiter))
     with suppress(csv.Error):
@@ -65,28 +76,30 @@ def _delimited(source: str, delimiter: str) -> list[tuple[str, str]]:
     return []
 
 
-def _pairs(rows: Rows, delimiter: str = "") -> Iterator[tuple[str, str]]:
+def _pairs(rows: Rows, delimiter: str = "") -> Iterator[_Pair]:
     rows = [row for row in rows if "".join(row).strip()]
     if header := _header(rows):
         at, columns = header
         width = len(rows[at])
         body = [row for row in rows[at + 1 :] if row != rows[at]]
+        drafts = Drafts(rows[at], body)
     else:
         body, columns = _without_header(rows)
-        width = max(map(len, body), default=0)
+        width, drafts = max(map(len, body), default=0), Drafts([], body)
     for question, answer in columns:
-        pairs: list[list[str]] = []
+        pairs: list[_Pair] = []
         for row in body:
+            is_draft = drafts.marks(row)
             if delimiter and len(row) > width == answer + 1:  # The answer lacks quotation marks.
                 row = [*row[:answer], _rejoined(row[answer:], delimiter)]
             asked, answered = (cell_at(row, n) for n in (question, answer))
             if asked:
-                pairs.append([asked, answered])
-            elif pairs and not "".join(row[:answer]).strip():  # The answer goes on in this row.
-                pairs[-1][1] += f"\n{answered}"
-        for asked, answered in pairs:
+                pairs.append(_Pair(asked, answered, is_draft or drafts.lacks_approval(row)))
+            elif pairs and not (is_draft or "".join(row[:answer]).strip()):  # The answer goes on.
+                pairs[-1] = pairs[-1]._replace(answer=f"{pairs[-1].answer}\n{answered}")
+        for asked, answered, is_draft in pairs:
             if not re.match(r"#\s|//", asked):
-                yield " ".join(plain(asked).split()), plain(answered)
+                yield _Pair(" ".join(plain(asked).split()), plain(answered), is_draft)
 
 
 def cell_at(row: Sequence[str], column: int) -> str:

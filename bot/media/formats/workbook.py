@@ -26,7 +26,8 @@ _MAX_REPEATS = 1024
 Rows = list[list[str]]
 
 
-def sheets(data: bytes) -> Iterator[Rows]:
+def sheets(data: bytes) -> Iterator[tuple[str, Rows]]:
+    """Yield the name and the rows of each sheet that is not hidden."""
     if data.startswith(OLD_EXCEL):
         raise Unreadable("old_workbook")
     with zipfile.ZipFile(BytesIO(data)) as archive:
@@ -35,7 +36,7 @@ def sheets(data: bytes) -> Iterator[Rows]:
     return _xlsx_sheets(data)
 
 
-def _xlsx_sheets(data: bytes) -> Iterator[Rows]:
+def _xlsx_sheets(data: bytes) -> Iterator[tuple[str, Rows]]:
     from openpyxl import load_workbook
 
     values, formulas = (load_workbook(BytesIO(data), data_only=each) for each in (True, False))
@@ -49,7 +50,10 @@ def _xlsx_sheets(data: bytes) -> Iterator[Rows]:
                 formula = formulas[sheet.title].cell(row, column).value
                 rows[row][column] = _linked(cell, str(formula))
         columns = sorted({column for cells in rows.values() for column in cells})
-        yield [[rows[row].get(column, "") for column in columns] for row in sorted(rows)]
+        yield (
+            sheet.title,
+            [[rows[row].get(column, "") for column in columns] for row in sorted(rows)],
+        )
 
 
 def _linked(cell: Any, formula: str) -> str:
@@ -96,7 +100,7 @@ def _formatted(number: Decimal, number_format: str) -> str:
     return sign + "".join(parts).strip()
 
 
-def _ods_sheets(root: Element) -> Iterator[Rows]:
+def _ods_sheets(root: Element) -> Iterator[tuple[str, Rows]]:
     hidden_styles = {
         style.get(_STYLE_NAME)
         for style in root.iterfind(".//{*}style")
@@ -106,10 +110,13 @@ def _ods_sheets(root: Element) -> Iterator[Rows]:
         if table.get(f"{_TABLE}style-name") not in hidden_styles:
             columns = _repeated(table.iter(f"{_TABLE}table-column"))
             hidden = {n for n, column in enumerate(columns) if not _is_visible(column)}
-            yield [
-                [_ods_cell(x) for n, x in enumerate(_repeated(iter(row))) if n not in hidden]
-                for row in filter(_is_visible, table.iter(f"{_TABLE}table-row"))
-            ]
+            yield (
+                table.get(f"{_TABLE}name", ""),
+                [
+                    [_ods_cell(x) for n, x in enumerate(_repeated(iter(row))) if n not in hidden]
+                    for row in filter(_is_visible, table.iter(f"{_TABLE}table-row"))
+                ],
+            )
 
 
 def _is_visible(element: Element) -> bool:
