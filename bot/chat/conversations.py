@@ -17,7 +17,7 @@ from bot.runtime.tools.definition import Refused
 from bot.store import outbox
 from bot.store.database import Tx
 from bot.store.outbox import Button, Keyboard, OutgoingFile
-from bot.store.tables import Conversation, Outgoing
+from bot.store.tables import Chat, Conversation, Outgoing
 
 
 async def current(ctx: HandlerContext) -> Conversation:
@@ -40,6 +40,11 @@ async def current(ctx: HandlerContext) -> Conversation:
     if conversation:
         ctx.reply(t("agent.gone", id=conversation.agent, default=default.text("name")))
     return await _resume(ctx, default.id)
+
+
+async def in_use(tx: Tx, chat: Chat) -> Conversation | None:
+    """Return the chat's current conversation, for code that has no `HandlerContext`."""
+    return await tx.scalar(_recent(chat).limit(1))
 
 
 async def agent_command(ctx: HandlerContext, words: str) -> None:
@@ -184,8 +189,8 @@ def greeting(agent: Agent) -> Text | None:
     return agent.text("greeting") if agent.greeting else None
 
 
-def _recent(ctx: HandlerContext) -> Select[Conversation]:
-    return select(Conversation).filter_by(chat_id=ctx.chat.id).order_by(Conversation.opened.desc())
+def _recent(chat: Chat) -> Select[Conversation]:
+    return select(Conversation).filter_by(chat_id=chat.id).order_by(Conversation.opened.desc())
 
 
 def _names(summary: AgentSummary) -> list[str]:
@@ -203,7 +208,9 @@ def _usable(ctx: HandlerContext, agent_id: str) -> Agent:
 
 
 async def _resume(ctx: HandlerContext, agent_id: str) -> Conversation:
-    last = ctx.conversation and await ctx.tx.scalar(_recent(ctx).filter_by(agent=agent_id).limit(1))
+    last = ctx.conversation and await ctx.tx.scalar(
+        _recent(ctx.chat).filter_by(agent=agent_id).limit(1)
+    )
     return await _open(ctx, last or Conversation(chat_id=ctx.chat.id, agent=agent_id))
 
 

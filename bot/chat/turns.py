@@ -191,14 +191,15 @@ async def try_again(ctx: HandlerContext, run_id: int, key: str) -> None:
 
 
 async def _take_file(ctx: HandlerContext, message: MessageReceived, file: Attachment) -> bool:
+    if file.is_kept and await is_awaited(ctx, message):
+        run = await new_run(ctx, RunState.QUEUED, message.text)
+        run.attachment = asdict(file)
+        return True
     for workflow in ctx.services.registry.workflows.values():
         if workflow.allows(ctx.person.acting_role) and file.name.lower().endswith(workflow.opens):
             await start_workflow(ctx, message.text, workflow=workflow, file=file)
             return True
-    if is_answer := file.is_kept and await is_awaited(ctx, message):
-        run = await new_run(ctx, RunState.QUEUED, message.text)
-        run.attachment = asdict(file)
-    return is_answer
+    return False
 
 
 def own(ctx: HandlerContext) -> Select[Run]:

@@ -73,10 +73,24 @@ async def test_uploads_that_import_nothing(bench):
     assert "What would you like to know" in await upload(bench, bench.user, file)
     assert "20 MB" in await upload(bench, bench.admin, file, size=21 * 2**20)
     assert "row 2" in await upload(bench, bench.admin, file.replace(",5,", ",five,"))
-    assert labels(bench.admin) == []
+    assert labels(bench.admin) == ["Read it as a document", "Cancel"]
     await upload(bench, bench.admin, file)
     assert "Nothing was imported" in await bench.admin.tap("Cancel")
     assert await bench.rows(Order) == []
+
+
+async def test_a_sheet_is_a_document_unless_it_has_orders_or_is_sent_to_the_desk(bench):
+    await bench.start()
+    bench.channel.files["ref"] = b"No.;Item;Cost\n1;Rent;900\n"
+    bench.model.replies = ["The rent.", "One order."]
+    budget = Attachment("document", "ref", "budget.csv", 30)
+    assert "The rent." in await bench.admin.say("What costs most?", attachment=budget)
+    assert "1;Rent;900" in str(bench.model.requests[-1])
+    await upload(bench, bench.admin, "id,email,total,currency,delivered_on\n1,a@b.it,5,EUR,\n")
+    assert "What would you like to know" in await bench.admin.tap("Read it as a document")
+    assert await bench.rows(Order) == []
+    await bench.admin.say("/agent shop")
+    assert "no header names" in await upload(bench, bench.admin, "Item;Cost\nRent;900\n")
 
 
 async def test_an_order_of_the_ledger_cannot_become_anothers(bench):

@@ -100,7 +100,9 @@ def _find_orders(data: bytes, name: str, options: Options) -> tuple[Summary, lis
             "no header names an order number, an email and a total. "
             "A plain one is id,email,total,currency,delivered_on."
         )
-        raise ImportRefused(name, cause)
+        refusal = ImportRefused(name, cause)
+        refusal.has_header = False
+        raise refusal
     if not found:
         raise ImportRefused(name, "there are no orders under the header.")
     summary = _summary([each.values for each in found.values()], skipped, ignored, unread)

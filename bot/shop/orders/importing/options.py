@@ -31,6 +31,8 @@ class ImportRefused(OperatorError):
         self.where, self.value = where, value
         self.option = option
         """The field of `Options` that would make the file readable, if there is one."""
+        self.has_header = True
+        """If false, nothing in the file looks like a table of orders."""
         self._reason: tuple[str, float] | None = None
 
     @classmethod
