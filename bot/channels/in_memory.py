@@ -31,13 +31,14 @@ class InMemoryChannel:
 
     async def deliver(self) -> list[OutgoingMessage]:
         new = []
-        for message in await self.mailbox.pending(self.name):
-            if message.deleted:
-                self.screen.pop(message.id, None)
-            else:
-                new += [] if message.id in self.screen else [message]
-                self.screen[message.id] = message
-            await self.mailbox.mark_delivered(message, str(message.id))
+        while pending := await self.mailbox.pending(self.name):  # A delivery may cause a receipt.
+            for message in pending:
+                if message.deleted:
+                    self.screen.pop(message.id, None)
+                else:
+                    new += [] if message.id in self.screen else [message]
+                    self.screen[message.id] = message
+                await self.mailbox.mark_delivered(message, str(message.id))
         return new
 
     async def fetch(self, ref: str) -> bytes:

@@ -1,48 +1,161 @@
-"""Admins answer a hand-off by replying to one of its messages, or with the Answer button."""
+"""Passes an admin's words and files on to a customer.
+
+The admin replies to a message about that customer, or taps a button that asks for the answer.
+"""
 
 import secrets
+from datetime import timedelta
 from typing import Literal
 
-from bot.chat import handoff, prompts
+from bot.chat import handoff, prompts, turns
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
+from bot.clock import now
 from bot.locales import Text, joined, quoted, t
 from bot.runtime import run_log
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Refused, tool
 from bot.runtime.workflows import Flow, workflow
-from bot.store import outbox, people
+from bot.store import outbox, people, receipts
 from bot.store.chat_key import ChatKey
 from bot.store.database import Tx
 from bot.store.outbox import Button, FileKind, OutgoingFile
-from bot.store.tables import Chat, Person
+from bot.store.tables import Chat, Handoff, Person, Role, Run, RunState
+
+Recipient = int | str
+"""A recipient is a hand-off's number, which is valid while that lasts, or `person:ID`."""
+
+FOLLOW_UP = timedelta(minutes=2)
+"""A file that comes this soon after an answer may be meant for the same customer."""
+ALBUM_GAP = timedelta(seconds=2)
+_ANSWERED_BY_FILE = "\n"
+"""This answer closes a prompt whose file has been dealt with. Nobody can type it."""
 
 
-async def reply(ctx: HandlerContext, number: int, message: MessageReceived) -> None:
-    """Relay an admin's reply to the customer.
+async def send(
+    tx: Tx,
+    admin: Person,
+    origin: Chat,
+    customer: Person,
+    text: str,
+    file: OutgoingFile | None = None,
+) -> None:
+    """Send an admin's message to a customer. The `origin` chat is told whether it arrives.
 
-    In a group, ask for confirmation first, because the reply may be meant for a colleague.
+    A customer who was with the bot is now in a hand-off, so that their reply reaches a person.
+    """
+    if not admin.is_staff:
+        raise Refused(t("access.admins_only"))
+    who = people.named(customer)
+    if customer.role == Role.BLOCKED:
+        raise Refused(t("handoff.blocked", who=who))
+    if (case := await handoff.of(tx, customer.id)) is None:
+        tx.add(case := Handoff(person=customer))
+        await tx.flush()
+    buttons = await handoff.mark_answered(tx, case, admin, text)
+    chat, tag = await people.private_chat(tx, customer), handoff.admins_tag(case)
+    message = handoff.tell_user(tx, case, chat, t("handoff.staff", words=text), file)
+    await receipts.request(tx, message, origin, tag=tag, buttons=buttons)
+    words = quoted(text) if text.strip() else t("handoff.a_file")
+    copy = t("handoff.answered", words=words, who=who, by=people.named(admin))
+    for other in await people.admin_chats(tx):  # The copy keeps two admins from both answering.
+        if other.private and other.key != ChatKey(admin.channel, admin.external_id):
+            await people.tell_admins(tx, copy, tag=tag, chat=other, data_subject=customer.id)
+
+
+async def reply(
+    ctx: HandlerContext, customer: Person, message: MessageReceived, *, confirm: bool = False
+) -> None:
+    """Send an admin's message to the customer.
+
+    In a group, always ask for confirmation first, because it may be meant for a colleague.
     """
     ctx.require_staff_chat()
-    customer = (await handoff.require(ctx.tx, number)).person
-    file = message.attachment.outgoing if message.attachment else None
-    if message.attachment and not file:
+    if not message.can_be_passed_on:
         raise Refused(t("handoff.no_media"))
-    await prompts.close(ctx)
-    if ctx.chat.private:
-        await _send(ctx.tx, number, ctx.person, ctx.chat, message.text, file)
-        return
+    language = (await people.private_chat(ctx.tx, customer)).language
+    text, file = message.marked(language).words, message.file
+    if confirm or not ctx.chat.private:
+        await _ask_to_confirm(ctx, customer, text, file)
+    else:
+        await send(ctx.tx, ctx.person, ctx.chat, customer, text, file)
+    if message.location and message.location.is_live:
+        ctx.reply(t("handoff.live_location"))
+
+
+async def take_file(ctx: HandlerContext, message: MessageReceived) -> bool:
+    """Handle an admin's file, sticker or location, if it is for a customer. Return whether it is.
+
+    A prompt's workflow gets only words, so this function takes everything else.
+    """
+    if not (ctx.in_staff_chat and (message.attachment or message.sticker or message.location)):
+        return False
+    latest = await ctx.tx.scalar(turns.own(ctx).order_by(Run.id.desc()).limit(1))
+    prompt = await prompts.find(ctx)
+    if prompt and prompt.chat_id == ctx.chat.id:
+        if prompt.workflow == answer_user.name:
+            await _answer_prompt(ctx, prompt, message, has_words=latest is not prompt)
+            return True
+        if message.attachment and message.attachment.kind != "voice":
+            raise Refused(t("prompt.words_only"))
+        return False
+    if not ctx.chat.private or _opens_a_workflow(ctx, message):
+        return False
+    if latest and latest.workflow == answer_user.name and latest.state == RunState.READY:
+        await reply(ctx, await _customer(ctx.tx, latest.input_text), message, confirm=True)
+        return True
+    return await _follow_up(ctx, message, latest)
+
+
+async def _answer_prompt(
+    ctx: HandlerContext, prompt: Run, message: MessageReceived, *, has_words: bool
+) -> None:
+    """Send the file, and close the prompt unless the admin's words are still on their way to it."""
+    is_asking = prompt.state == RunState.ASKING
+    is_late = is_asking and run_log.question_of(prompt).is_late(min(message.at, ctx.received_at))
+    await reply(ctx, await _customer(ctx.tx, prompt.input_text), message, confirm=is_late)
+    if is_asking and not has_words:
+        await run_log.answer(ctx.tx, prompt, _ANSWERED_BY_FILE)
+    elif not has_words:
+        await run_log.end(ctx.tx, prompt, RunState.STOPPED)
+
+
+async def _follow_up(ctx: HandlerContext, message: MessageReceived, latest: Run | None) -> bool:
+    """Send the rest of an album, or offer to send a file that follows an answer."""
+    answer = await receipts.latest(ctx.tx, ctx.chat, since=now() - FOLLOW_UP)
+    if answer is None or (latest and latest.start_at > answer.created_at):
+        return False
+    if await outbox.tagged(ctx.tx, _declined_tag(answer.id)):
+        return False
+    customer = await people.find_person(ctx.tx, answer.chat.channel, answer.chat.external_id)
+    same_album = (
+        message.in_album and answer.file and ctx.received_at - answer.created_at <= ALBUM_GAP
+    )
+    await reply(ctx, customer, message, confirm=not same_album)
+    return True
+
+
+def _opens_a_workflow(ctx: HandlerContext, message: MessageReceived) -> bool:
+    name = message.attachment.name.lower() if message.attachment else ""
+    return any(name.endswith(each.opens) for each in ctx.services.registry.workflows.values())
+
+
+async def _ask_to_confirm(
+    ctx: HandlerContext, customer: Person, text: str, file: OutgoingFile | None
+) -> None:
+    case = await handoff.of(ctx.tx, customer.id)
+    recipient = case.id if case else f"person:{customer.id}"
     tag = f"{run_log.PROMPT_TAG}:{secrets.token_hex(8)}"
     own = tag, ctx.person.id
     kind, ref = (file.kind, file.ref or "") if file else ("", "")
     buttons = [
-        Button(t("handoff.send"), ("send_reply", *own, number, message.text, kind, ref), "success"),
+        Button(t("handoff.send"), ("send_reply", *own, recipient, text, kind, ref), "success"),
         Button(t("run.cancel"), ("drop_reply", *own)),
     ]
     lines = [
         t("handoff.confirm", who=people.named(customer)),
-        quoted(message.text, len(message.text)) if message.text.strip() else None,
-        t(f"handoff.with_{kind}") if file else None,
+        quoted(text, len(text)) if text.strip() else None,
+        t(f"handoff.with_{kind if kind in ('photo', 'video') else 'document'}") if file else None,
     ]
     outbox.send(
         ctx.tx,
@@ -59,71 +172,71 @@ async def send_reply(
     ctx: HandlerContext,
     tag: str,
     author_id: int,
-    number: int,
+    recipient: Recipient,
     text: str,
     kind: FileKind | Literal[""],
     ref: str,
 ) -> None:
-    """Send a reply that was written in a group, once its author has confirmed it."""
+    """Send a message once its author has confirmed it."""
     _require_author(ctx, author_id)
     file = OutgoingFile(kind, ref=ref) if kind else None
-    await _send(ctx.tx, number, ctx.person, ctx.chat, text, file)
+    await send(ctx.tx, ctx.person, ctx.chat, await _customer(ctx.tx, recipient), text, file)
     await outbox.edit_tagged(ctx.tx, tag)
 
 
 async def drop_reply(ctx: HandlerContext, tag: str, author_id: int) -> None:
+    """Send nothing. The admin's next file is then for the bot, and not a follow-up."""
     _require_author(ctx, author_id)
     await outbox.edit_tagged(ctx.tx, tag, t("handoff.not_sent"))
+    if answer := await receipts.latest(ctx.tx, ctx.chat, since=now() - FOLLOW_UP):
+        for message in await outbox.tagged(ctx.tx, tag):
+            message.tag = _declined_tag(answer.id)
 
 
-async def answer_button(ctx: HandlerContext, number: int) -> None:
+def _declined_tag(answer_id: int) -> str:
+    return f"{run_log.PROMPT_TAG}:after_{answer_id}"
+
+
+async def answer_button(ctx: HandlerContext, recipient: Recipient) -> None:
     ctx.require_staff()
-    customer_id = (await handoff.require(ctx.tx, number)).person_id
-    await prompts.start(ctx, answer_user, str(number), customer_id)
+    customer = await _customer(ctx.tx, recipient)
+    await prompts.start(ctx, answer_user, str(recipient), customer.id)
+
+
+async def ask(ctx: HandlerContext, customer_id: int) -> None:
+    """Ask the admin for a message to any customer, and send it."""
+    await answer_button(ctx, f"person:{customer_id}")
 
 
 @workflow(admins_only=True, staff=True)
 def answer_user(flow: Flow) -> None:
-    """Ask an admin for their answer to a hand-off. The Answer button starts this prompt."""
-    if text := flow.ask(
-        flow.call(handoff_question, number=flow.goal), choices={"": t("run.cancel")}
-    ):
+    """Ask an admin for their message to a customer. The goal is a `Recipient`."""
+    question = flow.call(handoff_question, number=flow.goal)
+    if text := flow.ask(question, choices={"": t("run.cancel")}).strip():
         flow.call(send_answer, handoff=flow.goal, words=text)
 
 
 @tool(read_only=True)
-async def handoff_question(ctx: Context, number: int) -> Text:
-    """Return the question that asks an admin for their answer to a hand-off."""
+async def handoff_question(ctx: Context, number: str) -> Text:
+    """Return the question that asks an admin for their message to a customer."""
     async with ctx.read() as tx:
-        return t("handoff.write", who=people.named((await handoff.require(tx, number)).person))
+        return t("handoff.write", who=people.named(await _customer(tx, number)))
 
 
 @tool(repeatable=True)
-async def send_answer(ctx: Context, handoff: int, words: str) -> None:
-    """Send an admin's answer to a user who asked for a person."""
+async def send_answer(ctx: Context, handoff: str, words: str) -> None:
+    """Send an admin's answer to a customer."""
     async with ctx.write() as tx:
         admin = await tx.get_one(Person, ctx.user.id)
-        await _send(tx, handoff, admin, await people.private_chat(tx, admin), words, None)
+        origin = await people.private_chat(tx, admin)
+        await send(tx, admin, origin, await _customer(tx, handoff), words)
 
 
-async def _send(
-    tx: Tx, number: int, admin: Person, origin: Chat, text: str, file: OutgoingFile | None
-) -> None:
-    """Send the answer, confirm it in the chat where it was written, and copy the other admins."""
-    if not admin.is_staff:
-        raise Refused(t("access.admins_only"))
-    case = await handoff.require(tx, number)
-    await handoff.mark_answered(tx, case, admin, text)
-    chat = await people.private_chat(tx, case.person)
-    handoff.tell_user(tx, case, chat, t("handoff.staff", words=text), file)
-    who, tag = people.named(case.person), handoff.admins_tag(case)
-    await people.tell_admins(
-        tx, t("handoff.sent", who=who), tag=tag, chat=origin, data_subject=case.person_id
-    )
-    copy = t("handoff.answered", words=quoted(text), who=who, by=people.named(admin))
-    for other in await people.admin_chats(tx):  # The copy keeps two admins from both answering.
-        if other.private and other.key != ChatKey(admin.channel, admin.external_id):
-            await people.tell_admins(tx, copy, tag=tag, chat=other, data_subject=case.person_id)
+async def _customer(tx: Tx, recipient: Recipient) -> Person:
+    kind, _, number = str(recipient).rpartition(":")
+    if kind:
+        return await tx.get_one(Person, int(number))
+    return (await handoff.require(tx, int(number))).person
 
 
 def _require_author(ctx: HandlerContext, author_id: int) -> None:

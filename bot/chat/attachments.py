@@ -8,7 +8,7 @@ from bot.chat import chat_language, relay
 from bot.chat.progress import ProgressReporter
 from bot.errors import OperatorError
 from bot.llm.model import Model
-from bot.locales import Text, joined, quoted, t
+from bot.locales import Text, as_forwarded, joined, quoted, t
 from bot.media import Unreadable, audio, documents, photos
 from bot.media.speech_to_text import SpeechToText
 from bot.runtime import run_log, said
@@ -59,14 +59,16 @@ class AttachmentProcessor:
 
     async def _open(self, run: Run, file: Attachment, contents: _Contents) -> None:
         name = file.name.lower()
-        if file.kind == "voice":
-            contents.transcripts.append(await self._transcribe(run, file))
-        elif (
+        if (
             file.is_kept
             and run.conversation
             and self.agents.load(run.conversation.agent).keeps_files
         ):
             contents.kept.append(file)
+            if file.has_speech and self.speech_to_text:
+                contents.transcripts.append(await self._transcribe(run, file))
+        elif file.has_speech:
+            contents.transcripts.append(await self._transcribe(run, file))
         elif file.kind in ("other", "video", "contact"):
             raise Refused(t("files.other"))
         elif not (run.conversation and self.agents.load(run.conversation.agent).generates_replies):
@@ -93,7 +95,9 @@ class AttachmentProcessor:
             raise Refused(t("files.deaf")) from None
         if not text:
             raise Refused(t("files.silence"))
-        return text
+        if file.forwarded_from is None:
+            return text
+        return as_forwarded(text, file.forwarded_from, run.chat.language)
 
     async def _fetch(self, file: Attachment) -> bytes:
         documents.check_size(file.size)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal, Protocol
 
 from bot.store.chat_key import ChatKey
@@ -52,6 +53,8 @@ class OutgoingMessage:
     deleted: bool
     parts_sent: int
     remote_id: str | None
+    held_until: datetime | None = None
+    """The message may get more lines until this time. It lets the chat's others go first."""
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,15 @@
 """Defines the events that a channel passes to the bot."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, TypeAdapter
 
 from bot.clock import now
+from bot.locales import as_forwarded
 from bot.runtime.actions import Attachment
 from bot.store.chat_key import ChatKey
+from bot.store.outbox import OutgoingFile
 
 
 class Author(BaseModel, frozen=True):
@@ -16,6 +18,18 @@ class Author(BaseModel, frozen=True):
     name: str
     username: str | None = None
     language: str | None = None
+
+
+class Location(BaseModel, frozen=True):
+    latitude: float
+    longitude: float
+    is_live: bool = False
+    """The place will change. A channel reports only where it began."""
+
+    @property
+    def map_url(self) -> str:
+        place = f"mlat={self.latitude:.5f}&mlon={self.longitude:.5f}"
+        return f"https://www.openstreetmap.org/?{place}&zoom=17"
 
 
 class _Event(BaseModel, frozen=True):
@@ -43,11 +57,46 @@ class MessageReceived(_Event, frozen=True, coerce_numbers_to_str=True):
     reply_to: str | None = None
     """The `remote_id` of the bot's message that this one replies to."""
     attachment: Attachment | None = None
+    sticker: str | None = None
+    """The channel's name for a sticker. The text is its emoji."""
+    location: Location | None = None
+    """The text describes this place too."""
+    forwarded_from: str | None = None
+    """The name of whoever wrote this message, if that is not the author."""
     in_album: bool = False
     remote_id: str = ""
     """The channel's own id for this message, if the message can be edited there."""
     edited: bool = False
     """The text replaces that of the earlier message with the same `remote_id`."""
+
+    @property
+    def own_text(self) -> str:
+        """The text if the author typed it. Only that can be a command, or show their language."""
+        return "" if self.forwarded_from is not None or self.location else self.text.strip()
+
+    @property
+    def words(self) -> str:
+        """The text for another person, with all that cannot be passed on as a file."""
+        more = self.location and self.location.map_url, self.attachment and self.attachment.words
+        return "\n".join(filter(None, [self.text, *more]))
+
+    @property
+    def file(self) -> OutgoingFile | None:
+        """The message's file or sticker, as it is passed on to another person."""
+        if self.sticker:
+            return OutgoingFile("sticker", ref=self.sticker)
+        return self.attachment.outgoing if self.attachment else None
+
+    @property
+    def can_be_passed_on(self) -> bool:
+        return not (self.attachment and self.attachment.kind == "other")
+
+    def marked(self, language: str) -> Self:
+        """Return the message with a text that shows if it is someone else's."""
+        if self.forwarded_from is None or not self.text.strip():
+            return self
+        text = as_forwarded(self.text, self.forwarded_from, language)
+        return self.model_copy(update={"text": text})
 
 
 class ButtonPressed(_Event, frozen=True):

@@ -40,11 +40,11 @@ async def hand_over(ctx: Context, note: Text | None = None) -> None:
         question, topics = await teaching.offer(tx, ctx.service(Services).agents, chat)
         run = await tx.get(Run, ctx.run_id)
         said = Said.so_far(run) if run and run.workflow else Said()
-        for file in said.files:
-            await relay.forward(tx, case, "", file)
         lines = await _transcript(tx, chat, said.opening)
         card = joined([joined([head, note, *lines]), question], "\n\n")
         await handoff.tell_admins(tx, case, card, topics=topics)
+        if run:
+            await relay.forward_earlier(tx, case, run, card)
         await _stop_bot_replies(tx, chat, person)
         queued = select(Run).filter_by(chat_id=chat.id, state=RunState.QUEUED).order_by(Run.id)
         for turn in list(await tx.scalars(queued)):

@@ -14,7 +14,7 @@ from bot.runtime.tools.definition import Refused
 from bot.store import outbox, people
 from bot.store.database import Tx
 from bot.store.outbox import Button, Keyboard, OutgoingFile
-from bot.store.tables import Chat, Handoff, Person
+from bot.store.tables import Chat, Handoff, Outgoing, Person
 
 REMINDER_TIMER = "handoff_reminder"
 FIRST_REMINDER = timedelta(minutes=30)
@@ -85,9 +85,9 @@ async def _remind_after(tx: Tx, handoff: Handoff, wait: timedelta) -> None:
 
 def tell_user(
     tx: Tx, handoff: Handoff, chat: Chat, text: Text, file: OutgoingFile | None = None
-) -> None:
+) -> Outgoing:
     leave = Button(t("handoff.leave"), ("hand_back", handoff.id))
-    outbox.send(tx, chat, text, [[leave]], tag=_users_tag(handoff), file=file)
+    return outbox.send(tx, chat, text, [[leave]], tag=_users_tag(handoff), file=file)
 
 
 async def tell_admins(

@@ -19,7 +19,7 @@ from bot.chat.events import Event
 from bot.clock import now
 from bot.locales import Text, t
 from bot.runtime import timers
-from bot.store import people
+from bot.store import people, receipts
 from bot.store.base import Base
 from bot.store.chat_key import ChatKey
 from bot.store.database import Database, StoreUnavailable, Tx, changes_a_row
@@ -57,7 +57,7 @@ _DELIVERABLE = Outgoing.pending, Chat.channel == bindparam("channel"), Chat.unre
 _PENDING = select(Outgoing).join(Chat).where(*_DELIVERABLE).options(contains_eager(Outgoing.chat))
 _NEXT_PAGE = (
     _PENDING.where(Chat.external_id == bindparam("external_id"))
-    .order_by(Outgoing.transient, Outgoing.id)
+    .order_by(Outgoing.transient, Outgoing.held_until.is_not(None), Outgoing.id)
     .limit(PAGE)
 )
 _DELETE_DELIVERED = delete(_outbox).where(
@@ -212,11 +212,15 @@ class Mailbox:
             if row := await tx.get(Outgoing, message.id):  # It may have been erased meanwhile.
                 row.remote_id, row.parts_sent = remote_id, 0
                 row.pending = row.revision != message.revision
+                await receipts.delivered(tx, row)
 
         await self._db.write_with_retry(record)
 
     async def refused(self, message: OutgoingMessage, loss: Loss, reason: str) -> None:
-        """Tell the chat and the admins that the channel has refused a message, or a part of it."""
+        """Tell the chat and the admins that the channel has refused a message, or a part of it.
+
+        A channel that learns of a failure later may call this after `mark_delivered`.
+        """
         await self._db.write_with_retry(lambda tx: undelivered.report(tx, message.id, loss, reason))
 
     async def alert_admins(self, text: Text) -> None:
@@ -228,6 +232,7 @@ class Mailbox:
         async def record(tx: Tx) -> None:
             chat = await people.find_chat(tx, chat_key)
             chat.unreachable = reason
+            await receipts.unreachable(tx, chat)
             person = await people.get_person(tx, chat.channel, chat.external_id)
             if chat.is_admin_group:
                 log.warning("The admins' group cannot be reached (%s). Cards go elsewhere.", reason)
@@ -312,4 +317,5 @@ def _message(row: Outgoing) -> OutgoingMessage:
         deleted=row.deleted,
         parts_sent=row.parts_sent,
         remote_id=row.remote_id,
+        held_until=row.held_until,
     )

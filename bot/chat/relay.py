@@ -1,6 +1,11 @@
-"""Passes a customer's messages on to the admins during a hand-off."""
+"""Passes a customer's messages on to the admins during a hand-off.
+
+These messages are held for a moment, so that a burst becomes one message. They also let cards and
+the admins' own commands go first.
+"""
 
 from collections.abc import Sequence
+from datetime import timedelta
 
 from sqlalchemy import select
 
@@ -8,41 +13,65 @@ from bot import business
 from bot.chat import handoff, turns
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
-from bot.locales import quoted, t
-from bot.runtime import run_log
+from bot.clock import now
+from bot.locales import Text, joined, localize, quoted, t
+from bot.runtime import phrases, run_log, said
 from bot.runtime.actions import Attachment
 from bot.runtime.prompt import history
+from bot.runtime.said import Said
+from bot.runtime.steps import needed_approval
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox, people
 from bot.store.database import Tx
-from bot.store.outbox import OutgoingFile
+from bot.store.outbox import LONGEST_HOLD, OutgoingFile
 from bot.store.tables import Chat, Handoff, Outgoing, Run
 
+BURST_GAP = timedelta(seconds=2)
+"""A message is held this long after its last line, in case another follows."""
 MAX_JOINED_LENGTH = 4000
 MAX_UNSENT = 12
 """At most this many of a person's messages may wait in the outbox for one admin chat.
 
 The limit leaves room for an album and its text.
 """
+MAX_REPLIED_TO = 80
+EARLIER = timedelta(days=1)
+"""A new hand-off gets the words and files of an unfinished request that is at most this old."""
 
 
 async def take(ctx: HandlerContext, message: MessageReceived) -> bool:
     """Relay a message to the admins if its chat is in a hand-off. Return whether it was."""
     case = ctx.handoff if ctx.chat.private else None
-    if case is None or await turns.is_awaited(ctx, message):
+    if case is None or (not message.edited and await turns.is_awaited(ctx, message)):
         return False
-    if message.attachment and message.attachment.kind == "voice" and ctx.services.voice_enabled:
-        return False  # The voice note is relayed once it has been transcribed.
+    is_speech = message.attachment and message.attachment.has_speech and not message.edited
+    if is_speech and ctx.services.voice_enabled:
+        return False  # The recording is relayed once it has been transcribed.
     for chat in await people.admin_chats(ctx.tx):
         if not chat.unreachable and len(await _unsent_messages(ctx.tx, case, chat)) >= MAX_UNSENT:
             raise Refused(t("handoff.too_fast"))
-    hours = business.hours()
-    if not (case.unanswered or hours.is_open(ctx.received_at)) and (notice := hours.notice()):
-        ctx.reply(notice)
-    await handoff.mark_unanswered(ctx.tx, case)
-    if not await forward(ctx.tx, case, message.text, message.attachment):
+    if message.words.strip() or message.file:
+        hours = business.hours()
+        if not (case.unanswered or hours.is_open(ctx.received_at)) and (notice := hours.notice()):
+            ctx.reply(notice)
+        await handoff.mark_unanswered(ctx.tx, case)
+        await forward(ctx.tx, case, message.words, message.file, _note(message))
+    if not message.can_be_passed_on:
         ctx.reply(t("handoff.no_media"))
+    elif message.location and message.location.is_live:
+        ctx.reply(t("handoff.live_location"))
     return True
+
+
+def _note(message: MessageReceived) -> Text | None:
+    """Return what an admin must know in order to read this message rightly."""
+    if message.edited:
+        return t("handoff.edited")
+    if message.forwarded_from is not None:
+        return t("handoff.forwarded", name=quoted(message.forwarded_from, 64))
+    if message.quote:
+        return t("handoff.in_reply", words=quoted(message.quote, MAX_REPLIED_TO))
+    return None
 
 
 async def take_queued(tx: Tx, turn: Run, files: Sequence[Attachment]) -> bool:
@@ -54,38 +83,90 @@ async def take_queued(tx: Tx, turn: Run, files: Sequence[Attachment]) -> bool:
         if run_log.awaits(asking, run_log.question_of(asking), turn.input_text, turn.sent_at):
             return False
     await handoff.mark_unanswered(tx, case)
-    for file in files:
-        await forward(tx, case, "", file)
-    await forward(tx, case, turn.input_text, None)
-    if not (turn.input_text.strip() or any(map(outgoing_file, files))):
+    await _forward_all(tx, case, [turn.input_text], files)
+    if any(file.kind == "other" for file in files):
         run_log.tell(tx, turn, t("handoff.no_media"))
     await history.discard(tx, turn)
     return True
 
 
-async def forward(tx: Tx, case: Handoff, text: str, file: Attachment | None) -> bool:
-    """Send a message to the admins, and return whether all of it could be sent."""
+async def forward_earlier(tx: Tx, case: Handoff, run: Run, card: Text) -> None:
+    """Send what the customer said and sent before this run began the hand-off.
+
+    That is all since their last request, except the words that the hand-off's card has in full.
+    """
+    earlier = [*await said.earlier_runs(tx, run)]
+    last = None if earlier else await said.last_step(tx, run)
+    if last and now() - last.run.created_at < EARLIER:
+        earlier = [last.run, *await said.earlier_runs(tx, last.run)]
+    words: list[str] = []
+    files: list[Attachment] = []
+    for each in run, *earlier:
+        if each is not run and any(map(needed_approval, each.steps)):
+            break
+        so_far = Said.so_far(each)
+        words[:0], files[:0] = so_far.words, so_far.files
+    shown = localize(card, "en")
+    telling = [x for x in dict.fromkeys(words) if not phrases.is_small_talk(x)]
+    missing = [x for x in telling if quoted(x, len(x))[1:] not in shown]
+    await _forward_all(tx, case, missing, [*dict.fromkeys(files)], t("handoff.earlier"))
+
+
+async def _forward_all(
+    tx: Tx,
+    case: Handoff,
+    texts: Sequence[str],
+    files: Sequence[Attachment],
+    note: Text | None = None,
+) -> None:
+    for file in files:
+        await forward(tx, case, file.words, file.outgoing, note)
+    for text in texts:
+        await forward(tx, case, text, None, note)
+
+
+async def forward(
+    tx: Tx, case: Handoff, text: str, file: OutgoingFile | None, note: Text | None = None
+) -> None:
+    """Send the admins a customer's file and words.
+
+    The words are never a caption, because /forget could not erase them there.
+    """
     who = people.named(case.person)
-    if outgoing := outgoing_file(file):
-        data_subject = case.person.id
-        await people.tell_admins(
-            tx, who, tag=handoff.admins_tag(case), file=outgoing, data_subject=data_subject
-        )
-    if text.strip():
-        line = f"{who}: {quoted(text, len(text))}"
-        for chat in await people.admin_chats(tx):
-            # Append to the last unsent message, so that a burst does not delay other people's
-            # cards.
-            last = [*await _unsent_messages(tx, case, chat)][-1:]
-            is_plain = last and not last[0].file and len(last[0].buttons) == 1
-            if is_plain and len(last[0].text + line) < MAX_JOINED_LENGTH:
-                language = await outbox.card_language(tx, chat)
-                outbox.edit(
-                    last[0], f"{last[0].text}\n{line}", handoff.admin_buttons(case), language
-                )
-            else:
-                await handoff.tell_admins(tx, case, line, chat)
-    return not file or outgoing is not None
+    words = quoted(text, len(text)) if text.strip() else None
+    if file and not (words or file.takes_caption):
+        words = t("handoff.a_file")
+    for chat in await people.admin_chats(tx):
+        language = await outbox.card_language(tx, chat)
+        if file:
+            caption = joined([who, None if words else note], " ") if file.takes_caption else ""
+            _hold(_add(tx, case, chat, localize(caption, language), file))
+        if words:
+            await _add_line(tx, case, chat, localize(joined([note, words], " "), language))
+
+
+async def _add_line(tx: Tx, case: Handoff, chat: Chat, line: str) -> None:
+    """Add a line to the customer's last message for this chat if that is unsent, or start one."""
+    last = next(reversed(await _unsent_messages(tx, case, chat)), None)
+    if last and last.held_until and not last.file and len(last.text + line) < MAX_JOINED_LENGTH:
+        text = f"{last.text}\n{line}"
+    else:
+        text = f"{people.named(case.person)}: {line}"
+        last = _add(tx, case, chat, text)
+        await tx.flush()
+    outbox.edit(last, text, handoff.admin_buttons(case), await outbox.card_language(tx, chat))
+    _hold(last)
+
+
+def _add(
+    tx: Tx, case: Handoff, chat: Chat, text: str, file: OutgoingFile | None = None
+) -> Outgoing:
+    tag, person_id = handoff.admins_tag(case), case.person.id
+    return outbox.send(tx, chat, text, tag=tag, file=file, data_subject=person_id, admins_only=True)
+
+
+def _hold(message: Outgoing) -> None:
+    message.held_until = min(now() + BURST_GAP, (message.created_at or now()) + LONGEST_HOLD)
 
 
 async def _unsent_messages(tx: Tx, case: Handoff, chat: Chat) -> Sequence[Outgoing]:
@@ -93,7 +174,3 @@ async def _unsent_messages(tx: Tx, case: Handoff, chat: Chat) -> Sequence[Outgoi
         tag=handoff.admins_tag(case), chat_id=chat.id, pending=True, remote_id=None
     )
     return (await tx.scalars(query.order_by(Outgoing.id))).all()
-
-
-def outgoing_file(file: Attachment | None) -> OutgoingFile | None:
-    return file.outgoing if file else None

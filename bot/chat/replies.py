@@ -24,7 +24,10 @@ async def handle(ctx: HandlerContext, message: MessageReceived) -> bool:
         ctx.reply(t("forget.no_replies"))
         return True
     if kind == "handoff" and number.isdecimal():
-        await answering.reply(ctx, int(number), message)
+        ctx.require_staff_chat()
+        customer = (await handoff.require(ctx.tx, int(number))).person
+        await prompts.close(ctx)
+        await answering.reply(ctx, customer, message)
         return True
     prompt = await prompts.find(ctx) if ctx.person.is_staff else None
     if prompt and prompt.chat_id != ctx.chat.id:

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from sqlalchemy import bindparam, literal_column, select, update
 from sqlalchemy.orm import aliased, lazyload
 
-from bot.chat import access, chat_language, relay, replies, turns
+from bot.chat import access, answering, chat_language, relay, replies, turns
 from bot.chat.commands import continuing, edit_agent, edited, table
 from bot.chat.context import Handler, HandlerContext, Services
 from bot.chat.events import EVENT, ButtonPressed, Event, MessageReceived
@@ -100,9 +100,9 @@ class Router:
         """Return an event's text, unless it is a name or a search that follows a command."""
         if not isinstance(event, MessageReceived):
             return ""
-        typed = _COMMAND.fullmatch(event.text.strip())
+        typed = _COMMAND.fullmatch(event.own_text)
         workflow = typed and self._services.registry.workflows.get(typed[1].lower())
-        return "" if typed and (not workflow or workflow.admins_only) else event.text
+        return "" if typed and (not workflow or workflow.admins_only) else event.own_text
 
     async def _is_from_staff(self, event: Event) -> bool:
         async with self._db.read() as tx:
@@ -179,7 +179,7 @@ class Router:
 
 async def _route(ctx: HandlerContext) -> None:
     event = ctx.event
-    typed = _COMMAND.fullmatch(event.text.strip()) if isinstance(event, MessageReceived) else None
+    typed = _COMMAND.fullmatch(event.own_text) if isinstance(event, MessageReceived) else None
     command = table.find(ctx.services.registry, typed[1].lower()) if typed else None
     if typed and not command and not ctx.chat.private:
         return  # The command is another bot's.
@@ -199,10 +199,12 @@ async def _route(ctx: HandlerContext) -> None:
             raise Refused(t("start.unknown", name=typed[1]))
         await command.run(ctx, typed[2] or "")
     else:
-        for takes in replies.handle, edit_agent.take_file, relay.take, continuing.typed:
+        for takes in replies.handle, answering.take_file, edit_agent.take_file, relay.take:
             if await takes(ctx, event):
                 return
-        await turns.take_turn(ctx, event)
+        message = event.marked(ctx.chat.language)
+        if not await continuing.typed(ctx, message):
+            await turns.take_turn(ctx, message)
 
 
 async def _refuse(ctx: HandlerContext, text: Text) -> None:

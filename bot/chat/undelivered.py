@@ -1,5 +1,6 @@
 """Tells people what a channel could not deliver."""
 
+from collections.abc import Collection
 from datetime import timedelta
 
 from sqlalchemy import delete, select
@@ -7,9 +8,9 @@ from sqlalchemy import delete, select
 from bot.chat.channel import Loss
 from bot.clock import now
 from bot.locales import Text, languages, localize, quoted, t
-from bot.store import outbox, people
+from bot.store import outbox, people, receipts
 from bot.store.database import Tx
-from bot.store.tables import Outgoing
+from bot.store.tables import Outgoing, Person
 
 TAG = "undelivered"
 REPEAT_AFTER = timedelta(hours=1)
@@ -30,18 +31,32 @@ async def report(tx: Tx, message_id: int, loss: Loss, reason: str) -> None:
     person = await people.get_person(tx, chat.channel, chat.external_id) if chat.private else None
     who = people.named(person) if person else t("undelivered.chat", id=chat.external_id)
     text = t("undelivered.alert", what=what, who=who, reason=why)
-    await alert(tx, text, data_subject=person.id if person else None, except_chat_id=chat.id)
+    told = chat.id, await receipts.failed(tx, row, what, reason)
+    await alert(tx, text, data_subject=person.id if person else None, told=told)
+    if loss in ("file", "message"):
+        await _tell_files_sender(tx, row)
+
+
+async def _tell_files_sender(tx: Tx, row: Outgoing) -> None:
+    """If the admins did not get a customer's file, tell that customer."""
+    if row.admins_only and row.file and row.file.get("ref") and row.person_id:
+        chat = await people.private_chat(tx, await tx.get_one(Person, row.person_id))
+        if not await outbox.is_pending(tx, chat, notice := t("undelivered.your_file")):
+            outbox.send(tx, chat, notice, tag=TAG)
 
 
 async def alert(
-    tx: Tx, text: Text, *, data_subject: int | None = None, except_chat_id: int | None = None
+    tx: Tx, text: Text, *, data_subject: int | None = None, told: Collection[int | None] = ()
 ) -> None:
-    """Tell the admins, unless they were told the same within the last hour."""
+    """Tell the admins, unless they were told the same within the last hour.
+
+    The chats whose ids are in `told` know already.
+    """
     old = Outgoing.created_at < now() - REPEAT_AFTER
     await tx.execute(delete(Outgoing).where(Outgoing.tag == TAG, old, ~Outgoing.pending))
     same = Outgoing.text.in_([localize(text, language) for language in languages()])
     if await tx.scalar(select(Outgoing.id).where(Outgoing.tag == TAG, same).limit(1)):
         return
     for chat in await people.admin_chats(tx):
-        if chat.id != except_chat_id:
+        if chat.id not in told:
             await people.tell_admins(tx, text, tag=TAG, chat=chat, data_subject=data_subject)

@@ -110,3 +110,18 @@ def quoted(words: str, limit: int = 300) -> str:
     visible = "".join(c for c in " ".join(words.split()) if unicodedata.category(c)[0] != "C")
     inner = visible.replace("«", '"').replace("»", '"')
     return f"«{clipped(inner, limit)}»"
+
+
+def as_quote(text: str) -> str:
+    """Mark each line as someone else's words, as an email does."""
+    return "\n".join(f"> {line}" for line in text.splitlines())
+
+
+def as_forwarded(text: str, name: str, language: str) -> str:
+    heading = localize(t("files.forwarded", name=quoted(name, 64)), language)
+    return as_quote(f"{heading}\n{text}")
+
+
+def unquoted(text: str) -> str:
+    """Return the text without the lines that `as_quote` has marked."""
+    return "\n".join(line for line in text.split("\n") if not line.startswith("> ")).strip()

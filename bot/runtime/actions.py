@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from bot.llm.model import ToolCall, Usage
 from bot.locales import Text
-from bot.store.outbox import Button, OutgoingFile
+from bot.store.outbox import Button, FileKind, OutgoingFile
 
 if TYPE_CHECKING:
     from bot.runtime.procedure import Guidance
@@ -29,13 +29,25 @@ class Attachment:
     name: str = ""
     size: int = 0
     seconds: int = 0
+    sent_as: FileKind | None = None
+    """The file's form, if the kind leaves that open: a video may be an animation, for example."""
+    forwarded_from: str | None = None
 
     @property
     def outgoing(self) -> OutgoingFile | None:
         """The same file in a message to someone else, or None if it cannot be passed on."""
-        if self.kind in ("photo", "video", "document"):
-            return OutgoingFile(self.kind, ref=self.ref)
+        if self.kind in ("photo", "video", "document", "voice"):
+            return OutgoingFile(self.sent_as or self.kind, ref=self.ref)
         return None
+
+    @property
+    def words(self) -> str:
+        """What another person is shown in place of a file."""
+        return f"📞 {self.ref}" if self.kind == "contact" else ""
+
+    @property
+    def has_speech(self) -> bool:
+        return self.kind == "voice" or self.sent_as == "video_note"
 
     @property
     def is_kept(self) -> bool:

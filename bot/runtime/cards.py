@@ -48,6 +48,7 @@ def attach(
         in_details = (quote[1:-1] if len(message) >= SHORTEST_REPEAT else quote) in details
         return in_details or message in messages_of(approval)
 
+    words = [*words, *(file.words for file in files)]
     refs = {file.ref for file in files_of(approval)}
     new_words = [x for x in dict.fromkeys(map(str.strip, words)) if x and not is_shown(x)]
     new_files = [x for x in dict.fromkeys(files) if x.outgoing and x.ref not in refs]

@@ -1,11 +1,13 @@
 """Queues messages to people. A message is a row, committed with the change that caused it."""
 
+import base64
 import hashlib
 import json
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from datetime import timedelta
+from typing import Any, Literal, Self
 
 from sqlalchemy import select
 
@@ -27,7 +29,11 @@ class Button:
 
 
 Keyboard = Sequence[Sequence[Button]]
-FileKind = Literal["photo", "video", "document"]
+FileKind = Literal[
+    "photo", "video", "document", "voice", "audio", "animation", "video_note", "sticker"
+]
+LONGEST_HOLD = timedelta(seconds=10)
+"""A message's `held_until` is at most this far off."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,24 @@ class OutgoingFile:
     """The channel's id for a file that it already has. It takes the place of a path."""
     content: str | None = None
     """The file's text. With it, nothing is read from disk, and `path` is only the name."""
+    encoded: str | None = None
+    """The file's bytes in base64. They take the place of `content`."""
+
+    @classmethod
+    def of_bytes(cls, kind: FileKind, name: str, data: bytes) -> Self:
+        """Return a small file that exists only in memory, such as a chart."""
+        return cls(kind, name, encoded=base64.b64encode(data).decode())
+
+    @property
+    def data(self) -> bytes | None:
+        """The file's bytes, if the message holds them."""
+        if self.encoded is not None:
+            return base64.b64decode(self.encoded)
+        return None if self.content is None else self.content.encode()
+
+    @property
+    def takes_caption(self) -> bool:
+        return self.kind not in ("video_note", "sticker")
 
 
 def send(
@@ -55,8 +79,8 @@ def send(
     data_subject: int | None = None,
     admins_only: bool = False,
     language: str | None = None,
-) -> None:
-    """Queue a message.
+) -> Outgoing:
+    """Queue a message, and return its row.
 
     `data_subject` is the person whose text or name the message may hold, so that /forget finds it.
     With `admins_only`, the message is delivered only while the chat is the admins' group, or the
@@ -65,19 +89,19 @@ def send(
     language = language or chat.language
     if chat.disclosure == Disclosure.DUE and not (transient or admins_only):
         text, chat.disclosure = joined([t("start.automatic"), text], "\n\n"), Disclosure.MADE
-    tx.add(
-        Outgoing(
-            chat=chat,
-            person_id=data_subject,
-            admins_only=admins_only,
-            text=localize(text, language),
-            buttons=_stored(buttons, language),
-            tag=tag,
-            markdown=markdown,
-            file=file and asdict(file),
-            transient=transient,
-        )
+    message = Outgoing(
+        chat=chat,
+        person_id=data_subject,
+        admins_only=admins_only,
+        text=localize(text, language),
+        buttons=stored_buttons(buttons, language),
+        tag=tag,
+        markdown=markdown,
+        file=file and asdict(file),
+        transient=transient,
     )
+    tx.add(message)
+    return message
 
 
 def edit(
@@ -85,7 +109,10 @@ def edit(
 ) -> None:
     """Change a message, whether or not it was sent. By default, only remove its buttons."""
     language = language or message.chat.language
-    wanted = message.text if text is None else localize(text, language), _stored(buttons, language)
+    wanted = (
+        message.text if text is None else localize(text, language),
+        stored_buttons(buttons, language),
+    )
     if wanted != (message.text, message.buttons):
         message.text, message.buttons = wanted
         _mark_pending(message)
@@ -149,7 +176,7 @@ async def action_of(tx: Tx, chat: Chat, data: str) -> Action | None:
     return next((b["action"] for b in buttons if callback_data(message, b) == data), None)
 
 
-def _stored(buttons: Keyboard, language: str) -> list[list[dict[str, Any]]]:
+def stored_buttons(buttons: Keyboard, language: str) -> list[list[dict[str, Any]]]:
     return [
         [
             {"label": localize(b.label, language), "action": list(b.action), "style": b.style}

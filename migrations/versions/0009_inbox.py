@@ -11,12 +11,24 @@ INTEGER = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     _add_limits()
+    _add_receipts()
     _add_reports()
 
 
 def downgrade() -> None:
     _drop_reports()
+    _drop_receipts()
     _drop_limits()
+
+
+def _add_receipts() -> None:
+    op.add_column("outbox", sa.Column("held_until", sa.DateTime()))
+    op.add_column("outbox", sa.Column("receipt", sa.JSON()))
+
+
+def _drop_receipts() -> None:
+    op.drop_column("outbox", "receipt")
+    op.drop_column("outbox", "held_until")
 
 
 def _add_limits() -> None:

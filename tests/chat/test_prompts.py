@@ -5,7 +5,6 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import delete, update
 
-from bot.chat.attachments import AttachmentProcessor
 from bot.runtime.actions import Attachment
 from bot.store.tables import Run, Step
 from tests.chat.test_forgetting import MARK, erase, holders, zoe  # noqa: F401
@@ -104,15 +103,13 @@ async def test_a_late_answer_waits_for_a_tap(shop, label, sent):
     assert not shop.admin.button("Yes, send it")
 
 
-async def test_a_late_voice_note_waits_for_a_tap(shop, monkeypatch):
-    async def hear(*_):
-        return "Sorry"
-
-    monkeypatch.setattr(AttachmentProcessor, "_transcribe", hear)
+async def test_a_late_voice_note_waits_for_a_tap(shop):
     await shop.admin.tap("Answer")
     await shop.pass_time(minutes=16)
-    question = await shop.admin.say("", attachment=Attachment("voice"))
-    assert "Is this your answer?" in question and not heard(shop.user) and not shop.model.requests
+    question = await shop.admin.say("", attachment=Attachment("voice", "sorry"))
+    assert "Send this to" in question and not heard(shop.user) and not shop.model.requests
+    await shop.admin.tap("Send")
+    assert shop.user.messages[-1].file.ref == "sorry"
 
 
 async def test_an_amount_that_does_not_fit_is_asked_again_and_a_late_one_is_confirmed(shop):

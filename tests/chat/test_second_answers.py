@@ -159,4 +159,4 @@ async def test_an_edit_during_a_hand_off_goes_to_the_admins(bench):
     await bench.user.say("/human")
     await bench.user.say("Order 1001", remote_id="1")
     await bench.user.say("Order 1002", remote_id="1", edited=True)
-    assert "✏️ Order 1002" in bench.admin.messages[-1].text and not bench.model.requests
+    assert "edited) «Order 1002»" in bench.admin.messages[-1].text and not bench.model.requests

@@ -32,7 +32,9 @@ _TEXT_FIELDS = {
     "language_code",
     "file_id",
 }
-_FILE_FIELDS = {"photo", "video", "document"}
+_FILE_FIELDS = {
+    *("photo", "video", "document", "voice", "audio", "animation", "video_note", "sticker"),
+}
 
 
 @dataclass
@@ -81,6 +83,8 @@ class BotApi:
         self.taps: dict[str, bool] = {}
         """Whether each was answered."""
         self.files: dict[str, bytes] = {}
+        self.file_kinds: dict[str, str] = {}
+        """A file that a person sent can be sent on only as the same kind."""
         self.menus: dict[tuple[int | None, str], dict[str, str]] = {}
         """By chat and language."""
         self._faults: list[Fault] = []

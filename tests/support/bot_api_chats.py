@@ -139,9 +139,9 @@ class User(Chat):
         return self.write(self, text, **fields)
 
     def upload(self, kind, contents, *, name=None, **fields) -> dict:
-        """Send a `photo`, `video`, `document` or `voice` message."""
+        """Send a message of one of the kinds that have a file."""
         ref = f"file{len(self.api.files)}"
-        self.api.files[ref] = contents
+        self.api.files[ref], self.api.file_kinds[ref] = contents, kind
         file = {"file_id": ref, "file_unique_id": ref, "file_size": len(contents)}
         thumbnail = {"file_id": "thumb", "file_unique_id": "thumb", "width": 90, "height": 60}
         shapes = {
@@ -149,7 +149,13 @@ class User(Chat):
             "document": file | {"file_name": name or ref},
             "video": file | {"width": 900, "height": 600, "duration": 2},
             "voice": file | {"duration": 2},
+            "audio": file | {"duration": 2, "file_name": "song.mp3"},
+            "video_note": file | {"length": 240, "duration": 2},
+            "animation": file | {"width": 90, "height": 60, "duration": 2},
+            "sticker": file | {"emoji": "👍"},
         }
+        if kind == "animation":
+            fields["document"] = shapes["document"]
         return self.say(**{kind: shapes[kind]}, **fields)
 
     def tap(self, message: Message, label="", *, data=None) -> str:

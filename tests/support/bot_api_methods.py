@@ -7,6 +7,7 @@ import asyncio
 import re
 from collections import defaultdict
 from contextlib import suppress
+from functools import partialmethod
 from time import monotonic
 
 from tests.support.bot_api_chats import ME, Message
@@ -111,44 +112,25 @@ class Methods:
         require(len(text) <= 4096, "message is too long")
         return self._send(chat_id, message_thread_id, text, entities, reply_markup)
 
-    def sendPhoto(
-        self,
-        chat_id,
-        photo,
-        caption="",
-        caption_entities=(),
-        message_thread_id=0,
-        reply_markup=None,
-    ):
-        require(self._contents(photo).startswith(IMAGES), "IMAGE_PROCESS_FAILED")
-        look = caption, caption_entities, reply_markup
-        return self._send(chat_id, message_thread_id, *look, kind="photo", file=photo)
+    def _send_file(self, kind, chat_id, message_thread_id=0, reply_markup=None, **fields):
+        file = fields.pop(kind)
+        caption, entities = fields.get("caption", ""), fields.get("caption_entities", ())
+        known = () if kind in ("video_note", "sticker") else ("caption", "caption_entities")
+        require(set(fields) <= set(known), f"unexpected fields {list(fields)}")
+        require(contents := self._contents(file), "file must be non-empty")
+        require(kind != "photo" or contents.startswith(IMAGES), "IMAGE_PROCESS_FAILED")
+        require(self._api.file_kinds.get(file, kind) == kind, "type of file mismatch")
+        look = caption, entities, reply_markup
+        return self._send(chat_id, message_thread_id, *look, kind=kind, file=file)
 
-    def sendVideo(
-        self,
-        chat_id,
-        video,
-        caption="",
-        caption_entities=(),
-        message_thread_id=0,
-        reply_markup=None,
-    ):
-        require(self._contents(video), "file must be non-empty")
-        look = caption, caption_entities, reply_markup
-        return self._send(chat_id, message_thread_id, *look, kind="video", file=video)
-
-    def sendDocument(
-        self,
-        chat_id,
-        document,
-        caption="",
-        caption_entities=(),
-        message_thread_id=0,
-        reply_markup=None,
-    ):
-        require(self._contents(document), "file must be non-empty")
-        look = caption, caption_entities, reply_markup
-        return self._send(chat_id, message_thread_id, *look, kind="document", file=document)
+    sendPhoto = partialmethod(_send_file, "photo")
+    sendVideo = partialmethod(_send_file, "video")
+    sendDocument = partialmethod(_send_file, "document")
+    sendVoice = partialmethod(_send_file, "voice")
+    sendAudio = partialmethod(_send_file, "audio")
+    sendAnimation = partialmethod(_send_file, "animation")
+    sendVideoNote = partialmethod(_send_file, "video_note")
+    sendSticker = partialmethod(_send_file, "sticker")
 
     def sendMessageDraft(
         self, chat_id, draft_id, text="", entities=(), message_thread_id=0, can_stop=False

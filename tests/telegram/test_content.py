@@ -35,7 +35,7 @@ async def test_a_rich_message_is_read_in_order(office, ann):
     event, reply = await office.events()
     assert event.text.split("\n") == [
         *("Order 1002", "See this (https://a.example) 👍", "1. [x] Scarf", "a |  | c", "Sizes"),
-        *("More", "Inside", "Quoted", "Bob", "x^2", "New"),
+        *("More", "Inside", "> Quoted", "> Bob", "x^2", "New"),
     ]
     assert event.attachment is None and reply.quote == event.text
 
@@ -63,14 +63,15 @@ async def test_what_cannot_be_read_is_still_an_event(office, ann):
     assert [(each.text, each.attachment) for each in events] == [("", OTHER)] * (len(kinds) + 4)
 
 
-async def test_only_the_senders_own_contact_is_passed_on(office, ann):
+async def test_only_the_senders_own_contact_proves_a_number(office, ann):
     contact = {"phone_number": "393331234567", "first_name": "Ann"}
     ann.say(contact=contact | {"user_id": ann.id})
     ann.say(contact=contact | {"user_id": ann.id + 1})
     ann.say(contact=contact)
     ann.say(contact=contact | {"user_id": ann.id}, forward_origin={"type": "hidden_user"})
     own = Attachment("contact", "+393331234567")
-    assert [each.attachment for each in await office.events()] == [own, OTHER, OTHER, OTHER]
+    seen = [(each.text, each.attachment) for each in await office.events()]
+    assert seen == [("", own), *[("📞 Ann: 393331234567", None)] * 3]
 
 
 async def test_an_unknown_field_does_not_hide_the_text(office, ann):

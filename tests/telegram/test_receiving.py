@@ -147,7 +147,7 @@ async def test_other_messages_are_attachments(office, ann):
         ("broken", Attachment("photo", "file0", size=6)),
         ("", Attachment("document", "file1", "orders.csv", 3)),
         ("", Attachment("voice", "file2", size=3, seconds=2)),
-        ("", Attachment("other")),
+        ("📍 (45.00000, 9.00000)", None),
     ]
 
 

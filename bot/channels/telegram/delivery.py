@@ -149,7 +149,8 @@ class Delivery:
             limit = SELF_HOSTED_UPLOAD_LIMIT if self._client.is_self_hosted else UPLOAD_LIMIT
             send = getattr(self._client, f"send_{part.file.kind}")
             common[part.file.kind] = await asyncio.to_thread(_contents, part.file, limit)
-            message = await send(caption=text or None, caption_entities=entities, **common)
+            caption = {"caption": text, "caption_entities": entities} if text else {}
+            message = await send(**caption, **common)
         elif text:
             message = await self._client.send_message(
                 text=text, entities=entities, link_preview_options=_NO_PREVIEW, **common
@@ -221,10 +222,9 @@ def _contents(file: OutgoingFile, limit: int) -> InputFile | str | None:
     if file.path is None:
         return file.ref
     path = Path(file.path)
-    if file.content is None and path.stat().st_size > limit:
+    if (contents := file.data) is None and path.stat().st_size > limit:
         raise OSError(f"The file is over {limit // 2**20} MB")
-    contents = path.read_bytes() if file.content is None else file.content
-    return InputFile(contents, filename=path.name)
+    return InputFile(path.read_bytes() if contents is None else contents, filename=path.name)
 
 
 def _says(error: BadRequest | Forbidden, *phrases: str) -> bool:

@@ -38,7 +38,8 @@ def parts_of(message: OutgoingMessage) -> list[Part]:
         bodies = bodies[-1:]
     if message.buttons and not bodies[0].text:
         bodies = [_NO_TEXT]
-    if message.file and (len(bodies) > 1 or len(bodies[0].text) > CAPTION_LIMIT):
+    room = CAPTION_LIMIT if message.file and message.file.takes_caption else 0
+    if message.file and (len(bodies) > 1 or len(bodies[0].text) > room):
         bodies.insert(0, FormattedText(""))
     parts = [Part(bodies[0], message.file), *map(Part, bodies[1:])]
     if message.buttons and (first := message.buttons[0][0]).shares_contact:

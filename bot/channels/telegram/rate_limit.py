@@ -12,7 +12,8 @@ STATUS_EDIT_SECONDS = 4.0
 class SlidingWindow:
     """A window allows at most `limit` calls in any period of `seconds`.
 
-    Status lines may use only three quarters of the limit, which leaves room for real messages.
+    Messages that yield, such as status lines, may use only three quarters of the limit. That leaves
+    room for a card.
     """
 
     def __init__(self, limit: int, seconds: float) -> None:
@@ -20,8 +21,8 @@ class SlidingWindow:
         self._seconds = seconds
         self._calls: deque[float] = deque(maxlen=limit)
 
-    def free_at(self, *, transient: bool) -> float:
-        limit = self._limit * 3 // 4 if transient else self._limit
+    def free_at(self, *, yields: bool) -> float:
+        limit = self._limit * 3 // 4 if yields else self._limit
         return self._calls[-limit] + self._seconds if len(self._calls) >= limit else -inf
 
     def count(self, now: float) -> None:
@@ -47,11 +48,11 @@ class ChatLimiter:
         """From this time on, the chat can get a full burst again."""
         self._last = -inf
 
-    def free_at(self, *, edit: bool, transient: bool) -> float:
-        burst = BURST // 2 if transient else BURST
+    def free_at(self, *, edit: bool, yields: bool, transient: bool) -> float:
+        burst = BURST // 2 if yields else BURST
         times = [self._refilled_at - (burst - 1) * INTERVAL_SECONDS]
         if edit or not self._private:
-            times.append(self._minute.free_at(transient=transient))
+            times.append(self._minute.free_at(yields=yields))
         if edit and transient:
             times.append(self._last + STATUS_EDIT_SECONDS)
         return max(times)

@@ -8,6 +8,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from functools import partial
 from math import inf
 from time import monotonic
@@ -22,10 +23,12 @@ from bot.channels.telegram.health import RECEIVING, ConnectionHealth
 from bot.channels.telegram.parts import Part, parts_of
 from bot.chat.channel import Draft, OutgoingMessage
 from bot.chat.mailbox import PAGE, Mailbox
+from bot.clock import now as wall_clock
 from bot.retry import LONGEST_SECONDS, Backoff
 from bot.store.chat_key import ChatKey
 from bot.store.database import StoreUnavailable, pause_after
 from bot.store.notifications import Notification
+from bot.store.outbox import LONGEST_HOLD
 
 log = logging.getLogger(__name__)
 
@@ -138,12 +141,10 @@ class SendQueue:
         """Start each chat's next message if the limits allow. Return when the next one is due."""
         now, soonest = monotonic(), inf
         ready = self._pages.keys() - self._stale - self._calls.keys()
-        pages = sorted(
-            (self._pages[each] for each in ready), key=lambda x: (x[0].transient, x[0].id)
-        )
+        pages = sorted((self._pages[each] for each in ready), key=lambda x: (_rank(x[0]), x[0].id))
         for page in pages:
             # An edit that must wait does not hold up a new message behind it.
-            for message in (each for each in page if each.transient == page[0].transient):
+            for message in (each for each in page if _rank(each) == _rank(page[0])):
                 queue = self._queue(message.chat_key, private=message.private)
                 if (moment := self._free_at(queue, message)) <= now:
                     self._start(message.chat_key, queue, partial(self._deliver, queue, message))
@@ -152,11 +153,14 @@ class SendQueue:
         return soonest
 
     def _free_at(self, queue: ChatQueue, message: OutgoingMessage) -> float:
-        moment = max(queue.paused_until, self._overall.free_at(transient=message.transient))
+        yields = any(_rank(message))
+        moment = max(queue.paused_until, self._overall.free_at(yields=yields), _held_until(message))
         if message.deleted:
             return moment
         edit = message.remote_id is not None
-        return max(moment, queue.limiter.free_at(edit=edit, transient=message.transient))
+        return max(
+            moment, queue.limiter.free_at(edit=edit, yields=yields, transient=message.transient)
+        )
 
     async def _deliver(self, queue: ChatQueue, message: OutgoingMessage) -> None:
         if not message.deleted:
@@ -204,12 +208,12 @@ class SendQueue:
             await self._draft_changes.wait(DRAFT_SECONDS / 4 if self._mailbox.drafts else None)
 
     def _draft_at(self, draft: Draft) -> float:
-        """Return when a draft may be shown. It waits behind every message but a status line."""
+        """Return when a draft may be shown. It waits behind every message that does not yield."""
         chat_id, queue = draft.chat_key.external_id, self._queue(draft.chat_key)
         page = self._pages.get(chat_id)
-        if (page and not page[0].transient) or chat_id in self._calls or chat_id in self._stale:
+        if (page and not any(_rank(page[0]))) or chat_id in self._calls or chat_id in self._stale:
             return inf
-        moments = [queue.paused_until, self._overall.free_at(transient=True)]
+        moments = [queue.paused_until, self._overall.free_at(yields=True)]
         refresh = TYPING_SECONDS if draft.text is None else REFRESH_SECONDS
         moments += [
             since + (refresh if shown == draft else DRAFT_SECONDS)
@@ -261,6 +265,17 @@ class SendQueue:
             if chat_id in self._calls
             or now < max(queue.used_at, queue.paused_until) + FORGET_SECONDS
         }
+
+
+def _rank(message: OutgoingMessage) -> tuple[bool, bool]:
+    """Return a sort key. A held message yields to ordinary ones, and a status line to both."""
+    return message.transient, message.held_until is not None
+
+
+def _held_until(message: OutgoingMessage) -> float:
+    """Return the end of the message's hold. One that is too long is from before a clock change."""
+    left = message.held_until - wall_clock() if message.held_until else timedelta()
+    return monotonic() + left.total_seconds() if timedelta() < left <= LONGEST_HOLD else -inf
 
 
 def _has_first_words(draft: Draft, shown: Draft) -> bool:

@@ -19,6 +19,7 @@ from bot.store.outbox import draft_stop_data
 log = logging.getLogger(__name__)
 
 _COMMAND = re.compile(r"(/\w+)(?:@(\w+))?(?!\S)")
+_OPENED = "photo", "document"
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -73,10 +74,10 @@ def _button_pressed(key: str, place: Json, user: Json, data: str) -> ButtonPress
 
 
 def _message_edited(message: Json, key: str, me: User) -> list[Event]:
-    """Return an event for an edit of a message's words. A live location's move is no such edit."""
-    if not (message.get("text") or message.get("caption") or message.get("rich_message")):
+    """Return an event for an edit of a message. A live location's move is no such edit."""
+    if "location" in message:
         return []
-    edit = {"edited": True, "attachment": None}
+    edit = {"edited": True}
     return [x.model_copy(update=edit) for x in _messages_received(message, key, me, Recent())[:1]]
 
 
@@ -89,7 +90,9 @@ def _messages_received(message: Json, key: str, me: User, recent: Recent) -> lis
     chat_key, private = _chat_key(message), _is_private(message)
     author, album = _author(message), message.get("media_group_id")
     (words, files), (quote, shown) = _read(message), _read(replied)
-    text = _addressed(words, me, private or to_me or album in recent.albums)
+    direct, writer = private or to_me or album in recent.albums, content.forwarded_from(message)
+    # A command or a mention in someone else's words is not addressed to the bot.
+    text = _addressed(words, me, direct) if writer is None else words if direct else None
     may_be_pasted = not (private or files or _COMMAND.match(text or words)) and words.strip()
     if author is None or (text is None and not may_be_pasted):
         return []
@@ -101,7 +104,7 @@ def _messages_received(message: Json, key: str, me: User, recent: Recent) -> lis
         log.info("A message has nothing that the bot can read. Its fields: %s", sorted(message))
         files = [Attachment("other")]
     if text and not (to_me or private or files):  # "@bot what is this?", under someone's picture.
-        files = [file for file in shown if file.kind not in ("other", "video")][:1]
+        files = [file for file in shown if file.has_speech or file.kind in _OPENED][:1]
     selected = message.get("quote", {}).get("text")
     first = MessageReceived(
         key=f"{key}:{chat_key.external_id}:{message['message_id']}:{message['date']}",
@@ -116,6 +119,9 @@ def _messages_received(message: Json, key: str, me: User, recent: Recent) -> lis
         quoted_id=None if to_me or selected else replied.get("message_id"),
         reply_to=str(replied["message_id"]) if to_me else None,
         attachment=files[0] if files else None,
+        sticker=content.sticker_of(message),
+        location=content.location_of(message),
+        forwarded_from=writer,
         in_album=album is not None or len(files) > 1,
     )
     if may_be_pasted:

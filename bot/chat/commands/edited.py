@@ -19,20 +19,18 @@ TURNS_SEARCHED = 50
 async def handle(ctx: HandlerContext, message: MessageReceived) -> None:
     is_command = message.text.lstrip().startswith("/")
     turn = None if is_command else await turn_with(ctx, message.remote_id)
-    if turn is None:
-        correction = message.model_copy(update={"text": f"✏️ {message.text}"})
-        if is_command or not await relay.take(ctx, correction):
-            raise Refused(t("edited.unused"))
-        return
-    text, parts = _with_edit(turn, message)
-    if text == turn.input_text:
+    text, parts = _with_edit(turn, message) if turn else ("", [])
+    is_same = turn and text == turn.input_text
+    if is_same and not message.attachment:
         return  # Telegram also reports changes that leave the words as they were.
+    if not is_command and await relay.take(ctx, message):
+        return
+    if turn is None or is_same:  # Only the file can have changed, and a turn keeps its first.
+        raise Refused(t("edited.unused"))
     if len(text) > turns.MAX_TURN_LENGTH:
         raise Refused(t("limit.length", limit=turns.MAX_TURN_LENGTH))
     if undoing.has_acted(ctx, turn):
         raise Refused(t("edited.acted"))
-    if ctx.handoff and ctx.chat.private:
-        raise Refused(t("edited.unused"))
     conversation = await conversations.current(ctx)
     later = await _later_turns(ctx, turn)
     answered = any(x.kind == StepKind.ASK and x.state == StepState.OK for x in turn.steps)

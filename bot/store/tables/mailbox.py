@@ -53,6 +53,10 @@ class Outgoing(Base):
     """Messages that change together share a tag, as the cards of one request do."""
     transient: Mapped[bool] = mapped_column(default=False)
     """The message is a status line, which is sent only when the chat has nothing else pending."""
+    held_until: Mapped[datetime | None]
+    """The message waits until this time for more lines, and lets the chat's others go first."""
+    receipt: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
+    """Who is told whether the message was delivered. See `store/receipts.py`."""
     deleted: Mapped[bool] = mapped_column(default=False)
     revision: Mapped[int] = mapped_column(default=0)
     pending: Mapped[bool] = mapped_column(default=True)

@@ -10,6 +10,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from sqlalchemy.orm.attributes import instance_state
 
 from bot.clock import now
+from bot.locales import unquoted
 from bot.store.base import NEVER_REUSE_IDS, Base
 from bot.store.notifications import RUNS, Notification
 from bot.store.tables.conversations import Conversation
@@ -94,6 +95,11 @@ class Run(Base):
     person: Mapped[Person] = relationship(lazy="joined", innerjoin=True)
     conversation: Mapped[Conversation | None] = relationship(lazy="joined")
     steps: Mapped[list["Step"]] = relationship(lazy="selectin", order_by="Step.id")
+
+    @property
+    def own_text(self) -> str:
+        """The message without its forwarded and quoted lines, in which no wish is the user's."""
+        return unquoted(self.input_text)
 
     @property
     def sent_at(self) -> datetime:
