@@ -5,13 +5,15 @@ from bot.locales import Text, quoted
 from bot.runtime.gathering import Gathered, gather
 from bot.runtime.plugins.settings import Settings
 from bot.runtime.plugins.tables import Table
+from bot.runtime.time_zones import ask_zone, user_zone
 from bot.runtime.tools.context import Context, User
 from bot.runtime.tools.definition import Amendment, Card, Grounded, Later, Refused, Report, tool
-from bot.runtime.workflows import Declined, Failed, Flow, workflow
+from bot.runtime.workflows import Button, Declined, Failed, Flow, Offer, workflow
 from bot.store.tables import Verdict
 
 __all__ = [
     "Amendment",
+    "Button",
     "Card",
     "Context",
     "Declined",
@@ -20,6 +22,7 @@ __all__ = [
     "Gathered",
     "Grounded",
     "Later",
+    "Offer",
     "Refused",
     "Report",
     "Settings",
@@ -27,9 +30,11 @@ __all__ = [
     "Text",
     "User",
     "Verdict",
+    "ask_zone",
     "gather",
     "hand_over",
     "quoted",
     "tool",
+    "user_zone",
     "workflow",
 ]

@@ -45,6 +45,7 @@ from bot.runtime.policies.select import PolicySelector
 from bot.runtime.prompt.context_window import ContextWindow
 from bot.runtime.prompt.retrieval import Retriever
 from bot.runtime.read_ahead import ReadAhead
+from bot.runtime.time_zones import question as zone_question
 from bot.runtime.tools import builtin, executor, mcp
 from bot.runtime.tools.context import ToolEnvironment
 from bot.runtime.tools.executor import ToolExecutor
@@ -60,6 +61,7 @@ from bot.store.database import Database, Service
 
 BUILTIN_MODULES = (
     builtin,
+    zone_question,
     afterthoughts,
     answering,
     chats,

@@ -19,7 +19,7 @@ from typing import Any, NoReturn, TypeVar
 from pydantic_core import to_jsonable_python
 
 from bot.llm.model import ToolCall
-from bot.locales import Text, languages, localize, t
+from bot.locales import Text, joined, languages, localize, t
 from bot.runtime.actions import (
     ANYTHING,
     Action,
@@ -48,11 +48,14 @@ from bot.runtime.steps import CallStep, QuestionStep, answer_of, needed_approval
 from bot.runtime.tools.builtin import utc_time
 from bot.runtime.tools.context import User
 from bot.runtime.tools.definition import Refused, Tool
+from bot.store import outbox
 from bot.store.database import Tx
 from bot.store.tables import Role, Run, Step, StepKind, StepState
 
 R = TypeVar("R")
 
+START = "start"
+"""This button action starts a workflow."""
 REPLAY_SECONDS = 5.0
 AVAILABLE_SECONDS = 2.0
 _NOT_PLAIN = inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction
@@ -66,6 +69,27 @@ class Failed(Exception):
     """The call raised or timed out."""
 
 
+@dataclass(frozen=True)
+class Button:
+    """A tap starts the workflow, with `goal` as its `flow.goal`, and removes this button."""
+
+    label: Text
+    workflow: "Workflow"
+    goal: str = ""
+
+    def only_for(self, user_id: int) -> outbox.Button:
+        target = self.workflow.name, self.workflow.builtin
+        return outbox.Button(self.label, (START, user_id, *target, self.goal))
+
+
+@dataclass(frozen=True)
+class Offer:
+    """A workflow returns this to put buttons under its last message. No run waits for the tap."""
+
+    text: Text
+    buttons: Sequence[Button]
+
+
 class _Next(BaseException):
     """This leaves the function at its next action. No `except Exception` can swallow it."""
 
@@ -77,6 +101,9 @@ class Flow:
         self.goal = run.input_text
         """The user's message, or what followed the command."""
         self.user = User.of(run)
+        self.sent_at = run.sent_at
+        """When the user sent that message, which is long ago if the bot was off."""
+        self.in_group = not run.chat.private
         self.file = Attachment(**run.attachment) if run.attachment else None
         """The file that started the workflow, if it `opens` files."""
         self.said = Said.at_start(run)
@@ -125,6 +152,10 @@ class Flow:
         if not choices:
             raise UsageError("flow.choose needs at least one choice")
         return self._answer(Ask(text, None, choices, False, self._load_id, yes, no))[0]
+
+    def with_reply_hint(self, question: Text) -> Text:
+        """Add how to answer in a group, where the bot reads only what is addressed to it."""
+        return joined([question, t("run.reply_in_group")], "\n\n") if self.in_group else question
 
     def say(self, text: Text) -> None:
         """Send the user a message, once, and go on.
@@ -232,7 +263,7 @@ def _is_same_question(ask: Ask, asked: QuestionStep, answer: str) -> bool:
 @dataclass(frozen=True, eq=False)
 class Workflow:
     name: str
-    function: Callable[[Flow], Text | None]
+    function: Callable[[Flow], Text | Offer | None]
     command: Text | None
     admins_only: bool
     private: bool
@@ -298,8 +329,21 @@ class Workflow:
             last_message = None if told else t("run.failed")
         if flow._next:  # This holds even if a bare `except:` has swallowed the exception.
             return flow._next
+        if isinstance(last_message, Offer):
+            return _reply_with(last_message, flow.user)
         check_text(last_message or None, "a workflow's result", optional=True)
         return Reply(last_message)
+
+
+def _reply_with(offer: Offer, user: User) -> Reply:
+    check_text(offer.text, "an offer")
+    for button in offer.buttons:
+        if not (isinstance(button, Button) and isinstance(button.workflow, Workflow)):
+            raise UsageError("an offer takes buttons such as Button(label, a_workflow)")
+        if not isinstance(button.goal, str):
+            raise UsageError("a button's goal must be a string")
+        check_text(button.label, "a button's label")
+    return Reply(offer.text, buttons=[button.only_for(user.id) for button in offer.buttons])
 
 
 def workflow(

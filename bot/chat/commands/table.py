@@ -15,6 +15,7 @@ from bot.chat.commands import (
     language,
     memory,
     menu,
+    offers,
     pending_requests,
     status,
     stopping,
@@ -28,6 +29,7 @@ from bot.runtime import continuation, plans, procedure
 from bot.runtime.faq.replies import FOLLOW
 from bot.runtime.policies.ways_out import OTHER_TOPIC
 from bot.runtime.tools.registry import ToolRegistry
+from bot.runtime.workflows import START
 from bot.store.outbox import SHARE_CONTACT
 from bot.store.tables import Verdict
 
@@ -90,6 +92,7 @@ TAPS: Mapping[str, Handler] = {
     comparing.GIVE: comparing.give,
     continuation.CONTINUE: continuing.tap,
     "answer": turns.answer,
+    START: offers.tap,
     SHARE_CONTACT: turns.cannot_share_contact,
     "stop": stopping.stop_button,
     FOLLOW: following.tap,

@@ -61,7 +61,8 @@ async def send_export(ctx: Context) -> None:
     async with ctx.read() as tx:
         person = await tx.get_one(Person, ctx.user.id)
         await _check_size(tx, person.id)
-        who, forgotten_at = _fields(person, "id name username language role"), person.forgotten_at
+        who = _fields(person, "id name username language time_zone role")
+        forgotten_at = person.forgotten_at
         data = {"person": who, **await _collect_data(tx, person.id)}
         if rows := await plugin_data.export(tx, person.id):
             data["plugins"] = rows

@@ -67,6 +67,7 @@ async def purge(tx: Tx, scope: ErasureScope, spared: Sequence[str] = ()) -> None
     unsent = await _chats_with_old_unsent(tx, scope, spared) if scope.before else set()
     await purge_runs(tx, runs)
     if scope.person_id:
+        await tx.execute(update(Person).filter_by(id=scope.person_id).values(time_zone=None))
         for named in await tx.scalars(select(Conversation).filter_by(named_by=scope.person_id)):
             named.named_by = None
             touched.add(named.id)

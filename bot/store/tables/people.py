@@ -40,6 +40,8 @@ class Person(Base):
     """The person's own language: their phone's, or the one that they chose."""
     chose_language: Mapped[bool] = mapped_column(default=False)
     """The person has used /language, so neither their phone nor their messages change it."""
+    time_zone: Mapped[str | None]
+    """The zone's IANA name, once the person has been asked for it."""
     role: Mapped[str] = mapped_column(default=Role.STRANGER, index=True)
     limits: Mapped[dict[str, str] | None] = mapped_column(JSON(none_as_null=True))
     """The most that this member of staff may give back on one order, by currency."""
