@@ -101,22 +101,27 @@ async def take_file(ctx: HandlerContext, message: MessageReceived) -> bool:
         return False
     if not ctx.chat.private or _opens_a_workflow(ctx, message):
         return False
+    if await _follow_up(ctx, message, latest):
+        return True
     if latest and latest.workflow == answer_user.name and latest.state == RunState.READY:
+        # The admin's words have answered the prompt, and are about to be sent.
         await reply(ctx, await _customer(ctx.tx, latest.input_text), message, confirm=True)
         return True
-    return await _follow_up(ctx, message, latest)
+    return False
 
 
 async def _answer_prompt(
     ctx: HandlerContext, prompt: Run, message: MessageReceived, *, has_words: bool
 ) -> None:
-    """Send the file, and close the prompt unless the admin's words are still on their way to it."""
+    """Send the file, and close the prompt unless more of the answer is on its way to it."""
     is_asking = prompt.state == RunState.ASKING
     is_late = is_asking and run_log.question_of(prompt).is_late(min(message.at, ctx.received_at))
     await reply(ctx, await _customer(ctx.tx, prompt.input_text), message, confirm=is_late)
-    if is_asking and not has_words:
+    if has_words or (is_late and message.in_album):
+        return
+    if is_asking:
         await run_log.answer(ctx.tx, prompt, _ANSWERED_BY_FILE)
-    elif not has_words:
+    else:
         await run_log.end(ctx.tx, prompt, RunState.STOPPED)
 
 
