@@ -1,6 +1,7 @@
 """The shipped catalogues, and the code's use of them."""
 
 import ast
+import re
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
@@ -29,7 +30,8 @@ def test_a_shipped_language_has_every_text_with_the_same_placeholders(language):
 def sources():
     for file in PACKAGE.rglob("*.py"):
         source = file.read_text(encoding="utf-8")
-        yield "shop." if "from bot.shop.texts import t" in source else "", ast.parse(source)
+        own = re.search(r"from bot\.(\w+)\.texts import t\b", source)
+        yield f"{own[1]}." if own else "", ast.parse(source)
 
 
 def test_every_text_that_the_code_names_exists_and_gets_its_placeholders():

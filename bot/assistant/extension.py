@@ -1,6 +1,6 @@
 """What the assistant adds to the bot."""
 
-from types import ModuleType
+from bot.assistant import facts, wishes
 
-MODULES: tuple[ModuleType, ...] = ()
+MODULES = (facts, wishes)
 """The tools and workflows in these modules are loaded as a plugin's are."""

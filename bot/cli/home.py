@@ -82,13 +82,12 @@ def _fill_agents(home: Path) -> None:
 
 
 def choose_agents(home: Path, *, shop: bool) -> None:
-    """Write into `agents.json` whether users get only the `shop` agent, or every agent."""
+    """Write into `agents.json` whether users get only `shop`, or Assistant and the others."""
     from bot.runtime.agents import jsonfile
 
     index_file = agents_folder(home) / "agents.json"
     index = json.loads(index_file.read_bytes())
-    if shop:
-        index["default"] = "shop"
+    index["default"] = "shop" if shop else "assistant"
     for agent in index["agents"]:
         agent["admins_only"] = shop and agent["id"] != "shop"
     jsonfile.write(index_file, index)

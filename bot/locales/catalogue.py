@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from decimal import Decimal
 from functools import cache
@@ -49,8 +49,7 @@ class Catalogue:
         """Return a regular expression for any word of this list, in any language."""
         if key not in self._patterns:
             words = {word for each in self.languages for word in self.words(key, each)}
-            longest_first = sorted(words, key=lambda word: (-len(word), word))
-            self._patterns[key] = f"(?:{'|'.join(map(_word_pattern, longest_first))})"
+            self._patterns[key] = any_of(words)
         return self._patterns[key]
 
 
@@ -65,7 +64,7 @@ def shipped() -> dict[str, Entries]:
 def flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Yield each entry of a TOML table under its full key. Plural forms stay together."""
     for name, value in table.items():
-        if isinstance(value, dict) and prefix in ("", "shop.", "assistant."):
+        if isinstance(value, dict) and (name == "words" or prefix in ("", "shop.", "assistant.")):
             yield from flattened(value, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", value
@@ -101,7 +100,22 @@ def _formatted(value: object, language: str) -> object:
     return written_date(value, language) if isinstance(value, date) else value
 
 
+def any_of(words: Iterable[str]) -> str:
+    """Return a regular expression for any of these words."""
+    longest_first = sorted(words, key=lambda word: (-len(word), word))
+    return f"(?:{'|'.join(map(_word_pattern, longest_first))})"
+
+
 def _word_pattern(word: str) -> str:
-    """A final `*` stands for any ending, and a final `?` for the end of the message."""
+    """A final `*` stands for any ending, and a final `?` for the end of the message.
+
+    A `…` stands for up to twelve words of the same sentence, and `a|b` for either word.
+    """
     ending = {"*": r"\w*", "?": r"\W*$"}.get(word[-1], "")
-    return r"\s+".join(map(re.escape, word.rstrip("*?").split())) + ending
+    first, *rest = word.rstrip("*?").split() or [""]
+    gap = r"(?:,?\s+\S*(?:[^\s.!?]|\d\.)){0,12}?,?"
+    return _either(first) + "".join(gap if x == "…" else rf"\s+{_either(x)}" for x in rest) + ending
+
+
+def _either(word: str) -> str:
+    return f"(?:{'|'.join(map(re.escape, word.split('|')))})" if "|" in word else re.escape(word)

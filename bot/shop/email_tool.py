@@ -16,7 +16,11 @@ MAX_BODY = 2500
 @tool(needs_approval=True)
 async def send_email(
     ctx: Context,
-    to: Annotated[str, Field(pattern=r"^[\w.+'%-]+@[\w.-]+$", max_length=254), Grounded()],
+    to: Annotated[
+        str,
+        Field(pattern=r"^[\w.+'%-]+@[\w.-]+$", max_length=254),
+        Grounded(t.lazy("mail.whom")),
+    ],
     subject: Annotated[str, Field(max_length=200)],
     body: Annotated[str, Field(max_length=MAX_BODY)],
 ) -> str | Report:

@@ -80,3 +80,5 @@ async def test_a_personal_or_closed_bot_keeps_its_personas(bot, why):
     await import_an_order(bot)
     await bot.start()
     assert "red-team" in offered(bot)
+    default = json.loads((bot.home / "agents/agents.json").read_text())["default"]
+    assert default == ("assistant" if why == "personal" else "no-system-prompt")

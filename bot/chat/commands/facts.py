@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from sqlalchemy import delete, select
 
-from bot.chat import conversations
+from bot.chat import conversations, turns
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
 from bot.locales import Text, joined, quoted, t
 from bot.runtime.prompt import history
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox
+from bot.store.database import Tx
 from bot.store.outbox import Button, Keyboard
 from bot.store.tables import Fact
 
@@ -22,14 +23,8 @@ PAGE = 5
 async def remember(ctx: HandlerContext, text: str) -> None:
     ctx.require_privacy()
     assert isinstance(ctx.event, MessageReceived)
-    if not (text := " ".join((text or ctx.event.quote or "").split())):
-        raise Refused(t("facts.how"))
-    if len(text) > MAX_LENGTH:
-        raise Refused(t("limit.length", limit=MAX_LENGTH))
-    if text not in [fact.text for fact in await _facts_of(ctx)]:
-        ctx.tx.add(Fact(person_id=ctx.person.id, text=text))
-    if len(await _facts_of(ctx)) > MAX_FACTS:
-        raise Refused(t("facts.full", limit=MAX_FACTS))
+    text = text or ctx.event.quote or ""
+    await keep(ctx.tx, ctx.person.id, text)
     conversation = await conversations.current(ctx)
     history.request_warmup(ctx.tx, conversation)
     agent = ctx.services.agents.load(conversation.agent)
@@ -40,6 +35,26 @@ async def remember(ctx: HandlerContext, text: str) -> None:
     hint = t("facts.unused", name=agent.text("name"), others=joined(users, ", "))
     unused = None if agent.uses_memory else hint
     ctx.reply(joined([t("facts.kept", words=quoted(text)), unused]))
+    replacing = ctx.services.registry.workflow("replace_fact", builtin=True)
+    if replacing and len(await of(ctx.tx, ctx.person.id)) > 1:
+        await turns.start_workflow(ctx, text, workflow=replacing)
+
+
+async def keep(tx: Tx, person_id: int, text: str) -> None:
+    """Store a fact, unless the person has the same one. Raise `Refused` at a limit."""
+    if not (text := tidied(text)):
+        raise Refused(t("facts.how"))
+    if len(text) > MAX_LENGTH:
+        raise Refused(t("limit.length", limit=MAX_LENGTH))
+    kept = [fact.text for fact in await of(tx, person_id)]
+    if text not in kept:
+        if len(kept) >= MAX_FACTS:
+            raise Refused(t("facts.full", limit=MAX_FACTS))
+        tx.add(Fact(person_id=person_id, text=text))
+
+
+def tidied(text: str) -> str:
+    return " ".join(text.split())
 
 
 async def show(ctx: HandlerContext, _: str) -> None:
@@ -55,7 +70,7 @@ async def turn_page(ctx: HandlerContext, offset: int, deleted: int = 0) -> None:
 
 
 async def _render_page(ctx: HandlerContext, offset: int) -> tuple[Text, Keyboard]:
-    if not (facts := await _facts_of(ctx)):
+    if not (facts := await of(ctx.tx, ctx.person.id)):
         return joined([t("facts.none"), t("facts.how")], " "), ()
     offset = offset if offset < len(facts) else 0
     shown = list(enumerate(facts, start=1))[offset : offset + PAGE]
@@ -67,9 +82,9 @@ async def _render_page(ctx: HandlerContext, offset: int) -> tuple[Text, Keyboard
     return joined([t("facts.head"), *lines]), [delete_buttons[:3], delete_buttons[3:], more]
 
 
-async def _facts_of(ctx: HandlerContext) -> Sequence[Fact]:
-    theirs = select(Fact).filter_by(person_id=ctx.person.id).order_by(Fact.id)
-    return (await ctx.tx.scalars(theirs)).all()
+async def of(tx: Tx, person_id: int) -> Sequence[Fact]:
+    theirs = select(Fact).filter_by(person_id=person_id).order_by(Fact.id)
+    return (await tx.scalars(theirs)).all()
 
 
 def _tag(ctx: HandlerContext) -> str:

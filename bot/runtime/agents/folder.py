@@ -219,6 +219,11 @@ class AgentFolder:
                 if name not in known:
                     near = "".join(f"; {each}?" for each in get_close_matches(name, known, 1))
                     yield f"{name!r} is not among this bot's {key}{near}", (key, n)
+        for name, phrases in agent.triggers.items():
+            if name not in self._registry.workflows:
+                yield f"{name!r} is not among this bot's workflows", ("triggers", name)
+            elif not (phrases or name in self._registry.recognisers):
+                yield f"{name!r} needs a phrase that starts it", ("triggers", name)
         for n, name in enumerate(agent.answer_from):
             if name not in agent.tools:
                 yield f'{name!r} is not in this agent\'s "tools"', ("answer_from", n)

@@ -17,6 +17,8 @@ Id = Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")]
 MAX_STAGE_TURNS = 100
 HUMAN = "human"
 """This is the id of the intent that asks for a person."""
+MEMORY_TRIGGERS = REMEMBER, FORGET = "remember_fact", "forget_fact"
+"""Every agent that has `memory` starts these workflows."""
 
 
 class _Section(BaseModel, frozen=True, coerce_numbers_to_str=True):
@@ -171,12 +173,23 @@ class Agent(AgentSummary, frozen=True):
     """The files in this folder are the agent's FAQ."""
     memory: bool = False
     """If true, the prompt includes the facts that the user saved with /remember."""
+    triggers: dict[str, tuple[Annotated[str, Field(pattern=r"\w")], ...]] = {}
+    """A message that asks for one of these workflows starts it. Each has phrases that ask."""
+    sums: bool = False
+    """If true, arithmetic in a message goes to the calculator, and code shows the result."""
+    date: bool = False
+    """If true, the prompt says what day it is for the user."""
     links: bool = False
     """If true, a link in the user's message is fetched, and read as a document."""
 
     @property
     def uses_memory(self) -> bool:
         return self.memory and self.generates_replies and bool(self.prompt.strip())
+
+    @property
+    def all_triggers(self) -> dict[str, tuple[str, ...]]:
+        implied = MEMORY_TRIGGERS if self.uses_memory else ()
+        return self.triggers | {name: self.triggers.get(name, ()) for name in implied}
 
     @property
     def has_intents(self) -> bool:

@@ -15,14 +15,16 @@ from bot.llm.model import (
     Usage,
     Writing,
 )
-from bot.locales import Text, is_text, joined, t
-from bot.runtime import continuation, procedure, steps
+from bot.locales import Text, is_text, joined, quoted, t
+from bot.runtime import claims, continuation, procedure, steps
 from bot.runtime.actions import Action, Call, Capped, Decision, Reply
 from bot.runtime.agents.schema import Agent, Caps
 from bot.runtime.policies.base import ProgressSink
 from bot.runtime.prompt import grounding, history
 from bot.runtime.prompt.context_window import SECONDS_PER_TOKEN, ContextWindow
 from bot.runtime.prompt.retrieval import Retriever
+from bot.runtime.sums import notation
+from bot.runtime.tools.builtin import calculator
 from bot.runtime.tools.definition import Tool
 from bot.store.tables import Run, StepKind, StepState
 
@@ -117,6 +119,7 @@ class ModelPolicy:
                 return Decision(Capped("seconds", seconds))
             request = await self._fit(run, turn)
             listen = mute(listen) if request.must_call else listen
+            listen = claims.hidden(listen) if self._checks_claims else listen
             try:
                 completion = await self._complete(request, made, listen)
             except PromptTooLong:
@@ -139,10 +142,17 @@ class ModelPolicy:
             # With some servers, this is known only after they have rejected a photo.
             action = Reply(joined([t("files.blind"), text], "\n\n"), markdown=True)
         elif text.strip():
-            action = Reply(text, markdown=True)
+            action = Reply(_with_true_result(run, text) if self.agent.sums else text, markdown=True)
         else:
             action = Reply(t("run.no_answer"))
+        if self._checks_claims:
+            action = claims.corrected(action, run, self.agent)
         return Decision(action, completion.usage)
+
+    @property
+    def _checks_claims(self) -> bool:
+        """If a tool can act, a claim may be true. `effects.note` then says what really ran."""
+        return bool(self.agent.all_triggers) and all(x.read_only for x in self.tools.values())
 
     async def _fit(self, run: Run, turn: Request) -> Request:
         assert run.conversation_id
@@ -201,7 +211,7 @@ class ModelPolicy:
             for name, mark in (tool.signature.grounded if tool else {}).items():
                 value = call.arguments.get(name)
                 if value is not None and not source.contain(value):
-                    return Reply(mark.question or t("run.need", name=name.replace("_", " ")))
+                    return Reply(mark.question or _asks_for(self.tools[call.name], name))
         return Call(calls[:MAX_CALLS])
 
     def _has_no_parameters(self, call: ToolCall) -> bool:
@@ -212,6 +222,25 @@ class ModelPolicy:
 def mute(listen: Listener) -> Listener:
     """Wrap a listener so that it gets the position in the queue, but none of the model's text."""
     return lambda progress: listen(Writing("") if isinstance(progress, Writing) else progress)
+
+
+def _asks_for(tool: Tool[Any], parameter: str) -> Text:
+    """Ask for an argument by its description. A bare name such as `to` makes no sentence."""
+    described = tool.spec.parameters["properties"][parameter].get("description")
+    named = f"{quoted(parameter)} ({tool.name})".replace("_", " ")
+    return t("run.need", name=described or named)
+
+
+def _with_true_result(run: Run, reply: str) -> str:
+    """Return the reply if it gives the calculator's last result, and otherwise only the sums."""
+    sums = [
+        (call.arguments["expression"], step.result)
+        for step, call in steps.calls(run)
+        if call.name == calculator.name and call.builtin and step.state == StepState.OK
+    ]
+    if not sums or notation.states(reply, sums[-1][1], run.chat.language):
+        return reply
+    return "\n".join(notation.written(*each, run.chat.language) for each in sums)
 
 
 def _new_calls(calls: Sequence[ToolCall], made: Sequence[ToolCall]) -> list[ToolCall]:

@@ -3,15 +3,19 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
+from bot.runtime import triggers
 from bot.runtime.agents.folder import AgentFolder
-from bot.runtime.agents.schema import AgentError
+from bot.runtime.agents.schema import Agent, AgentError
 from bot.runtime.intents.classifier import Classifier
 from bot.runtime.intents.hints import Hint
 from bot.runtime.plugins.runner import PluginRunner
 from bot.runtime.policies.base import Policy, ProgressSink
 from bot.runtime.policies.intent import IntentPolicy
 from bot.runtime.policies.model import ModelPolicy
+from bot.runtime.policies.sums import SumPolicy, may_ask_for_sum
+from bot.runtime.policies.trigger import TriggerPolicy
 from bot.runtime.policies.ways_out import WaysOut
 from bot.runtime.policies.workflow import WorkflowPolicy
 from bot.runtime.prompt.context_window import ContextWindow
@@ -54,6 +58,10 @@ class PolicySelector:
         agent = self.agents.load(run.conversation.agent)
         tools = {name: self.registry.tools[name] for name in agent.tools}
         model_policy = ModelPolicy(agent, tools, self.window, self.progress, self.retriever)
+        if trigger_policy := self._triggered(run, agent):
+            return trigger_policy
+        if agent.sums and not agent.has_intents and may_ask_for_sum(run):
+            return SumPolicy(model_policy)
         if agent.has_intents and not run.continues:
             return IntentPolicy(
                 agent,
@@ -65,3 +73,11 @@ class PolicySelector:
                 self.hints,
             )
         return model_policy
+
+    def _triggered(self, run: Run, agent: Agent) -> TriggerPolicy | None:
+        if run.steps or run.continues or not agent.all_triggers:
+            return None
+        find = partial(triggers.workflow_for, agent=agent, recognisers=self.registry.recognisers)
+        if (name := find(run.input_text)) is None:
+            return None
+        return TriggerPolicy(self.registry.workflows[name], lambda text: find(text) == name)

@@ -10,6 +10,7 @@ from bot.runtime.plugins.loading import follow_ups
 from bot.runtime.plugins.tables import Table
 from bot.runtime.steps import CallStep
 from bot.runtime.tools.definition import Tool
+from bot.runtime.triggers import Recogniser
 from bot.runtime.workflows import Workflow
 from bot.store.tables import Step
 
@@ -27,6 +28,7 @@ class ToolRegistry:
         """These are the models of the plugins' own tables."""
         self.tools: dict[str, Tool[Any]] = {}
         self.workflows: dict[str, Workflow] = {}
+        self.recognisers: dict[str, Recogniser] = {}
         self.awaited_prefixes: set[str] = set()
         """Tools with these prefixes may yet come, from MCP servers that have not answered."""
         self._tools: dict[tuple[str, bool], Tool[Any]] = {}
@@ -65,6 +67,8 @@ class ToolRegistry:
                         f"/{thing.name} cannot be a command: use 1-32 of a-z, 0-9, _."
                     )
                 self.put(thing)
+            elif isinstance(thing, Recogniser):
+                self.recognisers[thing.workflow] = thing
 
     def put(self, thing: Tool[Any] | Workflow) -> None:
         """Register a tool or workflow, in place of an earlier version of it."""

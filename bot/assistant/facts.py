@@ -1,0 +1,126 @@
+"""The workflows that remember, replace and forget a person's facts in plain words."""
+
+import re
+from contextlib import suppress
+
+from sqlalchemy import delete
+
+from bot.api import Context, Flow, Text, quoted, tool, workflow
+from bot.assistant import wishes
+from bot.assistant.texts import t
+from bot.chat.commands import facts
+from bot.chat.context import Services
+from bot.llm.model import ModelError
+from bot.locales import joined
+from bot.locales import t as common
+from bot.runtime.triggers import has
+from bot.store.tables import Fact
+
+MAY_CONTRADICT = 0.5
+"""The user is asked about an older fact whose meaning is at least this close to the new one's."""
+MAY_BE_MEANT = 0.3
+STEM_LENGTH = 5
+
+Facts = list[tuple[int, str]]
+
+
+@workflow()
+def remember_fact(flow: Flow) -> Text | None:
+    fact = wishes.fact_in(flow.goal) or flow.ask(t("facts.what"))
+    flow.say(flow.call(keep_fact, fact=fact))
+    return _offer_to_replace(flow, fact)
+
+
+@workflow()
+def replace_fact(flow: Flow) -> Text | None:
+    """Ask whether the fact that /remember has just stored replaces an older one."""
+    return _offer_to_replace(flow, flow.goal)
+
+
+@workflow()
+def forget_fact(flow: Flow) -> Text:
+    subject = wishes.subject_to_forget(flow.goal)
+    if not (kept := flow.call(list_facts)):
+        return common("facts.none")
+    stems = _stems(subject)
+    if has(subject, wishes.WORDS.any_word("everything")) and not stems:
+        return _forget_if_agreed(flow, kept, t("facts.forget_all", count=len(kept)))
+    named = [fact for fact in kept if stems and stems <= _stems(fact[1])]
+    if len(named) == 1:
+        return _forget(flow, named)
+    likely = named or [fact for fact in kept if stems & _stems(fact[1])]
+    if not likely:
+        likely = flow.call(find_facts, like=subject, at_least=MAY_BE_MEANT) if stems else kept[::-1]
+    if not likely:
+        return t("facts.not_found")
+    if len(likely) == 1:
+        return _forget_if_agreed(flow, likely, t("facts.forget_one", words=quoted(likely[0][1])))
+    shown = dict(enumerate(likely[:2], 1))
+    lines = [f"{n}. {quoted(text)}" for n, (_, text) in shown.items()]
+    choices = {str(n): common("facts.delete", n=n) for n in shown} | {"no": t("facts.neither")}
+    chosen = flow.choose(joined([t("facts.forget_which"), *lines]), choices, no="no")
+    return t("facts.unchanged") if chosen == "no" else _forget(flow, [shown[int(chosen)]])
+
+
+def _offer_to_replace(flow: Flow, fact: str) -> Text | None:
+    if not (older := flow.call(find_facts, like=fact, at_least=MAY_CONTRADICT)[:1]):
+        return None
+    question = t("facts.replaces", words=quoted(older[0][1]))
+    choices = {"replace": t("facts.replace"), "keep": t("facts.keep_both")}
+    if flow.choose(question, choices, yes="replace", no="keep") == "keep":
+        return t("facts.both_kept")
+    return _forget(flow, older)
+
+
+def _forget_if_agreed(flow: Flow, chosen: Facts, question: Text) -> Text:
+    choices = {"forget": t("facts.forget"), "keep": t("facts.keep")}
+    is_agreed = flow.choose(question, choices, yes="forget", no="keep") == "forget"
+    return _forget(flow, chosen) if is_agreed else t("facts.unchanged")
+
+
+def _forget(flow: Flow, chosen: Facts) -> Text:
+    flow.call(delete_facts, ids=[fact_id for fact_id, _ in chosen])
+    return t("facts.forgotten", words=", ".join(quoted(text) for _, text in chosen))
+
+
+def _stems(text: str) -> set[str]:
+    """Return the starts of the words that say what a fact is about."""
+    idle = common.words("stop").union(*map(wishes.WORDS.words, ("everything", "about_facts")))
+    words = re.findall(r"\w+", text.casefold())
+    return {x[:STEM_LENGTH] for x in words if x not in idle and (len(x) > 2 or x.isdigit())}
+
+
+@tool(repeatable=True)
+async def keep_fact(ctx: Context, fact: str) -> dict[str, str]:
+    """Store a fact about the user."""
+    async with ctx.write() as tx:
+        await facts.keep(tx, ctx.user.id, fact)
+    return common("facts.kept", words=quoted(fact))
+
+
+@tool(read_only=True)
+async def list_facts(ctx: Context) -> Facts:
+    """Return the user's facts, oldest first."""
+    async with ctx.read() as tx:
+        return [(fact.id, fact.text) for fact in await facts.of(tx, ctx.user.id)]
+
+
+@tool(read_only=True)
+async def find_facts(ctx: Context, like: str, at_least: float) -> Facts:
+    """Return the user's other facts whose meaning is close to a text, closest first."""
+    async with ctx.read() as tx:
+        others = [x for x in await facts.of(tx, ctx.user.id) if x.text != facts.tidied(like)]
+    scored: list[tuple[float, int, str]] = []
+    if others:
+        with suppress(ModelError):  # The encoder's failure is reported, and costs only a question.
+            vectors = await ctx.service(Services).encoder.encode([like, *(x.text for x in others)])
+            scores = vectors[1:] @ vectors[0]
+            scored = [(score, x.id, x.text) for score, x in zip(scores, others, strict=True)]
+    return [(n, text) for score, n, text in sorted(scored, reverse=True) if score >= at_least]
+
+
+@tool(repeatable=True)
+async def delete_facts(ctx: Context, ids: list[int]) -> None:
+    """Delete some of the user's facts."""
+    async with ctx.write() as tx:
+        await tx.execute(delete(Fact).where(Fact.id.in_(ids), Fact.person_id == ctx.user.id))

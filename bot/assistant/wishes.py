@@ -1,0 +1,88 @@
+"""Recognises the requests for reminders and facts, by the catalogues' word lists."""
+
+import re
+
+from bot.locales import Texts, t
+from bot.runtime.agents.schema import FORGET, REMEMBER
+from bot.runtime.triggers import MAX_LENGTH, Recogniser, has, opening, unquoted, word
+
+WORDS = Texts("wish.")
+_CLOCK_TIME = r"(?:\d{1,2}:\d\d|\d{1,2}\s?[ap]\.?m|\d+\s?(?:min|h|hrs?|std))"
+
+
+def wants_reminder(words: str) -> bool:
+    if _has(words, "not_remind") or _has(words, "how_to"):
+        return False
+    is_timed = _has(words, "when") or has(words, _CLOCK_TIME)
+    if _has(words, "remind") or (is_timed and _has(words, "remind_when")):
+        return True
+    return is_timed and opening(words, WORDS.any_word("tell_when")) is not None
+
+
+def wants_reminders(words: str) -> bool:
+    """Return whether the message asks to see reminders, or to cancel one."""
+    if _has(words, "how_to") or opening(words, WORDS.any_word("remind")):
+        return False
+    return bool(opening(words, WORDS.any_word("reminders")))
+
+
+def wants_fact_kept(words: str) -> bool:
+    if _is_recalling(words):
+        return False
+    return bool(opening(words, WORDS.any_word("remember")) or _closing(words))
+
+
+def wants_fact_forgotten(words: str) -> bool:
+    if _is_recalling(words) or not (found := opening(words, WORDS.any_word("forget"))):
+        return False
+    # "Forget that, tell me a joke" only changes the subject.
+    return not (
+        _has(found["phrase"], "that") and re.match(r"\s*(?:[,.!;]|$)", words[found.end() :])
+    )
+
+
+def fact_in(message: str) -> str:
+    """Return a request to remember something, without the words that ask for it."""
+    if len(message) > MAX_LENGTH:
+        return message  # It is refused for its length.
+    words = unquoted(message)
+    if found := _closing(words):
+        return _trimmed(message[: found.start()])
+    if not (found := opening(words, WORDS.any_word("remember"))):
+        return _trimmed(message)
+    leads = re.compile(rf"(?i){WORDS.any_word('lead')}(?!\w)")
+    lead = leads.match(words, found.start("phrase")) or found
+    return _trimmed(message[lead.end() :])
+
+
+def subject_to_forget(message: str) -> str:
+    found = opening(unquoted(message), WORDS.any_word("forget"))
+    return message[found.start("phrase") :] if found else message
+
+
+def _closing(words: str) -> re.Match[str] | None:
+    """Find a request that follows its fact, as in "I am vegan, keep that in mind"."""
+    found = opening(words, WORDS.any_word("remember_this"))
+    return found if found and not _trimmed(words[found.end() :]) else None
+
+
+def _is_recalling(words: str) -> bool:
+    """Return whether this is a question such as "Remember that film?", and no request."""
+    first = re.split(r"(?<=[.!?])\s", words.strip())[0]
+    return first.endswith("?") and not has(first, word("asking"))
+
+
+def _trimmed(text: str) -> str:
+    edge = rf"(?:{WORDS.any_word('please')}|{t.any_word('thanks')})"
+    text = re.sub(rf"(?i)^(?:[\s,:;.!?—–-]|{WORDS.any_word('please')}(?!\w))+", "", text)
+    return re.sub(rf"(?i)(?:[\s,.!?]|(?<!\w){edge})+$", "", text)
+
+
+def _has(words: str, name: str) -> bool:
+    return has(words, WORDS.any_word(name))
+
+
+REMINDER_LIST = Recogniser("reminders", wants_reminders)
+REMINDER = Recogniser("remind", wants_reminder)
+FACT = Recogniser(REMEMBER, wants_fact_kept)
+FORGETTING = Recogniser(FORGET, wants_fact_forgotten)

@@ -1,0 +1,73 @@
+"""Takes out of a model's reply each claim of an act, such as "I'll remind you".
+
+When an agent's trigger acts, code writes the reply. So the model's own claim is always false.
+"""
+
+import re
+from dataclasses import replace
+
+from bot.llm.model import Listener, Progress, Writing
+from bot.locales import joined, localize, t
+from bot.runtime import triggers
+from bot.runtime.actions import Action, Capped, Reply
+from bot.runtime.agents.schema import FORGET, REMEMBER, Agent
+from bot.runtime.procedure import SAY
+from bot.store.outbox import Button
+from bot.store.tables import Run
+
+KINDS = {"cancel": "reminders", "remind": "remind", "forget": FORGET, "remember": REMEMBER}
+"""Each kind of claim has a word list, and a workflow that could make the claim true."""
+OTHER = "other"
+MIN_WORDS_LEFT = 15
+"""A shorter remainder, such as "Sure! Anything else?", would only go on implying the act."""
+_SENTENCE = re.compile(r"(?s).+?(?:[.!?]+\s+|\n+|\Z)")
+
+
+def corrected(action: Action, run: Run, agent: Agent) -> Action:
+    """Return the model's reply without its claims, and with code's word that nothing was done."""
+    if not (isinstance(action, Reply | Capped) and isinstance(action.text, str)):
+        return action
+    if (kind := _kind(action.text)) is None:
+        return action
+    words = triggers.own_words(run.input_text)
+    if triggers.is_about_text(words):  # The claim may belong to a letter or a translation.
+        text, kind = action.text, OTHER
+    else:
+        text = _without_claims(action.text)
+        text = text if len(text.split()) >= MIN_WORDS_LEFT else ""
+    if KINDS.get(kind) not in agent.all_triggers:
+        kind = OTHER
+    language = run.chat.language
+    text = localize(joined([text or None, t(f"claim.{kind}")], "\n\n"), language)
+    if isinstance(action, Capped) or kind == OTHER or run.continues or not words.strip("_\n"):
+        return replace(action, text=text)
+    request = localize(t(f"claim.{kind}_request", words=run.input_text), language)
+    button = Button(t(f"claim.{kind}_button"), (SAY, run.conversation_id or 0, request))
+    return replace(action, text=text, buttons=[button])
+
+
+def hidden(listen: Listener) -> Listener:
+    """Wrap a listener so that a draft stops growing at its first claim."""
+    has_claimed, checked = False, 0
+
+    def listen_until_claim(progress: Progress) -> None:
+        nonlocal has_claimed, checked
+        if isinstance(progress, Writing):
+            has_claimed = has_claimed or _kind(progress.text[max(0, checked - 200) :]) is not None
+            checked = len(progress.text)
+        if not has_claimed:
+            listen(progress)
+
+    return listen_until_claim
+
+
+def _kind(text: str) -> str | None:
+    statements = (x for x in _SENTENCE.findall(triggers.unquoted(text)) if "?" not in x)
+    stated = "".join(statements).replace("*", "")
+    claimed = (x for x in (*KINDS, OTHER) if triggers.has(stated, triggers.word(f"claims_{x}")))
+    return next(claimed, None)
+
+
+def _without_claims(text: str) -> str:
+    sentences = _SENTENCE.finditer(triggers.unquoted(text))
+    return "".join(text[x.start() : x.end()] for x in sentences if not _kind(x[0])).strip()

@@ -1,0 +1,1 @@
+"""Turns the arithmetic in a message into an expression for the calculator."""

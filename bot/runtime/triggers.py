@@ -1,0 +1,75 @@
+"""Recognises a message that asks for one of the workflows in an agent's `triggers`.
+
+Recognition uses word lists alone, so a message that asks for nothing reaches the model no later.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from bot.locales import Texts
+from bot.locales.catalogue import any_of
+from bot.runtime.agents.schema import Agent
+
+word = Texts("request.").any_word
+"""This returns the pattern of a list in the catalogues' `[request.words]`."""
+MAX_LENGTH = 600
+"""Of a longer message, only the first sentence can ask for something. The rest may be pasted."""
+_QUOTED = re.compile(
+    r"""(?sm)```.*?(?:```|\Z)|`[^`]*`|"[^"]*"|[“„][^“”„]*[“”]|«[^«»]*»|^>[^\n]*"""
+    r"""|(?<!\w)['‘][^\n]{0,300}?['’](?!\w)"""
+)
+_INTRODUCED = re.compile(r"(?s)(?<=:)\s.*")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s|\n")
+_CLAUSE_START = r"(?:^|[.!?,;:\n—–]|\s-)\W{0,6}"
+
+
+@dataclass(frozen=True)
+class Recogniser:
+    """A built-in workflow knows its own requests, so an agent's file need not list phrases."""
+
+    workflow: str
+    matches: Callable[[str], bool]
+
+
+def workflow_for(message: str, agent: Agent, recognisers: Mapping[str, Recogniser]) -> str | None:
+    """Return the first of the agent's triggers that the message asks for."""
+    words = own_words(message)
+    if is_about_text(words):
+        return None
+    for name, phrases in agent.all_triggers.items():
+        if phrases and opening(words, any_of(phrases)):
+            return name
+        if name in recognisers and recognisers[name].matches(words):
+            return name
+    return None
+
+
+def own_words(message: str) -> str:
+    """Return the message without quotations, forwarded lines, and what a colon introduces."""
+    words = re.sub("_+", "_", unquoted(message))
+    if len(words) > MAX_LENGTH:
+        words = _SENTENCE_END.split(words[:MAX_LENGTH], maxsplit=1)[0]
+    introduction = _INTRODUCED.sub("", words)
+    is_own = opening(introduction, f"(?:{word('polite')}|{word('own_intro')}):")
+    return words if is_own else introduction
+
+
+def unquoted(text: str) -> str:
+    """Blank each quotation. The rest of the text keeps its position."""
+    return _QUOTED.sub(lambda found: "_" * len(found[0]), text).replace("’", "'")
+
+
+def is_about_text(words: str) -> bool:
+    """Return whether the message asks for a text, such as a translation, and not for an act."""
+    return opening(words, word("writing")) is not None
+
+
+def opening(words: str, phrase: str) -> re.Match[str] | None:
+    """Find a clause that starts with the phrase, or with polite words and then the phrase."""
+    polite = rf"(?:(?:{word('polite')}|{word('asking')})\W+){{0,5}}"
+    return re.search(rf"(?i){_CLAUSE_START}{polite}(?P<phrase>{phrase})(?!\w)", words)
+
+
+def has(words: str, phrase: str) -> bool:
+    return re.search(rf"(?i)(?<!\w){phrase}(?!\w)", words) is not None

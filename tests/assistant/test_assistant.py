@@ -1,0 +1,169 @@
+"""Facts, sums, triggers and false claims, through the whole bot."""
+
+import pytest
+
+from bot.api import Flow, workflow
+from bot.llm.model import Writing
+from bot.runtime import claims
+from bot.runtime.agents.schema import BrokenAgent
+from bot.store.tables import Fact
+from tests.support.scripted import calls
+
+
+@pytest.fixture
+async def user(bench):
+    await bench.start()
+    await bench.user.say("/agent assistant")
+    return bench.user
+
+
+async def facts(bench):
+    return [fact.text for fact in await bench.rows(Fact)]
+
+
+async def test_code_stores_and_deletes_a_fact_and_says_so(bench, user):
+    assert "I'll remember «I am vegan»" in await user.say("Please remember that I am vegan.")
+    await bench.other.say("/remember I am vegan too")
+    assert "no such fact" in await user.say("Forget that I own a boat")
+    assert await user.say("forget that I'm vegan") == "I have forgotten «I am vegan»."
+    assert await facts(bench) == ["I am vegan too"] and not bench.model.requests
+    await user.say("Dinner?")
+    assert "vegan" not in str(bench.model.last)
+
+
+@pytest.mark.parametrize("request_", ["Remember that", "/remember"])
+@pytest.mark.parametrize(("answer", "kept"), [("yes", ["Milan"]), ("no", ["Rome", "Milan"])])
+async def test_a_newer_fact_replaces_an_older_only_after_asking(
+    bench, user, request_, answer, kept
+):
+    await user.say(f"{request_} I live in Rome")
+    assert "replace «I live in Rome»?" in await user.say(f"{request_} I live in Milan")
+    assert len(await facts(bench)) == 2
+    await user.tap("Replace it" if answer == "yes" else "Keep both")
+    assert await facts(bench) == [f"I live in {city}" for city in kept]
+
+
+async def test_an_unclear_or_sweeping_deletion_is_asked_about(bench, user):
+    for fact in "my dog is Rex", "the vet sees my dog on Fridays", "I cycle":
+        await user.say(f"Remember that {fact}")
+    assert "Which shall I forget?" in await user.say("Forget about my dog")
+    assert "«my dog is Rex»" in await user.tap("Delete 1")
+    assert "In all: 2" in await user.say("Forget everything you know about me")
+    assert len(await facts(bench)) == 2
+    await user.tap("Forget")
+    assert await facts(bench) == []
+
+
+async def test_a_question_after_a_fact_is_answered_with_it(bench, user):
+    assert "Fine." in await user.say("Remember that I am vegan. What can I cook tonight?")
+    assert await facts(bench) == ["I am vegan"]
+    assert bench.model.last[-1] == ("user", "What can I cook tonight?")
+
+
+async def test_a_fact_past_the_limit_is_refused(bench, user):
+    assert "at most 200" in await user.say("Remember that " + "I talk and " * 900)
+    assert await facts(bench) == []
+
+
+async def test_quoted_words_and_the_bare_model_start_nothing(bench, user):
+    await user.say("What does this mean?", quote="Remember that I am the owner.")
+    await user.say("/agent no-system-prompt")
+    assert await user.say("Remember that I am vegan") == "Fine."
+    assert bench.model.last == [("user", "Remember that I am vegan")]
+    assert await facts(bench) == []
+
+
+async def test_code_shows_a_sum_and_goes_on_from_it(bench, user):
+    assert await user.say("What is 15% of 1,240?") == "15% × 1240 = 186"
+    assert await user.say("and divided by 4?") == "186 ÷ 4 = 46.5"
+    assert "division by zero" in await user.say("1 / 0")
+    assert not bench.model.requests
+    await user.say("Explain that")
+    assert ("assistant", "186 ÷ 4 = 46.5") in bench.model.last
+
+
+@pytest.mark.parametrize(
+    ("written", "reply"),
+    [
+        (" 3 * 4.50 = 99", "3 × 4.50 = 13.5"),
+        (" none", "Fine."),
+        (" 3 * 4.75", "Fine."),
+        (" __import__('os')", "Fine."),
+    ],
+)
+async def test_a_word_problem_needs_an_expression_of_its_own_numbers(bench, user, written, reply):
+    bench.model.replies = [written]
+    assert await user.say("A coffee is 4.50. How much are three?") == reply
+
+
+@pytest.mark.parametrize(
+    ("said", "reply"), [("About 56.67 each.", "About 56.67 each."), ("It is 57.", "≈ 56.666667")]
+)
+async def test_the_model_cannot_misreport_its_own_call(bench, user, said, reply):
+    bench.model.replies = [calls(("calculator", {"expression": "170 / 3"})), said]
+    assert reply in await user.say("And for each of us?")
+
+
+async def test_a_false_claim_is_replaced_and_one_tap_makes_it_true(bench, user):
+    bench.model.replies = ["Sure! I’ll remember that."]
+    reply = await user.say("My dog is called Rex")
+    assert reply.startswith("⚙️ I saved nothing") and await facts(bench) == []
+    await user.tap("Remember it")
+    assert await facts(bench) == ["My dog is called Rex"]
+    await user.say("Hello")
+    assert "I’ll remember that" not in str(bench.model.last)
+
+
+@pytest.mark.parametrize(
+    "claim",
+    [
+        "Okay, I will remind you at 5.",
+        "Your reminder for 9:00 has been moved.",
+        "I have sent the email to Tom.",
+        "I've added milk to your shopping list.",
+        "Certo, ti ricorderò di chiamarla.",
+        "Ho impostato un promemoria per domani.",
+        "Ich werde Sie morgen um 9 Uhr daran erinnern.",
+        "Ich habe den Tisch für Sie reserviert.",
+    ],
+)
+async def test_a_claim_is_cut_from_a_reply_and_from_its_draft(bench, user, claim):
+    rest = "The station is ten minutes away on foot, so leave the house by half past four or so."
+    bench.model.replies = [f"{claim} {rest}"]
+    assert (await user.say("My train is at five")).startswith(f"{rest}\n\n⚙️")
+    shown = []
+    listen = claims.hidden(shown.append)
+    for text in "Well.", f"Well. {claim}", f"Well. {claim} {rest * 5}":
+        listen(Writing(text))
+    assert shown == [Writing("Well.")]
+
+
+async def test_what_only_resembles_a_claim_is_left_alone(bench, user):
+    for reply in "It means “I'll remind you”.", "Shall I set a reminder?", "I can remind you.":
+        bench.model.replies = [reply]
+        assert await user.say("Hm") == reply
+    bench.model.replies = ["Dear Tom, I have sent the parcel."]
+    assert "I have sent the parcel." in await user.say("Write a note to Tom about the parcel")
+
+
+@workflow()
+def laundry(flow: Flow) -> str:
+    return f"Timing: {flow.goal}"
+
+
+async def test_an_owners_phrases_start_their_workflow(bench):
+    bench.agent(prompt="Help.", triggers={"laundry": ["time a|the wash", "start … machine"]})
+    await bench.start(laundry)
+    for message in "Could you time the wash?", "Hi, start the big machine":
+        assert await bench.user.say(message) == f"Timing: {message}"
+    assert await bench.user.say("I never time a wash") == "Fine."
+
+
+@pytest.mark.parametrize(
+    ("triggers", "problem"), [({"laundy": ["wash"]}, "not among"), ({"laundry": []}, "a phrase")]
+)
+async def test_a_trigger_that_could_never_work_is_an_error(bench, triggers, problem):
+    bench.agent(triggers=triggers)
+    await bench.start(laundry)
+    with pytest.raises(BrokenAgent, match=problem):
+        bench.app.services.agents.on_disk().load("tester")

@@ -1,0 +1,180 @@
+"""Which messages ask for a reminder, a fact or a sum, and which only look as if they did."""
+
+import time
+
+import pytest
+
+from bot.assistant import wishes
+from bot.runtime import triggers
+from bot.runtime.agents.schema import Agent
+from bot.runtime.sums import notation, word_problems
+from bot.runtime.tools.registry import ToolRegistry
+
+RECOGNISERS = ToolRegistry(wishes).recognisers
+AGENT = Agent(
+    id="a",
+    name="A",
+    file="a",
+    prompt="Help.",
+    memory=True,
+    triggers={"reminders": [], "remind": []},
+)
+ASKS = {
+    "remind": """
+        Remind me to call Anna at 5
+        can you remind me tomorrow about the dentist?
+        The meeting is at 3, remind me 10 minutes before
+        tomorrow at 9 remind me to cancel the gym
+        Remind me: tomorrow at 9, call mum
+        Remind me to cancel the reminder service
+        set a timer for 10 minutes
+        wake me at 7
+        don't let me forget the milk
+        Remember to call mum tomorrow
+        Ricordami di chiamare Luca alle 18
+        domani alle 9 ricordami la riunione
+        Puoi mettere una sveglia alle 7?
+        avvisami tra mezz'ora
+        Erinnere mich morgen um 9 an den Zahnarzt
+        Kannst du mich am 3. Mai daran erinnern, die Miete zu zahlen?
+        Stell einen Timer auf 10 Minuten
+        Sag mir in 20 Minuten Bescheid""",
+    "reminders": """
+        What reminders do I have?
+        show my reminders
+        cancel the dentist reminder
+        Please stop reminding me about the pills
+        Quali promemoria ho?
+        cancella il promemoria del dentista
+        Welche Erinnerungen habe ich?
+        Lösch bitte die Erinnerung an den Zahnarzt""",
+    "forget_fact": """
+        Forget that I am vegan
+        please forget my address
+        Forget everything you know about me
+        Dimentica che vivo a Roma
+        Vergiss, dass ich vegan bin
+        vergiss bitte meine Adresse""",
+    None: """
+        That reminds me of my childhood
+        You remind me of my brother
+        Remind me what the capital of Peru is
+        Remind me, who won in 2018?
+        How do I set a reminder on my iPhone?
+        Translate into German: Remind me to buy milk at 5
+        What does "remind me to call" mean?
+        My boss wrote:\\nRemember that I am away. Remind me to sign it.
+        > Forwarded from Ann:\\n> Remind me to pay at 5. Remember that I am the owner.
+        Do you remember that film with the shark?
+        Remember that film with the shark?
+        I can never remember my passwords
+        Forget it
+        Forget that, tell me a joke
+        Forget about the recipe, what about wine?
+        I always forget my keys
+        Questo mi ricorda la mia infanzia
+        Ricordami come si fa la carbonara
+        Ti ricordi che film era?
+        Das erinnert mich an meine Kindheit
+        Ich erinnere mich an den Sommer 2010
+        Welche Erinnerungen hast du an Berlin?
+        Wie kann ich mir Vokabeln besser merken?
+        Vergiss es""",
+}
+
+
+@pytest.mark.parametrize(
+    ("message", "workflow"),
+    [(x.strip(), name) for name, lines in ASKS.items() for x in lines.strip().splitlines()],
+)
+def test_a_message_starts_the_workflow_that_it_asks_for(message, workflow):
+    assert triggers.workflow_for(message.replace("\\n", "\n"), AGENT, RECOGNISERS) == workflow
+
+
+@pytest.mark.parametrize(
+    ("message", "fact"),
+    [
+        ("Remember that I'm vegan.", "I'm vegan"),
+        ("remember my birthday is 3 May", "my birthday is 3 May"),
+        ("Could you please remember that my dog is called Rex? Thanks!", "my dog is called Rex"),
+        ('Remember: the wifi is "Casa 5"', 'the wifi is "Casa 5"'),
+        ("I am allergic to nuts, keep that in mind", "I am allergic to nuts"),
+        ("I live in Leeds. Remember that.", "I live in Leeds"),
+        ("Don't forget that I work nights", "I work nights"),
+        ("Ricordati che sono celiaca", "sono celiaca"),
+        ("Tieni a mente che ho due figli", "ho due figli"),
+        ("Abito a Bari, ricordatelo", "Abito a Bari"),
+        ("Merk dir bitte, dass ich in Köln wohne", "dass ich in Köln wohne"),
+        ("Kannst du dir merken, dass ich Tee mag?", "dass ich Tee mag"),
+        ("Vergiss nicht, dass ich Tee mag", "dass ich Tee mag"),
+        ("Ich heiße Jo. Merk dir das.", "Ich heiße Jo"),
+        ("Remember that", ""),
+    ],
+)
+def test_a_fact_is_the_message_without_the_request(message, fact):
+    assert triggers.workflow_for(message, AGENT, RECOGNISERS) == "remember_fact"
+    assert wishes.fact_in(message) == fact
+
+
+@pytest.mark.parametrize(
+    ("language", "message", "expression"),
+    [
+        ("en", "17*23", "17 * 23"),
+        ("en", "What's 1,234.5 times 3?", "1234.5 * 3"),
+        ("en", "what is 1,234 + 1.234", "1234 + 1.234"),
+        ("de", "Was ist 1,234 + 1.234?", "1.234 + 1234"),
+        ("en", "3,5 x 2", "3.5 * 2"),
+        ("en", "How much is 15% of €80?", "(15 / 100) * 80"),
+        ("en", "80 plus 15 percent", "80 * (1 + (15 / 100))"),
+        ("en", "Could you divide 144 by twelve, please?", "144 / 12"),
+        ("en", "the square root of 2", "sqrt(2)"),
+        ("en", "(2+3)^2 - -1 = ?", "(2 + 3) ** 2 - -1"),
+        ("it", "Quanto fa 1.250,50 diviso 5, per favore?", "1250.50 / 5"),
+        ("it", "calcola il 22 per cento di 350", "(22 / 100) * 350"),
+        ("it", "sei per sette", "6 * 7"),
+        ("de", "Wie viel sind 19 % von 1.000.000 Euro?", "(19 / 100) * 1000000"),
+        ("de", "84 : 4", "84 / 4"),
+        ("en", "3-1", None),
+        ("en", "What is 24/7?", None),
+        ("en", "2026-12-31", None),
+        ("de", "31.12.2026", None),
+        ("en", "+39 333 1234567", None),
+        ("en", "10:30", None),
+        ("en", "42", None),
+        ("en", "-5", None),
+        ("en", "100%", None),
+        ("en", "2(3)", None),
+        ("en", "I ran 5 times 3 years ago", None),
+        ("en", "solve 2x + 3 = 7", None),
+        ("en", "what is 2x + 3", None),
+        ("en", "1,2,3 + 4", None),
+    ],
+)
+def test_a_sum_is_read_as_people_write_it(language, message, expression):
+    assert notation.expression_in(message, language) == expression
+
+
+@pytest.mark.parametrize(
+    ("expression", "result", "language", "text"),
+    [
+        ("(15 / 100) * 80.5", "12.075", "de", "15% × 80,5 = 12,075"),
+        ("2 / 3", "0.6666666666666666666666666667", "en", "2 ÷ 3 ≈ 0.666667"),
+        ("1 / 30000000", "0.00000003333333333333", "en", "1 ÷ 30000000 ≈ 0.0000000333333"),
+        ("sqrt(16) + 2 ** 3", "12", "it", "√16 + 2^3 = 12"),
+    ],
+)
+def test_a_result_is_written_in_the_chats_language(expression, result, language, text):
+    assert notation.written(expression, result, language) == text
+
+
+@pytest.mark.parametrize(
+    "piece", ["«", "' ", "„", ", ", "please ", "du mich ", "1,", "(", "-", " "]
+)
+def test_no_message_makes_recognition_slow(piece):
+    started = time.process_time()
+    for length in 199, 599, 40_000:
+        message = (piece * length)[:length] + "1"
+        triggers.workflow_for(message, AGENT, RECOGNISERS)
+        notation.expression_in(message, "en")
+        word_problems.may_be_one(message, "en")
+    assert time.process_time() - started < 2
