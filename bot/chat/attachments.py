@@ -1,15 +1,16 @@
 """Converts a turn's attachments to text, images and documents before the turn starts."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import partial
 
 from bot.chat import chat_language, relay
+from bot.chat.commands.import_agent import import_agent
 from bot.chat.progress import ProgressReporter
 from bot.errors import OperatorError
 from bot.llm.model import Model
 from bot.locales import Text, as_forwarded, joined, quoted, t
-from bot.media import Unreadable, audio, documents, photos
+from bot.media import Unreadable, audio, character_card, documents, photos
 from bot.media.speech_to_text import SpeechToText
 from bot.runtime import run_log, said
 from bot.runtime.actions import Attachment
@@ -32,6 +33,8 @@ class _Contents:
     documents: list[tuple[str, str]] = field(default_factory=list)
     kept: list[Attachment] = field(default_factory=list)
     """These are not opened. They go with the request that a workflow makes."""
+    cards: list[Attachment] = field(default_factory=list)
+    """An admin is asked whether to import each of these character cards."""
     refusals: list[Text] = field(default_factory=list)
 
 
@@ -59,7 +62,9 @@ class AttachmentProcessor:
 
     async def _open(self, run: Run, file: Attachment, contents: _Contents) -> None:
         name = file.name.lower()
-        if (
+        if await self._is_card(run, file):
+            contents.cards.append(file)
+        elif (
             file.is_kept
             and run.conversation
             and self.agents.load(run.conversation.agent).keeps_files
@@ -81,6 +86,12 @@ class AttachmentProcessor:
             contents.documents.append(
                 (file.name, await documents.text_of(name, await self._fetch(file), run.person_id))
             )
+
+    async def _is_card(self, run: Run, file: Attachment) -> bool:
+        may_be = file.kind == "document" and file.name.lower().endswith(character_card.SUFFIXES)
+        if not (may_be and run.person.is_admin and run.chat.private):
+            return False
+        return character_card.is_card(await self._fetch(file))
 
     async def _transcribe(self, run: Run, file: Attachment) -> str:
         if self.speech_to_text is None:
@@ -126,6 +137,12 @@ async def _record(tx: Tx, seen: Run, contents: _Contents) -> None:
     if await relay.take_queued(tx, run, files):
         return
     has_files = bool(contents.images or contents.documents or contents.kept)
+    for card in contents.cards:
+        importing = {"workflow": import_agent.name, "builtin_workflow": True}
+        theirs = {"chat": run.chat, "person": run.person, "attachment": asdict(card)}
+        tx.add(Run(state=RunState.READY, input_text="", **importing, **theirs))
+    if contents.cards and not has_files:
+        run.input_text = ""  # The model would answer "import this" by saying that it has.
     said.store(run, files=tuple(contents.kept))
     if refusals := [x for n, x in enumerate(contents.refusals) if x not in contents.refusals[:n]]:
         alone = run.input_text.strip() and not has_files

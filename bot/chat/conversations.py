@@ -9,8 +9,8 @@ from sqlalchemy import Select, select
 from bot.chat import disclosure
 from bot.chat.context import HandlerContext, Services
 from bot.chat.events import ButtonPressed
-from bot.locales import Text, joined, quoted, t
-from bot.runtime.agents import names
+from bot.locales import Text, in_each_language, joined, quoted, t
+from bot.runtime.agents import characters, names
 from bot.runtime.agents.schema import Agent, AgentError, AgentSummary, NoSuchAgent
 from bot.runtime.prompt import history
 from bot.runtime.tools.definition import Refused
@@ -109,7 +109,8 @@ async def new(ctx: HandlerContext, _: str) -> None:
     agent = _usable(ctx, conversation.agent)
     if conversation.title is not None:
         await begin(ctx, agent.id)
-    ctx.reply(joined([t("chats.new", name=agent.text("name")), greeting(agent)], "\n\n"))
+    text = joined([t("chats.new", name=agent.text("name")), greeting(ctx, agent)], "\n\n")
+    outbox.send(ctx.tx, ctx.chat, text, markdown=agent.character, data_subject=ctx.person.id)
 
 
 async def begin(ctx: HandlerContext, agent_id: str) -> Conversation:
@@ -185,8 +186,10 @@ def offers_comparison(ctx: HandlerContext) -> bool:
     return False
 
 
-def greeting(agent: Agent) -> Text | None:
-    return agent.text("greeting") if agent.greeting else None
+def greeting(ctx: HandlerContext, agent: Agent) -> Text | None:
+    if not agent.greeting:
+        return None
+    return in_each_language(lambda each: characters.greeting(agent, each, ctx.person.name))
 
 
 def _recent(chat: Chat) -> Select[Conversation]:
@@ -229,11 +232,13 @@ def _introduce(
 ) -> None:
     title = conversation.title
     lead = (
-        greeting(agent)
+        greeting(ctx, agent)
         if title is None or not agent.generates_replies
         else t("chats.resumed", title=quoted(title))
     )
     text = joined([joined([agent.text("name"), agent.text("description")]), lead, recalled], "\n\n")
     avatar = ctx.services.agents.avatar(agent)
     photo = OutgoingFile("photo", str(avatar)) if avatar else None
-    outbox.send(ctx.tx, ctx.chat, text, file=photo, data_subject=ctx.person.id)
+    outbox.send(
+        ctx.tx, ctx.chat, text, file=photo, markdown=agent.character, data_subject=ctx.person.id
+    )

@@ -1,6 +1,7 @@
-"""The `sportello agents` commands, which check agent files and manage intent examples."""
+"""The `sportello agents` commands, which check and import agents, and manage intent examples."""
 
 import asyncio
+import secrets
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,11 +10,12 @@ import typer
 from bot.bundled import bundled
 from bot.cli import home
 from bot.cli import settings as owner
+from bot.errors import OperatorError
 
 if TYPE_CHECKING:
     from bot.runtime.agents.folder import AgentFolder
 
-app = typer.Typer(help="Check the agents, and add intent examples.", no_args_is_help=True)
+app = typer.Typer(help="Check or import agents, and add intent examples.", no_args_is_help=True)
 
 
 @app.command()
@@ -47,6 +49,38 @@ async def _check_documents(agents: "AgentFolder") -> list[str]:
             for question in file.unanswered:
                 print(f"{name}: {quoted(question)} has no answer, so it is left out.")
     return problems
+
+
+@app.command("import")
+def import_card(
+    file: Annotated[
+        Path, typer.Argument(help="A character card, as JSON or PNG.", exists=True, dir_okay=False)
+    ],
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Update the character that has the same name.")
+    ] = False,
+) -> None:
+    """Add the character on a card as an agent."""
+    from bot.locales import joined, quoted, t
+    from bot.media import Unreadable, character_card, documents
+    from bot.runtime.agents import card_import
+
+    agents = folder(owner.load())
+    try:
+        documents.check_size(file.stat().st_size)
+        character = card_import.character_of(asyncio.run(character_card.read(file.read_bytes())))
+    except Unreadable as error:
+        raise OperatorError(f"{file} was not imported. {error.text['en']}") from None
+    namesake = card_import.namesake(agents, character)
+    if namesake and replace:
+        card_import.replace(agents, agent := namesake, character, secrets.token_hex(8))
+    else:
+        agent = card_import.add(agents, character)
+    print(f"{quoted(character.name)} is the agent {agent}.")
+    if namesake and namesake != agent:
+        print(f"The earlier {namesake} is unchanged. With --replace, a card updates it instead.")
+    lines = character.report, t("author.saved", id=agent), card_import.audience(agents, agent)
+    print(joined(lines)["en"])
 
 
 @app.command()

@@ -14,7 +14,15 @@ from bot.assistant import extension as assistant
 from bot.chat import admin_group, afterthoughts, answering, handoff, outage_alerts
 from bot.chat.attachments import AttachmentProcessor
 from bot.chat.channel import Channel
-from bot.chat.commands import chats, decisions, edit_agent, memory, menu, pending_requests
+from bot.chat.commands import (
+    chats,
+    decisions,
+    edit_agent,
+    import_agent,
+    memory,
+    menu,
+    pending_requests,
+)
 from bot.chat.context import Services
 from bot.chat.mailbox import CLEANUP_TIMER, Mailbox, clean_inbox
 from bot.chat.privacy import export
@@ -66,6 +74,7 @@ BUILTIN_MODULES = (
     answering,
     chats,
     edit_agent,
+    import_agent,
     export,
     memory,
     decisions,

@@ -16,11 +16,12 @@ LIMITS = isolation.Limits(seconds=30)
 
 async def to_jpeg(data: bytes, sender: int | None = None) -> str:
     """Return a scaled, upright JPEG in base64, without metadata, or raise `Unreadable`."""
-    jpeg = await isolation.parse(partial(_converted, data), LIMITS, sender)
+    jpeg = await isolation.parse(partial(converted, data), LIMITS, sender)
     return base64.b64encode(jpeg).decode()
 
 
-def _converted(data: bytes) -> bytes:
+def converted(data: bytes) -> bytes:
+    """Return the JPEG. Call this only in the isolated parser."""
     from PIL import Image, ImageOps
 
     Image.MAX_IMAGE_PIXELS = None  # The checks below are stricter, and name their limit.

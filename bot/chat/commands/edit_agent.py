@@ -1,26 +1,27 @@
-"""/edit_agent lets an admin create or change an agent in the chat."""
+"""/edit_agent lets an admin create, change or delete an agent in the chat."""
 
-from dataclasses import dataclass
-from typing import Literal
+import base64
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal, TypeVar
 
+from bot.chat.commands import agent_files, import_agent
 from bot.chat.context import HandlerContext, Services
-from bot.chat.conversations import start_parameter
 from bot.chat.events import MessageReceived
 from bot.locales import Text, joined, quoted, t
-from bot.media import Unreadable, documents
+from bot.media import Unreadable, documents, photos
 from bot.runtime import run_log
 from bot.runtime.agents import edits, names
+from bot.runtime.agents.edits import LIMITS, Key
 from bot.runtime.agents.schema import AgentError
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Refused, tool
 from bot.runtime.workflows import Flow, workflow
 
-Key = Literal["name", "description", "prompt", "greeting"]
-LIMITS: dict[Key, int] = {"name": 40, "description": 200, "prompt": 16_000, "greeting": 500}
+R = TypeVar("R")
+Switch = Literal["memory", "links", "admins_only"]
 PROMPT_SUFFIXES = ".txt", ".md", ".markdown"
-MAX_FILE_BYTES = 100_000
-FILE_SECONDS = 60
-_NEW, _UNDO = "+", "undo"
+_NEW, _IMPORT, _UNDO, _IMAGE, _DELETE = "+", "+card", "undo", "image", "delete"
 
 
 @dataclass(frozen=True)
@@ -30,73 +31,87 @@ class Editable:
     texts: dict[Key, str]
     has_procedure: bool
     last_change: edits.Change | None
+    switches: dict[Switch, bool] = field(default_factory=dict)
+    is_default: bool = True
 
 
 @tool(read_only=True)
 async def list_agents(ctx: Context) -> dict[str, Text]:
     """Return every agent's name, by its id."""
-    _require_admin(ctx)
+    agent_files.require_admin(ctx)
     return {each.id: each.text("name") for each in ctx.service(Services).agents.summaries()}
 
 
 @tool(read_only=True)
 async def describe_agent(ctx: Context, agent: str) -> Editable:
-    """Return an agent's editable texts. The prompt is left out if the agent does not use one."""
-    _require_admin(ctx)
+    """Return an agent's editable texts and switches, apart from those that would have no effect."""
+    agent_files.require_admin(ctx)
     agents = ctx.service(Services).agents
     try:
         loaded, last_change = agents.on_disk().load(agent), edits.last_change(agents, agent)
+        is_default = agents.default_id().casefold() == agent.casefold()
     except AgentError as error:
         raise Refused(t("agent.broken", problem=str(error))) from None
     used = (key for key in LIMITS if key != "prompt" or loaded.generates_replies)
     texts = {key: getattr(loaded, key) or "" for key in used}
-    return Editable(texts, bool(loaded.procedure), last_change)
+    offered: dict[Switch, bool] = {
+        "memory": loaded.generates_replies and bool(loaded.prompt.strip()),
+        "links": loaded.generates_replies,
+        "admins_only": loaded.admins_only or not is_default,
+    }
+    switches = {key: getattr(loaded, key) for key in offered if offered[key]}
+    return Editable(texts, bool(loaded.procedure), last_change, switches, is_default)
 
 
 @tool(repeatable=True)
 async def write_agent(ctx: Context, agent: str, texts: dict[Key, str]) -> Text:
     """Change an agent's texts, or create a new agent with these texts."""
-    _require_admin(ctx)
-    agents, mailbox = ctx.service(Services).agents, ctx.service(Services).mailbox
-    try:
-        async with ctx.write():  # The write lock keeps two admins from writing at once.
-            if agent == _NEW:
-                agent = edits.create(agents, **texts)
-            else:
-                for key, value in texts.items():
-                    edits.change_text(agents, agent, key, value, f"{ctx.key}:{key}")
-    except (AgentError, OSError) as error:
-        raise Refused(t("author.not_saved", problem=str(error))) from None
-    link = (
-        t("author.link", link=f"{mailbox.link}?start={start_parameter(agent)}")
-        if mailbox.link
-        else None
-    )
-    return joined([t("author.saved", id=agent), link])
+    async with agent_files.writing(ctx) as agents:
+        if agent == _NEW:
+            agent = edits.create(agents, texts["name"], texts["description"], texts["prompt"])
+        else:
+            for key, value in texts.items():
+                edits.change_text(agents, agent, key, value, f"{ctx.key}:{key}")
+    return agent_files.saved(ctx, agent)
+
+
+@tool(repeatable=True)
+async def switch_agent_key(ctx: Context, agent: str, key: Switch, on: bool) -> None:
+    """Turn one of an agent's switches on or off."""
+    async with agent_files.writing(ctx) as agents:
+        edits.change(agents, agent, key, on)
+
+
+@tool(repeatable=True, timeout=agent_files.FILE_SECONDS)
+async def set_agent_avatar(ctx: Context, agent: str, ref: str) -> Text:
+    """Make a picture that an admin sent an agent's avatar."""
+    async with agent_files.reading(ctx, ref) as data:
+        jpeg = base64.b64decode(await photos.to_jpeg(data, ctx.user.id))
+    async with agent_files.writing(ctx) as agents:
+        edits.change_text(agents, agent, _IMAGE, edits.save_image(agents, jpeg), ctx.key)
+    return agent_files.saved(ctx, agent)
+
+
+@tool(repeatable=True)
+async def delete_agent(ctx: Context, agent: str) -> None:
+    """Take an agent off the list of agents."""
+    async with agent_files.writing(ctx) as agents:
+        edits.delete(agents, agent)
 
 
 @tool(repeatable=True)
 async def undo_agent_change(ctx: Context, agent: str, change: str) -> Text:
     """Put back the text that a change replaced."""
-    _require_admin(ctx)
-    try:
-        async with ctx.write():
-            edits.undo(ctx.service(Services).agents, agent, change)
-    except (AgentError, OSError) as error:
-        raise Refused(t("author.not_saved", problem=str(error))) from None
+    async with agent_files.writing(ctx) as agents:
+        edits.undo(agents, agent, change)
     return t("author.undone")
 
 
-@tool(read_only=True, timeout=FILE_SECONDS)
+@tool(read_only=True, timeout=agent_files.FILE_SECONDS)
 async def read_prompt_file(ctx: Context, ref: str) -> str:
     """Return the text of a file that an admin sent as a prompt."""
-    _require_admin(ctx)
-    try:
-        text = (await documents.text_of("prompt.txt", await ctx.fetch(ref), ctx.user.id)).strip()
-    except Unreadable as error:
-        raise Refused(error.text) from None
-    except OSError:
-        raise Refused(t("files.not_fetched")) from None
+    async with agent_files.reading(ctx, ref) as data:
+        text = await documents.text_of("prompt.txt", data, ctx.user.id)
     if len(text) > LIMITS["prompt"]:
         raise Refused(t("limit.length", limit=LIMITS["prompt"]))
     return text
@@ -109,7 +124,15 @@ def edit_agent(flow: Flow) -> Text:
     if flow.goal.strip() in known or len(found) == 1:
         agent = flow.goal.strip() if flow.goal.strip() in known else found[0]
     else:
-        agent = flow.choose(t("author.which"), {_NEW: t("author.new"), **known})
+        ways = {_NEW: t("author.new"), _IMPORT: t("author.import")}
+        agent = flow.choose(t("author.which"), {**ways, **known})
+    if agent == _IMPORT:
+        ref, preview = _ask_for_file(
+            flow,
+            t("author.ask_card"),
+            lambda ref: (ref, flow.call(import_agent.preview_character, ref=ref)),
+        )
+        return import_agent.confirm_and_import(flow, ref, preview)
     if agent != _NEW:
         return _change(flow, agent, known[agent])
     keys: tuple[Key, ...] = "name", "description", "prompt"
@@ -117,7 +140,7 @@ def edit_agent(flow: Flow) -> Text:
 
 
 async def take_file(ctx: HandlerContext, message: MessageReceived) -> bool:
-    """Give a file to the question for an agent's prompt. Return whether one was waiting."""
+    """Give a file to the question for a prompt, an avatar or a card. Return whether one waited."""
     file = message.attachment
     if not (file and file.kind in ("document", "photo") and ctx.person.is_admin):
         return False
@@ -125,30 +148,55 @@ async def take_file(ctx: HandlerContext, message: MessageReceived) -> bool:
         question = run_log.question_of(run)
         is_ours = run.builtin_workflow and run.workflow == edit_agent.name
         if is_ours and question.photos and not question.is_late(min(message.at, ctx.received_at)):
-            if not file.name.lower().endswith(PROMPT_SUFFIXES) or file.size > MAX_FILE_BYTES:
-                raise Refused(t("author.bad_file", limit=LIMITS["prompt"]))
-            await run_log.answer(ctx.tx, run, file.name, file.ref)  # An empty text means Cancel.
+            try:
+                documents.check_size(file.size)
+            except Unreadable as error:
+                raise Refused(error.text) from None
+            # An empty text would mean Cancel.
+            await run_log.answer(ctx.tx, run, file.name or file.kind, file.ref)
             return True
     return False
 
 
 def _change(flow: Flow, agent: str, name: Text) -> Text:
     present = flow.call(describe_agent, agent=agent)
-    labels: dict[str, Text] = {key: t(f"author.{key}") for key in present.texts}
+    labels: dict[str, Text] = {key: t(f"author.{key}") for key in (*present.texts, _IMAGE)}
+    for switch, is_on in present.switches.items():
+        labels[switch] = t(f"author.{switch}_{'off' if is_on else 'on'}")
+    labels[_DELETE] = t("author.delete")
     if last := present.last_change:
         labels[_UNDO] = t("author.undo", what=t(f"author.{last.key}"))
     chosen = flow.choose(t("author.what", name=name), labels)
     if last and chosen == _UNDO:
-        _confirm(flow, t("author.confirm_undo", name=name, words=last.before or "—"), "restore")
+        words = t("author.earlier_image") if last.key == _IMAGE and last.before else last.before
+        _confirm(flow, t("author.confirm_undo", name=name, words=words or "—"), "restore")
         return flow.call(undo_agent_change, agent=agent, change=last.id)
-    key = next(key for key in LIMITS if key == chosen)
+    if chosen == _DELETE:
+        if present.is_default:
+            return t("author.is_default", name=name)
+        _confirm(flow, t("author.confirm_delete", name=name), "delete_it")
+        flow.call(delete_agent, agent=agent)
+        return t("author.deleted", name=name)
+    for switch, is_on in present.switches.items():
+        if switch == chosen:
+            flow.call(switch_agent_key, agent=agent, key=switch, on=not is_on)
+            return t(f"author.{switch}_is_{'off' if is_on else 'on'}", name=name)
+    if chosen == _IMAGE:
+        saved = _ask_for_file(
+            flow, t("author.ask_image"), lambda x: flow.call(set_agent_avatar, agent=agent, ref=x)
+        )
+    else:
+        saved = _change_text(flow, agent, name, present, next(x for x in LIMITS if x == chosen))
+    return joined([saved, t("author.can_undo", id=agent)])
+
+
+def _change_text(flow: Flow, agent: str, name: Text, present: Editable, key: Key) -> Text:
     stages = t("author.procedure") if key == "prompt" and present.has_procedure else None
     text = _ask(
         flow, key, joined([t("author.now", words=present.texts[key] or "—"), stages], "\n\n")
     )
     _confirm(flow, t("author.confirm", words=quoted(text), name=name), "save")
-    saved = flow.call(write_agent, agent=agent, texts={key: text})
-    return joined([saved, t("author.can_undo", id=agent)])
+    return flow.call(write_agent, agent=agent, texts={key: text})
 
 
 def _confirm(flow: Flow, question: Text, action: str) -> None:
@@ -164,6 +212,9 @@ def _ask(flow: Flow, key: Key, lead: Text | None) -> str:
             text, file = flow.collect(question, cancel)
         else:
             text, file = flow.ask(question, choices=cancel), None
+        if file and not text.lower().endswith(PROMPT_SUFFIXES):
+            lead = t("author.bad_file", limit=LIMITS["prompt"])
+            continue
         try:
             text = flow.call(read_prompt_file, ref=file) if file else text.strip()
         except Refused as refusal:
@@ -176,6 +227,16 @@ def _ask(flow: Flow, key: Key, lead: Text | None) -> str:
         lead = t("limit.length", limit=LIMITS[key])
 
 
-def _require_admin(ctx: Context) -> None:
-    if not ctx.user.is_admin:
-        raise Refused(t("access.admins_only"))
+def _ask_for_file(flow: Flow, question: Text, use: Callable[[str], R]) -> R:
+    """Ask until `use` accepts a file's `ref`, and return its result."""
+    lead = None
+    while True:
+        text, file = flow.collect(joined([lead, question], "\n\n"), {"": t("run.cancel")})
+        if not text:
+            raise Refused(t("author.left"))
+        try:
+            if file:
+                return use(file)
+            lead = None
+        except Refused as refusal:
+            lead = refusal.text

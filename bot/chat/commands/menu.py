@@ -32,7 +32,7 @@ async def start(ctx: HandlerContext, word: str) -> None:
         return
     agent = ctx.services.agents.load((await conversations.current(ctx)).agent)
     choice = len(await conversations.offered(ctx.tx, ctx.services, admin=ctx.person.is_admin))
-    lead = conversations.greeting(agent)
+    lead = conversations.greeting(ctx, agent)
     if not (lead and (agent.prompt or agent.has_intents)):  # The bare model's is only a notice.
         lead = joined([t("start.hello" if ctx.chat.private else "start.in_group"), lead], " ")
     more = t("start.agents" if choice > 1 else "start.help")

@@ -1,33 +1,45 @@
 """Edits the agents' files, and keeps each value in the file where the owner put it."""
 
+import hashlib
 import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from bot.runtime.agents import jsonfile, overrides
-from bot.runtime.agents.folder import INDEX, AgentFolder, JsonSource
+from bot.runtime.agents.folder import INDEX, INDEX_ONLY, AgentFolder, JsonSource, entry_id
 from bot.runtime.agents.schema import AgentError, NoSuchAgent
 
+Key = Literal["name", "description", "prompt", "greeting"]
+LIMITS: dict[Key, int] = {"name": 40, "description": 200, "prompt": 16_000, "greeting": 4000}
+"""A text that comes from the chat or from a character card may have this many characters."""
 CHANGES_KEPT = 10
 """This many of an agent's changes can be undone."""
 
 
-def create(folder: AgentFolder, name: str, description: str, prompt: str) -> str:
+def create(
+    folder: AgentFolder,
+    name: str,
+    description: str,
+    prompt: str,
+    *,
+    own: overrides.Values | None = None,
+    admins_only: bool = False,
+) -> str:
     """Create an agent and return its id, which is derived from its name.
 
-    If an agent with the same name, description and prompt exists, return that agent's id instead.
+    `own` has more keys for its own file. If just such an agent exists, return its id instead.
     """
-    folder = folder.on_disk()
+    folder, own = folder.on_disk(), {"prompt": prompt, **(own or {})}
     for summary in folder.summaries():
         if (summary.name, summary.description) == (name, description):
             with suppress(AgentError):
-                if folder.load(summary.id).prompt == prompt:
+                if folder.load(summary.id).model_dump(include={*own}) == own:
                     return summary.id
     plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
     stem = "-".join(re.findall("[a-z0-9]+", plain))[:40] or "agent"
@@ -37,10 +49,30 @@ def create(folder: AgentFolder, name: str, description: str, prompt: str) -> str
         free = (id for id in ids if not (folder.path / f"prompts/{id}.json").exists())
         agent_id = next(id for id in free if id not in taken)
         file = f"prompts/{agent_id}.json"
-        jsonfile.write(folder.path / file, {"prompt": prompt})
+        jsonfile.write(folder.path / file, own)
         entry = {"id": agent_id, "name": name, "description": description}
-        index["agents"].append(entry | {"file": f"/agents/{file}"})
+        audience = {"admins_only": True} if admins_only else {}
+        index["agents"].append({**entry, "file": f"/agents/{file}", **audience})
     return agent_id
+
+
+def delete(folder: AgentFolder, agent_id: str) -> None:
+    """Move an agent's entry from `agents.json` to `deleted/`. Its other files stay."""
+    folder = folder.on_disk()
+    if folder.default_id().casefold() == agent_id.casefold():
+        raise AgentError(f"{agent_id} is the default agent.")
+    index = folder.json(INDEX)
+    if its := [x.values for x in folder.entries(index) if entry_id(x) == agent_id.casefold()]:
+        jsonfile.write(folder.path / "deleted" / f"{agent_id}.json", its[0])
+        with _editing(folder, index) as values:
+            values["agents"] = [each for each in values["agents"] if each not in its]
+
+
+def save_image(folder: AgentFolder, jpeg: bytes) -> str:
+    """Store an avatar under a name that replaces no other, and return the value for `image`."""
+    file = f"images/{hashlib.sha256(jpeg).hexdigest()[:16]}.jpg"
+    jsonfile.write_bytes(folder.path / file, jpeg)
+    return f"/agents/{file}"
 
 
 def change(folder: AgentFolder, agent_id: str, key: str, value: str | bool | None) -> None:
@@ -53,7 +85,7 @@ def change(folder: AgentFolder, agent_id: str, key: str, value: str | bool | Non
     if key == "prompt" and own is None:
         jsonfile.write_text(folder.path / _file(folder, agent_id), f"{value}\n")
         return
-    in_own = own and key in (*own.values, "prompt") and key not in ("name", "description")
+    in_own = own and key in (*own.values, "prompt") and key not in INDEX_ONLY
     holder = own if own and in_own else entry
     is_inherited = value == _inherited(entry, own).get(key)
     with _editing(folder, holder) as values:

@@ -29,7 +29,7 @@ from bot.runtime.tools.registry import ToolRegistry
 
 INDEX = Path("agents.json")
 MAX_FILE_BYTES = 1_000_000
-_INDEX_ONLY = ("id", "name", "description", "image", "file")
+INDEX_ONLY = ("id", "name", "description", "image", "file")
 
 _CLUTTER = re.compile(r"(?i)(^|/)([.~]|__MACOSX/|[^/]*_files/|thumbs\.db$|desktop\.ini$)|~$")
 """Systems and editors leave such files, and a browser saves a page's pictures in such a folder."""
@@ -286,7 +286,7 @@ def entry_id(entry: JsonSource) -> str:
 def _values(entry: JsonSource, own: JsonSource | None) -> Values:
     """Merge the shipped agent, the entry and the agent's own file, in rising order of priority."""
     listed, base = entry.extended(), own.extended() if own else None
-    given = {k: v for k, v in own.values.items() if k not in _INDEX_ONLY} if own else {}
+    given = {k: v for k, v in own.values.items() if k not in INDEX_ONLY} if own else {}
     inherited = listed.entry if listed else {}
     if not base:
         return (overrides.applied(inherited, entry.values) if listed else entry.values) | given

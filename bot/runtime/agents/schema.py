@@ -167,6 +167,8 @@ class Agent(AgentSummary, frozen=True):
     special_cases: tuple[SpecialCase, ...] = Field((), max_length=5)
     caps: Caps = Caps()
     sampling: _Sampling = _Sampling()
+    character: bool = False
+    """If true, `{{char}}` and `{{user}}` are filled in, and the model reads its own greeting."""
     keep_first: int = Field(0, ge=0, le=50)
     """This many opening turns are never compacted. They may hold a character sheet, for example."""
     documents: str | None = None

@@ -12,12 +12,14 @@ from sqlalchemy import select
 
 from bot.llm.model import Message, Model, ModelError, ModelStalled, Request, Sampling
 from bot.locales import Text, t
+from bot.runtime.agents import characters
 from bot.runtime.agents.schema import Agent
 from bot.runtime.prompt.parts import (
     ACK,
     PromptParts,
     facts_for,
     first_turns,
+    greeting_for,
     load_prompt_parts,
     messages_of,
 )
@@ -129,9 +131,10 @@ class ContextWindow:
         while opening and await self.model.count(Request(messages_of(opening))) > context // 4:
             opening.pop()
         async with self.db.read() as tx:
-            parts = await load_prompt_parts(tx, conversation_id, agent.prompt, opening)
+            parts = await load_prompt_parts(tx, conversation_id, characters.prompt(agent), opening)
             facts = await facts_for(tx, conversation_id) if agent.uses_memory else ()
-        return replace(parts, facts=facts)
+            greeting = await greeting_for(tx, conversation_id, agent) if agent.character else ()
+        return replace(parts, greeting=greeting, facts=facts)
 
     async def _size(self, parts: PromptParts, turn: Request) -> int:
         return await self.model.count(_joined(parts, turn))

@@ -7,6 +7,8 @@ from typing import Any
 from sqlalchemy import Select, bindparam, select
 
 from bot.llm.model import Message
+from bot.runtime.agents import characters
+from bot.runtime.agents.schema import Agent
 from bot.runtime.prompt.history import StoredMessage, message_of
 from bot.store import people
 from bot.store.database import Tx
@@ -52,12 +54,14 @@ class PromptParts:
     summarised_through: int
     facts: Sequence[str] = ()
     """What the person asked to have remembered, each with its date."""
+    greeting: Sequence[Message] = ()
+    """The turn in which a character has greeted the person."""
 
     def messages(self) -> list[Message]:
         """Return the messages, with the most stable parts first, to keep the KV cache valid."""
         system = [Message("system", self.prompt)] if self.prompt.strip() else []
         facts = [_FACTS + "".join(f"\n- {fact}" for fact in self.facts)] if self.facts else []
-        opening = [*_as_turn(facts), *messages_of(self.opening)]
+        opening = [*_as_turn(facts), *self.greeting, *messages_of(self.opening)]
         return [*system, *opening, *self._notes(), *messages_of(self.turns)]
 
     def without(self, count: int) -> "PromptParts":
@@ -86,6 +90,16 @@ async def facts_for(tx: Tx, conversation_id: int) -> list[str]:
     """Return the facts of the person whose private chat this is. A group has none."""
     facts = await tx.execute(_FACTS_OF_CHAT, {"id": conversation_id})
     return [f"{created_at:%Y-%m-%d}: {text}" for created_at, text in facts]
+
+
+async def greeting_for(tx: Tx, conversation_id: int, agent: Agent) -> list[Message]:
+    whose = (
+        select(Chat.language, Person.name)
+        .join_from(Chat, Conversation)
+        .outerjoin(Person, people.OWN_CHAT)
+    )
+    language, name = (await tx.execute(whose.where(Conversation.id == conversation_id))).one()
+    return characters.opening(agent, language, name)
 
 
 async def first_turns(tx: Tx, conversation_id: int, count: int) -> list[Turn]:
