@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from sqlalchemy import delete, or_, select
 
-from bot.chat import handoff
+from bot.chat import handoff, prompts
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
 from bot.clock import now
@@ -114,6 +114,7 @@ async def show_person(ctx: HandlerContext, person_id: int) -> None:
         for role in roles
         if role != person.role
     ]
+    buttons = [_limit_buttons(person), *buttons]
     text = joined([people.named(person), _role_label(person)])
     outbox.send(
         ctx.tx, ctx.chat, text, buttons, tag=_tag(person), data_subject=person.id, admins_only=True
@@ -129,11 +130,26 @@ async def set_role(ctx: HandlerContext, person_id: int, role: str) -> None:
     if not await people.admins(ctx.tx):
         raise Refused(t("people.last_admin"))
     change = t("people.changed", role=_role_label(person), by=people.named(ctx.person))
-    await outbox.edit_tagged(ctx.tx, _tag(person), joined([people.named(person), change]))
+    next_step = t("people.no_limit") if role == Role.STAFF else None
+    text = joined([people.named(person), change, next_step])
+    await outbox.edit_tagged(ctx.tx, _tag(person), text, [_limit_buttons(person)])
     if role == Role.BLOCKED:
         await handoff.drop(ctx.tx, person.id)
     else:
         outbox.send(ctx.tx, await people.private_chat(ctx.tx, person), t(f"access.now_{role}"))
+
+
+async def set_limit(ctx: HandlerContext, person_id: int) -> None:
+    """Start the question about a limit, which is the shop's because it is about money."""
+    ctx.require_admin_chat()
+    question = ctx.services.registry.workflow("staff_limit", builtin=True)
+    assert question
+    await prompts.start(ctx, question, str(person_id), person_id)
+
+
+def _limit_buttons(person: Person) -> list[Button]:
+    is_limited = person.acting_role == Role.STAFF
+    return [Button(t("people.set_limit"), ("limit", person.id))] if is_limited else []
 
 
 def _new_link(ctx: HandlerContext, role: Role) -> str:
@@ -166,6 +182,11 @@ async def _redeem_invitation(ctx: HandlerContext) -> None:
     await outbox.edit_tagged(ctx.tx, _tag(person))
     if person.is_staff:
         ctx.reply(t(f"access.now_{person.role}"))
+    if buttons := _limit_buttons(person):
+        news = joined([t("people.joined_staff", who=people.named(person)), t("people.no_limit")])
+        await people.tell_admins(
+            ctx.tx, news, [buttons], tag=_tag(person), data_subject=person.id, staff=False
+        )
 
 
 def _role_label(person: Person) -> dict[str, str]:

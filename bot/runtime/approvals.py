@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
 from typing import Any
 
@@ -12,13 +12,13 @@ from sqlalchemy import func, select
 from bot import business
 from bot.clock import now
 from bot.locales import Text, joined, quoted, t
-from bot.runtime import cards, phrases, run_log, timers
+from bot.runtime import cards, limits, phrases, run_log, timers
 from bot.runtime.actions import Attachment
 from bot.runtime.plugins.code import PluginFault
 from bot.runtime.said import Said
 from bot.runtime.steps import CallStep
 from bot.runtime.tools.context import ToolEnvironment
-from bot.runtime.tools.definition import Refused, Tool
+from bot.runtime.tools.definition import Amendment, Refused, Tool
 from bot.runtime.tools.hooks import Hooks
 from bot.runtime.tools.registry import ToolRegistry
 from bot.store import outbox, people
@@ -58,16 +58,17 @@ class Approvals:
             card = await Hooks(self.environment, tx, tool, run, step).card()
         else:
             card = cards.plain_card(tool, CallStep.of(step).arguments)
-        approval = Approval(step=step, person=run.person, card=asdict(card))
+        approval = Approval(step=step, person=run.person, card=asdict(replace(card, unrelated=())))
         asks = not (card.choices or card.automatic)
         if asks and card.expires:
             await _limit_requests(tx, run)
         if run.workflow and run.parent_approval_id is None and not card.choices:
-            _attach_what_was_said(approval, run)
+            _attach_what_was_said(approval, run, card.unrelated)
         tx.add(approval)
         CallStep.update(step, needed_approval=True)
         step.state, run.state = StepState.WAITING, RunState.SUSPENDED
         await tx.flush()
+        await self._update_cost(tx, approval)
         if asks:
             await set_deadline(tx, approval, self.lifetime)
         if card.urgent:
@@ -86,35 +87,51 @@ class Approvals:
             await self._close(tx, approval, Verdict.APPROVED)
 
     async def decide(
-        self, tx: Tx, approval_id: int, admin: Person, verdict: Verdict, text: str | None = None
+        self,
+        tx: Tx,
+        approval_id: int,
+        admin: Person,
+        verdict: Verdict,
+        text: str | None = None,
+        *,
+        choice: str | None = None,
     ) -> None:
         """Record an admin's decision, or raise `Refused` if it is not allowed.
 
-        `text` is the reason for a rejection, the key of a choice, or an amendment.
+        `text` is an amendment, or the reason for a rejection. A task cannot be rejected, so there
+        the reason goes with its `explained_choice`.
         """
         approval = await self.open_to(tx, approval_id, admin, verdict)
         if approval.expires_at and approval.expires_at <= now():
             await self._close(tx, approval, Verdict.EXPIRED)
             return
+        if text and not _takes_words(approval, verdict):
+            raise Refused(t("tap.stale"))
         step = approval.step
         CallStep.update(step, decided_by=people.named(admin))
         if text and verdict == Verdict.REJECTED:
             CallStep.update(step, reason=text)
+            choice = approval.card.get("explained_choice")
         elif text:
-            changes = (
-                {"choice": text} if approval.card["choices"] else await self._amend(tx, step, text)
-            )
-            CallStep.update(step, arguments=CallStep.of(step).arguments | changes)
+            await self._amend(tx, approval, text)
+        if choice:
+            verdict = Verdict.APPROVED
+            CallStep.update(step, arguments=CallStep.of(step).arguments | {"choice": choice})
+        if verdict == Verdict.APPROVED:
+            await self._require_limit(tx, approval, admin)
         await self._close(tx, approval, verdict, admin)
 
     async def open_to(self, tx: Tx, approval_id: int, admin: Person, verdict: Verdict) -> Approval:
         """Return the request if this person may give it this verdict, or raise `Refused`."""
         approval = await self._still_open(tx, approval_id)
-        if not (admin.is_admin or (admin.is_staff and verdict == Verdict.REJECTED)):
+        if not admin.is_staff:
             raise Refused(t("access.admins_only"))
-        own = approval.person_id == admin.id and verdict == Verdict.APPROVED
-        if own and len(await people.admins(tx)) > 1:
+        approves = verdict == Verdict.APPROVED or not approval.is_request
+        own = approves and approval.person_id == admin.id
+        if own and any(each is not admin for each in await people.admins(tx)):
             raise Refused(t("approval.own"))
+        if not approval.is_request:  # No amendment changes a task's cost, so refuse before asking.
+            await self._require_limit(tx, approval, admin)
         return approval
 
     async def withdraw(self, tx: Tx, approval_id: int, person: Person) -> None:
@@ -138,19 +155,38 @@ class Approvals:
                 hooks = Hooks(self.environment, tx, tool, await tx.get_one(Run, step.run_id), step)
                 with suppress(Refused, PluginFault):
                     approval.card = asdict(await hooks.card())
+                    await self._update_cost(tx, approval)
                     await cards.update(tx, approval)
 
-    async def _amend(self, tx: Tx, step: Step, text: str) -> dict[str, Any]:
+    async def _update_cost(self, tx: Tx, approval: Approval) -> None:
+        step, cost = approval.step, None
+        if tool := self.registry.tool_of(step):
+            run = await tx.get_one(Run, step.run_id)
+            cost = await Hooks(self.environment, tx, tool, run, step).cost()
+        approval.card = approval.card | limits.stored(cost)
+
+    async def _require_limit(self, tx: Tx, approval: Approval, person: Person) -> None:
+        """Refuse staff who may not approve the call with its present arguments and facts."""
+        if not person.is_admin:
+            await self._update_cost(tx, approval)
+            if not limits.allows(person, approval):
+                who = await limits.who_can_approve(tx, approval)
+                raise Refused(joined([t("approval.over_limit"), who]))
+
+    async def _amend(self, tx: Tx, approval: Approval, text: str) -> None:
+        step = approval.step
         tool = self.registry.tool_of(step)
         if tool is None or tool.amend_hook is None:
             raise Refused(t("approval.tool_gone"))
         hooks = Hooks(self.environment, tx, tool, await tx.get_one(Run, step.run_id), step)
+        answer, reason = Amendment(**approval.card["amendment"]).split(text)
         try:
-            changes = await hooks.changes(text)
+            changes = await hooks.changes(answer)
         except PluginFault as fault:
             raise Refused(t("approval.amend_failed", cause=str(fault))) from None
-        CallStep.update(step, amendment=text, original_arguments=CallStep.of(step).arguments)
-        return changes
+        asked = CallStep.of(step).arguments
+        CallStep.update(step, amendment=answer, reason=reason)
+        CallStep.update(step, original_arguments=asked, arguments=asked | changes)
 
     async def _still_open(self, tx: Tx, approval_id: int) -> Approval:
         approval = await tx.get(Approval, approval_id)
@@ -175,7 +211,7 @@ class Approvals:
             user_notice, outcome = None, t("card.under_way")
         else:
             user_notice, outcome = t(f"approval.{verdict}", title=title), None
-        if reason := CallStep.of(step).reason:
+        if verdict == Verdict.REJECTED and (reason := CallStep.of(step).reason):
             user_notice = joined(
                 [user_notice, t("approval.reason", words=quoted(reason, len(reason)))]
             )
@@ -215,8 +251,15 @@ class Approvals:
         return None
 
 
-def _attach_what_was_said(approval: Approval, run: Run) -> None:
-    said = Said.so_far(run)
+def _takes_words(approval: Approval, verdict: Verdict) -> bool:
+    """Return whether the card still has the button that asked, since a task's card is rebuilt."""
+    if verdict == Verdict.APPROVED:
+        return bool(approval.card["amendment"])
+    return approval.is_request or bool(approval.card.get("explained_choice"))
+
+
+def _attach_what_was_said(approval: Approval, run: Run, unrelated: Sequence[str]) -> None:
+    said = Said.so_far(run).without(unrelated)
     is_bare_command = run.conversation is None and not phrases.has_prose(said.opening)
     cards.attach(approval, said.after if is_bare_command else said.words, said.files)
 

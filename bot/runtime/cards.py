@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import select
 
 from bot.locales import Text, joined, localize, quoted, t
+from bot.runtime import limits
 from bot.runtime.actions import Attachment
 from bot.runtime.steps import CallStep, is_restored
 from bot.runtime.tools.definition import Arguments, Card, Refused, Tool
@@ -100,16 +101,21 @@ async def close(tx: Tx, approval: Approval, outcome: Text | None = None) -> None
 
 
 def _buttons(approval: Approval) -> Keyboard:
-    if choices := approval.card["choices"]:
-        return [[Button(label, ("choose", approval.id, key))] for key, label in choices.items()]
     amendment = approval.card["amendment"]
+    amend = [Button(amendment["label"], ("amend", approval.id))] if amendment else []
+    write = [Button(t("card.write"), ("write", approval.person.id))]
+    if choices := approval.card["choices"]:
+        rows = [[Button(label, ("choose", approval.id, key))] for key, label in choices.items()]
+        if key := approval.card.get("explained_choice"):
+            label = t("approval.explain_choice", label=choices[key])
+            rows.append([Button(label, ("explain", approval.id))])
+        return [*rows, [*amend, *write]]
     approve = Button(t("approval.approve"), ("decide", approval.id, Verdict.APPROVED), "success")
     reject = Button(t("approval.reject"), ("decide", approval.id, Verdict.REJECTED), "danger")
-    amend = [Button(amendment["label"], ("amend", approval.id))] if amendment else []
     explain = Button(t("approval.explain"), ("explain", approval.id))
     if amendment and amendment.get("required"):
-        return [[*amend, reject], [explain]]
-    return [[approve, reject], [*amend, explain]]
+        return [[*amend, reject], [explain], write]
+    return [[approve, reject], [*amend, explain], write]
 
 
 def _verdict(approval: Approval) -> Text:
@@ -117,13 +123,13 @@ def _verdict(approval: Approval) -> Text:
         people.named(approval.decider) if approval.decider else "",
         CallStep.of(approval.step),
     )
+    reason = t("approval.reason", words=quoted(call.reason, 500)) if call.reason else None
     if approval.verdict != Verdict.APPROVED:
-        reason = t("approval.reason", words=quoted(call.reason, 500)) if call.reason else None
         return joined([t(f"card.{approval.verdict}", who=who), reason])
-    if choices := approval.card["choices"]:
-        return t("card.chosen", label=choices[call.arguments["choice"]], who=who)
     if call.amendment:
-        return t("card.amended", who=who, words=quoted(call.amendment))
+        return joined([t("card.amended", who=who, words=quoted(call.amendment)), reason])
+    if choices := approval.card["choices"]:
+        return joined([t("card.chosen", label=choices[call.arguments["choice"]], who=who), reason])
     return t("card.approved", who=who) if who else t("card.automatic")
 
 
@@ -137,7 +143,8 @@ async def _open_text(tx: Tx, approval: Approval) -> Text:
     )
     steps = select(Step).where((Step.run_id == run_id) | Step.id.in_(followed))
     restored = any(map(is_restored, await tx.scalars(steps)))
-    return joined([_text(approval), t("card.restored") if restored else None])
+    who = await limits.who_can_approve(tx, approval)
+    return joined([_text(approval), t("card.restored") if restored else None, who])
 
 
 def _text(approval: Approval) -> Text:

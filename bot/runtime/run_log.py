@@ -49,8 +49,8 @@ from bot.store.tables import Document, Example, Handoff, Run, RunState, Step, St
 
 MAX_INPUT = 500
 WAKE_TIMER = "wake"
-PROMPTS = "answer_user", "decide_in_words"
-"""These built-in workflows are prompts: they ask an admin for text that goes to a customer."""
+PROMPTS = "answer_user", "decide_in_words", "staff_limit"
+"""These built-in workflows are prompts: they ask an admin for text about one person."""
 PROMPT_TAG = "prompt"
 """The tag of each message of a prompt starts with this, so that a reply to it is recognised."""
 QUESTION_TAG, REPLY_TAG, CUT_TAG = "question", "reply", "cut"

@@ -11,7 +11,7 @@ from sqlalchemy import select
 from bot.clock import now
 from bot.runtime import phrases
 from bot.runtime.actions import ANYTHING, Attachment
-from bot.runtime.steps import QuestionStep, answer_of, needed_approval
+from bot.runtime.steps import CallStep, QuestionStep, answer_of, needed_approval
 from bot.store.database import Tx
 from bot.store.tables import Run, RunState, Step, StepKind, StepState
 
@@ -22,6 +22,8 @@ MAX_EARLIER_MESSAGES = 5
 MAX_FILES = 10
 NEVER_MIND, ADD_REMARK = "never_mind", "add_remark"
 """These built-in workflows act on the open question or request. See `chat/afterthoughts.py`."""
+UNRELATED = "unrelated_messages"
+"""The built-in tool of this name lists earlier words and files that were about another matter."""
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,21 @@ class Said:
             said = said.with_step(step)
         return said
 
+    def without(self, unrelated: Sequence[str]) -> Self:
+        """Leave out these messages, and the files with these refs. The opening always stays."""
+        return replace(
+            self,
+            before=tuple(words for words in self.before if words not in unrelated),
+            after=tuple(words for words in self.after if words not in unrelated),
+            files=tuple(file for file in self.files if file.ref not in unrelated),
+        )
+
     def with_step(self, step: Step) -> Self:
-        """Add what the user typed and sent while a question was open."""
+        """Add what the user typed and sent while a question was open, or drop the `UNRELATED`."""
+        if step.kind == StepKind.CALL and step.state == StepState.OK:
+            call = CallStep.of(step)
+            if call.builtin and call.name == UNRELATED:
+                return self.without(step.result)
         if step.kind != StepKind.ASK:
             return self
         question = QuestionStep.of(step)

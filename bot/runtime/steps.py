@@ -51,7 +51,7 @@ class CallStep(_Payload, frozen=True):
     needed_approval: bool = Field(default=False, alias="held")
     decided_by: str | None = Field(default=None, alias="by")
     reason: str = ""
-    """The admin's reason for a rejection."""
+    """The admin's reason for their decision."""
     amendment: str | None = Field(default=None, alias="amended")
     """The text with which an admin changed the arguments."""
     original_arguments: dict[str, Any] | None = Field(default=None, alias="asked")

@@ -218,6 +218,7 @@ class Flow:
             self._leave(Restart())
         match step.state:
             case StepState.OK:
+                self.said = self.said.with_step(step)
                 result: R = tool.signature.load(step.result)
                 return result
             case StepState.REFUSED:

@@ -9,12 +9,22 @@ from bot.errors import OperatorError
 from bot.outages import Dependency, OutageMonitor
 from bot.runtime.tools.context import ToolEnvironment
 from bot.runtime.tools.registry import ToolRegistry
-from bot.shop import desk, email_tool, integrations, questions
+from bot.shop import costs, desk, discounts, email_tool, integrations, questions, staff_limit
 from bot.shop.cases import changes, conditions, status, workflows
 from bot.shop.cases import request as case_request
 from bot.shop.gateways.gateway import TITLES
 from bot.shop.mail.sender import EmailSender
-from bot.shop.orders import clues, identify, lookup, other_proofs, ownership, tracking, upload
+from bot.shop.orders import (
+    clues,
+    identify,
+    lookup,
+    other_proofs,
+    overview,
+    ownership,
+    subjects,
+    tracking,
+    upload,
+)
 from bot.shop.refunds import (
     country,
     follow_up,
@@ -33,6 +43,9 @@ MODULES = (
     workflow,
     desk,
     questions,
+    discounts,
+    costs,
+    staff_limit,
     request,
     workflows,
     case_request,
@@ -46,6 +59,8 @@ MODULES = (
     status_text,
     identify,
     clues,
+    subjects,
+    overview,
     other_proofs,
     ownership,
     tracking,

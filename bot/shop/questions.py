@@ -4,21 +4,18 @@ Each gathers what an admin will need, and ends in one card.
 """
 
 import re
-from decimal import Decimal
 
-from bot.api import Context, Flow, Text, quoted, tool, workflow
+from bot.api import Flow, Text, quoted, workflow
 from bot.locales import joined
 from bot.runtime import phrases
 from bot.shop.cases.mentions import has_word
 from bot.shop.cases.request import ask_admins
-from bot.shop.money import money, percentage
+from bot.shop.discounts import DROP, SEND, ask_for_discount, asks_for_part
 from bot.shop.orders import extract
 from bot.shop.orders.clues import Clues
 from bot.shop.orders.identify import clues_in, identify
-from bot.shop.orders.ownership import own_order
 from bot.shop.texts import t
 
-SEND, DROP = "/send", "/drop"
 _TAX_NUMBER = re.compile(r"\d{8}|\b\d{3} \d{4} \d\d\b|\b[A-Z]{6}\d\d[A-Z]\d\d[A-Z]\d{3}[A-Z]\b")
 
 
@@ -45,9 +42,9 @@ def invoice_or_payment(flow: Flow) -> None:
 
 @workflow(steps=80)
 def discount_question(flow: Flow) -> Text | None:
-    if not (extract.order_number(flow.goal) or _asks_for_part(flow.goal)):
+    if not (extract.order_number(flow.goal) or asks_for_part(flow.goal)):
         return _offer_to_ask(flow, "discount")
-    if (order := identify(flow)) and not _discount_on(flow, order, instead=t("question.drop")):
+    if (order := identify(flow)) and not ask_for_discount(flow, order, instead=t("question.drop")):
         return t("question.dropped")
     return None
 
@@ -66,46 +63,6 @@ def account_question(flow: Flow) -> None:
         email = extract.email_address(answer) or email
     address = t("question.account_of", email=quoted(email)) if email else None
     _pass_on(flow, "account", details=joined([address, t("question.unproved")]))
-
-
-def takes_discount(flow: Flow, order: str, *, instead: Text) -> bool:
-    """If the customer wants only a part of the price, offer to ask. Return whether they did."""
-    return _asks_for_part(flow.goal) and _discount_on(flow, order, instead=instead)
-
-
-def _asks_for_part(message: str) -> bool:
-    """Return whether a message asks for a part of the price, as "can I have 10% back?" does."""
-    return has_word(message, "part_of_price") or extract.percent_back(message) is not None
-
-
-def _discount_on(flow: Flow, order: str, *, instead: Text) -> bool:
-    """Ask the admins for a lower price on a proved order. Return False after a tap on `instead`.
-
-    The customer is quoted nothing, because no rule of the shop entitles them to an amount.
-    """
-    buttons = {SEND: t("question.send"), DROP: instead}
-    if flow.choose(t("question.ask_lower", order=order), buttons, yes=SEND, no=DROP) == DROP:
-        return False
-    percent = extract.percent_back(flow.said.text)
-    ask_admins(
-        flow,
-        "discount",
-        t("question.title_lower", order=order),
-        order=order,
-        details=flow.call(share_of_order, order=order, percent=percent) if percent else None,
-        approve=t("question.approve_lower"),
-        approved=t("question.lowered", order=order),
-    )
-    return True
-
-
-@tool(read_only=True)
-async def share_of_order(ctx: Context, order: str, percent: Decimal) -> Text:
-    """Return a line for the admins that says what this percentage of an order's goods is."""
-    async with ctx.read() as tx:
-        found = await own_order(tx, ctx, order)
-    amount = money((found.total - found.shipping) * percent / 100, found.currency)
-    return t("question.share", percent=percentage(percent), amount=amount)
 
 
 def _offer_to_ask(flow: Flow, kind: str) -> Text | None:

@@ -378,7 +378,7 @@ async def test_an_old_transfer_is_asked_about_when_its_customer_returns(shop):
     await shop.execute(update(Refund).values(approved_at=now() - timedelta(days=200)))
     await load(shop, sheet("Refunded", "60", number=1002))
     assert "check an earlier refund" in await quote(shop.user, "1002")
-    assert labels(shop.admin) == ["The same refund", "Another refund"]
+    assert labels(shop.admin) == ["The same refund", "Another refund", "Write to them"]
 
 
 async def test_an_import_by_another_process_rewrites_the_card(shop, monkeypatch):

@@ -232,7 +232,7 @@ async def test_a_refund_that_stays_pending_goes_to_the_admins(bench, stripe):
 
 async def test_an_order_without_a_payment_id_is_paid_by_hand(bench, stripe):
     await approve(bench, "1001")
-    assert labels(bench.admin) == ["Mark paid", "Call it off"] and not stripe.requests
+    assert labels(bench.admin)[:2] == ["Mark paid", "Call it off"] and not stripe.requests
 
 
 @pytest.mark.parametrize("button", ["Goods received", "Pay now"])

@@ -88,6 +88,59 @@ async def test_ten_percent_back_is_not_offered_everything(bench, ask, intent):
     assert "10%, which is €8.00" in card(bench.admin) and await ledger(bench) == []
 
 
+async def test_an_approved_discount_is_taken_off_a_later_refund(bench, ask):
+    await ask("refund", f"I forgot my code on order 1001, refund me the 10%? {EMAIL}")
+    await bench.user.say("yes")
+    await bench.admin.tap("Approve")
+    assert "discount" in last(bench.user) and "€8.00" in last(bench.user)
+    await bench.admin.tap("Mark paid")
+    assert await ledger(bench) == [("1001", "8.00", "paid")]
+    assert "€72.00" in await bench.user.say("/refund 1001")
+    await bench.user.tap("Request refund")
+    assert "(discount)" in card(bench.admin) and "made good twice" not in card(bench.admin)
+    await ask("claim", "The teapot of order 1001 has arrived broken")
+    assert "already been granted" not in last(bench.user)
+
+
+async def test_a_discount_needs_an_amount_that_the_order_still_allows(bench, ask):
+    await ask("refund", f"Order 1001, {EMAIL}: a partial refund perhaps")
+    await bench.user.say("yes")
+    assert bench.admin.button("Approve") is None
+    await bench.admin.tap("Set the amount")
+    assert "at most €80.00" in await bench.admin.say("81")
+    await bench.admin.tap("Set the amount")
+    await bench.admin.say("5, for the delay")
+    assert "for the delay" in last(bench.user)
+    assert await ledger(bench) == [("1001", "5.00", "approved")]
+
+
+@pytest.mark.parametrize(
+    ("text", "is_part"),
+    [("refund me €10", True), ("mi ridate 10,50 euro?", True), ("refund me the €50", False)],
+)
+async def test_a_sum_below_every_price_asks_for_a_discount(bench, ask, text, is_part):
+    answer = await ask("refund", f"1001, {EMAIL}: {text}")
+    assert (bench.user.button("Ask the shop") is not None) == is_part, answer
+    if is_part:
+        await bench.user.tap("Ask the shop")
+        assert "They name €10" in card(bench.admin)
+
+
+async def test_a_card_leaves_out_what_was_said_about_another_order(bench, ask):
+    await ask("order_status", f"Where is order 1002? It was a present. {EMAIL}")
+    await ask("other", "The colour is not what I expected at all")
+    await ask("refund", "I would like to return order 1001")
+    await bench.user.tap("Request refund")
+    assert "not what I expected" in card(bench.admin) and "present" not in card(bench.admin)
+
+
+async def test_a_card_leaves_out_a_question_that_came_between_the_quote_and_the_tap(bench, ask):
+    await ask("refund", f"I would like to return order 1001, {EMAIL}")
+    await ask("order_status", "And where is order 1002? It was a present.")
+    await bench.user.tap("Request refund")
+    assert "like to return" in card(bench.admin) and "present" not in card(bench.admin)
+
+
 async def test_the_whole_refund_is_still_a_tap_away(bench, ask):
     await ask("refund", f"Order 1001, {EMAIL}: a partial refund perhaps")
     assert "€80.00" in await bench.user.tap("Return the goods")
@@ -112,7 +165,7 @@ async def test_a_product_question_is_settled_only_by_an_answer(bench, ask):
     await ask("product", "The tall brass floor lamp")
     await bench.user.say("yes please")
     assert "come in green" in card(bench.admin) and "brass" in card(bench.admin)
-    assert labels(bench.admin) == ["Answer", "Reject", "Reject with a reason"]
+    assert labels(bench.admin) == ["Answer", "Reject", "Reject with a reason", "Write to them"]
     await bench.admin.tap("Answer")
     await bench.admin.say("From March.")
     assert "From March." in last(bench.user)

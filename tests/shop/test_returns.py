@@ -180,14 +180,13 @@ async def test_money_in_place_of_a_waiting_replacement_is_a_claim(bench):
     assert "not made good twice" in card(shop.admin)
 
 
-async def test_an_approved_discount_is_on_the_card_and_stops_an_automatic_refund(bench):
+async def test_an_approved_discount_is_taken_off_an_automatic_refund(bench):
     shop = await open_shop(bench, '[automatic]\nup_to = 99\ncurrency = "EUR"')
     await shop.user.say(f"/refund can I have 20% back on order 1001? {EMAIL}")
     await shop.user.tap(labels(shop.user)[0])
     await shop.admin.tap("Approve")
     await request(shop.user, "1001")
-    assert await ledger(shop) == [("1001", "80.00", "pending")]
-    assert "not made good twice" in card(shop.admin)
+    assert await ledger(shop) == [("1001", "16.00", "approved"), ("1001", "64.00", "approved")]
 
 
 async def test_the_rule_for_cancelled_orders_does_not_top_up_a_cancellation(bench):
@@ -255,7 +254,7 @@ async def test_an_order_that_ships_before_payment_is_held(unsent):
     await unsent.sees(unsent.admin, "Don’t pay")
     await unsent.admin.tap("Go ahead")
     assert SHOWN in last(unsent.user)
-    assert labels(unsent.admin) == ["Goods received", "Pay now", "Call it off"]
+    assert labels(unsent.admin)[:3] == ["Goods received", "Pay now", "Call it off"]
 
 
 async def test_a_partly_shipped_order_goes_to_a_person(bench):

@@ -121,7 +121,7 @@ async def test_a_withdrawal_never_expires_and_the_admins_are_reminded_until_it_i
     await italy.admin.tap("Approve")
     await italy.pass_time(days=60)
     await italy.sees(italy.admin, "was due to be paid by 4 Jan 2027")
-    assert labels(italy.admin) == ["Goods received", "Pay now", "Call it off"]
+    assert labels(italy.admin)[:3] == ["Goods received", "Pay now", "Call it off"]
     await italy.admin.tap("Goods received")
     await italy.admin.tap("Mark paid")
     assert await italy.pass_time(days=30) == []

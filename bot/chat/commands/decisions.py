@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from bot.chat import prompts
 from bot.chat.context import HandlerContext, Services
 from bot.locales import Text, joined, t
+from bot.runtime import cards
 from bot.runtime.actions import ANYTHING
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Amendment, Refused, tool
@@ -20,7 +21,17 @@ async def decide(ctx: HandlerContext, approval_id: int, verdict: str) -> None:
 
 
 async def choose(ctx: HandlerContext, approval_id: int, key: str) -> None:
-    await ctx.services.approvals.decide(ctx.tx, approval_id, ctx.person, Verdict.APPROVED, key)
+    await ctx.services.approvals.decide(
+        ctx.tx, approval_id, ctx.person, Verdict.APPROVED, choice=key
+    )
+
+
+async def show_card(ctx: HandlerContext, approval_id: int) -> None:
+    ctx.require_staff_chat()
+    approval = await ctx.tx.get(Approval, approval_id)
+    if approval is None or approval.verdict != Verdict.PENDING:
+        raise Refused(t("tap.stale"))
+    await cards.show(ctx.tx, approval, ctx.chat)
 
 
 async def ask_admin(ctx: HandlerContext, approval_id: int, *, verdict: Verdict) -> None:
@@ -61,7 +72,10 @@ async def decision_question(ctx: Context, request: int, verdict: Verdict) -> Que
     if verdict == Verdict.APPROVED:
         amendment = Amendment(**card["amendment"])
         return Question(who, joined([head, amendment.question]), amendment.expects)
-    return Question(who, joined([head, t("approval.why", title=card["title"])]), ANYTHING)
+    why = t("approval.why", title=card["title"])
+    if key := card.get("explained_choice"):
+        why = t("approval.why_choice", title=card["title"], label=card["choices"][key])
+    return Question(who, joined([head, why]), ANYTHING)
 
 
 @tool(repeatable=True)

@@ -90,7 +90,7 @@ class Context:
     decided_by: str | None
     """The label of the admin who decided on this call, if one did."""
     reason: str
-    """The admin's reason for a rejection, if they gave one."""
+    """The admin's reason for their decision, if they gave one."""
     _environment: ToolEnvironment
     _tx: Tx | None
     run_id: int = 0

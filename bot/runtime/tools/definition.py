@@ -6,6 +6,7 @@ import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
+from decimal import Decimal
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar, get_args, get_type_hints, overload
 
@@ -58,6 +59,7 @@ class Amendment:
     label: Text
     question: Text
     expects: str = r"\S"
+    """With the groups `answer` and `reason`, the second becomes `Context.reason`."""
     required: bool = False
     """The card has no plain Approve button, so an admin must type something to approve."""
 
@@ -65,6 +67,23 @@ class Amendment:
         check_text(self.label, "an amendment's label")
         check_text(self.question, "an amendment's question")
         re.compile(self.expects)
+
+    def split(self, text: str) -> tuple[str, str]:
+        """Return an admin's answer, and the reason that they added to it, if any."""
+        found = re.search(self.expects, text)
+        if found and found.groupdict().keys() >= {"answer", "reason"}:
+            return found["answer"], (found["reason"] or "").strip()
+        return text, ""
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What an approval would give away. Staff may approve it if their limit covers it."""
+
+    amount: Decimal = Decimal(0)
+    currency: str = ""
+    customers: Sequence[int] = ()
+    """The ids of the people who would gain. Staff among them may not approve."""
 
 
 @dataclass(frozen=True)
@@ -91,12 +110,18 @@ class Card:
     """The user gets this when the request is stored, in place of "I've asked an admin"."""
     urgent: bool = False
     """The card is marked, comes first in /pending, and gets its first reminder early."""
+    explained_choice: str | None = None
+    """The key of a choice that gets a second button, which asks the admin for their reason."""
+    unrelated: Sequence[str] = ()
+    """The card leaves out these messages of the user, which were about another matter."""
 
     def __post_init__(self) -> None:
         check_text(self.title, "a card's title")
         check_text(self.details, "a card's details", optional=True)
         check_text(self.acknowledgement, "a card's acknowledgement", optional=True)
         check_choices(self.choices)
+        if self.explained_choice not in (None, *self.choices):
+            raise UsageError("a card's explained_choice must be a key of its choices")
         if isinstance(self.photos, str) or not all(isinstance(ref, str) for ref in self.photos):
             raise UsageError("a card's photos must be a list of refs")
         if not isinstance(self.amendment, Amendment | None):
@@ -142,6 +167,7 @@ class Signature(Protocol):
 RequestHook = Callable[..., Awaitable[Card]]
 DecisionHook = Callable[..., Awaitable[None]]
 AmendHook = Callable[..., Awaitable[Arguments]]
+CostHook = Callable[..., Awaitable[Cost | None]]
 
 
 @dataclass(eq=False)
@@ -160,6 +186,7 @@ class Tool(Generic[R]):
     request_hook: RequestHook | None = field(default=None, init=False)
     decision_hook: DecisionHook | None = field(default=None, init=False)
     amend_hook: AmendHook | None = field(default=None, init=False)
+    cost_hook: CostHook | None = field(default=None, init=False)
 
     @property
     def spec(self) -> ToolSpec:
@@ -184,6 +211,14 @@ class Tool(Generic[R]):
         If it raises `Refused`, the request goes on waiting.
         """
         self.amend_hook = hook
+        return hook
+
+    def on_cost(self, hook: CostHook) -> CostHook:
+        """`hook(ctx, **arguments)` returns what the call would cost, or None to require an admin.
+
+        Without this hook only an admin can approve. It is for built-in tools, and is not public.
+        """
+        self.cost_hook = hook
         return hook
 
 

@@ -11,7 +11,7 @@ from bot.runtime.plugins.runner import resolved
 from bot.runtime.plugins.transactions import WRITE_SECONDS
 from bot.runtime.steps import CallStep
 from bot.runtime.tools.context import ToolEnvironment
-from bot.runtime.tools.definition import Card, Refused, Tool
+from bot.runtime.tools.definition import Card, Cost, Refused, Tool
 from bot.store.database import Tx
 from bot.store.tables import Run, Step, Verdict
 
@@ -41,6 +41,12 @@ class Hooks:
     async def changes(self, words: str) -> dict[str, Any]:
         assert self.tool.amend_hook
         return await self._call("on_amend", self.tool.amend_hook, _as_changes, words)
+
+    async def cost(self) -> Cost | None:
+        if self.tool.cost_hook is None or not self.tool.builtin:
+            return None
+        context = self.environment.context(self.run, self.step, self.tx)
+        return await self.tool.cost_hook(context, **self._arguments())
 
     async def _call(
         self,

@@ -8,7 +8,7 @@ from bot.locales import joined
 from bot.shop.cases.conditions import Conditions, OrderState
 from bot.shop.cases.table import Case
 from bot.shop.money import money
-from bot.shop.orders import lookup
+from bot.shop.orders import lookup, subjects
 from bot.shop.refunds import risks, status_text
 from bot.shop.refunds.card import EARLIER_SHOWN, age_line, customer_line, shop_refunded_line
 from bot.shop.refunds.quotes import bought, listed
@@ -51,7 +51,12 @@ async def card(
         message = Amendment(t("case.answer"), question, required=True)
         sent = t("case.passed_on", title=request.title)
     return Card(
-        request.title, joined(lines), amendment=message, urgent=request.urgent, acknowledgement=sent
+        request.title,
+        joined(lines),
+        amendment=message,
+        urgent=request.urgent,
+        acknowledgement=sent,
+        unrelated=await subjects.unrelated(tx, ctx, request.order) if request.order else (),
     )
 
 
@@ -60,6 +65,7 @@ async def _about_order(
 ) -> list[Text | None]:
     balance, order = state.balance, state.balance.order
     cases = select(Case).filter_by(order_id=order.id).order_by(Case.id)
+    cases = cases.where(Case.key.not_in([refund.key for refund in balance.refunds]))
     earlier = [
         *map(status_text.for_admins, balance.refunds[-EARLIER_SHOWN:]),
         *map(status_text.case_for_admins, (await tx.scalars(cases)).all()[-EARLIER_SHOWN:]),

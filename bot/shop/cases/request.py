@@ -69,9 +69,14 @@ def ask_admins(
         approved=approved,
         needs_answer=needs_answer,
     )
-    if flow.call(join_case, request=request, words=flow.said.words, files=flow.said.files):
-        raise Refused(t("case.joined", title=title))
+    join_waiting(flow, request)
     flow.call(open_case, request=request)
+
+
+def join_waiting(flow: Flow, request: Request) -> None:
+    """If the same request waits already, add to its card and raise `Refused`."""
+    if flow.call(join_case, request=request, words=flow.said.words, files=flow.said.files):
+        raise Refused(t("case.joined", title=request.title))
 
 
 @tool(repeatable=True)
@@ -102,7 +107,7 @@ async def open_case(ctx: Context, request: Request, answer: str = "") -> Report:
 
 
 @open_case.on_request
-async def _store(ctx: Context, request: Request, answer: str) -> Card:
+async def store_case(ctx: Context, request: Request, answer: str) -> Card:
     case = Case(key=ctx.key, kind=request.kind, title=request.title, items=request.items)
     case.person_id, state = ctx.user.id, None
     async with ctx.write() as tx:

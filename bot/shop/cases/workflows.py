@@ -8,11 +8,11 @@ from bot.shop.cases.conditions import OrderFacts, order_facts
 from bot.shop.cases.mentions import has_word
 from bot.shop.cases.request import ask_admins
 from bot.shop.cases.status import my_refunds, refunds_of_order
+from bot.shop.discounts import takes_discount
 from bot.shop.orders import extract, lookup
 from bot.shop.orders.identify import HUMAN, call_person, identify, person_button
 from bot.shop.orders.ownership import my_orders
 from bot.shop.parcels import Progress
-from bot.shop.questions import takes_discount
 from bot.shop.refunds.workflow import return_order
 from bot.shop.texts import t
 

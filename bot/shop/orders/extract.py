@@ -15,7 +15,11 @@ _ID = r"(?<![\w/-])(?=[\w/-]{0,40}\d)[^\W_]+(?:[-/_][^\W_]+)*"
 # An answer must match its pattern. The patterns are loose, so that a customer who makes a typo is
 # asked again.
 CODE_ANSWER = r"\d{3} ?\d"
-AMOUNT_ANSWER = r"^\D{0,4}\d[\d., ]*\D{0,6}$"
+AMOUNT_ANSWER = (
+    r"^(?P<answer>\D{0,4}\d[\d., ]*?\D{0,6}?)"
+    r"(?:(?:\n|:\s|(?:[,.;]|\s[-\u2013])(?=\s+[^\W\d]))(?P<reason>[\s\S]+))?$"
+)
+"""A reason needs a separator before it, because "10 euros less" is no amount with a reason."""
 
 
 def order_answer() -> str:
@@ -44,9 +48,21 @@ def means_other_order(text: str) -> bool:
 def percent_back(text: str) -> Decimal | None:
     """Return the share of the price that the text asks for. "80% cotton" asks for none."""
     number = rf"(?<![\d.,])(\d\d?(?:[.,]\d)?) ?(?:%|{t.any_word('percent')}\b)"
+    return _asked_back(number, text)
+
+
+def sum_back(text: str) -> Decimal | None:
+    """Return the sum of money that the text asks for, as "refund me €10" does."""
+    number = r"(?<![\d.,])(\d{1,6}(?:[.,]\d\d?)?)(?![.,]?\d)"
+    unit = r"(?:[€$£]|eur[oi]?s?\b|usd\b|gbp\b|chf\b|dollars?\b|pounds?\b)"
+    return _asked_back(rf"(?:[€$£] ?{number}|{number} ?{unit})", text)
+
+
+def _asked_back(number: str, text: str) -> Decimal | None:
+    """Return the number that this pattern captures within a few words of a word for a refund."""
     back, gap = rf"\b{t.any_word('money_back')}\b", r"(?:[ '’]+\w+){0,3}?[ '’]+"
     found = re.search(rf"(?i){back}{gap}{number}|{number}{gap}{back}", text[:MAX_CHARACTERS])
-    return Decimal((found[1] or found[2]).replace(",", ".")) if found else None
+    return Decimal(next(filter(None, found.groups())).replace(",", ".")) if found else None
 
 
 def order_number(text: str) -> str | None:

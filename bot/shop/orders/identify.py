@@ -25,6 +25,7 @@ from bot.shop.orders.ownership import (
     prove_order,
     unlock_order,
 )
+from bot.shop.orders.subjects import unrelated_messages
 from bot.shop.refunds.status_text import recent_refunds
 from bot.shop.texts import t
 
@@ -52,10 +53,13 @@ def person_button() -> dict[str, Text]:
 def identify(flow: Flow, given: Clues | None = None) -> str | None:
     """Return the number of the customer's verified order, or None after a hand-off to a person."""
     try:
-        return _find(flow, (given or Clues()).or_else(clues_in(flow)))
+        number = _find(flow, (given or Clues()).or_else(clues_in(flow)))
     except _WantsPerson:
         flow.call(call_person)
         return None
+    if flow.said.before or flow.said.files:
+        flow.call(unrelated_messages, order=number)  # They leave `flow.said`, and so the card.
+    return number
 
 
 def clues_in(flow: Flow) -> Clues:

@@ -1,13 +1,14 @@
 """The approval card of a refund request, with all that an admin needs to decide."""
 
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 
 from babel.dates import format_timedelta
 
-from bot.api import Amendment, Card, Context, Text, quoted
+from bot.api import Amendment, Card, Context, Refused, Text, quoted
 from bot.clock import now
 from bot.locales import in_each_language, joined, localize
-from bot.shop.money import money
+from bot.shop.money import decimals, money, rounded
 from bot.shop.orders import extract, lookup
 from bot.shop.refunds import status_text
 from bot.shop.refunds.policy_file import RefundPolicy
@@ -28,7 +29,7 @@ def card(
     customer: CustomerEmail,
     warnings: Sequence[Text],
 ) -> Card:
-    order, amount = balance.order, money(refund.amount, refund.currency)
+    order = balance.order
     stop = _stop_shipping(ctx, refund, order)
     goods = refund.items or bought(order)
     excluded = {name: count for name, count in goods.items() if policy.excludes(name)}
@@ -53,16 +54,29 @@ def card(
         t("card.no_address") if refund.awaits_goods and not policy.return_address else None,
         None if refund.automatic else _what_approve_does(refund, lookup.payer(ctx, order)),
     ]
-    question = t("card.how_much", amount=amount, order=order.id)
-    lower = Amendment(t("button.lower"), question, extract.AMOUNT_ANSWER)
     return Card(
         title(refund),
         joined(lines),
-        amendment=lower,
+        amendment=lowering(refund, t("button.lower")),
         automatic=refund.automatic,
         expires=not refund.is_withdrawal,
         urgent=bool(stop) and not refund.automatic,
     )
+
+
+def lowering(refund: Refund, label: Text) -> Amendment:
+    """Return the button that asks an admin for a lower amount, and for a reason if they wish."""
+    amount = money(refund.amount, refund.currency)
+    question = t("card.how_much", amount=amount, order=refund.order_id)
+    return Amendment(label, joined([question, t("card.add_reason")]), extract.AMOUNT_ANSWER)
+
+
+def typed_amount(words: str, most: Decimal, currency: str) -> Decimal:
+    """Return the amount that an admin has typed, or raise `Refused`."""
+    amount = extract.amount(words.strip(), decimals(currency))
+    if amount is None or not 0 < amount <= most:
+        raise Refused(t("card.not_lower", most=money(most, currency)))
+    return rounded(amount, currency)
 
 
 def _stop_shipping(ctx: Context, refund: Refund, order: Order) -> list[Text]:

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 from datetime import timedelta
+from decimal import Decimal
+from typing import Any
 
 from bot.api import (
     Card,
@@ -19,9 +21,10 @@ from bot.api import (
 from bot.clock import now
 from bot.errors import OperatorError
 from bot.locales import joined
+from bot.shop.money import minor_unit, money
 from bot.shop.orders import lookup
 from bot.shop.refunds import ledger, payout, policy_file, receipt, returns, risks
-from bot.shop.refunds.card import items_line, shop_refunded_line, title
+from bot.shop.refunds.card import items_line, lowering, shop_refunded_line, title, typed_amount
 from bot.shop.refunds.discrepancy import Discrepancy
 from bot.shop.refunds.status_text import for_admins
 from bot.shop.tables import RefundStage, Status
@@ -35,7 +38,9 @@ CHOICES = {
     RefundStage.UNKNOWN: ("look", "went", "lost"),
 }
 """The buttons that an admin can be offered at each stage of a refund."""
-_ASSUME_UNPAID = ("lost", "paid", "cancel", "same", "also")
+LOWERABLE = RefundStage.GOODS, RefundStage.DUE
+"""At these stages an admin can also type a lower amount, which is the choice `less`."""
+_ASSUME_UNPAID = ("less", "lost", "paid", "cancel", "same", "also")
 """These choices imply that the gateway paid nothing, so the gateway is checked first."""
 
 FIRST_POLL, SLOWEST_POLL = timedelta(minutes=1), timedelta(hours=6)
@@ -78,22 +83,38 @@ async def await_gateway(ctx: Context, key: str) -> Report:
 
 
 @tool(needs_approval=True, repeatable=True, timeout=payout.TIMEOUT_SECONDS)
-async def ask_admins(ctx: Context, key: str, choice: str = "") -> Report:
+async def ask_admins(
+    ctx: Context, key: str, choice: str = "", amount: Decimal | None = None
+) -> Report:
     """Ask an admin for the next step of an approved refund, and carry it out.
 
     This is not the public part `ask_admins`. The name stays because released runs store it.
     """
     obstacle = await _obstacle(ctx, key) if choice in _ASSUME_UNPAID else None
     if obstacle is None:
-        await _apply(ctx, key, choice)
+        await _apply(ctx, key, choice, amount)
     refund = await payout.advance(ctx, key)
     report = payout.report(ctx, refund)
     unchanged = choice in CHOICES.get(refund.stage, ())
-    return Report(None if unchanged else report.user, joined([obstacle, report.admins]))
+    told = None if unchanged else report.user
+    if refund.amount == amount:
+        asked = money(refund.events[0].amount, refund.currency)
+        told = joined([told, t("status.lowered", asked=asked)], " ")
+    if refund.amount == amount or refund.status == Status.CANCELLED:
+        told = joined([told, payout.reason(ctx)])
+    return Report(told, joined([obstacle, report.admins]))
+
+
+@ask_admins.on_amend
+async def _pay_less(ctx: Context, words: str, key: str, **_: Any) -> dict[str, Any]:
+    async with ctx.read() as tx:
+        refund = await ledger.by_key(tx, key)
+    most = refund.amount - minor_unit(refund.currency)
+    return {"choice": "less", "amount": typed_amount(words, most, refund.currency)}
 
 
 @ask_admins.on_request
-async def _task(ctx: Context, key: str, choice: str) -> Card:
+async def _task(ctx: Context, key: str, **_: Any) -> Card:
     async with ctx.write() as tx:
         discrepancy = await Discrepancy.of(tx, await ledger.by_key(tx, key), ctx.home)
         discrepancy.stop_if_unsafe()
@@ -118,7 +139,13 @@ async def _task(ctx: Context, key: str, choice: str) -> Card:
         "",
         *(joined([labels[name], _effect(name, discrepancy, pays)], ": ") for name in labels),
     ]
-    return Card(title(refund), joined(lines), choices=labels)
+    less = lowering(refund, t("button.less")) if refund.stage in LOWERABLE else None
+    if less:
+        lines.append(joined([less.label, _effect("less", discrepancy, pays)], ": "))
+    cancel = "cancel" if "cancel" in labels else None
+    return Card(
+        title(refund), joined(lines), amendment=less, choices=labels, explained_choice=cancel
+    )
 
 
 def _describe_stage(discrepancy: Discrepancy) -> Text:
@@ -144,6 +171,9 @@ def _effect(choice: str, discrepancy: Discrepancy, pays: Text) -> Text:
         return t("does.ask_for_goods")
     if choice == "anyway" and discrepancy.refund.awaits_goods:
         return t("does.wait")
+    if choice == "less":
+        goods = t("does.received") if discrepancy.refund.awaits_goods else None
+        return joined([t("does.less"), pays, goods], " ")
     if choice in ("received", "now"):
         return joined([pays, t(f"does.{choice}")], " ")
     return pays if choice in ("retry", "anyway") else t(f"does.{choice}")
@@ -165,7 +195,7 @@ async def _obstacle(ctx: Context, key: str) -> Text | None:
         return t("task.unchecked", cause=quoted(str(error)))
 
 
-async def _apply(ctx: Context, key: str, choice: str) -> None:
+async def _apply(ctx: Context, key: str, choice: str, amount: Decimal | None) -> None:
     """Apply an admin's choice. An outdated choice is ignored, and a new card follows."""
     if choice == "paid":
         async with ctx.read() as tx:
@@ -176,6 +206,12 @@ async def _apply(ctx: Context, key: str, choice: str) -> None:
         discrepancy = await Discrepancy.of(tx, refund, ctx.home)
         if choice == "paid":
             discrepancy.stop_if_unsafe()
+        if amount and amount < refund.amount and refund.stage in LOWERABLE:
+            refund.amount = amount
+            ledger.record_event(refund, "lowered", by, ctx.reason)
+            if not refund.awaits_goods:
+                return
+            choice = "received"
         if choice not in _valid_choices(discrepancy):
             return
         if choice in ("paid", "retry", "same", "also"):
@@ -207,5 +243,5 @@ async def _apply(ctx: Context, key: str, choice: str) -> None:
             case "lost":
                 ledger.record_event(refund, Status.FAILED, by)
             case "cancel":
-                ledger.record_event(refund, Status.CANCELLED, by)
+                ledger.record_event(refund, Status.CANCELLED, by, ctx.reason)
         await receipt.queue_if_paid(tx, ctx, refund)

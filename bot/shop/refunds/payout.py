@@ -10,9 +10,10 @@ work. So the transaction after each call checks that the refund has not changed.
 import logging
 from decimal import Decimal
 
-from bot.api import Context, Report, quoted
+from bot.api import Context, Report, Text, quoted
 from bot.errors import OperatorError
 from bot.locales import joined
+from bot.locales import t as common
 from bot.shop import integrations
 from bot.shop.gateways import Gateway, Outcome, Payout
 from bot.shop.orders import lookup
@@ -77,6 +78,13 @@ def report(ctx: Context, refund: Refund) -> Report:
     note = refund.events[-1].note
     admins = joined([status_text.for_admins(refund), quoted(note) if note else None])
     return Report(status_text.with_instructions(ctx, refund), admins)
+
+
+def reason(ctx: Context) -> Text | None:
+    """Return the line that gives the customer the admin's reason, if there is one."""
+    return (
+        common("approval.reason", words=quoted(ctx.reason, len(ctx.reason))) if ctx.reason else None
+    )
 
 
 async def _pay(ctx: Context, seen: Refund) -> None:

@@ -35,8 +35,10 @@ def bought(order: Order) -> Counter[str]:
     return counts
 
 
-def _is_lowered_claim(refund: Refund) -> bool:
-    return refund.claim and ledger.latest(refund, "lowered") is not None
+def _keeps_goods(refund: Refund) -> bool:
+    """Return whether a refund is a discount, or a claim that an admin has lowered to one."""
+    is_lowered_claim = refund.claim and ledger.latest(refund, "lowered") is not None
+    return refund.is_discount or (is_lowered_claim and not ledger.latest(refund, "goods_received"))
 
 
 @dataclass(frozen=True)
@@ -96,8 +98,7 @@ class OrderBalance:
     def is_settled(self) -> bool:
         """Whether all the goods are refunded or replaced."""
         order, refunded = self.order, self.refunded
-        # A claim that an admin has lowered makes up for a flaw, and the customer keeps the goods.
-        final = [x for x in ledger.reserving(self.refunds) if not _is_lowered_claim(x)]
+        final = [x for x in ledger.reserving(self.refunds) if not _keeps_goods(x)]
         parts = [*self._replaced(), *(refund.items for refund in final)]
         paid_back = refunded > 0 and refunded >= order.total - order.shipping
         return paid_back or not all(parts) or bool(order.items and not self._left())
@@ -178,6 +179,13 @@ class OrderBalance:
         if refund.currency != self.order.currency:
             return Decimal(0)
         return self.due(refund.percent, refund.with_shipping, refund.items, refund.fee)
+
+    def value(self, items: Items) -> Decimal:
+        """Return what was paid for these items, or for all the goods if that is not known."""
+        goods = self.order.total - self.order.shipping
+        is_known = items and items.keys() <= bought(self.order).keys() and self._itemised()
+        share = self._price_fraction(items) if is_known else 1
+        return rounded(goods * share, self.order.currency)
 
     def can_price(self, items: Items) -> bool:
         """Return whether a return of these items has a known value. A whole order always has."""

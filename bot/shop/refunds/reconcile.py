@@ -46,7 +46,7 @@ class Reconciler:
             .add_columns(Order.shipped_on, Order.delivered_on, Order.tracking_number)
             .add_columns(Order.fulfilled, Order.partly_shipped, Order.arrived)
             .add_columns(cast(Order.split, String))
-            .add_columns(Refund.external_refunded, paid, matched)
+            .add_columns(Refund.id, Refund.external_refunded, paid, matched)
             .join(Refund, Refund.order_id == Order.id)
             .where(unpaid | (paid & (Refund.approved_at > now() - ASK_WITHIN)))
         )

@@ -12,12 +12,12 @@ from bot.api import Card, Context, Refused, Report, Verdict, tool
 from bot.clock import now
 from bot.locales import joined
 from bot.shop.cases.table import Case
-from bot.shop.money import decimals, money, rounded
-from bot.shop.orders import extract, lookup, tries
+from bot.shop.money import money, rounded
+from bot.shop.orders import lookup, subjects, tries
 from bot.shop.orders.ownership import own_order
 from bot.shop.parcels import Progress
 from bot.shop.refunds import ledger, payout, policy_file, returns, risks, status_text, withdrawal
-from bot.shop.refunds.card import MAX_REASON, card, explains_approve
+from bot.shop.refunds.card import MAX_REASON, card, explains_approve, typed_amount
 from bot.shop.refunds.discrepancy import Discrepancy
 from bot.shop.refunds.policy_file import RefundPolicy
 from bot.shop.refunds.quotes import OrderBalance, Quote, listed
@@ -70,7 +70,8 @@ async def request_refund(
     key = "cancel.approved_items" if refund.removes_items else "cancel.approved"
     is_stopped = goes_ahead and (refund.cancels or refund.removes_items)
     stopped = t(key, order=refund.order_id, items=listed(refund.items)) if is_stopped else None
-    return Report(joined([stopped, report.user, lowered], " "), report.admins, then)
+    told = joined([stopped, report.user, lowered], " ")
+    return Report(joined([told, payout.reason(ctx)]), report.admins, then)
 
 
 @request_refund.on_request
@@ -118,8 +119,9 @@ async def _create_request(
         used = delete(DelayedRequest).filter_by(person_id=ctx.user.id, order_id=found.id)
         await tx.execute(used)
         customer = await tx.get_one(CustomerEmail, (ctx.user.id, found.email))
+        unrelated = await subjects.unrelated(tx, ctx, found.id)
     made = card(ctx, policy, refund, balance, quote, customer, warnings)
-    return replace(made, acknowledgement=acknowledgement)
+    return replace(made, acknowledgement=acknowledgement, unrelated=unrelated)
 
 
 @request_refund.on_amend
@@ -127,10 +129,7 @@ async def _lower(ctx: Context, words: str, **_: Any) -> dict[str, Decimal]:
     async with ctx.read() as tx:
         refund = await ledger.by_key(tx, ctx.key)
         most = min(refund.amount, (await _balance(tx, refund.order_id)).allows(refund))
-    amount = extract.amount(words.strip(), decimals(refund.currency))
-    if amount is None or not 0 < amount <= most:
-        raise Refused(t("card.not_lower", most=money(most, refund.currency)))
-    return {"amount": rounded(amount, refund.currency)}
+    return {"amount": typed_amount(words, most, refund.currency)}
 
 
 @request_refund.on_decision

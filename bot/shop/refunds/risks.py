@@ -38,7 +38,11 @@ async def doubtful_proof(tx: Tx, order: Order, person_id: int) -> Text | None:
 
 
 async def other_accounts(tx: Tx, order: Order, person_id: int) -> list[int]:
-    """Return everyone else who has proved this order theirs, or asked for its refund."""
+    return [each for each in await accounts(tx, order) if each != person_id]
+
+
+async def accounts(tx: Tx, order: Order) -> list[int]:
+    """Return everyone who has proved this order theirs, or asked for its refund."""
     everyone = union(
         select(ProvedOrder.person_id).filter_by(
             order_id=order.id, email=order.email or order.phone
@@ -46,7 +50,7 @@ async def other_accounts(tx: Tx, order: Order, person_id: int) -> list[int]:
         select(CustomerEmail.person_id).filter_by(email=order.email, proof="code"),
         select(Refund.person_id).filter_by(order_id=order.id),
     )
-    return sorted(set(await tx.scalars(everyone)) - {person_id})
+    return sorted(await tx.scalars(everyone))
 
 
 def other_accounts_warning(ids: list[int]) -> Text | None:
@@ -58,6 +62,7 @@ def other_accounts_warning(ids: list[int]) -> Text | None:
 async def _other_remedies(tx: Tx, order: Order) -> Text | None:
     """List the cases that may give the customer money or goods, which the ledger does not know."""
     live = Case.status.in_([Verdict.PENDING, Verdict.APPROVED])
+    live &= Case.key.not_in(select(Refund.key).filter_by(order_id=order.id))
     cases = await tx.scalars(
         select(Case).filter_by(order_id=order.id).where(live).order_by(Case.id)
     )

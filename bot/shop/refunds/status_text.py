@@ -45,7 +45,8 @@ def for_admins(refund: Refund) -> Text:
     stage = t(f"stage.{refund.stage.name.lower()}")
     line = t("reports.line", order=refund.order_id, amount=amount, stage=stage)
     lowered = t("reports.lowered", asked=money(asked, refund.currency))
-    return joined([line, lowered if refund.amount < asked else None], " ")
+    discount = t("reports.discount") if refund.is_discount else None
+    return joined([line, discount, lowered if refund.amount < asked else None], " ")
 
 
 def case_for_admins(case: Case) -> Text:

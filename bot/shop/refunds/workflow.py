@@ -11,10 +11,10 @@ from bot.shop.cases import mentions
 from bot.shop.cases.cancel import cancel_order
 from bot.shop.cases.claim import claim_order
 from bot.shop.cases.items import pick_items
+from bot.shop.discounts import takes_discount
 from bot.shop.money import money
 from bot.shop.orders import lookup
 from bot.shop.orders.identify import HUMAN, call_person, identify, person_button
-from bot.shop.questions import takes_discount
 from bot.shop.refunds.card import MAX_REASON
 from bot.shop.refunds.quotes import Quote, listed
 from bot.shop.refunds.request import RefundDetails, quote_refund, request_refund

@@ -10,9 +10,10 @@ from bot.shop.tables.proofs import (
     ProvedOrder,
     VerificationAttempt,
 )
-from bot.shop.tables.refunds import Refund, RefundEvent, RefundStage, Status
+from bot.shop.tables.refunds import DISCOUNT, Refund, RefundEvent, RefundStage, Status
 
 __all__ = [
+    "DISCOUNT",
     "ORDERS",
     "Amount",
     "CustomerEmail",

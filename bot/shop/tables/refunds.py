@@ -17,6 +17,9 @@ from bot.store.database import Tx
 from bot.store.notifications import Notification
 from bot.store.user_data import ErasureScope, HoldsUserData
 
+DISCOUNT = "discount"
+"""The kind of a case that asks for a discount, and the note on its refund's first event."""
+
 
 class Status(StrEnum):
     PENDING = auto()
@@ -120,6 +123,11 @@ class Refund(Base, HoldsUserData):
     def removes_items(self) -> bool:
         """Whether the refund takes some items off an order that is still in the shop."""
         return self.unsent and bool(self.items)
+
+    @property
+    def is_discount(self) -> bool:
+        """Whether the refund lowers the price of goods that the customer keeps."""
+        return bool(self.events) and self.events[0].note == DISCOUNT
 
     @property
     def is_withdrawal(self) -> bool:

@@ -1,0 +1,157 @@
+"""The /order command, which shows admins and staff an order, its requests and its messages."""
+
+from sqlalchemy import select
+
+from bot.api import Context, Flow, Refused, Text, Verdict, quoted, tool, workflow
+from bot.chat.access import LIST_TAG
+from bot.locales import joined
+from bot.locales import t as common
+from bot.runtime import cards, steps
+from bot.runtime.said import Said
+from bot.shop.cases.table import Case
+from bot.shop.money import money
+from bot.shop.orders import extract, lookup, subjects
+from bot.shop.refunds import ledger, policy_file, risks, status_text
+from bot.shop.refunds.card import age_line, shop_refunded_line
+from bot.shop.refunds.quotes import bought, listed
+from bot.shop.tables import Order, Refund
+from bot.shop.texts import t
+from bot.store import outbox, people
+from bot.store.database import Tx
+from bot.store.outbox import Button
+from bot.store.tables import Approval, Person, Run, Step
+
+ORDERS_LISTED, REQUESTS_SHOWN, MESSAGES_SHOWN, ACCOUNTS_SHOWN = 10, 8, 6, 3
+RUNS_SEARCHED = 50
+
+
+@workflow(command=t.lazy("menu.order"), admins_only=True, staff=True, available=lookup.exist)
+def order(flow: Flow) -> Text | None:
+    search = flow.goal.strip() or flow.ask(t("overview.which"), r"[\d@]")
+    if not (found := flow.call(search_orders, search=search)):
+        return t("overview.none", words=quoted(search, 80))
+    number = next(iter(found))
+    if len(found) > 1:
+        number = flow.choose(t("overview.several"), found)
+    flow.call(show_order, number=number)
+    return None
+
+
+@tool(repeatable=True, timeout=180)
+async def search_orders(ctx: Context, search: str) -> dict[str, Text]:
+    """Return a label for the order with this number, or for the latest with this email."""
+    _require_staff(ctx)
+    if email := extract.email_address(search):
+        await lookup.refresh_all_of(ctx, [email])
+        newest = Order.shipped_on.desc().nulls_first(), Order.id.desc()
+        theirs = select(Order).filter_by(email=email).order_by(*newest).limit(ORDERS_LISTED)
+        async with ctx.read() as tx:
+            found = list(await tx.scalars(theirs))
+    else:
+        typed = search.removeprefix("#")[: extract.MAX_CHARACTERS]
+        number = extract.order_number(search) or typed
+        await lookup.refresh(ctx, number)
+        async with ctx.read() as tx:
+            one = await lookup.find(tx, typed) or await lookup.find(tx, number)
+        found = [one] if one else []
+    return {x.id: t("whose.button", order=x.id, total=money(x.total, x.currency)) for x in found}
+
+
+@tool(repeatable=True)
+async def show_order(ctx: Context, number: str) -> None:
+    """Send an order's overview. It is no step's result, where /forget would not find it."""
+    _require_staff(ctx)
+    async with ctx.write() as tx:
+        found = await tx.get_one(Order, number)
+        ids = (await risks.accounts(tx, found))[:ACCOUNTS_SHOWN]
+        customers = [await tx.get_one(Person, each) for each in ids]
+        waiting = await _waiting(tx, number)
+        parts = [
+            _facts(ctx, found),
+            await _requests(tx, number),
+            *[await _messages(tx, customer, found) for customer in customers],
+            None if customers else t("overview.no_account"),
+        ]
+        buttons = [
+            *([Button(t("overview.open", id=each), ("show_card", each))] for each in waiting),
+            *(
+                [Button(t("overview.write", who=x.name or x.external_id), ("write", x.id))]
+                for x in customers
+            ),
+        ]
+        chat = await people.private_chat(tx, await tx.get_one(Person, ctx.user.id))
+        outbox.send(tx, chat, joined(parts, "\n\n"), buttons, tag=LIST_TAG, admins_only=True)
+
+
+def _require_staff(ctx: Context) -> None:
+    if not ctx.user.is_staff:
+        raise Refused(common("access.admins_only"))
+
+
+def _facts(ctx: Context, found: Order) -> Text:
+    today = policy_file.today(ctx.home)
+    parcels = []
+    for parcel in found.parcels:
+        day = parcel.delivered_on or parcel.shipped_on
+        tracking = " ".join(filter(None, [parcel.carrier, parcel.tracking_number]))
+        words = [
+            t(f"case.is_{parcel.progress(today)}"),
+            t("case.on", date=day) if day else None,
+            f"({quoted(tracking)})" if tracking else None,
+        ]
+        parcels.append(joined(words, " "))
+    lines = [
+        t("overview.head", order=found.id),
+        t("task.customer", email=quoted(found.email)) if found.email else None,
+        t("card.total", total=money(found.total, found.currency)),
+        t("card.bought", items=listed(bought(found))) if found.items else None,
+        *([t("case.is_cancelled")] if found.cancelled else parcels),
+        t("case.is_unpaid") if found.unpaid else None,
+        t("task.unclear", words=quoted(found.unclear)) if found.unclear else None,
+        shop_refunded_line(found),
+        age_line(found),
+        lookup.link(ctx, found),
+    ]
+    return joined(lines)
+
+
+async def _requests(tx: Tx, number: str) -> Text:
+    cases = select(Case).filter_by(order_id=number).where(Case.key.not_in(select(Refund.key)))
+    dated = [
+        *((x.requested_at, status_text.for_admins(x)) for x in await ledger.of_order(tx, number)),
+        *((x.requested_at, status_text.case_for_admins(x)) for x in await tx.scalars(cases)),
+    ]
+    dated.sort(key=lambda pair: pair[0])
+    lines = [t("overview.dated", line=x, date=at.date()) for at, x in dated[-REQUESTS_SHOWN:]]
+    return joined([t("overview.requests"), *lines]) if lines else t("overview.no_requests")
+
+
+async def _waiting(tx: Tx, number: str) -> list[int]:
+    """Return the ids of the order's open cards: its requests, and the tasks of its refunds."""
+    keys = select(Refund.key).filter_by(order_id=number)
+    keys_of_cases = select(Case.key).filter_by(order_id=number)
+    its = Step.key.in_(keys) | Step.key.in_(keys_of_cases) | steps.argument("key").in_(keys)
+    waiting = select(Approval.id).filter_by(verdict=Verdict.PENDING).join(Step).where(its)
+    return list(await tx.scalars(waiting.order_by(Approval.id).limit(REQUESTS_SHOWN)))
+
+
+async def _messages(tx: Tx, customer: Person, found: Order) -> Text:
+    """Return what the customer last wrote about the order, and the admins' typed answers."""
+    theirs = select(Run).filter_by(person_id=customer.id, subject_id=None, parent_approval_id=None)
+    theirs = theirs.where(Run.workflow.is_not(None), Run.workflow != order.name)
+    runs = list(await tx.scalars(theirs.order_by(Run.id.desc()).limit(RUNS_SEARCHED)))
+    lines: list[Text] = []
+    for run in reversed(runs):
+        if found.id.lower() not in map(str.lower, subjects.numbers_in(run)):
+            continue
+        said, day = Said.so_far(run), run.created_at.date()
+        asked = select(Approval).join(Step).where(Step.run_id == run.id)
+        added = [words for each in await tx.scalars(asked) for words in cards.messages_of(each)]
+        for words in dict.fromkeys(filter(None, [said.opening, *said.after, *added])):
+            lines.append(t("overview.they", date=day, words=quoted(words, 300)))
+        for _, call in steps.calls(run):
+            if words := call.reason or call.arguments.get("answer"):
+                lines.append(t("overview.shop", words=quoted(words, 300)))
+    who = people.named(customer)
+    head = t("overview.messages" if lines else "overview.no_messages", who=who)
+    return joined([head, *lines[-MESSAGES_SHOWN:]])
