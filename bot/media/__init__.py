@@ -7,7 +7,9 @@ from bot.locales import Text, in_each_language, t
 Limit = Literal[
     "large", "long", "pages", "characters", "pixels", "side", "memory", "slow", "result"
 ]
-FaqReason = Literal["faq_kind", "old_workbook", "columns", "ambiguous", "quotes", "unanswered"]
+FaqReason = Literal[
+    "faq_kind", "old_workbook", "columns", "ambiguous", "quotes", "unanswered", "drafts"
+]
 LinkRefusal = Literal["not_public", "port", "password", "redirects"]
 LinkFailure = Literal["unreachable", "late", "gone", "denied", "status", "no_article"]
 CardReason = Literal["no_card", "bare_picture", "card_field", "long_card"]

@@ -66,6 +66,9 @@ async def test_an_agent_without_the_key_opens_nothing(reader):
     reader.agent()
     await reader.user.say(A)
     assert reader.model.last == [("user", A)]
+    reader.agent(prompt="You criticise plans.")
+    assert "Tester doesn't open links" in await reader.user.say(A)
+    assert reader.model.last[-1] == ("user", f"{links.UNOPENED}\n\n{A}")
 
 
 async def test_a_failure_is_said_by_code_and_the_model_stays_silent(reader):
@@ -107,3 +110,5 @@ async def test_a_long_page_is_searched_by_the_words_beside_its_link(reader):
     assert "only its beginning" in await reader.user.say(A)
     assert "searched it" in await reader.user.say("How much is the toll?")
     assert "4 euros" in reader.model.last[-1][1]
+    assert "too long" not in await reader.user.say(f"Summarise {B}")
+    assert "It is closed" in reader.model.last[-1][1] and "No news" not in reader.model.last[-1][1]

@@ -16,6 +16,7 @@ from bot.locales import Text, joined, quoted, t
 from bot.media import Unreadable, articles, web
 from bot.runtime import procedure
 from bot.runtime.actions import Reply
+from bot.runtime.agents.schema import Agent
 from bot.store.database import Database, Tx
 from bot.store.outbox import Button
 from bot.store.tables import Document, HistoryMessage, Run, RunState
@@ -23,6 +24,7 @@ from bot.store.tables import Document, HistoryMessage, Run, RunState
 MAX_LINKS = 3
 MIN_OWN_WORDS = 6
 """A message with fewer words beside its links is not worth an answer without the pages."""
+UNOPENED = "You cannot open the link in this message, and do not know what is on its page."
 _ENDINGS = "com|org|net|edu|gov|info|io|dev|app|eu|uk|us|ca|au|it|de|at|ch|fr|es|nl|ly|be"
 _CANDIDATE = re.compile(
     rf"""(?P<code> ```.*?``` | `[^`\n]+` )
@@ -50,6 +52,19 @@ def without(text: str) -> str:
     return text.strip()
 
 
+def asks_for_summary(text: str) -> bool:
+    return bool(re.search(rf"(?i)\b{t.any_word('summary')}(?!\w)", text))
+
+
+def unopened(run: Run, agent: Agent) -> Text | None:
+    """Return the notice for a link that a persona cannot open, and might pretend to have read.
+
+    The bare model stays bare, and an agent with tools may have its own way to open a link.
+    """
+    is_persona = agent.prompt.strip() and not (agent.links or agent.tools)
+    return t("links.off", name=agent.text("name")) if is_persona and find(run.input_text) else None
+
+
 def _links(text: str) -> Iterator[tuple[str, slice]]:
     """Yield each link with its place. A link in Markdown code is only text.
 
@@ -57,7 +72,7 @@ def _links(text: str) -> Iterator[tuple[str, slice]]:
     or if the message asks for a summary.
     """
     found = [each for each in _CANDIDATE.finditer(text) if each["link"]]
-    wants_site = found and re.search(rf"(?i)\b{t.any_word('summary')}(?!\w)", text)
+    wants_site = found and asks_for_summary(text)
     for each in found:
         typed = _trimmed(each["link"])
         if typed != each["site"] or wants_site or typed == text.strip():

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -11,7 +12,7 @@ from sqlalchemy import select
 
 from bot.llm.encoder import Encoder
 from bot.llm.model import Message, Model, ModelError, Request
-from bot.locales import Text, clipped, quoted, t
+from bot.locales import Text, clipped, joined, quoted, t
 from bot.media.search import Passage, passages, search
 from bot.media.web import Web
 from bot.runtime.actions import Read, Reply
@@ -45,15 +46,26 @@ class Retriever:
         """Return what the model reads with the turn, or the reply if a linked page is unread."""
         if agent.links and (refusal := await self.links.read(run)):
             return refusal
+        read = await self._read(run, agent)
+        if not (notice := links.unopened(run, agent)):
+            return read
+        read = read or Read("", [], [], None)
+        text = f"{read.retrieved_text}\n{links.UNOPENED}".lstrip()
+        return replace(read, retrieved_text=text, notice=joined([notice, read.notice]))
+
+    async def _read(self, run: Run, agent: Agent) -> Read | None:
         whole, long = await self._user_documents(run)
         entries = await self.faq.for_prompt(agent, run.input_text, run.chat.language)
         if not (whole or long or entries):
             return None
         question = links.without(run.input_text)
-        found = await self._search(long, question) if long else []
+        if wants_summary := links.asks_for_summary(question):
+            # The summary is of what came with this message, or else of the latest document.
+            long = [x for x in long if x.run_id == run.id] or ([] if whole else long[-1:])
+        found = await self._search(long, question) if long and not wants_summary else []
         notice: Text | None = None
-        if long and re.search(rf"(?i)\b{t.any_word('summary')}(?!\w)", question):
-            found, notice = _beginnings(long[-1:]), t("files.beginning", name=_names(long[-1:]))
+        if long and wants_summary:
+            found, notice = _beginnings(long), t("files.beginning", name=_names(long))
         elif hits := [each for each in long if each.name in {p.source for p in found}]:
             notice = t("files.searched", name=_names(hits))
         elif new := [each for each in long if each.run_id == run.id]:
