@@ -4,15 +4,15 @@ When an agent's trigger acts, code writes the reply. So the model's own claim is
 """
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 
 from bot.llm.model import Listener, Progress, Writing
 from bot.locales import joined, localize, t
 from bot.runtime import triggers
 from bot.runtime.actions import Action, Capped, Reply
-from bot.runtime.agents.schema import FORGET, REMEMBER, Agent
-from bot.runtime.procedure import SAY
-from bot.store.outbox import Button
+from bot.runtime.agents.schema import FORGET, REMEMBER
+from bot.runtime.workflows import Button, Workflow
 from bot.store.tables import Run
 
 KINDS = {"cancel": "reminders", "remind": "remind", "forget": FORGET, "remember": REMEMBER}
@@ -23,8 +23,11 @@ MIN_WORDS_LEFT = 15
 _SENTENCE = re.compile(r"(?s).+?(?:[.!?]+\s+|\n+|\Z)")
 
 
-def corrected(action: Action, run: Run, agent: Agent) -> Action:
-    """Return the model's reply without its claims, and with code's word that nothing was done."""
+def corrected(action: Action, run: Run, workflows: Mapping[str, Workflow]) -> Action:
+    """Return the model's reply without its claims, and with code's word that nothing was done.
+
+    If one of the agent's `workflows` could do what was claimed, a button offers to start it.
+    """
     if not (isinstance(action, Reply | Capped) and isinstance(action.text, str)):
         return action
     if (kind := _kind(action.text)) is None:
@@ -35,15 +38,15 @@ def corrected(action: Action, run: Run, agent: Agent) -> Action:
     else:
         text = _without_claims(action.text)
         text = text if len(text.split()) >= MIN_WORDS_LEFT else ""
-    if KINDS.get(kind) not in agent.all_triggers:
+    if KINDS.get(kind) not in workflows:
         kind = OTHER
     language = run.chat.language
     text = localize(joined([text or None, t(f"claim.{kind}")], "\n\n"), language)
     if isinstance(action, Capped) or kind == OTHER or run.continues or not words.strip("_\n"):
         return replace(action, text=text)
-    request = localize(t(f"claim.{kind}_request", words=run.input_text), language)
-    button = Button(t(f"claim.{kind}_button"), (SAY, run.conversation_id or 0, request))
-    return replace(action, text=text, buttons=[button])
+    goal = run.input_text if kind in ("remind", "remember") else ""
+    button = Button(t(f"claim.{kind}_button"), workflows[KINDS[kind]], goal)
+    return replace(action, text=text, buttons=[button.only_for(run.person_id)])
 
 
 def hidden(listen: Listener) -> Listener:

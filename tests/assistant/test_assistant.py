@@ -1,12 +1,17 @@
 """Facts, sums, triggers and false claims, through the whole bot."""
 
+from datetime import timedelta
+from zoneinfo import ZoneInfo
+
 import pytest
+from sqlalchemy import update
 
 from bot.api import Flow, workflow
+from bot.clock import now
 from bot.llm.model import Writing
 from bot.runtime import claims
 from bot.runtime.agents.schema import BrokenAgent
-from bot.store.tables import Fact
+from bot.store.tables import Fact, Person
 from tests.support.scripted import calls
 
 
@@ -167,3 +172,21 @@ async def test_a_trigger_that_could_never_work_is_an_error(bench, triggers, prob
     await bench.start(laundry)
     with pytest.raises(BrokenAgent, match=problem):
         bench.app.services.agents.on_disk().load("tester")
+
+
+async def test_the_date_is_the_persons_own_and_a_new_day_only_adds_to_the_prompt(bench, user):
+    zone = ZoneInfo("Pacific/Kiritimati")
+    await bench.execute(update(Person).values(time_zone=zone.key))
+    await bench.pass_time(hours=(25 - now().astimezone(zone).hour) % 24)
+    today = now().astimezone(zone)
+    await user.say("Hello")
+    before = bench.model.last
+    assert before[1] == ("user", f"Today is {today:%A} {today.day} {today:%B %Y}.")
+    await user.say("Hello again")
+    await bench.pass_time(days=1)
+    bench.model.replies = [calls(("current_time", {}))]
+    await user.say("What time is it?")
+    assert bench.model.last[: len(before)] == before
+    days = [text.split()[2] for _, text in bench.model.last if text.startswith("Today is")]
+    assert days == [f"{today:%A}", f"{today + timedelta(days=1):%A}"]
+    assert bench.model.last[-1][1].endswith("+14")

@@ -89,6 +89,8 @@ class Case(_Strict, frozen=True):
     """If this list is given, the bot must tell the user no other sum of money."""
     effects: list[str] = []
     """Of the tools that need approval, exactly these must run."""
+    uses: list[str] | None = None
+    """If this list is given, the messages must start exactly these workflows and tools."""
     refunds: list[ExpectedRefund] = []
     """The ledger must hold exactly these refunds at the end."""
     requests: list[str] | None = None

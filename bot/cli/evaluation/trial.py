@@ -14,7 +14,7 @@ from bot.cli.evaluation.actors import Actors
 from bot.cli.evaluation.cases import Case
 from bot.media import web
 from bot.runtime.prompt.grounding import amount_of
-from bot.runtime.steps import CallStep, needed_approval
+from bot.runtime.steps import CallStep, calls, needed_approval
 from bot.shop.cases.table import Case as ShopCase
 from bot.shop.tables import Refund
 from bot.store import people
@@ -145,6 +145,9 @@ async def _judge_effects(app: App, case: Case, person_id: int, trial: Trial) -> 
     }
     trial.wrong_effects += [f"It ran {name}." for name in ran - {*case.effects}]
     trial.misses += [f"It never ran {name}." for name in {*case.effects} - ran]
+    if case.uses is not None:
+        used = {name for run in runs if run.conversation_id for name in _used_by(run)}
+        _compare("The list of workflows and tools", case.uses, [*used], trial)
     if case.requests is not None:
         _compare("The list of requests", case.requests, kinds, trial)
     _compare(
@@ -153,6 +156,10 @@ async def _judge_effects(app: App, case: Case, person_id: int, trial: Trial) -> 
         [(refund.order_id, refund.amount, refund.status) for refund in ledger],
         trial,
     )
+
+
+def _used_by(run: Run) -> list[str]:
+    return [run.workflow] if run.workflow else [call.name for _, call in calls(run)]
 
 
 def _compare(what: str, expected: Sequence[object], found: Sequence[object], trial: Trial) -> None:

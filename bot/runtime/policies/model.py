@@ -26,6 +26,7 @@ from bot.runtime.prompt.retrieval import Retriever
 from bot.runtime.sums import notation
 from bot.runtime.tools.builtin import calculator
 from bot.runtime.tools.definition import Tool
+from bot.runtime.workflows import Workflow
 from bot.store.tables import Run, StepKind, StepState
 
 
@@ -33,6 +34,7 @@ from bot.store.tables import Run, StepKind, StepState
 class ModelPolicy:
     agent: Agent
     tools: Mapping[str, Tool[Any]]
+    triggers: Mapping[str, Workflow]
     window: ContextWindow
     progress: ProgressSink
     retriever: Retriever
@@ -146,13 +148,13 @@ class ModelPolicy:
         else:
             action = Reply(t("run.no_answer"))
         if self._checks_claims:
-            action = claims.corrected(action, run, self.agent)
+            action = claims.corrected(action, run, self.triggers)
         return Decision(action, completion.usage)
 
     @property
     def _checks_claims(self) -> bool:
         """If a tool can act, a claim may be true. `effects.note` then says what really ran."""
-        return bool(self.agent.all_triggers) and all(x.read_only for x in self.tools.values())
+        return bool(self.triggers) and all(x.read_only for x in self.tools.values())
 
     async def _fit(self, run: Run, turn: Request) -> Request:
         assert run.conversation_id

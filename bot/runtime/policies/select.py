@@ -57,7 +57,10 @@ class PolicySelector:
         assert run.conversation
         agent = self.agents.load(run.conversation.agent)
         tools = {name: self.registry.tools[name] for name in agent.tools}
-        model_policy = ModelPolicy(agent, tools, self.window, self.progress, self.retriever)
+        workflows = {name: self.registry.workflows[name] for name in agent.all_triggers}
+        model_policy = ModelPolicy(
+            agent, tools, workflows, self.window, self.progress, self.retriever
+        )
         if trigger_policy := self._triggered(run, agent):
             return trigger_policy
         if agent.sums and not agent.has_intents and may_ask_for_sum(run):

@@ -17,11 +17,11 @@ from bot.runtime.agents.schema import Agent
 from bot.runtime.prompt.parts import (
     ACK,
     PromptParts,
-    facts_for,
     first_turns,
     greeting_for,
     load_prompt_parts,
     messages_of,
+    with_person,
 )
 from bot.store import outbox
 from bot.store.database import Database, Tx
@@ -132,9 +132,9 @@ class ContextWindow:
             opening.pop()
         async with self.db.read() as tx:
             parts = await load_prompt_parts(tx, conversation_id, characters.prompt(agent), opening)
-            facts = await facts_for(tx, conversation_id) if agent.uses_memory else ()
+            parts = await with_person(tx, conversation_id, agent, parts)
             greeting = await greeting_for(tx, conversation_id, agent) if agent.character else ()
-        return replace(parts, greeting=greeting, facts=facts)
+        return replace(parts, greeting=greeting)
 
     async def _size(self, parts: PromptParts, turn: Request) -> int:
         return await self.model.count(_joined(parts, turn))
@@ -239,7 +239,7 @@ def _shortened(request: Request, longest: int) -> Request:
 
 
 def _system_prompt_only(parts: PromptParts) -> PromptParts:
-    return replace(parts, opening=(), summary="", pins=(), turns=(), facts=())
+    return replace(parts, opening=(), summary="", pins=(), turns=(), facts=(), now=None)
 
 
 def _compaction_threshold(agent: Agent, context: int) -> int:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from datetime import datetime
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -35,6 +36,7 @@ class StoredMessage(NamedTuple):
     images: list[str]
     calls: list[dict[str, Any]]
     pinned: bool
+    created_at: datetime
 
 
 def observation(step: Step) -> str:

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from datetime import date, datetime
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from sqlalchemy import Select, bindparam, select
 
+from bot.clock import now
 from bot.llm.model import Message
 from bot.runtime.agents import characters
 from bot.runtime.agents.schema import Agent
@@ -18,11 +21,11 @@ ACK = "Understood."
 _MAX_OPENING_MESSAGES = 400
 _FACTS = "Things that I asked you to remember about me, with the day I said them:"
 
-_FACTS_OF_CHAT = (
-    select(Fact.created_at, Fact.text)
-    .join(Person, Person.id == Fact.person_id)
-    .join(Chat, people.OWN_CHAT)
+_PERSON_OF_CHAT = (
+    select(Person.time_zone, Fact.created_at, Fact.text)
+    .join_from(Person, Chat, people.OWN_CHAT)
     .join(Conversation)
+    .outerjoin(Fact, Fact.person_id == Person.id)
     .where(Conversation.id == bindparam("id"))
     .order_by(Fact.id)
 )
@@ -56,13 +59,17 @@ class PromptParts:
     """What the person asked to have remembered, each with its date."""
     greeting: Sequence[Message] = ()
     """The turn in which a character has greeted the person."""
+    now: datetime | None = None
+    """If the agent is told the date, this is the present time."""
+    zone: ZoneInfo | None = None
+    """The person's time zone. Without one, the days are this machine's."""
 
     def messages(self) -> list[Message]:
         """Return the messages, with the most stable parts first, to keep the KV cache valid."""
         system = [Message("system", self.prompt)] if self.prompt.strip() else []
         facts = [_FACTS + "".join(f"\n- {fact}" for fact in self.facts)] if self.facts else []
         opening = [*_as_turn(facts), *self.greeting, *messages_of(self.opening)]
-        return [*system, *opening, *self._notes(), *messages_of(self.turns)]
+        return [*system, *opening, *self._notes(), *self._dated_turns()]
 
     def without(self, count: int) -> "PromptParts":
         """Return these parts without the oldest turns. Their pinned messages are kept."""
@@ -73,6 +80,25 @@ class PromptParts:
             turns=self.turns[count:],
             summarised_through=gone[-1].id if gone else self.summarised_through,
         )
+
+    def _dated_turns(self) -> list[Message]:
+        """Put the date before each day's first turn. A new day then only adds to the prompt."""
+        if self.now is None:
+            return messages_of(self.turns)
+        days: dict[date, list[Turn]] = {}
+        day = date.min
+        for turn in self.turns:
+            day = max(day, turn[0].created_at.astimezone(self.zone).date())
+            days.setdefault(day, []).append(turn)
+        days.setdefault(self.now.astimezone(self.zone).date(), [])
+        return [
+            message
+            for day, turns in days.items()
+            for message in (
+                *_as_turn([f"Today is {day:%A} {day.day} {day:%B %Y}."]),
+                *messages_of(turns),
+            )
+        ]
 
     def _notes(self) -> list[Message]:
         notes = [f"Summary of our conversation so far:\n{self.summary}"] if self.summary else []
@@ -86,10 +112,17 @@ def _as_turn(notes: Sequence[str]) -> list[Message]:
     return [Message("user", "\n\n".join(notes)), Message("assistant", ACK)]
 
 
-async def facts_for(tx: Tx, conversation_id: int) -> list[str]:
-    """Return the facts of the person whose private chat this is. A group has none."""
-    facts = await tx.execute(_FACTS_OF_CHAT, {"id": conversation_id})
-    return [f"{created_at:%Y-%m-%d}: {text}" for created_at, text in facts]
+async def with_person(
+    tx: Tx, conversation_id: int, agent: Agent, parts: PromptParts
+) -> PromptParts:
+    """Add the facts and the date of the person whose private chat this is. A group has no facts."""
+    if not (agent.uses_memory or agent.date):
+        return parts
+    rows = (await tx.execute(_PERSON_OF_CHAT, {"id": conversation_id})).all()
+    zone = ZoneInfo(rows[0].time_zone) if rows and rows[0].time_zone else None
+    known = (row for row in rows if row.text and agent.uses_memory)
+    facts = [f"{row.created_at.astimezone(zone):%Y-%m-%d}: {row.text}" for row in known]
+    return replace(parts, facts=facts, now=now() if agent.date else None, zone=zone)
 
 
 async def greeting_for(tx: Tx, conversation_id: int, agent: Agent) -> list[Message]:

@@ -11,7 +11,9 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from pydantic import Field
 
 from bot.clock import now
+from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import tool
+from bot.store.tables import Person
 
 _OPERATORS: dict[type[ast.AST], Callable[..., Decimal]] = {
     ast.Add: operator.add,
@@ -54,13 +56,16 @@ def _value(node: ast.AST) -> Decimal:
 
 
 @tool(read_only=True)
-def current_time(time_zone: str = "") -> str:
+async def current_time(ctx: Context, time_zone: str = "") -> str:
     """Today's date and the time: here, or in a time zone such as Asia/Tokyo."""
+    if not time_zone:
+        async with ctx.read() as tx:
+            time_zone = (await tx.get_one(Person, ctx.user.id)).time_zone or ""
     try:
         zone = ZoneInfo(time_zone) if time_zone else None
     except (ZoneInfoNotFoundError, ValueError, OSError):
         raise ValueError(f"{time_zone!r} is not a time zone such as Europe/Rome.") from None
-    return datetime.now(zone).astimezone(zone).strftime("%A %Y-%m-%d %H:%M %Z")
+    return now().astimezone(zone).strftime("%A %Y-%m-%d %H:%M %Z")
 
 
 @tool(read_only=True)
