@@ -16,7 +16,7 @@ from bot.locales import t as common
 from bot.runtime.triggers import has
 from bot.store.tables import Fact
 
-MAY_CONTRADICT = 0.5
+MAY_CONTRADICT = 0.45
 """The user is asked about an older fact whose meaning is at least this close to the new one's."""
 MAY_BE_MEANT = 0.3
 STEM_LENGTH = 5

@@ -27,7 +27,7 @@ def wants_reminders(words: str) -> bool:
 
 
 def wants_fact_kept(words: str) -> bool:
-    if _is_recalling(words):
+    if _is_recalling(words) or _has(words, "not_remember"):
         return False
     return bool(opening(words, WORDS.any_word("remember")) or _closing(words))
 

@@ -133,6 +133,8 @@ def test_a_fact_is_the_message_without_the_request(message, fact):
         ("it", "calcola il 22 per cento di 350", "(22 / 100) * 350"),
         ("it", "sei per sette", "6 * 7"),
         ("de", "Wie viel sind 19 % von 1.000.000 Euro?", "(19 / 100) * 1000000"),
+        ("de", "Sag mal, was ist 348 mal 27?", "348 * 27"),
+        ("de", "Addiere 19,99, 5,49 und 12", "19.99 + 5.49 + 12"),
         ("de", "84 : 4", "84 / 4"),
         ("en", "3-1", None),
         ("en", "What is 24/7?", None),

@@ -53,8 +53,9 @@ def expression_in(message: str, language: str, previous: str = "") -> str | None
         return None
     text = with_digits(text, language)
     for name, sign in _VERBS.items():
-        pair = rf"{_word(name)}\s+({_PLAIN})\s+{_word('with')}\s+({_PLAIN})"
-        text = re.sub(pair, rf"\1 {sign} \2", text)
+        listed = rf"{_word(name)}\s+((?:{_PLAIN},\s+)*{_PLAIN},?\s+{_word('with')}\s+{_PLAIN})"
+        if found := re.search(listed, text):
+            text = text.replace(found[0], f" {sign} ".join(re.findall(_PLAIN, found[1])))
     text = re.sub(_word("polite"), " ", text)  # The Italian for "please" starts with "times".
     for name, sign in _WORDS.items():
         text = re.sub(_word(name), f" {sign} ", text)

@@ -45,7 +45,8 @@ def may_be_one(message: str, language: str) -> bool:
     if len(message) > MAX_LENGTH or _CLOCK_TIME.search(message) or not re.search(r"\d", message):
         return False
     numbers = _NUMBER.findall(notation.with_digits(message, language))
-    return len(numbers) >= 2 and triggers.has(message.replace("’", "'"), triggers.word("quantity"))
+    has_two = len(numbers) >= 2 or triggers.has(message, triggers.word("amounts"))
+    return has_two and triggers.has(message.replace("’", "'"), triggers.word("quantity"))
 
 
 async def expression_for(
