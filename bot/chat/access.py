@@ -10,12 +10,12 @@ from bot.chat import handoff, prompts
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
 from bot.clock import now
-from bot.locales import joined, t
+from bot.locales import Text, joined, t
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox, people
 from bot.store.database import Tx
 from bot.store.outbox import Button
-from bot.store.tables import Chat, Invitation, Person, Role
+from bot.store.tables import Invitation, Person, Role
 
 INVITATION_DAYS = 7
 PEOPLE_SHOWN = 12
@@ -43,15 +43,19 @@ async def admit(ctx: HandlerContext) -> bool:
     return False
 
 
-async def request_access(tx: Tx, person: Person, chat: Chat | None = None) -> None:
+async def request_access(tx: Tx, person: Person) -> None:
+    text, buttons = request_card(person)
+    await people.tell_admins(
+        tx, text, buttons, tag=tag(person), data_subject=person.id, staff=False
+    )
+
+
+def request_card(person: Person) -> tuple[Text, outbox.Keyboard]:
     buttons = [
         Button(t("access.allow"), ("role", person.id, Role.MEMBER), "success"),
         Button(t("access.block"), ("role", person.id, Role.BLOCKED), "danger"),
     ]
-    text = t("access.knock", who=people.named(person))
-    await people.tell_admins(
-        tx, text, [buttons], tag=_tag(person), chat=chat, data_subject=person.id, staff=False
-    )
+    return t("access.knock", who=people.named(person)), [buttons]
 
 
 async def access_requests(tx: Tx) -> Sequence[Person]:
@@ -117,7 +121,7 @@ async def show_person(ctx: HandlerContext, person_id: int) -> None:
     buttons = [_limit_buttons(person), *buttons]
     text = joined([people.named(person), _role_label(person)])
     outbox.send(
-        ctx.tx, ctx.chat, text, buttons, tag=_tag(person), data_subject=person.id, admins_only=True
+        ctx.tx, ctx.chat, text, buttons, tag=tag(person), data_subject=person.id, admins_only=True
     )
 
 
@@ -132,7 +136,7 @@ async def set_role(ctx: HandlerContext, person_id: int, role: str) -> None:
     change = t("people.changed", role=_role_label(person), by=people.named(ctx.person))
     next_step = t("people.no_limit") if role == Role.STAFF else None
     text = joined([people.named(person), change, next_step])
-    await outbox.edit_tagged(ctx.tx, _tag(person), text, [_limit_buttons(person)])
+    await outbox.edit_tagged(ctx.tx, tag(person), text, [_limit_buttons(person)])
     if role == Role.BLOCKED:
         await handoff.drop(ctx.tx, person.id)
     else:
@@ -179,13 +183,13 @@ async def _redeem_invitation(ctx: HandlerContext) -> None:
         return
     person.role = invitation.role
     await ctx.tx.delete(invitation)
-    await outbox.edit_tagged(ctx.tx, _tag(person))
+    await outbox.edit_tagged(ctx.tx, tag(person))
     if person.is_staff:
         ctx.reply(t(f"access.now_{person.role}"))
     if buttons := _limit_buttons(person):
         news = joined([t("people.joined_staff", who=people.named(person)), t("people.no_limit")])
         await people.tell_admins(
-            ctx.tx, news, [buttons], tag=_tag(person), data_subject=person.id, staff=False
+            ctx.tx, news, [buttons], tag=tag(person), data_subject=person.id, staff=False
         )
 
 
@@ -193,5 +197,5 @@ def _role_label(person: Person) -> dict[str, str]:
     return t("role.configured" if person.configured else f"role.{person.role}")
 
 
-def _tag(person: Person) -> str:
+def tag(person: Person) -> str:
     return f"person:{person.id}"

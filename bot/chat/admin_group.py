@@ -3,8 +3,8 @@
 from sqlalchemy import select
 
 from bot.chat import access
-from bot.chat.commands import pending_requests
 from bot.chat.context import HandlerContext
+from bot.chat.inbox import listing
 from bot.locales import t
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox, people
@@ -21,7 +21,7 @@ async def toggle(ctx: HandlerContext, _: str) -> None:
     if chat.is_admin_group:
         ctx.reply(t("pending.cards_off"))
         await _close(ctx.tx, chat)
-        await pending_requests.show_waiting(ctx.tx, t("pending.moved"))
+        await listing.announce(ctx.tx, t("pending.moved"))
     else:
         chat.is_admin_group, chat.cards_admin_id = True, ctx.person.id
         ctx.reply(t("pending.cards_on"))
@@ -37,7 +37,7 @@ async def close_lapsed(tx: Tx) -> None:
             outbox.send(tx, group, t(f"pending.{why}"))
             await _close(tx, group)
         await people.tell_admins(tx, t("pending.group_lapsed"))
-        await pending_requests.show_waiting(tx, None)
+        await listing.announce(tx, None)
 
 
 async def set_role(ctx: HandlerContext, person_id: int, role: str) -> None:
@@ -62,7 +62,7 @@ async def _close(tx: Tx, group: Chat) -> None:
     chats = [chat for chat in await people.admin_chats(tx) if chat.private]
     unsent = select(Outgoing).filter_by(chat=group, admins_only=True, pending=True, remote_id=None)
     for row in list(await tx.scalars(unsent.order_by(Outgoing.id))):
-        # Cards and their photos are not copied, because `show_waiting` sends them again.
+        # Cards and their photos are not copied, because the inbox lists them.
         if row.tag.startswith("handoff:") if row.tag else not (row.file or row.buttons):
             copied = "person_id", "admins_only", "text", "file", "buttons", "tag"
             values = {name: getattr(row, name) for name in copied}

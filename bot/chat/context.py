@@ -12,6 +12,7 @@ from bot.llm.queue import Queue
 from bot.locales import Text, t
 from bot.runtime.agents.live import LiveAgents
 from bot.runtime.approvals import Approvals
+from bot.runtime.faq.search import FaqSearch
 from bot.runtime.live_texts import LiveTexts
 from bot.runtime.plugins.runner import PluginRunner
 from bot.runtime.tools.definition import Refused
@@ -37,6 +38,7 @@ class Services:
     plugins: PluginRunner
     encoder: Encoder
     texts: LiveTexts
+    faq: FaqSearch
 
 
 @dataclass

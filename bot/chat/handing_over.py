@@ -5,19 +5,22 @@ from datetime import timedelta
 from sqlalchemy import select
 
 from bot import business
-from bot.chat import handoff, relay, teaching
+from bot.chat import handoff, handoff_log, handoff_waits, relay, teaching
 from bot.chat.context import Services
+from bot.chat.handoff_log import Line, Side
 from bot.clock import now
-from bot.locales import Text, joined, quoted, t
+from bot.locales import Text, joined, t
 from bot.runtime import run_log, steps
 from bot.runtime.actions import Attachment
+from bot.runtime.agents.folder import AgentFolder
+from bot.runtime.agents.schema import AgentError
 from bot.runtime.said import Said
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Refused
 from bot.runtime.tools.executor import open_calls
 from bot.store import outbox, people
 from bot.store.database import Tx
-from bot.store.tables import Chat, Handoff, Person, Run, RunState, StepKind, StepState
+from bot.store.tables import Chat, Conversation, Handoff, Person, Run, RunState, StepKind, StepState
 
 TRANSCRIPT_LINES = 12
 
@@ -32,17 +35,22 @@ async def hand_over(ctx: Context, note: Text | None = None) -> None:
         if await handoff.of(tx, person.id):
             outbox.send(tx, chat, joined([t("handoff.already"), business.hours().notice()]))
             return
-        case = Handoff(person=person)
+        agents, unhelped = ctx.service(Services).agents, await teaching.unhelped(tx, chat)
+        case = Handoff(person=person, note=note and joined([note]))
+        case.faq_folder = await _faq_folder(tx, agents, chat)
+        case.run_ids = [unhelped.id, ctx.run_id] if unhelped else [ctx.run_id]
         tx.add(case)
         await tx.flush()
+        handoff_waits.begin(tx, case, ctx.run_id)
         await handoff.mark_unanswered(tx, case)
-        head = t("handoff.wanted", who=ctx.user.label)
-        question, topics = await teaching.offer(tx, ctx.service(Services).agents, chat)
         run = await tx.get(Run, ctx.run_id)
         said = Said.so_far(run) if run and run.workflow else Said()
-        lines = await _transcript(tx, chat, said.opening)
-        card = joined([joined([head, note, *lines]), question], "\n\n")
-        await handoff.tell_admins(tx, case, card, topics=topics)
+        after_command = said.opening if run and not run.conversation else ""
+        matter = after_command or (unhelped.input_text if unhelped else "")
+        handoff_log.add(case, *await _transcript(tx, chat, said.opening, matter))
+        card, _ = await handoff.card(tx, case)
+        question, topics = teaching.offer(agents, unhelped)
+        await handoff.tell_admins(tx, case, joined([card, question], "\n\n"), more=topics)
         if run:
             await relay.forward_earlier(tx, case, run, card)
         await _stop_bot_replies(tx, chat, person)
@@ -63,12 +71,15 @@ async def _stop_bot_replies(tx: Tx, chat: Chat, person: Person) -> None:
             await run_log.end(tx, run, RunState.STOPPED)
 
 
-async def _transcript(tx: Tx, chat: Chat, opening: str) -> list[Text]:
-    """Return the chat's last lines, after the opening message if they no longer include it."""
+async def _transcript(tx: Tx, chat: Chat, opening: str, matter: str) -> list[Line]:
+    """Return the chat's last lines, after the opening message if they no longer include it.
+
+    `matter` is the message that needs an admin's answer.
+    """
     recent = select(Run).where(Run.chat_id == chat.id, Run.created_at > now() - timedelta(days=1))
     started = recent.where(Run.state != RunState.QUEUED, Run.parent_approval_id.is_(None))
     started = started.where(Run.subject_id.is_(None))  # An admin's prompts name other people.
-    said: list[tuple[str, str]] = []
+    said: list[tuple[Side, str]] = []
     for run in reversed(list(await tx.scalars(started.order_by(Run.id.desc()).limit(6)))):
         said.append(
             ("user", run.input_text if run.conversation else f"/{run.workflow} {run.input_text}")
@@ -83,5 +94,19 @@ async def _transcript(tx: Tx, chat: Chat, opening: str) -> list[Text]:
     shown = [(side, text) for side, text in said if text][-TRANSCRIPT_LINES:]
     if not any(opening in text for _, text in shown):
         shown.insert(0, ("user", opening))
-    lines = [t(f"handoff.{side}", words=quoted(text, 200)) for side, text in shown if text]
-    return ["", *lines, "", t("handoff.how")]
+    return [
+        Line("user", matter, needs_answer=True)
+        if matter and side == "user" and text.endswith(matter)
+        else Line(side, text)
+        for side, text in shown
+    ]
+
+
+async def _faq_folder(tx: Tx, agents: AgentFolder, chat: Chat) -> str | None:
+    """Return the `documents` folder of the chat's agent."""
+    opened = select(Conversation.agent).filter_by(chat_id=chat.id)
+    agent_id = await tx.scalar(opened.order_by(Conversation.opened.desc()).limit(1))
+    try:
+        return agents.load(agent_id or agents.default_id()).documents
+    except AgentError:
+        return None

@@ -6,19 +6,27 @@ from datetime import timedelta
 from sqlalchemy import select
 
 from bot import business
+from bot.chat import handoff_log, handoff_waits
 from bot.chat.context import HandlerContext
+from bot.chat.faq import drafts
+from bot.chat.handoff_log import Line
 from bot.clock import now
-from bot.locales import Text, t
-from bot.runtime import timers
+from bot.locales import Text, joined, quoted, t
+from bot.media.faq import Entry
+from bot.runtime import cards, phrases, timers
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox, people
 from bot.store.database import Tx
 from bot.store.outbox import Button, Keyboard, OutgoingFile
 from bot.store.tables import Chat, Handoff, Outgoing, Person
 
-REMINDER_TIMER = "handoff_reminder"
+REMINDER_TIMER, QUIET_TIMER = TIMERS = "handoff_reminder", "handoff_quiet"
 FIRST_REMINDER = timedelta(minutes=30)
 NEXT_REMINDER = timedelta(days=1)
+QUIET_TIME = timedelta(days=1)
+"""An answered chat goes back to the bot once neither side has written for this long."""
+SEND_ENTRY = "faq_send"
+SUGGESTED_LENGTH = 700
 ERASED = "erased"
 """The tag of a message whose text was erased. Telegram's copy may still hold that text."""
 
@@ -35,12 +43,20 @@ async def hand_back(ctx: HandlerContext, number: int) -> None:
     await drop(ctx.tx, handoff.person_id)
 
 
+async def end_quiet(tx: Tx, handoff_id: int) -> None:
+    """Give an answered chat back to the bot. This handles `QUIET_TIMER`."""
+    if (handoff := await tx.get(Handoff, handoff_id)) and not handoff.unanswered:
+        outbox.send(tx, await people.private_chat(tx, handoff.person), t("handoff.went_quiet"))
+        await drop(tx, handoff.person_id)
+
+
 async def drop(tx: Tx, person_id: int) -> bool:
     """End the person's hand-off, and return whether they had one."""
     if handoff := await of(tx, person_id):
         for tag in tags(handoff):
             await outbox.edit_tagged(tx, tag)
-        await timers.cancel(tx, REMINDER_TIMER, handoff.id)
+        for timer in TIMERS:
+            await timers.cancel(tx, timer, handoff.id)
         await tx.delete(handoff)
     return handoff is not None
 
@@ -55,28 +71,94 @@ async def unanswered(tx: Tx) -> Sequence[Handoff]:
     return (await tx.scalars(select(Handoff).where(Handoff.unanswered))).all()
 
 
-async def show(tx: Tx, handoff: Handoff, chat: Chat | None = None) -> None:
-    await tell_admins(tx, handoff, t("handoff.waiting", who=people.named(handoff.person)), chat)
+async def card(tx: Tx, handoff: Handoff, head: str | None = None) -> tuple[Text, Keyboard]:
+    """Return a hand-off's card as it stands now. `head` is the key of its first line's text."""
+    head = head or ("handoff.wanted" if handoff.unanswered else "handoff.with_person")
+    taken = await cards.taken_line(tx, handoff.taken_by)
+    suggested, send_it = suggestion(handoff)
+    lines = handoff_log.shown(handoff)
+    parts = [
+        joined([t(head, who=people.named(handoff.person)), taken, handoff.note]),
+        joined(lines) if lines else None,
+        suggested,
+        t("handoff.how"),
+    ]
+    return joined(parts, "\n\n"), [*send_it, *admin_buttons(handoff)]
+
+
+async def send_files(tx: Tx, handoff: Handoff, chat: Chat) -> None:
+    """Send a chat the files that the person has sent since they were last answered."""
+    who, tag, subject = people.named(handoff.person), admins_tag(handoff), handoff.person_id
+    for file in filter(None, (line.file for line in handoff_log.since_answer(handoff))):
+        caption = who if file.takes_caption else ""
+        await people.tell_admins(tx, caption, tag=tag, file=file, chat=chat, data_subject=subject)
+
+
+def suggestion(handoff: Handoff) -> tuple[Text | None, Keyboard]:
+    """Return the text and the button that offer the FAQ's closest entry, if one is close."""
+    if handoff.suggestion is None:
+        return None, ()
+    entry = Entry(**handoff.suggestion)
+    send_it = Button(t("faq.send_it"), (SEND_ENTRY, handoff.id, entry.key), "primary")
+    return t("faq.suggested", words=quoted(entry.text, SUGGESTED_LENGTH)), [[send_it]]
+
+
+async def withdraw_suggestion(tx: Tx, handoff: Handoff) -> None:
+    """Remove the button that sends an entry, so that no second admin sends it too."""
+    for message in await outbox.tagged(tx, admins_tag(handoff)):
+        rows = [row for row in outbox.keyboard_of(message) if row[0].action[0] != SEND_ENTRY]
+        outbox.edit(message, None, rows)
 
 
 async def remind(tx: Tx, handoff_id: int) -> None:
     """Remind the admins of a person who has had no answer. This handles `REMINDER_TIMER`."""
     if (handoff := await tx.get(Handoff, handoff_id)) and handoff.unanswered:
         await _remind_after(tx, handoff, NEXT_REMINDER)
-        await show(tx, handoff)
+        text, buttons = await card(tx, handoff, "handoff.waiting")
+        tag = admins_tag(handoff)
+        await people.tell_admins(tx, text, buttons, tag=tag, data_subject=handoff.person_id)
 
 
 async def mark_answered(tx: Tx, handoff: Handoff, admin: Person, words: str) -> Keyboard:
     """Record an admin's answer, and return the buttons to show once it has been delivered."""
-    handoff.unanswered = False
+    question, suggested = handoff_log.matter(handoff), handoff.suggestion
+    handoff_log.add(handoff, Line("admin", words if words.strip() else "📎"))
+    handoff.unanswered, handoff.needs_search, handoff.suggestion = False, False, None
+    handoff.since, handoff.taken_by = now(), handoff.taken_by or admin.id
     await timers.cancel(tx, REMINDER_TIMER, handoff.id)
-    return []
+    await _end_after_quiet(tx, handoff)
+    await handoff_waits.answered(tx, handoff)
+    if suggested:
+        await withdraw_suggestion(tx, handoff)
+    if suggested and words == Entry(**suggested).text:
+        return []
+    return await drafts.offer(tx, admin, handoff.faq_folder, handoff.person, question, words)
+
+
+async def record(tx: Tx, handoff: Handoff, text: str, file: OutgoingFile | None) -> None:
+    """Record a message from the person. Mere thanks for an answer need no further answer."""
+    handoff_log.add(handoff, Line("user", text, file, needs_answer=True))
+    if not (handoff.unanswered or file) and _is_only_thanks(text):
+        await _end_after_quiet(tx, handoff)
+    else:
+        await mark_unanswered(tx, handoff)
+
+
+def _is_only_thanks(text: str) -> bool:
+    return "?" not in text and phrases.is_only(text, "thanks")
 
 
 async def mark_unanswered(tx: Tx, handoff: Handoff) -> None:
+    handoff.needs_search = bool(handoff.faq_folder)
     if not handoff.unanswered:
-        handoff.unanswered = True
+        handoff.unanswered, handoff.since = True, now()
+        await timers.cancel(tx, QUIET_TIMER, handoff.id)
         await _remind_after(tx, handoff, FIRST_REMINDER)
+
+
+async def _end_after_quiet(tx: Tx, handoff: Handoff) -> None:
+    due_at = business.hours().deadline(now() + QUIET_TIME)
+    await timers.schedule(tx, QUIET_TIMER, handoff.id, due_at)
 
 
 async def _remind_after(tx: Tx, handoff: Handoff, wait: timedelta) -> None:
@@ -91,9 +173,9 @@ def tell_user(
 
 
 async def tell_admins(
-    tx: Tx, handoff: Handoff, text: Text, chat: Chat | None = None, topics: Keyboard = ()
+    tx: Tx, handoff: Handoff, text: Text, chat: Chat | None = None, more: Keyboard = ()
 ) -> None:
-    buttons, data_subject = [*admin_buttons(handoff), *topics], handoff.person.id
+    buttons, data_subject = [*admin_buttons(handoff), *more], handoff.person.id
     await people.tell_admins(
         tx, text, buttons, tag=admins_tag(handoff), chat=chat, data_subject=data_subject
     )

@@ -74,7 +74,7 @@ _BUSY = select(
 
 class Mailbox:
     def __init__(self, db: Database, show_waiting: Callable[[Tx, Text], Awaitable[object]]) -> None:
-        """`show_waiting` sends the admins a line of explanation, and then every waiting card."""
+        """`show_waiting` sends the admins a line of explanation, and their inbox."""
         self._db, self._show_waiting = db, show_waiting
         self._heartbeat_at = -inf
         self.outages = db.outages

@@ -10,9 +10,10 @@ from datetime import timedelta
 from sqlalchemy import select
 
 from bot import business
-from bot.chat import handoff, turns
+from bot.chat import handoff, handoff_log, turns
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
+from bot.chat.handoff_log import Line
 from bot.clock import now
 from bot.locales import Text, joined, localize, quoted, t
 from bot.runtime import phrases, run_log, said
@@ -54,7 +55,7 @@ async def take(ctx: HandlerContext, message: MessageReceived) -> bool:
         hours = business.hours()
         if not (case.unanswered or hours.is_open(ctx.received_at)) and (notice := hours.notice()):
             ctx.reply(notice)
-        await handoff.mark_unanswered(ctx.tx, case)
+        await handoff.record(ctx.tx, case, message.words, message.file)
         await forward(ctx.tx, case, message.words, message.file, _note(message))
     if not message.can_be_passed_on:
         ctx.reply(t("handoff.no_media"))
@@ -82,7 +83,9 @@ async def take_queued(tx: Tx, turn: Run, files: Sequence[Attachment]) -> bool:
     for asking in await run_log.open_questions(tx, turn.chat_id, turn.person_id):
         if run_log.awaits(asking, run_log.question_of(asking), turn.input_text, turn.sent_at):
             return False
-    await handoff.mark_unanswered(tx, case)
+    for file in files:
+        await handoff.record(tx, case, file.words, file.outgoing)
+    await handoff.record(tx, case, turn.input_text, None)
     await _forward_all(tx, case, [turn.input_text], files)
     if any(file.kind == "other" for file in files):
         run_log.tell(tx, turn, t("handoff.no_media"))
@@ -109,7 +112,9 @@ async def forward_earlier(tx: Tx, case: Handoff, run: Run, card: Text) -> None:
     shown = localize(card, "en")
     telling = [x for x in dict.fromkeys(words) if not phrases.is_small_talk(x)]
     missing = [x for x in telling if quoted(x, len(x))[1:] not in shown]
-    await _forward_all(tx, case, missing, [*dict.fromkeys(files)], t("handoff.earlier"))
+    files = [*dict.fromkeys(files)]
+    handoff_log.add(case, *(Line("user", file.words, file.outgoing) for file in files))
+    await _forward_all(tx, case, missing, files, t("handoff.earlier"))
 
 
 async def _forward_all(

@@ -5,6 +5,7 @@ from sqlalchemy import select
 from bot.chat import answering, handoff, prompts
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
+from bot.chat.inbox import listing
 from bot.locales import t
 from bot.runtime import run_log
 from bot.runtime.tools.definition import Refused
@@ -34,6 +35,8 @@ async def handle(ctx: HandlerContext, message: MessageReceived) -> bool:
         prompt = None
     if prompt and tag in _own_tags(prompt):
         return False
+    if kind == listing.TAG:
+        raise Refused(t("pending.no_replies"))
     if kind == "card":
         raise Refused(t("card.no_replies"))
     if kind == run_log.PROMPT_TAG:

@@ -29,20 +29,26 @@ Source = Literal["run", "example"]
 """A button names the text to learn by the id of a run or of an example."""
 
 
-async def offer(tx: Tx, agents: AgentFolder, chat: Chat) -> tuple[Text | None, Keyboard]:
-    """Return a hand-off's question about the topic of the person's message, and its buttons."""
+async def unhelped(tx: Tx, chat: Chat) -> Run | None:
+    """Return the run of the recent message that the bot could not help with, if there is one."""
     recent = select(Run).where(Run.chat_id == chat.id, Run.created_at > now() - RECENT)
     for run in await tx.scalars(recent.order_by(Run.id.desc()).limit(6)):
         route = steps.route_of(run)
-        if route and route.intent == HUMAN and route.confidence:
-            continue  # The message before this one is the one that the bot could not help with.
-        if run.conversation and run.input_text.strip():
-            with suppress(AgentError):
-                known = {each.id: each for each in agents.load(run.conversation.agent).intents}
-                if likely := [known[each] for each in steps.guesses(run) if each in known]:
-                    more = Button(t("examples.another_topic"), (TOPICS, "run", run.id))
-                    question = t("examples.which", words=quoted(run.input_text, QUOTED_LENGTH))
-                    return question, [*_buttons(likely[:OFFERED_TOPICS], "run", run.id), [more]]
+        asks_for_person = route and route.intent == HUMAN and route.confidence
+        if run.conversation and run.input_text.strip() and run.steps and not asks_for_person:
+            return run
+    return None
+
+
+def offer(agents: AgentFolder, run: Run | None) -> tuple[Text | None, Keyboard]:
+    """Return a hand-off's question about the topic of this run's message, and its buttons."""
+    if run and run.conversation:
+        with suppress(AgentError):
+            known = {each.id: each for each in agents.load(run.conversation.agent).intents}
+            if likely := [known[each] for each in steps.guesses(run) if each in known]:
+                more = Button(t("examples.another_topic"), (TOPICS, "run", run.id))
+                question = t("examples.which", words=quoted(run.input_text, QUOTED_LENGTH))
+                return question, [*_buttons(likely[:OFFERED_TOPICS], "run", run.id), [more]]
     return None, ()
 
 

@@ -21,9 +21,10 @@ from bot.chat.commands import (
     import_agent,
     memory,
     menu,
-    pending_requests,
 )
 from bot.chat.context import Services
+from bot.chat.faq import browsing, editing, suggesting
+from bot.chat.inbox import listing
 from bot.chat.mailbox import CLEANUP_TIMER, Mailbox, clean_inbox
 from bot.chat.privacy import export
 from bot.chat.privacy.cleanup import ErasureWorker
@@ -41,6 +42,7 @@ from bot.runtime import approvals, error_alerts, run_log, set_aside, timers
 from bot.runtime.agents.live import LiveAgents
 from bot.runtime.approvals import Approvals
 from bot.runtime.faq.judge import Judge
+from bot.runtime.faq.saved import SavedEntries
 from bot.runtime.faq.search import FaqSearch
 from bot.runtime.faults import Faults
 from bot.runtime.intents.classifier import Classifier
@@ -66,6 +68,7 @@ from bot.shop.refunds import policy_file, returns, withdrawal
 from bot.shop.refunds.reconcile import Reconciler
 from bot.shop.tables import ORDERS
 from bot.store.database import Database, Service
+from bot.store.notifications import HANDOFFS
 
 BUILTIN_MODULES = (
     builtin,
@@ -75,6 +78,8 @@ BUILTIN_MODULES = (
     chats,
     edit_agent,
     import_agent,
+    browsing,
+    editing,
     export,
     memory,
     decisions,
@@ -127,7 +132,7 @@ class App:
         queue = Queue(model, settings.queue_limit, db.outages)
         environment = ToolEnvironment(settings.home, db, rehearsal)
         plugins = environment.plugins
-        mailbox = Mailbox(db, pending_requests.show_waiting)
+        mailbox = Mailbox(db, listing.announce)
         agents = LiveAgents(home.agents_folder(settings.home), registry, Faults(db.outages))
         progress = ProgressReporter(db, mailbox, agents)
         speech_to_text = models.speech_to_text(settings)
@@ -140,7 +145,8 @@ class App:
             partial(from_order, environment),
             partial(returns.hint, environment),
         ]
-        retriever = Retriever(db, queue, encoder, FaqSearch(agents, encoder, Judge(queue), cache))
+        faq = FaqSearch(agents, encoder, Judge(queue), cache, SavedEntries(db))
+        retriever = Retriever(db, queue, encoder, faq)
         selector = PolicySelector(
             db, agents, registry, window, classifier, progress, retriever, plugins, hints
         )
@@ -158,6 +164,7 @@ class App:
             plugins,
             encoder,
             texts,
+            faq,
         )
         environment.services |= {
             Services: services,
@@ -210,6 +217,7 @@ class App:
             approvals.RETRY_TIMER: executor.retry,
             run_log.WAKE_TIMER: run_log.wake,
             handoff.REMINDER_TIMER: handoff.remind,
+            handoff.QUIET_TIMER: handoff.end_quiet,
             withdrawal.REMINDER_TIMER: partial(withdrawal.remind, self.environment.home),
             CLEANUP_TIMER: clean_inbox,
         }
@@ -220,8 +228,9 @@ class App:
             partial(outage_alerts.serve, db),
             parts.queue.watch,
             warmup.serve,
-            self.selector.retriever.faq.serve,
-            self.selector.retriever.faq.judge.serve,
+            parts.faq.serve,
+            parts.faq.judge.serve,
+            partial(db.run_on, HANDOFFS, partial(suggesting.search_next, db, parts.faq)),
             erasing.serve,
             Reconciler(db, parts.approvals).serve,
             partial(db.run_on, ORDERS, partial(watching.update_cards, db, self.environment.home)),

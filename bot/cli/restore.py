@@ -17,7 +17,7 @@ from sqlalchemy.exc import DBAPIError
 
 from bot import business
 from bot.bundled import bundled
-from bot.chat.commands import pending_requests
+from bot.chat.inbox import items, listing
 from bot.cli import home, raw_settings, recorded, replaced
 from bot.cli.backup import own_paths, unused
 from bot.cli.settings import Settings
@@ -150,8 +150,8 @@ async def _prepare(
                 await people.configure_admins(tx, [(TELEGRAM, each) for each in settings.admins])
             cards = await make_safe(tx, timedelta(hours=settings.approval_hours))
             await restoring.resume(tx)
-            # Send the cards of hand-offs and access requests again too.
-            await pending_requests.show_waiting(tx, None, after=(1,))
+            if any(x.kind != "approval" for x in await items.waiting(tx, with_access=True)):
+                await listing.announce(tx, None)  # Only requests have had their cards sent again.
             lost_since = None if carried.complete else manifest.taken_at
             services = recorded.services(manifest.settings)
             tx.add(Restore(lost_since=lost_since, missing_services=services))

@@ -1,5 +1,6 @@
 """This module reads a FAQ file into entries, each with its own question and answer."""
 
+import hashlib
 import re
 import unicodedata
 from collections import Counter
@@ -40,6 +41,12 @@ class Entry:
     @property
     def text(self) -> str:
         return f"{self.question}\n{self.answer}".strip()
+
+    @property
+    def key(self) -> str:
+        """This names the entry for as long as its words stay the same."""
+        words = f"{self.topic}\0{self.question}\0{self.answer}"
+        return hashlib.blake2s(words.encode(errors="replace"), digest_size=8).hexdigest()
 
 
 @dataclass

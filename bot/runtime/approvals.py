@@ -146,17 +146,21 @@ class Approvals:
         if approval and approval.verdict == Verdict.PENDING:
             await self._close(tx, approval, Verdict.EXPIRED)
 
-    async def refresh(self, tx: Tx, only: Tool[Any] | None = None) -> None:
-        """Rebuild the admins' task cards. Tasks never expire, so their facts may have changed."""
+    async def refresh(self, tx: Tx, tool: Tool[Any]) -> None:
+        """Rebuild a tool's task cards. Tasks never expire, so their facts may have changed."""
         for approval in await pending(tx):
-            step = approval.step
-            tool = self.registry.tool_of(step)
-            if approval.card["choices"] and tool and tool.request_hook and only in (None, tool):
-                hooks = Hooks(self.environment, tx, tool, await tx.get_one(Run, step.run_id), step)
-                with suppress(Refused, PluginFault):
-                    approval.card = asdict(await hooks.card())
-                    await self._update_cost(tx, approval)
-                    await cards.update(tx, approval)
+            if self.registry.tool_of(approval.step) == tool:
+                await self.refresh_one(tx, approval)
+
+    async def refresh_one(self, tx: Tx, approval: Approval) -> None:
+        step = approval.step
+        tool = self.registry.tool_of(step)
+        if approval.card["choices"] and tool and tool.request_hook:
+            hooks = Hooks(self.environment, tx, tool, await tx.get_one(Run, step.run_id), step)
+            with suppress(Refused, PluginFault):
+                approval.card = asdict(await hooks.card())
+                await self._update_cost(tx, approval)
+                await cards.update(tx, approval)
 
     async def _update_cost(self, tx: Tx, approval: Approval) -> None:
         step, cost = approval.step, None

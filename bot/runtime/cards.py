@@ -15,7 +15,7 @@ from bot.runtime.tools.definition import Arguments, Card, Refused, Tool
 from bot.store import outbox, people
 from bot.store.database import Tx
 from bot.store.outbox import Button, Keyboard
-from bot.store.tables import Approval, Chat, Run, Step, Verdict
+from bot.store.tables import Approval, Chat, Person, Run, Step, Verdict
 
 MAX_DETAILS = 3000
 """An admin must see all that they approve, in one message."""
@@ -83,24 +83,26 @@ async def show(
     """Send the card to this chat, or by default to every chat that gets cards."""
     data_subject = approval.person.id
     await send_files(tx, approval, files_of(approval), chat)
-    text = joined([lead, await _open_text(tx, approval)])
+    text = joined([lead, await open_text(tx, approval)])
     await people.tell_admins(
-        tx, text, _buttons(approval), tag=tag(approval), chat=chat, data_subject=data_subject
+        tx, text, buttons(approval), tag=tag(approval), chat=chat, data_subject=data_subject
     )
 
 
 async def update(tx: Tx, approval: Approval) -> None:
-    await outbox.edit_tagged(tx, tag(approval), await _open_text(tx, approval), _buttons(approval))
+    await outbox.edit_tagged(tx, tag(approval), await open_text(tx, approval), buttons(approval))
 
 
 async def close(tx: Tx, approval: Approval, outcome: Text | None = None) -> None:
     """Make every copy of the card show who decided, and what came of it."""
-    await outbox.edit_tagged(
-        tx, tag(approval), joined([_text(approval), "", _verdict(approval), outcome])
-    )
+    await outbox.edit_tagged(tx, tag(approval), closed_text(approval, outcome))
 
 
-def _buttons(approval: Approval) -> Keyboard:
+def closed_text(approval: Approval, outcome: Text | None) -> Text:
+    return joined([_text(approval), "", _verdict(approval), outcome])
+
+
+def buttons(approval: Approval) -> Keyboard:
     amendment = approval.card["amendment"]
     amend = [Button(amendment["label"], ("amend", approval.id))] if amendment else []
     write = [Button(t("card.write"), ("write", approval.person.id))]
@@ -133,7 +135,7 @@ def _verdict(approval: Approval) -> Text:
     return t("card.approved", who=who) if who else t("card.automatic")
 
 
-async def _open_text(tx: Tx, approval: Approval) -> Text:
+async def open_text(tx: Tx, approval: Approval) -> Text:
     """Return an undecided card's text, with a warning if its run or parent run was restored."""
     run_id = approval.step.run_id
     followed = (
@@ -143,8 +145,14 @@ async def _open_text(tx: Tx, approval: Approval) -> Text:
     )
     steps = select(Step).where((Step.run_id == run_id) | Step.id.in_(followed))
     restored = any(map(is_restored, await tx.scalars(steps)))
+    warning = t("card.restored") if restored else None
     who = await limits.who_can_approve(tx, approval)
-    return joined([_text(approval), t("card.restored") if restored else None, who])
+    return joined([_text(approval), warning, who, await taken_line(tx, approval.taken_by)])
+
+
+async def taken_line(tx: Tx, person_id: int | None) -> Text | None:
+    taker = await tx.get(Person, person_id) if person_id else None
+    return t("card.taken", who=people.named(taker)) if taker else None
 
 
 def _text(approval: Approval) -> Text:

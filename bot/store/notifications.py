@@ -15,6 +15,7 @@ from sqlalchemy.orm import Session
 INBOX, RUNS, OUTBOX = "inbox", "runs", "outbox"
 """The key of these topics is a `ChatKey`."""
 TIMERS, ERASURES, ADMINS = "timers", "erasures", "admins"
+FAQ, HANDOFFS = "faq", "handoffs"
 WARMUP, DRAFTS, IDLE, OUTAGES = LOCAL_TOPICS = "warmup", "drafts", "idle", "outages"
 """These topics concern this process alone, so other processes are not told."""
 EVERY_KEY = ""

@@ -26,6 +26,8 @@ class Button:
     label: Text
     action: Action
     style: Literal["primary", "success", "danger"] | None = None
+    stays: bool = False
+    """An edit keeps this button's row, unless it replaces the `whole` message."""
 
 
 Keyboard = Sequence[Sequence[Button]]
@@ -105,17 +107,31 @@ def send(
 
 
 def edit(
-    message: Outgoing, text: Text | None = None, buttons: Keyboard = (), language: str | None = None
+    message: Outgoing,
+    text: Text | None = None,
+    buttons: Keyboard = (),
+    language: str | None = None,
+    *,
+    whole: bool = False,
 ) -> None:
     """Change a message, whether or not it was sent. By default, only remove its buttons."""
     language = language or message.chat.language
-    wanted = (
-        message.text if text is None else localize(text, language),
-        stored_buttons(buttons, language),
-    )
+    staying = [] if whole else [row for row in message.buttons if row[0].get("stays")]
+    rows = [*stored_buttons(buttons, language), *staying]
+    wanted = message.text if text is None else localize(text, language), rows
     if wanted != (message.text, message.buttons):
         message.text, message.buttons = wanted
         _mark_pending(message)
+
+
+def keyboard_of(message: Outgoing) -> Keyboard:
+    """Return the buttons that an edit of this message would remove."""
+    return [[Button(**each) for each in row] for row in message.buttons if not row[0].get("stays")]
+
+
+def delete(message: Outgoing) -> None:
+    message.deleted, message.buttons = True, []
+    _mark_pending(message)
 
 
 async def card_language(tx: Tx, chat: Chat) -> str:
@@ -145,8 +161,7 @@ async def edit_tagged(tx: Tx, tag: str, text: Text | None = None, buttons: Keybo
 
 async def delete_tagged(tx: Tx, tag: str) -> None:
     for message in await tagged(tx, tag):
-        message.deleted, message.buttons = True, []
-        _mark_pending(message)
+        delete(message)
 
 
 def callback_data(message: Outgoing, button: dict[str, Any]) -> str:
@@ -180,6 +195,7 @@ def stored_buttons(buttons: Keyboard, language: str) -> list[list[dict[str, Any]
     return [
         [
             {"label": localize(b.label, language), "action": list(b.action), "style": b.style}
+            | ({"stays": True} if b.stays else {})
             for b in row
         ]
         for row in buttons

@@ -133,20 +133,12 @@ async def test_an_invitation_counts_even_if_the_agents_are_broken(bot):
     assert "/stop" in await bot.user.say("/help")
 
 
-async def test_pending_shows_who_waits_at_the_door_a_few_at_a_time(bot):
-    for n in range(7):
-        await bot.channel.actor(100 + n).say("Hello")
-    assert (await bot.admin.say("/pending")).count("would like to use") == 5
-    await bot.admin.tap("Allow")
-    assert (await bot.admin.tap("Show the next")).count("would like to use") == 2
-
-
 async def test_if_the_admins_group_is_lost_what_waits_goes_to_each_admin(bot):
     group = bot.in_group(bot.admin)
     await group.say("/cards")
     await bot.user.say("Hello")
     await bot.app.mailbox.unreachable(group.chat_key, "kicked")
-    assert "«User 10» (id 10) would like to use" in await bot.admin.hear()
+    assert "asks to use the bot\n«User 10»" in await bot.admin.hear()
 
 
 async def test_a_talkative_customer_holds_up_no_card(bench):

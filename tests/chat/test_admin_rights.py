@@ -53,6 +53,7 @@ async def test_a_removed_admins_group_is_told_and_what_waits_goes_to_the_admins(
     await request(shop.user, "1002")
     heard = await make_other(shop, "Make a member")
     assert "order 1002" in heard and "may still be" not in heard
+    await shop.admin.tap("1")
     await shop.admin.tap("Reject")
     await request(shop.user, "1001")
     assert "no longer an admin" in last(group) and "Rejected" not in screen(group)

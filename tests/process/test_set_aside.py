@@ -135,7 +135,7 @@ async def test_an_approved_call_stays_approved_and_is_retried_by_itself(bot, ann
     await ann.expect("stays approved")
     await admin.expect("try it again in a minute", button="Try again")
     admin.say("/pending")
-    await admin.expect("still under way")
+    await admin.expect("1 under way")
     await bot.terminate()
     (bot.home / "armed").unlink()
     bot.sql("UPDATE timers SET due_at = '2020-01-01 00:00:00' WHERE kind = 'retry'")

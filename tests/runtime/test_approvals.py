@@ -55,8 +55,9 @@ async def test_an_urgent_card_is_marked_comes_first_and_is_sent_again_soon(bot):
 
     await request(bot, "old")
     await request(bot, "leaked")
-    first, second = (await bot.admin.say("/pending")).split("Request ")[1:]
-    assert "wiping leaked\n🚨 Urgent" in first and "Urgent" not in second
+    old, leaked = (message.text for message in bot.admin.messages)
+    assert "wiping leaked\n🚨 Urgent" in leaked and "Urgent" not in old
+    assert "1. 🚨 wiping leaked" in await bot.admin.say("/pending")
     reminders = [message.text for message in await bot.pass_time(minutes=31)]
     assert len(reminders) == 2 and all("leaked" in text for text in reminders)  # One an admin.
     await bot.admin.tap("Approve")
@@ -139,7 +140,8 @@ async def test_a_request_outlives_a_restart_and_the_chat_goes_on_meanwhile(bot):
     assert (await bot.user.say("hello")).startswith("Fine.")
     assert "wipe" in await bot.user.say("/pending")
     assert "No request" in await bot.other.say("/pending")
-    assert "Request 1" in await bot.admin.say("/pending")
+    assert "1 request" in await bot.admin.say("/pending")
+    await bot.admin.tap("1")
     await bot.admin.tap("Approve")
     assert bot.wiped == ["sda"]
     assert all("Approved by" in card.text for card in bot.admin.messages)

@@ -71,8 +71,11 @@ async def test_the_user_hears_of_the_wait_once_and_can_look_it_up(bot):
     [notice] = [x.text for x in bot.user.messages if "when it is done" in x.text]
     assert ("is approved" in notice) == bot.approved
     assert "waiting to try again" in await bot.user.say("/trace")
-    for person in bot.user, bot.admin:
-        assert ("•" in await person.say("/pending")) == bot.approved
+    assert ("•" in await bot.user.say("/pending")) == bot.approved
+    assert ("1 under way" in await bot.admin.say("/pending")) == bot.approved
+    if bot.approved:
+        await bot.admin.tap("1")
+        assert bot.admin.messages[-1].text.endswith("Under way…")
 
 
 async def test_a_woken_workflow_says_that_its_question_replaces_the_open_one(bot):

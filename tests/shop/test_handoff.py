@@ -78,7 +78,7 @@ async def test_admins_are_reminded_only_while_it_is_unanswered(shop):
     assert await shop.pass_time(minutes=29) == []
     assert "still waiting" in (await shop.pass_time(minutes=1))[0].text
     await reply(shop.admin, "Sorry for the wait.")
-    assert await shop.pass_time(days=2) == []
+    assert await shop.pass_time(hours=23) == []
     await shop.user.say("So?")
     assert "still waiting" in (await shop.pass_time(minutes=30))[0].text
 

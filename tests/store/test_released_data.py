@@ -85,7 +85,7 @@ async def test_the_backup_restores_whole(bench):
     ]
     await bench.channel.settle()
     shown = "\n".join(message.text for message in bench.admin.messages)
-    assert all(words in shown for words in ("order 1002", "order 2001", "waiting for a person"))
+    assert all(words in shown for words in ("order 1002", "order 2001", "waits for a person"))
     assert bench.app.services.agents.load("mine").prompt == "The owner wrote this."
 
 

@@ -100,7 +100,9 @@ async def test_the_old_card_still_shows_who_paid_and_the_new_one_warns(bench, sa
     for admin in new.admin, new.second_admin:
         lead, card = admin.messages[-2:]
         assert "I was restored" in lead.text and WARNING in card.text and card.buttons
-    assert WARNING in await new.admin.say("/pending")  # Which writes a task's text afresh.
+    await new.admin.say("/pending")
+    await new.admin.tap("1")  # This writes a task's text afresh.
+    assert WARNING in shop.last(new.admin)
     await new.admin.tap("Mark paid")
     assert paid in new.admin.messages and WARNING not in shop.last(new.admin)
     assert await shop.ledger(new) == [("1002", "60.00", "paid")]

@@ -7,8 +7,8 @@ from sqlalchemy import select
 
 from bot.channels.telegram import Telegram, rate_limit
 from bot.chat import outage_alerts
-from bot.chat.commands.pending_requests import show_waiting
 from bot.chat.events import EVENT
+from bot.chat.inbox.listing import announce
 from bot.chat.mailbox import Mailbox
 from bot.store import outbox, people
 from bot.store.chat_key import ChatKey
@@ -21,7 +21,7 @@ class ChannelHarness:
     """The channel on a real database, with the test in the core's place."""
 
     def __init__(self, api, db):
-        self.api, self.db, self.mailbox = api, db, Mailbox(db, show_waiting)
+        self.api, self.db, self.mailbox = api, db, Mailbox(db, announce)
         self.menus = []
         self.connections = 0
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from bot.chat import prompts
 from bot.chat.context import HandlerContext, Services
+from bot.chat.faq import drafts
 from bot.locales import Text, joined, t
 from bot.runtime import cards
 from bot.runtime.actions import ANYTHING
@@ -85,7 +86,10 @@ async def give_verdict(ctx: Context, request: int, verdict: Verdict, words: str)
         raise Refused(t("limit.length", limit=MAX_REASON))
     async with ctx.write() as tx:
         admin = await tx.get_one(Person, ctx.user.id)
-        await ctx.service(Services).approvals.decide(tx, request, admin, verdict, words)
+        services = ctx.service(Services)
+        await services.approvals.decide(tx, request, admin, verdict, words)
+        approval = await tx.get_one(Approval, request)
+        await drafts.offer_after_request(tx, services.agents, admin, approval, words)
 
 
 async def withdraw(ctx: HandlerContext, approval_id: int) -> None:

@@ -20,7 +20,7 @@ GROUPS = {
     "turn": ("retry", "undo", "compare", "trace"),
     "memory": ("pin", "context", "remember", "memory"),
     "data": ("export", "forget"),
-    "admin": ("people", "invite", "cards", "examples", "status"),
+    "admin": ("people", "invite", "cards", "faq", "examples", "status"),
 }
 """/help shows each of these groups on one line, so that it fits a phone's screen."""
 _IN_GROUPS: tuple[Literal["members", "admins"], ...] = "members", "admins"
@@ -134,6 +134,7 @@ async def _available_commands(tx: Tx, services: Services, role: str) -> dict[str
         **dict.fromkeys(("people", "status"), admin),
         "invite": admin and bool(services.mailbox.link),
         "cards": admin and bool(services.mailbox.link),
+        "faq": admin and any(agent.documents for agent in services.agents.valid(summaries)),
         "examples": admin and any(agent.has_intents for agent in services.agents.valid(summaries)),
         "help": True,
     }
@@ -160,5 +161,5 @@ def _in_group(
     """Leave out the commands that would be refused in a group."""
     left_out = {"remember", "memory", "export", "forget"}
     left_out |= set() if manages_chat else {"agent", "new", "chats", "compare"}
-    left_out |= set() if admin_group else {"pending", "people", "invite", "status"}
+    left_out |= set() if admin_group else {"pending", "people", "invite", "faq", "status"}
     return {name: text for name, text in offer.items() if name not in left_out}

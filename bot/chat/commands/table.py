@@ -16,13 +16,14 @@ from bot.chat.commands import (
     memory,
     menu,
     offers,
-    pending_requests,
     status,
     stopping,
     tracing,
     undoing,
 )
 from bot.chat.context import Handler, HandlerContext
+from bot.chat.faq import browsing, drafts, suggesting
+from bot.chat.inbox import listing, opening
 from bot.chat.privacy import export, forget, one_conversation
 from bot.locales import t
 from bot.runtime import continuation, plans, procedure
@@ -72,7 +73,8 @@ COMMANDS: Mapping[str, Command] = {
     "language": Command(language.command, closes_question=False),
     "export": Command(export.command, closes_question=False, about_own_data=True),
     "forget": Command(forget.forget, about_own_data=True),
-    "pending": Command(pending_requests.pending),
+    "pending": Command(opening.command),
+    "faq": Command(browsing.command),
     "people": Command(access.list_people),
     "invite": Command(access.invite),
     "cards": Command(admin_group.toggle),
@@ -113,7 +115,21 @@ TAPS: Mapping[str, Handler] = {
     teaching.TEACH: teaching.teach,
     teaching.TOPICS: teaching.show_topics,
     teaching.DISCARD: teaching.discard,
-    "pending": pending_requests.more_cards,
+    listing.LIST: opening.show_page,
+    listing.OPEN: opening.open_item,
+    listing.NEXT: opening.open_next,
+    opening.TAKE: partial(opening.take, keeps=True),
+    opening.RELEASE: partial(opening.take, keeps=False),
+    tracing.TRACE: tracing.show_for_card,
+    handoff.SEND_ENTRY: suggesting.send,
+    drafts.SAVE: browsing.save_answer,
+    drafts.EDIT: browsing.edit_answer,
+    browsing.LIST: browsing.page,
+    browsing.OPEN: browsing.open_entry,
+    browsing.ADD: browsing.add,
+    browsing.CHANGE: browsing.change,
+    browsing.ASK_DELETE: browsing.ask_delete,
+    browsing.DELETE: browsing.delete,
     "person": access.show_person,
     "invite_staff": access.invite_staff,
     "limit": access.set_limit,

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic_core import to_json
 from sqlalchemy import exists, func, select
 
-from bot.chat import turns
+from bot.chat import handoff_log, turns
 from bot.chat.context import HandlerContext, Services
 from bot.chat.privacy.plugin_data import PluginData
 from bot.locales import t
@@ -25,11 +25,13 @@ from bot.store.tables import (
     Document,
     Example,
     Fact,
+    Handoff,
     HandoffWait,
     HistoryMessage,
     Person,
     Run,
     RunState,
+    SavedEntry,
     Step,
 )
 from bot.store.user_data import HoldsUserData
@@ -109,6 +111,12 @@ async def _collect_data(tx: Tx, person_id: int) -> dict[str, Any]:
             if not each.card["choices"]
         ],
         "handoffs": [_fields(each, "began_at answered_at") for each in await theirs(HandoffWait)],
+        "with_a_person": [
+            _fields(line, "at side text file")
+            for each in await theirs(Handoff)
+            for line in handoff_log.read(each)
+        ],
+        "faq_questions": [each.question for each in await theirs(SavedEntry)],
         "intent_examples": [_fields(each, "agent intent text") for each in await theirs(Example)],
     }
     for table in HoldsUserData.__subclasses__():

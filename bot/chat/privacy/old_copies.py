@@ -89,9 +89,10 @@ async def expire(tx: Tx, requests: Approvals, before: datetime, still_waiting: S
         Run.state.in_(RUNNABLE), Run.parent_approval_id.is_(None), Run.created_at < before
     )
     await tx.execute(begun.values(state=RunState.STOPPED))
-    overdue = _overdue(handoff.REMINDER_TIMER, before)
-    for each in list(await tx.scalars(select(Handoff).where(Handoff.id.in_(overdue)))):
-        await handoff.drop(tx, each.person_id)
+    for timer in handoff.TIMERS:
+        overdue = select(Handoff).where(Handoff.id.in_(_overdue(timer, before)))
+        for each in list(await tx.scalars(overdue)):
+            await handoff.drop(tx, each.person_id)
     await tx.execute(update(Outgoing).where(Outgoing.created_at < before).values(pending=False))
     waiting = update(Incoming).where(~Incoming.handled, Incoming.received_at < before)
     await tx.execute(waiting.values(handled=True, event=""))

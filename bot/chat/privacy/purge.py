@@ -6,10 +6,13 @@ work needs.
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from datetime import datetime
 
 from sqlalchemy import ColumnElement, Select, delete, func, select, update
 
-from bot.chat import access, conversations, handoff
+from bot.chat import access, conversations, handoff, handoff_log
+from bot.chat.faq import drafts
+from bot.chat.inbox import listing
 from bot.locales import localize, t
 from bot.runtime import cards, run_log
 from bot.runtime.prompt import history
@@ -81,7 +84,10 @@ async def purge(tx: Tx, scope: ErasureScope, spared: Sequence[str] = ()) -> None
         chats.add(conversation.chat_id)
     await _purge_outbox(tx, scope, spared, [*map(conversations.list_tag, chats)])
     if scope.before:
-        chats |= unsent | await _blank_handoffs(tx, scope)
+        chats |= unsent | await _blank_handoffs(tx, scope, scope.before)
+    else:
+        await listing.rewrite_all(tx)
+    await drafts.erase(tx, scope)
     examples = scope.covers(Example.person_id, Example.created_at)
     await tx.execute(delete(Example).where(examples, ~Example.accepted))
     waits = scope.covers(HandoffWait.person_id, HandoffWait.began_at)
@@ -144,12 +150,14 @@ async def _chats_with_old_unsent(tx: Tx, scope: ErasureScope, spared: Sequence[s
     return set(await tx.scalars(select(Outgoing.chat_id).where(old, unsent)))
 
 
-async def _blank_handoffs(tx: Tx, scope: ErasureScope) -> set[int]:
+async def _blank_handoffs(tx: Tx, scope: ErasureScope, before: datetime) -> set[int]:
     """Erase the old messages of answered hand-offs, and return the chats that they were in.
 
     A sent message keeps its row and its buttons, so that a tap on it or a reply to it still works.
     """
-    answered = await tx.scalars(select(Handoff).filter_by(unanswered=False))
+    answered = list(await tx.scalars(select(Handoff).filter_by(unanswered=False)))
+    for each in answered:
+        handoff_log.expire(each, before)
     tags = [tag for each in answered for tag in handoff.tags(each)]
     blank, chats = t("forget.expired"), set()
     old = scope.covers(Outgoing.person_id, Outgoing.created_at) & _SENT_OR_UNREACHABLE

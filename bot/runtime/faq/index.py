@@ -61,10 +61,10 @@ class FaqIndex:
         self._by_question = defaultdict[str, list[int]](list)
         self._by_part = defaultdict[str, list[int]](list)
         for n, entry in enumerate(self.entries):
-            for question in {_plain(entry.question), _plain(label_of(entry))} - {""}:
+            for question in {plain(entry.question), plain(label_of(entry))} - {""}:
                 self._by_question[question].append(n)
             for part in re.findall(r"[^?]+\?", entry.question):
-                self._by_part[_plain(part)].append(n)
+                self._by_part[plain(part)].append(n)
         self._vectors: Vectors | None = None
         self._generic: Vectors | None = None
 
@@ -82,7 +82,7 @@ class FaqIndex:
 
     def own_question(self, message: str, languages: Sequence[str]) -> list[Entry]:
         """Return the entry whose question the message is, or one for each topic that has it."""
-        key = _plain(message)
+        key = plain(message)
         found = self._by_question.get(key) or self._by_part.get(key, [])
         in_each = ([n for n in found if self._languages[n] == code] for code in languages)
         found = next(filter(None, in_each), found)
@@ -160,6 +160,7 @@ def _stems(text: str) -> set[str]:
     return {word[:5] for word in re.findall(r"\w{4,}", text.casefold())}
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
+    """Return a text without case, accents, spaces and punctuation."""
     letters = (x for x in unicodedata.normalize("NFKD", text) if not unicodedata.combining(x))
     return "".join(re.findall(r"[^\W_]+", "".join(letters).casefold()))

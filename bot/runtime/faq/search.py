@@ -17,9 +17,11 @@ from bot.media import search
 from bot.media.faq import Entry
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.agents.schema import Agent, AgentError
+from bot.runtime.faq import saved
 from bot.runtime.faq.files import FaqFiles
-from bot.runtime.faq.index import FaqIndex, Match
+from bot.runtime.faq.index import FaqIndex, Match, texts_of
 from bot.runtime.faq.judge import Judge
+from bot.store.database import Tx
 from bot.store.tables import Run
 
 log = logging.getLogger(__name__)
@@ -72,8 +74,16 @@ class _Indexed:
 
 
 class FaqSearch:
-    def __init__(self, agents: AgentFolder, encoder: Encoder, judge: Judge, cache: Path) -> None:
+    def __init__(
+        self,
+        agents: AgentFolder,
+        encoder: Encoder,
+        judge: Judge,
+        cache: Path,
+        saved_entries: saved.SavedEntries | None = None,
+    ) -> None:
         self._agents, self._files, self.judge = agents, FaqFiles(agents), judge
+        self._saved = saved_entries
         self._encoder, self._cached = encoder, CachedEncoder(encoder, cache / "faq")
         self._indexed: dict[str | None, _Indexed] = {}
         self._verdicts: dict[tuple[int, tuple[Match, ...]], Found] = {}
@@ -95,6 +105,23 @@ class FaqSearch:
                 self.judge.prepare_soon()
             with suppress(ModelError):  # The next message tries again, and logs the error.
                 await self._encode(indexed)
+
+    def agent_of(self, folder: str) -> Agent | None:
+        """Return an agent that has this `documents` folder. All such agents share one FAQ."""
+        with suppress(AgentError):
+            agents = self._agents.valid(self._agents.summaries())
+            return next((agent for agent in agents if agent.documents == folder), None)
+        return None
+
+    async def files_in(self, folder: str) -> list[list[Entry]]:
+        """Return the entries of each file. This takes a while only after a file has changed."""
+        agent = self.agent_of(folder)
+        return [file.entries for file in await self._files.of(agent)] if agent else []
+
+    async def entries(self, tx: Tx, folder: str) -> list[Entry]:
+        """Return all entries that customers can get, as this transaction sees them."""
+        files = saved.laid_over(await self.files_in(folder), await saved.rows_of(tx, folder))
+        return [entry for file in files for entry in file]
 
     async def find(self, agent: Agent, message: str, language: str) -> Found | None:
         """Return what fits, or None if there is no FAQ. `language` is the chat's."""
@@ -154,7 +181,7 @@ class FaqSearch:
         """Return the nearest entries, best first, or None while the encoder cannot help."""
         if not (indexed := await self._current(agent)):
             return None
-        parts = _parts(message)
+        parts = [*dict.fromkeys([message, questions_in(message)])]
         try:
             async with asyncio.timeout(PATIENCE_SECONDS):
                 await self._encode(indexed)
@@ -170,7 +197,10 @@ class FaqSearch:
         return max(rankings, key=lambda ranked: ranked[0].score)
 
     async def _current(self, agent: Agent) -> _Indexed | None:
-        if not (files := [file.entries for file in await self._files.of(agent)]):
+        files = [file.entries for file in await self._files.of(agent)]
+        if self._saved and agent.documents:
+            files = saved.laid_over(files, await self._saved.of(agent.documents))
+        if not files:
             return None
         async with self._indexing:
             known = self._indexed.get(agent.documents)
@@ -186,9 +216,13 @@ class FaqSearch:
             if indexed.index.has_vectors:
                 return
             texts = indexed.index.texts()
+            # A saved question may be a customer's own words, so its vectors stay off the disk.
+            entries = (x for x in indexed.index.entries if x.source == saved.SOURCE)
+            private = {text for entry in entries for text in texts_of(entry)[:2]}
             for text in texts:
                 if text not in indexed.vectors:
-                    [indexed.vectors[text]] = await self._cached.encode([text])
+                    encoder = self._encoder if text in private else self._cached
+                    [indexed.vectors[text]] = await encoder.encode([text])
             indexed.index.set_vectors(stack([indexed.vectors[text] for text in texts]))
 
 
@@ -196,10 +230,10 @@ def has_question_mark(text: str) -> bool:
     return any(mark in text for mark in "?？؟")
 
 
-def _parts(message: str) -> list[str]:
-    """Return the message, and also its questions alone if a greeting or a story surrounds them."""
+def questions_in(message: str) -> str:
+    """Return the message without a greeting or a story around its questions."""
     questions = " ".join(x for x in _SENTENCE_END.split(message) if has_question_mark(x))
-    return [message, questions] if 4 <= len(questions.split()) < len(message.split()) else [message]
+    return questions if 4 <= len(questions.split()) < len(message.split()) else message
 
 
 def _by_words(entries: list[Entry], message: str) -> list[Entry]:

@@ -180,6 +180,8 @@ class Approval(Base):
     card: Mapped[dict[str, Any]]
     verdict: Mapped[str] = mapped_column(default=Verdict.PENDING, index=True)
     decided_by: Mapped[int | None] = mapped_column(ForeignKey("people.id"))
+    taken_by: Mapped[int | None]
+    """The admin or staff member who has said that they will deal with it."""
     created_at: Mapped[datetime] = mapped_column(default=now)
     expires_at: Mapped[datetime | None]
 

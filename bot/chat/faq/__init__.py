@@ -1,0 +1,1 @@
+"""Admins keep the FAQ in the chat: they save their answers to it, edit it, and send from it."""

@@ -1,0 +1,73 @@
+"""Finds the FAQ entry that is closest to a hand-off's question, for an admin to send at a tap."""
+
+from dataclasses import asdict
+
+from sqlalchemy import select
+
+from bot.chat import answering, handoff, handoff_log
+from bot.chat.context import HandlerContext
+from bot.locales import joined, t
+from bot.media.faq import Entry
+from bot.runtime.faq.search import FaqSearch
+from bot.runtime.tools.definition import Refused
+from bot.store import outbox, people
+from bot.store.database import Database, Tx
+from bot.store.tables import Handoff
+
+RECOGNISED_LENGTH = 200
+
+
+async def search_next(db: Database, faq: FaqSearch) -> float | None:
+    """Search for one hand-off, outside any transaction. Return 0 if another may be waiting."""
+    async with db.read() as tx:
+        if not (case := await tx.scalar(select(Handoff).where(Handoff.needs_search).limit(1))):
+            return None
+        chat = await people.get_private_chat(tx, case.person)
+    entry = await _closest(faq, case, chat.language if chat else case.person.language)
+    async with db.write() as tx:
+        current = await tx.get(Handoff, case.id)
+        if current and current.needs_search and current.log == case.log:
+            current.needs_search, before = False, current.suggestion
+            current.suggestion = asdict(entry) if entry else None
+            if current.suggestion != before:
+                await handoff.withdraw_suggestion(tx, current)
+                await _offer(tx, current)
+    return 0
+
+
+async def _closest(faq: FaqSearch, case: Handoff, language: str) -> Entry | None:
+    """Return the best entry, unless the customer has had it already and it did not help."""
+    agent, question = faq.agent_of(case.faq_folder or ""), handoff_log.matter(case)
+    found = await faq.find(agent, question, language) if agent and question else None
+    if not (found and found.suggestions):
+        return None
+    entry = found.suggestions[0]
+    sent = (line.text for line in handoff_log.read(case) if line.side != "user")
+    return None if any(entry.answer[:RECOGNISED_LENGTH] in text for text in sent) else entry
+
+
+async def _offer(tx: Tx, case: Handoff) -> None:
+    """Add the suggestion to each admin's latest message about the hand-off."""
+    text, buttons = handoff.suggestion(case)
+    if text is None:
+        return
+    messages = await outbox.tagged(tx, handoff.admins_tag(case))
+    for chat in await people.admin_chats(tx):
+        its = (each for each in messages if each.chat_id == chat.id and not each.file)
+        if latest := max(its, key=lambda each: each.id, default=None):
+            language = await outbox.card_language(tx, chat)
+            keyboard = [*buttons, *outbox.keyboard_of(latest)]
+            outbox.edit(latest, joined([latest.text, text], "\n\n"), keyboard, language)
+            latest.held_until = None  # No further line of the customer's may join the message.
+        else:
+            await handoff.tell_admins(tx, case, text, chat, buttons)
+
+
+async def send(ctx: HandlerContext, number: int, key: str) -> None:
+    """Send the customer the suggested entry, if it is still in the FAQ."""
+    ctx.require_staff_chat()
+    case = await handoff.require(ctx.tx, number)
+    entries = await ctx.services.faq.entries(ctx.tx, case.faq_folder or "")
+    if (entry := next((each for each in entries if each.key == key), None)) is None:
+        raise Refused(t("faq.gone"))
+    await answering.send(ctx.tx, ctx.person, ctx.chat, case.person, entry.text)
