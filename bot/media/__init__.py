@@ -12,7 +12,7 @@ FaqReason = Literal[
 ]
 LinkRefusal = Literal["not_public", "port", "password", "redirects"]
 LinkFailure = Literal["unreachable", "late", "gone", "denied", "status", "no_article"]
-CardReason = Literal["no_card", "bare_picture", "card_field", "long_card"]
+CardReason = Literal["no_card", "bare_picture", "card_syntax", "card_field", "long_card"]
 FileReason = Literal["damaged", "locked", "empty", "kind", "interrupted"]
 Reason = Limit | FaqReason | LinkRefusal | LinkFailure | CardReason | FileReason
 

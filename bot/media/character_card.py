@@ -129,7 +129,9 @@ def _embedded(png: bytes) -> bytes:
 def _fields(source: bytes) -> Fields:
     try:
         card = json.loads(source, strict=False)
-    except ValueError:
+    except ValueError as error:
+        if is_card(source) and isinstance(error, json.JSONDecodeError):
+            raise Unreadable("card_syntax", line=str(error.lineno)) from None
         raise Unreadable("damaged" if is_card(source) else "no_card") from None
     values = card.get("data", card) if isinstance(card, dict) else None
     telling = {"first_mes", "personality", "mes_example", "char_persona"}

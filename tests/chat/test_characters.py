@@ -78,7 +78,7 @@ async def test_every_version_is_read(data, has_avatar):
     ("data", "words"),
     [
         (b'{"name": "left-pad", "description": "Pads."}', "not a character card"),
-        (as_json(v2())[:-9], "damaged"),
+        (as_json(v2())[:-9], "not valid JSON: see line 1"),
         (as_json(v2(name=" ")), "“name” is missing"),
         (as_json(v2(first_mes=["a"])), "“first_mes”"),
         (as_png(), "holds no character card"),
