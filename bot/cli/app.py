@@ -11,6 +11,7 @@ from pathlib import Path
 
 from bot import business
 from bot.assistant import extension as assistant
+from bot.assistant.reminders.delivery import Delivery
 from bot.chat import admin_group, afterthoughts, answering, handoff, outage_alerts
 from bot.chat.attachments import AttachmentProcessor
 from bot.chat.channel import Channel
@@ -220,6 +221,7 @@ class App:
             handoff.QUIET_TIMER: handoff.end_quiet,
             withdrawal.REMINDER_TIMER: partial(withdrawal.remind, self.environment.home),
             CLEANUP_TIMER: clean_inbox,
+            **Delivery(parts.open_access).timer_handlers,
         }
         hooked = [approvals.EXPIRY_TIMER] if set_aside.has_decision_hooks(parts.registry) else []
         own: list[Service] = [

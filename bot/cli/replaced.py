@@ -10,6 +10,8 @@ from typing import Any
 from sqlalchemy import select
 from sqlalchemy.orm import InstrumentedAttribute
 
+from bot.assistant.reminders import restoring as reminders
+from bot.assistant.reminders.table import Reminder
 from bot.chat import handoff
 from bot.chat.privacy import old_copies
 from bot.clock import now
@@ -97,6 +99,7 @@ class Replaced:
     groups: Sequence[Chat]
     restores: Sequence[Restore]
     being_erased: set[int | None]
+    reminders: Sequence[Reminder]
 
 
 @dataclass(frozen=True)
@@ -131,6 +134,8 @@ async def carry_over(db: Database, file: Path, work: Path) -> Carried:
         await _add_people(tx, old)
         refunds = await restoring.carry_over(tx, old.ledger, is_newer=is_newer)
         restricted = await _reapply_restrictions(tx, old) if is_newer else 0
+        if is_newer and old.intact:
+            await reminders.carry_over(tx, old.reminders)
         await _copy_restores_and_erasures(tx, old)
     report = (
         f"Carried over from the database that was here: refunds {refunds}, "
@@ -159,6 +164,7 @@ async def _read(file: Path, scratch: Path) -> Replaced | None:
                 (await tx.scalars(select(Chat).filter_by(private=False))).all(),
                 (await tx.scalars(select(Restore))).all(),
                 set(await tx.scalars(select(Erasure.person_id))),
+                await reminders.to_come(tx),
             )
     except Exception as error:  # A damaged database can fail in any way.
         if copies.may_pass(error):

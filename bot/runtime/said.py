@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple, Self
 
 from pydantic import TypeAdapter
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from bot.clock import now
 from bot.runtime import phrases
@@ -24,6 +24,8 @@ NEVER_MIND, ADD_REMARK = "never_mind", "add_remark"
 """These built-in workflows act on the open question or request. See `chat/afterthoughts.py`."""
 UNRELATED = "unrelated_messages"
 """The built-in tool of this name lists earlier words and files that were about another matter."""
+_PERSONAL = "remind", "change_reminder", "snooze_reminder", "cancel_reminder", "more_reminders"
+"""The words of these built-in workflows are no clue to an order, and belong on no admin's card."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,7 @@ async def earlier_runs(tx: Tx, run: Run) -> Sequence[Run]:
         chat_id=run.chat_id, person_id=run.person_id, parent_approval_id=None, subject_id=None
     )
     theirs = theirs.where(Run.id < run.id, Run.state != RunState.UNDONE)
+    theirs = theirs.where(~Run.builtin_workflow | func.coalesce(Run.workflow, "").not_in(_PERSONAL))
     found, later = [], run
     for each in await tx.scalars(theirs.order_by(Run.id.desc()).limit(RECENT_RUNS)):
         if later.created_at - _last_active(each) > RECENT:

@@ -19,6 +19,7 @@ from bot.store.tables import Role
 GROUPS = {
     "turn": ("retry", "undo", "compare", "trace"),
     "memory": ("pin", "context", "remember", "memory"),
+    "reminders": ("remind", "reminders", "timezone"),
     "data": ("export", "forget"),
     "admin": ("people", "invite", "cards", "faq", "examples", "status"),
 }
@@ -142,7 +143,8 @@ async def _available_commands(tx: Tx, services: Services, role: str) -> dict[str
     workflows = {
         x.name: x
         for x in [*registry.builtin_workflows(), *registry.workflows.values()]
-        if x.command
+        # A shop's customers can set reminders too, but its menu is for the shop's own commands.
+        if x.command and (talks or not (x.builtin and x.name in GROUPS["reminders"]))
     }
     flows = {
         name: workflow.command

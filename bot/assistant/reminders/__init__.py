@@ -1,0 +1,1 @@
+"""Reminders: reading a time from a sentence, keeping it, and writing when it comes."""

@@ -1,0 +1,189 @@
+"""Divides a sentence into the time of a reminder and its text."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+
+from bot.assistant.reminders import doubts
+from bot.assistant.reminders.phrases import Counts, Phrase, find_phrases
+from bot.assistant.reminders.when import When
+from bot.assistant.reminders.words import TAKEN, Sentence, Vocabulary, folded, taken
+from bot.locales import languages
+
+_ADDRESS = re.compile(r"\S+://\S+|\S+@\w\S*|www\.\S+")
+_PUNCTUATION = " \t\n,;:–—-"
+_LEAD = "(?:<polite>,? )*(?:<remind_me>|(?P<wake><wake_me>)|(?P<timer><timer>))(?:,? <please>)?"
+_FIRST_WORDS = r"^\W*(?:<polite>,? )*<first_words>"
+
+
+@dataclass(frozen=True)
+class Reading:
+    when: When
+    text: str
+    is_sure: bool = True
+    """No word that may be about the time was left over."""
+    has_several_times: bool = False
+    kind: str | None = None
+    """This is "wake" or "timer" for a request that needs no text."""
+
+
+@dataclass
+class _Group:
+    """A group holds phrases that stand side by side, and so speak of one time."""
+
+    phrases: list[Phrase] = field(default_factory=list)
+
+    @property
+    def when(self) -> When:
+        return reduce(When.plus, (each.when for each in self.phrases), When())
+
+    @property
+    def span(self) -> range:
+        return range(self.phrases[0].span.start, self.phrases[-1].span.stop)
+
+
+def read(source: str, language: str) -> list[Reading]:
+    """Return each way to read the sentence, in the language that explains most of it."""
+    readers = [_Reader(source, Vocabulary(x)) for x in dict.fromkeys([language, *languages()])]
+    return max(readers, key=lambda each: each.explained).readings()
+
+
+class _Reader:
+    def __init__(self, source: str, words: Vocabulary) -> None:
+        self._words, self._sentence = words, Sentence(source, words)
+        text = _ADDRESS.sub(lambda found: "_" * len(found[0]), self._sentence.text)
+        self._phrases = sorted(find_phrases(text, words), key=lambda each: each.span.start)
+        lead = self._find_lead(text)
+        self._kind, self._lead = (lead.lastgroup, [range(*lead.span())]) if lead else (None, [])
+        self._text = taken(text, self._lead[0]).replace(TAKEN, " ") if lead else text
+        self._groups = self._grouped()
+
+    @property
+    def explained(self) -> int:
+        spans = [*self._lead, *(group.span for group in self._groups)]
+        return sum(len(self._sentence.source_of(span)) for span in spans)
+
+    def readings(self) -> list[Reading]:
+        if len(groups := self._groups) < 2:
+            return [self._reading(groups)]
+        first, *later = groups
+        is_complete = first.when.clock and (first.when.has_day or first.when.repeat)
+        if (is_complete or first.when.is_countdown) and self._is_at_start(first.span):
+            return [self._reading([first])]
+        if self._lead and (asked := next((x for x in later if self._follows_lead(x)), None)):
+            # In "the match is on Friday at 9pm, remind me at 8pm", the first time is the match's.
+            is_sure = asked.when.has_day or not first.when.has_day
+            reading = self._reading([asked] if first.when.clock or is_sure else [first, asked])
+            return [replace(reading, is_sure=reading.is_sure and (is_sure or not first.when.clock))]
+        whens = [group.when for group in groups]
+        conflict = any(a.conflicts_with(b) for n, a in enumerate(whens) for b in whens[:n])
+        if conflict or sum(each.has_day for each in whens) > 1:
+            timed = [x for x in groups if x.when.clock or x.when.delay]
+            days = [] if first in timed or first.when.part else [first]
+            if len(timed) > 1 or not timed:
+                return [self._reading([*days, x]) for x in timed] or [self._reading([first])]
+            is_dated = timed[0].when.has_day or timed[0].when.repeat
+            return [self._reading(timed if is_dated else [*days, *timed])]
+        # In "at 6pm that the rent is due tomorrow", the day may belong to the text.
+        may_end_early = first.when.clock and not any(each.when.repeat for each in later)
+        return [self._reading(groups), *([self._reading([first])] if may_end_early else [])]
+
+    def _find_lead(self, text: str) -> re.Match[str] | None:
+        """Return the words that make the request. In "tell Bob to ping me", they are its text."""
+        rest = reduce(taken, (each.span for each in self._phrases), text)
+        if lead := self._words.pattern(_LEAD).search(rest):
+            before, after = rest[: lead.start()].rstrip(), rest[lead.end() :].lstrip()
+            if not before[-1:].isalnum() or after.startswith(TAKEN):
+                return lead
+        return self._words.pattern(_FIRST_WORDS).match(rest)
+
+    def _grouped(self) -> list[_Group]:
+        groups: list[_Group] = []
+        for phrase in self._phrases:
+            last = groups[-1] if groups else None
+            joins = last and self._is_blank(last.span.stop, phrase.span.start)
+            if self._is_adjective(phrase, last if joins else None):
+                continue
+            if phrase.counts is Counts.ALONE and not self._may_stand_alone(phrase):
+                continue
+            if last and joins and not last.when.conflicts_with(phrase.when):
+                last.phrases.append(phrase)
+            else:
+                groups.append(_Group([phrase]))
+        return [group for group in groups if self._counts(group)]
+
+    def _may_stand_alone(self, phrase: Phrase) -> bool:
+        rest = reduce(taken, (each.span for each in self._phrases), self._text)
+        is_only_times = not re.search(r"\w", rest)
+        return is_only_times or (self._phrases == [phrase] and self._is_at_start(phrase.span))
+
+    def _is_adjective(self, phrase: Phrase, before: _Group | None) -> bool:
+        """Return whether the phrase describes the text, as in "send the weekly report"."""
+        if not self._is_one_word_for_repeating(phrase) or self._is_at_edge(phrase.span):
+            return False
+        follows = any(
+            x.span.start > phrase.span.start and self._touch(phrase, x) for x in self._phrases
+        )
+        return not follows and (before is None or before.when.has_day)
+
+    def _is_one_word_for_repeating(self, phrase: Phrase) -> bool:
+        return bool(phrase.when.repeat) and self._sentence.source_of(phrase.span).isalpha()
+
+    def _follows_lead(self, group: _Group) -> bool:
+        stop = self._lead[0].stop
+        return stop <= group.span.start and self._is_blank(stop, group.span.start)
+
+    def _touch(self, first: Phrase, second: Phrase) -> bool:
+        return self._is_blank(first.span.stop, second.span.start)
+
+    def _counts(self, group: _Group) -> bool:
+        if self._is_at_start(group.span):
+            return True
+        if self._words.pattern(r"<not_when>\s*$").search(self._text[: group.span.start]):
+            return False  # In "pack for tomorrow", the day belongs to the text.
+        is_plain = any(each.counts is Counts.ANYWHERE for each in group.phrases)
+        return is_plain or self._is_at_edge(group.span)
+
+    def _is_blank(self, start: int, stop: int) -> bool:
+        return not self._text[start:stop].strip(_PUNCTUATION)
+
+    def _is_at_start(self, span: range) -> bool:
+        before = self._words.pattern("<links>|<polite>").sub("", self._text[: span.start])
+        return not re.search(r"\w", before)
+
+    def _is_at_edge(self, span: range) -> bool:
+        after = self._words.pattern("<last_words>|<polite>").sub("", self._text[span.stop :])
+        return self._is_at_start(span) or not re.search(r"\w", after)
+
+    def _reading(self, groups: Sequence[_Group]) -> Reading:
+        when = reduce(When.plus, (group.when for group in groups), When())
+        spans = [group.span for group in groups]
+        rest = reduce(taken, spans, self._text)
+        unused = [x for x in self._phrases if TAKEN not in rest[x.span.start : x.span.stop]]
+        is_sure = not (
+            doubts.may_change_the_time(when, rest, self._words)
+            or any(x.when.repeat and not self._is_one_word_for_repeating(x) for x in unused)
+            or any(
+                doubts.may_be_no_time(self._sentence.source_of(x.span).lower(), x.when)
+                for x in groups
+                if not self._is_at_start(x.span)
+            )
+        )
+        several = doubts.names_several_times(when, rest, [x.when for x in unused], self._words)
+        return Reading(when, self._leftover([*self._lead, *spans]), is_sure, several, self._kind)
+
+    def _leftover(self, spans: list[range]) -> str:
+        """Return the reminder's text, without the words that only join it to the request."""
+        pieces = [x.removeprefix(". ").strip(_PUNCTUATION) for x in self._sentence.without(spans)]
+        pieces = [piece for piece in pieces if piece.strip(".!?")]
+        if pieces[1:] and self._words.pattern(r"<polite>\W*").fullmatch(folded(pieces[-1])):
+            pieces.pop()
+        text = " ".join(pieces)
+        start = self._words.pattern(r"(?:<please>,? )?<links>(?=[\s,:])").match(folded(text))
+        text = text[start.end() if start else 0 :]
+        last_words = "|<last_words>" if self._lead else ""
+        ending = rf"(?:(?:(?<=[,.]\s)<polite>|<please>{last_words})\W*){{1,3}}$"
+        end = self._words.pattern(ending).search(folded(text))
+        text = text[: end.start() if end else None].strip(_PUNCTUATION)
+        return text.removesuffix("?") if self._lead else text

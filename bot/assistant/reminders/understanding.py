@@ -1,0 +1,97 @@
+"""Turns a request, and the answers to the bot's questions, into reminders to choose from."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from bot.assistant.reminders import placing
+from bot.assistant.reminders.reading import Reading, read
+from bot.assistant.reminders.schedule import UTC_ZONE, Repeat, Schedule
+from bot.assistant.reminders.when import Clock, Date, When
+
+
+@dataclass(frozen=True)
+class Option:
+    schedule: Schedule
+    text: str
+
+
+@dataclass(frozen=True)
+class Understood:
+    text: str
+    options: list[Option] = field(default_factory=list)
+    gap: placing.Gap | Literal["zone", "no_time"] | None = None
+    """What keeps the bot from offering any option."""
+    is_sure: bool = True
+    kind: str | None = None
+    part: str | None = None
+
+
+def understand(
+    request: str,
+    answers: list[str],
+    moment: datetime,
+    zone: ZoneInfo | None,
+    language: str,
+    earlier: Schedule | None = None,
+) -> Understood:
+    """`earlier` is the time of a reminder that the answers change."""
+    readings = read(request, language)
+    if earlier:
+        readings = [Reading(_as_said(earlier, moment, zone or UTC_ZONE), "")]
+    for n, answer in enumerate(answers, 1):
+        said, first = read(answer, language)[0], readings[0]
+        if said.when != When():
+            when = first.when.corrected_by(_as_day(said.when, first.when))
+            # An answer does not explain the "except Sunday" of a repetition that it keeps.
+            is_sure = said.is_sure and bool(first.is_sure or said.when.repeat or not when.repeat)
+            readings = [Reading(when, first.text, is_sure, said.has_several_times, first.kind)]
+        elif n == len(answers):
+            return Understood(first.text, gap="no_time", kind=first.kind)
+    first = readings[0]
+    result = Understood(first.text, is_sure=first.is_sure, kind=first.kind, part=first.when.part)
+    if first.has_several_times:
+        return replace(result, gap="several")
+    if zone is None and any(each.when.needs_zone for each in readings):
+        return replace(result, gap="zone")
+    options: dict[Schedule, Option] = {}
+    gaps = []
+    for each in readings:
+        when = each.when
+        if each.kind == "wake" and when.clock and not when.part:
+            when = replace(when, part="morning")
+        try:
+            for schedule in placing.schedules(when, moment, zone or UTC_ZONE):
+                options.setdefault(schedule, Option(schedule, each.text))
+        except placing.Unclear as unclear:
+            gaps.append(unclear.gap)
+    if not options:
+        return replace(result, gap=gaps[0])
+    return replace(result, options=list(options.values()), is_sure=first.is_sure and not gaps)
+
+
+def _as_day(answer: When, asked: When) -> When:
+    """A bare number is an hour, unless the bot has asked for the day of a monthly reminder."""
+    lacks_day = asked.repeat and asked.repeat.unit == "months" and not asked.has_day
+    if lacks_day and answer.clock and answer == When(clock=answer.clock._replace(minutes=0)):
+        return When(dates=(Date(answer.clock.hour),))
+    return answer
+
+
+def _as_said(schedule: Schedule, moment: datetime, zone: ZoneInfo) -> When:
+    """Return a schedule as a person would say it, so that an answer can change a part of it."""
+    repeat = schedule.repeat
+    if schedule.start.tzinfo:
+        return When(repeat=repeat)
+    due = (schedule.next_after(moment, zone) or moment).astimezone(zone)
+    when = When(clock=Clock(schedule.start.hour, schedule.start.minute), repeat=repeat)
+    if repeat and repeat.weekdays:
+        return replace(when, weekdays=repeat.weekdays, nth=repeat.nth)
+    if repeat and repeat.day:
+        return replace(
+            when, dates=(Date(repeat.day, due.month if repeat.unit == "years" else None),)
+        )
+    if repeat == Repeat("days"):
+        return when
+    return replace(when, dates=(Date(due.day, due.month, due.year),))

@@ -1,0 +1,99 @@
+"""Reading a reminder's time from a sentence, and keeping it through changes of the clocks."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from bot.assistant.reminders.understanding import understand
+
+ROME = ZoneInfo("Europe/Rome")
+NOW = datetime(2027, 3, 10, 10, tzinfo=ROME)
+
+
+def cases():
+    for line in Path(__file__).with_name("reminder_sentences.txt").read_text("utf-8").splitlines():
+        if line.startswith("["):
+            language = line.strip("[]")
+        elif not line.startswith("#"):
+            yield language, *(each.strip() for each in line.split("|"))
+
+
+def written(schedule):
+    words = [f"{schedule.first(ROME).astimezone(ROME):%Y-%m-%d %H:%M}".removeprefix("2027-")]
+    if repeat := schedule.repeat:
+        every = str(repeat.every) if repeat.every > 1 else ""
+        words += [every, repeat.unit, "".join(map(str, repeat.weekdays))]
+    return " ".join(filter(None, words))
+
+
+def outcome(understood):
+    times = ", ".join(written(each.schedule) for each in understood.options)
+    return understood.gap or (times if understood.is_sure else f"? {times}")
+
+
+@pytest.mark.parametrize(("language", "sentence", "times", "text"), list(cases()))
+def test_a_sentence_gives_its_time_and_its_text(language, sentence, times, text):
+    understood = understand(sentence, [], NOW, ROME, language)
+    assert outcome(understood) == times
+    assert times == "several" or understood.text == text
+
+
+@pytest.mark.parametrize(
+    ("request_", "answers", "times"),
+    [
+        ("call", ["10 minutes"], "03-10 10:10"),
+        ("call", ["tomorrow", "17"], "03-11 17:00"),
+        ("call", ["tomorrow 9"], "03-11 09:00"),
+        ("call", ["soon"], "no_time"),
+        ("call", ["soon", "17:30"], "03-10 17:30"),
+        ("tomorrow evening call", ["8"], "03-11 20:00"),
+        ("at 5 call", ["pm"], "03-10 17:00"),
+        ("today at 9am call", ["tomorrow"], "03-11 09:00"),
+        ("next week call", ["Friday", "3pm"], "03-19 15:00"),
+        ("every month at 9am rent", ["5"], "04-05 09:00 months"),
+        ("every month at 9am rent", ["28"], "03-28 09:00 months"),
+        ("every week at 9am call", ["Friday"], "03-12 09:00 weeks 4"),
+        ("every day except Sunday run", ["7am"], "? 03-11 07:00 days"),
+        ("every minute blink", ["every hour"], "03-10 11:00 hours"),
+        ("tomorrow at 25:00 call", ["in 2 hours"], "03-10 12:00"),
+    ],
+)
+def test_an_answer_adds_to_what_was_said(request_, answers, times):
+    assert outcome(understand(request_, answers, NOW, ROME, "en")) == times
+
+
+def test_just_after_midnight_tomorrow_may_mean_today():
+    night = NOW.replace(hour=0, minute=30)
+    assert (
+        outcome(understand("tomorrow at 9am", [], night, ROME, "en")) == "03-10 09:00, 03-11 09:00"
+    )
+    assert outcome(understand("tonight at 1", [], night, ROME, "en")) == "03-10 01:00"
+
+
+def coming(sentence, start, count):
+    moment = datetime.fromisoformat(start).replace(tzinfo=ROME).astimezone(UTC)
+    (option,) = understand(sentence, [], moment, ROME, "en").options
+    times = [moment := option.schedule.next_after(moment, ROME) for _ in range(count)]
+    return [f"{each.astimezone(ROME):%m-%d %H:%M%z}"[:-2] for each in times]
+
+
+@pytest.mark.parametrize(
+    ("sentence", "start", "times"),
+    [
+        ("daily at 9am", "2027-03-27", ["03-27 09:00+01", "03-28 09:00+02"]),
+        ("daily at 02:30", "2027-03-28", ["03-28 03:30+02", "03-29 02:30+02"]),
+        ("daily at 02:30", "2027-10-31", ["10-31 02:30+02", "11-01 02:30+01"]),
+        ("every hour", "2027-10-31T01:30", ["10-31 02:30+02", "10-31 02:30+01"]),
+        ("in 3 hours", "2027-03-28", ["03-28 04:00+02"]),
+        ("in 24 hours", "2027-03-27T12:00", ["03-28 13:00+02"]),
+        ("in 2 days", "2027-03-27T12:00", ["03-29 12:00+02"]),
+        ("monthly on the 31st at 9am", "2027-02-01", ["02-28 09:00+01", "03-31 09:00+02"]),
+        ("every 29 February at 9am", "2028-01-01", ["02-29 09:00+01", "02-28 09:00+01"]),
+        ("every other Friday at 9am", "2027-03-13", ["03-19 09:00+01", "04-02 09:00+02"]),
+        ("every Monday at midnight", "2027-03-10", ["03-16 00:00+01", "03-23 00:00+01"]),
+    ],
+)
+def test_a_schedule_follows_the_clocks_and_the_calendar(sentence, start, times):
+    assert coming(sentence, start, len(times)) == times
