@@ -1,14 +1,13 @@
 """Whatever a person sends passes both ways, or its sender is told: the whole bot, on Telegram."""
 
-import asyncio
-from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
 
-from bot.channels.telegram import Telegram, rate_limit
+from bot.channels.telegram import rate_limit
 from bot.shop.orders.samples import EMAIL
+from tests.support.on_telegram import on_telegram
 from tests.support.shop import open_shop
 
 PNG = b"\x89PNG\r\n\x1a\n a torn scarf"
@@ -40,23 +39,9 @@ async def desk(bench, api, unpaced, monkeypatch):
     """The shop, with its admin Olga and its customer Ann."""
     monkeypatch.setattr("bot.chat.relay.BURST_GAP", timedelta())
     await open_shop(bench, admins=[1])
-
-    @asynccontextmanager
-    async def running(service):
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(service())
-            yield
-
-    async def nothing():
-        return []
-
     olga, ann = api.user(1, "Olga"), api.user(11, "Ann")
-    settings = {"token": api.token, "api_url": api.url, "menus": nothing, "on_connect": nothing}
-    task = asyncio.create_task(Telegram(bench.app.mailbox, **settings).serve(running))
-    yield SimpleNamespace(olga=olga, ann=ann)
-    task.cancel()
-    with suppress(asyncio.CancelledError):
-        await task
+    async with on_telegram(bench, api):
+        yield SimpleNamespace(olga=olga, ann=ann)
 
 
 async def hand_off(desk):
