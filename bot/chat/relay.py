@@ -97,7 +97,11 @@ async def forward_earlier(tx: Tx, case: Handoff, run: Run, card: Text) -> None:
     """Send what the customer said and sent before this run began the hand-off.
 
     That is all since their last request, except the words that the hand-off's card has in full.
+    That card, too, lets the cards of requests go first.
     """
+    for chat in await people.admin_chats(tx):
+        for unsent in await _unsent_messages(tx, case, chat):
+            unsent.held_until = now()
     earlier = [*await said.earlier_runs(tx, run)]
     last = None if earlier else await said.last_step(tx, run)
     if last and now() - last.run.created_at < EARLIER:
@@ -153,10 +157,11 @@ async def forward(
 async def _add_line(tx: Tx, case: Handoff, chat: Chat, line: str) -> None:
     """Add a line to the customer's last message for this chat if that is unsent, or start one."""
     last = next(reversed(await _unsent_messages(tx, case, chat)), None)
-    if last and last.held_until and not last.file and len(last.text + line) < MAX_JOINED_LENGTH:
+    start = f"{people.named(case.person)}: "
+    if last and last.text.startswith(start) and len(last.text + line) < MAX_JOINED_LENGTH:
         text = f"{last.text}\n{line}"
     else:
-        text = f"{people.named(case.person)}: {line}"
+        text = start + line
         last = _add(tx, case, chat, text)
         await tx.flush()
     outbox.edit(last, text, handoff.admin_buttons(case), await outbox.card_language(tx, chat))

@@ -10,7 +10,7 @@ from bot.clock import now
 from bot.locales import Text, languages, localize, quoted, t
 from bot.store import outbox, people, receipts
 from bot.store.database import Tx
-from bot.store.tables import Outgoing, Person
+from bot.store.tables import Approval, Outgoing, Person
 
 TAG = "undelivered"
 REPEAT_AFTER = timedelta(hours=1)
@@ -43,6 +43,17 @@ async def _tell_files_sender(tx: Tx, row: Outgoing) -> None:
         chat = await people.private_chat(tx, await tx.get_one(Person, row.person_id))
         if not await outbox.is_pending(tx, chat, notice := t("undelivered.your_file")):
             outbox.send(tx, chat, notice, tag=TAG)
+
+
+async def check_decision(tx: Tx, approval_id: int) -> None:
+    """Tell an admin if their decision cannot reach its user. This handles `DELIVERY_TIMER`."""
+    approval = await tx.get(Approval, approval_id)
+    if approval is None or approval.decider is None:
+        return
+    if (chat := await people.get_private_chat(tx, approval.person)) and chat.unreachable:
+        text = t("undelivered.decision", who=people.named(approval.person), id=approval.id)
+        theirs = await people.private_chat(tx, approval.decider)
+        await people.tell_admins(tx, text, chat=theirs, data_subject=approval.person_id)
 
 
 async def alert(

@@ -12,7 +12,7 @@ from pathlib import Path
 from bot import business
 from bot.assistant import extension as assistant
 from bot.assistant.reminders.delivery import Delivery
-from bot.chat import admin_group, afterthoughts, answering, handoff, outage_alerts
+from bot.chat import admin_group, afterthoughts, answering, handoff, outage_alerts, undelivered
 from bot.chat.attachments import AttachmentProcessor
 from bot.chat.channel import Channel
 from bot.chat.commands import (
@@ -215,6 +215,7 @@ class App:
             approvals.REMINDER_TIMER: approvals.remind,
             approvals.URGENT_TIMER: approvals.remind_urgent,
             approvals.EXPIRY_TIMER: parts.approvals.expire,
+            approvals.DELIVERY_TIMER: undelivered.check_decision,
             approvals.RETRY_TIMER: executor.retry,
             run_log.WAKE_TIMER: run_log.wake,
             handoff.REMINDER_TIMER: handoff.remind,

@@ -33,6 +33,9 @@ REMIND_AFTER = 2 / 3
 """The admins are reminded after this share of a request's lifetime."""
 URGENT_REMINDER = timedelta(minutes=30)
 """An urgent request gets an additional reminder after this long."""
+DELIVERY_CHECK = timedelta(seconds=15)
+"""This long after a decision, its admin is told if the user cannot be reached."""
+DELIVERY_TIMER = "approval_delivery"
 URGENT_TIMER = "approval_urgent"
 REMINDER_TIMER, EXPIRY_TIMER, RETRY_TIMER = "approval_reminder", "approval_expiry", "retry"
 _PENDING = Approval.verdict == Verdict.PENDING
@@ -224,6 +227,8 @@ class Approvals:
         step.result, run.state = user_notice, RunState.READY
         for timer in URGENT_TIMER, REMINDER_TIMER, EXPIRY_TIMER:
             await timers.cancel(tx, timer, approval.id)
+        if admin:
+            await timers.schedule(tx, DELIVERY_TIMER, approval.id, now() + DELIVERY_CHECK)
         await cards.close(tx, approval, outcome)
         await outbox.edit_tagged(tx, cards.requester_tag(approval))
         if user_notice:

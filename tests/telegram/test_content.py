@@ -47,6 +47,33 @@ async def test_a_rich_messages_photos_arrive_like_an_album(office, ann):
     assert seen == [("Torn", "a", True), ("", "b", True)]
 
 
+async def test_links_keep_their_address_and_quotes_are_marked(office, ann):
+    def entity(kind, offset, length, **more):
+        return {"type": kind, "offset": offset, "length": length, **more}
+
+    link = {"url": "https://a.example"}
+    quote = entity("blockquote", 8, 9), entity("text_link", 12, 5, **link)
+    ann.say("😀 Look\nOne\nthere\nWell?", entities=[entity("bold", 3, 4), *quote])
+    ann.upload("photo", b"1", caption="here", caption_entities=[entity("text_link", 0, 4, **link)])
+    assert await office.said() == [
+        "😀 Look\n> One\n> there (https://a.example)\nWell?",
+        "here (https://a.example)",
+    ]
+
+
+async def test_a_forward_names_its_writer_unless_that_is_the_sender(office, ann):
+    for origin in (
+        {"type": "user", "sender_user": {"id": 7, "first_name": "Eve", "last_name": "Li"}},
+        {"type": "hidden_user", "sender_user_name": "Eve"},
+        {"type": "chat", "sender_chat": {"title": "Club"}},
+        {"type": "channel", "chat": {"title": "News"}},
+        {"type": "user", "sender_user": ann.profile},
+    ):
+        ann.say("Hi", forward_origin=origin)
+    writers = [each.forwarded_from for each in await office.events()]
+    assert writers == ["Eve Li", "Eve", "Club", "News", None]
+
+
 async def test_a_checklist_is_read(office, ann):
     tasks = [{"id": 1, "text": "Milk", "completion_date": 1_700_000_000}, {"id": 2, "text": "Tea"}]
     ann.say(checklist={"title": "Shopping", "tasks": tasks})

@@ -5,8 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from bot import clock
 from bot.channels.telegram import rate_limit
 from bot.shop.orders.samples import EMAIL
+from bot.store.notifications import TIMERS
 from tests.support.on_telegram import on_telegram
 from tests.support.shop import open_shop
 
@@ -115,6 +117,19 @@ async def test_an_answer_is_confirmed_only_once_it_is_delivered(desk, api):
     for words in "First", "Second":
         await desk.ann.expect(words)
         await desk.olga.expect("Sent to «Ann»")
+
+
+async def test_an_admin_hears_that_a_decision_cannot_be_delivered(desk, bench):
+    desk.ann.say(f"/refund 1002 {EMAIL}")
+    await tap(desk.ann, "Request refund")
+    await desk.ann.expect(button="Drop my request")
+    desk.ann.block()
+    await tap(desk.olga, "Approve")
+    await desk.olga.api.until(desk.olga.api.refused)
+    await desk.olga.expect("Payment waits")
+    clock.offset += timedelta(seconds=15)
+    bench.db.hub.publish(TIMERS)
+    await desk.olga.expect("decision on request 1 stands, but «Ann»")
 
 
 async def test_a_refused_file_is_reported_to_its_sender(desk, api):

@@ -48,7 +48,8 @@ class ChatLimiter:
         """From this time on, the chat can get a full burst again."""
         self._last = -inf
 
-    def free_at(self, *, edit: bool, yields: bool, transient: bool) -> float:
+    def free_at(self, *, edit: bool, transient: bool, held: bool = False) -> float:
+        yields = transient or held
         burst = BURST // 2 if yields else BURST
         times = [self._refilled_at - (burst - 1) * INTERVAL_SECONDS]
         if edit or not self._private:

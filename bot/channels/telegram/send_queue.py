@@ -153,14 +153,13 @@ class SendQueue:
         return soonest
 
     def _free_at(self, queue: ChatQueue, message: OutgoingMessage) -> float:
-        yields = any(_rank(message))
-        moment = max(queue.paused_until, self._overall.free_at(yields=yields), _held_until(message))
+        transient, held = _rank(message)
+        overall = self._overall.free_at(yields=transient or held)
+        moment = max(queue.paused_until, overall, _held_until(message))
         if message.deleted:
             return moment
         edit = message.remote_id is not None
-        return max(
-            moment, queue.limiter.free_at(edit=edit, yields=yields, transient=message.transient)
-        )
+        return max(moment, queue.limiter.free_at(edit=edit, transient=transient, held=held))
 
     async def _deliver(self, queue: ChatQueue, message: OutgoingMessage) -> None:
         if not message.deleted:
