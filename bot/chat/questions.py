@@ -50,11 +50,12 @@ async def take_unasked(tx: Tx, turn_id: int) -> None:
     asking = (
         last.run if last and last.is_open_question and not run_log.is_prompt(last.run) else None
     )
+    is_own = turn.own_text == text.strip()  # Someone else's words take nothing back.
     if (asking and await _stands_for_button(tx, turn, asking)) or (
         not asking and phrases.is_yes(text) and await _asks_again(tx, turn)
     ):
         await history.discard(tx, turn)
-    elif await afterthoughts.takes_something_back(tx, turn, asking):
+    elif is_own and await afterthoughts.takes_something_back(tx, turn, asking):
         turn.workflow, turn.builtin_workflow = said.NEVER_MIND, True
     else:
         said.store(turn, files=files)

@@ -55,7 +55,7 @@ async def take(ctx: HandlerContext, message: MessageReceived) -> bool:
         hours = business.hours()
         if not (case.unanswered or hours.is_open(ctx.received_at)) and (notice := hours.notice()):
             ctx.reply(notice)
-        await handoff.record(ctx.tx, case, message.words, message.file)
+        await handoff.record(ctx.tx, case, message.marked(ctx.chat.language).words, message.file)
         await forward(ctx.tx, case, message.words, message.file, _note(message))
     if not message.can_be_passed_on:
         ctx.reply(t("handoff.no_media"))

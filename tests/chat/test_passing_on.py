@@ -7,7 +7,7 @@ from bot.chat.attachments import AttachmentProcessor
 from bot.chat.events import Location
 from bot.runtime.actions import Attachment
 from bot.store import people
-from bot.store.tables import Person, Run
+from bot.store.tables import Approval, Person, Run
 from tests.support.bench import ADMIN, USER
 from tests.support.shop import last, open_shop, request
 
@@ -75,6 +75,14 @@ async def test_forwarded_words_are_marked_and_are_no_command(bench):
     assert bench.model.requests[-1].messages[-1].content == marked
     await bench.user.say("> Remind me at six\nWhat is this?")
     assert [run.own_text for run in await bench.rows(Run)] == ["", "What is this?"]
+
+
+@pytest.mark.parametrize("words", ["Never mind", "Please withdraw my request"])
+async def test_forwarded_words_withdraw_no_request(bench, words):
+    shop = await open_shop(bench)
+    await request(shop.user, "1002")
+    await shop.user.say(words, forwarded_from="Eve")
+    assert [each.verdict for each in await shop.rows(Approval)] == ["pending"]
 
 
 async def test_a_forwarded_voice_note_is_someone_elses_words(bench, monkeypatch):
