@@ -39,6 +39,8 @@ class Services:
     encoder: Encoder
     texts: LiveTexts
     faq: FaqSearch
+    start_setup: Callable[["HandlerContext"], Awaitable[bool]]
+    """This answers /start in place of the greeting if a set-up is due, and says whether it did."""
 
 
 @dataclass

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from sqlalchemy import Select, select
 
+from bot import business
 from bot.chat import disclosure
 from bot.chat.context import HandlerContext, Services
 from bot.chat.events import ButtonPressed
@@ -187,9 +188,12 @@ def offers_comparison(ctx: HandlerContext) -> bool:
 
 
 def greeting(ctx: HandlerContext, agent: Agent) -> Text | None:
+    """Return the agent's first words. A desk puts the name of its business above them."""
+    name = (agent.discloses and business.name()) or None
     if not agent.greeting:
-        return None
-    return in_each_language(lambda each: characters.greeting(agent, each, ctx.person.name))
+        return name
+    words = in_each_language(lambda each: characters.greeting(agent, each, ctx.person.name))
+    return joined([name, words])
 
 
 def _recent(chat: Chat) -> Select[Conversation]:

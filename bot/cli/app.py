@@ -67,6 +67,8 @@ from bot.shop.cases import watching
 from bot.shop.orders.hints import from_order
 from bot.shop.refunds import policy_file, returns, withdrawal
 from bot.shop.refunds.reconcile import Reconciler
+from bot.shop.setup import practice
+from bot.shop.setup.workflow import start_if_new
 from bot.shop.tables import ORDERS
 from bot.store.database import Database, Service
 from bot.store.notifications import HANDOFFS
@@ -166,6 +168,7 @@ class App:
             encoder,
             texts,
             faq,
+            partial(start_if_new, settings.home),
         )
         environment.services |= {
             Services: services,
@@ -221,6 +224,7 @@ class App:
             handoff.REMINDER_TIMER: handoff.remind,
             handoff.QUIET_TIMER: handoff.end_quiet,
             withdrawal.REMINDER_TIMER: partial(withdrawal.remind, self.environment.home),
+            practice.REMOVAL_TIMER: practice.remove,
             CLEANUP_TIMER: clean_inbox,
             **Delivery(parts.open_access).timer_handlers,
         }

@@ -1,12 +1,15 @@
-"""This module makes the link that creates the first admin. The link is printed, never logged."""
+"""Asks for the token, and makes the first admin's link. The link is printed, never logged."""
 
 import asyncio
 import logging
+import re
 import sys
 from contextlib import suppress
 from datetime import timedelta
 
 import segno
+import typer
+from pydantic import SecretStr
 from sqlalchemy import delete, update
 
 from bot.channels import terminal
@@ -24,10 +27,34 @@ from bot.store.tables import Invitation, Role
 log = logging.getLogger(__name__)
 
 LIFETIME = timedelta(hours=1)
+GET_A_TOKEN = """\
+Your bot needs a Telegram account, which is free:
+  1. In Telegram, open https://t.me/BotFather and send /newbot
+  2. Give it a name, and then a username that ends in "bot".
+  3. BotFather answers with a token. Paste it here, and press Enter."""
 OFFER = (
-    "There is no admin yet. Whoever opens this link first becomes one. "
+    "There is no admin yet. Open this link, or scan its code with your phone, and press Start. "
+    "Whoever does so first becomes the admin. "
     "It works for an hour, and `sportello admin-link` makes another."
 )
+
+
+def ask_for_token(settings: Settings) -> Settings:
+    """Ask until Telegram accepts a token, and keep that in the data folder's `.env`."""
+    tell(GET_A_TOKEN)
+    while True:
+        pasted = typer.prompt("Token")
+        if not (found := re.search(r"\d+:[\w-]+", pasted, re.ASCII)):
+            tell("That is no token. A token looks like 123456:ABC-DEF1234ghIkl.")
+            continue
+        settings = settings.model_copy(update={"token": SecretStr(found[0])})
+        try:
+            tell(f"That is the token of @{asyncio.run(_username(settings))}.\n")
+        except OperatorError as error:
+            tell(str(error))
+        else:
+            home.add_setting(settings.home, "TOKEN", found[0])
+            return settings
 
 
 async def announce(db: Database, bot_link: str, *, at_terminal: bool) -> None:

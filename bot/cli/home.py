@@ -96,8 +96,13 @@ def choose_agents(home: Path, *, shop: bool) -> None:
 def open_shop(home: Path) -> None:
     """Set the bot up as a shop: anyone may write to it, and customers get only the `shop` agent."""
     choose_agents(home, shop=True)
+    add_setting(home, "ACCESS", "open")
+
+
+def add_setting(home: Path, name: str, value: str) -> None:
+    create(home)
     with (home / ".env").open("a", encoding="utf-8") as env:
-        env.write("\nSPORTELLO_ACCESS=open\n")
+        env.write(f"\nSPORTELLO_{name}={value}\n")
 
 
 def database(

@@ -43,15 +43,15 @@ async def infer(settings: Settings, db: Database) -> None:
     """
     if any(gateways.load(settings.home)):
         _make_shop(settings, "a payment service")
-    elif (settings.home / policy_file.FILE).exists():
-        _make_shop(settings, f"a {policy_file.FILE}")
     else:
-        await check_orders(settings, db)
+        await check_again(settings, db)
 
 
-async def check_orders(settings: Settings, db: Database) -> None:
-    """Set the bot up as a shop if it has orders, open access and an unchanged `agents.json`."""
-    if _is_undecided(settings):
+async def check_again(settings: Settings, db: Database) -> None:
+    """Do the same for a policy file or orders, which can appear while the bot runs."""
+    if (settings.home / policy_file.FILE).exists():
+        _make_shop(settings, f"a {policy_file.FILE}")
+    elif _is_undecided(settings):
         async with db.read() as tx:
             if await lookup.exist(tx):
                 _make_shop(settings, "orders")

@@ -25,7 +25,7 @@ app.add_typer(models.app, name="models")
 app.add_typer(orders.app, name="orders")
 app.add_typer(refunds.app, name="refunds")
 
-USING_HTTP = ("run", "chat", "demo", "route", "eval", "models", "agents")
+USING_HTTP = ("setup", "run", "chat", "demo", "route", "eval", "models", "agents")
 """An unusable proxy stops these commands. `doctor` reports it as one of its findings."""
 
 
@@ -35,6 +35,15 @@ def _prepare(context: typer.Context) -> None:
         from bot import proxies
 
         proxies.prepare()
+
+
+@app.command()
+def setup() -> None:
+    """Start here: ask for the Telegram token, and then serve Telegram."""
+    from bot.cli import serve
+
+    logging.getLogger("bot").setLevel(logging.INFO)
+    serve.setup(owner.load())
 
 
 @app.command()

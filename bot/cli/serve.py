@@ -39,8 +39,8 @@ log = logging.getLogger(__name__)
 NO_TOKEN = """\
 There is no Telegram token yet. To get one:
   1. In Telegram, send /newbot to @BotFather and follow its steps.
-  2. Put SPORTELLO_TOKEN=the-token in {env}
-  3. Run this command again.
+  2. Run `sportello setup` (or `python3 start.py setup`), and paste the token there.
+     Or put SPORTELLO_TOKEN=the-token in {env}, and run this command again.
 """
 EXIT_SECONDS = 5.0
 ModelContext = AbstractAsyncContextManager[Model]
@@ -63,6 +63,14 @@ def telegram(settings: Settings) -> None:
         _serve(
             _telegram(settings, models.choose(settings, settings.cache), models.encoder(settings))
         )
+
+
+def setup(settings: Settings) -> None:
+    """Ask for what the first start needs, and then serve Telegram."""
+    if not _at_terminal():
+        raise OperatorError("`sportello setup` asks questions, so it needs a terminal.")
+    near_misses.check(settings.home)
+    telegram(settings if settings.token else first_admin.ask_for_token(settings))
 
 
 def chat(settings: Settings) -> None:
@@ -148,9 +156,7 @@ async def _telegram(settings: Settings, model_context: ModelContext, encoder: En
         if not webhook:
             app.db.outages.optional.add(Dependency.WEBHOOK)
         await retrying(partial(layout.infer, settings, app.db))
-        await_orders = partial(
-            app.db.run_on, ORDERS, partial(layout.check_orders, settings, app.db)
-        )
+        await_orders = partial(app.db.run_on, ORDERS, partial(layout.check_again, settings, app.db))
         await channel.serve(partial(app.running, await_orders))
 
 

@@ -35,6 +35,8 @@ from bot.shop.refunds import (
     status_text,
     workflow,
 )
+from bot.shop.setup import faq, practice, present
+from bot.shop.setup import workflow as setup
 from bot.shop.texts import t
 
 log = logging.getLogger(__name__)
@@ -56,6 +58,11 @@ MODULES = (
     reconcile,
     reports,
     country,
+    policy_file,
+    setup,
+    present,
+    faq,
+    practice,
     status_text,
     identify,
     clues,

@@ -67,6 +67,16 @@ async def test_with_no_token_it_explains_and_opens_the_demo_only_at_a_terminal(s
     assert "@BotFather" in screen and "This is the demo" in screen
 
 
+async def test_setup_asks_until_telegram_accepts_the_token(server, api, tmp_path):
+    answers = [b"my bot\n", b"1:wrong\n", f"Use this token: {api.token}\n".encode()]
+    dialogue = *((b"Token: ", x) for x in answers), (b"or personal?", b"shop\n"), (b"?start=", None)
+    screen = await at_terminal("setup", *dialogue, model=server.url, api_url=api.url)
+    assert "That is no token" in screen and "the token of @desk_bot" in screen
+    settings = (tmp_path / "home/.env").read_text().split()
+    assert settings == [f"SPORTELLO_TOKEN={api.token}", "SPORTELLO_ACCESS=open"]
+    assert "needs a terminal" in (await sportello("setup"))[2]
+
+
 async def test_the_demo_has_data_of_its_own(server, tmp_path):
     script = ["Hi", "/refund 1002", "customer@example.com", "1", "/admin", "1", "/user"]
     status, out, _ = await sportello("demo", lines=script, model=server.url)

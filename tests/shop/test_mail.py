@@ -206,6 +206,16 @@ async def test_a_wrong_password_is_told_at_once_and_a_new_one_sends_what_waited(
         assert len(server) == 1
 
 
+async def test_the_shops_name_is_the_sender_unless_the_setting_names_one(shop, server, monkeypatch):
+    (shop.home / "policy.toml").write_text("name = 'Caffè \"Lino\", <Torino>'")
+    for sender, name in ("a@example.com", 'Caffè "Lino", <Torino>'), ("B <a@example.com>", "B"):
+        monkeypatch.setenv("SPORTELLO_SMTP_FROM", sender)
+        async with smtp.load(shop.home).envelope(EMAIL) as send:
+            await send("id", "Hi", "Ciao")
+        [address] = server[-1]["From"].addresses
+        assert (address.display_name, address.addr_spec) == (name, "a@example.com")
+
+
 async def test_an_approved_email_is_not_called_sent_until_it_is(shop, server):
     server.answers["DATA"] = "451 Try later"
     told = await approve_letter(shop)

@@ -203,7 +203,8 @@ async def test_an_admin_sets_the_country_and_the_rest_of_the_file_stays(bench):
     assert "outside the EU" in await shop.admin.say("/country uk")
     await shop.admin.say("/country")
     assert "now Italy" in await shop.admin.say("Italia")
-    assert (shop.home / "policy.toml").read_text() == 'country = "IT"\n' + rest
+    assert (shop.home / "policy.toml").read_text().replace('country = "IT"\n\n', "") == rest
+    assert policy_file.load(shop.home).country == "IT"
 
 
 async def test_a_shop_without_a_policy_file_gets_one(bench):

@@ -31,6 +31,8 @@ async def start(ctx: HandlerContext, word: str) -> None:
     if word and await conversations.follow_link(ctx, word.strip()):
         ctx.reply(t("start.privacy"))
         return
+    if await ctx.services.start_setup(ctx):
+        return
     agent = ctx.services.agents.load((await conversations.current(ctx)).agent)
     choice = len(await conversations.offered(ctx.tx, ctx.services, admin=ctx.person.is_admin))
     lead = conversations.greeting(ctx, agent)

@@ -17,6 +17,7 @@ from bot.shop.cases.table import Case
 from bot.shop.orders import lookup
 from bot.shop.orders.ownership import own_order
 from bot.shop.refunds import policy_file
+from bot.shop.setup import practice
 from bot.shop.tables import Order
 from bot.shop.texts import t
 from bot.store.tables import Approval, Step
@@ -116,6 +117,8 @@ async def store_case(ctx: Context, request: Request, answer: str) -> Card:
             state.record_in(case, request.conditions)
             state.require(request.conditions, case)
         made = await card(tx, ctx, request, case, state)
+        if state:
+            practice.refuse_request(state.balance.order, made)
         tx.add(case)
     return made
 

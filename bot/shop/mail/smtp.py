@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
 from dataclasses import dataclass, field
 from email import policy
+from email.headerregistry import Address
 from email.message import EmailMessage
 from email.utils import formatdate, parseaddr
 from enum import Enum, auto
@@ -16,6 +17,7 @@ from urllib.parse import SplitResult, unquote, urlsplit
 import aiosmtplib
 from pydantic import SecretStr
 
+from bot import business
 from bot.environment import Environment
 from bot.errors import OperatorError
 
@@ -115,7 +117,10 @@ class Mailer:
         rules = policy.SMTP if (to + self._address).isascii() else policy.SMTPUTF8
         try:
             message = EmailMessage(rules)
-            message["From"], message["To"], message["Subject"] = self.sender, to, subject
+            user, _, domain = self._address.rpartition("@")
+            named = Address(" ".join(business.name().split()), user, domain)
+            message["From"] = self.sender if parseaddr(self.sender)[0] else named
+            message["To"], message["Subject"] = to, subject
             message["Date"], message["Message-ID"] = formatdate(), f"<{message_id}@{self._domain}>"
             message.set_content(body, cte="quoted-printable")
             content = message.as_bytes()

@@ -8,33 +8,36 @@ from collections.abc import Callable, Iterator
 from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 from babel.numbers import is_currency
 from pydantic import BaseModel, Field, StringConstraints, ValidationError, field_validator
 
-from bot.api import Context, Refused, Text
+from bot.api import Context, Refused, Text, tool
 from bot.business import Business, typed_hours
 from bot.business.opening_hours import OpeningHours
 from bot.business.week import ALWAYS, Week
 from bot.clock import now
 from bot.errors import OperatorError
 from bot.locales import joined
+from bot.locales import t as common
+from bot.runtime.agents import jsonfile
 from bot.runtime.agents.file_cache import FileCache
 from bot.shop import countries
 from bot.shop.money import money, percentage
 from bot.shop.refunds import law
-from bot.shop.tables import Order
+from bot.shop.tables import ORDERS, Order
 from bot.shop.texts import t
+from bot.store.notifications import notify
 
 log = logging.getLogger(__name__)
 
 FILE = "policy.toml"
-MAX_NAME = 60
+MAX_NAME, MAX_ADDRESS = 60, 500
 Percent = Annotated[Decimal, Field(ge=0, le=100)]
 Days = Annotated[int, Field(ge=0, le=36500, strict=True)]
-Words = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500)]
+Words = Annotated[str, StringConstraints(strip_whitespace=True, max_length=MAX_ADDRESS)]
 
 
 class Tier(BaseModel, frozen=True, extra="forbid"):
@@ -149,10 +152,8 @@ class RefundPolicy(BaseModel, frozen=True, extra="forbid"):
 
     def describe(self) -> Text:
         lines: list[Text] = [t("policy.withdrawal")] if self.eu_country else []
-        if self.tiers:
-            lines += [t(f"policy.from_{self.count_from}"), *self._tier_lines(), t("policy.after")]
-        elif not self.eu_country:
-            lines.append(t("policy.never"))
+        if self.tiers or not self.eu_country:
+            lines.append(self.describe_tiers())
         for case, percent in (("undelivered", self.undelivered), ("cancelled", self.cancelled)):
             if percent != "person":
                 lines.append(t(f"policy.{case}", percent=percentage(percent)))
@@ -166,6 +167,10 @@ class RefundPolicy(BaseModel, frozen=True, extra="forbid"):
         if self.tiers or self.eu_country:
             lines += [t("policy.how"), self.how_to_return(None)]
         return joined([*lines, t("policy.claims")])
+
+    def describe_tiers(self) -> Text:
+        lines = [t(f"policy.from_{self.count_from}"), *self._tier_lines(), t("policy.after")]
+        return joined(lines) if self.tiers else t("policy.never")
 
     def _tier_lines(self) -> Iterator[Text]:
         first = 0
@@ -231,3 +236,38 @@ def current(ctx: Context) -> RefundPolicy:
     except OperatorError as error:
         log.error("%s", error)
         raise Refused(str(error) if ctx.user.is_admin else t("policy.broken")) from None
+
+
+@tool(repeatable=True)
+async def change_policy(ctx: Context, values: dict[str, Any]) -> None:
+    """Set keys of the policy file for an admin, and keep its other keys and its comments."""
+    if not ctx.user.is_admin:
+        raise Refused(common("access.admins_only"))
+    current(ctx)
+    try:
+        async with ctx.write() as tx:  # The write lock keeps two admins from writing at once.
+            _write((ctx.home / FILE).resolve(), values)
+            notify(tx, ORDERS)
+    except (OSError, ValueError) as error:
+        raise Refused(t("setup.not_saved", cause=str(error))) from None
+
+
+def _write(path: Path, values: dict[str, Any]) -> None:
+    import tomlkit
+
+    old = path.read_text(encoding="utf-8-sig") if path.exists() else ""
+    document = tomlkit.parse(old)
+    for key, value in values.items():
+        if isinstance(value, list):  # As `[[tiers]]`, it would take in any key added below it.
+            document[key] = rows = tomlkit.array().multiline(True)
+            for fields in value:
+                row = tomlkit.inline_table()
+                row.update(fields)
+                rows.append(row)
+        else:
+            document[key] = value
+    new = tomlkit.dumps(document)
+    if (written := tomllib.loads(new)) != tomllib.loads(old) | values:
+        raise ValueError(f"Another setting in {FILE} would change too.")
+    RefundPolicy.model_validate(written)
+    jsonfile.write_text(path, new)

@@ -22,6 +22,7 @@ from bot.shop.refunds.discrepancy import Discrepancy
 from bot.shop.refunds.policy_file import RefundPolicy
 from bot.shop.refunds.quotes import OrderBalance, Quote, listed
 from bot.shop.refunds.reconcile import ask_if_unmatched
+from bot.shop.setup import practice
 from bot.shop.tables import CustomerEmail, DelayedRequest, Order, Refund, RefundStage, Status
 from bot.shop.texts import t
 from bot.store.database import Tx
@@ -121,7 +122,9 @@ async def _create_request(
         customer = await tx.get_one(CustomerEmail, (ctx.user.id, found.email))
         unrelated = await subjects.unrelated(tx, ctx, found.id)
     made = card(ctx, policy, refund, balance, quote, customer, warnings)
-    return replace(made, acknowledgement=acknowledgement, unrelated=unrelated)
+    made = replace(made, acknowledgement=acknowledgement, unrelated=unrelated)
+    practice.refuse_request(found, made)
+    return made
 
 
 @request_refund.on_amend
