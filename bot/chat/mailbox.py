@@ -24,7 +24,7 @@ from bot.store.base import Base
 from bot.store.chat_key import ChatKey
 from bot.store.database import Database, StoreUnavailable, Tx, changes_a_row
 from bot.store.notifications import ADMINS, DRAFTS, IDLE, INBOX, OUTBOX, RUNS, Subscription, notify
-from bot.store.outbox import SHARE_CONTACT, OutgoingFile, callback_data
+from bot.store.outbox import ABOUT_MANY, SHARE_CONTACT, OutgoingFile, callback_data
 from bot.store.shards import ShardAssignment
 from bot.store.tables import (
     RUNNABLE,
@@ -63,7 +63,7 @@ _NEXT_PAGE = (
 _DELETE_DELIVERED = delete(_outbox).where(
     _outbox.c.id == bindparam("row_id"),
     _outbox.c.revision == bindparam("delivered"),
-    _outbox.c.tag.is_(None) | _outbox.c.deleted,
+    _outbox.c.tag.is_(None) | (_outbox.c.tag == ABOUT_MANY) | _outbox.c.deleted,
 )
 _BUSY = select(
     exists().where(~Incoming.handled)

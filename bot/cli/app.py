@@ -28,7 +28,7 @@ from bot.chat.faq import browsing, editing, suggesting
 from bot.chat.inbox import listing
 from bot.chat.mailbox import CLEANUP_TIMER, Mailbox, clean_inbox
 from bot.chat.privacy import export
-from bot.chat.privacy.cleanup import ErasureWorker
+from bot.chat.privacy.cleanup import ErasureWorker, Retention
 from bot.chat.privacy.plugin_data import PluginData
 from bot.chat.progress import ProgressReporter
 from bot.chat.router import Router
@@ -174,6 +174,7 @@ class App:
             Services: services,
             ContextWindow: window,
             ToolEnvironment: environment,
+            Retention: Retention(settings.keep_days),
         }
         attachments = AttachmentProcessor(environment, agents, queue, speech_to_text, progress)
         loop = Loop(db, selector, ToolExecutor(environment, registry, requests), attachments)

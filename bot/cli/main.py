@@ -91,6 +91,21 @@ def trace(
 
 
 @app.command()
+def report(
+    period: Annotated[
+        list[str] | None,
+        typer.Argument(help="week (the default), last week, month, last month or 2026-03."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+    chart: Annotated[Path | None, typer.Option(help="Also write the chart, as a PNG.")] = None,
+) -> None:
+    """Show the shop's conversations, waiting times, refunds and unanswered questions."""
+    from bot.cli.report import show
+
+    show(owner.load(), " ".join(period or ["week"]), chart, as_json=as_json)
+
+
+@app.command()
 def route(agent: Annotated[str, typer.Option(help="An agent that has intents.")]) -> None:
     """Read one message per line, and print each message's intent as a line of JSON."""
     from bot.cli import inspection

@@ -32,11 +32,16 @@ def list_refunds(
 
 
 @app.command()
-def export(path: Annotated[Path, typer.Argument(help="The CSV file to write.")]) -> None:
+def export(
+    path: Annotated[Path, typer.Argument(help="The CSV file to write.")],
+    period: Annotated[
+        str | None, typer.Option(help='Only this period, such as "last month" or 2026-Q1.')
+    ] = None,
+) -> None:
     """Write the ledger for a spreadsheet, with who decided what and when."""
     from bot.shop.refunds import csv_export
 
-    rows = _rows()
+    rows = _rows(period)
     try:
         path.write_bytes(csv_export.as_csv(rows).encode())
     except OSError as error:
@@ -44,14 +49,17 @@ def export(path: Annotated[Path, typer.Argument(help="The CSV file to write.")])
     print(f"Wrote {len(rows)} refund{'s' * (len(rows) != 1)} to {path}.")
 
 
-def _rows() -> list[dict[str, str]]:
+def _rows(written: str | None = None) -> list[dict[str, str]]:
     import asyncio
 
-    from bot.cli import home, settings
+    from bot.cli import home, report, settings
     from bot.shop.refunds import csv_export
 
+    loaded = settings.load()
+    period = None if written is None else report.period_of(loaded, written)
+
     async def read() -> list[dict[str, str]]:
-        async with home.database(settings.load()) as database, database.read() as tx:
-            return await csv_export.rows(tx)
+        async with home.database(loaded) as database, database.read() as tx:
+            return await csv_export.rows(tx, period)
 
     return asyncio.run(read())

@@ -242,6 +242,12 @@ def mark_restored(step: Step) -> None:
     step.payload = step.payload | {"restored": True}
 
 
+def is_call_to(name: str) -> ColumnElement[bool]:
+    """Return the SQL condition for a call to this tool."""
+    called: ColumnElement[str] = Step.payload["name"].as_string()
+    return (Step.kind == StepKind.CALL) & (called == name)
+
+
 def argument(name: str) -> ColumnElement[str]:
     """Return the SQL expression for a call's text argument."""
     expression: ColumnElement[str] = Step.payload["arguments"][name].as_string()

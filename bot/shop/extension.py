@@ -35,6 +35,7 @@ from bot.shop.refunds import (
     status_text,
     workflow,
 )
+from bot.shop.reports import command as report_command
 from bot.shop.setup import faq, practice, present
 from bot.shop.setup import workflow as setup
 from bot.shop.texts import t
@@ -57,6 +58,7 @@ MODULES = (
     follow_up,
     reconcile,
     reports,
+    report_command,
     country,
     policy_file,
     setup,

@@ -19,6 +19,8 @@ Action = Sequence[str | int]
 """An action is the name of a button's handler, followed by its arguments."""
 SHARE_CONTACT = "share_contact"
 """A button with this action shares the person's phone number. It must be a message's only one."""
+ABOUT_MANY = "about_many"
+"""A message with this tag quotes many people. Anyone's /forget erases it, and so does delivery."""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -40,6 +41,12 @@ BATCH = 10_000
 RETENTION_INTERVAL = timedelta(hours=6)
 PAUSE_FACTOR = 5
 """Writers wait during a VACUUM. Afterwards the worker pauses this many times as long."""
+
+
+@dataclass(frozen=True)
+class Retention:
+    days: float | None
+    """People's data is erased after this long. None means never."""
 
 
 class ErasureWorker:

@@ -118,7 +118,7 @@ async def _purge_outbox(
             select(Chat.id).join(Person, people.OWN_CHAT).where(Person.id == scope.person_id)
         )
         about_them = Outgoing.person_id.is_(None) | (Outgoing.tag == people.TOLD_TAG)
-        covered |= (own & about_them) | (Outgoing.tag == access.LIST_TAG)
+        covered |= (own & about_them) | Outgoing.tag.in_([access.LIST_TAG, outbox.ABOUT_MANY])
     tag = func.coalesce(Outgoing.tag, "")
     covered = (covered | tag.in_(lists)) & tag.not_in(spared)
     await erase_messages(tx, covered, keep_answerable=bool(scope.person_id))

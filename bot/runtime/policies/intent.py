@@ -77,7 +77,7 @@ class IntentPolicy:
             return Decision(
                 Route(intent.id, None, None) if is_in_faq else self._route(intent.id, None)
             )
-        if intent.small_talk and (words := _small_talk(run.input_text)):
+        if intent.small_talk and (words := small_talk(run.input_text)):
             return Decision(Reply(words, is_small_talk=True))
         taken = RouteStep.of(route)
         confident = taken.confidence is None or taken.confidence >= MIN_CONFIDENCE
@@ -187,7 +187,7 @@ def which_intent(agent: Agent, likeliest: Sequence[str]) -> Ask:
     return Ask(t("run.which_intent"), choices={each: names[each] for each in offered} | more)
 
 
-def _small_talk(text: str) -> Text | None:
+def small_talk(text: str) -> Text | None:
     """Return the short reply to a greeting, to thanks or to an "OK"."""
     if "?" not in text and phrases.contains(text, "thanks"):
         return t("talk.welcome")

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from bot.clock import now
+from bot.shop import countries
 from bot.shop.gateways.gateway import Outcome, Payout
 from bot.shop.money import rounded
 from bot.shop.orders import items, phones
@@ -42,7 +43,11 @@ class WooRefund(BaseModel):
         return Payout(Outcome.PAID, self.amount, tag[1] if tag else None, str(self.id))
 
 
-class Billing(BaseModel):
+class Address(BaseModel):
+    country: Lenient[str] = None
+
+
+class Billing(Address):
     email: str | None = None
     phone: Lenient[str] = None
 
@@ -63,7 +68,8 @@ class LineItem(Charge):
 
     def line(self) -> items.Line:
         # Goods sold by weight count as one unit, so they are returned whole.
-        return items.Line(self.name, int(self.quantity) if self.quantity % 1 == 0 else 1, self.paid)
+        quantity = int(self.quantity) if self.quantity % 1 == 0 else 1
+        return items.Line(self.name, quantity, self.paid, tax=self.total_tax)
 
 
 class Refunded(BaseModel):
@@ -78,7 +84,9 @@ class WooOrder(BaseModel):
     total: Decimal
     shipping_total: Decimal = Decimal(0)
     shipping_tax: Decimal = Decimal(0)
+    total_tax: Lenient[Decimal] = None
     billing: Billing
+    shipping: Lenient[Address] = None
     transaction_id: str | None = None
     date_paid: datetime | None = None
     date_completed: datetime | None = None
@@ -139,7 +147,19 @@ class WooOrder(BaseModel):
             remote_id=str(self.id),
             as_of=now(),
             **self._shipping(parcels),
+            **self._for_the_books(lines),
         )
+
+    def _for_the_books(self, lines: Sequence[items.Line]) -> dict[str, Any]:
+        """Return the country and the tax, as far as the shop gives them."""
+        columns: dict[str, Any] = {}
+        written = (self.shipping and self.shipping.country) or self.billing.country
+        if written and (country := countries.code(written)):
+            columns["country"] = country
+        if (tax := self.total_tax) is not None:
+            columns["tax"] = rounded(tax, self.currency)
+            columns["one_tax_rate"] = items.have_one_tax_rate(lines, self.total, tax, self.currency)
+        return columns
 
     def _shipping(self, parcels: Sequence[Parcel] | None) -> dict[str, Any]:
         """Return the columns about shipping, except those that should keep their stored value."""

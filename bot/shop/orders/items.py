@@ -20,6 +20,8 @@ class Line(NamedTuple):
     """The amount paid for the whole line, after the line's own discount."""
     unshipped: bool = False
     """If true, other lines of the order have been sent, and this one has not."""
+    tax: Decimal | None = None
+    """The part of `paid` that is tax, if the shop's data says."""
 
 
 def stored(lines: Sequence[Line], currency: str) -> list[dict[str, Any]]:
@@ -47,6 +49,15 @@ def add_up(lines: Sequence[Line], totals: Iterable[Decimal], currency: str) -> b
     paid = sum(line.paid for line in lines)
     slack = minor_unit(currency) * (1 + Decimal(sum(line.quantity for line in lines)) / 2)
     return any(abs(paid - total) <= slack for total in totals)
+
+
+def have_one_tax_rate(lines: Sequence[Line], total: Decimal, tax: Decimal, currency: str) -> bool:
+    """Return whether each line has the same share of tax as the order, allowing for rounding."""
+    return bool(lines and total) and all(
+        line.tax is not None
+        and abs(line.tax - line.paid * tax / total) <= minor_unit(currency) * (1 + line.quantity)
+        for line in lines
+    )
 
 
 def _name(line: Line) -> str:

@@ -25,6 +25,8 @@ from bot.shop.tables import Status
 from bot.shop.texts import t
 
 LOST_PARCEL, LATE_REPLACEMENT = "lost_parcel", "late_replacement"
+REPORT_LOST = "report"
+"""The key of the button under an order's status, with which a customer reports it lost."""
 _SENDS_GOODS = (REPLACEMENT, PART, EXCHANGE)
 _STILL_TO_COME = (Lateness.UNSHIPPED, Lateness.NOT_DUE)
 
@@ -65,10 +67,10 @@ def order_status(flow: Flow) -> Text | None:
     elif lateness == Lateness.UNSHIPPED or (lateness == Lateness.NOT_DUE and not is_awaited):
         return found.text
     elif lateness == Lateness.DELIVERED:  # A typed "ok" must not dispute the delivery.
-        flow.choose(found.text, {"report": t("lost.button")})
+        flow.choose(found.text, {REPORT_LOST: t("lost.button")})
     else:
         question = joined([found.text, t("lost.offer")], "\n\n")
-        flow.choose(question, {"report": t("lost.button")}, yes="report")
+        flow.choose(question, {REPORT_LOST: t("lost.button")}, yes=REPORT_LOST)
     return _report(flow, order, found)
 
 
@@ -125,8 +127,8 @@ def _after_replacement(flow: Flow, order: str, found: Tracking) -> Text | None:
     """Let the customer say which they miss: the new goods, or the rest of the order."""
     choices = {"ask": t("lost.button_resent")}
     if found.lateness != Lateness.CLOSED:
-        choices["report"] = t("lost.button")
-    if flow.choose(found.text, choices) == "report":
+        choices[REPORT_LOST] = t("lost.button")
+    if flow.choose(found.text, choices) == REPORT_LOST:
         return _report(flow, order, found)
     title, details = t("lost.resent_title", order=order), t("lost.details", told=found.text)
     _ask_for_answer(flow, LATE_REPLACEMENT, title, order, details)

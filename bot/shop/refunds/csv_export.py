@@ -1,27 +1,50 @@
 """Turning the ledger into rows, for a listing or a spreadsheet."""
 
+import asyncio
 import csv
 import io
 import re
 from collections.abc import Sequence
 from datetime import datetime
+from decimal import Decimal
 
-from sqlalchemy import select
+from sqlalchemy import func, select, true
 
+from bot.shop.money import rounded
 from bot.shop.refunds import ledger
-from bot.shop.tables import Refund, RefundEvent, Status
+from bot.shop.reports.periods import Period
+from bot.shop.tables import Order, Refund, RefundEvent, Status
 from bot.store.database import Tx
+from bot.store.tables import Person
 
 COLUMNS = (
     *("id", "order", "amount", "currency", "status", "asked", "customer", "requested_at"),
     *("items", "reason", "decided_by", "decided_at", "paid_by", "paid_at", "gateway_id", "history"),
+    *("email", "country", "tax"),
 )
+BATCH = 200
 # Excel splits a line at semicolons in much of Europe, so a cell may start there too.
 _FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[=+\-@])""")
 
 
-async def rows(tx: Tx) -> list[dict[str, str]]:
-    return [_row(refund) for refund in await tx.scalars(select(Refund).order_by(Refund.id))]
+async def rows(tx: Tx, period: Period | None = None) -> list[dict[str, str]]:
+    """Return a period's refunds: a paid one by the day of payment, any other by that of request."""
+    payment = select(func.max(RefundEvent.at)).where(
+        RefundEvent.refund_id == Refund.id,
+        RefundEvent.event == Status.PAID,
+        Refund.status == Status.PAID,
+    )
+    booked_at = func.coalesce(payment.scalar_subquery(), Refund.requested_at)
+    wanted = select(Refund.id).where(period.holds(booked_at) if period else true())
+    ids = (await tx.scalars(wanted.order_by(Refund.id))).all()
+    query = select(Refund, Order, Person.forgotten_at).join(Person, Person.id == Refund.person_id)
+    query = query.outerjoin(Order, Order.id == Refund.order_id).order_by(Refund.id)
+    found = []
+    for start in range(0, len(ids), BATCH):
+        batch = await tx.execute(query.where(Refund.id.in_(ids[start : start + BATCH])))
+        found += [_row(refund, order, forgotten_at) for refund, order, forgotten_at in batch]
+        await asyncio.sleep(0)
+    return found
 
 
 def as_csv(lines: Sequence[dict[str, str]]) -> str:
@@ -33,7 +56,10 @@ def as_csv(lines: Sequence[dict[str, str]]) -> str:
     return f"\ufeff{file.getvalue()}"
 
 
-def _row(refund: Refund) -> dict[str, str]:
+def _row(refund: Refund, order: Order | None, forgotten_at: datetime | None) -> dict[str, str]:
+    # The order stays after /forget, but its email beside the account's id would name the person.
+    is_forgotten = forgotten_at and forgotten_at >= refund.requested_at
+    tax = _tax(refund, order) if order else None
     asked, paid = refund.events[0], ledger.latest(refund, Status.PAID)
     decided = next((event for event in refund.events[1:] if event.event != "lowered"), None)
     cells = (
@@ -45,8 +71,21 @@ def _row(refund: Refund) -> dict[str, str]:
         *_who_and_when(paid),
         refund.gateway_id or "",
         " | ".join(map(_describe, refund.events)),
+        order.email if order and not is_forgotten else "",
+        (order and order.country) or "",
+        "" if tax is None else tax,
     )
     return dict(zip(COLUMNS, map(str, cells), strict=True))
+
+
+def _tax(refund: Refund, order: Order) -> Decimal | None:
+    """Return the tax in the refund, or None if a part of the order may have another rate."""
+    if order.tax is None or not order.total or order.currency != refund.currency:
+        return None
+    is_one_line = len(order.items) == 1 and order.splittable and not order.shipping
+    if order.one_tax_rate or is_one_line or not order.tax or refund.amount == order.total:
+        return rounded(order.tax * refund.amount / order.total, refund.currency)
+    return None
 
 
 def _who_and_when(event: RefundEvent | None) -> tuple[str, str]:

@@ -1,31 +1,34 @@
 """The /refunds command, which shows an admin the ledger and exports it."""
 
+import asyncio
 from collections import defaultdict
 from decimal import Decimal
 
 from sqlalchemy import select
 
-from bot.api import Context, Flow, Refused, Text, tool, workflow
-from bot.clock import now
+from bot.api import Context, Flow, Text, tool, workflow
 from bot.locales import joined
-from bot.locales import t as common
+from bot.shop.access import require_admin
 from bot.shop.money import money
 from bot.shop.orders import lookup
-from bot.shop.refunds import csv_export, status_text
+from bot.shop.refunds import csv_export, policy_file, status_text
+from bot.shop.reports import sending
 from bot.shop.tables import Refund
 from bot.shop.texts import t
-from bot.store import outbox, people
-from bot.store.tables import Person
+from bot.store.outbox import OutgoingFile
 
 SHOWN = 10
+WHOLE = "export"
 
 
 @workflow(command=t.lazy("menu.refunds"), admins_only=True, available=lookup.exist)
 def refunds(flow: Flow) -> Text | None:
-    if (summary := flow.call(read_books)) is None:
-        return t("reports.empty")
-    flow.choose(summary, {"export": t("button.export")})
-    flow.call(send_books)
+    if not (period := flow.goal.strip()):
+        if (summary := flow.call(read_books)) is None:
+            return t("reports.empty")
+        buttons = {WHOLE: t("button.export"), "last_month": t("reports.export_last_month")}
+        period = flow.choose(summary, buttons)
+    flow.call(send_books, period=None if period == WHOLE else period)
     return None
 
 
@@ -55,24 +58,27 @@ async def read_books(ctx: Context) -> Text | None:
         "",
         t("reports.latest"),
         *map(status_text.for_admins, latest),
+        "",
+        t("reports.other_periods"),
     ]
     return joined(lines) if latest else None
 
 
-@tool(repeatable=True)
-async def send_books(ctx: Context) -> None:
-    """Send an admin the whole ledger as a CSV file."""
-    require_admin(ctx)
-    async with ctx.read() as tx:
-        content = csv_export.as_csv(await csv_export.rows(tx))
-    # The CSV is not written to disk, where /forget could not erase the customers' reasons.
-    async with ctx.write() as tx:
-        chat = await people.private_chat(tx, await tx.get_one(Person, ctx.user.id))
-        file = outbox.OutgoingFile("document", "refunds.csv", content=content)
-        caption = t("reports.caption", date=now().date())
-        outbox.send(tx, chat, caption, file=file, admins_only=True)
+@tool(repeatable=True, timeout=300)
+async def send_books(ctx: Context, period: str | None = None) -> None:
+    """Send an admin the ledger as a CSV file: a period's refunds, or by default all."""
+    days = sending.period_of(ctx, period) if period else None
 
+    async def write() -> list[sending.Message]:
+        async with ctx.read() as tx:
+            rows = await csv_export.rows(tx, days)
+        if days and not rows:
+            return [(t("reports.none_in", period=days.title), None)]
+        name, caption = "refunds.csv", t("reports.caption", date=policy_file.today(ctx.home))
+        if days:
+            name = f"refunds-{days.first}-to-{days.last}.csv"
+            caption = t("reports.caption_of", period=days.title)
+        content = await asyncio.to_thread(csv_export.as_csv, rows)
+        return [(caption, OutgoingFile("document", name, content=content))]
 
-def require_admin(ctx: Context) -> None:
-    if not ctx.user.is_admin:
-        raise Refused(common("access.admins_only"))
+    await sending.send(ctx, write)

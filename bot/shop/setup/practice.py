@@ -16,11 +16,11 @@ from bot.clock import now
 from bot.locales import joined
 from bot.locales import t as common
 from bot.runtime import timers
+from bot.shop.access import require_admin
 from bot.shop.orders import lookup
 from bot.shop.parcels import Parcel, order_columns
 from bot.shop.refunds import policy_file
 from bot.shop.refunds.policy_file import RefundPolicy
-from bot.shop.refunds.reports import require_admin
 from bot.shop.tables import CustomerEmail, DelayedRequest, Order, ProvedOrder
 from bot.shop.texts import t
 from bot.store.database import Tx

@@ -12,9 +12,9 @@ from bot.chat.context import Services
 from bot.locales import joined
 from bot.runtime.agents.schema import AgentError
 from bot.shop import integrations
+from bot.shop.access import require_admin
 from bot.shop.orders.shops import Files
 from bot.shop.refunds import country, policy_file
-from bot.shop.refunds.reports import require_admin
 from bot.shop.setup import practice
 from bot.shop.tables import Notice, Order
 from bot.shop.texts import t

@@ -82,12 +82,23 @@ HEADINGS = {
     "line_status": "lineitem fulfillment status",
     "discount": "discount amount, cart discount amount, discount total, order discount",
     "tax": "taxes, order total tax amount, tax total",
+    "order_tax": """taxes, order total tax amount, tax total, total tax, total vat, vat total,
+        totale iva, totale imposte, mwst gesamt""",
+    "tax_name": "tax 1 name",
+    "country": """shipping country, country code shipping, country name shipping,
+        shipping country code, delivery country, paese di spedizione, nazione di spedizione,
+        lieferland, country, country code, nazione, paese, land""",
+    "billing_country": """billing country, country code billing, country name billing,
+        billing country code, paese di fatturazione, rechnungsland""",
 }
 LINE_FIELDS = ("item", "quantity", "price", "line_total", "line_discount", "line_tax")
+BOOKKEEPING = ("order_tax", "tax_name", "country", "billing_country")
 OPTIONAL = frozenset(
-    ("phone", "billing_phone", "line_status", "expected_on", "shipments", *TRACKING)
+    ("phone", "billing_phone", "line_status", "expected_on", "shipments", *TRACKING, *BOOKKEEPING)
 )
-"""No amount depends on these fields, so a bad cell in one is reported and does not stop a file."""
+"""No refund depends on these fields, so a bad cell in one is reported and does not stop a file."""
+_ANY_TAX = ["taxamount", "vatamount", "importoiva", "tax", "vat", "iva", "imposte", "mwst", "ust"]
+"""In a file that lists items, these headings may mean a line's tax, so they are not read."""
 REQUIRED = {
     "id": "the order number (id, Order, Ordine)",
     "email": "the email (email, E-mail)",
@@ -118,6 +129,8 @@ def columns(header: Sequence[object], where: str) -> dict[str, int]:
         names["id"] = ["name", *names["id"]]  # Shopify's `Id` is not what its customers see.
     if "itemcost" in keys:
         names["item"] = [*names["item"], "name"]
+    if set(keys).isdisjoint(names["item"]):
+        names["order_tax"] = [*names["order_tax"], *_ANY_TAX]
     if "transactionid" in keys:
         names["remote_id"] = ["orderid"]
     names |= {key: [key] for key in keys if re.fullmatch(r"lineitem\d+", key)}

@@ -30,13 +30,13 @@ class LineReader:
                 paid -= abs(self._amount(row, "line_discount", currency))
             else:
                 paid = self._amount(row, "line_total", currency)
-            paid += self._amount(row, "line_tax", currency)
+            tax = self._amount(row, "line_tax", currency) if "line_tax" in row.cells else None
             waits = partly_shipped and row.cells.get("line_status") in ("pending", "unfulfilled")
-            lines.append(Line(str(row.cells["item"]), count, paid, waits))
+            lines.append(Line(str(row.cells["item"]), count, paid + (tax or 0), waits, tax))
         return lines
 
     def columns(self, order: dict[str, Any], rows: Sequence[Row]) -> dict[str, Any]:
-        """Return the order's `items`, `splittable` and `returned`, as read from its rows."""
+        """Return the order's `items`, and what follows from them, as read from its rows."""
         currency, refunded = order["currency"], order.get("refunded", Decimal(0))
         written, partly_shipped = [], order.get("partly_shipped", False)
         for row in rows:
@@ -54,11 +54,16 @@ class LineReader:
                 splittable = False
             elif not splittable and items.add_up(lines, [totals[0] - refunded], currency):
                 splittable, returned = True, refunded
-        return {
+        found = {
             "items": items.stored(lines, currency),
             "splittable": splittable,
             "returned": returned,
         }
+        if "tax" in order and items.have_one_tax_rate(
+            lines, order["total"], order["tax"], currency
+        ):
+            found["one_tax_rate"] = True
+        return found
 
     def _possible_totals(self, order: dict[str, Any], rows: Sequence[Row]) -> list[Decimal]:
         """Return what the lines may add up to, first with no order-wide discount or tax.

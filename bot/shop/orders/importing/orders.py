@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from bot.shop.orders.importing.amounts import Amounts, split
-from bot.shop.orders.importing.columns import LINE_FIELDS, OPTIONAL
+from bot.shop.orders.importing.columns import BOOKKEEPING, LINE_FIELDS, OPTIONAL
 from bot.shop.orders.importing.currencies import SHARED, currency, currency_in
 from bot.shop.orders.importing.dates import Dates
 from bot.shop.orders.importing.hints import first_unexplained
@@ -17,7 +17,8 @@ from bot.shop.orders.importing.parcels import ParcelReader, own_fields
 from bot.shop.orders.importing.payments import REFUND_FIELDS, PaymentReader, status_fields
 from bot.shop.orders.importing.sheets import Cell
 from bot.shop.orders.importing.table import Row, Table
-from bot.shop.orders.importing.values import digits, email, order_number, phone
+from bot.shop.orders.importing.taxes import TaxReader
+from bot.shop.orders.importing.values import country, digits, email, order_number, phone
 from bot.shop.orders.statuses import plain
 
 Values = dict[str, Any]
@@ -45,6 +46,7 @@ class Reader:
         self._amounts = Amounts(table.values(*AMOUNTS), options.decimal)
         self._dates = Dates(map(str, table.values(*DATES)), options.dates)
         self._lines = LineReader(table, self._amounts)
+        self._taxes = TaxReader(table, self._amounts)
         self._parcels = ParcelReader(table, self._date)
         self._statuses = status_fields(table)
         signs = self._amounts.signs
@@ -75,7 +77,9 @@ class Reader:
             self._finish(orders[key].values, rows)
 
     def _finish(self, order: Values, rows: list[Row]) -> None:
-        """Add the values that depend on all of an order's rows: items, parcels and hints."""
+        """Add the values that depend on all of an order's rows: tax, items, parcels and hints."""
+        with self._table.errors_in(rows[0]):
+            order |= self._taxes.columns(order, rows)
         order |= self._lines.columns(order, rows)
         if self._parcels.is_needed:
             order |= self._parcels.columns(rows)
@@ -99,6 +103,9 @@ class Reader:
         for name in "billing_phone", "phone":
             if name in cells and (found := self._table.read_or_skip(row, name, phone)):
                 order["phone"] = found
+        name = "country" if "country" in cells else "billing_country"
+        if found := self._table.read_or_skip(row, name, country):
+            order["country"] = found
         for name in ("delivered_on", "shipped_on"):
             if name in has:
                 order[name] = self._table.read(row, name, self._date)
@@ -145,7 +152,8 @@ class Reader:
         return None if cell in ("", "no", "No", "NO") else self._dates.read(str(cell))
 
     def _is_sum(self, row: Row, orders: dict[str, ParsedOrder]) -> bool:
-        if row.cells.keys() - {"id"} != {"total"} or re.search(r"\d", str(row.cells.get("id"))):
+        figures = row.cells.keys() - {"id", *BOOKKEEPING}
+        if figures != {"total"} or re.search(r"\d", str(row.cells.get("id"))):
             return False
         above = [found.values for found in orders.values() if found.sheet == self._table.name]
         total = sum(order["total"] for order in above)

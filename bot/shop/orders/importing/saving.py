@@ -105,6 +105,8 @@ async def write(tx: Tx, orders: Mapping[str, PreparedOrder], *, lower: bool) -> 
                 _ORDERS.c.splittable,
                 *(_ORDERS.c[n] == insert.excluded[n] for n in ("total", "shipping") if n in given),
             )
+        if "tax" not in given:  # The stored tax belongs to the stored total.
+            sets["tax"] = case((_ORDERS.c.total == insert.excluded.total, _ORDERS.c.tax))
         # A stored link would lead to the wrong parcel once the number has changed.
         if "tracking_number" in given and "tracking_url" not in given:
             number_now = _ORDERS.c.tracking_number

@@ -2,7 +2,9 @@
 
 import re
 from decimal import Decimal
+from functools import lru_cache
 
+from bot.shop import countries
 from bot.shop.orders import phones
 from bot.shop.orders.importing.options import BadValue
 from bot.shop.orders.importing.sheets import Cell
@@ -55,6 +57,14 @@ def phone(cell: Cell) -> str:
         return number
     _require_all_digits(written)
     raise BadValue(cell, "is not one phone number.")
+
+
+@lru_cache(maxsize=512)
+def country(cell: Cell) -> str:
+    """Read a code or a name. WooCommerce writes some as `United States (US)`."""
+    if code := countries.code(str(cell)) or countries.code(str(cell).partition(" (")[0]):
+        return code
+    raise BadValue(cell, "is not a country. Write its two letters, such as IT.")
 
 
 def carrier(cell: Cell) -> str:
@@ -115,7 +125,8 @@ def packed_item(cell: Cell) -> Line:
     if "name" not in fields or not all(re.fullmatch(_DECIMAL, part) for part in parts):
         raise BadValue(cell, "is not an item with a name and a total.")
     paid = sum(map(Decimal, parts), Decimal(0))
-    return Line(fields["name"], quantity(fields.get("quantity", "")), paid)
+    tax = Decimal(parts[1]) if fields.get("tax") else None
+    return Line(fields["name"], quantity(fields.get("quantity", "")), paid, tax=tax)
 
 
 def packed_refunds(cell: Cell) -> Decimal:
