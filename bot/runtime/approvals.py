@@ -162,8 +162,8 @@ class Approvals:
             hooks = Hooks(self.environment, tx, tool, await tx.get_one(Run, step.run_id), step)
             with suppress(Refused, PluginFault):
                 approval.card = asdict(await hooks.card())
-                await self._update_cost(tx, approval)
-                await cards.update(tx, approval)
+        await self._update_cost(tx, approval)
+        await cards.update(tx, approval)
 
     async def _update_cost(self, tx: Tx, approval: Approval) -> None:
         step, cost = approval.step, None

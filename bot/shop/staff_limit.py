@@ -20,7 +20,7 @@ from bot.store.tables import Person, Role
 _SYMBOLS = {"€": "EUR", "£": "GBP", "$": "USD", "¥": "JPY"}
 
 
-@workflow(admins_only=True, private=False)
+@workflow(admins_only=True)
 def staff_limit(flow: Flow) -> Text | None:
     """The button Set the limit in /people starts this, with the person's id."""
     question, cancel = flow.call(limit_question, person=flow.goal), {"": common("run.cancel")}

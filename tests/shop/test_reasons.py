@@ -61,6 +61,8 @@ async def test_an_admin_writes_from_a_card_and_gets_the_reply(bench):
     assert "Is the box still sealed?" in last(bench.user)
     await bench.user.say("Yes, never opened")
     assert "Yes, never opened" in last(bench.admin)
+    shown = await bench.admin.say("/order 1001")
+    assert "still sealed" in shown and "never opened" in shown
     await bench.admin.tap("Approve")
     assert "is approved" in last(bench.user)
 

@@ -49,7 +49,7 @@ async def test_an_admin_invites_staff_and_sets_their_limit(bench):
 async def test_staff_change_nothing_else_and_lose_the_inbox_with_their_role(bench):
     await open_shop(bench, access="invite")
     staff = await hire(bench)
-    for command in "/people", "/invite", "/status", "/refunds", "/edit_agent", "/examples":
+    for command in "/people", "/invite", "/status", "/refunds", "/edit_agent", "/examples", "/faq":
         assert "Only an admin" in await staff.say(command), command
     offered = await staff.say("/help")
     assert "/pending" in offered and "/order" in offered and "/people" not in offered
@@ -132,9 +132,8 @@ async def test_only_an_admin_settles_what_may_be_paid_twice(bench, change, label
     await request(bench.user, "1001")
     await staff.tap("Approve")
     await bench.execute(update(Refund).values(**change))
-    async with bench.db.write() as tx:
-        await bench.app.services.approvals.refresh(tx)
-    await bench.channel.settle()
+    await staff.say("/pending")
+    await staff.tap("1")
     assert (OVER not in await staff.tap(label)) == allowed
 
 

@@ -158,6 +158,19 @@ async def test_blocks_and_removed_admins_stand(bench):
     assert "SPORTELLO_ADMINS=1,2\n" in (bench.home / ".env").read_text()
 
 
+async def test_removed_staff_and_lowered_limits_stand(bench):
+    await shop.request((await shop.open_shop(bench)).user, "1002")
+    await bench.other.say("/start")
+    staff = update(Person).where(Person.id >= USER)
+    await bench.execute(staff.values(role=Role.STAFF, limits={"EUR": "500"}))
+    await save(bench)
+    await bench.execute(staff.filter_by(id=USER).values(role=Role.MEMBER, limits=None))
+    await bench.execute(staff.filter_by(id=OTHER).values(limits={"EUR": "5"}))
+    await go_back(bench)
+    rights = [(each.role, each.limits) for each in await bench.rows(Person) if each.id >= USER]
+    assert rights == [("member", None), ("staff", {"EUR": "5"})]
+
+
 @pytest.mark.parametrize("old_format", [False, True])
 async def test_erased_words_stay_erased(bench, old_format):
     bench.agent(memory=True)

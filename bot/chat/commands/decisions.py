@@ -32,6 +32,7 @@ async def show_card(ctx: HandlerContext, approval_id: int) -> None:
     approval = await ctx.tx.get(Approval, approval_id)
     if approval is None or approval.verdict != Verdict.PENDING:
         raise Refused(t("tap.stale"))
+    await ctx.services.approvals.refresh_one(ctx.tx, approval)
     await cards.show(ctx.tx, approval, ctx.chat)
 
 

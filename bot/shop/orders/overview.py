@@ -3,10 +3,12 @@
 from sqlalchemy import select
 
 from bot.api import Context, Flow, Refused, Text, Verdict, quoted, tool, workflow
+from bot.chat import handoff, handoff_log
 from bot.chat.access import LIST_TAG
+from bot.chat.handoff_log import Line
 from bot.locales import joined
 from bot.locales import t as common
-from bot.runtime import cards, steps
+from bot.runtime import cards, phrases, steps
 from bot.runtime.said import Said
 from bot.shop.cases.table import Case
 from bot.shop.money import money
@@ -136,22 +138,36 @@ async def _waiting(tx: Tx, number: str) -> list[int]:
 
 
 async def _messages(tx: Tx, customer: Person, found: Order) -> Text:
-    """Return what the customer last wrote about the order, and the admins' typed answers."""
-    theirs = select(Run).filter_by(person_id=customer.id, subject_id=None, parent_approval_id=None)
-    theirs = theirs.where(Run.workflow.is_not(None), Run.workflow != order.name)
+    """Return the last messages about the order, and those of the customer's open hand-off."""
+    theirs = select(Run).filter_by(person_id=customer.id).where(Run.workflow.is_not(None))
     runs = list(await tx.scalars(theirs.order_by(Run.id.desc()).limit(RUNS_SEARCHED)))
-    lines: list[Text] = []
+    lines: list[Line] = []
     for run in reversed(runs):
-        if found.id.lower() not in map(str.lower, subjects.numbers_in(run)):
-            continue
-        said, day = Said.so_far(run), run.created_at.date()
-        asked = select(Approval).join(Step).where(Step.run_id == run.id)
-        added = [words for each in await tx.scalars(asked) for words in cards.messages_of(each)]
-        for words in dict.fromkeys(filter(None, [said.opening, *said.after, *added])):
-            lines.append(t("overview.they", date=day, words=quoted(words, 300)))
-        for _, call in steps.calls(run):
-            if words := call.reason or call.arguments.get("answer"):
-                lines.append(t("overview.shop", words=quoted(words, 300)))
-    who = people.named(customer)
-    head = t("overview.messages" if lines else "overview.no_messages", who=who)
-    return joined([head, *lines[-MESSAGES_SHOWN:]])
+        if found.id.lower() in map(str.lower, subjects.looked_up(run)):
+            lines += await _lines_of(tx, run)
+    if case := await handoff.of(tx, customer.id):
+        lines += [line for line in handoff_log.read(case) if line.side != "bot"]
+    telling = {x.text: x for x in lines if x.side == "admin" or _says_something(x.text)}
+    shown = [
+        t(f"overview.{line.side}", date=line.at.date(), words=quoted(line.text, 300))
+        for line in sorted(telling.values(), key=lambda line: line.at)[-MESSAGES_SHOWN:]
+    ]
+    head = t("overview.messages" if shown else "overview.no_messages", who=people.named(customer))
+    return joined([head, *shown])
+
+
+async def _lines_of(tx: Tx, run: Run) -> list[Line]:
+    """Return what the customer wrote in a run or added to its card, and what an admin typed."""
+    said = Said.so_far(run)
+    asked = select(Approval).join(Step).where(Step.run_id == run.id)
+    added = [words for each in await tx.scalars(asked) for words in cards.messages_of(each)]
+    typed = [call.reason or call.arguments.get("answer") for _, call in steps.calls(run)]
+    return [
+        *(Line("user", words, at=run.created_at) for words in (said.opening, *said.after, *added)),
+        *(Line("admin", words, at=run.created_at) for words in typed if words),
+    ]
+
+
+def _says_something(text: str) -> bool:
+    """Return False for a command, or for a bare order number or email."""
+    return not text.startswith("/") and (phrases.has_prose(text) or text.rstrip(".!?").isalpha())

@@ -10,11 +10,10 @@ from bot.store.database import Tx
 from bot.store.tables import Run, StepState
 
 
-def numbers_in(run: Run) -> set[str]:
-    """Return the order numbers that a run has looked up, or else those in its message."""
+def looked_up(run: Run) -> set[str]:
+    """Return the order numbers that a run has given to the shop's tools."""
     given = (call.arguments.get("order") for _, call in steps.calls(run) if call.builtin)
-    looked_up = {number for number in given if isinstance(number, str)}
-    return looked_up or set(extract.order_numbers(run.input_text))
+    return {number for number in given if isinstance(number, str)}
 
 
 @tool(read_only=True)
@@ -53,5 +52,6 @@ def _files_of(run: Run) -> set[str]:
 
 async def _is_about_another(tx: Tx, run: Run, order: str) -> bool:
     """A number that is no order is a slip or a quantity, and does not count."""
-    named = [found for number in numbers_in(run) if (found := await lookup.find(tx, number))]
+    numbers = looked_up(run) or extract.order_numbers(run.input_text)
+    named = [found for number in numbers if (found := await lookup.find(tx, number))]
     return bool(named) and await lookup.find(tx, order) not in named

@@ -62,9 +62,9 @@ def other_accounts_warning(ids: list[int]) -> Text | None:
 async def _other_remedies(tx: Tx, order: Order) -> Text | None:
     """List the cases that may give the customer money or goods, which the ledger does not know."""
     live = Case.status.in_([Verdict.PENDING, Verdict.APPROVED])
-    live &= Case.key.not_in(select(Refund.key).filter_by(order_id=order.id))
+    outside = Case.key.not_in(select(Refund.key).filter_by(order_id=order.id))
     cases = await tx.scalars(
-        select(Case).filter_by(order_id=order.id).where(live).order_by(Case.id)
+        select(Case).filter_by(order_id=order.id).where(live, outside).order_by(Case.id)
     )
     lines = [case_for_admins(case) for case in cases if case.items or case.kind not in NO_REMEDY]
     return joined([t("card.cases"), *lines[-IDS_SHOWN:]]) if lines else None
