@@ -1,5 +1,6 @@
 """Asks what a request for a reminder leaves open, until one time and one text are left."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -114,5 +115,5 @@ class Dialogue:
             raise Refused(t("remind.too_long", limit=MAX_LENGTH))
         return t("remind.timer")[self.flow.user.language] if answer == _NO_TEXT else answer.strip()
 
-    def _ask(self, question: Text, choices: dict[str, Text] | None = None, **keys: str) -> str:
+    def _ask(self, question: Text, choices: Mapping[str, Text] | None = None, **keys: str) -> str:
         return self.flow.ask(self.flow.with_reply_hint(question), choices=choices, **keys)

@@ -34,7 +34,7 @@ class Vocabulary:
 
     @property
     def may_put_month_first(self) -> bool:
-        return self._locale.date_formats["short"].pattern.startswith("M")
+        return str(self._locale.date_formats["short"].pattern).startswith("M")
 
     def pattern(self, template: str) -> re.Pattern[str]:
         """Compile a template that matches whole words. A space stands for any white space."""
