@@ -43,6 +43,8 @@ async def test_the_books_say_who_decided_and_keep_words_as_text(bench, tmp_path)
     assert row["requested_at"] <= row["decided_at"] <= row["paid_at"]
     await command(bench, "refunds", "export", str(tmp_path / "x.csv"))
     assert (tmp_path / "x.csv").read_bytes() == sent
+    result = await command(bench, "refunds", "export", str(tmp_path / "x.csv"), "--period", "2020")
+    assert "Wrote 0 refunds" in result.stdout
 
 
 async def test_refunds_list(bench):
