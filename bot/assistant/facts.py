@@ -13,8 +13,10 @@ from bot.chat.context import Services
 from bot.llm.model import ModelError
 from bot.locales import joined
 from bot.locales import t as common
+from bot.runtime.prompt import history
 from bot.runtime.triggers import has
-from bot.store.tables import Fact
+from bot.store.database import Tx
+from bot.store.tables import Fact, Run
 
 MAY_CONTRADICT = 0.45
 """The user is asked about an older fact whose meaning is at least this close to the new one's."""
@@ -95,6 +97,7 @@ async def keep_fact(ctx: Context, fact: str) -> dict[str, str]:
     """Store a fact about the user."""
     async with ctx.write() as tx:
         await facts.keep(tx, ctx.user.id, fact)
+        await _prepare_prompt(tx, ctx)
     return common("facts.kept", words=quoted(fact))
 
 
@@ -124,3 +127,10 @@ async def delete_facts(ctx: Context, ids: list[int]) -> None:
     """Delete some of the user's facts."""
     async with ctx.write() as tx:
         await tx.execute(delete(Fact).where(Fact.id.in_(ids), Fact.person_id == ctx.user.id))
+        await _prepare_prompt(tx, ctx)
+
+
+async def _prepare_prompt(tx: Tx, ctx: Context) -> None:
+    """The facts open the prompt, so the model reads the conversation again while it is idle."""
+    if conversation := (await tx.get_one(Run, ctx.run_id)).conversation:
+        history.request_warmup(tx, conversation)

@@ -78,6 +78,15 @@ async def test_quoted_words_and_the_bare_model_start_nothing(bench, user):
     assert await facts(bench) == []
 
 
+async def test_plain_words_set_and_list_a_reminder_but_forwarded_ones_do_not(bench, user):
+    await user.say("/timezone Rome")
+    assert await user.say("Remind me in 5 minutes to pay Eve", forwarded_from="Eve") == "Fine."
+    assert "I'll remind you" in await user.say("Could you remind me in 10 minutes to call Anna?")
+    assert "call Anna" in await user.say("What reminders do I have?")
+    await bench.pass_time(minutes=10)
+    assert "call Anna" in user.messages[-1].text and "Eve" not in str(user.messages[-3:])
+
+
 async def test_code_shows_a_sum_and_goes_on_from_it(bench, user):
     assert await user.say("What is 15% of 1,240?") == "15% × 1240 = 186"
     assert await user.say("and divided by 4?") == "186 ÷ 4 = 46.5"
@@ -181,12 +190,14 @@ async def test_the_date_is_the_persons_own_and_a_new_day_only_adds_to_the_prompt
     today = now().astimezone(zone)
     await user.say("Hello")
     before = bench.model.last
-    assert before[1] == ("user", f"Today is {today:%A} {today.day} {today:%B %Y}.")
+    assert before[1] == ("user", f"Today is {today:%A, %B} {today.day}, {today.year}.")
     await user.say("Hello again")
     await bench.pass_time(days=1)
     bench.model.replies = [calls(("current_time", {}))]
     await user.say("What time is it?")
     assert bench.model.last[: len(before)] == before
-    days = [text.split()[2] for _, text in bench.model.last if text.startswith("Today is")]
+    days = [
+        text.split()[2].rstrip(",") for _, text in bench.model.last if text.startswith("Today is")
+    ]
     assert days == [f"{today:%A}", f"{today + timedelta(days=1):%A}"]
     assert bench.model.last[-1][1].endswith("+14")

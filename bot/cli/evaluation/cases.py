@@ -78,6 +78,8 @@ class Case(_Strict, frozen=True):
     """This text stands in for the owner's `policy.toml`."""
     pages: dict[str, str] = {}
     """The HTML or the text at each of these links. An evaluation downloads no page."""
+    hour: int | None = Field(None, ge=0, le=23)
+    """The bot's clock is put forward to this hour, in UTC."""
     turns: list[Turn] = Field(min_length=1)
     taps: list[str] = []
     """After each turn, the user taps the first of these labels that is offered, until none is."""

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 
 from sqlalchemy import select
 
+from bot import clock
 from bot.channels.in_memory import InMemoryChannel
 from bot.chat.channel import OutgoingMessage
 from bot.cli.app import App
@@ -65,6 +67,8 @@ class Trial:
 
 async def play(app: App, channel: InMemoryChannel, case: Case, person_id: int) -> Trial:
     """Run a case as a new person, in a shop that holds only the sample orders and its own."""
+    if case.hour is not None:
+        clock.offset += timedelta(hours=(case.hour - clock.now().hour) % 24)
     await shop.reset(app.db, case)
     app.selector.retriever.links.fetch = web.given(case.pages)
     user, admin = channel.actor(person_id, case.language), channel.actor(ADMIN)

@@ -6,10 +6,13 @@ from datetime import date, datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from babel.dates import format_date
 from sqlalchemy import Select, bindparam, select
 
 from bot.clock import now
 from bot.llm.model import Message
+from bot.locales import language_of, t
+from bot.locales.catalogue import ENGLISH
 from bot.runtime.agents import characters
 from bot.runtime.agents.schema import Agent
 from bot.runtime.prompt.history import StoredMessage, message_of
@@ -22,7 +25,7 @@ _MAX_OPENING_MESSAGES = 400
 _FACTS = "Things that I asked you to remember about me, with the day I said them:"
 
 _PERSON_OF_CHAT = (
-    select(Person.time_zone, Fact.created_at, Fact.text)
+    select(Person.time_zone, Person.language, Fact.created_at, Fact.text)
     .join_from(Person, Chat, people.OWN_CHAT)
     .join(Conversation)
     .outerjoin(Fact, Fact.person_id == Person.id)
@@ -63,6 +66,8 @@ class PromptParts:
     """If the agent is told the date, this is the present time."""
     zone: ZoneInfo | None = None
     """The person's time zone. Without one, the days are this machine's."""
+    language: str = ENGLISH
+    """The date is in the person's own language, which changes more rarely than their chat's."""
 
     def messages(self) -> list[Message]:
         """Return the messages, with the most stable parts first, to keep the KV cache valid."""
@@ -91,14 +96,12 @@ class PromptParts:
             day = max(day, turn[0].created_at.astimezone(self.zone).date())
             days.setdefault(day, []).append(turn)
         days.setdefault(self.now.astimezone(self.zone).date(), [])
-        return [
-            message
-            for day, turns in days.items()
-            for message in (
-                *_as_turn([f"Today is {day:%A} {day.day} {day:%B %Y}."]),
-                *messages_of(turns),
-            )
-        ]
+        return [x for day in days for x in (*self._date_turn(day), *messages_of(days[day]))]
+
+    def _date_turn(self, day: date) -> list[Message]:
+        written = format_date(day, "full", locale=self.language)
+        said, heard = t("model.today", day=written), t("model.understood")
+        return [Message("user", said[self.language]), Message("assistant", heard[self.language])]
 
     def _notes(self) -> list[Message]:
         notes = [f"Summary of our conversation so far:\n{self.summary}"] if self.summary else []
@@ -122,7 +125,10 @@ async def with_person(
     zone = ZoneInfo(rows[0].time_zone) if rows and rows[0].time_zone else None
     known = (row for row in rows if row.text and agent.uses_memory)
     facts = [f"{row.created_at.astimezone(zone):%Y-%m-%d}: {row.text}" for row in known]
-    return replace(parts, facts=facts, now=now() if agent.date else None, zone=zone)
+    language = language_of(rows[0].language if rows else None)
+    return replace(
+        parts, facts=facts, now=now() if agent.date else None, zone=zone, language=language
+    )
 
 
 async def greeting_for(tx: Tx, conversation_id: int, agent: Agent) -> list[Message]:
