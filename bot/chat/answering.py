@@ -96,9 +96,12 @@ async def take_file(ctx: HandlerContext, message: MessageReceived) -> bool:
         if prompt.workflow == answer_user.name:
             await _answer_prompt(ctx, prompt, message, has_words=latest is not prompt)
             return True
-        if message.attachment and message.attachment.kind != "voice":
-            raise Refused(t("prompt.words_only"))
-        return False
+        if not message.attachment or message.attachment.kind == "voice":
+            return False
+        ctx.reply(t("prompt.words_only"))
+        if prompt.workflow == "decide_in_words" and prompt.subject_id:
+            await reply(ctx, await ctx.tx.get_one(Person, prompt.subject_id), message, confirm=True)
+        return True
     if not ctx.chat.private or _opens_a_workflow(ctx, message):
         return False
     if await _follow_up(ctx, message, latest):

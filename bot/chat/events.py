@@ -77,8 +77,9 @@ class MessageReceived(_Event, frozen=True, coerce_numbers_to_str=True):
     @property
     def words(self) -> str:
         """The text for another person, with all that cannot be passed on as a file."""
-        more = self.location and self.location.map_url, self.attachment and self.attachment.words
-        return "\n".join(filter(None, [self.text, *more]))
+        map_url = self.location.map_url if self.location else ""
+        phone = self.attachment.words if self.attachment else ""
+        return "\n".join(filter(None, [self.text, map_url, phone]))
 
     @property
     def file(self) -> OutgoingFile | None:

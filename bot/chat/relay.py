@@ -142,7 +142,7 @@ async def forward(
     The words are never a caption, because /forget could not erase them there.
     """
     who = people.named(case.person)
-    words = quoted(text, len(text)) if text.strip() else None
+    words: Text | None = quoted(text, len(text)) if text.strip() else None
     if file and not (words or file.takes_caption):
         words = t("handoff.a_file")
     for chat in await people.admin_chats(tx):

@@ -59,11 +59,13 @@ async def test_a_customer_who_was_with_the_bot_can_reply_to_an_admin(bench):
     assert last(bench.admin).endswith("(in reply to «👤 Size?») «Large»")
 
 
-async def test_a_prompt_for_words_refuses_a_file(bench):
+async def test_a_file_decides_nothing_but_can_be_sent(bench):
     shop = await open_shop(bench)
     await request(shop.user, "1002")
     await shop.admin.tap("Reject with a reason")
     assert "takes only words" in await shop.admin.say("Worn", attachment=Attachment("photo", "a"))
+    await shop.admin.tap("Send")
+    assert shop.user.messages[-1].file.ref == "a"
     await shop.admin.say("It is worn")
     assert "It is worn" in last(shop.user)
 
