@@ -97,11 +97,11 @@ class Sentence:
         return self._source[self._places[span[0]].start : self._places[span[-1]].stop]
 
     def without(self, spans: list[range]) -> Iterator[str]:
-        """Yield the pieces of the source that lie around these spans of `text`."""
+        """Yield the pieces of the source that lie around these spans of `text`, which may nest."""
         start = 0
         for span in sorted(spans, key=lambda each: each.start):
             yield self._source[start : self._places[span[0]].start]
-            start = self._places[span[-1]].stop
+            start = max(start, self._places[span[-1]].stop)
         yield self._source[start:]
 
 
