@@ -4,8 +4,8 @@ import asyncio
 import shutil
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 
@@ -35,6 +35,7 @@ from bot.chat.router import Router
 from bot.chat.supervisor import Supervisor
 from bot.cli import home, models
 from bot.cli.settings import Settings
+from bot.clock import now
 from bot.llm.encoder import Encoder
 from bot.llm.model import Model
 from bot.llm.queue import Queue
@@ -115,6 +116,7 @@ class App:
     loop: Loop
     environment: ToolEnvironment
     keep_days: float | None
+    started_at: datetime = field(default_factory=now)
 
     @classmethod
     def wire(
@@ -227,7 +229,7 @@ class App:
             withdrawal.REMINDER_TIMER: partial(withdrawal.remind, self.environment.home),
             practice.REMOVAL_TIMER: practice.remove,
             CLEANUP_TIMER: clean_inbox,
-            **Delivery(parts.open_access).timer_handlers,
+            **Delivery(parts.open_access, self.started_at).timer_handlers,
         }
         hooked = [approvals.EXPIRY_TIMER] if set_aside.has_decision_hooks(parts.registry) else []
         own: list[Service] = [

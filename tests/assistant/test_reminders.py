@@ -246,3 +246,10 @@ async def test_a_customers_reminder_is_no_clue_to_their_order(bench):
     await shop.open_shop(bench)
     assert "I'll remind you" in await bench.user.say("/remind in 2 hours ask about order 1002")
     assert "order number" in await bench.user.say("/refund")
+
+
+async def test_assistant_takes_plain_words(roman):
+    await roman.say("/agent assistant")
+    answer = await roman.say("Can you remind me to call Anna tomorrow at 9?")
+    assert "«call Anna»\nWhen: Thursday 25 March 2027 at 09:00 (Rome time)" in answer
+    assert "«call Anna»" in await roman.say("what reminders do I have?")

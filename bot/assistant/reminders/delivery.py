@@ -1,6 +1,6 @@
 """Sends a reminder when its timer fires, and sets the timer for its next time."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from bot.api import Button, Text, quoted
@@ -24,7 +24,8 @@ KEPT_FOR_SNOOZING = timedelta(days=7)
 @dataclass(frozen=True)
 class Delivery:
     open_access: bool
-    started_at: datetime = field(default_factory=now)
+    started_at: datetime
+    """A reminder that was due before this time was missed while the bot was off."""
 
     @property
     def timer_handlers(self) -> dict[str, timers.Handler]:

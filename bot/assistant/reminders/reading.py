@@ -13,8 +13,12 @@ from bot.locales import languages
 
 _ADDRESS = re.compile(r"\S+://\S+|\S+@\w\S*|www\.\S+")
 _PUNCTUATION = " \t\n,;:–—-"
-_LEAD = "(?:<polite>,? )*(?:<remind_me>|(?P<wake><wake_me>)|(?P<timer><timer>))(?:,? <please>)?"
-_FIRST_WORDS = r"^\W*(?:<polite>,? )*<first_words>"
+_MAKE = r"<make> (?:(?:<articles>|<please>|\0+) ){0,4}"
+_LEAD = (
+    rf"(?:<polite>,? )*(?:<remind_me>|(?P<wake><wake_me>|{_MAKE}<alarm>)"
+    rf"|(?P<timer>{_MAKE}<timer>)|{_MAKE}<reminder>(?: <for>)?)(?:,? <please>)?"
+)
+_FIRST_WORDS = r"^\s*(?:<polite>,? )*<first_words>"
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,8 @@ class _Reader:
 
     @property
     def explained(self) -> int:
-        spans = [*self._lead, *(group.span for group in self._groups)]
+        spans = [*self._lead, *(x.span for x in self._phrases if x.counts is not Counts.ALONE)]
+        spans += [group.span for group in self._groups]
         return sum(len(self._sentence.source_of(span)) for span in spans)
 
     def readings(self) -> list[Reading]:
@@ -94,7 +99,9 @@ class _Reader:
         rest = reduce(taken, (each.span for each in self._phrases), text)
         if lead := self._words.pattern(_LEAD).search(rest):
             before, after = rest[: lead.start()].rstrip(), rest[lead.end() :].lstrip()
-            if not before[-1:].isalnum() or after.startswith(TAKEN):
+            # After a time, as in "at 9 set the alarm", a verb and its noun are the text.
+            is_task = before.endswith(TAKEN) and self._words.has("make", lead[0])
+            if not is_task and (not before[-1:].isalnum() or after.startswith(TAKEN)):
                 return lead
         return self._words.pattern(_FIRST_WORDS).match(rest)
 
@@ -182,7 +189,7 @@ class _Reader:
         text = " ".join(pieces)
         start = self._words.pattern(r"(?:<please>,? )?<links>(?=[\s,:])").match(folded(text))
         text = text[start.end() if start else 0 :]
-        last_words = "|<last_words>" if self._lead else ""
+        last_words = "|<last_words>" if self._lead or start else ""
         ending = rf"(?:(?:(?<=[,.]\s)<polite>|<please>{last_words})\W*){{1,3}}$"
         end = self._words.pattern(ending).search(folded(text))
         text = text[: end.start() if end else None].strip(_PUNCTUATION)
