@@ -82,7 +82,7 @@ MODULES = (
 def prepare(registry: ToolRegistry, home: Path, outages: OutageMonitor) -> None:
     """Load and check the owner's settings at start-up.
 
-    With WooCommerce set up, the shop's workflows are available even if no order is stored.
+    With a live shop set up, the shop's workflows are available even if no order is stored.
     """
     started = integrations.start(home, outages)
     outages.optional.update(TITLES.values())
@@ -90,7 +90,7 @@ def prepare(registry: ToolRegistry, home: Path, outages: OutageMonitor) -> None:
         outages.watch(TITLES[gateway.name], t(f"gateway_outage.{gateway.name}"))
     if started.mailer is None:
         outages.optional.add(Dependency.EMAIL)
-    if started.gateways.woocommerce:
+    if started.gateways.shop:
         for each in registry.builtin_workflows():
             if each.available is lookup.exist:
                 registry.put(replace(each, available=None))

@@ -19,7 +19,7 @@ class Integrations:
 
     @property
     def shop(self) -> Shop:
-        return self.gateways.woocommerce or Files()
+        return self.gateways.shop or Files()
 
 
 _started: dict[Path, Integrations] = {}

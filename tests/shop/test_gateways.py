@@ -10,7 +10,7 @@ from typing import Any
 import anyio
 import pytest
 
-from bot.shop.gateways import GatewayError, Outcome
+from bot.shop.gateways import Breakdown, GatewayError, Outcome
 from bot.shop.gateways.stripe import Stripe
 from bot.shop.gateways.woocommerce import WooCommerce
 from bot.shop.tables import Order
@@ -33,7 +33,7 @@ class Shop:
         return WooCommerce(self.server.url, key, secret, **options)
 
     async def pay(self, amount=SIXTY, reference="ref-1", **options):
-        return await self.gateway(**options).pay(self.order, amount, reference)
+        return await self.gateway(**options).pay(self.order, amount, reference, Breakdown())
 
     async def refunds(self):
         found = await self.gateway().refunds(self.order)
@@ -80,7 +80,7 @@ async def test_no_request_reuses_a_connection_or_loads_certificates(shop, monkey
     monkeypatch.setattr(anyio, "connect_tcp", counting)
     monkeypatch.setattr(ssl.SSLContext, "load_verify_locations", None)
     await gateway.refunds(shop.order)
-    assert (await gateway.pay(shop.order, SIXTY, "ref-1")).outcome == Outcome.PAID
+    assert (await gateway.pay(shop.order, SIXTY, "ref-1", Breakdown())).outcome == Outcome.PAID
     assert len(connections) == len(shop.server.requests) == 3
 
 

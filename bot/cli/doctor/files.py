@@ -68,8 +68,20 @@ async def policy(settings: Settings) -> AsyncIterator[Finding]:
 
 
 async def payments(settings: Settings) -> AsyncIterator[Finding]:
-    names = " and ".join(each.name for each in gateways.load(settings.home))
-    yield Finding(f"Set up for {names}. No key was tried." if names else "By hand.")
+    services = list(gateways.load(settings.home))
+    if not services:
+        yield Finding("By hand.")
+    for service in services:
+        try:
+            missing = await service.check()
+        except gateways.GatewayError as error:
+            yield Finding(str(error), "Fix that, or unset its settings to pay refunds by hand.")
+            continue
+        title = gateways.TITLES[service.name]
+        for sentence in missing:
+            yield Finding(sentence, f"Give the key that permission in {title}.")
+        if not missing:
+            yield Finding(f"{title} accepts the key. Only reads were tried.")
 
 
 async def email(settings: Settings) -> AsyncIterator[Finding]:

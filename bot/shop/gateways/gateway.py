@@ -1,6 +1,7 @@
 """The interface that every payment service implements."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from decimal import Decimal
 from enum import StrEnum, auto
 from typing import Protocol
@@ -41,13 +42,36 @@ class Payout:
     """The reason why the refund is not paid, for an admin. It never contains a secret."""
 
 
+@dataclass(frozen=True)
+class Breakdown:
+    """What a refund pays for. It never changes the amount, which may be below the items' price."""
+
+    items: Mapping[str, int] = field(default_factory=dict)
+    """The quantity of each item, by its name in `Order.items`. It is empty if none is known."""
+    shipping: Decimal = Decimal(0)
+    """The part of the amount that is for delivery, with its tax."""
+    keeps_goods: bool = False
+    """If true, the refund only lowers the items' price, so none of them counts as returned."""
+    restock: bool = False
+    """If true, the items never left the shop, so they go back into its stock."""
+
+
 class Gateway(Protocol):
     name: str
+    may_fail_later: bool
+    """If true, a paid refund can still fail, so the bot looks it up again for some weeks."""
 
     def handles(self, order: Order) -> bool: ...
 
     async def probe(self) -> None:
         """Make one request that changes nothing, so that the end of an outage is noticed."""
+        ...
+
+    async def check(self) -> list[str]:
+        """Try the key with reads alone, and return a sentence for each permission that it lacks.
+
+        Raise `GatewayError` if the service cannot be reached, or does not accept the key at all.
+        """
         ...
 
     async def refunds(self, order: Order) -> list[Payout]:
@@ -57,7 +81,9 @@ class Gateway(Protocol):
         """
         ...
 
-    async def pay(self, order: Order, amount: Decimal, reference: str) -> Payout:
+    async def pay(
+        self, order: Order, amount: Decimal, reference: str, breakdown: Breakdown
+    ) -> Payout:
         """Send one request to pay a refund. Return the outcome, and do not raise on failure.
 
         `reference` identifies this attempt for ever, even after a restore. It consists of letters,

@@ -13,6 +13,7 @@ from bot.errors import MissingExtra, OperatorError
 from bot.outages import OutageMonitor
 from bot.shop.gateways.gateway import Gateway
 from bot.shop.gateways.woocommerce import WooCommerce
+from bot.shop.orders.shops import Shop
 from bot.shop.tables import Order
 
 
@@ -27,6 +28,11 @@ class Gateways:
         WooCommerce is preferred to Stripe, so that the shop's own records show the refund.
         """
         return filter(None, (self.woocommerce, self.stripe))
+
+    @property
+    def shop(self) -> Shop | None:
+        """The live shop, if one is set up."""
+        return self.woocommerce
 
     def for_order(self, order: Order) -> Gateway | None:
         """Return the gateway that refunds this order, or None if it must be refunded by hand."""

@@ -10,7 +10,15 @@ import stripe
 
 from bot.outages import OutageMonitor
 from bot.shop.gateways import http
-from bot.shop.gateways.gateway import TIMEOUT_SECONDS, TITLES, GatewayError, Outcome, Payout, redact
+from bot.shop.gateways.gateway import (
+    TIMEOUT_SECONDS,
+    TITLES,
+    Breakdown,
+    GatewayError,
+    Outcome,
+    Payout,
+    redact,
+)
 from bot.shop.tables import Order
 
 TAG = "sportello_reference"
@@ -50,6 +58,7 @@ class _Transport(stripe.HTTPClient):
 
 class Stripe:
     name = "stripe"
+    may_fail_later = True
 
     def __init__(
         self,
@@ -75,6 +84,22 @@ class Stripe:
         with suppress(stripe.StripeError):
             await self._client.v1.refunds.list_async({"limit": 1})
 
+    async def check(self) -> list[str]:
+        api, missing = self._client.v1, []
+        reads: dict[str, Any] = {
+            "Charges": api.charges,
+            "PaymentIntents": api.payment_intents,
+            "Refunds": api.refunds,
+        }
+        for resource, service in reads.items():
+            try:
+                await service.list_async({"limit": 1})
+            except stripe.PermissionError:
+                missing.append(f"SPORTELLO_STRIPE_KEY has no permission to read {resource}.")
+            except stripe.StripeError as error:
+                raise GatewayError(self._cause(error)) from None
+        return missing
+
     async def refunds(self, order: Order) -> list[Payout]:
         try:
             page = await self._client.v1.refunds.list_async(_request(order, limit=100))
@@ -82,7 +107,9 @@ class Stripe:
         except stripe.StripeError as error:
             raise GatewayError(self._cause(error)) from None
 
-    async def pay(self, order: Order, amount: Decimal, reference: str) -> Payout:
+    async def pay(
+        self, order: Order, amount: Decimal, reference: str, breakdown: Breakdown
+    ) -> Payout:
         try:
             units = _units(amount, order.currency)
             await _check_payment(self._client, order)

@@ -12,7 +12,15 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from bot.outages import OutageMonitor
 from bot.shop.gateways import http
-from bot.shop.gateways.gateway import TIMEOUT_SECONDS, TITLES, GatewayError, Outcome, Payout, redact
+from bot.shop.gateways.gateway import (
+    TIMEOUT_SECONDS,
+    TITLES,
+    Breakdown,
+    GatewayError,
+    Outcome,
+    Payout,
+    redact,
+)
 from bot.shop.gateways.woo_records import WooOrder, WooRefund, tagged
 from bot.shop.orders.statuses import StatusFlags
 from bot.shop.orders.woo_tracking import Fulfilment, Note, Shipment, parcels_in
@@ -51,6 +59,7 @@ class WooCommerce:
     """This client is both a `Shop` and a `Gateway`."""
 
     name = "woocommerce"
+    may_fail_later = False
 
     def __init__(
         self,
@@ -95,13 +104,19 @@ class WooCommerce:
         with suppress(GatewayError):
             await self._send("GET", "orders", {"per_page": 1})
 
+    async def check(self) -> list[str]:
+        await self._send("GET", "orders", {"per_page": 1, "_fields": "id"})
+        return []
+
     async def refunds(self, order: Order) -> list[Payout]:
         found = await self._pages(list[WooRefund], f"orders/{order.remote_id}/refunds")
         if len(found) == PAGE * MAX_PAGES:
             raise GatewayError(f"Order {order.id} has too many refunds to check.")
         return [refund.payout() for refund in found]
 
-    async def pay(self, order: Order, amount: Decimal, reference: str) -> Payout:
+    async def pay(
+        self, order: Order, amount: Decimal, reference: str, breakdown: Breakdown
+    ) -> Payout:
         try:
             if amount <= 0:
                 raise Refusal(f"WooCommerce cannot refund {amount} {order.currency}.")

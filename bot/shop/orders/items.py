@@ -25,22 +25,30 @@ class Line(NamedTuple):
 
 
 def stored(lines: Sequence[Line], currency: str) -> list[dict[str, Any]]:
-    """Return the value of `Order.items`.
+    """Return the value of `Order.items`."""
+    return [
+        {
+            "name": name,
+            "quantity": line.quantity,
+            "price": str(_price(line, currency)),
+            **({"unshipped": True} if line.unshipped else {}),
+        }
+        for name, line in zip(names(lines, currency), lines, strict=True)
+    ]
+
+
+def names(lines: Sequence[Line], currency: str) -> list[str]:
+    """Return the name that each line has in `Order.items`, and so in a refund.
 
     If two items have the same name and different prices, each name gets its price added.
     """
-    priced = [(_name(line), line, _price(line, currency)) for line in lines]
+    priced = [(_name(line), _price(line, currency)) for line in lines]
     prices = defaultdict(set)
-    for name, _, price in priced:
+    for name, price in priced:
         prices[name].add(price)
     return [
-        {
-            "name": f"{name} ({rounded(price, currency)})" if len(prices[name]) > 1 else name,
-            "quantity": line.quantity,
-            "price": str(price),
-            **({"unshipped": True} if line.unshipped else {}),
-        }
-        for name, line, price in priced
+        f"{name} ({rounded(price, currency)})" if len(prices[name]) > 1 else name
+        for name, price in priced
     ]
 
 

@@ -37,9 +37,7 @@ async def other_proofs(ctx: Context) -> OtherProofs:
     services = integrations.of(ctx)
     async with ctx.read() as tx:
         has_phones = await tx.scalar(select(Order.id).where(Order.phone != "").limit(1))
-    return OtherProofs(
-        services.mailer is not None, bool(services.gateways.woocommerce or has_phones)
-    )
+    return OtherProofs(services.mailer is not None, bool(services.gateways.shop or has_phones))
 
 
 @tool(repeatable=True, timeout=180)

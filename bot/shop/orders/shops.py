@@ -1,8 +1,15 @@
 """The interface to the system in which a shop keeps its orders. Flows use it through `lookup`."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
+from bot.errors import OperatorError
+from bot.shop.products.product import Product, Variant
 from bot.shop.tables import Order
+
+
+class OutOfSight(OperatorError):
+    """The order may exist, but the shop does not show it to the bot, as when it is too old."""
 
 
 class Shop(Protocol):
@@ -13,6 +20,7 @@ class Shop(Protocol):
 
         The caller merges the result into the stored order, so a column that is not set keeps its
         value. Without `parcels`, the shop leaves out whatever would cost it further requests.
+        Raise `OutOfSight` if the shop may be hiding the order.
         """
         ...
 
@@ -30,6 +38,18 @@ class Shop(Protocol):
 
     def link(self, order: Order) -> str | None:
         """Return the address of the order's page for the shop's staff."""
+        ...
+
+    async def products(self, words: Sequence[str]) -> list[Product]:
+        """Find the products that have a word which starts with any of these, or else the newest.
+
+        The newest are returned only for no words. Each word is lower-case letters and digits.
+        The caller ranks the result, so it may hold too much, but never a draft or a hidden product.
+        """
+        ...
+
+    async def variants(self, product: Product) -> list[Variant]:
+        """Read the present price and stock of each form in which a product is on sale."""
         ...
 
 
@@ -50,3 +70,9 @@ class Files:
 
     def link(self, order: Order) -> None:
         return None
+
+    async def products(self, words: Sequence[str]) -> list[Product]:
+        return []
+
+    async def variants(self, product: Product) -> list[Variant]:
+        return []

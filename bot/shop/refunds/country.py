@@ -47,7 +47,7 @@ async def _ask(environment: ToolEnvironment, tx: Tx) -> bool:
             return True
     except OperatorError:
         return False
-    is_shop = integrations.of(environment).gateways.woocommerce or await lookup.exist(tx)
+    is_shop = integrations.of(environment).gateways.shop or await lookup.exist(tx)
     if not (is_shop and await people.admins(tx)):
         return False
     tx.add(Notice(name=NOTICE))

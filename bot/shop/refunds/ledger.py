@@ -10,8 +10,8 @@ from bot.store.database import Tx
 
 RESERVING = (Status.APPROVED, Status.PAID, Status.FAILED, Status.UNKNOWN)
 """A refund with one of these statuses reduces its order's balance."""
-SHOP_GATEWAY = "woocommerce"
-"""The only gateway whose refunds are sure to be in the shop's own refunded sum."""
+SHOP_GATEWAYS = "shopify", "woocommerce"
+"""The only gateways whose refunds are sure to be in the shop's own refunded sum."""
 _SENT = (RefundStage.PROCESSING, RefundStage.UNKNOWN, RefundStage.PAID)
 
 
@@ -75,11 +75,11 @@ def unmatched_amount(order: Order, refunds: Sequence[Refund]) -> Decimal:
 def in_shop_refunded(order: Order, refunds: Sequence[Refund]) -> list[Refund]:
     """Return the refunds that are taken to be part of the order's own refunded sum.
 
-    WooCommerce records the refunds that it pays, so such a refund counts if it is older than the
+    A live shop records the refunds that it pays, so such a refund counts if it is older than the
     order's data. A refund paid by hand or through Stripe counts only once an admin has said so,
     because the shop's sum may be a different refund of the same amount.
     """
-    by_shop = [each for each in refunds if each.gateway == SHOP_GATEWAY and each.stage in _SENT]
+    by_shop = [each for each in refunds if each.gateway in SHOP_GATEWAYS and each.stage in _SENT]
     matched = [refund for refund in refunds if latest(refund, "matched")]
     older = [refund for refund in by_shop if _is_older(refund, order) and refund not in matched]
     return _fitting(order.refunded, [*matched, *older])
@@ -97,7 +97,7 @@ def unmatched(order: Order, refunds: Sequence[Refund]) -> Refund | None:
         refund
         for refund in refunds
         if refund.stage in _SENT
-        and refund.gateway != SHOP_GATEWAY
+        and refund.gateway not in SHOP_GATEWAYS
         and not latest(refund, "matched")
         and (in_sum if refund.gateway else outside) - refund.amount >= refund.external_refunded
     ]

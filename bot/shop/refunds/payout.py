@@ -17,7 +17,7 @@ from bot.locales import t as common
 from bot.shop import integrations
 from bot.shop.gateways import Gateway, Outcome, Payout
 from bot.shop.orders import lookup
-from bot.shop.refunds import ledger, policy_file, receipt, status_text
+from bot.shop.refunds import breakdown, ledger, policy_file, receipt, status_text
 from bot.shop.refunds.discrepancy import Discrepancy
 from bot.shop.tables import Order, Refund, RefundStage, Status
 from bot.shop.texts import t
@@ -114,13 +114,15 @@ async def _pay(ctx: Context, seen: Refund) -> None:
             held = ledger.reserving(await ledger.of_order(tx, number))
             foreign = [p.amount for p in live if not any(_is_for(p, each) for each in held)]
             (await tx.get_one(Order, number)).refunded_at_gateway = sum(foreign, Decimal(0))
-        (await Discrepancy.of(tx, refund, ctx.home)).stop_if_unsafe()
+        discrepancy = await Discrepancy.of(tx, refund, ctx.home)
+        discrepancy.stop_if_unsafe()
         if refund.needs_review or gateway is None:
             return
         refund.gateway = gateway.name
+        parts = breakdown.of(refund, discrepancy.balance)
         refund.attempts, refund.status = refund.attempts + 1, Status.UNKNOWN
         ledger.record_event(refund, "sent", gateway.name)
-    payout = await gateway.pay(order, refund.amount, refund.reference)
+    payout = await gateway.pay(order, refund.amount, refund.reference, parts)
     await _record_answer(ctx, refund, payout)
     if payout.outcome == Outcome.UNKNOWN:
         await _look_up(ctx, refund, order)

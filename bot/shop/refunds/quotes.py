@@ -35,7 +35,7 @@ def bought(order: Order) -> Counter[str]:
     return counts
 
 
-def _keeps_goods(refund: Refund) -> bool:
+def keeps_goods(refund: Refund) -> bool:
     """Return whether a refund is a discount, or a claim that an admin has lowered to one."""
     is_lowered_claim = refund.claim and ledger.latest(refund, "lowered") is not None
     return refund.is_discount or (is_lowered_claim and not ledger.latest(refund, "goods_received"))
@@ -98,7 +98,7 @@ class OrderBalance:
     def is_settled(self) -> bool:
         """Whether all the goods are refunded or replaced."""
         order, refunded = self.order, self.refunded
-        final = [x for x in ledger.reserving(self.refunds) if not _keeps_goods(x)]
+        final = [x for x in ledger.reserving(self.refunds) if not keeps_goods(x)]
         parts = [*self._replaced(), *(refund.items for refund in final)]
         paid_back = refunded > 0 and refunded >= order.total - order.shipping
         return paid_back or not all(parts) or bool(order.items and not self._left())

@@ -37,7 +37,7 @@ class Reconciler:
     async def _update_cards(self) -> None:
         """Update the cards of each order whose watched columns changed since the last call."""
         unpaid = Refund.status.in_([Status.PENDING, Status.APPROVED, Status.FAILED])
-        not_by_shop = Refund.gateway.is_distinct_from(ledger.SHOP_GATEWAY)
+        not_by_shop = Refund.gateway.is_(None) | Refund.gateway.not_in(ledger.SHOP_GATEWAYS)
         paid = (Refund.status == Status.PAID) & not_by_shop
         matched = Refund.events.any(event="matched")
         watched = (

@@ -1,0 +1,1 @@
+"""Answering questions about products from the live shop."""
