@@ -73,15 +73,15 @@ async def payments(settings: Settings) -> AsyncIterator[Finding]:
         yield Finding("By hand.")
     for service in services:
         try:
-            missing = await service.check()
+            found = await service.check()
         except gateways.GatewayError as error:
             yield Finding(str(error), "Fix that, or unset its settings to pay refunds by hand.")
             continue
         title = gateways.TITLES[service.name]
-        for sentence in missing:
+        for sentence in found.missing:
             yield Finding(sentence, f"Give the key that permission in {title}.")
-        if not missing:
-            yield Finding(f"{title} accepts the key. Only reads were tried.")
+        if not found.missing:
+            yield Finding(" ".join([f"{title} accepts the key.", *found.notes]))
 
 
 async def email(settings: Settings) -> AsyncIterator[Finding]:

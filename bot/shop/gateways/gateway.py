@@ -1,6 +1,6 @@
 """The interface that every payment service implements."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from enum import StrEnum, auto
@@ -54,6 +54,17 @@ class Breakdown:
     """If true, the refund only lowers the items' price, so none of them counts as returned."""
     restock: bool = False
     """If true, the items never left the shop, so they go back into its stock."""
+    returned: bool = False
+    """If true, the customer sent the items back with no complaint, and the shop has them."""
+
+
+@dataclass(frozen=True)
+class KeyCheck:
+    """What reading with a key has shown, in sentences for the owner."""
+
+    missing: Sequence[str] = ()
+    """Each sentence names a permission that the bot needs and the key lacks."""
+    notes: Sequence[str] = ()
 
 
 class Gateway(Protocol):
@@ -67,8 +78,8 @@ class Gateway(Protocol):
         """Make one request that changes nothing, so that the end of an outage is noticed."""
         ...
 
-    async def check(self) -> list[str]:
-        """Try the key with reads alone, and return a sentence for each permission that it lacks.
+    async def check(self) -> KeyCheck:
+        """Try the key, with reads alone.
 
         Raise `GatewayError` if the service cannot be reached, or does not accept the key at all.
         """

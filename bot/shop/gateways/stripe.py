@@ -15,6 +15,7 @@ from bot.shop.gateways.gateway import (
     TITLES,
     Breakdown,
     GatewayError,
+    KeyCheck,
     Outcome,
     Payout,
     redact,
@@ -84,7 +85,7 @@ class Stripe:
         with suppress(stripe.StripeError):
             await self._client.v1.refunds.list_async({"limit": 1})
 
-    async def check(self) -> list[str]:
+    async def check(self) -> KeyCheck:
         api, missing = self._client.v1, []
         reads: dict[str, Any] = {
             "Charges": api.charges,
@@ -98,7 +99,7 @@ class Stripe:
                 missing.append(f"SPORTELLO_STRIPE_KEY has no permission to read {resource}.")
             except stripe.StripeError as error:
                 raise GatewayError(self._cause(error)) from None
-        return missing
+        return KeyCheck(missing, ["No read can show whether it may write Refunds."])
 
     async def refunds(self, order: Order) -> list[Payout]:
         try:

@@ -17,6 +17,7 @@ from bot.shop.gateways.gateway import (
     TITLES,
     Breakdown,
     GatewayError,
+    KeyCheck,
     Outcome,
     Payout,
     redact,
@@ -104,9 +105,9 @@ class WooCommerce:
         with suppress(GatewayError):
             await self._send("GET", "orders", {"per_page": 1})
 
-    async def check(self) -> list[str]:
+    async def check(self) -> KeyCheck:
         await self._send("GET", "orders", {"per_page": 1, "_fields": "id"})
-        return []
+        return KeyCheck()
 
     async def refunds(self, order: Order) -> list[Payout]:
         found = await self._pages(list[WooRefund], f"orders/{order.remote_id}/refunds")

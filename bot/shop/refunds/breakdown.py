@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from bot.shop.gateways import Breakdown
 from bot.shop.money import rounded
-from bot.shop.refunds import quotes
+from bot.shop.refunds import ledger, quotes
 from bot.shop.tables import Refund
 
 
@@ -23,4 +23,5 @@ def of(refund: Refund, balance: quotes.OrderBalance) -> Breakdown:
         shipping=rounded(shipping, refund.currency),
         keeps_goods=quotes.keeps_goods(refund) or not left,
         restock=refund.unsent and not refund.is_discount,
+        returned=not refund.claim and ledger.latest(refund, "goods_received") is not None,
     )
