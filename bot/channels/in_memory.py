@@ -4,7 +4,7 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Any
 
-from bot.chat.channel import OutgoingMessage, RenderedButton
+from bot.chat.channel import Capabilities, OutgoingMessage, RenderedButton
 from bot.chat.events import Author, ButtonPressed, MessageReceived
 from bot.chat.mailbox import Mailbox
 from bot.store.chat_key import ChatKey
@@ -14,6 +14,7 @@ from bot.store.chat_key import ChatKey
 class InMemoryChannel:
     mailbox: Mailbox
     name: str = "stage"
+    capabilities: Capabilities = field(default_factory=Capabilities)
     files: dict[str, bytes] = field(default_factory=dict)
     screen: dict[int, OutgoingMessage] = field(default_factory=dict)
     """Every message as it looks now, oldest first."""

@@ -7,7 +7,7 @@ import threading
 import uuid
 from dataclasses import dataclass, field
 
-from bot.chat.channel import OutgoingMessage, RenderedButton
+from bot.chat.channel import Capabilities, OutgoingMessage, RenderedButton
 from bot.chat.events import Author, ButtonPressed, Event, MessageReceived
 from bot.chat.mailbox import Mailbox
 from bot.locales import localize, t
@@ -34,6 +34,7 @@ class _View:
 
 class Terminal:
     name = NAME
+    capabilities = Capabilities()
 
     def __init__(self, mailbox: Mailbox, language: str) -> None:
         self._mailbox, self._language = mailbox, language

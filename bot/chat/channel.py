@@ -12,6 +12,28 @@ Loss = Literal["file", "text", "buttons", "message"]
 """This is what a channel refused to deliver: a part of a message, or all of it."""
 
 
+@dataclass(frozen=True)
+class Capabilities:
+    """What a channel can do. The defaults are Telegram's, and `chat/adapting.py` fits the rest."""
+
+    public: bool = False
+    """Anyone may write here, and nobody here can be an admin or staff."""
+    agents: Literal["all", "public", "desk"] = "all"
+    """`desk` offers the business's desks, and `public` also the agents that are marked so."""
+    max_buttons: int | None = None
+    max_label: int | None = None
+    max_rows: int = 0
+    """A list can have this many rows. It takes the place of buttons that don't fit."""
+    max_row_label: int | None = None
+    edits: bool = True
+    """A message can be edited and deleted once it has been sent."""
+    one_message_a_turn: bool = False
+    max_joined: int = 1024
+    """A turn's messages are joined up to this many characters."""
+    fails_later: bool = False
+    """The service may report a failure after it has accepted a message."""
+
+
 class Channel(Protocol):
     """A channel is a messaging service.
 
@@ -20,9 +42,10 @@ class Channel(Protocol):
     """
 
     name: str
+    capabilities: Capabilities
 
     async def fetch(self, ref: str) -> bytes:
-        """Return the contents of an attachment."""
+        """Return the contents of one of this channel's attachments, or raise OSError."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +78,13 @@ class OutgoingMessage:
     remote_id: str | None
     held_until: datetime | None = None
     """The message may get more lines until this time. It lets the chat's others go first."""
+    language: str = "en"
+    as_list: bool = False
+    """The buttons fit only the channel's list."""
+    numbered: Sequence[str] = ()
+    """The text lists numbered choices in place of buttons. This is the `data` of each."""
+    joined: tuple["OutgoingMessage", ...] = ()
+    """This message includes these earlier ones."""
 
 
 @dataclass(frozen=True)

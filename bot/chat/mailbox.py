@@ -8,20 +8,21 @@ from functools import partial
 from math import inf
 from time import monotonic
 
-from sqlalchemy import bindparam, delete, exists, select, update
+from sqlalchemy import bindparam, cast, delete, exists, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import contains_eager
 
-from bot.chat import outage_alerts, undelivered
-from bot.chat.channel import Draft, Loss, OutgoingMessage, RenderedButton
+from bot.chat import adapting, outage_alerts, undelivered
+from bot.chat.channel import Capabilities, Channel, Draft, Loss, OutgoingMessage, RenderedButton
 from bot.chat.database_alert import DatabaseAlert, Send
 from bot.chat.events import Event
+from bot.chat.files import DEFAULT_QUOTA_MB, FileStore
 from bot.clock import now
 from bot.locales import Text, t
 from bot.runtime import timers
 from bot.store import people, receipts
-from bot.store.base import Base
-from bot.store.chat_key import ChatKey
+from bot.store.base import Base, SafeText
+from bot.store.chat_key import PUBLIC_CHANNELS, TELEGRAM, ChatKey
 from bot.store.database import Database, StoreUnavailable, Tx, changes_a_row
 from bot.store.notifications import ADMINS, DRAFTS, IDLE, INBOX, OUTBOX, RUNS, Subscription, notify
 from bot.store.outbox import ABOUT_MANY, SHARE_CONTACT, OutgoingFile, callback_data
@@ -43,6 +44,8 @@ CLEANUP_TIMER = "inbox_cleanup"
 CLEANUP_EVERY = timedelta(hours=1)
 REMEMBER_KEYS = timedelta(days=2)
 """Telegram delivers an update again for at most a day."""
+REMEMBER_OTHERS = timedelta(days=8)
+"""WhatsApp repeats a message, or the news that one has failed, for up to seven days."""
 TAP_LIFETIME = timedelta(seconds=150)
 """Telegram keeps a tap that nobody fetches for this long."""
 PAGE = 10
@@ -70,17 +73,37 @@ _BUSY = select(
     | exists().where(Run.state.in_(RUNNABLE))
     | exists().where(Timer.due_at <= bindparam("now"))
 )
+_MID_TURN = select(
+    select(Incoming.id)
+    .filter_by(handled=False, channel=bindparam("channel"), external_id=bindparam("external_id"))
+    .exists()
+    | select(Run.id).join(Run.chat).where(people.CHAT_BY_KEY, Run.state.in_(RUNNABLE)).exists()
+)
+_TURNED_OFF = Capabilities(public=True, agents="desk")
+"""A channel that is not attached may still have people, and events in the inbox."""
 
 
 class Mailbox:
-    def __init__(self, db: Database, show_waiting: Callable[[Tx, Text], Awaitable[object]]) -> None:
+    def __init__(
+        self,
+        db: Database,
+        show_waiting: Callable[[Tx, Text], Awaitable[object]],
+        files_mb: float = DEFAULT_QUOTA_MB,
+    ) -> None:
         """`show_waiting` sends the admins a line of explanation, and their inbox."""
         self._db, self._show_waiting = db, show_waiting
         self._heartbeat_at = -inf
         self.outages = db.outages
         self.drafts: dict[int, Draft] = {}
         self.link = ""
-        """The bot's own address, such as `https://t.me/name`. The channel sets it."""
+        """The bot's own address, such as `https://t.me/name`. The admins' channel sets it."""
+        self.channels: dict[str, Channel] = {}
+        self.files = FileStore(db, self.channels, files_mb)
+
+    def capabilities(self, channel: str) -> Capabilities:
+        if attached := self.channels.get(channel):
+            return attached.capabilities
+        return _TURNED_OFF if channel in PUBLIC_CHANNELS else Capabilities()
 
     @property
     def assignment(self) -> ShardAssignment:
@@ -106,20 +129,20 @@ class Mailbox:
 
     async def accept(self, events: Sequence[Event]) -> None:
         """Commit events to the inbox. Only then may the channel confirm them to their source."""
-
-        async def store(tx: Tx) -> None:
-            received_at = now()
-            rows = [
-                {"key": event.key, "event": event.model_dump_json(), "received_at": received_at}
-                | event.chat_key._asdict()
-                for event in events
-            ]
-            await tx.execute(_ACCEPT[tx.get_bind().dialect.name], rows)
-            for event in events:
-                notify(tx, INBOX, event.chat_key)
-
         if events:
-            await self._db.write_with_retry(store)
+            await self._db.write_with_retry(partial(self.record_events, events=events))
+
+    async def record_events(self, tx: Tx, events: Sequence[Event]) -> None:
+        """Do what `accept` does, in a channel's own transaction."""
+        received_at = now()
+        rows = [
+            {"key": event.key, "event": event.model_dump_json(), "received_at": received_at}
+            | event.chat_key._asdict()
+            for event in events
+        ]
+        await tx.execute(_ACCEPT[tx.get_bind().dialect.name], rows)
+        for event in events:
+            notify(tx, INBOX, event.chat_key)
 
     async def record_poll(self, channel: str) -> None:
         """Record that the channel has fetched its events. After an outage, remind the admins."""
@@ -173,17 +196,24 @@ class Mailbox:
     async def pending(self, channel: str, external_id: str | None = None) -> list[OutgoingMessage]:
         """Return the messages to send, edit or delete: all of them, or one chat's next `PAGE`.
 
-        A message for admins is cancelled here if its chat is no longer an admin chat.
+        They are adapted to the channel. A message for admins is cancelled here if its chat is no
+        longer an admin chat.
         """
+        capabilities = self.capabilities(channel)
         query = _PENDING.order_by(Outgoing.id) if external_id is None else _NEXT_PAGE
         while True:
             async with self._db.read() as tx:
                 keys = {"channel": channel, "external_id": external_id}
                 rows = (await tx.scalars(query, keys)).all()
-                if not (barred := await _no_longer_allowed(tx, rows)):
-                    return [_message(row) for row in rows]
+                if not (barred := await _not_to_deliver(tx, rows, capabilities)):
+                    return adapting.adapted([_message(row) for row in rows], capabilities)
             async with self._db.write() as tx:
-                await _cancel(tx, [row.id for row in barred])
+                await _cancel(tx, [row.id for row in barred], capabilities)
+
+    async def is_mid_turn(self, chat_key: ChatKey) -> bool:
+        """Return whether the bot is still working on something that this chat has sent."""
+        async with self._db.read() as tx:
+            return bool(await tx.scalar(_MID_TURN, chat_key._asdict()))
 
     async def busy(self) -> bool:
         """Return whether the bot has work left that waits for neither a person nor a timer."""
@@ -200,51 +230,89 @@ class Mailbox:
         await self._db.write_with_retry(record)
 
     async def mark_delivered(self, message: OutgoingMessage, remote_id: str | None) -> None:
-        """Record that this revision was delivered. `remote_id` is the channel's id for it, if any.
+        """Record that this revision was delivered. `remote_id` is the channel's id for it."""
+        await self._db.write_with_retry(lambda tx: self.record_delivery(tx, message, remote_id))
 
-        The row is kept only if the message can still be edited or tapped.
+    async def record_delivery(
+        self, tx: Tx, message: OutgoingMessage, remote_id: str | None
+    ) -> None:
+        """Do what `mark_delivered` does, in a channel's own transaction.
+
+        A row is kept only if its message can still be edited or tapped, or can still fail.
         """
+        channel = self.capabilities(message.chat_key.channel)
+        if channel.max_buttons is not None or channel.max_label is not None:
+            chat = await people.find_chat(tx, message.chat_key)
+            chat.assign(numbered=list(message.numbered) or None)
+        is_needed = message.buttons or message.numbered or channel.fails_later
+        for each in *message.joined, message:
+            keys = {"row_id": each.id, "delivered": each.revision}
+            if not is_needed and await changes_a_row(tx, _DELETE_DELIVERED, **keys):
+                continue
+            if row := await tx.get(Outgoing, each.id):  # It may have been erased meanwhile.
+                row.remote_id, row.parts_sent = remote_id, 0
+                row.pending = row.revision != each.revision
+                if (row.news_revision or 0) <= each.revision:
+                    row.news_revision = None
+                await receipts.delivered(tx, row)
+
+    async def refused(self, message: OutgoingMessage, loss: Loss, reason: str) -> None:
+        """Tell the chat and the admins that the channel has refused a message, or part of it."""
 
         async def record(tx: Tx) -> None:
-            keys = {"row_id": message.id, "delivered": message.revision}
-            if not message.buttons and await changes_a_row(tx, _DELETE_DELIVERED, **keys):
-                return
-            if row := await tx.get(Outgoing, message.id):  # It may have been erased meanwhile.
-                row.remote_id, row.parts_sent = remote_id, 0
-                row.pending = row.revision != message.revision
-                await receipts.delivered(tx, row)
+            for each in *message.joined, message:
+                await undelivered.report(tx, each.id, loss, reason)
 
         await self._db.write_with_retry(record)
 
-    async def refused(self, message: OutgoingMessage, loss: Loss, reason: str) -> None:
-        """Tell the chat and the admins that the channel has refused a message, or a part of it.
+    async def failed_later(self, chat_key: ChatKey, remote_id: str, reason: str) -> bool:
+        """Report that an accepted message has failed. Return False if its id is not known."""
 
-        A channel that learns of a failure later may call this after `mark_delivered`.
+        async def record(tx: Tx) -> bool:
+            for row in (rows := await _sent_as(tx, chat_key, remote_id)):
+                row.remote_id = f"failed:{remote_id}"
+                await undelivered.report(tx, row.id, "message", reason)
+            return bool(rows)
+
+        return await self._db.write_with_retry(record)
+
+    async def returned(self, chat_key: ChatKey, remote_id: str, reason: str | None) -> bool:
+        """Queue an accepted message again. Return False for an unknown or repeated id.
+
+        With a `reason`, the chat is marked as `unreachable` too, so the message waits.
         """
-        await self._db.write_with_retry(lambda tx: undelivered.report(tx, message.id, loss, reason))
+
+        async def record(tx: Tx) -> bool:
+            for row in (rows := await _sent_as(tx, chat_key, remote_id)):
+                row.remote_id, row.pending = None, True
+                receipts.sending_again(row)
+            if rows and reason:
+                await self._mark_unreachable(tx, chat_key, reason)
+            return bool(rows)
+
+        return await self._db.write_with_retry(record)
 
     async def alert_admins(self, text: Text) -> None:
         await self._db.write_with_retry(partial(undelivered.alert, text=text))
 
     async def unreachable(self, chat_key: ChatKey, reason: str) -> None:
         """Mark a chat as unreachable. Its messages wait until somebody writes in it again."""
+        await self._db.write_with_retry(lambda tx: self._mark_unreachable(tx, chat_key, reason))
 
-        async def record(tx: Tx) -> None:
-            chat = await people.find_chat(tx, chat_key)
-            chat.unreachable = reason
-            await receipts.unreachable(tx, chat)
-            person = await people.get_person(tx, chat.channel, chat.external_id)
-            if chat.is_admin_group:
-                log.warning("The admins' group cannot be reached (%s). Cards go elsewhere.", reason)
-                await self._show_waiting(tx, t("pending.group_lost"))
-            elif person and person.is_staff:
-                log.warning(
-                    "Admin %s cannot be reached (%s). Requests wait until they write to the bot.",
-                    person.external_id,
-                    reason,
-                )
-
-        await self._db.write_with_retry(record)
+    async def _mark_unreachable(self, tx: Tx, chat_key: ChatKey, reason: str) -> None:
+        chat = await people.find_chat(tx, chat_key)
+        chat.unreachable = reason
+        await receipts.unreachable(tx, chat)
+        person = await people.get_person(tx, chat.channel, chat.external_id)
+        if chat.is_admin_group:
+            log.warning("The admins' group cannot be reached (%s). Cards go elsewhere.", reason)
+            await self._show_waiting(tx, t("pending.group_lost"))
+        elif person and person.is_staff:
+            log.warning(
+                "Admin %s cannot be reached (%s). Requests wait until they write to the bot.",
+                person.external_id,
+                reason,
+            )
 
     async def moved(self, channel: str, old: str, new: str) -> None:
         """Give a group its new id. Its conversations and unsent messages go with it."""
@@ -269,24 +337,38 @@ class Mailbox:
 
 
 async def clean_inbox(tx: Tx, _: int = 0) -> None:
-    """Delete the keys of events that cannot be delivered again, and set the next clean-up."""
-    old = Incoming.received_at < now() - REMEMBER_KEYS
+    """Delete what was kept in case of a repeat or a late failure, and set the next clean-up."""
+    long_ago = now() - REMEMBER_OTHERS
+    old = (Incoming.received_at < long_ago) | (
+        (Incoming.channel == TELEGRAM) & (Incoming.received_at < now() - REMEMBER_KEYS)
+    )
     await tx.execute(delete(Incoming).where(old, Incoming.event == ""))
+    done = ~Outgoing.pending, Outgoing.tag.is_(None), cast(Outgoing.buttons, SafeText) == "[]"
+    elsewhere = Outgoing.chat.has(Chat.channel != TELEGRAM)
+    await tx.execute(delete(Outgoing).where(*done, elsewhere, Outgoing.created_at < long_ago))
     await timers.schedule(tx, CLEANUP_TIMER, 0, now() + CLEANUP_EVERY)
 
 
-async def _no_longer_allowed(tx: Tx, rows: Sequence[Outgoing]) -> list[Outgoing]:
-    """Return the rows that are for admins only, but whose chat is no longer an admin chat."""
+async def _sent_as(tx: Tx, chat_key: ChatKey, remote_id: str) -> Sequence[Outgoing]:
+    query = select(Outgoing).join(Chat).where(people.CHAT_BY_KEY, Outgoing.remote_id == remote_id)
+    return (await tx.scalars(query, chat_key._asdict())).all()
+
+
+async def _not_to_deliver(
+    tx: Tx, rows: Sequence[Outgoing], channel: Capabilities
+) -> list[Outgoing]:
+    """Return the rows that the channel cannot show, and those for admins that a former one has."""
     guarded = [row for row in rows if row.admins_only and not row.deleted]
     allowed = await people.admin_chat_ids(tx) if guarded else set()
-    return [row for row in guarded if row.chat_id not in allowed]
+    barred = [row for row in guarded if row.chat_id not in allowed]
+    return [row for row in rows if row in barred or adapting.is_dropped(row, channel)]
 
 
-async def _cancel(tx: Tx, row_ids: Sequence[int]) -> None:
+async def _cancel(tx: Tx, row_ids: Sequence[int], channel: Capabilities) -> None:
     """Drop the unsent rows. A sent row stays, so that a reply to its message is recognised."""
     rows = await tx.scalars(select(Outgoing).where(Outgoing.id.in_(row_ids)))
-    for row in await _no_longer_allowed(tx, rows.all()):
-        if row.remote_id is None:
+    for row in await _not_to_deliver(tx, rows.all(), channel):
+        if row.remote_id is None or row.deleted:
             await tx.delete(row)
         else:
             row.pending = False
@@ -318,4 +400,5 @@ def _message(row: Outgoing) -> OutgoingMessage:
         parts_sent=row.parts_sent,
         remote_id=row.remote_id,
         held_until=row.held_until,
+        language=row.chat.language,
     )

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from sqlalchemy import bindparam, literal_column, select, update
 from sqlalchemy.orm import aliased, lazyload
 
-from bot.chat import access, answering, chat_language, relay, replies, turns
+from bot.chat import access, adapting, answering, chat_language, relay, replies, turns
 from bot.chat.commands import continuing, edit_agent, edited, table
 from bot.chat.context import Handler, HandlerContext, Services
 from bot.chat.events import EVENT, ButtonPressed, Event, MessageReceived
@@ -127,7 +127,8 @@ class Router:
 
     def _may_run_a_plugin(self, event: Event) -> bool:
         """A command or a tap can list the available workflows, and show or decide a request."""
-        if isinstance(event, MessageReceived) and not event.text.lstrip().startswith("/"):
+        is_text = isinstance(event, MessageReceived) and not event.text.lstrip().startswith("/")
+        if is_text and adapting.typed_number(event) is None:
             return False
         registry = self._services.registry
         lists = any(each.available and not each.builtin for each in registry.workflows.values())
@@ -178,7 +179,7 @@ class Router:
 
 
 async def _route(ctx: HandlerContext) -> None:
-    event = ctx.event
+    event = ctx.event = await adapting.as_tap(ctx.tx, ctx.chat, ctx.event)
     typed = _COMMAND.fullmatch(event.own_text) if isinstance(event, MessageReceived) else None
     command = table.find(ctx.services.registry, typed[1].lower()) if typed else None
     if typed and not command and not ctx.chat.private:

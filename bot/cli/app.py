@@ -137,7 +137,8 @@ class App:
         queue = Queue(model, settings.queue_limit, db.outages)
         environment = ToolEnvironment(settings.home, db, rehearsal)
         plugins = environment.plugins
-        mailbox = Mailbox(db, listing.announce)
+        mailbox = Mailbox(db, listing.announce, settings.files_mb)
+        environment.fetch = mailbox.files.fetch
         agents = LiveAgents(home.agents_folder(settings.home), registry, Faults(db.outages))
         progress = ProgressReporter(db, mailbox, agents)
         speech_to_text = models.speech_to_text(settings)
@@ -182,9 +183,9 @@ class App:
         loop = Loop(db, selector, ToolExecutor(environment, registry, requests), attachments)
         return cls(db, services, selector, loop, environment, settings.keep_days)
 
-    def attach(self, channel: Channel) -> None:
-        """Let tools read the files that people send on this channel."""
-        self.environment.fetch = channel.fetch
+    def attach(self, *channels: Channel) -> None:
+        """Let the bot know what these channels can do, and where their files are."""
+        self.mailbox.channels.update({channel.name: channel for channel in channels})
 
     @property
     def mailbox(self) -> Mailbox:

@@ -8,7 +8,7 @@ import sys
 import threading
 import traceback
 from collections.abc import AsyncIterator, Coroutine, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from bot.channels import terminal
 from bot.chat import chat_language
 from bot.cli import first_admin, home, layout, models, near_misses, recorded
 from bot.cli.app import App, open_registry
+from bot.cli.channels import public_channels
 from bot.cli.models import tell
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
@@ -26,6 +27,7 @@ from bot.llm.encoder import Encoder
 from bot.llm.model import Model
 from bot.locales import language_of, localize, owner_files, t
 from bot.outages import Dependency
+from bot.runtime import error_alerts
 from bot.shop.orders import samples
 from bot.shop.tables import ORDERS
 from bot.store import people
@@ -136,11 +138,10 @@ async def _appoint_admins(tx: Tx, admins: Sequence[tuple[str, object]]) -> None:
 
 
 async def _telegram(settings: Settings, model_context: ModelContext, encoder: Encoder) -> None:
-    from bot.channels.telegram import Telegram, Webhook
+    from bot.channels.telegram import Telegram
 
     assert settings.token
-    webhook = settings.webhook_url and Webhook(settings.webhook_url, settings.webhook_listen)
-    lock_mode: LockMode = "webhooks" if webhook else "none"
+    lock_mode: LockMode = "webhooks" if settings.webhook_url else "none"
     async with _assembled(
         settings, model_context, encoder, settings.cache, [], lock_mode=lock_mode
     ) as app:
@@ -150,14 +151,24 @@ async def _telegram(settings: Settings, model_context: ModelContext, encoder: En
             api_url=settings.api_url,
             menus=app.menus(Telegram.name),
             on_connect=partial(_greet_owner, app),
-            webhook=webhook or None,
+            webhook_url=settings.webhook_url,
         )
-        app.attach(channel)
-        if not webhook:
+        others = public_channels(settings, app)
+        app.attach(channel, *others)
+        if not channel.webhook:
             app.db.outages.optional.add(Dependency.WEBHOOK)
         await retrying(partial(layout.infer, settings, app.db))
         await_orders = partial(app.db.run_on, ORDERS, partial(layout.check_again, settings, app.db))
-        await channel.serve(partial(app.running, await_orders))
+        senders = [partial(error_alerts.keep_running, app.db, each.serve) for each in others]
+        async with AsyncExitStack() as stack:
+            if routes := [each.add_routes for each in (*others, channel.webhook) if each]:
+                from bot.channels.http import listening
+
+                await stack.enter_async_context(listening(settings.webhook_listen, routes))
+            await channel.serve(
+                partial(app.running, await_orders, *senders),
+                starts_offline=bool(others) and not app.db.is_shared,
+            )
 
 
 async def _greet_owner(app: App) -> None:

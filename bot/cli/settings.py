@@ -44,6 +44,7 @@ class Settings(Environment):
     approval_hours: float = Field(72, gt=0, le=24 * 365)
     queue_limit: int = Field(500, ge=1)
     keep_days: float | None = Field(None, gt=0, le=36500)
+    files_mb: float = Field(500, gt=0, le=1_000_000)
     voice: str = "whisper-base"
     database_url: str | None = None
     webhook_url: str | None = Field(None, pattern="^https?://")

@@ -37,7 +37,7 @@ class Attachment:
     def outgoing(self) -> OutgoingFile | None:
         """The same file in a message to someone else, or None if it cannot be passed on."""
         if self.kind in ("photo", "video", "document", "voice"):
-            return OutgoingFile(self.sent_as or self.kind, ref=self.ref)
+            return OutgoingFile(self.sent_as or self.kind, ref=self.ref, name=self.name)
         return None
 
     @property

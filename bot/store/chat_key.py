@@ -3,6 +3,8 @@
 from typing import NamedTuple, Self
 
 TELEGRAM = "telegram"
+PUBLIC_CHANNELS = {"web": "🌐 web", "whatsapp": "🟢 WhatsApp"}
+"""Only customers write on these channels. Admins see each customer with their channel's mark."""
 
 
 class ChatKey(NamedTuple):

@@ -16,6 +16,7 @@ from sqlalchemy import (
     Connection,
     DefaultClause,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -39,7 +40,7 @@ from bot.store.database import Database
 
 BATCH = 200
 """Rows are copied this many at a time. The number is small, as one row may hold a whole document or
-a photo.
+a photo. Rows that hold files are copied one by one.
 """
 _PLAIN_DEFAULT = re.compile(r"(-?[\d.]+|'[^']*'|true|false|CURRENT_\w+)(::[\w ]+)?", re.IGNORECASE)
 
@@ -110,8 +111,10 @@ async def _copy_table(old: AsyncConnection, new: AsyncConnection, source: Table)
     columns = [column(c.name, None if c.name in as_text else c.type) for c in target.c]
     writing = insert(table(target.name, *columns))
     reading = select(*(_read(each, old.dialect.name).label(each.name) for each in source.c))
-    async with old.stream(reading.order_by(*source.primary_key)) as rows:
-        async for batch in rows.mappings().partitions(BATCH):
+    size = 1 if any(isinstance(each.type, LargeBinary) for each in source.c) else BATCH
+    reading = reading.order_by(*source.primary_key).execution_options(yield_per=size)
+    async with old.stream(reading) as rows:
+        async for batch in rows.mappings().partitions(size):
             # SQLite returns a JSON number as a number, so convert it back to text.
             values = [
                 {**row, **{name: str(row[name]) for name in as_text if row[name] is not None}}

@@ -52,6 +52,8 @@ class OutgoingFile:
     """The file's text. With it, nothing is read from disk, and `path` is only the name."""
     encoded: str | None = None
     """The file's bytes in base64. They take the place of `content`."""
+    name: str = ""
+    """The name that the sender gave to the file of a `ref`."""
 
     @classmethod
     def of_bytes(cls, kind: FileKind, name: str, data: bytes) -> Self:
@@ -122,8 +124,13 @@ def edit(
     rows = [*stored_buttons(buttons, language), *staying]
     wanted = message.text if text is None else localize(text, language), rows
     if wanted != (message.text, message.buttons):
+        old = [button for row in message.buttons for button in row]
+        has_new_button = any(button not in old for row in rows for button in row)
+        is_rewritten = not wanted[0].startswith(message.text)
         message.text, message.buttons = wanted
         _mark_pending(message)
+        if is_rewritten or has_new_button:
+            message.news_revision = message.revision
 
 
 def keyboard_of(message: Outgoing) -> Keyboard:

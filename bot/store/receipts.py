@@ -65,6 +65,12 @@ async def unreachable(tx: Tx, chat: Chat) -> None:
         await _waiting(tx, message)
 
 
+def sending_again(message: Outgoing) -> None:
+    """Have the sender told again what becomes of a message that the channel has returned."""
+    if receipt := _of(message):
+        message.receipt = asdict(replace(receipt, state="sending"))
+
+
 async def latest(tx: Tx, sender: Chat, since: datetime) -> Outgoing | None:
     """Return the last message with a receipt that was written in this chat since that time."""
     theirs = Outgoing.receipt["chat_id"].as_integer() == sender.id

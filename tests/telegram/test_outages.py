@@ -7,10 +7,9 @@ import pytest
 from sqlalchemy import select
 
 from bot import clock
-from bot.channels.telegram import Webhook, receiver, registration
+from bot.channels.telegram import receiver, registration
 from bot.errors import OperatorError
 from bot.store.tables import Outage
-from tests.support.postgres import free_port
 
 HOOK = "https://shop.example/telegram"
 RIVAL = "Conflict: terminated by other getUpdates request"
@@ -25,7 +24,7 @@ def quick(monkeypatch, unpaced):
 
 @pytest.fixture
 async def hooked(closed, api):
-    async with closed.serving(webhook=Webhook(HOOK, f"127.0.0.1:{free_port()}")):
+    async with closed.serving(webhook_url=HOOK):
         await more_calls(api, "getWebhookInfo")
         yield closed
 

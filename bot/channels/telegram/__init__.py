@@ -1,6 +1,5 @@
 """This package is the Telegram channel, which receives by long polling or through a webhook."""
 
 from bot.channels.telegram.channel import Telegram
-from bot.channels.telegram.webhook import Webhook
 
-__all__ = ["Telegram", "Webhook"]
+__all__ = ["Telegram"]

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from functools import partial
+from typing import TYPE_CHECKING
 
 from telegram.error import InvalidToken, TelegramError
 
@@ -16,14 +17,16 @@ from bot.channels.telegram.menus import keep_menus
 from bot.channels.telegram.receiver import Receiver
 from bot.channels.telegram.registration import CutOff, Registration
 from bot.channels.telegram.send_queue import SendQueue
-from bot.channels.telegram.webhook import Webhook
-from bot.chat.channel import Menu
+from bot.chat.channel import Capabilities, Menu
 from bot.chat.mailbox import Mailbox
 from bot.errors import OperatorError
 from bot.locales import t
 from bot.outages import Dependency
 from bot.retry import Backoff
 from bot.store.database import Service
+
+if TYPE_CHECKING:
+    from bot.channels.telegram.webhook import Webhook
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +35,7 @@ Running = Callable[[Service], AbstractAsyncContextManager[None]]
 
 class Telegram:
     name = NAME
+    capabilities = Capabilities()
 
     def __init__(
         self,
@@ -41,29 +45,33 @@ class Telegram:
         api_url: str | None,
         menus: Callable[[], Awaitable[Sequence[Menu]]],
         on_connect: Callable[[], Awaitable[None]],
-        webhook: Webhook | None = None,
+        webhook_url: str | None = None,
     ) -> None:
+        """Telegram posts to `webhook_url`, where the owner's proxy forwards to the HTTP server."""
         self._mailbox = mailbox
         self._client = Client(token.strip(), api_url)
         self._health = ConnectionHealth(mailbox.outages, Dependency.TELEGRAM)
-        self._webhook = webhook and partial(
-            webhook.serve,
-            self._client,
-            registration=Registration(webhook.url, self._client, mailbox, self._health),
-        )
+        self.webhook: Webhook | None = None
+        if webhook_url:
+            from bot.channels.telegram import webhook
+
+            registration = Registration(webhook_url, self._client, mailbox, self._health)
+            self.webhook = webhook.Webhook(self._client, registration)
         self._menus = menus
         self._on_connect = on_connect
 
-    async def serve(self, running: Running) -> None:
+    async def serve(self, running: Running, *, starts_offline: bool = False) -> None:
         """Serve until cancelled.
 
         `running` runs the rest of the bot. It is passed the send queue, which it restarts whenever
         this process's shards change. A process that cannot reach Telegram while another one can
-        stays outside `running`, and so holds no chats.
+        stays outside `running`, and so holds no chats. With `starts_offline` the bot runs before
+        Telegram has answered, for the sake of the other channels.
         """
         try:
-            await self._connect()
-            await self._on_connect()
+            await (self._try_to_connect(Backoff()) if starts_offline else self._connect())
+            if self._mailbox.link:
+                await self._on_connect()
             while True:
                 try:
                     await self._serve_chats(running)
@@ -88,13 +96,16 @@ class Telegram:
             raise
 
     async def _serve_chats(self, running: Running) -> None:
-        client, mailbox, health, hook = self._client, self._mailbox, self._health, self._webhook
+        client, mailbox, health, hook = self._client, self._mailbox, self._health, self.webhook
         async with (
             running(lambda: SendQueue(client, mailbox, health).run()),
             asyncio.TaskGroup() as tasks,
         ):
+            if not mailbox.link:
+                await self._keep_trying(0, Backoff())
+                await self._on_connect()
             receiver = Receiver(client, mailbox, tasks)
-            tasks.create_task(hook(receiver) if hook else receiver.poll(health))
+            tasks.create_task(hook.serve(receiver) if hook else receiver.poll(health))
             tasks.create_task(keep_menus(client, self._menus))
             tasks.create_task(mailbox.report_database_outages(NAME, partial(send_unstored, client)))
 
@@ -104,12 +115,15 @@ class Telegram:
             return
         reporting = asyncio.create_task(self._mailbox.report_outages())
         try:
-            while wait is not None:
-                await asyncio.sleep(wait)
-                wait = await self._try_to_connect(backoff)
+            await self._keep_trying(wait, backoff)
         finally:
             reporting.cancel()
             await asyncio.wait([reporting])
+
+    async def _keep_trying(self, wait: float | None, backoff: Backoff) -> None:
+        while wait is not None:
+            await asyncio.sleep(wait)
+            wait = await self._try_to_connect(backoff)
 
     async def _try_to_connect(self, backoff: Backoff) -> float | None:
         """Return None if Telegram answers, or else the seconds until the next attempt."""

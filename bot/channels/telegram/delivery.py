@@ -14,6 +14,7 @@ from bot.channels.telegram.client import NAME, Client
 from bot.channels.telegram.markdown import render
 from bot.channels.telegram.parts import Part, forms_of
 from bot.chat.channel import Draft, Loss, OutgoingMessage
+from bot.chat.files import is_foreign
 from bot.chat.mailbox import Mailbox
 from bot.retry import Backoff
 from bot.store.chat_key import ChatKey
@@ -146,9 +147,10 @@ class Delivery:
             "disable_notification": self._message.transient or None,
         }
         if part.file:
+            file = await self._ours(part.file)
             limit = SELF_HOSTED_UPLOAD_LIMIT if self._client.is_self_hosted else UPLOAD_LIMIT
             send = getattr(self._client, f"send_{part.file.kind}")
-            common[part.file.kind] = await asyncio.to_thread(_contents, part.file, limit)
+            common[part.file.kind] = await asyncio.to_thread(_contents, file, limit)
             caption = {"caption": text, "caption_entities": entities} if text else {}
             message = await send(**caption, **common)
         elif text:
@@ -158,6 +160,13 @@ class Delivery:
         else:
             return None
         return str(message.message_id)
+
+    async def _ours(self, file: OutgoingFile) -> OutgoingFile:
+        """Return the file in a form that Telegram takes: another channel's must be uploaded."""
+        if not is_foreign(file):
+            return file
+        found = await self._mailbox.files.of(self._message)
+        return OutgoingFile.of_bytes(file.kind, found.name, found.data)
 
     async def _edit(self, part: Part) -> str | None:
         message, text, entities = self._message, part.body.text, part.body.entities()

@@ -9,6 +9,7 @@ from telegram import InlineKeyboardButton, InlineKeyboardMarkup, KeyboardButton,
 from bot.channels.telegram.entities import FormattedText
 from bot.channels.telegram.markdown import render
 from bot.chat.channel import Loss, OutgoingMessage
+from bot.chat.files import is_foreign
 from bot.locales import clipped
 from bot.store.outbox import OutgoingFile
 
@@ -64,7 +65,8 @@ def forms_of(part: Part) -> Iterator[tuple[Part, Loss | None]]:
     text, file = part.body.text, part.file
     plain = Part(FormattedText(text), file, part.keyboard and _plain(part.keyboard))
     yield plain, None
-    if file and file.path:  # Telegram cannot change the kind of a file that it already has.
+    # Telegram cannot change the kind of a file that it already has.
+    if file and (file.path or is_foreign(file)):
         yield replace(plain, file=replace(file, kind="document")), None
     if file:
         yield replace(plain, file=None) if text else Part(_NO_TEXT, None, plain.keyboard), "file"

@@ -3,71 +3,47 @@
 Telegram repeats an update until it gets status 200, so 200 is sent only after the commit.
 """
 
-import asyncio
 import hmac
-import logging
-from dataclasses import dataclass
 from http import HTTPStatus
 from typing import NoReturn
 
+from aiohttp import web
+
+from bot.channels import http
 from bot.channels.telegram.client import Client
 from bot.channels.telegram.receiver import Receiver
 from bot.channels.telegram.registration import Registration
 from bot.clock import now
-from bot.errors import MissingExtra, OperatorError
-
-log = logging.getLogger(__name__)
 
 HEADER = "X-Telegram-Bot-Api-Secret-Token"
-COMMIT_SECONDS = 20.0
-"""If a commit takes longer than this, Telegram gets status 503 and sends the update again, possibly
-to another process.
-"""
 
 
-@dataclass(frozen=True)
 class Webhook:
-    url: str
-    """Telegram posts to this URL, where the owner's HTTPS proxy forwards to `listen`."""
-    listen: str
-    """The bot listens on this `host:port`."""
+    def __init__(self, client: Client, registration: Registration) -> None:
+        self._client, self._registration = client, registration
+        self._receiver: Receiver | None = None
 
-    async def serve(
-        self, client: Client, receiver: Receiver, registration: Registration
-    ) -> NoReturn:
+    def add_routes(self, router: web.UrlDispatcher) -> None:
+        """Take every path that no other channel has, because the owner's proxy may change it."""
+        router.add_post("/{path:.*}", self._handle)
+
+    async def serve(self, receiver: Receiver) -> NoReturn:
+        self._receiver = receiver
         try:
-            from aiohttp import web
-        except ModuleNotFoundError:
-            raise MissingExtra("A webhook", "webhook") from None
-
-        async def handle(request: web.Request) -> web.Response:
-            given = request.headers.get(HEADER, "").encode(errors="replace")
-            if not hmac.compare_digest(given, client.webhook_secret.encode()):
-                return web.Response(status=HTTPStatus.FORBIDDEN)
-            try:
-                update = await request.json()
-            except (ValueError, RecursionError):
-                return web.Response(status=HTTPStatus.BAD_REQUEST)
-            try:
-                await asyncio.wait_for(receiver.take([update]), COMMIT_SECONDS)
-            except TimeoutError:
-                return web.Response(status=HTTPStatus.SERVICE_UNAVAILABLE)
-            registration.delivered_at = now()
-            return web.Response()
-
-        app = web.Application()
-        app.router.add_post("/{path:.*}", handle)
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-        await runner.setup()
-        try:
-            host, _, port = self.listen.rpartition(":")
-            try:
-                await web.TCPSite(runner, host.strip("[]"), int(port)).start()
-            except (OSError, OverflowError) as error:
-                raise OperatorError(
-                    f"Cannot listen on {self.listen} ({error}). Change SPORTELLO_WEBHOOK_LISTEN."
-                ) from None
-            log.info("Listening for Telegram on %s.", self.listen)
-            await registration.keep()
+            await self._registration.keep()
         finally:
-            await runner.cleanup()
+            self._receiver = None
+
+    async def _handle(self, request: web.Request) -> web.Response:
+        given = request.headers.get(HEADER, "").encode(errors="replace")
+        if not hmac.compare_digest(given, self._client.webhook_secret.encode()):
+            return web.Response(status=HTTPStatus.FORBIDDEN)
+        try:
+            update = await request.json()
+        except (ValueError, RecursionError):
+            return web.Response(status=HTTPStatus.BAD_REQUEST)
+        if self._receiver is None:  # This process cannot reach Telegram, but another one may.
+            return web.Response(status=HTTPStatus.SERVICE_UNAVAILABLE)
+        await http.committed(self._receiver.take([update]))
+        self._registration.delivered_at = now()
+        return web.Response()

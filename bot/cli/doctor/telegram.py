@@ -5,7 +5,6 @@ They fetch no updates, so a running bot loses none.
 
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from importlib.util import find_spec
 from urllib.parse import urlsplit
 
 from bot.channels.telegram.client import (
@@ -18,7 +17,7 @@ from bot.channels.telegram.health import ADVICE
 from bot.cli import home
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
-from bot.errors import MissingExtra, OperatorError
+from bot.errors import OperatorError
 
 PORTS = (None, 80, 88, 443, 8443)
 """Telegram delivers webhooks only to these ports."""
@@ -48,8 +47,6 @@ async def webhook(settings: Settings) -> AsyncIterator[Finding]:
                     f"The bot removes it when it runs. Is the webhook not yours? {ADVICE}",
                 )
         return
-    if not find_spec("aiohttp"):
-        raise MissingExtra("A webhook", "webhook")
     url = urlsplit(settings.webhook_url)
     if not settings.api_url and (url.scheme != "https" or url.port not in PORTS):
         remedy = (

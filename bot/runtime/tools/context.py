@@ -52,7 +52,7 @@ class ToolEnvironment:
     rehearsal: bool
     plugins: PluginRunner = field(init=False, repr=False)
     fetch: Callable[[str], Awaitable[bytes]] = field(init=False, repr=False)
-    """This downloads an attachment. It is set once the channel exists."""
+    """This returns an attachment's contents, whichever channel it came from."""
     services: dict[type, Any] = field(default_factory=dict, repr=False)
     """The parts of the bot that built-in tools use, by class."""
     _reading: defaultdict[PluginCode, asyncio.Lock] = field(

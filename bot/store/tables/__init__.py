@@ -3,6 +3,7 @@
 from bot.store.tables.conversations import Conversation, Document, Example, Fact, HistoryMessage
 from bot.store.tables.ended_outages import EndedOutage
 from bot.store.tables.faq import SavedEntry
+from bot.store.tables.files import StoredFile
 from bot.store.tables.handoff_waits import HandoffWait
 from bot.store.tables.mailbox import ChannelHeartbeat, Incoming, Outgoing
 from bot.store.tables.outages import Outage
@@ -52,6 +53,7 @@ __all__ = [
     "Step",
     "StepKind",
     "StepState",
+    "StoredFile",
     "Timer",
     "Verdict",
 ]

@@ -59,6 +59,8 @@ class Outgoing(Base):
     """Who is told whether the message was delivered. See `store/receipts.py`."""
     deleted: Mapped[bool] = mapped_column(default=False)
     revision: Mapped[int] = mapped_column(default=0)
+    news_revision: Mapped[int | None]
+    """The last edit that changed the words or added a button, until that has been delivered."""
     pending: Mapped[bool] = mapped_column(default=True)
     """This revision has not been delivered yet."""
     parts_sent: Mapped[int] = mapped_column(default=0)

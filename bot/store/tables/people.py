@@ -110,6 +110,8 @@ class Chat(Base):
     """Why nothing can be sent here. Messages wait until somebody writes in the chat again."""
     disclosure: Mapped[str | None]
     """This is a `Disclosure`, or None until the chat has written to an agent that `discloses`."""
+    numbered: Mapped[list[str] | None] = mapped_column(JSON(none_as_null=True))
+    """If the last message had numbers in place of buttons, this is the `data` of each."""
 
     @property
     def key(self) -> ChatKey:

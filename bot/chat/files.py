@@ -1,0 +1,187 @@
+"""Carries files from one channel to another, through a store in the database.
+
+A file's `ref` is `CHANNEL:ID`, or else an id of the admins' channel, which keeps its own files.
+"""
+
+import asyncio
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+
+import filetype
+from sqlalchemy import ColumnElement, delete, func, select
+
+from bot.chat import undelivered
+from bot.chat.channel import Channel, OutgoingMessage
+from bot.clock import now
+from bot.locales import Text, clipped, localize, t
+from bot.locales.catalogue import ENGLISH
+from bot.store import people
+from bot.store.chat_key import ChatKey
+from bot.store.database import Database, Tx
+from bot.store.outbox import OutgoingFile
+from bot.store.tables import Outgoing, Person, StoredFile
+
+MB = 2**20
+MAX_BYTES = 20 * MB
+PERSON_QUOTA = 30 * MB
+"""One customer's files still fit in their /export, in base64."""
+DEFAULT_QUOTA_MB = 500
+KEPT_AT_LEAST = timedelta(days=30)
+"""Only a file that is older than this is deleted to make room."""
+MAX_NAME = 100
+
+
+@dataclass(frozen=True)
+class File:
+    ref: str
+    name: str
+    data: bytes
+
+    @property
+    def media_type(self) -> str:
+        """The type that the bytes show. It is never one that a browser would run, such as HTML."""
+        return filetype.guess_mime(self.data or b"\0") or "application/octet-stream"
+
+
+class NoRoom(OSError):
+    def __init__(self, text: Text) -> None:
+        super().__init__(localize(text, ENGLISH))
+        self.text = text
+        """This tells the customer why."""
+
+
+def is_foreign(file: OutgoingFile) -> bool:
+    """Return whether a file came from a channel other than the admins'."""
+    return ":" in (file.ref or "")
+
+
+class FileStore:
+    def __init__(self, db: Database, channels: Mapping[str, Channel], quota_mb: float) -> None:
+        self._db, self._channels, self._quota = db, channels, quota_mb * MB
+
+    async def add(self, sender: ChatKey, name: str, data: bytes) -> File:
+        """Store a customer's upload, or raise `NoRoom`."""
+        file = _named(f"{sender.channel}:{secrets.token_hex(16)}", name, data)
+
+        async def store(tx: Tx) -> Text | None:
+            person = await people.find_person(tx, sender.channel, sender.external_id)
+            return await self._store_incoming(tx, person.id, file)
+
+        if refusal := await self._db.write_with_retry(store):
+            raise NoRoom(refusal)
+        return file
+
+    async def get(self, owner: ChatKey, ref: str) -> File | None:
+        """Return a stored file, if this customer sent it or was sent it."""
+        theirs = select(Person.id).filter_by(channel=owner.channel, external_id=owner.external_id)
+        return await self._find(StoredFile.ref == ref, StoredFile.person_id.in_(theirs))
+
+    async def fetch(self, ref: str) -> bytes:
+        """Return the contents of an attachment from any channel, or raise OSError."""
+        stored = await self._find(StoredFile.ref == ref) if ":" in ref else None
+        return stored.data if stored else await self._download(ref)
+
+    async def of(self, message: OutgoingMessage, *, keep: bool = False) -> File:
+        """Return a message's file, or raise OSError. With `keep`, its reader can `get` it later."""
+        assert (outgoing := message.file)
+        name = outgoing.name or Path(outgoing.path or "").name
+        if outgoing.ref is None:
+            data = await asyncio.to_thread(_contents, outgoing)
+            # A new export takes the place of the last one.
+            file = _named(f"bot:{outgoing.path}", name, data)
+        elif stored := await self._find(StoredFile.ref == outgoing.ref):
+            file = stored
+        else:
+            file = _named(outgoing.ref, name, await self._download(outgoing.ref))
+            if is_foreign(outgoing):
+                await self._db.write_with_retry(partial(self._copy, message=message, file=file))
+        if keep:
+            await self._db.write_with_retry(partial(_store_outgoing, message=message, file=file))
+        return file
+
+    async def _find(self, *conditions: ColumnElement[bool]) -> File | None:
+        async with self._db.read() as tx:
+            row = await tx.scalar(select(StoredFile).where(*conditions).limit(1))
+            return File(row.ref, row.name, row.data) if row else None
+
+    async def _download(self, ref: str) -> bytes:
+        origin, colon, _ = ref.partition(":")
+        for channel in self._channels.values():
+            if channel.name == origin if colon else not channel.capabilities.public:
+                return await channel.fetch(ref)
+        raise OSError("The file is no longer stored.")
+
+    async def _copy(self, tx: Tx, message: OutgoingMessage, file: File) -> None:
+        """Keep a customer's file if there is room, because their channel soon forgets it."""
+        row = await tx.get(Outgoing, message.id)  # It may have been erased during the download.
+        is_stored = await tx.scalar(select(StoredFile.id).filter_by(ref=file.ref).limit(1))
+        if row and row.file and row.person_id and not is_stored:
+            await self._store_incoming(tx, row.person_id, file)
+
+    async def _store_incoming(self, tx: Tx, person_id: int, file: File) -> Text | None:
+        """Return the reason if the file is not stored."""
+        size = len(file.data)
+        if size > MAX_BYTES:
+            return t("files.too_large_to_keep", limit=MAX_BYTES // MB)
+        theirs = (StoredFile.person_id == person_id) & StoredFile.incoming
+        if not await _make_room(tx, PERSON_QUOTA - size, theirs):
+            return t("files.too_many_to_keep", limit=PERSON_QUOTA // MB)
+        if not await _make_room(tx, self._quota - size):
+            await undelivered.alert(tx, t("files.store_full", limit=f"{self._quota / MB:g}"))
+            return t("files.no_room")
+        tx.add(_row(file, person_id, incoming=True))
+        return None
+
+
+async def _make_room(tx: Tx, limit: float, *among: ColumnElement[bool]) -> bool:
+    """Delete the oldest of these files until the rest fit `limit`. Return False if they cannot."""
+    excess = int(await tx.scalar(select(func.sum(StoredFile.size)).where(*among)) or 0) - limit
+    old = select(StoredFile.id, StoredFile.size).where(
+        *among, StoredFile.created_at < now() - KEPT_AT_LEAST
+    )
+    doomed = []
+    for file_id, size in await tx.execute(old.order_by(StoredFile.id)) if excess > 0 else ():
+        doomed.append(file_id)
+        if (excess := excess - size) <= 0:
+            await tx.execute(delete(StoredFile).where(StoredFile.id.in_(doomed)))
+            break
+    return excess <= 0
+
+
+async def _store_outgoing(tx: Tx, message: OutgoingMessage, file: File) -> None:
+    """Store what the shop sends whatever the quota, so that uploads cannot block an answer."""
+    if await tx.get(Outgoing, message.id) is None:
+        return
+    chat = message.chat_key
+    person = await people.find_person(tx, chat.channel, chat.external_id)
+    await tx.execute(delete(StoredFile).filter_by(ref=file.ref, person_id=person.id))
+    tx.add(_row(file, person.id, incoming=False))
+
+
+def _row(file: File, person_id: int, *, incoming: bool) -> StoredFile:
+    return StoredFile(
+        ref=file.ref,
+        person_id=person_id,
+        incoming=incoming,
+        name=file.name,
+        size=len(file.data),
+        data=file.data,
+    )
+
+
+def _contents(file: OutgoingFile) -> bytes:
+    data = file.data
+    return Path(file.path or "").read_bytes() if data is None else data
+
+
+def _named(ref: str, name: str, data: bytes) -> File:
+    """Return a file whose name is one printable line with no folder, and keeps its suffix."""
+    printable = "".join(each for each in name.replace("\\", "/") if each.isprintable())
+    path = Path(printable.rpartition("/")[2].strip(" .") or "file")
+    guessed = filetype.guess_extension(data or b"\0")
+    suffix = path.suffix[:10] or (f".{guessed}" if guessed else "")
+    return File(ref, clipped(path.stem, MAX_NAME) + suffix, data)
