@@ -13,6 +13,7 @@ from bot.clock import now
 from bot.locales import Text, joined, t
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox, people
+from bot.store.chat_key import PUBLIC_CHANNELS
 from bot.store.database import Tx
 from bot.store.outbox import Button
 from bot.store.tables import Invitation, Person, Role
@@ -28,6 +29,8 @@ async def admit(ctx: HandlerContext) -> bool:
     person = ctx.person
     if person.role == Role.BLOCKED and not person.configured:
         return False
+    if ctx.channel.public:  # An invitation counts for nothing here, so nobody becomes staff.
+        return True
     await _redeem_invitation(ctx)
     if ctx.services.open_access or person.is_staff or person.role == Role.MEMBER:
         return True
@@ -90,7 +93,7 @@ async def invite_staff(ctx: HandlerContext) -> None:
 
 async def list_people(ctx: HandlerContext, search: str) -> None:
     ctx.require_admin_chat()
-    query = select(Person).filter_by(channel=ctx.chat.channel)
+    query = select(Person).where(Person.channel.in_([ctx.chat.channel, *PUBLIC_CHANNELS]))
     if search := search.removeprefix("@")[:64]:
         fields = Person.name, Person.username, Person.external_id
         query = query.where(or_(*(each.icontains(search, autoescape=True) for each in fields)))
@@ -99,7 +102,9 @@ async def list_people(ctx: HandlerContext, search: str) -> None:
     buttons = [
         [
             Button(
-                joined([each.name or each.external_id, _role_label(each)], " · "),
+                joined(
+                    [people.marked(each, each.name or each.external_id), _role_label(each)], " · "
+                ),
                 ("person", each.id),
             )
         ]
@@ -112,10 +117,9 @@ async def list_people(ctx: HandlerContext, search: str) -> None:
 async def show_person(ctx: HandlerContext, person_id: int) -> None:
     ctx.require_admin_chat()
     person = await ctx.tx.get_one(Person, person_id)
-    roles = () if person.configured else (Role.MEMBER, Role.STAFF, Role.ADMIN, Role.BLOCKED)
     buttons = [
         [Button(t(f"people.make_{role}"), ("role", person.id, role))]
-        for role in roles
+        for role in _possible_roles(ctx, person)
         if role != person.role
     ]
     buttons = [_limit_buttons(person), *buttons]
@@ -130,6 +134,8 @@ async def set_role(ctx: HandlerContext, person_id: int, role: str) -> None:
     person = await ctx.tx.get_one(Person, person_id)
     if person.configured:
         raise Refused(t("people.configured"))
+    if role not in _possible_roles(ctx, person):
+        raise Refused(t("tap.stale"))
     person.role, person.limits = role, None
     if not await people.admins(ctx.tx):
         raise Refused(t("people.last_admin"))
@@ -139,7 +145,7 @@ async def set_role(ctx: HandlerContext, person_id: int, role: str) -> None:
     await outbox.edit_tagged(ctx.tx, tag(person), text, [_limit_buttons(person)])
     if role == Role.BLOCKED:
         await handoff.drop(ctx.tx, person.id)
-    else:
+    elif role != Role.STRANGER:
         outbox.send(ctx.tx, await people.private_chat(ctx.tx, person), t(f"access.now_{role}"))
 
 
@@ -149,6 +155,12 @@ async def set_limit(ctx: HandlerContext, person_id: int) -> None:
     question = ctx.services.registry.workflow("staff_limit", builtin=True)
     assert question
     await prompts.start(ctx, question, str(person_id), person_id)
+
+
+def _possible_roles(ctx: HandlerContext, person: Person) -> Sequence[Role]:
+    if ctx.services.mailbox.capabilities(person.channel).public:
+        return Role.STRANGER, Role.BLOCKED
+    return () if person.configured else (Role.MEMBER, Role.STAFF, Role.ADMIN, Role.BLOCKED)
 
 
 def _limit_buttons(person: Person) -> list[Button]:

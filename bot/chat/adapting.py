@@ -1,6 +1,7 @@
 """Fits outgoing messages to what a channel can show, and reads a typed number as a tap."""
 
 import re
+import string
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -60,7 +61,7 @@ def _joined(messages: Sequence[OutgoingMessage], channel: Capabilities) -> list[
 
 def _join(first: OutgoingMessage, second: OutgoingMessage) -> OutgoingMessage | None:
     """Return the two as one message, or None if they must stay apart."""
-    if first.chat_key != second.chat_key or first.markdown != second.markdown:
+    if first.chat_key != second.chat_key:
         return None
     if first.parts_sent or second.parts_sent or (first.file and second.file):
         return None
@@ -70,9 +71,12 @@ def _join(first: OutgoingMessage, second: OutgoingMessage) -> OutgoingMessage | 
     labels = {button.label for button in later}
     if any(button.label in labels for button in earlier):  # Nobody could tell them apart.
         return None
+    markdown = first.markdown or second.markdown
+    texts = [_escaped(x.text) if markdown and not x.markdown else x.text for x in (first, second)]
     return replace(
         second,
-        text="\n\n".join(filter(None, [first.text, second.text])),
+        text="\n\n".join(filter(None, texts)),
+        markdown=markdown,
         file=file,
         buttons=[*second.buttons, *first.buttons],
         joined=(*first.joined, first),
@@ -92,5 +96,11 @@ def _with_fitting_buttons(message: OutgoingMessage, channel: Capabilities) -> Ou
         return replace(message, as_list=True)
     choices = "\n".join(f"{n}. {button.label}" for n, button in enumerate(buttons, 1))
     how = localize(t("tap.type_a_number"), message.language)
+    choices = _escaped(choices) if message.markdown else choices
     text = "\n\n".join(filter(None, [message.text, choices, how]))
     return replace(message, text=text, buttons=(), numbered=[each.data for each in buttons])
+
+
+def _escaped(text: str) -> str:
+    """Return Markdown that shows this plain text."""
+    return re.sub(f"[{re.escape(string.punctuation)}]", r"\\\g<0>", text)

@@ -18,8 +18,10 @@ class Capabilities:
 
     public: bool = False
     """Anyone may write here, and nobody here can be an admin or staff."""
-    agents: Literal["all", "public", "desk"] = "all"
-    """`desk` offers the business's desks, and `public` also the agents that are marked so."""
+    desk_only: bool = False
+    """Only the agents that are a business's desk are offered, whoever may use the others."""
+    knows_phone: bool = True
+    """The service can vouch for a person's phone number."""
     max_buttons: int | None = None
     max_label: int | None = None
     max_rows: int = 0

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime
 
+from bot.chat.channel import Capabilities
 from bot.chat.events import Event
 from bot.chat.mailbox import Mailbox
 from bot.chat.progress import ProgressReporter
@@ -57,6 +58,15 @@ class HandlerContext:
     """The chat's current conversation. `conversations.current` checks it, or opens one."""
     handoff: Handoff | None
     """The hand-off that the person was in when the event began to be handled."""
+
+    @property
+    def channel(self) -> Capabilities:
+        return self.services.mailbox.capabilities(self.chat.channel)
+
+    @property
+    def desk_only(self) -> bool:
+        """Whether only the desks are offered here. A bot by invitation keeps the rest private."""
+        return self.channel.desk_only or (self.channel.public and not self.services.open_access)
 
     def reply(self, text: Text, buttons: outbox.Keyboard = ()) -> None:
         outbox.send(self.tx, self.chat, text, buttons, data_subject=self.person.id)

@@ -35,9 +35,7 @@ async def current(ctx: HandlerContext) -> Conversation:
                 raise Refused(t("access.admins_only"))
         except NoSuchAgent:
             pass
-    default = ctx.services.agents.summary(ctx.services.agents.default_id())
-    if not _may_use(ctx, default):
-        raise Refused(t("agent.pick_one"))
+    default = _default(ctx)
     if conversation:
         ctx.reply(t("agent.gone", id=conversation.agent, default=default.text("name")))
     return await _resume(ctx, default.id)
@@ -50,7 +48,7 @@ async def in_use(tx: Tx, chat: Chat) -> Conversation | None:
 
 async def agent_command(ctx: HandlerContext, words: str) -> None:
     """Switch to the agent that the words name. If they fit several, or are missing, ask."""
-    summaries = await offered(ctx.tx, ctx.services, admin=ctx.person.is_admin)
+    summaries = await offered_here(ctx)
     if words:
         is_id = any(x.id.casefold() == words.casefold() for x in ctx.services.agents.summaries())
         found = [] if is_id else names.matching(words, {x.id: _names(x) for x in summaries})
@@ -78,6 +76,12 @@ async def offered(tx: Tx, services: Services, *, admin: bool) -> list[AgentSumma
     needed = workflows.keys() & {name for each in allowed for name in each.workflows}
     closed = {name for name in needed if not await workflows[name].is_open(tx, services.plugins)}
     return [each for each in allowed if not closed & {*each.workflows}]
+
+
+async def offered_here(ctx: HandlerContext) -> list[AgentSummary]:
+    """Return the agents that this person can choose from, on this channel."""
+    summaries = await offered(ctx.tx, ctx.services, admin=ctx.person.is_admin)
+    return [each for each in summaries if _may_use(ctx, each)]
 
 
 async def switch(ctx: HandlerContext, agent_id: str) -> None:
@@ -205,12 +209,23 @@ def _names(summary: AgentSummary) -> list[str]:
 
 
 def _may_use(ctx: HandlerContext, summary: AgentSummary) -> bool:
+    if ctx.desk_only and not any(each.is_desk for each in ctx.services.agents.valid([summary])):
+        return False
     return ctx.person.is_admin or not summary.admins_only
+
+
+def _default(ctx: HandlerContext) -> AgentSummary:
+    """Return the default agent. Where only desks are offered, another desk may take its place."""
+    agents = ctx.services.agents
+    for each in agents.summary(agents.default_id()), *(agents.summaries() if ctx.desk_only else ()):
+        if _may_use(ctx, each):
+            return each
+    raise Refused(t("run.not_open" if ctx.desk_only else "agent.pick_one"))
 
 
 def _usable(ctx: HandlerContext, agent_id: str) -> Agent:
     if not _may_use(ctx, ctx.services.agents.summary(agent_id)):
-        raise Refused(t("access.admins_only"))
+        raise Refused(t("run.not_open" if ctx.desk_only else "access.admins_only"))
     return ctx.services.agents.load(agent_id)
 
 

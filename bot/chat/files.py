@@ -4,6 +4,7 @@ A file's `ref` is `CHANNEL:ID`, or else an id of the admins' channel, which keep
 """
 
 import asyncio
+import hashlib
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -87,12 +88,12 @@ class FileStore:
 
     async def of(self, message: OutgoingMessage, *, keep: bool = False) -> File:
         """Return a message's file, or raise OSError. With `keep`, its reader can `get` it later."""
-        assert (outgoing := message.file)
+        outgoing = message.file
+        assert outgoing
         name = outgoing.name or Path(outgoing.path or "").name
         if outgoing.ref is None:
             data = await asyncio.to_thread(_contents, outgoing)
-            # A new export takes the place of the last one.
-            file = _named(f"bot:{outgoing.path}", name, data)
+            file = _named(f"bot:{hashlib.blake2s(data).hexdigest()}", name, data)
         elif stored := await self._find(StoredFile.ref == outgoing.ref):
             file = stored
         else:
@@ -158,7 +159,10 @@ async def _store_outgoing(tx: Tx, message: OutgoingMessage, file: File) -> None:
         return
     chat = message.chat_key
     person = await people.find_person(tx, chat.channel, chat.external_id)
-    await tx.execute(delete(StoredFile).filter_by(ref=file.ref, person_id=person.id))
+    replaced = StoredFile.ref == file.ref
+    if message.file and message.file.content:  # A new export takes the place of the last one.
+        replaced |= (StoredFile.name == file.name) & ~StoredFile.incoming
+    await tx.execute(delete(StoredFile).where(replaced, StoredFile.person_id == person.id))
     tx.add(_row(file, person.id, incoming=False))
 
 

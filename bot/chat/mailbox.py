@@ -10,10 +10,9 @@ from time import monotonic
 
 from sqlalchemy import bindparam, cast, delete, exists, select, update
 from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.orm import contains_eager
 
-from bot.chat import adapting, outage_alerts, undelivered
-from bot.chat.channel import Capabilities, Channel, Draft, Loss, OutgoingMessage, RenderedButton
+from bot.chat import outage_alerts, pending, undelivered
+from bot.chat.channel import Capabilities, Channel, Draft, Loss, OutgoingMessage
 from bot.chat.database_alert import DatabaseAlert, Send
 from bot.chat.events import Event
 from bot.chat.files import DEFAULT_QUOTA_MB, FileStore
@@ -23,9 +22,8 @@ from bot.runtime import timers
 from bot.store import people, receipts
 from bot.store.base import Base, SafeText
 from bot.store.chat_key import PUBLIC_CHANNELS, TELEGRAM, ChatKey
-from bot.store.database import Database, StoreUnavailable, Tx, changes_a_row
+from bot.store.database import Database, StoreUnavailable, Tx
 from bot.store.notifications import ADMINS, DRAFTS, IDLE, INBOX, OUTBOX, RUNS, Subscription, notify
-from bot.store.outbox import ABOUT_MANY, SHARE_CONTACT, OutgoingFile, callback_data
 from bot.store.shards import ShardAssignment
 from bot.store.tables import (
     RUNNABLE,
@@ -48,26 +46,12 @@ REMEMBER_OTHERS = timedelta(days=8)
 """WhatsApp repeats a message, or the news that one has failed, for up to seven days."""
 TAP_LIFETIME = timedelta(seconds=150)
 """Telegram keeps a tap that nobody fetches for this long."""
-PAGE = 10
-"""A chat's pending messages are read this many at a time."""
 
-_inbox, _outbox = (Base.metadata.tables[table.__tablename__] for table in (Incoming, Outgoing))
+_inbox = Base.metadata.tables[Incoming.__tablename__]
 _ACCEPT = {
     "sqlite": sqlite.insert(_inbox).on_conflict_do_nothing(),
     "postgresql": postgresql.insert(_inbox).on_conflict_do_nothing(),
 }
-_DELIVERABLE = Outgoing.pending, Chat.channel == bindparam("channel"), Chat.unreachable.is_(None)
-_PENDING = select(Outgoing).join(Chat).where(*_DELIVERABLE).options(contains_eager(Outgoing.chat))
-_NEXT_PAGE = (
-    _PENDING.where(Chat.external_id == bindparam("external_id"))
-    .order_by(Outgoing.transient, Outgoing.held_until.is_not(None), Outgoing.id)
-    .limit(PAGE)
-)
-_DELETE_DELIVERED = delete(_outbox).where(
-    _outbox.c.id == bindparam("row_id"),
-    _outbox.c.revision == bindparam("delivered"),
-    _outbox.c.tag.is_(None) | (_outbox.c.tag == ABOUT_MANY) | _outbox.c.deleted,
-)
 _BUSY = select(
     exists().where(~Incoming.handled)
     | exists().where(Run.state.in_(RUNNABLE))
@@ -79,7 +63,7 @@ _MID_TURN = select(
     .exists()
     | select(Run.id).join(Run.chat).where(people.CHAT_BY_KEY, Run.state.in_(RUNNABLE)).exists()
 )
-_TURNED_OFF = Capabilities(public=True, agents="desk")
+_TURNED_OFF = Capabilities(public=True, desk_only=True)
 """A channel that is not attached may still have people, and events in the inbox."""
 
 
@@ -188,27 +172,18 @@ class Mailbox:
 
     async def chats_with_pending(self, channel: str) -> list[str]:
         """Return the external ids of this process's chats that have messages to deliver."""
-        query = select(Chat.external_id).join(Outgoing).where(*_DELIVERABLE).distinct()
+        query = select(Chat.external_id).join(Outgoing).where(*pending.DELIVERABLE).distinct()
         async with self._db.read() as tx:
             found = await tx.scalars(query, {"channel": channel})
             return [each for each in found if self.assignment.holds(ChatKey(channel, each))]
 
     async def pending(self, channel: str, external_id: str | None = None) -> list[OutgoingMessage]:
-        """Return the messages to send, edit or delete: all of them, or one chat's next `PAGE`.
+        """Return the messages to send, edit or delete: all of them, or one chat's next few.
 
         They are adapted to the channel. A message for admins is cancelled here if its chat is no
         longer an admin chat.
         """
-        capabilities = self.capabilities(channel)
-        query = _PENDING.order_by(Outgoing.id) if external_id is None else _NEXT_PAGE
-        while True:
-            async with self._db.read() as tx:
-                keys = {"channel": channel, "external_id": external_id}
-                rows = (await tx.scalars(query, keys)).all()
-                if not (barred := await _not_to_deliver(tx, rows, capabilities)):
-                    return adapting.adapted([_message(row) for row in rows], capabilities)
-            async with self._db.write() as tx:
-                await _cancel(tx, [row.id for row in barred], capabilities)
+        return await pending.read(self._db, channel, external_id, self.capabilities(channel))
 
     async def is_mid_turn(self, chat_key: ChatKey) -> bool:
         """Return whether the bot is still working on something that this chat has sent."""
@@ -236,25 +211,10 @@ class Mailbox:
     async def record_delivery(
         self, tx: Tx, message: OutgoingMessage, remote_id: str | None
     ) -> None:
-        """Do what `mark_delivered` does, in a channel's own transaction.
-
-        A row is kept only if its message can still be edited or tapped, or can still fail.
-        """
-        channel = self.capabilities(message.chat_key.channel)
-        if channel.max_buttons is not None or channel.max_label is not None:
-            chat = await people.find_chat(tx, message.chat_key)
-            chat.assign(numbered=list(message.numbered) or None)
-        is_needed = message.buttons or message.numbered or channel.fails_later
-        for each in *message.joined, message:
-            keys = {"row_id": each.id, "delivered": each.revision}
-            if not is_needed and await changes_a_row(tx, _DELETE_DELIVERED, **keys):
-                continue
-            if row := await tx.get(Outgoing, each.id):  # It may have been erased meanwhile.
-                row.remote_id, row.parts_sent = remote_id, 0
-                row.pending = row.revision != each.revision
-                if (row.news_revision or 0) <= each.revision:
-                    row.news_revision = None
-                await receipts.delivered(tx, row)
+        """Do what `mark_delivered` does, in a channel's own transaction."""
+        await pending.record_delivery(
+            tx, message, remote_id, self.capabilities(message.chat_key.channel)
+        )
 
     async def refused(self, message: OutgoingMessage, loss: Loss, reason: str) -> None:
         """Tell the chat and the admins that the channel has refused a message, or part of it."""
@@ -269,21 +229,21 @@ class Mailbox:
         """Report that an accepted message has failed. Return False if its id is not known."""
 
         async def record(tx: Tx) -> bool:
-            for row in (rows := await _sent_as(tx, chat_key, remote_id)):
+            for row in (rows := await pending.sent_as(tx, chat_key, remote_id)):
                 row.remote_id = f"failed:{remote_id}"
                 await undelivered.report(tx, row.id, "message", reason)
             return bool(rows)
 
         return await self._db.write_with_retry(record)
 
-    async def returned(self, chat_key: ChatKey, remote_id: str, reason: str | None) -> bool:
+    async def returned(self, chat_key: ChatKey, remote_id: str, reason: str | None = None) -> bool:
         """Queue an accepted message again. Return False for an unknown or repeated id.
 
         With a `reason`, the chat is marked as `unreachable` too, so the message waits.
         """
 
         async def record(tx: Tx) -> bool:
-            for row in (rows := await _sent_as(tx, chat_key, remote_id)):
+            for row in (rows := await pending.sent_as(tx, chat_key, remote_id)):
                 row.remote_id, row.pending = None, True
                 receipts.sending_again(row)
             if rows and reason:
@@ -347,58 +307,3 @@ async def clean_inbox(tx: Tx, _: int = 0) -> None:
     elsewhere = Outgoing.chat.has(Chat.channel != TELEGRAM)
     await tx.execute(delete(Outgoing).where(*done, elsewhere, Outgoing.created_at < long_ago))
     await timers.schedule(tx, CLEANUP_TIMER, 0, now() + CLEANUP_EVERY)
-
-
-async def _sent_as(tx: Tx, chat_key: ChatKey, remote_id: str) -> Sequence[Outgoing]:
-    query = select(Outgoing).join(Chat).where(people.CHAT_BY_KEY, Outgoing.remote_id == remote_id)
-    return (await tx.scalars(query, chat_key._asdict())).all()
-
-
-async def _not_to_deliver(
-    tx: Tx, rows: Sequence[Outgoing], channel: Capabilities
-) -> list[Outgoing]:
-    """Return the rows that the channel cannot show, and those for admins that a former one has."""
-    guarded = [row for row in rows if row.admins_only and not row.deleted]
-    allowed = await people.admin_chat_ids(tx) if guarded else set()
-    barred = [row for row in guarded if row.chat_id not in allowed]
-    return [row for row in rows if row in barred or adapting.is_dropped(row, channel)]
-
-
-async def _cancel(tx: Tx, row_ids: Sequence[int], channel: Capabilities) -> None:
-    """Drop the unsent rows. A sent row stays, so that a reply to its message is recognised."""
-    rows = await tx.scalars(select(Outgoing).where(Outgoing.id.in_(row_ids)))
-    for row in await _not_to_deliver(tx, rows.all(), channel):
-        if row.remote_id is None or row.deleted:
-            await tx.delete(row)
-        else:
-            row.pending = False
-
-
-def _message(row: Outgoing) -> OutgoingMessage:
-    return OutgoingMessage(
-        id=row.id,
-        revision=row.revision,
-        chat_key=row.chat.key,
-        private=row.chat.private,
-        text=row.text,
-        markdown=row.markdown,
-        file=OutgoingFile(**row.file) if row.file else None,
-        buttons=[
-            [
-                RenderedButton(
-                    each["label"],
-                    callback_data(row, each),
-                    each["style"],
-                    each["action"] == [SHARE_CONTACT],
-                )
-                for each in line
-            ]
-            for line in row.buttons
-        ],
-        transient=row.transient,
-        deleted=row.deleted,
-        parts_sent=row.parts_sent,
-        remote_id=row.remote_id,
-        held_until=row.held_until,
-        language=row.chat.language,
-    )

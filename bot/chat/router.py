@@ -13,7 +13,7 @@ from sqlalchemy import bindparam, literal_column, select, update
 from sqlalchemy.orm import aliased, lazyload
 
 from bot.chat import access, adapting, answering, chat_language, relay, replies, turns
-from bot.chat.commands import continuing, edit_agent, edited, table
+from bot.chat.commands import continuing, edit_agent, edited, menu, table
 from bot.chat.context import Handler, HandlerContext, Services
 from bot.chat.events import EVENT, ButtonPressed, Event, MessageReceived
 from bot.chat.rate_limit import RateLimiter, per_minute
@@ -196,7 +196,10 @@ async def _route(ctx: HandlerContext) -> None:
     elif event.edited:
         await edited.handle(ctx, event)
     elif typed:
-        if command is None:
+        is_hidden = ctx.desk_only and menu.is_beyond_the_desk(
+            ctx.services.registry, typed[1].lower()
+        )
+        if command is None or is_hidden:
             raise Refused(t("start.unknown", name=typed[1]))
         await command.run(ctx, typed[2] or "")
     else:

@@ -97,7 +97,9 @@ class Sender:
         page = await self._mailbox.pending(self._channel, chat)
         if page and self._mailbox.capabilities(self._channel).one_message_a_turn:
             deadline = monotonic() + LONGEST_HOLD.total_seconds()
-            while monotonic() < deadline and await self._mailbox.is_mid_turn(page[0].chat_key):
+            while await self._mailbox.is_mid_turn(page[0].chat_key):
+                if monotonic() >= deadline:
+                    break
                 await asyncio.sleep(TURN_POLL_SECONDS)
             page = await self._mailbox.pending(self._channel, chat)
         return page[0] if page else None

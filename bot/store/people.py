@@ -10,7 +10,7 @@ from sqlalchemy import bindparam, exists, select, update
 from bot.locales import Text, quoted
 from bot.store import outbox
 from bot.store.base import Base
-from bot.store.chat_key import TELEGRAM, ChatKey
+from bot.store.chat_key import PUBLIC_CHANNELS, TELEGRAM, ChatKey
 from bot.store.database import Tx
 from bot.store.notifications import ADMINS, notify
 from bot.store.tables import Chat, Person, Role
@@ -198,6 +198,15 @@ async def tell_admins(
 def named(person: Person) -> str:
     """Return a person's label for admins. Anyone can take any name, so it includes the id."""
     handle = f"@{person.username}, " if person.username else ""
-    channel = "" if person.channel == TELEGRAM else f"{person.channel} "
+    channel = (
+        ""
+        if person.channel == TELEGRAM
+        else f"{PUBLIC_CHANNELS.get(person.channel, person.channel)} "
+    )
     number = f"{handle}{channel}id {person.external_id}"
     return f"{quoted(person.name, 64)} ({number})" if person.name else number
+
+
+def marked(person: Person, label: str) -> str:
+    """Return a short label with the person's channel before it, unless that is the admins'."""
+    return " ".join(filter(None, [PUBLIC_CHANNELS.get(person.channel), label]))

@@ -23,7 +23,7 @@ class ErasureScope:
 
 
 class HoldsUserData:
-    """A table defined outside `store/` inherits this class if it holds personal data.
+    """A table inherits this class if it holds personal data that `chat/privacy/` does not list.
 
     The table then exports and erases that data itself.
     """

@@ -111,7 +111,7 @@ async def test_none_of_their_words_stays_on_disk_and_what_is_owed_is_still_paid(
     await live_a_life(bench, zoe)
     assert len(await holders(bench)) > 50
     question = await zoe.say("/forget")
-    assert all(words in question for words in ("withdrawn", "books", "backups", "Telegram's own"))
+    assert all(words in question for words in ("withdrawn", "books", "backups", "messaging app"))
     await zoe.tap("Cancel")
     assert zoe.button("Erase") is None and len(await holders(bench)) > 50
     await erase(bench, zoe)

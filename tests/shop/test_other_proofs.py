@@ -130,5 +130,5 @@ async def test_a_typed_phone_number_proves_nothing(shop):
     await shop.user.tap("I don’t have it")
     await shop.user.tap("Use my phone number")
     await shop.user.say(PHONE)
-    assert "your own Telegram account" in last(shop.user)
+    assert "the account that you're writing from" in last(shop.user)
     assert "€60.00" in await shop.user.say(f"1002 {EMAIL}")

@@ -28,7 +28,7 @@ async def remember(ctx: HandlerContext, text: str) -> None:
     conversation = await conversations.current(ctx)
     history.request_warmup(ctx.tx, conversation)
     agent = ctx.services.agents.load(conversation.agent)
-    summaries = await conversations.offered(ctx.tx, ctx.services, admin=ctx.person.is_admin)
+    summaries = await conversations.offered_here(ctx)
     users = [each.text("name") for each in ctx.services.agents.valid(summaries) if each.uses_memory]
     if not users:
         raise Refused(t("run.not_open"))

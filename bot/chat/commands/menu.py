@@ -11,7 +11,9 @@ from bot.chat.channel import Menu
 from bot.chat.context import HandlerContext, Services
 from bot.locales import Text, joined, languages, localize, t
 from bot.runtime.agents.schema import AgentError, AgentSummary
+from bot.runtime.tools.registry import ToolRegistry
 from bot.store import people
+from bot.store.chat_key import PUBLIC_CHANNELS
 from bot.store.database import Database, Tx
 from bot.store.notifications import ADMINS
 from bot.store.tables import Role
@@ -24,27 +26,31 @@ GROUPS = {
     "admin": ("people", "invite", "cards", "faq", "examples", "status"),
 }
 """/help shows each of these groups on one line, so that it fits a phone's screen."""
+BEYOND_THE_DESK = {*GROUPS["reminders"], "remember", "memory", "compare"}
+"""These commands do not exist where only the desks are offered."""
 _IN_GROUPS: tuple[Literal["members", "admins"], ...] = "members", "admins"
 
 
 async def start(ctx: HandlerContext, word: str) -> None:
+    channel = ctx.chat.channel
+    privacy = t(f"start.privacy_{channel}" if channel in PUBLIC_CHANNELS else "start.privacy")
     if word and await conversations.follow_link(ctx, word.strip()):
-        ctx.reply(t("start.privacy"))
+        ctx.reply(privacy)
         return
     if await ctx.services.start_setup(ctx):
         return
     agent = ctx.services.agents.load((await conversations.current(ctx)).agent)
-    choice = len(await conversations.offered(ctx.tx, ctx.services, admin=ctx.person.is_admin))
+    choice = len(await conversations.offered_here(ctx))
     lead = conversations.greeting(ctx, agent)
     if not (lead and (agent.prompt or agent.has_intents)):  # The bare model's is only a notice.
         lead = joined([t("start.hello" if ctx.chat.private else "start.in_group"), lead], " ")
     more = t("start.agents" if choice > 1 else "start.help")
-    ctx.reply(joined([lead, more, t("start.privacy")], "\n\n"))
+    ctx.reply(joined([lead, more, privacy], "\n\n"))
 
 
 async def show_help(ctx: HandlerContext, _: str) -> None:
     admin, chat = ctx.person.is_admin, ctx.chat
-    offer = await _available_commands(ctx.tx, ctx.services, ctx.person.acting_role)
+    offer = await _available_commands(ctx.tx, ctx.services, ctx.person.acting_role, ctx.desk_only)
     if not chat.private:
         offer = _in_group(
             offer, manages_chat=admin or ctx.event.is_group_admin, admin_group=chat.is_admin_group
@@ -116,11 +122,15 @@ async def _menus(db: Database, services: Services, channel: str) -> list[Menu]:
     ]
 
 
-async def _available_commands(tx: Tx, services: Services, role: str) -> dict[str, Text]:
+async def _available_commands(
+    tx: Tx, services: Services, role: str, desk_only: bool = False
+) -> dict[str, Text]:
     admin, staff = role == Role.ADMIN, role in (Role.ADMIN, Role.STAFF)
     summaries: list[AgentSummary] = []
     with suppress(AgentError):  # Commands must work even if an agent's file is broken.
         summaries = await conversations.offered(tx, services, admin=admin)
+    if desk_only:
+        summaries = [each for each in services.agents.valid(summaries) if each.is_desk]
     talks = any(agent.generates_replies for agent in services.agents.valid(summaries))
     uses_memory = any(agent.uses_memory for agent in services.agents.valid(summaries))
     works = {
@@ -156,7 +166,13 @@ async def _available_commands(tx: Tx, services: Services, role: str) -> dict[str
         and await workflow.is_open(tx, services.plugins)
     }
     shown = [name for name, usable in works.items() if usable and name not in workflows]
-    return flows | {name: t(f"command.{name}") for name in shown}
+    offer = flows | {name: t(f"command.{name}") for name in shown}
+    return {x: offer[x] for x in offer if not (desk_only and is_beyond_the_desk(registry, x))}
+
+
+def is_beyond_the_desk(registry: ToolRegistry, command: str) -> bool:
+    """The owner's own workflow is offered everywhere, even with a built-in command's name."""
+    return command in BEYOND_THE_DESK and not registry.workflow(command, builtin=False)
 
 
 def _in_group(

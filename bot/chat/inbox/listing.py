@@ -125,7 +125,7 @@ def _one_line(text: Text) -> Text:
 
 
 def _name(person: Person) -> str:
-    return quoted(person.name, 24) if person.name else people.named(person)
+    return people.marked(person, quoted(person.name, 24)) if person.name else people.named(person)
 
 
 def _age(item: Item) -> Text | None:

@@ -194,6 +194,11 @@ class Agent(AgentSummary, frozen=True):
         return self.triggers | {name: self.triggers.get(name, ()) for name in implied}
 
     @property
+    def is_desk(self) -> bool:
+        """Return whether the agent serves a business's customers, and is not open-ended."""
+        return self.discloses or bool(self.workflows)
+
+    @property
     def has_intents(self) -> bool:
         return bool(self.intents)
 

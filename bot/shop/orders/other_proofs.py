@@ -8,6 +8,7 @@ from datetime import timedelta
 from sqlalchemy import select
 
 from bot.api import Context, Refused, tool
+from bot.chat.context import Services
 from bot.runtime.said import Said
 from bot.shop import integrations
 from bot.shop.mail import outbox as mail_outbox
@@ -37,7 +38,10 @@ async def other_proofs(ctx: Context) -> OtherProofs:
     services = integrations.of(ctx)
     async with ctx.read() as tx:
         has_phones = await tx.scalar(select(Order.id).where(Order.phone != "").limit(1))
-    return OtherProofs(services.mailer is not None, bool(services.gateways.shop or has_phones))
+        run = await tx.get_one(Run, ctx.run_id)
+    knows_phone = ctx.service(Services).mailbox.capabilities(run.chat.channel).knows_phone
+    by_phone = knows_phone and bool(services.gateways.shop or has_phones)
+    return OtherProofs(services.mailer is not None, by_phone)
 
 
 @tool(repeatable=True, timeout=180)

@@ -77,7 +77,12 @@ async def show_order(ctx: Context, number: str) -> None:
         buttons = [
             *([Button(t("overview.open", id=each), ("show_card", each))] for each in waiting),
             *(
-                [Button(t("overview.write", who=x.name or x.external_id), ("write", x.id))]
+                [
+                    Button(
+                        t("overview.write", who=people.marked(x, x.name or x.external_id)),
+                        ("write", x.id),
+                    )
+                ]
                 for x in customers
             ),
         ]
