@@ -1,19 +1,11 @@
 """Several bot processes on one database, behind a proxy that Telegram posts its updates to."""
 
-import asyncio
-from contextlib import suppress
-from itertools import cycle
-
-import aiohttp
-
-from bot.channels.telegram.webhook import HEADER
 from tests.support.postgres import free_port
 from tests.support.process import Sportello
+from tests.support.telegram_proxy import TelegramProxy
 
 
 class Fleet:
-    """As Telegram does, it posts a chat's updates one by one, each until it gets a 200."""
-
     def __init__(self, home, api, size, **settings):
         self.api = api
         self.bots = [
@@ -26,18 +18,14 @@ class Fleet:
             )
             for _ in range(size)
         ]
-        self._next = cycle(self.bots)
-        self._posting = set()
+        self._proxy = TelegramProxy(api, [bot.settings["webhook_listen"] for bot in self.bots])
 
     async def __aenter__(self):
-        self.http = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=5))
-        self._task = asyncio.create_task(self._deliver())
+        await self._proxy.__aenter__()
         return self
 
     async def __aexit__(self, *_):
-        self._task.cancel()
-        await asyncio.wait([self._task])
-        await self.http.close()
+        await self._proxy.__aexit__()
         for bot in self.bots:
             await bot.kill()
 
@@ -63,26 +51,4 @@ class Fleet:
         await self.api.until(lambda: self.api.webhook and settled(), 120)
 
     async def post(self, bot, secret, **body) -> int:
-        url = f"http://{bot.settings['webhook_listen']}/telegram"
-        async with self.http.post(url, headers={HEADER: secret}, **body) as response:
-            return response.status
-
-    async def _deliver(self):
-        async with asyncio.TaskGroup() as tasks:
-            while True:
-                for update in self.api.updates if self.api.webhook else ():
-                    message = update.get("message") or update["callback_query"]["message"]
-                    if (chat := message["chat"]["id"]) not in self._posting:
-                        self._posting.add(chat)
-                        tasks.create_task(self._insist(update, chat))
-                await self.api.change()
-
-    async def _insist(self, update, chat):
-        while True:
-            with suppress(aiohttp.ClientError, TimeoutError):
-                if await self.post(next(self._next), self.api.webhook, json=update) == 200:
-                    break
-            await asyncio.sleep(0.05)
-        self.api.updates.remove(update)
-        self._posting.remove(chat)
-        self.api.changed()
+        return await self._proxy.post(bot.settings["webhook_listen"], secret, **body)

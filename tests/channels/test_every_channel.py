@@ -1,0 +1,88 @@
+"""What every channel must do. The customer and the admin both talk to the bot over HTTP."""
+
+import json
+
+from bot.shop.orders.samples import EMAIL
+from bot.shop.tables import Refund
+from bot.store.chat_key import PUBLIC_CHANNELS
+from bot.store.tables import Approval, Run, StoredFile
+from tests.support.files import picture
+from tests.support.telegram_customer import contents
+
+TORN, LABEL = picture("red"), picture("blue")
+
+
+async def refund_with_a_photo(desk):
+    """Return the admin's card, once the customer has heard the verdict."""
+    customer, admin = desk.customer, desk.admin
+    await customer.say(f"/refund 1003 {EMAIL}")
+    await desk.tap("Faulty")
+    await desk.sees("what went wrong")
+    await customer.send_photo(TORN, "Torn")
+    await desk.sees("Got it")
+    await desk.tap("Done")
+    await desk.tap("Request refund")
+    assert contents(desk.api, await admin.expect("Photo for")) == TORN
+    admin.tap(card := await admin.expect("«Torn»", button="Approve"), "Approve")
+    await desk.sees("is approved")
+    await desk.quiet()
+    assert [(x.order_id, str(x.amount)) for x in await desk.rows(Refund)] == [("1003", "45.00")]
+    return card
+
+
+async def has_a_file(desk):
+    await desk.until(desk.customer.files)
+    return (await desk.customer.files())[-1]
+
+
+async def test_a_refund_with_a_photo_and_then_forgetting_it(desk):
+    card = await refund_with_a_photo(desk)
+    assert PUBLIC_CHANNELS.get(desk.channel, "(id 11)") in card.text
+    assert await desk.count("is approved") == 1
+
+    await desk.customer.say("/export")
+    exported = json.loads(await has_a_file(desk))
+    assert "Torn" in json.dumps(exported["requests"])
+    assert len(exported.get("files", [])) == (desk.channel in PUBLIC_CHANNELS)
+
+    await desk.customer.say("/forget")
+    await desk.tap("Erase")
+    await desk.until(lambda: _is_erased(desk))
+    assert await desk.rows(StoredFile) == [] and "Torn" not in card.text
+
+
+async def _is_erased(desk):
+    return (await desk.customer.texts())[-1].startswith("Done")
+
+
+async def test_a_hand_off_both_ways(desk):
+    customer, admin = desk.customer, desk.admin
+    await customer.say("/human")
+    card = await admin.expect("would like to talk")
+    admin.say("Hello, <b>Ann</b>.", reply_to=card)
+    await desk.sees("Hello, <b>Ann</b>.")
+    await customer.say("The seam is open.")
+    await admin.expect("The seam is open.")
+    await customer.send_photo(TORN)
+    photo = await desk.api.until(lambda: [x for x in admin.messages if x.file])
+    assert [contents(desk.api, each) for each in photo] == [TORN]
+    admin.upload("photo", LABEL, caption="Your label", reply_to=card)
+    assert await has_a_file(desk) == LABEL
+
+
+async def test_a_repeated_delivery_has_no_effect(desk):
+    await desk.customer.say(f"/refund 1002 {EMAIL}")
+    await desk.customer.repeat()
+    await desk.tap("Request refund")
+    await desk.admin.expect(button="Approve")
+    await desk.customer.repeat()
+    await desk.quiet()
+    assert len(await desk.rows(Run)) == len(await desk.rows(Approval)) == 1
+    assert not await desk.count("no longer active")
+
+
+async def test_a_kill_after_every_step(desk):
+    desk.is_fragile = True
+    await refund_with_a_photo(desk)
+    assert len(await desk.rows(Approval)) == 1
+    assert desk.kills > 20
