@@ -153,6 +153,27 @@ async def test_colleagues_see_who_has_taken_an_item_and_pass_over_it(shop):
     assert "Taken" not in await tap(shop.second_admin, "Release")
 
 
+async def test_the_later_of_two_takers_sees_who_came_first(shop):
+    await shop.customers.chatting()
+    for admin in shop.admin, shop.second_admin:
+        await admin.say("/pending")
+        await tap(admin, "1")
+    await tap(shop.admin, "✋ Take")
+    assert "has taken the chat" in last(shop.second_admin)
+    assert "Taken by «User 1»" in await tap(shop.second_admin, "✋ Take")
+
+
+async def test_staff_see_what_is_above_their_limit(shop):
+    await shop.other.say("Hi")
+    await shop.admin.say("/people 11")
+    await shop.admin.tap("User 11")
+    await shop.admin.tap("staff")
+    await shop.customers.returning()
+    await shop.customers.asking()
+    assert re.findall("🔒|Is the lamp", await shop.other.say("/pending")) == ["🔒", "Is the lamp"]
+    assert "🔒" not in await shop.admin.say("/pending")
+
+
 async def test_a_cards_trace_is_for_the_staff(shop):
     await shop.customers.chatting()
     await shop.customers.returning()

@@ -13,7 +13,7 @@ from bot.chat.inbox import items
 from bot.chat.inbox.items import Item
 from bot.clock import now
 from bot.locales import Text, clipped, in_each_language, joined, localize, quoted, t
-from bot.runtime import cards
+from bot.runtime import cards, limits
 from bot.store import outbox, people
 from bot.store.database import Tx
 from bot.store.outbox import Button, Keyboard
@@ -40,7 +40,7 @@ async def announce(tx: Tx, lead: Text | None) -> None:
     for chat in await people.admin_chats(tx):
         waiting = await seen_in(tx, chat)
         if any(item.needs_action for item in waiting):
-            text, buttons = await page(tx, waiting, 0)
+            text, buttons = await page(tx, chat, waiting, 0)
             await delete_lists(tx, chat)
             await people.tell_admins(tx, joined([lead, text], "\n\n"), buttons, tag=TAG, chat=chat)
 
@@ -48,8 +48,9 @@ async def announce(tx: Tx, lead: Text | None) -> None:
 async def rewrite_all(tx: Tx) -> None:
     """Bring every list up to date, so that none quotes a person who has been erased."""
     for message in await outbox.tagged(tx, TAG):
-        text, buttons = await page(tx, await seen_in(tx, message.chat), 0)
-        if message.chat_id not in await people.admin_chat_ids(tx):
+        if message.chat_id in await people.admin_chat_ids(tx):
+            text, buttons = await page(tx, message.chat, await seen_in(tx, message.chat), 0)
+        else:  # A former admin may read no new list.
             text, buttons, message.admins_only = t("forget.erased"), (), False
         outbox.edit(message, text, buttons, await outbox.card_language(tx, message.chat))
 
@@ -62,8 +63,13 @@ async def delete_lists(tx: Tx, chat: Chat, but: Outgoing | None = None) -> None:
 
 async def seen_in(tx: Tx, chat: Chat) -> list[Item]:
     """Return a chat's items. Only an admin can let someone in, so staff see no access requests."""
-    reader = await people.get_person(tx, chat.channel, chat.external_id) if chat.private else None
+    reader = await _reader(tx, chat)
     return await items.waiting(tx, with_access=reader is None or reader.is_admin)
+
+
+async def _reader(tx: Tx, chat: Chat) -> Person | None:
+    """Return the one person who reads this chat, unless it is a group."""
+    return await people.get_person(tx, chat.channel, chat.external_id) if chat.private else None
 
 
 def on_page(waiting: Sequence[Item], number: int) -> tuple[int, Sequence[Item]]:
@@ -72,12 +78,13 @@ def on_page(waiting: Sequence[Item], number: int) -> tuple[int, Sequence[Item]]:
     return number, waiting[number * PAGE : (number + 1) * PAGE]
 
 
-async def page(tx: Tx, waiting: Sequence[Item], number: int) -> tuple[Text, Keyboard]:
+async def page(tx: Tx, chat: Chat, waiting: Sequence[Item], number: int) -> tuple[Text, Keyboard]:
     number, shown = on_page(waiting, number)
     if not shown:
         return t("pending.none"), ()
     numbered = list(enumerate(shown, number * PAGE + 1))
-    lines = [await _line(tx, n, item) for n, item in numbered]
+    reader = await _reader(tx, chat)
+    lines = [await _line(tx, n, item, reader) for n, item in numbered]
     keys = [Button(str(n), (OPEN, item.kind, item.id)) for n, item in numbered]
     rows = [keys[n : n + BUTTONS_IN_A_ROW] for n in range(0, len(keys), BUTTONS_IN_A_ROW)]
     refresh = Button(t("pending.refresh"), (LIST, number))
@@ -94,7 +101,7 @@ def _counts(waiting: Sequence[Item]) -> Text:
     return t("pending.head", counts=joined(parts, ", "))
 
 
-async def _line(tx: Tx, number: int, item: Item) -> Text:
+async def _line(tx: Tx, number: int, item: Item, reader: Person | None) -> Text:
     row = await items.row_of(tx, item)
     what: Text
     words: Text | None = None
@@ -107,7 +114,13 @@ async def _line(tx: Tx, number: int, item: Item) -> Text:
     else:
         who, what = row, t("pending.access")
     taker = await tx.get(Person, item.taken_by) if item.taken_by else None
-    facts = [_name(who), _age(item), t("pending.taken", who=_name(taker)) if taker else None]
+    is_locked = reader and isinstance(row, Approval) and not limits.allows(reader, row)
+    facts = [
+        _name(who),
+        _age(item),
+        t("pending.taken", who=_name(taker)) if taker else None,
+        t("pending.over_limit") if is_locked and item.needs_action else None,
+    ]
     head = joined([f"{number}.", MARKS[item.label], _one_line(what)], " ")
     return joined([head, joined(facts, " · "), words])
 

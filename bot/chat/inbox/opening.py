@@ -17,7 +17,7 @@ from bot.store import outbox, people
 from bot.store.outbox import Button, Keyboard
 from bot.store.tables import Approval, Handoff, Outgoing
 
-TAKE, RELEASE = "take_item", "release_item"
+TAKE = "take_item"
 
 
 @dataclass(frozen=True)
@@ -63,15 +63,19 @@ async def open_next(ctx: HandlerContext, group: int, since: str, kind: Kind, num
         await _show_list(ctx, waiting, 0)
 
 
-async def take(ctx: HandlerContext, kind: Kind, number: int, *, keeps: bool) -> None:
-    """Take an item, or release it. Only whoever has an item can release it."""
+async def take(ctx: HandlerContext, kind: Kind, number: int, seen_with: int) -> None:
+    """Take an item, or release one's own.
+
+    `seen_with` is whoever had the item when the button was made, or 0. If that has changed, the tap
+    only shows who has it now.
+    """
     waiting = await _waiting(ctx)
     if (item := _find(waiting, kind, number)) is None:
         await _show_list(ctx, waiting, 0, t("pending.gone"))
         return
     row = await items.row_of(ctx.tx, item)
-    if isinstance(row, Approval | Handoff) and (keeps or row.taken_by == ctx.person.id):
-        row.taken_by = ctx.person.id if keeps else None
+    if isinstance(row, Approval | Handoff) and (row.taken_by or 0) == seen_with:
+        row.taken_by = None if seen_with == ctx.person.id else ctx.person.id
         if isinstance(row, Approval):
             await cards.update(ctx.tx, row)
         else:
@@ -104,7 +108,7 @@ async def _show_list(
             await ctx.services.approvals.refresh_one(
                 ctx.tx, await ctx.tx.get_one(Approval, item.id)
             )
-    text, buttons = await listing.page(ctx.tx, waiting, number)
+    text, buttons = await listing.page(ctx.tx, ctx.chat, waiting, number)
     await _show(ctx, _View(joined([lead, text], "\n\n"), buttons, listing.TAG))
 
 
@@ -146,10 +150,9 @@ async def _take_button(ctx: HandlerContext, item: Item, row: Row) -> list[Button
         return []
     if len(await people.staff(ctx.tx)) < 2:
         return []
-    if row.taken_by == ctx.person.id:
-        return [Button(t("pending.release"), (RELEASE, item.kind, item.id))]
-    label = t("pending.take_over" if row.taken_by else "pending.take")
-    return [Button(label, (TAKE, item.kind, item.id))]
+    is_own = row.taken_by == ctx.person.id
+    label = "pending.release" if is_own else "pending.take_over" if row.taken_by else "pending.take"
+    return [Button(t(label), (TAKE, item.kind, item.id, row.taken_by or 0))]
 
 
 async def _show(ctx: HandlerContext, view: _View) -> None:
