@@ -106,8 +106,7 @@ def suggestion(handoff: Handoff) -> tuple[Text | None, Keyboard]:
 async def withdraw_suggestion(tx: Tx, handoff: Handoff) -> None:
     """Remove the button that sends an entry, so that no second admin sends it too."""
     for message in await outbox.tagged(tx, admins_tag(handoff)):
-        rows = [row for row in outbox.keyboard_of(message) if row[0].action[0] != SEND_ENTRY]
-        outbox.edit(message, None, rows)
+        outbox.remove_buttons(message, SEND_ENTRY)
 
 
 async def remind(tx: Tx, handoff_id: int) -> None:

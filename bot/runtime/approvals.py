@@ -149,13 +149,8 @@ class Approvals:
         if approval and approval.verdict == Verdict.PENDING:
             await self._close(tx, approval, Verdict.EXPIRED)
 
-    async def refresh(self, tx: Tx, tool: Tool[Any]) -> None:
-        """Rebuild a tool's task cards. Tasks never expire, so their facts may have changed."""
-        for approval in await pending(tx):
-            if self.registry.tool_of(approval.step) == tool:
-                await self.refresh_one(tx, approval)
-
-    async def refresh_one(self, tx: Tx, approval: Approval) -> None:
+    async def refresh(self, tx: Tx, approval: Approval) -> None:
+        """Rebuild a task's card. Tasks never expire, so their facts may have changed."""
         step = approval.step
         tool = self.registry.tool_of(step)
         if approval.card["choices"] and tool and tool.request_hook:

@@ -138,6 +138,11 @@ def keyboard_of(message: Outgoing) -> Keyboard:
     return [[Button(**each) for each in row] for row in message.buttons if not row[0].get("stays")]
 
 
+def remove_buttons(message: Outgoing, action: str) -> None:
+    """Remove each row of buttons that starts with this action."""
+    edit(message, None, [row for row in keyboard_of(message) if row[0].action[0] != action])
+
+
 def delete(message: Outgoing) -> None:
     message.deleted, message.buttons = True, []
     _mark_pending(message)

@@ -168,9 +168,12 @@ async def test_staff_see_what_is_above_their_limit(shop):
     await shop.admin.say("/people 11")
     await shop.admin.tap("User 11")
     await shop.admin.tap("staff")
+    await shop.customers.chatting()
     await shop.customers.returning()
     await shop.customers.asking()
     assert re.findall("🔒|Is the lamp", await shop.other.say("/pending")) == ["🔒", "Is the lamp"]
+    await tap(shop.other, "1")
+    assert "Is the lamp" in await tap(shop.other, "Next ›")
     assert "🔒" not in await shop.admin.say("/pending")
 
 

@@ -4,10 +4,11 @@ import json
 
 import pytest
 
+from bot.chat.faq.drafts import personal_words
 from bot.chat.privacy.purge import purge
 from bot.cli import home
 from bot.clock import now
-from bot.store.tables import Handoff, SavedEntry
+from bot.store.tables import Handoff, Outgoing, Person, SavedEntry
 from bot.store.user_data import ErasureScope
 from tests.support.morning import Customers
 from tests.support.shop import labels, last, open_shop
@@ -68,12 +69,18 @@ async def test_the_answer_to_a_product_question_can_be_saved(shop):
     assert "any dimmer" in await ask(shop, "Is the lamp dimmable?")
 
 
-@pytest.mark.parametrize("personal", ["User", "7100", "ann@example.com", "333 123 456"])
-async def test_what_looks_personal_is_edited_before_anyone_gets_it(shop, personal):
+def test_names_addresses_and_long_numbers_look_personal():
+    answer = "Dear ann, #A7 and 7100 cost €5.90: call +39 333 123 456 or write to a.b@example.com."
+    draft = SavedEntry(question="Is planning free?", answer=answer)
+    found = personal_words(draft, Person(name="Ann Li"))
+    assert found == ["ann", "#A7", "7100", "+39 333 123 456", "a.b@example.com"]
+
+
+async def test_what_looks_personal_is_edited_before_anyone_gets_it(shop):
     await shop.customers.chatting(MALTA)
-    await answer(shop, f"Yes ({personal}), in five days.")
+    await answer(shop, "Yes, 7100 takes five days.")
     assert not shop.admin.button("Save to FAQ")
-    assert f"may be personal: «{personal}»" in await shop.admin.tap("Edit for the FAQ")
+    assert "may be personal: «7100»" in await shop.admin.tap("Edit for the FAQ")
     assert "personal" not in await say(shop.admin, "[Change the answer]", "Yes, in five days.")
     assert "five days" not in await ask(shop, MALTA)
     await shop.admin.tap("Save")
@@ -161,3 +168,4 @@ async def test_retention_erases_drafts_and_an_answered_chats_log(shop):
     async with shop.db.write() as tx:
         await purge(tx, ErasureScope(before=now()))
     assert await shop.rows(SavedEntry) == [] and (await shop.rows(Handoff))[0].log == []
+    assert not any("Malta" in f"{x.text}{x.buttons}" for x in await shop.rows(Outgoing))

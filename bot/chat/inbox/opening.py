@@ -12,7 +12,7 @@ from bot.chat.inbox import items, listing
 from bot.chat.inbox.items import Group, Item, Kind, Row
 from bot.chat.inbox.listing import LIST, NEXT
 from bot.locales import Text, joined, t
-from bot.runtime import approvals, cards
+from bot.runtime import approvals, cards, limits
 from bot.store import outbox, people
 from bot.store.outbox import Button, Keyboard
 from bot.store.tables import Approval, Handoff, Outgoing
@@ -54,10 +54,12 @@ async def open_item(ctx: HandlerContext, kind: Kind, number: int) -> None:
 
 
 async def open_next(ctx: HandlerContext, group: int, since: str, kind: Kind, number: int) -> None:
-    """Open the next item that needs action and that no colleague has taken, or else the list."""
+    """Open the next item that is this person's to deal with, or else the list."""
     waiting, place = await _waiting(ctx), (group, float(since), kind, number)
-    free = [x for x in waiting if x.needs_action and x.taken_by in (None, ctx.person.id)]
-    if item := next((each for each in free if each.place > place), None):
+    requests = () if ctx.person.is_admin else await approvals.pending(ctx.tx)
+    locked = {("approval", x.id) for x in requests if not limits.allows(ctx.person, x)}
+    free = (x for x in waiting if x.needs_action and x.taken_by in (None, ctx.person.id))
+    if item := next((x for x in free if x.place > place and (x.kind, x.id) not in locked), None):
         await _show_card(ctx, waiting, item, with_files=True)
     else:
         await _show_list(ctx, waiting, 0)
@@ -105,9 +107,7 @@ async def _show_list(
 ) -> None:
     for item in listing.on_page(waiting, number)[1]:
         if item.group == Group.TASK:
-            await ctx.services.approvals.refresh_one(
-                ctx.tx, await ctx.tx.get_one(Approval, item.id)
-            )
+            await ctx.services.approvals.refresh(ctx.tx, await ctx.tx.get_one(Approval, item.id))
     text, buttons = await listing.page(ctx.tx, ctx.chat, waiting, number)
     await _show(ctx, _View(joined([lead, text], "\n\n"), buttons, listing.TAG))
 
@@ -140,7 +140,7 @@ async def _card(ctx: HandlerContext, item: Item, row: Row) -> _View:
         return _View(*access.request_card(row), access.tag(row), row.id)
     if item.group == Group.UNDER_WAY:
         return _View(cards.closed_text(row, t("card.under_way")), (), cards.tag(row), row.person_id)
-    await ctx.services.approvals.refresh_one(ctx.tx, row)
+    await ctx.services.approvals.refresh(ctx.tx, row)
     text = await cards.open_text(ctx.tx, row)
     return _View(text, cards.buttons(row), cards.tag(row), row.person_id)
 

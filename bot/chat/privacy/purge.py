@@ -168,6 +168,7 @@ async def _blank_handoffs(tx: Tx, scope: ErasureScope, before: datetime) -> set[
             await tx.delete(message)
         else:
             message.file, message.text = None, localize(blank, message.chat.language)
+            outbox.remove_buttons(message, drafts.SAVE)  # Its label quotes the question.
     return chats
 
 

@@ -15,7 +15,6 @@ from bot.shop.money import money
 from bot.shop.refunds import ledger
 from bot.shop.refunds.card import shop_refunded_line, with_changes
 from bot.shop.refunds.discrepancy import Discrepancy
-from bot.shop.refunds.follow_up import ask_admins
 from bot.shop.tables import ORDERS, Order, Refund, Status
 from bot.shop.texts import t
 from bot.store import people
@@ -52,13 +51,24 @@ class Reconciler:
         )
         async with self._db.read() as tx:
             rows = {tuple(row) for row in await tx.execute(watched)}
-        if changed := {str(row[0]) for row in rows - self._seen}:
-            async with self._db.write() as tx:
-                await self._approvals.refresh(tx, ask_admins)
-                for number in sorted(changed):
-                    await _warn_on_pending_card(tx, number, self._home)
-                    await ask_if_unmatched(tx, await tx.get_one(Order, number))
+        for number in sorted({str(row[0]) for row in rows - self._seen}):
+            await self._update_order(number)
         self._seen = rows
+
+    async def _update_order(self, number: str) -> None:
+        """Each card gets a transaction of its own, so that no tap waits for all of them."""
+        its_refunds = select(Refund.key).filter_by(order_id=number)
+        waiting = select(Approval.id).filter_by(verdict=Verdict.PENDING).join(Step).join(Run)
+        async with self._db.read() as tx:
+            tasks = list(await tx.scalars(waiting.where(Run.input_text.in_(its_refunds))))
+        for task in tasks:
+            async with self._db.write() as tx:
+                approval = await tx.get(Approval, task)
+                if approval and approval.verdict == Verdict.PENDING:
+                    await self._approvals.refresh(tx, approval)
+        async with self._db.write() as tx:
+            await _warn_on_pending_card(tx, number, self._home)
+            await ask_if_unmatched(tx, await tx.get_one(Order, number))
 
 
 async def _warn_on_pending_card(tx: Tx, number: str, home: Path) -> None:
