@@ -108,7 +108,7 @@ def _weekday(word: str) -> int:
     for language in languages():  # German comes before Italian, so "Do" is not domenica.
         for day, name in get_day_names("wide", locale=language).items():
             if len(stem) > 1 and name.lower().replace("ì", "i").startswith(stem):
-                return day
+                return int(day)
     raise UnclearHours(t("hours.unknown", words=quoted(word, 40)))
 
 

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from babel.dates import get_day_names
 
-from bot.locales import Text, in_each_language, t
+from bot.locales import in_each_language, t
 
 DAY = 24 * 60
 HOLIDAY = 7
@@ -19,7 +19,7 @@ Span = tuple[int, int]
 class Week:
     days: tuple[tuple[Span, ...], ...]
 
-    def written(self) -> Text:
+    def written(self) -> dict[str, str]:
         """Return the hours as in "Mon-Fri 09:00-18:00; Sat 09:00-13:00". They can be read back."""
         return in_each_language(self._written_in)
 

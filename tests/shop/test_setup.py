@@ -49,7 +49,7 @@ async def test_the_first_admin_is_led_through_every_step_and_a_restart_loses_not
     shop, admin = new_shop, new_shop.admin
     assert "How can I help" in await shop.user.say("/start")
     assert "Step 1 of 8" in await admin.say("/start")
-    await admin.say('Casa "Lino"')
+    assert (await admin.say('Casa "Lino"')).startswith("Saved.")
     assert "don’t know the country «Padania»" in await admin.say("Padania")
     assert "right of withdrawal" in await admin.say("italy")
     await shop.restart()
@@ -118,6 +118,8 @@ async def test_setup_shows_present_values_and_keeps_the_rest_of_the_file(bench):
     await admin.say("Lino")
     assert "so far are saved" in await admin.tap("Finish later")
     assert "Now: Lino" in await admin.say("/setup")
+    assert "Step 2" in await admin.say("Skip")
+    assert "so far are saved" in await admin.say("stop")
     text = (shop.home / "policy.toml").read_text()
     assert text.startswith("# Agreed with Marta\ntransit_days = 4  # the islands are slow\n")
     assert "# until March" in text and "up_to = 5.50" in text and "days = 14, percent" in text

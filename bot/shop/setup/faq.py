@@ -51,7 +51,7 @@ async def preview_faq_file(ctx: Context, folder: str, ref: str, name: str, size:
     """Show an admin how a FAQ file is understood, without adding it."""
     _, entries = await _read(ctx, ref, name, size)
     answered = [entry for entry in entries if entry.answer]
-    lines = [
+    lines: list[Text] = [
         t("setup.file_found", count=len(answered)),
         *(f"• {quoted(entry.text, 200)}" for entry in answered[:SHOWN]),
     ]

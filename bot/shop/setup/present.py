@@ -18,7 +18,7 @@ from bot.shop.refunds import country, policy_file
 from bot.shop.setup import practice
 from bot.shop.tables import Notice, Order
 from bot.shop.texts import t
-from bot.store.tables import Run
+from bot.store.tables import Disclosure, Run
 
 DESK = "shop"
 """The id of the shipped agent that customers write to."""
@@ -65,6 +65,8 @@ async def begin_setup(ctx: Context) -> None:
     async with ctx.write() as tx:
         for name in NOTICE, country.NOTICE:
             await tx.merge(Notice(name=name))
+        # Otherwise the notice that the desk is automatic would interrupt the admin's questions.
+        (await tx.get_one(Run, ctx.run_id)).chat.disclosure = Disclosure.MADE
 
 
 @tool(read_only=True, timeout=120)

@@ -1,5 +1,6 @@
 """The questions of one step of /setup, each with the buttons that skip it or stop."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -46,7 +47,7 @@ class Step:
         text = self.headed(
             joined([question, t("setup.now", value=value) if value else None], "\n\n")
         )
-        while (answer := _unless_stopped(self.flow.ask(text, _WORDS, buttons, no=SKIP))) != SKIP:
+        while (answer := _meant(self.flow.ask(text, _WORDS, buttons, no=SKIP))) != SKIP:
             try:
                 self.flow.say(save("" if answer == REMOVE else answer.strip()))
                 return
@@ -64,7 +65,7 @@ class Step:
 
     def choose(self, question: Text, choices: Mapping[str, Text]) -> str:
         buttons = self._buttons(choices, t("setup.skip"))
-        return _unless_stopped(self.flow.choose(question, buttons))
+        return _meant(self.flow.choose(question, buttons))
 
     def ask_for_file(
         self, question: Text, choices: Mapping[str, Text] | None = None, skip: Text | None = None
@@ -73,7 +74,7 @@ class Step:
         text, buttons = self.headed(question), self._buttons(choices or {}, skip or t("setup.skip"))
         while True:
             known = len(self.flow.said.files)
-            answer = _unless_stopped(self.flow.collect(text, buttons, no=SKIP)[0])
+            answer = _meant(self.flow.collect(text, buttons, no=SKIP)[0])
             if answer in buttons:
                 return answer
             # A file that is sent a second time is not listed twice.
@@ -87,7 +88,12 @@ class Step:
         return dict([*{**own, SKIP: skip, **stop}.items()][:MAX_BUTTONS])
 
 
-def _unless_stopped(answer: str) -> str:
-    if answer == STOP:
+def _meant(answer: str) -> str:
+    """Return the answer, or `SKIP` for a typed "next". Raise `Stopped` for "Finish later"."""
+
+    def says(name: str) -> bool:
+        return bool(re.fullmatch(rf"(?i)\W*{t.any_word(name)}\W*", answer))
+
+    if answer == STOP or says("setup_stop"):
         raise Stopped
-    return answer
+    return SKIP if says("setup_skip") else answer

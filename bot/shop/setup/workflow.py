@@ -89,7 +89,7 @@ async def start_if_new(home: Path, ctx: HandlerContext) -> bool:
     with suppress(AgentError):
         is_shop = ctx.services.agents.default_id() == present.DESK
         has_policy = (home / policy_file.FILE).exists()
-        if is_shop and not (has_policy or await ctx.tx.get(Notice, present.NOTICE)):
+        if is_shop and not has_policy and await ctx.tx.get(Notice, present.NOTICE) is None:
             await turns.start_workflow(ctx, "", workflow=setup)
             return True
     return False
