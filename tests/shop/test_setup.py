@@ -73,6 +73,7 @@ async def test_the_first_admin_is_led_through_every_step_and_a_restart_loses_not
     await admin.tap("Type a question")
     await admin.say("Is wrapping free?")
     await admin.say("Always.")
+    assert len(labels(admin)) == MAX_BUTTONS
     await admin.tap("Save")
     summary = await admin.tap("Done")
     assert "https://t.me/bench_bot" in summary and "I have no" not in summary

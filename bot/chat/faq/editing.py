@@ -1,5 +1,6 @@
 """The workflow in which an admin writes or changes one FAQ entry, sees it, and saves it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from bot.chat import prompts, turns
@@ -52,11 +53,11 @@ def edit_faq(flow: Flow) -> Text:
 
 def add_entry(flow: Flow, folder: str) -> Text:
     """Ask an admin for a new entry, as a part of another workflow. Return what came of it."""
-    return _edit(flow, flow.call(new_faq_draft, folder=folder))
+    return _edit(flow, flow.call(new_faq_draft, folder=folder), changeable=["answer"])
 
 
-def _edit(flow: Flow, draft: Draft) -> Text:
-    choices = {SAVE: t("faq.save"), **{x: t(f"faq.change_{x}") for x in LIMITS}}
+def _edit(flow: Flow, draft: Draft, changeable: Iterable[str] = LIMITS) -> Text:
+    choices = {SAVE: t("faq.save"), **{x: t(f"faq.change_{x}") for x in changeable}}
     cancel = {CANCEL: t("run.cancel")}
     while True:
         missing = next((part for part in LIMITS if not draft.texts[part]), None)
