@@ -6,7 +6,6 @@ import pytest
 from sqlalchemy import update
 
 from bot.api import tool, workflow
-from bot.runtime import approvals
 from bot.shop.api import ask_admins, find_order
 from bot.shop.orders.samples import EMAIL
 from bot.shop.tables import Refund
