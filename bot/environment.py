@@ -1,9 +1,14 @@
 """Reads settings from the environment, then from `./.env`, then from the data folder's `.env`."""
 
+import re
 from pathlib import Path
 from typing import Self
+from urllib.parse import urlsplit
 
+from pydantic import SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from bot.errors import OperatorError
 
 
 def env_files(home: Path) -> tuple[Path, Path]:
@@ -23,3 +28,28 @@ class Environment(BaseSettings):
     @classmethod
     def read(cls, home: Path) -> Self:
         return cls(_env_file=env_files(home))
+
+
+def checked_secret(name: str, secret: SecretStr | None) -> str:
+    value = secret.get_secret_value().strip() if secret else ""
+    if not re.fullmatch("[!-~]+", value):
+        raise OperatorError(
+            f"SPORTELLO_{name} is missing, or has a space or a stray character in it."
+        )
+    return value
+
+
+def checked_address(name: str, url: str | None) -> str:
+    """Validate a service's URL. The error omits the URL, which may contain a password."""
+    try:
+        parts = urlsplit((url or "").strip())
+        local = parts.scheme == "http" and parts.hostname in ("127.0.0.1", "::1", "localhost")
+        bare = parts.hostname and parts.port != 0 and not re.search(r"[\s@?#]", parts.geturl())
+        if bare and (local or parts.scheme == "https"):
+            return parts.geturl().rstrip("/")
+    except ValueError:
+        pass
+    raise OperatorError(
+        f"SPORTELLO_{name} must be an https:// address with no password or query. "
+        "Plain http:// would show the keys to the network, so it is only for 127.0.0.1."
+    )

@@ -51,7 +51,11 @@ async def check_decision(tx: Tx, approval_id: int) -> None:
     if approval is None or approval.decider is None:
         return
     if (chat := await people.get_private_chat(tx, approval.person)) and chat.unreachable:
-        text = t("undelivered.decision", who=people.named(approval.person), id=approval.id)
+        who = people.named(approval.person)
+        if why := receipts.window_advice(chat):
+            text = t("whatsapp.decision", who=who, id=approval.id, why=why)
+        else:
+            text = t("undelivered.decision", who=who, id=approval.id)
         theirs = await people.private_chat(tx, approval.decider)
         await people.tell_admins(tx, text, chat=theirs, data_subject=approval.person_id)
 

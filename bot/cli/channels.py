@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from bot.channels import whatsapp
+from bot.channels.whatsapp import settings as whatsapp_settings
 from bot.cli.app import App
 from bot.cli.settings import Settings
 
@@ -12,4 +14,9 @@ if TYPE_CHECKING:
 def public_channels(settings: Settings, app: App) -> "list[HttpChannel]":
     """Each channel is imported only if it is on, so that Telegram alone loads no HTTP server."""
     channels: list[HttpChannel] = []
+    if account := whatsapp_settings.load(settings.home):
+        from bot.channels.whatsapp.channel import WhatsApp
+
+        channels.append(WhatsApp(app.db, app.mailbox, account))
+    app.db.outages.optional.add(whatsapp.SERVICE)
     return channels

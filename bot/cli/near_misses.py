@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from bot.channels.whatsapp import settings as whatsapp
 from bot.cli import raw_settings
 from bot.cli.raw_settings import PREFIX
 from bot.cli.settings import Settings
@@ -21,7 +22,7 @@ from bot.shop.refunds import policy_file
 
 KNOWN = {
     f"{PREFIX}{name.upper()}"
-    for each in (Settings, mail.Settings, gateways.Settings)
+    for each in (Settings, mail.Settings, gateways.Settings, whatsapp.Settings)
     for name in each.model_fields
 }
 SERVICES = {"SMTP": "SMTP_URL", "STRIPE": "STRIPE_KEY", "WOO": "WOO_URL", "WOOCOMMERCE": "WOO_URL"}

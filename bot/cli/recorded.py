@@ -19,6 +19,7 @@ _LINE, _NAME, _BARE_URL = r"[^\r\n$]+", r"(?!.*\.gguf$)[\w.-]+", r"https?://[^\s
 PORTABLE = {
     **dict.fromkeys(("ACCESS", "ADMINS", "APPROVAL_HOURS", "CONTEXT", "KEEP_DAYS"), _LINE),
     **dict.fromkeys(("FILES_MB", "QUEUE_LIMIT", "SMTP_FROM"), _LINE),
+    **dict.fromkeys(("WHATSAPP_TEMPLATE", "WHATSAPP_TEMPLATE_LANGUAGES"), _LINE),
     **dict.fromkeys(("MODEL", "ENCODER", "VOICE"), _NAME),
     **dict.fromkeys(("STRIPE_URL", "WOO_URL"), _BARE_URL),
 }

@@ -18,6 +18,10 @@ from bot.store.outbox import Button, Keyboard
 from bot.store.tables import Chat, Outgoing
 
 State = Literal["sending", "waiting", "delivered", "failed"]
+WINDOW_CLOSED, INVITED = "window_closed", "invited"
+"""A chat is `unreachable` for one of these reasons when WhatsApp's 24 hours have passed. An invited
+customer has been sent the owner's template. Each is also a key of `[whatsapp]` in the catalogues.
+"""
 
 
 @dataclass(frozen=True)
@@ -78,10 +82,19 @@ async def latest(tx: Tx, sender: Chat, since: datetime) -> Outgoing | None:
     return await tx.scalar(recent.order_by(Outgoing.id.desc()).limit(1))
 
 
+def window_advice(chat: Chat) -> Text | None:
+    """Return the explanation for admins, if a chat is unreachable because its window has closed."""
+    is_closed = chat.unreachable in (WINDOW_CLOSED, INVITED)
+    return t(f"whatsapp.{chat.unreachable}") if is_closed else None
+
+
 async def _waiting(tx: Tx, message: Outgoing) -> None:
     if (receipt := _of(message)) and receipt.state == "sending":
-        reason = quoted(message.chat.unreachable or "", 200)
-        await _report(tx, message, "waiting", "undelivered.waiting", reason=reason)
+        if why := window_advice(message.chat):
+            await _report(tx, message, "waiting", "whatsapp.waiting", why=why)
+        else:
+            reason = quoted(message.chat.unreachable or "", 200)
+            await _report(tx, message, "waiting", "undelivered.waiting", reason=reason)
 
 
 async def _report(tx: Tx, message: Outgoing, state: State, key: str, **more: object) -> None:

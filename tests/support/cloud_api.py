@@ -104,7 +104,7 @@ class CloudApi:
         self.phones, self.media, self.refusals, self.typing = [], {}, [], []
         self.templates = {("order_news", "en_US"), ("order_news", "it")}
         self.failures = []
-        """Each of the next messages is refused with one of these errors, or fails with one later."""
+        """Each of the next messages fails with one of these errors."""
         self.fails_late = False
         """A refusal of a well-formed message comes as a status, before the response has arrived."""
         self.download_url = None
@@ -114,6 +114,10 @@ class CloudApi:
     def env(self):
         values = {"TOKEN": TOKEN, "PHONE_ID": PHONE_ID, "SECRET": SECRET, "VERIFY": VERIFY}
         return {f"SPORTELLO_WHATSAPP_{k}": v for k, v in (values | {"URL": self.url}).items()}
+
+    @property
+    def is_reporting(self):
+        return not all(each.done() for each in self._statuses)
 
     async def __aenter__(self):
         app = web.Application(middlewares=[self._checked], client_max_size=101 * MB)

@@ -1,5 +1,7 @@
 """Turns an outgoing message into the Cloud API's messages, within their limits."""
 
+import re
+import string
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
@@ -19,6 +21,7 @@ SHARES_PHONE = "phone:"
 """A tap on a button whose id starts with this shares the number that the tap came from."""
 
 _MARKS = {"bold": "*", "italic": "_", "strikethrough": "~", "code": "`", "pre": "```"}
+_ESCAPED = re.compile(rf"\\([{re.escape(string.punctuation)}])")
 _CAPTIONED = "photo", "video", "animation", "document"
 _AUDIO = "audio/aac", "audio/amr", "audio/mp4", "audio/mpeg", "audio/ogg"
 
@@ -33,7 +36,7 @@ class Part:
 
 
 def parts_of(message: OutgoingMessage) -> list[Part]:
-    """Return as few parts as the limits allow. The file is in the first, the buttons in the last."""
+    """Return as few parts as the limits allow. The file comes first, and the buttons last."""
     text = _formatted(message.text) if message.markdown else message.text
     # Meta refuses two buttons with one id.
     buttons = tuple({each.data: each for row in message.buttons for each in row}.values())
@@ -123,4 +126,5 @@ def _formatted(markdown: str) -> str:
         url = f" ({span.url})" if span.url and span.url != text[span.start : span.end] else ""
         before[span.start] += "> " if span.kind == "blockquote" else mark
         after[span.end] = mark + url + after[span.end]
-    return "".join(after[n] + before[n] + text[n : n + 1] for n in range(len(text) + 1))
+    marked = "".join(after[n] + before[n] + text[n : n + 1] for n in range(len(text) + 1))
+    return _ESCAPED.sub(r"\1", marked)

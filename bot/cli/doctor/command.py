@@ -7,7 +7,17 @@ from urllib.parse import unquote
 
 from bot.cli import raw_settings
 from bot.cli import settings as owner
-from bot.cli.doctor import data, files, models, network, outages, restored, telegram, texts
+from bot.cli.doctor import (
+    data,
+    files,
+    models,
+    network,
+    outages,
+    restored,
+    telegram,
+    texts,
+    whatsapp,
+)
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
@@ -20,6 +30,7 @@ CHECKS: Mapping[str, tuple[Check, str]] = {
     "proxy": (network.proxy, "Until then the bot does not start."),
     "token": (telegram.token, "Fix SPORTELLO_TOKEN or SPORTELLO_API_URL."),
     "webhook": (telegram.webhook, "Or unset SPORTELLO_WEBHOOK_URL, and the bot polls."),
+    "whatsapp": (whatsapp.account, "Fix that setting, or unset all of WhatsApp's."),
     "database": (data.database, "Fix that, or set SPORTELLO_DATABASE_URL to another database."),
     "restore": (restored.services, "Fix that setting."),
     "outages": (outages.recorded, "Fix the database."),
