@@ -20,7 +20,7 @@ NEEDS_FLAG = "This test is slow. Add --slow to run it."
 
 # A test is slow if it has the `slow` or `model` marker, uses one of these fixtures, or has an id
 # that starts with one of these paths.
-SLOW_FIXTURES = {"tiny_model", "encoder_file", "hearing", "postgres"}
+SLOW_FIXTURES = {"tiny_model", "encoder_file", "hearing", "postgres", "shopify_schema"}
 SLOW_PATHS = (
     # These tests use a real speech model.
     "media/test_speech.py",
@@ -109,6 +109,18 @@ def tiny_model(request):
 def encoder_file(request):
     """The default sentence encoder's file, or that of the encoder which a test parameter names."""
     return pulled(request, getattr(request, "param", "mpnet-multilingual"))
+
+
+@pytest.fixture(scope="session")
+def shopify_schema(request):
+    """Shopify's own schema, fetched once with npm and kept between runs."""
+    from tests.support import shopify_schema
+
+    if not request.config.getoption("slow"):
+        pytest.skip(NEEDS_FLAG)
+    if not (shopify_schema.FILE.exists() or shutil.which("npm")):
+        pytest.skip("Shopify's schema is fetched with npm, which is not installed.")
+    return shopify_schema.load()
 
 
 @pytest.fixture(scope="session")

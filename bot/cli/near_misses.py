@@ -25,7 +25,13 @@ KNOWN = {
     for each in (Settings, mail.Settings, gateways.Settings, whatsapp.Settings)
     for name in each.model_fields
 }
-SERVICES = {"SMTP": "SMTP_URL", "STRIPE": "STRIPE_KEY", "WOO": "WOO_URL", "WOOCOMMERCE": "WOO_URL"}
+SERVICES = {
+    "SHOPIFY": "SHOPIFY_URL",
+    "SMTP": "SMTP_URL",
+    "STRIPE": "STRIPE_KEY",
+    "WOO": "WOO_URL",
+    "WOOCOMMERCE": "WOO_URL",
+}
 """Maps the first word of a service's settings to the setting that turns that service on."""
 SYNONYMS = {
     "MAIL_URL": "SMTP_URL",

@@ -28,6 +28,7 @@ valid on any machine, so a backup may record it.
 """
 MACHINE_SPECIFIC = ("HOME", "MODELS", "DATABASE_URL")
 SERVICES = {
+    "shopify": ("SHOPIFY_URL",),
     "stripe": ("STRIPE_KEY",),
     "woocommerce": ("WOO_URL", "WOO_KEY", "WOO_SECRET"),
     "email": ("SMTP_URL",),

@@ -13,6 +13,7 @@ from bot.shop import costs, desk, discounts, email_tool, integrations, questions
 from bot.shop.cases import changes, conditions, status, workflows
 from bot.shop.cases import request as case_request
 from bot.shop.gateways.gateway import TITLES
+from bot.shop.gateways.shopify import policies
 from bot.shop.mail.sender import EmailSender
 from bot.shop.orders import (
     clues,
@@ -101,10 +102,12 @@ def prepare(registry: ToolRegistry, home: Path, outages: OutageMonitor) -> None:
 
 
 async def serve(environment: ToolEnvironment) -> None:
-    """Send the emails, and keep trying each payment service that fails."""
+    """Send the emails, copy Shopify's policies, and keep trying each payment service that fails."""
     db, started = environment.db, integrations.of(environment)
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(EmailSender(db, started.mailer).serve())
         tasks.create_task(country.ask_once(environment))
+        if shopify := started.gateways.shopify:
+            tasks.create_task(policies.keep_copied(shopify.api, environment.home))
         for gateway in started.gateways:
             tasks.create_task(db.outages.probe(TITLES[gateway.name], gateway.probe))

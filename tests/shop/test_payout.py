@@ -29,6 +29,7 @@ from tests.support.shop import (
     quote,
     request,
 )
+from tests.support.shopify_server import ShopifyServer
 from tests.support.stripe_server import StripeServer
 from tests.support.woocommerce_server import WooServer
 
@@ -54,9 +55,24 @@ async def with_woo(bench, monkeypatch, server):
     return server
 
 
-@pytest.fixture(params=[(StripeServer, with_stripe), (WooServer, with_woo)], ids=["stripe", "woo"])
+async def with_shopify(bench, monkeypatch, server):
+    for name, value in server.env.items():
+        monkeypatch.setenv(name, value)
+    order = server.add_order("#1002", EMAIL, [("Lamp", 1, "120.00")], age=24)
+    order.fulfil(f"{days_ago(23)}T10:00:00Z")
+    server.paid, server.by_dashboard = order.refunded, order.refund_in_admin
+    await bench.start()
+    (bench.home / "policy.toml").write_text(PAY_AT_ONCE)
+    return server
+
+
+@pytest.fixture(params=["stripe", "woo", pytest.param("shopify", marks=pytest.mark.slow)])
 async def gateway(request, bench, monkeypatch):
-    kind, set_up = request.param
+    kind, set_up = {
+        "stripe": (StripeServer, with_stripe),
+        "woo": (WooServer, with_woo),
+        "shopify": (lambda: ShopifyServer(request.getfixturevalue("shopify_schema")), with_shopify),
+    }[request.param]
     async with kind() as server:
         yield await set_up(bench, monkeypatch, server)
 

@@ -1,4 +1,4 @@
-"""What the Stripe and WooCommerce servers share: a port on loopback, and faults to order.
+"""What the Shopify, Stripe and WooCommerce servers share: a loopback port, and faults to order.
 
 Each entry of `server.faults` spoils one request to make a refund, in turn:
 
@@ -56,10 +56,13 @@ class PaymentServer:
         refusal = self._authenticate(request)
         response = await handler(request) if refusal is None else refusal
         if request.method == "GET" and request.path.endswith("/refunds"):
-            self.stale_listing -= 1
-            if self.stale_listing == 0:
-                await self._wait()
+            await self._listed()
         return response
+
+    async def _listed(self):
+        self.stale_listing -= 1
+        if self.stale_listing == 0:
+            await self._wait()
 
     async def _spoiled(self, request, pay):
         """The answer of `pay(fault)`, after the next fault has had its way."""

@@ -10,7 +10,7 @@ from bot.errors import OperatorError
 from bot.shop.tables import Order
 
 TIMEOUT_SECONDS = 60.0
-TITLES = {"stripe": "Stripe", "woocommerce": "WooCommerce"}
+TITLES = {"shopify": "Shopify", "stripe": "Stripe", "woocommerce": "WooCommerce"}
 """The admins hear of each gateway's outages under these names."""
 
 

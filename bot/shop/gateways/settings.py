@@ -12,6 +12,7 @@ from bot.environment import Environment
 from bot.errors import MissingExtra, OperatorError
 from bot.outages import OutageMonitor
 from bot.shop.gateways.gateway import Gateway
+from bot.shop.gateways.shopify import AppKeys, Shopify
 from bot.shop.gateways.woocommerce import WooCommerce
 from bot.shop.orders.shops import Shop
 from bot.shop.tables import Order
@@ -21,18 +22,19 @@ from bot.shop.tables import Order
 class Gateways:
     woocommerce: WooCommerce | None = None
     stripe: Gateway | None = None
+    shopify: Shopify | None = None
 
     def __iter__(self) -> Iterator[Gateway]:
         """Yield the gateways that are set up, the preferred one first.
 
-        WooCommerce is preferred to Stripe, so that the shop's own records show the refund.
+        A live shop is preferred to Stripe, so that the shop's own records show the refund.
         """
-        return filter(None, (self.woocommerce, self.stripe))
+        return filter(None, (self.woocommerce, self.shopify, self.stripe))
 
     @property
     def shop(self) -> Shop | None:
         """The live shop, if one is set up."""
-        return self.woocommerce
+        return self.woocommerce or self.shopify
 
     def for_order(self, order: Order) -> Gateway | None:
         """Return the gateway that refunds this order, or None if it must be refunded by hand."""
@@ -40,6 +42,10 @@ class Gateways:
 
 
 class Settings(Environment):
+    shopify_url: str | None = None
+    shopify_token: SecretStr | None = None
+    shopify_client_id: SecretStr | None = None
+    shopify_client_secret: SecretStr | None = None
     stripe_key: SecretStr | None = None
     stripe_url: str = "https://api.stripe.com"
     woo_url: str | None = None
@@ -50,7 +56,40 @@ class Settings(Environment):
 def load(home: Path, outages: OutageMonitor | None = None) -> Gateways:
     """Build the gateways from the environment and the `.env` files, without contacting them."""
     settings = Settings.read(home)
-    return Gateways(_woocommerce(settings, outages), _stripe(settings, outages))
+    woocommerce, shopify = _woocommerce(settings, outages), _shopify(settings, outages)
+    if woocommerce and shopify:
+        raise OperatorError(
+            "SPORTELLO_WOO_URL and SPORTELLO_SHOPIFY_URL are both set. A bot serves one live "
+            "shop, because two could have the same order number."
+        )
+    return Gateways(woocommerce, _stripe(settings, outages), shopify)
+
+
+def _shopify(settings: Settings, outages: OutageMonitor | None) -> Shopify | None:
+    token, has_app = (
+        settings.shopify_token,
+        settings.shopify_client_id or settings.shopify_client_secret,
+    )
+    if not (settings.shopify_url or token or has_app):
+        return None
+    url = _address("SHOPIFY_URL", settings.shopify_url)
+    if urlsplit(url).path:
+        raise OperatorError(
+            "SPORTELLO_SHOPIFY_URL must be the shop's root address, with no path, "
+            "such as https://NAME.myshopify.com."
+        )
+    if bool(token) == bool(has_app):
+        raise OperatorError(
+            "Shopify needs either SPORTELLO_SHOPIFY_CLIENT_ID and SPORTELLO_SHOPIFY_CLIENT_SECRET, "
+            "or SPORTELLO_SHOPIFY_TOKEN, and not both."
+        )
+    if token:
+        return Shopify(url, _secret("SHOPIFY_TOKEN", token), outages=outages)
+    keys = AppKeys(
+        _secret("SHOPIFY_CLIENT_ID", settings.shopify_client_id),
+        _secret("SHOPIFY_CLIENT_SECRET", settings.shopify_client_secret),
+    )
+    return Shopify(url, keys, outages=outages)
 
 
 def _woocommerce(settings: Settings, outages: OutageMonitor | None) -> WooCommerce | None:
