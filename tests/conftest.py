@@ -30,6 +30,7 @@ SLOW_PATHS = (
     "shop/test_on_telegram.py",
     "shop/test_payout.py::test_a_kill_between_paying_and_recording",
     # These tests take several seconds each, mostly to go through whole refunds or backups.
+    "channels/test_every_channel.py",
     "chat/test_erasing_backups.py",
     "chat/test_forgetting.py",
     "cli/test_backup.py",

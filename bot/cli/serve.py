@@ -63,7 +63,9 @@ def telegram(settings: Settings) -> None:
         recorded.require(settings)
         settings = _first_run(settings)
         _serve(
-            _telegram(settings, models.choose(settings, settings.cache), models.encoder(settings))
+            serve_channels(
+                settings, models.choose(settings, settings.cache), models.encoder(settings)
+            )
         )
 
 
@@ -137,7 +139,7 @@ async def _appoint_admins(tx: Tx, admins: Sequence[tuple[str, object]]) -> None:
     await people.configure_admins(tx, admins)
 
 
-async def _telegram(settings: Settings, model_context: ModelContext, encoder: Encoder) -> None:
+async def serve_channels(settings: Settings, model_context: ModelContext, encoder: Encoder) -> None:
     from bot.channels.telegram import Telegram
 
     assert settings.token

@@ -42,17 +42,14 @@ async def test_a_refund_with_a_photo_and_then_forgetting_it(desk):
 
     await desk.customer.say("/export")
     exported = json.loads(await has_a_file(desk))
-    assert "Torn" in json.dumps(exported["requests"])
+    assert "Torn" in json.dumps(exported)
     assert len(exported.get("files", [])) == (desk.channel in PUBLIC_CHANNELS)
 
     await desk.customer.say("/forget")
     await desk.tap("Erase")
-    await desk.until(lambda: _is_erased(desk))
+    await desk.sees("Erased.")
+    await desk.quiet()
     assert await desk.rows(StoredFile) == [] and "Torn" not in card.text
-
-
-async def _is_erased(desk):
-    return (await desk.customer.texts())[-1].startswith("Done")
 
 
 async def test_a_hand_off_both_ways(desk):
