@@ -7,6 +7,7 @@ from sqlalchemy import delete
 
 from bot.api import Context, Flow, Text, quoted, tool, workflow
 from bot.assistant import wishes
+from bot.assistant.reminders.tools import read_replied_to
 from bot.assistant.texts import t
 from bot.chat.commands import facts
 from bot.chat.context import Services
@@ -28,7 +29,7 @@ Facts = list[tuple[int, str]]
 
 @workflow()
 def remember_fact(flow: Flow) -> Text | None:
-    fact = wishes.fact_in(flow.goal) or flow.ask(t("facts.what"))
+    fact = wishes.fact_in(flow.goal) or flow.call(read_replied_to) or flow.ask(t("facts.what"))
     flow.say(flow.call(keep_fact, fact=fact))
     return _offer_to_replace(flow, fact)
 

@@ -2,21 +2,38 @@
 
 import re
 
+from bot.assistant.reminders.reading import Reading, read
+from bot.assistant.reminders.when import When
 from bot.locales import Texts, t
+from bot.locales.catalogue import ENGLISH
 from bot.runtime.agents.schema import FORGET, REMEMBER
 from bot.runtime.triggers import MAX_LENGTH, Recogniser, has, opening, unquoted, word
 
 WORDS = Texts("wish.")
+_SHORT = 50
 _CLOCK_TIME = r"(?:\d{1,2}:\d\d|\d{1,2}\s?[ap]\.?m|\d+\s?(?:min|h|hrs?|std))"
 
 
 def wants_reminder(words: str) -> bool:
     if _has(words, "not_remind") or _has(words, "how_to"):
         return False
-    is_timed = _has(words, "when") or has(words, _CLOCK_TIME)
-    if _has(words, "remind") or (is_timed and _has(words, "remind_when")):
+    words = "".join(x for x in re.split(r"(?<=[,;.!?] )", words) if not _is_about_reminders(x))
+    if _has(words, "remind"):
         return True
-    return is_timed and opening(words, WORDS.any_word("tell_when")) is not None
+    if _has(words, "remind_when") or opening(words, WORDS.any_word("tell_when")):
+        return _has(words, "when") or has(words, _CLOCK_TIME) or _reading(words).when != When()
+    # "Timer 5 min" has nothing but its noun and a time.
+    reading = _reading(words) if _has(words, "timer") and len(words) < _SHORT else None
+    return bool(reading and reading.kind and reading.when != When() and not reading.text)
+
+
+def _is_about_reminders(clause: str) -> bool:
+    found = opening(clause, WORDS.any_word("about_reminders"))
+    return bool(found) and not (has(clause, word("asking")) or _has(clause, "please"))
+
+
+def _reading(words: str) -> Reading:
+    return read(words, ENGLISH)[0]
 
 
 def wants_reminders(words: str) -> bool:

@@ -130,6 +130,8 @@ async def start_workflow(
     run = await new_run(ctx, RunState.READY, text)
     run.workflow, run.attachment = workflow.name, asdict(file) if file else None
     run.builtin_workflow, run.subject_id = workflow.builtin, subject_id
+    if isinstance(ctx.event, MessageReceived):
+        run.quote = effects.without_note(ctx.event.quote)
     await ctx.tx.flush()
     if workflow.command and not workflow.admins_only:
         await said.carry_over(ctx.tx, run)

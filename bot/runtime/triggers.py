@@ -4,12 +4,14 @@ Recognition uses word lists alone, so a message that asks for nothing reaches th
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from bot.locales import Texts
 from bot.locales.catalogue import any_of
 from bot.runtime.agents.schema import Agent
+from bot.store.database import Tx
+from bot.store.tables import Run
 
 word = Texts("request.").any_word
 """This returns the pattern of a list in the catalogues' `[request.words]`."""
@@ -30,19 +32,19 @@ class Recogniser:
 
     workflow: str
     matches: Callable[[str], bool]
+    applies: Callable[[Tx, Run], Awaitable[bool]] | None = None
+    """Words such as "cancel that" are a request only if this finds what they refer to."""
 
 
-def workflow_for(message: str, agent: Agent, recognisers: Mapping[str, Recogniser]) -> str | None:
-    """Return the first of the agent's triggers that the message asks for."""
+def asked_for(message: str, agent: Agent, known: Mapping[str, Recogniser]) -> Iterator[str]:
+    """Yield the agent's triggers whose words the message has, in the agent's order."""
     words = own_words(message)
     if is_about_text(words):
-        return None
+        return
     for name, phrases in agent.all_triggers.items():
-        if phrases and opening(words, any_of(phrases)):
-            return name
-        if name in recognisers and recognisers[name].matches(words):
-            return name
-    return None
+        has_phrase = phrases and opening(words, any_of(phrases))
+        if has_phrase or (name in known and known[name].matches(words)):
+            yield name
 
 
 def own_words(message: str) -> str:

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from bot.assistant.reminders.schedule import Schedule
 from bot.assistant.reminders.understanding import understand
 
 ROME = ZoneInfo("Europe/Rome")
@@ -25,6 +26,8 @@ def written(schedule):
     if repeat := schedule.repeat:
         every = str(repeat.every) if repeat.every > 1 else ""
         words += [every, repeat.unit, "".join(map(str, repeat.weekdays))]
+    if schedule.last:
+        words += ["to", written(Schedule(schedule.last))]
     return " ".join(filter(None, words))
 
 
@@ -56,6 +59,8 @@ def test_a_sentence_gives_its_time_and_its_text(language, sentence, times, text)
         ("every month at 9am rent", ["28"], "03-28 09:00 months"),
         ("every week at 9am call", ["Friday"], "03-12 09:00 weeks 4"),
         ("every day except Sunday run", ["7am"], "? 03-11 07:00 days"),
+        ("daily at 8am until June run", ["until 1 June"], "03-11 08:00 days to 06-01 08:00"),
+        ("every day for 3 days run", ["7am"], "03-11 07:00 days to 03-13 07:00"),
         ("every minute blink", ["every hour"], "03-10 11:00 hours"),
         ("tomorrow at 25:00 call", ["in 2 hours"], "03-10 12:00"),
     ],

@@ -16,6 +16,7 @@ from bot.store.user_data import ErasureScope
 from tests.store.test_replaced import go_back, save
 from tests.support import shop
 from tests.support.bench import USER
+from tests.support.on_telegram import on_telegram
 
 WEDNESDAY_AT_TEN_IN_ROME = datetime(2027, 3, 24, 9, tzinfo=UTC)
 
@@ -253,3 +254,97 @@ async def test_assistant_takes_plain_words(roman):
     answer = await roman.say("Can you remind me to call Anna tomorrow at 9?")
     assert "«call Anna»\nWhen: Thursday 25 March 2027 at 09:00 (Rome time)" in answer
     assert "«call Anna»" in await roman.say("what reminders do I have?")
+
+
+@pytest.fixture
+async def assisted(roman):
+    await roman.say("/agent assistant")
+    return roman
+
+
+async def test_a_repetition_ends_on_its_last_day_and_keeps_its_end_when_changed(bench, roman):
+    assert "Last: Monday 29 March 2027 at 09:00" in await roman.say(
+        "/remind every day at 9am for 5 days pill"
+    )
+    await roman.tap("Change")
+    assert "Last: Monday 29 March 2027 at 08:00" in await roman.say("8am")
+    assert "every day · until Mon 29 Mar, 08:00" in await roman.say("/reminders")
+    assert [len(await after(bench, days=1)) for _ in range(7)] == [1, 1, 1, 1, 1, 0, 0]
+    assert roman.button("Stop repeating") is None
+    assert "no reminders" in await roman.say("/reminders")
+
+
+async def test_an_end_that_may_belong_to_the_text_is_asked_about(roman):
+    assert "For how long" in await roman.say("/remind every Monday at 9am plan meals for 14 days")
+    assert "«plan meals for 14 days»" in await roman.tap("until I cancel")
+
+
+@pytest.mark.parametrize(
+    ("change", "cancel"),
+    [
+        ("actually make it 20 minutes", "no, cancel that"),
+        ("anzi, tra 20 minuti", "lascia stare"),
+        ("lieber in 20 Minuten", "doch nicht"),
+    ],
+)
+async def test_the_next_words_change_or_cancel_a_reminder(bench, assisted, change, cancel):
+    await assisted.say("remind me in 10 minutes to call Anna")
+    assert "10:20" in await assisted.say(change)
+    assert "«call Anna»" in await assisted.say(cancel)
+    assert await bench.rows(Reminder) == []
+    assert bench.model.requests == []
+
+
+async def test_such_words_are_the_models_once_the_subject_has_changed(bench, assisted):
+    await assisted.say("remind me in 10 minutes to call Anna")
+    for words in "How long do I boil an egg?", "make it 20 minutes", "never mind", "snooze":
+        assert await assisted.say(words) == "Fine."
+    assert await after(bench, minutes=10) == ["⏰ Reminder: call Anna"]
+    assert await assisted.say("again") == "Fine."
+
+
+@pytest.mark.parametrize(
+    ("words", "time"),
+    [
+        ("snooze", "10:20"),
+        ("remind me again in 5 minutes", "10:15"),
+        ("posticipa di un'ora", "11:10"),
+        ("erinnere mich um 15 Uhr nochmal", "15:00"),
+    ],
+)
+async def test_words_snooze_the_reminder_that_has_come(bench, assisted, words, time):
+    await assisted.say("remind me in 10 minutes to call Anna")
+    await after(bench, minutes=10)
+    confirmation = await assisted.say(words)
+    assert "«call Anna»" in confirmation
+    assert time in confirmation
+
+
+@pytest.mark.parametrize(
+    "words", ["/remind in 2 hours", "remind me about this tomorrow at 9", "remember this"]
+)
+async def test_a_request_without_a_text_takes_the_message_that_it_replies_to(assisted, words):
+    assert "«Parcel 47 waits until 5pm»" in await assisted.say(
+        words, quote="Parcel 47 waits until 5pm"
+    )
+
+
+async def test_on_telegram_a_groups_reminder_outlives_downtime_and_the_clocks(bench, api, ann):
+    clock.offset += WEDNESDAY_AT_TEN_IN_ROME - clock.now()
+    api.flood_control, group = False, api.group(kind="group")
+    async with on_telegram(await bench.start(), api):
+        for words in "/timezone Rome", "/remind every day at 18:00 until Sunday stand-up":
+            group.write(ann, words, date=int(clock.now().timestamp()))
+            await group.expect("time zone|Last: Sunday 28 March 2027 at 18:00")
+    await bench.stop()
+    clock.offset += timedelta(days=4)
+    supergroup = group.migrate(-1009)
+    async with on_telegram(await bench.start(), api):
+        late = await supergroup.expect("(?s)from «Ann»: «stand-up».*comes late.*24 March")
+        ann.tap(late, "Snooze 1 hour")
+        ann.tap(await supergroup.expect(r"28 March 2027 at 12:\d\d"), "Cancel")
+        await supergroup.expect("cancelled")
+        clock.offset += timedelta(hours=7)  # Summer time has begun, so it is 18:00.
+        bench.db.hub.publish(TIMERS)
+        await supergroup.expect("«stand-up»", button="Snooze 1 day")
+    assert sum("⏰" in text for text in supergroup.texts) == 2

@@ -19,6 +19,12 @@ AGENT = Agent(
     memory=True,
     triggers={"reminders": [], "remind": []},
 )
+
+
+def workflow_for(message):
+    return next(triggers.asked_for(message, AGENT, RECOGNISERS), None)
+
+
 ASKS = {
     "remind": """
         Remind me to call Anna at 5
@@ -31,6 +37,13 @@ ASKS = {
         wake me at 7
         don't let me forget the milk
         Remember to call mum tomorrow
+        remind me on my birthday to celebrate
+        Reminder: dentist tomorrow 3pm
+        5 minute timer
+        I always forget my pills, set an alarm for 8
+        sveglia domani alle 6:45
+        ricordami il 15 la bolletta
+        Wecker morgen 6:45
         Ricordami di chiamare Luca alle 18
         domani alle 9 ricordami la riunione
         Puoi mettere una sveglia alle 7?
@@ -58,6 +71,13 @@ ASKS = {
     None: """
         That reminds me of my childhood
         You remind me of my brother
+        I set an alarm for 6 every morning but still oversleep
+        My wife set a reminder for me yesterday
+        What's a good timer for cooking eggs in 5 minutes?
+        I want a timer app for my phone
+        Alarm went off at 7
+        Mi ricordi di un amico che avevo
+        Erinnere mich an den Namen von dem Film
         Remind me what the capital of Peru is
         Remind me, who won in 2018?
         How do I set a reminder on my iPhone?
@@ -88,7 +108,7 @@ ASKS = {
     [(x.strip(), name) for name, lines in ASKS.items() for x in lines.strip().splitlines()],
 )
 def test_a_message_starts_the_workflow_that_it_asks_for(message, workflow):
-    assert triggers.workflow_for(message.replace("\\n", "\n"), AGENT, RECOGNISERS) == workflow
+    assert workflow_for(message.replace("\\n", "\n")) == workflow
 
 
 @pytest.mark.parametrize(
@@ -112,7 +132,7 @@ def test_a_message_starts_the_workflow_that_it_asks_for(message, workflow):
     ],
 )
 def test_a_fact_is_the_message_without_the_request(message, fact):
-    assert triggers.workflow_for(message, AGENT, RECOGNISERS) == "remember_fact"
+    assert workflow_for(message) == "remember_fact"
     assert wishes.fact_in(message) == fact
 
 
@@ -176,7 +196,7 @@ def test_no_message_makes_recognition_slow(piece):
     started = time.process_time()
     for length in 199, 599, 40_000:
         message = (piece * length)[:length] + "1"
-        triggers.workflow_for(message, AGENT, RECOGNISERS)
+        workflow_for(message)
         notation.expression_in(message, "en")
         word_problems.may_be_one(message, "en")
     assert time.process_time() - started < 2

@@ -1,7 +1,7 @@
 """Asks what a request for a reminder leaves open, until one time and one text are left."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from bot.api import Flow, Refused, Text, quoted, user_zone
@@ -11,6 +11,7 @@ from bot.assistant.reminders.schedule import Schedule, zone_or_utc
 from bot.assistant.reminders.tools import read_reminder
 from bot.assistant.reminders.understanding import Option, Understood
 from bot.assistant.texts import t
+from bot.locales import clipped
 from bot.runtime.time_zones.question import read_time_zone
 
 MAX_LENGTH = 600
@@ -29,6 +30,8 @@ _NO_TEXT, _OTHER = "/none", "/other"
 class Dialogue:
     flow: Flow
     request: str = ""
+    text: str = ""
+    """The reminder's text if the request has none, as when it replies to a message."""
     earlier: Schedule | None = None
     """The time of the reminder that is being changed."""
     _answers: list[str] = field(default_factory=list, init=False)
@@ -36,13 +39,15 @@ class Dialogue:
 
     def settle(self) -> Option:
         """Return the reminder that the user means, or raise `Refused`."""
-        flow, moment, text = self.flow, self.flow.sent_at, ""
+        flow, moment, text = self.flow, self.flow.sent_at, clipped(self.text, MAX_LENGTH)
         self._zone = flow.call(read_time_zone)
-        if self.earlier:
+        if self.earlier and self.request:
+            self._answers.append(self.request)
+        elif self.earlier:
             self._answers.append(self._ask(t("remind.new_time")))
             moment = flow.now()
         understood = self._read(moment)
-        if not (understood.text or self.earlier):
+        if not (understood.text or text or self.earlier):
             text = t(f"remind.{understood.kind}")[flow.user.language] if understood.kind else ""
             if not text:
                 text, moment = self._ask_for_text(), flow.now()
@@ -50,7 +55,7 @@ class Dialogue:
                 if understood.gap == "when":  # The answer may be a whole request.
                     self.request, text = text, ""
                     understood = self._read(moment)
-        while isinstance(answer := self._clarify(understood), str):
+        while isinstance(answer := self._clarify(understood, text), str):
             if len(self._answers) == MAX_ANSWERS:
                 raise Refused(t("remind.given_up"))
             self._answers.append(answer)
@@ -69,13 +74,13 @@ class Dialogue:
             return self._read(moment)
         return understood
 
-    def _clarify(self, understood: Understood) -> Option | str:
+    def _clarify(self, understood: Understood, text: str) -> Option | str:
         """Return the one option, or else what the user says to a question about the time."""
         match understood.gap:
             case None if understood.is_sure and len(understood.options) == 1:
                 return understood.options[0]
             case None:
-                return self._pick(understood.options)
+                return self._pick(understood.options, text)
             case "several":
                 raise Refused(t("remind.several"))
             case "time":
@@ -89,17 +94,21 @@ class Dialogue:
                     t(f"remind.ask_{gap}", minutes=MIN_REPEAT_MINUTES, years=MAX_YEARS)
                 )
 
-    def _pick(self, options: list[Option]) -> Option | str:
+    def _pick(self, options: list[Option], text: str) -> Option | str:
         zone, now = zone_or_utc(self._zone), self.flow.now()
         by_key = {f"/{n}": each for n, each in enumerate(options)}
         labels = {
             key: wording.briefly(each.schedule, each.schedule.first(zone), zone, now)
             for key, each in by_key.items()
         }
-        if len(options) > 1:
+        if len(options) > 1 and len({replace(x.schedule, last=None) for x in options}) == 1:
+            # A phone cuts off a long label, so these show only what differs.
+            ends = {key: wording.end(each.schedule, zone, now) for key, each in by_key.items()}
+            answer = self._ask(t("remind.ask_how_long"), ends)
+        elif len(options) > 1:
             answer = self._ask(t("remind.which"), labels)
         else:
-            question = t("remind.unsure", when=labels["/0"], words=quoted(options[0].text))
+            question = t("remind.unsure", when=labels["/0"], words=quoted(options[0].text or text))
             choices = {"/0": t("remind.right"), _OTHER: t("remind.another_time")}
             answer = self._ask(question, choices, yes="/0", no=_OTHER)
         if answer == _OTHER:

@@ -92,7 +92,7 @@ def _buttons(reminder: Reminder) -> outbox.Keyboard:
         snooze(t("remind.snooze_minutes"), 10),
         snooze(t("remind.snooze_hour"), 60),
         Button(t("remind.stop"), cancel_reminder, str(reminder.id))
-        if reminder.schedule.repeat
+        if reminder.due_at
         else snooze(t("remind.snooze_day"), 24 * 60),
     ]
     return [[each.only_for(reminder.person_id)] for each in buttons]

@@ -42,7 +42,7 @@ def find_phrases(text: str, words: Vocabulary) -> Iterator[Phrase]:
             text = taken(text, span)
 
 
-def _delay(found: Match, words: Vocabulary) -> When:
+def read_delay(found: Match, words: Vocabulary) -> When:
     delay, unit = relativedelta(), ""
     amounts = words.pattern(f"({_NUMBER})(<unit>)")
     for number, word in amounts.findall(re.sub(r"(?<=[a-z])(?=\d)", " ", found["span"])):
@@ -121,10 +121,10 @@ def _clock(found: Match, words: Vocabulary) -> When:
     return When(clock=Clock(hour, minutes, is_exact, hour >= (7 if is_formal else 9)))
 
 
-_NUMBER = r"(?:\d{1,6}(?:[.,]\d\d?)?\s*|<one> |<one>(?<='))"
+_NUMBER = r"(?:\d{1,6}(?:[.,]\d\d?)?[\s-]*|<one> |<one>(?<='))"
 _AMOUNT = f"{_NUMBER}<unit>"
 _LARGER_AMOUNT = f"{_NUMBER}(?:<hours>|<days>|<weeks>|<months>|<years>)"
-_SPAN = rf"(?P<span>(?:{_LARGER_AMOUNT},?(?: <and>)?\s*){{0,2}}{_AMOUNT})(?P<half> <and_a_half>)?"
+SPAN = rf"(?P<span>(?:{_LARGER_AMOUNT},?(?: <and>)?\s*){{0,2}}{_AMOUNT})(?P<half> <and_a_half>)?"
 _ON = r"(?:<on>\s*)?"
 _PART = r"(?:\s*(?P<part><part>))?"
 _EVERY = r"<every>\s*(?:(?P<every>[1-9]\d{0,3})<ordinal>?\s*)?"
@@ -181,8 +181,8 @@ _RULES: list[tuple[Counts, Callable[[Match, Vocabulary], When], str]] = [
         rf"{_WEEKDAYS}(?:\.(?= ))?(?: <next_after>)?{_PART}",
     ),
     (_ANYWHERE, _days_ahead, rf"(?:<starting> )?(?P<day><relative_days>){_PART}"),
-    (_ANYWHERE, _delay, rf"<in> {_SPAN}(?: <from_now>)?"),
-    (_ANYWHERE, _delay, rf"{_SPAN} <from_now>"),
+    (_ANYWHERE, read_delay, rf"<in> {SPAN}(?: <from_now>)?"),
+    (_ANYWHERE, read_delay, rf"{SPAN} <from_now>"),
     # "At 5" and "5pm"
     (_ANYWHERE, _clock, rf"<at>\s*{_CLOCK}{_NO_MEASURE}"),
     (_ANYWHERE, _clock, rf"{_IS_CLOCK}{_CLOCK}"),
@@ -201,7 +201,7 @@ _RULES: list[tuple[Counts, Callable[[Match, Vocabulary], When], str]] = [
         rf"(?:<on>\s*|<every> (?=\d+<ordinal>)|<the> (?=\w+\W*(?:\0|$))){_DAY}{_NO_MEASURE}",
     ),
     # These are whole answers to "When?", or the first words of "/remind 10m tea".
-    (_ALONE, _delay, _SPAN),
+    (_ALONE, read_delay, SPAN),
     (_ALONE, _clock, rf"{_CLOCK}(?=\W*(?:\0|$))"),
     (_ALONE, _day_of_month, rf"{_DAY}(?=\W*(?:\0|$))"),
     (_ALONE, lambda *_: When(), r"(?P<part><part>)(?=\W*$)"),

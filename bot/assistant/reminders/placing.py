@@ -9,17 +9,19 @@ from zoneinfo import ZoneInfo
 
 from dateutil.relativedelta import relativedelta
 
-from bot.assistant.reminders.schedule import Repeat, Schedule, length
-from bot.assistant.reminders.when import Clock, Date, When
+from bot.assistant.reminders.schedule import Repeat, Schedule, in_utc, length
+from bot.assistant.reminders.when import Clock, Date, End, When
 
 MIN_REPEAT_MINUTES = 10
 MAX_YEARS = 5
 NIGHT_ENDS = 4
 """Before this hour, "tomorrow" may mean the day that has just begun."""
 
-Gap = Literal["when", "day", "time", "past", "no_such_time", "too_often", "too_far", "several"]
+Gap = Literal[
+    "when", "day", "time", "past", "no_such_time", "too_often", "too_far", "end", "several"
+]
 _ENDS_NEXT_DAY = {"evening": 4, "night": 6}
-_DAY = timedelta(days=1)
+_DAY, _SECOND = timedelta(days=1), timedelta(seconds=1)
 
 
 class Unclear(Exception):
@@ -38,14 +40,50 @@ def schedules(when: When, moment: datetime, zone: ZoneInfo) -> list[Schedule]:
     try:
         if repeat and moment + length(repeat.every, repeat.unit) > latest:
             raise Unclear("too_far")
-        found = set(_on_the_clock(when, now, zone) if when.needs_zone else _from_now(when, now))
+        found = _on_the_clock(when, now, zone) if when.is_on_the_clock else _from_now(when, now)
+        if not (ahead := {each for each in found if each.first(zone) > moment}):
+            raise Unclear("past")
+        if when.end and not (
+            ahead := {x for each in ahead for x in _ended(each, when.end, now, zone)}
+        ):
+            raise Unclear("end")
     except (OverflowError, ValueError):  # The year has more than four digits.
         raise Unclear("too_far") from None
-    if not (ahead := [each for each in found if each.first(zone) > moment]):
-        raise Unclear("past")
-    if any(each.first(zone) > latest for each in ahead):
+    if any(in_utc(each.last or each.start, zone) > latest for each in ahead):
         raise Unclear("too_far")
-    return sorted(ahead, key=lambda each: each.first(zone))
+    return sorted(ahead, key=lambda each: (each.first(zone), each.last))
+
+
+def _ended(schedule: Schedule, end: End, now: datetime, zone: ZoneInfo) -> list[Schedule]:
+    """Return the schedule with each end that can be meant, and that leaves it a time to come."""
+    if end.times:
+        return [schedule.ending_after(end.times)]
+    first = schedule.first(zone).astimezone(zone)
+    if end.after is not None:
+        limits = [in_utc(schedule.start + end.after, zone) - _SECOND]
+    else:
+        assert end.until
+        limits = [in_utc(each, zone) for each in _limits(end.until, first, now)]
+    return [schedule.ending_by(each, zone) for each in limits if each >= first]
+
+
+def _limits(until: When, first: datetime, now: datetime) -> list[datetime]:
+    """Return the times that "until" can mean. "Friday" and "6pm" are those after the first time."""
+    if until.nth == -1 and not until.weekdays:
+        month = until.dates[0].month if until.dates else None
+        day = first.date() + relativedelta(month=month, day=31)
+        days = [day if day >= first.date() else day + relativedelta(years=1, day=31)]
+    elif until.has_day and until.nth is None:
+        is_from_now = until.says_next or not (until.weekdays or until.dates)
+        days = [each[-1] for each in _days(until, now if is_from_now else first, None)]
+        days = days if until.says_next or until.dates else days[:1]
+    else:
+        days = [first.date(), first.date() + _DAY] if until.clock else []
+    if until.clock is None:
+        return [datetime.combine(day, time.max) for day in days]
+    hours = _times(until, until.clock._replace(suggests_morning=False), _DAY, now)
+    limits = [datetime.combine(day, time()) + hour for day in days for hour in hours]
+    return limits if until.has_day else [x for x in limits if x >= first.replace(tzinfo=None)][:1]
 
 
 def _from_now(when: When, now: datetime) -> list[Schedule]:

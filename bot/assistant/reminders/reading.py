@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import reduce
 
 from bot.assistant.reminders import doubts
+from bot.assistant.reminders.endings import with_endings
 from bot.assistant.reminders.phrases import Counts, Phrase, find_phrases
+from bot.assistant.reminders.schedule import Repeat
 from bot.assistant.reminders.when import When
 from bot.assistant.reminders.words import TAKEN, Sentence, Vocabulary, folded, taken
 from bot.locales import languages
@@ -18,6 +20,8 @@ _LEAD = (
     rf"(?:<polite>,? )*(?:<remind_me>|(?P<wake><wake_me>|{_MAKE}<alarm>)"
     rf"|(?P<timer>{_MAKE}<timer>)|{_MAKE}<reminder>(?: <for>)?)(?:,? <please>)?"
 )
+_NOUN_ALONE = r"(?:(?P<wake><alarm>)|(?P<timer><timer>))(?=(?:\W|<please>)*$)"
+"""This is the whole of "timer 5 min", once the time is taken out."""
 _FIRST_WORDS = r"^\s*(?:<polite>,? )*<first_words>"
 
 
@@ -47,17 +51,22 @@ class _Group:
         return range(self.phrases[0].span.start, self.phrases[-1].span.stop)
 
 
-def read(source: str, language: str) -> list[Reading]:
-    """Return each way to read the sentence, in the language that explains most of it."""
-    readers = [_Reader(source, Vocabulary(x)) for x in dict.fromkeys([language, *languages()])]
+def read(source: str, language: str, repeat: Repeat | None = None) -> list[Reading]:
+    """Return each way to read the sentence, in the language that explains most of it.
+
+    An answer such as "until Friday" ends the `repeat` that was asked for earlier.
+    """
+    codes = dict.fromkeys([language, *languages()])
+    readers = [_Reader(source, Vocabulary(each), repeat) for each in codes]
     return max(readers, key=lambda each: each.explained).readings()
 
 
 class _Reader:
-    def __init__(self, source: str, words: Vocabulary) -> None:
+    def __init__(self, source: str, words: Vocabulary, repeat: Repeat | None) -> None:
         self._words, self._sentence = words, Sentence(source, words)
         text = _ADDRESS.sub(lambda found: "_" * len(found[0]), self._sentence.text)
-        self._phrases = sorted(find_phrases(text, words), key=lambda each: each.span.start)
+        phrases = sorted(find_phrases(text, words), key=lambda each: each.span.start)
+        self._phrases = with_endings(phrases, text, words, repeat)
         lead = self._find_lead(text)
         self._kind, self._lead = (lead.lastgroup, [range(*lead.span())]) if lead else (None, [])
         self._text = taken(text, self._lead[0]).replace(TAKEN, " ") if lead else text
@@ -70,29 +79,38 @@ class _Reader:
         return sum(len(self._sentence.source_of(span)) for span in spans)
 
     def readings(self) -> list[Reading]:
-        if len(groups := self._groups) < 2:
-            return [self._reading(groups)]
+        ends = [x for x in self._groups if x.when.end and x.when == When(end=x.when.end)]
+        if not (ends and (times := [x for x in self._groups if x not in ends])):
+            return [self._reading(*each) for each in self._choices(self._groups)]
+        # In "every Monday at 9 plan the meals for 7 days", the days may belong to the text.
+        endings = [ends[-1:]] if self._is_at_start(ends[-1].span) else [ends[-1:], []]
+        choices = self._choices(times)
+        return [self._reading([*x, *end], sure) for x, sure in choices for end in endings]
+
+    def _choices(self, groups: list[_Group]) -> list[tuple[list[_Group], bool]]:
+        """Return each set of groups that can be the time, and whether that is sure."""
+        if len(groups) < 2:
+            return [(groups, True)]
         first, *later = groups
         is_complete = first.when.clock and (first.when.has_day or first.when.repeat)
         if (is_complete or first.when.is_countdown) and self._is_at_start(first.span):
-            return [self._reading([first])]
+            return [([first], True)]
         if self._lead and (asked := next((x for x in later if self._follows_lead(x)), None)):
             # In "the match is on Friday at 9pm, remind me at 8pm", the first time is the match's.
             is_sure = asked.when.has_day or not first.when.has_day
-            reading = self._reading([asked] if first.when.clock or is_sure else [first, asked])
-            return [replace(reading, is_sure=reading.is_sure and (is_sure or not first.when.clock))]
+            return [([asked], is_sure) if first.when.clock or is_sure else ([first, asked], True)]
         whens = [group.when for group in groups]
         conflict = any(a.conflicts_with(b) for n, a in enumerate(whens) for b in whens[:n])
         if conflict or sum(each.has_day for each in whens) > 1:
             timed = [x for x in groups if x.when.clock or x.when.delay]
             days = [] if first in timed or first.when.part else [first]
             if len(timed) > 1 or not timed:
-                return [self._reading([*days, x]) for x in timed] or [self._reading([first])]
+                return [([*days, x], True) for x in timed] or [([first], True)]
             is_dated = timed[0].when.has_day or timed[0].when.repeat
-            return [self._reading(timed if is_dated else [*days, *timed])]
+            return [(timed if is_dated else [*days, *timed], True)]
         # In "at 6pm that the rent is due tomorrow", the day may belong to the text.
         may_end_early = first.when.clock and not any(each.when.repeat for each in later)
-        return [self._reading(groups), *([self._reading([first])] if may_end_early else [])]
+        return [(groups, True), *([([first], True)] if may_end_early else [])]
 
     def _find_lead(self, text: str) -> re.Match[str] | None:
         """Return the words that make the request. In "tell Bob to ping me", they are its text."""
@@ -103,7 +121,8 @@ class _Reader:
             is_task = before.endswith(TAKEN) and self._words.has("make", lead[0])
             if not is_task and (not before[-1:].isalnum() or after.startswith(TAKEN)):
                 return lead
-        return self._words.pattern(_FIRST_WORDS).match(rest)
+        noun = self._words.pattern(_NOUN_ALONE).match(rest, len(rest) - len(rest.lstrip("\0 ")))
+        return noun or self._words.pattern(_FIRST_WORDS).match(rest)
 
     def _grouped(self) -> list[_Group]:
         groups: list[_Group] = []
@@ -163,13 +182,16 @@ class _Reader:
         after = self._words.pattern("<last_words>|<polite>").sub("", self._text[span.stop :])
         return self._is_at_start(span) or not re.search(r"\w", after)
 
-    def _reading(self, groups: Sequence[_Group]) -> Reading:
+    def _reading(self, groups: Sequence[_Group], is_sure: bool) -> Reading:
         when = reduce(When.plus, (group.when for group in groups), When())
         spans = [group.span for group in groups]
         rest = reduce(taken, spans, self._text)
         unused = [x for x in self._phrases if TAKEN not in rest[x.span.start : x.span.stop]]
-        is_sure = not (
-            doubts.may_change_the_time(when, rest, self._words)
+        text_starts = self._lead[0].stop if self._lead else 0
+        text = self._leftover([*self._lead, *spans])
+        is_sure = is_sure and not (
+            (text and doubts.may_change_the_time(when, rest, self._words))
+            or doubts.starts_with_unread_time(when, rest[text_starts:], self._words)
             or any(x.when.repeat and not self._is_one_word_for_repeating(x) for x in unused)
             or any(
                 doubts.may_be_no_time(self._sentence.source_of(x.span).lower(), x.when)
@@ -177,8 +199,8 @@ class _Reader:
                 if not self._is_at_start(x.span)
             )
         )
-        several = doubts.names_several_times(when, rest, [x.when for x in unused], self._words)
-        return Reading(when, self._leftover([*self._lead, *spans]), is_sure, several, self._kind)
+        several = doubts.names_several_times(when, rest, unused, self._words)
+        return Reading(when, text, is_sure, several, self._kind)
 
     def _leftover(self, spans: list[range]) -> str:
         """Return the reminder's text, without the words that only join it to the request."""
@@ -193,4 +215,6 @@ class _Reader:
         ending = rf"(?:(?:(?<=[,.]\s)<polite>|<please>{last_words})\W*){{1,3}}$"
         end = self._words.pattern(ending).search(folded(text))
         text = text[: end.start() if end else None].strip(_PUNCTUATION)
+        if self._words.pattern(r"<it>\W*").fullmatch(folded(text)):
+            return ""
         return text.removesuffix("?") if self._lead else text

@@ -1,7 +1,9 @@
 """When a reminder comes, once or again and again."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from itertools import islice, takewhile
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -44,23 +46,45 @@ class Schedule:
     start: datetime
     """The first time. Without a zone, it is a time on the person's clock, wherever they are."""
     repeat: Repeat | None = None
+    last: datetime | None = None
+    """The last time of a repetition that ends. It has a zone if `start` has one."""
 
     def first(self, zone: ZoneInfo) -> datetime:
-        return _in_utc(self.start, zone)
+        return in_utc(self.start, zone)
 
     def next_after(self, moment: datetime, zone: ZoneInfo) -> datetime | None:
         first, repeat = self.first(zone), self.repeat
         if repeat is None:
             return first if first > moment else None
         if repeat.is_stopwatch:
-            return first + max((moment - first) // repeat.step + 1, 0) * repeat.step
-        return _in_utc(self.next_on_clock(moment, zone), zone)
+            due = first + max((moment - first) // repeat.step + 1, 0) * repeat.step
+        else:
+            due = in_utc(self.next_on_clock(moment, zone), zone)
+        return due if self.last is None or due <= in_utc(self.last, zone) else None
 
     def next_on_clock(self, moment: datetime, zone: ZoneInfo) -> datetime:
         """Return the next time of a reminder that repeats by the calendar, without its zone."""
+        return next(each for each in self._times() if in_utc(each, zone) > moment)
+
+    def ending_by(self, moment: datetime, zone: ZoneInfo) -> "Schedule":
+        """Return this repetition up to a moment, which is not before its first time."""
+        assert self.repeat
+        if self.repeat.is_stopwatch:
+            return self.ending_after((moment - self.start) // self.repeat.step + 1)
+        *_, last = takewhile(lambda each: in_utc(each, zone) <= moment, self._times())
+        return replace(self, last=last)
+
+    def ending_after(self, times: int) -> "Schedule":
+        assert self.repeat
+        if self.repeat.is_stopwatch:
+            return replace(self, last=self.start + (times - 1) * self.repeat.step)
+        *_, last = islice(self._times(), times)
+        return replace(self, last=last)
+
+    def _times(self) -> Iterable[datetime]:
         assert self.repeat
         repeat, day = self.repeat, self.repeat.day
-        times = rrule.rrule(
+        return rrule.rrule(
             _FREQUENCIES[repeat.unit],
             self.start,
             repeat.every,
@@ -70,7 +94,6 @@ class Schedule:
             bymonthday=range(min(day, SHORTEST_MONTH), day + 1) if day else None,
             bysetpos=-1 if day else None,
         )
-        return next(each for each in times if _in_utc(each, zone) > moment)
 
 
 def length(amount: float, unit: str) -> relativedelta:
@@ -84,6 +107,6 @@ def zone_or_utc(key: str | None) -> ZoneInfo:
     return ZoneInfo(key) if key else UTC_ZONE
 
 
-def _in_utc(moment: datetime, zone: ZoneInfo) -> datetime:
+def in_utc(moment: datetime, zone: ZoneInfo) -> datetime:
     """A time that the clocks skip comes an hour later. One that they repeat comes only once."""
     return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC)

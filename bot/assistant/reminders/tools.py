@@ -1,7 +1,8 @@
 """The tools that read, set, list and cancel a person's reminders."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import Select, func, select
@@ -45,6 +46,16 @@ def read_reminder(
 
 
 @tool(read_only=True)
+async def read_replied_to(ctx: Context) -> str:
+    """Return the words that the request replies to. Of a reminder, these are its own text."""
+    async with ctx.read() as tx:
+        run = await tx.get_one(Run, ctx.run_id)
+        if not (quote := run.quote):
+            return ""
+        return next((x.text for x in await that_came(tx, run) if x.text in quote), quote)
+
+
+@tool(read_only=True)
 async def check_room_for_reminder(ctx: Context) -> None:
     """Refuse if the user may set no more reminders."""
     async with ctx.read() as tx:
@@ -78,18 +89,18 @@ async def move_reminder(ctx: Context, number: int, schedule: Schedule) -> Shown:
 
 
 @tool(repeatable=True)
-async def postpone_reminder(ctx: Context, number: int, minutes: int) -> Shown:
+async def postpone_reminder(ctx: Context, number: int, to: Schedule) -> Shown:
     """Have a reminder come again. One that repeats also keeps its own times."""
     async with ctx.write() as tx:
         reminder = await _own(tx, ctx, number)
-        if reminder.schedule.repeat:
+        if reminder.schedule.repeat and reminder.due_at:
             reminder = await _by_key(tx, reminder.snoozed_key) or Reminder(
                 key=reminder.snoozed_key,
                 person=reminder.person,
                 chat=reminder.chat,
                 text=reminder.text,
             )
-        return await _move(tx, ctx, reminder, Schedule(ctx.now() + timedelta(minutes=minutes)))
+        return await _move(tx, ctx, reminder, to)
 
 
 @tool(repeatable=True)
@@ -137,6 +148,13 @@ async def move_to_time_zone(ctx: Context, key: str) -> int:
                 moved += due_at != reminder.due_at
                 await reminder.come_at(tx, due_at)
     return moved
+
+
+async def that_came(tx: Tx, run: Run) -> Sequence[Reminder]:
+    """Return the person's reminders that have come in the run's chat, latest first."""
+    theirs = select(Reminder).filter_by(person_id=run.person_id, chat_id=run.chat_id)
+    came = theirs.where(Reminder.last_due_at.is_not(None)).order_by(Reminder.last_due_at.desc())
+    return (await tx.scalars(came)).all()
 
 
 def _to_come(ctx: Context) -> Select[Reminder]:

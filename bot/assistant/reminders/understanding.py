@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from bot.assistant.reminders import placing
 from bot.assistant.reminders.reading import Reading, read
 from bot.assistant.reminders.schedule import UTC_ZONE, Repeat, Schedule
-from bot.assistant.reminders.when import Clock, Date, When
+from bot.assistant.reminders.when import Clock, Date, End, When
 
 
 @dataclass(frozen=True)
@@ -39,13 +39,16 @@ def understand(
     """`earlier` is the time of a reminder that the answers change."""
     readings = read(request, language)
     if earlier:
-        readings = [Reading(_as_said(earlier, moment, zone or UTC_ZONE), "")]
+        when = _as_said(earlier, moment, zone or UTC_ZONE)
+        readings = [Reading(replace(when, end=_end_as_said(earlier, zone)), "")]
     for n, answer in enumerate(answers, 1):
-        said, first = read(answer, language)[0], readings[0]
+        first = readings[0]
+        said = read(answer, language, first.when.repeat)[0]
         if said.when != When():
             when = first.when.corrected_by(_as_day(said.when, first.when))
             # An answer does not explain the "except Sunday" of a repetition that it keeps.
-            is_sure = said.is_sure and bool(first.is_sure or said.when.repeat or not when.repeat)
+            explains = said.when.repeat or said.when.end or not when.repeat
+            is_sure = said.is_sure and bool(first.is_sure or explains)
             readings = [Reading(when, first.text, is_sure, said.has_several_times, first.kind)]
         elif n == len(answers):
             return Understood(first.text, gap="no_time", kind=first.kind)
@@ -77,6 +80,16 @@ def _as_day(answer: When, asked: When) -> When:
     if lacks_day and answer.clock and answer == When(clock=answer.clock._replace(minutes=0)):
         return When(dates=(Date(answer.clock.hour),))
     return answer
+
+
+def _end_as_said(schedule: Schedule, zone: ZoneInfo | None) -> End | None:
+    if (last := schedule.last) is None:
+        return None
+    clock = None
+    if last.tzinfo:
+        last = last.astimezone(zone or UTC_ZONE)
+        clock = Clock(last.hour, last.minute)
+    return End(until=When(dates=(Date(last.day, last.month, last.year),), clock=clock))
 
 
 def _as_said(schedule: Schedule, moment: datetime, zone: ZoneInfo) -> When:

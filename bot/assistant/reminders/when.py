@@ -23,6 +23,15 @@ class Date(NamedTuple):
     year: int | None = None
 
 
+class End(NamedTuple):
+    """The end of a repetition. It has one of these."""
+
+    until: "When | None" = None
+    """The last day, which is included. With `nth`, a date names only the month."""
+    after: relativedelta | None = None
+    times: int | None = None
+
+
 @dataclass(frozen=True)
 class When:
     delay: relativedelta | None = None
@@ -38,6 +47,7 @@ class When:
     nth: int | None = None
     """The place of the weekday, or else of the day, in its month. The last one is -1."""
     repeat: Repeat | None = None
+    end: End | None = None
     clock: Clock | None = None
     part: str | None = None
     """The part of the day, such as "evening"."""
@@ -48,9 +58,14 @@ class When:
         return named or bool(self.weekdays or self.dates) or self.delay is not None
 
     @property
-    def needs_zone(self) -> bool:
+    def is_on_the_clock(self) -> bool:
         is_daily = self.repeat is not None and not self.repeat.is_stopwatch
-        return is_daily or replace(self, delay=None, is_countdown=False, repeat=None) != When()
+        rest = replace(self, delay=None, is_countdown=False, repeat=None, end=None)
+        return is_daily or rest != When()
+
+    @property
+    def needs_zone(self) -> bool:
+        return self.is_on_the_clock or bool(self.end and self.end.until)
 
     def conflicts_with(self, other: Self) -> bool:
         both = self._said.keys() & other._said
@@ -67,7 +82,11 @@ class When:
         return replace(self, **said)  # type: ignore[arg-type]
 
     def corrected_by(self, answer: "When") -> "When":
-        """Return this time with the day, the hour or the repetition that the answer gives."""
+        """Return this time with the day, hour, repetition or end that the answer gives."""
+        corrected = self._corrected_by(replace(answer, end=None))
+        return replace(corrected, end=(answer.end or self.end) if corrected.repeat else None)
+
+    def _corrected_by(self, answer: "When") -> "When":
         if answer.is_countdown or self.is_countdown or not (answer.needs_zone or answer.delay):
             return answer if answer != When() else self
         if self.needs_day and (answer.weekdays or answer.dates):

@@ -8,7 +8,7 @@ from babel.dates import format_date, format_skeleton
 from babel.units import format_unit
 
 from bot.api import Text
-from bot.assistant.reminders.schedule import UTC_ZONE, Repeat, Schedule
+from bot.assistant.reminders.schedule import UTC_ZONE, Repeat, Schedule, in_utc
 from bot.assistant.texts import t
 from bot.locales import in_each_language, joined
 from bot.locales.catalogue import ENGLISH, written_date
@@ -24,7 +24,11 @@ def in_full(schedule: Schedule, due_at: datetime, zone: ZoneInfo, now: datetime)
     first = joined([exactly(due_at, zone), soon], ", ")
     if schedule.repeat is None:
         return first
-    return t("remind.repeats", rule=_repetition(schedule.repeat), first=first)
+    rule = _repetition(schedule.repeat)
+    if schedule.last is None:
+        return t("remind.repeats", rule=rule, first=first)
+    last = exactly(in_utc(schedule.last, zone), zone)
+    return t("remind.repeats_until", rule=rule, first=first, last=last)
 
 
 def exactly(moment: datetime, zone: ZoneInfo) -> Text:
@@ -39,16 +43,26 @@ def exactly(moment: datetime, zone: ZoneInfo) -> Text:
 
 def briefly(schedule: Schedule, due_at: datetime, zone: ZoneInfo, now: datetime) -> Text:
     """Return the time for a button or a list."""
-    local = due_at.astimezone(zone)
-    is_far = due_at - now > timedelta(days=180)
+    repeats = _repetition(schedule.repeat) if schedule.repeat else None
+    last = end(schedule, zone, now) if schedule.last else None
+    return joined([_short(due_at, zone, now), repeats, last], " · ")
 
-    def moment(language: str) -> str:
+
+def end(schedule: Schedule, zone: ZoneInfo, now: datetime) -> Text:
+    if schedule.last is None:
+        return t("remind.no_end")
+    return t("remind.until", last=_short(in_utc(schedule.last, zone), zone, now))
+
+
+def _short(moment: datetime, zone: ZoneInfo, now: datetime) -> Text:
+    local, is_far = moment.astimezone(zone), moment - now > timedelta(days=180)
+
+    def written(language: str) -> str:
         weekday, day = format_skeleton("E", local, locale=language), local.date()
         suffix = " UTC" if zone == UTC_ZONE else ""
         return f"{weekday} {written_date(day, language, year=is_far)}, {local:%H:%M}{suffix}"
 
-    repeats = _repetition(schedule.repeat) if schedule.repeat else None
-    return joined([in_each_language(moment), repeats], " · ")
+    return in_each_language(written)
 
 
 def _repetition(repeat: Repeat) -> Text:

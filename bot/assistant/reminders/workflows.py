@@ -1,9 +1,11 @@
 """The commands /remind, /reminders and /timezone, and the workflows behind their buttons."""
 
+from datetime import timedelta
+
 from bot.api import Button, Flow, Offer, Text, ask_zone, quoted, workflow
 from bot.assistant.reminders import tools, wording
 from bot.assistant.reminders.asking import MAX_LENGTH, Dialogue
-from bot.assistant.reminders.schedule import zone_or_utc
+from bot.assistant.reminders.schedule import Schedule, zone_or_utc
 from bot.assistant.texts import t
 from bot.locales import clipped, joined
 from bot.runtime.time_zones.question import read_time_zone
@@ -14,21 +16,22 @@ PAGE = 10
 @workflow(command=t.lazy("remind.command"), private=False, steps=80)
 def remind(flow: Flow) -> Offer:
     flow.call(tools.check_room_for_reminder)
-    chosen = Dialogue(flow, flow.goal).settle()
-    return _confirmed(flow.call(tools.set_reminder, text=chosen.text, schedule=chosen.schedule))
+    chosen = Dialogue(flow, flow.goal, text=flow.call(tools.read_replied_to)).settle()
+    return confirmed(flow.call(tools.set_reminder, text=chosen.text, schedule=chosen.schedule))
 
 
 @workflow(private=False, steps=80)
 def change_reminder(flow: Flow) -> Offer:
     reminder = flow.call(tools.find_reminder, number=flow.goal)
     chosen = Dialogue(flow, earlier=reminder.schedule).settle()
-    return _confirmed(flow.call(tools.move_reminder, number=reminder.id, schedule=chosen.schedule))
+    return confirmed(flow.call(tools.move_reminder, number=reminder.id, schedule=chosen.schedule))
 
 
 @workflow(private=False)
 def snooze_reminder(flow: Flow) -> Offer:
     number, minutes = flow.goal.split()
-    return _confirmed(flow.call(tools.postpone_reminder, number=number, minutes=minutes))
+    later = Schedule(flow.now() + timedelta(minutes=int(minutes)))
+    return confirmed(flow.call(tools.postpone_reminder, number=number, to=later))
 
 
 @workflow(private=False)
@@ -69,7 +72,7 @@ def _set_zone(flow: Flow) -> Text:
     return joined([done, t("remind.moved", count=moved) if moved else None], " ")
 
 
-def _confirmed(reminder: tools.Shown) -> Offer:
+def confirmed(reminder: tools.Shown) -> Offer:
     buttons = [
         Button(t("remind.change"), change_reminder, str(reminder.id)),
         Button(t("remind.cancel"), cancel_reminder, str(reminder.id)),

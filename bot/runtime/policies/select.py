@@ -61,8 +61,10 @@ class PolicySelector:
         model_policy = ModelPolicy(
             agent, tools, workflows, self.window, self.progress, self.retriever
         )
-        if trigger_policy := self._triggered(run, agent):
-            return trigger_policy
+        usual = self._for_message(run, agent, model_policy)
+        return usual if run.steps or run.continues else self._triggered(run, agent, usual)
+
+    def _for_message(self, run: Run, agent: Agent, model_policy: ModelPolicy) -> Policy:
         if agent.sums and not agent.has_intents and may_ask_for_sum(run):
             return SumPolicy(model_policy)
         if agent.has_intents and not run.continues:
@@ -77,10 +79,14 @@ class PolicySelector:
             )
         return model_policy
 
-    def _triggered(self, run: Run, agent: Agent) -> TriggerPolicy | None:
-        if run.steps or run.continues or not agent.all_triggers:
-            return None
-        find = partial(triggers.workflow_for, agent=agent, recognisers=self.registry.recognisers)
-        if (name := find(run.input_text)) is None:
-            return None
-        return TriggerPolicy(self.registry.workflows[name], lambda text: find(text) == name)
+    def _triggered(self, run: Run, agent: Agent, policy: Policy) -> Policy:
+        """Wrap the policy in one for each trigger that the message may ask for."""
+        if not agent.all_triggers:
+            return policy
+        recognisers = self.registry.recognisers
+        asked_for = partial(triggers.asked_for, agent=agent, known=recognisers)
+        for name in reversed([*asked_for(run.input_text)]):
+            applies = recognisers[name].applies if name in recognisers else None
+            workflow = self.registry.workflows[name]
+            policy = TriggerPolicy(workflow, asked_for, applies, self.db, otherwise=policy)
+        return policy
