@@ -46,7 +46,9 @@ async def hand_back(ctx: HandlerContext, number: int) -> None:
 async def end_quiet(tx: Tx, handoff_id: int) -> None:
     """Give an answered chat back to the bot. This handles `QUIET_TIMER`."""
     if (handoff := await tx.get(Handoff, handoff_id)) and not handoff.unanswered:
-        outbox.send(tx, await people.private_chat(tx, handoff.person), t("handoff.went_quiet"))
+        chat = await people.private_chat(tx, handoff.person)
+        if not chat.window_is_closed:  # This is no news that is worth a template.
+            outbox.send(tx, chat, t("handoff.went_quiet"))
         await drop(tx, handoff.person_id)
 
 

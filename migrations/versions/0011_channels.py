@@ -44,11 +44,11 @@ def _drop_files() -> None:
 
 def _add_adapting() -> None:
     op.add_column("chats", sa.Column("numbered", sa.JSON()))
-    op.add_column("chats", sa.Column("heard_at", sa.DateTime()))
+    op.add_column("chats", sa.Column("reply_until", sa.DateTime()))
     op.add_column("outbox", sa.Column("news_revision", INTEGER))
 
 
 def _drop_adapting() -> None:
     op.drop_column("outbox", "news_revision")
-    op.drop_column("chats", "heard_at")
+    op.drop_column("chats", "reply_until")
     op.drop_column("chats", "numbered")

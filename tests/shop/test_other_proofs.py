@@ -37,7 +37,7 @@ async def share_phone(actor, command, phone=PHONE):
     await actor.say(command)
     await actor.tap("I don’t have it")
     await actor.tap("Use my phone number")
-    assert actor.button("Share my phone number").shares_contact
+    assert actor.button("Share my number").shares_contact
     return await actor.say("", attachment=Attachment("contact", phone))
 
 

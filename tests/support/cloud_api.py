@@ -189,7 +189,7 @@ class CloudApi:
             require(any(body["message_id"] in each.sent for each in self.phones), "Unknown id")
             self.typing.append(body["message_id"])
             return web.json_response({"success": True})
-        message, phone = self._read(body), self._recipient(body)
+        message, phone = self.read(body), self._recipient(body)
         try:
             if self.failures:
                 raise self.failures.pop(0)
@@ -211,7 +211,8 @@ class CloudApi:
                 return phone
         raise GraphError(131026, "Message undeliverable")
 
-    def _read(self, body):
+    def read(self, body):
+        """Check a request, and return the message that a phone would show."""
         kind, message_id = body["type"], self.new_id()
         content = body[kind]
         if kind == "text":

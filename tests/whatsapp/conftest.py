@@ -60,7 +60,7 @@ class Desk:
 
     async def answer(self, text, **more):
         """Have the admin answer the last hand-off, and return what reaches Ann."""
-        card = next(x for x in reversed(self.admin.messages) if x.buttons)
+        card = next(x for x in reversed(self.admin.messages) if "like to talk" in x.text)
         return await self.after(self.admin.send(text, reply_to=str(card.id), **more))
 
     @property

@@ -40,9 +40,9 @@ class Delivery:
         """Send the message's next part, or hold its chat. Raise `TryLater` if Meta is failing."""
         began_at, chat = now(), message.chat_key
         async with self._db.read() as tx:
-            is_open = await window.is_open(tx, chat)
+            is_closed = await window.is_closed(tx, chat)
         try:
-            await (self._send_next_part(message) if is_open else self._hold(message))
+            await (self._hold(message) if is_closed else self._send_next_part(message))
         except _WindowClosed:
             await self._db.write_with_retry(partial(window.close, key=chat, as_of=began_at))
         except Unavailable as error:

@@ -1,6 +1,7 @@
 """Commits what a webhook has brought. Meta repeats webhooks, so each step is safe to repeat."""
 
 import asyncio
+import re
 from datetime import timedelta
 from functools import partial
 
@@ -10,9 +11,10 @@ from bot.channels.whatsapp import NAME, window
 from bot.channels.whatsapp.client import WINDOW_CLOSED
 from bot.channels.whatsapp.updates import Batch, Failure, NewId
 from bot.chat import undelivered
+from bot.chat.events import Event, MessageReceived
 from bot.chat.mailbox import Mailbox
-from bot.locales import quoted, t
-from bot.store import people
+from bot.locales import languages, quoted, t
+from bot.store import people, receipts
 from bot.store.chat_key import ChatKey
 from bot.store.database import Database, Tx
 from bot.store.notifications import OUTBOX, RUNS, notify
@@ -41,10 +43,13 @@ class Receiver:
         for event in batch.events:
             if not await _is_new(tx, event.key):
                 continue
-            if await window.reopen(tx, event.chat_key) and event.key in batch.template_taps:
+            chat = await people.find_chat(tx, event.chat_key)
+            if chat.unreachable and event.key in batch.template_taps:
                 _remember(tx, event.key, event.chat_key)  # The held news is the tap's answer.
             else:
-                await self._mailbox.record_events(tx, [event])
+                is_first = chat.reply_until is None
+                await self._mailbox.record_events(tx, [_greeted(event) if is_first else event])
+            window.reopen(chat)
 
     async def _report(self, failure: Failure) -> None:
         key = f"{NAME}:failed:{failure.message_id}"
@@ -66,6 +71,8 @@ class Receiver:
             # closed, that last part fails too, and the whole message is sent again.
             if not chat and failure.code != WINDOW_CLOSED:
                 await _alert(tx, failure)
+            if chat and (held := await people.find_chat(tx, chat)).unreachable:
+                await receipts.unreachable(tx, held)
             _remember(tx, key, chat or ChatKey(NAME, failure.user_id))
 
         await self._db.write_with_retry(finish)
@@ -84,6 +91,15 @@ class Receiver:
             if chat or not is_sending:
                 return chat.key if chat else None
             await asyncio.sleep(POLL_SECONDS)
+
+
+def _greeted(event: Event) -> Event:
+    """Let a first "Ciao" stand for the phone's language, which WhatsApp does not give."""
+    words = re.findall(r"\w+", event.own_text.lower()) if isinstance(event, MessageReceived) else []
+    openings = {" ".join(words[:length]) for length in (1, 2, 3)}
+    language = next((code for code in languages() if openings & t.words("greeting", code)), None)
+    author = event.author.model_copy(update={"language": language})
+    return event.model_copy(update={"author": author})
 
 
 async def _is_new(tx: Tx, key: str) -> bool:

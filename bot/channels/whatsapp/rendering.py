@@ -4,6 +4,7 @@ import re
 import string
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import cache
 
 from bot.channels.telegram.entities import FormattedText
 from bot.channels.telegram.markdown import render
@@ -11,6 +12,7 @@ from bot.channels.whatsapp.client import Json
 from bot.chat.channel import OutgoingMessage, RenderedButton
 from bot.chat.files import MB, File
 from bot.locales import clipped, localize, t
+from bot.locales.catalogue import shipped
 from bot.store.outbox import OutgoingFile
 
 BODY_LIMIT = 1024
@@ -22,6 +24,7 @@ SHARES_PHONE = "phone:"
 
 _MARKS = {"bold": "*", "italic": "_", "strikethrough": "~", "code": "`", "pre": "```"}
 _ESCAPED = re.compile(rf"\\([{re.escape(string.punctuation)}])")
+_BRIEF = "_brief"
 _CAPTIONED = "photo", "video", "animation", "document"
 _AUDIO = "audio/aac", "audio/amr", "audio/mp4", "audio/mpeg", "audio/ogg"
 
@@ -101,7 +104,20 @@ def template_message(name: str, language: str) -> Json:
 
 
 def _label(button: RenderedButton) -> str:
-    return " ".join(button.label.split()) or "…"
+    label = " ".join(button.label.split()) or "…"
+    key, language = _brief_forms().get(label, ("", ""))
+    return localize(t(key), language) if key else label
+
+
+@cache
+def _brief_forms() -> dict[str, tuple[str, str]]:
+    """Map each shipped label that is too long for a button to its `_brief` key and its language."""
+    return {
+        label: (key, language)
+        for language, entries in shipped().items()
+        for key in entries
+        if key.endswith(_BRIEF) and len(label := entries[key.removesuffix(_BRIEF)]) > BUTTON_LIMIT
+    }
 
 
 def _id(button: RenderedButton) -> str:

@@ -17,32 +17,25 @@ from bot.store.tables import Chat
 LENGTH = timedelta(hours=24)
 
 
-def _is_open(chat: Chat) -> bool:
-    return chat.heard_at is not None and now() - chat.heard_at < LENGTH
-
-
-async def is_open(tx: Tx, key: ChatKey) -> bool:
+async def is_closed(tx: Tx, key: ChatKey) -> bool:
     chat = await tx.scalar(select(Chat).where(people.CHAT_BY_KEY), key._asdict())
-    return chat is not None and _is_open(chat)
+    return chat is not None and chat.window_is_closed
 
 
-async def reopen(tx: Tx, key: ChatKey) -> bool:
-    """Record that the customer has written. Return whether messages were waiting for that."""
-    chat = await people.find_chat(tx, key)
-    was_held = chat.unreachable is not None
-    chat.assign(heard_at=now(), unreachable=None)
-    return was_held
+def reopen(chat: Chat) -> None:
+    """Record that the customer has written, which releases the messages that wait."""
+    chat.assign(reply_until=now() + LENGTH, unreachable=None)
 
 
 async def close(tx: Tx, key: ChatKey, as_of: datetime) -> None:
     """Record that Meta has found the window closed, unless the customer has written since."""
     chat = await people.find_chat(tx, key)
-    if chat.heard_at and chat.heard_at <= as_of:
-        chat.heard_at = None
+    if chat.reply_until is None or chat.reply_until - LENGTH <= as_of:
+        chat.reply_until = now()
 
 
 async def hold(tx: Tx, key: ChatKey, *, was_invited: bool) -> None:
     """Make the chat's messages wait, and tell their senders, unless the window has just opened."""
-    if not _is_open(chat := await people.find_chat(tx, key)):
+    if (chat := await people.find_chat(tx, key)).window_is_closed:
         chat.unreachable = receipts.INVITED if was_invited else receipts.WINDOW_CLOSED
         await receipts.unreachable(tx, chat)

@@ -1,6 +1,5 @@
 """Reading the settings of the payment services."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
-from bot.environment import Environment
+from bot.environment import Environment, checked_address, checked_secret
 from bot.errors import MissingExtra, OperatorError
 from bot.outages import OutageMonitor
 from bot.shop.gateways.gateway import Gateway
@@ -72,7 +71,7 @@ def _shopify(settings: Settings, outages: OutageMonitor | None) -> Shopify | Non
     )
     if not (settings.shopify_url or token or has_app):
         return None
-    url = _address("SHOPIFY_URL", settings.shopify_url)
+    url = checked_address("SHOPIFY_URL", settings.shopify_url)
     if urlsplit(url).path:
         raise OperatorError(
             "SPORTELLO_SHOPIFY_URL must be the shop's root address, with no path, "
@@ -84,10 +83,10 @@ def _shopify(settings: Settings, outages: OutageMonitor | None) -> Shopify | Non
             "or SPORTELLO_SHOPIFY_TOKEN, and not both."
         )
     if token:
-        return Shopify(url, _secret("SHOPIFY_TOKEN", token), outages=outages)
+        return Shopify(url, checked_secret("SHOPIFY_TOKEN", token), outages=outages)
     keys = AppKeys(
-        _secret("SHOPIFY_CLIENT_ID", settings.shopify_client_id),
-        _secret("SHOPIFY_CLIENT_SECRET", settings.shopify_client_secret),
+        checked_secret("SHOPIFY_CLIENT_ID", settings.shopify_client_id),
+        checked_secret("SHOPIFY_CLIENT_SECRET", settings.shopify_client_secret),
     )
     return Shopify(url, keys, outages=outages)
 
@@ -96,9 +95,9 @@ def _woocommerce(settings: Settings, outages: OutageMonitor | None) -> WooCommer
     if not (settings.woo_url or settings.woo_key or settings.woo_secret):
         return None
     return WooCommerce(
-        _address("WOO_URL", settings.woo_url),
-        _secret("WOO_KEY", settings.woo_key),
-        _secret("WOO_SECRET", settings.woo_secret),
+        checked_address("WOO_URL", settings.woo_url),
+        checked_secret("WOO_KEY", settings.woo_key),
+        checked_secret("WOO_SECRET", settings.woo_secret),
         outages=outages,
     )
 
@@ -111,32 +110,7 @@ def _stripe(settings: Settings, outages: OutageMonitor | None) -> Gateway | None
     except ModuleNotFoundError:
         raise MissingExtra("SPORTELLO_STRIPE_KEY", "stripe") from None
     return Stripe(
-        _secret("STRIPE_KEY", settings.stripe_key),
-        _address("STRIPE_URL", settings.stripe_url),
+        checked_secret("STRIPE_KEY", settings.stripe_key),
+        checked_address("STRIPE_URL", settings.stripe_url),
         outages=outages,
-    )
-
-
-def _secret(name: str, secret: SecretStr | None) -> str:
-    value = secret.get_secret_value().strip() if secret else ""
-    if not re.fullmatch("[!-~]+", value):
-        raise OperatorError(
-            f"SPORTELLO_{name} is missing, or has a space or a stray character in it."
-        )
-    return value
-
-
-def _address(name: str, url: str | None) -> str:
-    """Validate a service's URL. The error omits the URL, which may contain a password."""
-    try:
-        parts = urlsplit((url or "").strip())
-        local = parts.scheme == "http" and parts.hostname in ("127.0.0.1", "::1", "localhost")
-        bare = parts.hostname and parts.port != 0 and not re.search(r"[\s@?#]", parts.geturl())
-        if bare and (local or parts.scheme == "https"):
-            return parts.geturl().rstrip("/")
-    except ValueError:
-        pass
-    raise OperatorError(
-        f"SPORTELLO_{name} must be an https:// address with no password or query. "
-        "Plain http:// would show the keys to the network, so it is only for 127.0.0.1."
     )

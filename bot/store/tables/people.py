@@ -108,8 +108,8 @@ class Chat(Base):
     """The admin who sent /cards here. The group gets cards only while that person is an admin."""
     unreachable: Mapped[str | None]
     """Why nothing can be sent here. Messages wait until somebody writes in the chat again."""
-    heard_at: Mapped[datetime | None]
-    """When the last message arrived, on a channel that allows replies only for a time."""
+    reply_until: Mapped[datetime | None]
+    """When the window closes, on a channel that allows replies only for a time."""
     disclosure: Mapped[str | None]
     """This is a `Disclosure`, or None until the chat has written to an agent that `discloses`."""
     numbered: Mapped[list[str] | None] = mapped_column(JSON(none_as_null=True))
@@ -118,6 +118,10 @@ class Chat(Base):
     @property
     def key(self) -> ChatKey:
         return ChatKey(self.channel, self.external_id, self.topic)
+
+    @property
+    def window_is_closed(self) -> bool:
+        return self.reply_until is not None and self.reply_until <= now()
 
     def notifications(self) -> Iterator[Notification]:
         if self.has_changed("unreachable"):
