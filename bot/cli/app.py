@@ -12,6 +12,7 @@ from pathlib import Path
 from bot import business
 from bot.assistant import extension as assistant
 from bot.assistant.reminders.delivery import Delivery
+from bot.channels.web import unread
 from bot.chat import admin_group, afterthoughts, answering, handoff, outage_alerts, undelivered
 from bot.chat.attachments import AttachmentProcessor
 from bot.chat.channel import Channel
@@ -230,6 +231,7 @@ class App:
             withdrawal.REMINDER_TIMER: partial(withdrawal.remind, self.environment.home),
             practice.REMOVAL_TIMER: practice.remove,
             CLEANUP_TIMER: clean_inbox,
+            unread.TIMER: partial(unread.report, self.environment),
             **Delivery(parts.open_access, self.started_at).timer_handlers,
         }
         hooked = [approvals.EXPIRY_TIMER] if set_aside.has_decision_hooks(parts.registry) else []

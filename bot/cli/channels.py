@@ -19,4 +19,8 @@ def public_channels(settings: Settings, app: App) -> "list[HttpChannel]":
 
         channels.append(WhatsApp(app.db, app.mailbox, account))
     app.db.outages.optional.add(whatsapp.SERVICE)
+    if settings.web_chat:
+        from bot.channels.web.channel import Web
+
+        channels.append(Web(app.db, app.mailbox, settings))
     return channels

@@ -64,11 +64,15 @@ def chat() -> None:
 
 
 @app.command()
-def demo() -> None:
-    """Try the bot in the terminal, with sample orders and a separate database."""
+def demo(
+    web: Annotated[
+        bool, typer.Option("--web", help="Show a customer's chat and the admin's in a browser.")
+    ] = False,
+) -> None:
+    """Try the bot, with sample orders and a separate database."""
     from bot.cli import serve
 
-    serve.demo(owner.load())
+    serve.demo(owner.load(), in_browser=web)
 
 
 @app.command("admin-link")

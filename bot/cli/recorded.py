@@ -20,6 +20,7 @@ PORTABLE = {
     **dict.fromkeys(("ACCESS", "ADMINS", "APPROVAL_HOURS", "CONTEXT", "KEEP_DAYS"), _LINE),
     **dict.fromkeys(("FILES_MB", "QUEUE_LIMIT", "SMTP_FROM"), _LINE),
     **dict.fromkeys(("WHATSAPP_TEMPLATE", "WHATSAPP_TEMPLATE_LANGUAGES"), _LINE),
+    **dict.fromkeys(("WEB_CHAT", "WEB_COLOR", "WEB_SITES"), _LINE),
     **dict.fromkeys(("MODEL", "ENCODER", "VOICE"), _NAME),
     **dict.fromkeys(("STRIPE_URL", "WOO_URL"), _BARE_URL),
 }

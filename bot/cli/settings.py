@@ -12,7 +12,8 @@ from pydantic import BeforeValidator, Field, SecretStr, ValidationError
 from pydantic_core import ErrorDetails
 from pydantic_settings import NoDecode
 
-from bot.environment import Environment, env_files
+from bot.channels.web.settings import WebSettings
+from bot.environment import env_files
 from bot.errors import OperatorError
 
 
@@ -24,7 +25,7 @@ Folder = Annotated[Path, BeforeValidator(lambda path: Path(path).expanduser().ab
 Lowered = BeforeValidator(lambda value: str(value).strip().lower())
 
 
-class Settings(Environment):
+class Settings(WebSettings):
     home: Folder = Field(default_factory=lambda: platformdirs.user_data_path("sportello"))
     token: SecretStr | None = None
     api_url: str | None = Field(None, pattern="^https?://")

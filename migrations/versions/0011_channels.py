@@ -12,9 +12,11 @@ INTEGER = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 def upgrade() -> None:
     _add_files()
     _add_adapting()
+    _add_web()
 
 
 def downgrade() -> None:
+    _drop_web()
     _drop_adapting()
     _drop_files()
 
@@ -52,3 +54,42 @@ def _drop_adapting() -> None:
     op.drop_column("outbox", "news_revision")
     op.drop_column("chats", "reply_until")
     op.drop_column("chats", "numbered")
+
+
+def _add_web() -> None:
+    op.create_table(
+        "web_visitors",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("person_id", INTEGER, nullable=False),
+        sa.Column("token_digest", sa.Text(), nullable=False),
+        sa.Column("read_id", INTEGER, nullable=False),
+        sa.Column("reported_id", INTEGER, nullable=False),
+        sa.ForeignKeyConstraint(
+            ["person_id"], ["people.id"], name=op.f("fk_web_visitors_person_id")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_web_visitors")),
+        sa.UniqueConstraint("person_id", name=op.f("uq_web_visitors_person_id")),
+        sa.UniqueConstraint("token_digest", name=op.f("uq_web_visitors_token_digest")),
+    )
+    op.create_table(
+        "web_messages",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("visitor_id", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("revision", INTEGER, nullable=False),
+        sa.Column("content", sa.JSON(), nullable=False),
+        sa.Column("file_ref", sa.Text()),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["visitor_id"], ["web_visitors.id"], name=op.f("fk_web_messages_visitor_id")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_web_messages")),
+        sa.UniqueConstraint("visitor_id", "key", name=op.f("uq_web_messages_visitor_id_key")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_web_messages_created_at"), "web_messages", ["created_at"])
+
+
+def _drop_web() -> None:
+    op.drop_table("web_messages")
+    op.drop_table("web_visitors")

@@ -25,6 +25,8 @@ class Kind(StrEnum):
     """Its outcome is told to nobody, since that would show that the address has an order."""
     RECEIPT = auto()
     """The email confirms a payment, or acknowledges a withdrawal."""
+    UNREAD = auto()
+    """The email holds the messages that a visitor to the website has not read."""
     APPROVED = auto()
     """An admin approved this call of `send_email`. Unlike the others, it is never sent twice."""
 

@@ -22,6 +22,7 @@ from bot.store.tables.runs import (
     Verdict,
 )
 from bot.store.tables.timers import Timer
+from bot.store.tables.visitors import Visitor, WebMessage
 
 __all__ = [
     "RUNNABLE",
@@ -56,4 +57,6 @@ __all__ = [
     "StoredFile",
     "Timer",
     "Verdict",
+    "Visitor",
+    "WebMessage",
 ]

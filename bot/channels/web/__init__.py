@@ -1,0 +1,1 @@
+"""The chat on the shop's website. `channel.py` is the place to start."""

@@ -1,0 +1,225 @@
+// The page /chat: who the visitor is, what they send, and what they have read.
+
+import { Connection, Refusal } from "./connection.js";
+import { shrunk } from "./content.js";
+import { View, byId } from "./view.js";
+
+const config = JSON.parse(byId("config").textContent);
+const query = new URLSearchParams(location.search);
+const isEmbedded = query.has("embedded") && parent !== window;
+const hasMouse = matchMedia("(pointer: fine)").matches;
+const ownLanguage = [query.get("language"), ...navigator.languages]
+  .map((tag) => tag?.toLowerCase().split("-")[0])
+  .find((code) => code in config.texts) ?? "en";
+
+let site; // The origin of the page around this one, once it has spoken.
+let isOpen = !isEmbedded;
+let joining; // Resolves once the visitor has a token.
+let readId = 0;
+let replyTo;
+let sending = Promise.resolve();
+const unsent = new Map(); // Maps a key to `{ message, node }`, until the transcript has that key.
+
+const connection = new Connection(config.path, {
+  frame: receive,
+  trouble: (key) => view.notice(key ? view.text(key) : ""),
+  unknown: startAgain,
+});
+const view = new View(config, ownLanguage, {
+  say: (text) => send({ text }),
+  tap({ label, data }) {
+    send({ text: label, button: data });
+    takeFocus();
+  },
+  download: (id) => connection.download(id),
+  reply: config.can_reply && setReply,
+});
+
+function stored(area, value) {
+  const key = `sportello-chat:${config.path}`;
+  try {
+    if (value === undefined) return JSON.parse(window[area].getItem(key));
+    window[area].setItem(key, JSON.stringify(value));
+  } catch {
+    return null; // Storage is turned off, so the chat lasts as long as the page.
+  }
+}
+
+const tellSite = (news) => site && parent.postMessage(news, site);
+const keepToken = (token) => (isEmbedded ? tellSite({ token }) : stored("localStorage", token));
+const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+// On a phone, the text field would bring up the keyboard.
+const takeFocus = () => byId(hasMouse ? "text" : "log").focus();
+const explain = (refusal) => refusal.text ?? view.text(refusal.key);
+
+function resume(token) {
+  if (!token) return;
+  joining = Promise.resolve();
+  connection.open(token);
+  for (const message of stored("sessionStorage") ?? []) send(message);
+}
+
+function join() {
+  joining ??= connection.register().then(
+    (token) => {
+      keepToken(token);
+      connection.open(token);
+      return greet();
+    },
+    (refusal) => {
+      joining = undefined;
+      view.notice(explain(refusal));
+      throw refusal;
+    },
+  );
+  return joining;
+}
+
+const greet = () => connection.send({ key: "greeting", greet: true, language: ownLanguage });
+
+function startAgain() {
+  connection.close();
+  keepToken(null);
+  [joining, readId] = [undefined, 0];
+  view.update([], [], {});
+  [...unsent.keys()].forEach(dropUnsent);
+  opened();
+}
+
+function opened() {
+  if (isOpen) join().catch(() => {}); // The notice says why, and the next message tries again.
+  noteWhatIsRead();
+}
+
+function send(fields) {
+  const message = { key: newKey(), language: ownLanguage, ...fields };
+  const node = view.unsent(message);
+  unsent.set(message.key, { message, node });
+  keepUnsent();
+  sending = sending.then(async () => {
+    try {
+      const file = message.file && (await shrunk(message.file));
+      if (file?.size > config.megabytes * 2 ** 20) throw new Refusal({ error: "too_large" });
+      await join();
+      if (unsent.has(message.key)) await connection.send({ ...message, file });
+    } catch (refusal) {
+      unsent.delete(message.key);
+      keepUnsent();
+      view.refused(node, explain(refusal), () => {
+        node.remove();
+        send(message);
+      });
+    }
+  });
+}
+
+/** Unsent text survives a reload, and a move to another page of the site. */
+function keepUnsent() {
+  stored("sessionStorage", [...unsent.values()].map((each) => each.message).filter((each) => !each.file));
+}
+
+function dropUnsent(key) {
+  unsent.get(key)?.node.remove();
+  if (unsent.delete(key)) keepUnsent();
+}
+
+function receive(frame) {
+  if (frame.ids) {
+    view.translate(frame.messages.findLast((each) => each.language)?.language);
+    view.update(frame.messages, frame.ids, { isNews: !frame.first });
+    frame.messages.forEach((each) => dropUnsent(each.key));
+    if (frame.first && !frame.ids.length) greet().catch(() => {});
+    readId = frame.first ? frame.read : Math.max(readId, frame.read);
+    noteWhatIsRead();
+  }
+  if ("draft" in frame) view.draft(frame.draft);
+}
+
+function noteWhatIsRead() {
+  let unread = [...view.shown.values()]
+    .map((each) => each.message)
+    .filter((each) => each.id > readId && !each.mine && !each.status);
+  if (unread.length && isOpen && !document.hidden) {
+    connection.markRead((readId = Math.max(...unread.map((each) => each.id))));
+    unread = [];
+  }
+  document.title = unread.length ? `(${unread.length}) ${view.name}` : view.name;
+  tellSite({ unread: unread.length });
+}
+
+function setReply(message) {
+  replyTo = message?.id;
+  Object.assign(byId("quote"), { hidden: !message, textContent: `✕ ${message?.text}` });
+  byId("text").focus();
+}
+
+function fitText() {
+  byId("text").style.height = "auto";
+  byId("text").style.height = `${byId("text").scrollHeight}px`;
+}
+
+const sendFiles = (files) => [...files].forEach((file) => send({ file }));
+
+byId("composer").onsubmit = (event) => {
+  event.preventDefault();
+  const text = byId("text").value.trim();
+  if ([...text].length > config.characters) return view.notice(view.text("too_long"));
+  if (text) send({ text: text.toWellFormed?.() ?? text, reply_to: replyTo });
+  byId("text").value = "";
+  fitText();
+  setReply(undefined);
+};
+byId("text").oninput = fitText;
+byId("text").onkeydown = (event) => {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  event.preventDefault();
+  byId("composer").requestSubmit();
+};
+byId("text").onpaste = ({ clipboardData }) => {
+  // A word processor copies text together with a picture of it.
+  if (!clipboardData.getData("text/plain")) sendFiles(clipboardData.files);
+};
+byId("attach").onclick = () => byId("files").click();
+byId("files").onchange = ({ target }) => {
+  sendFiles(target.files);
+  target.value = "";
+};
+for (const type of ["dragover", "dragleave", "drop"]) {
+  addEventListener(type, (event) => {
+    if (!event.dataTransfer.types.includes("Files")) return;
+    event.preventDefault();
+    byId("chat").classList.toggle("dropping", type === "dragover");
+    if (type === "drop") sendFiles(event.dataTransfer.files);
+  });
+}
+byId("quote").onclick = () => setReply(undefined);
+byId("more").hidden = Boolean(config.token);
+byId("menu").onclick = ({ target }) => {
+  byId("menu").hidePopover();
+  if (target.dataset.command) send({ text: target.dataset.command });
+  if (target.id === "leave" && confirm(view.text("leave_warning"))) startAgain();
+};
+byId("close").hidden = !isEmbedded;
+byId("close").onclick = () => tellSite({ close: true });
+addEventListener("keydown", ({ key }) => {
+  if (key === "Escape" && !byId("menu").matches(":popover-open")) tellSite({ close: true });
+});
+document.addEventListener("visibilitychange", noteWhatIsRead);
+
+addEventListener("message", ({ source, origin, data }) => {
+  if (source !== parent || ![location.origin, ...config.sites].includes(origin)) return;
+  if (typeof data?.say === "string") send({ text: data.say });
+  if (typeof data?.open !== "boolean" || !(site || "token" in data)) return;
+  if (!site) resume(data.token);
+  [site, isOpen] = [origin, data.open];
+  if (isOpen && data.focus) takeFocus();
+  opened();
+});
+
+if (isEmbedded) {
+  parent.postMessage({ ready: true }, "*");
+} else {
+  if (parent === window) takeFocus();
+  resume(config.token ?? stored("localStorage"));
+  opened();
+}

@@ -1,0 +1,3 @@
+for (const example of document.querySelectorAll("button")) {
+  example.onclick = () => frames.customer.postMessage({ say: example.textContent }, location.origin);
+}
