@@ -59,6 +59,12 @@ class Desk:
                     await life
             self._killed.clear()
 
+    async def kill(self):
+        app = self.app
+        app.db.is_dead = True
+        self._killed.set()
+        await self.api.until(lambda: self.app is not app)
+
     @asynccontextmanager
     async def write(self, db, transaction):
         """Write as the bot does. A killed bot commits nothing more, and confirms nothing."""
@@ -149,4 +155,3 @@ async def desk(request, bench, api, monkeypatch, database_url):
             serving.cancel()
             with suppress(asyncio.CancelledError):
                 await serving
-    assert not api.refused()

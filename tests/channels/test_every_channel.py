@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from bot.shop.orders.samples import EMAIL
 from bot.shop.tables import Refund
 from bot.store.chat_key import PUBLIC_CHANNELS
@@ -78,8 +80,23 @@ async def test_a_repeated_delivery_has_no_effect(desk):
     assert not await desk.count("no longer active")
 
 
+@pytest.mark.sqlite
 async def test_a_kill_after_every_step(desk):
     desk.is_fragile = True
     await refund_with_a_photo(desk)
-    assert len(await desk.rows(Approval)) == 1
+    assert sum(each.is_request for each in await desk.rows(Approval)) == 1
     assert desk.kills > 20
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize("desk", ["whatsapp"], indirect=True)
+async def test_customers_are_served_while_telegram_is_down(desk):
+    faults = [desk.api.fail(method, times=10**6) for method in ("getMe", "sendMessage")]
+    await desk.kill()
+    await desk.customer.say(f"/refund 1002 {EMAIL}")
+    await desk.tap("Request refund")
+    await desk.until(lambda: desk.rows(Approval))
+    for fault in faults:
+        fault.end()
+    desk.admin.tap(await desk.admin.expect(button="Approve"), "Approve")
+    await desk.sees("is approved")

@@ -1,8 +1,10 @@
+import asyncio
 import sqlite3
 from datetime import UTC, datetime
 
 import pytest
 
+from bot.channels.telegram.receiver import Receiver
 from bot.chat.events import Author
 from bot.runtime.actions import Attachment
 from bot.store.chat_key import ChatKey
@@ -157,3 +159,14 @@ async def test_fetch_outlasts_a_fault_and_says_why_it_fails(office, api):
     assert await office.channel.fetch("small") == b"a,b"
     with pytest.raises(OSError, match="too big"):
         await office.channel.fetch("huge")
+
+
+async def test_a_tap_that_arrives_while_the_bot_stops_is_committed(office, api, ann):
+    await office.send(ann, "Sure?", buttons=YES)
+    message = await ann.expect("Sure?")
+    async with asyncio.TaskGroup() as ended:
+        pass
+    query = {"id": "7", "from": ann.profile, "message": message.json(), "data": "1:yes"}
+    receiver = Receiver(office.channel._client, office.mailbox, ended)
+    await receiver.take([{"update_id": 1, "callback_query": query}])
+    assert [event.data for event in await office.events()] == ["1:yes"]

@@ -89,7 +89,11 @@ class Receiver:
                 await self._client.answer_callback_query(query_id)
 
         if query := update.get("callback_query"):
-            self._answers.create_task(answer(query["id"]))
+            answering = answer(query["id"])
+            try:
+                self._answers.create_task(answering)
+            except RuntimeError:  # The bot is stopping, but its HTTP server still takes updates.
+                answering.close()
 
     async def _with_group_role(self, event: Event) -> Event:
         """Set `is_group_admin` on a group's command or tap, unless the lookup fails."""
