@@ -67,7 +67,7 @@ async def test_a_visit_is_requested_approved_and_recalled_a_day_before(clinic):
     await clinic.restart()
     assert await clinic.pass_time(hours=42, minutes=30) == []
     [reminder] = await clinic.pass_time(minutes=31)
-    assert reminder.text == "A reminder: Treatment for «Ada» on Mon 31 Mar 09:00."
+    assert reminder.text == "A reminder: Treatment for «Ada» on Mon 31 Mar 09:00. Will you come?"
     assert await clinic.user.say("Yes") == "Thank you. See you then."
 
 
@@ -112,8 +112,9 @@ def test_typed_days_and_times_are_read():
         "today": None,
     }.items():
         assert words["day_in"](typed, days, today) == (day and date(2036, 4, day)), typed
-    for typed in "14:30", "14.30", "2:30", "at 2.30 PM please", "2:30pm":
+    for typed in "14:30", "14.30", "2:30", "at 2.30 PM please", "2:30pm", "half past 2":
         assert words["time_in"](typed, time(9)) == time(14, 30), typed
+    assert words["time_in"]("quarter to 10", time(9)) == time(9, 45)
     assert words["time_in"]("10", time(9)) == time(10)
     assert words["time_in"]("14:75", time(9)) is None
 
@@ -154,7 +155,7 @@ async def test_an_approval_after_the_time_books_nothing(clinic):
 async def test_a_patient_cancels_at_the_reminder_and_the_staff_hear_of_it(clinic):
     await book(clinic)
     await clinic.pass_time(hours=44)
-    assert await clinic.user.tap("Cancel it") == "It is cancelled."
+    assert await clinic.user.say("No") == "It is cancelled. /book finds a new time."
     assert clinic.admin.messages[-1].text == "«Ada» has cancelled Mon 31 Mar 09:00."
     assert await clinic.user.say("/appointments") == "There are no appointments."
 
@@ -187,6 +188,12 @@ async def test_a_typed_wish_is_booked_with_its_words_on_the_card(clinic):
     await clinic.admin.tap("Approve")
     [reminder] = await clinic.pass_time(hours=44)
     assert reminder.text.startswith("A reminder") and len(labels(clinic.user)) <= 3
+
+
+async def test_a_greeting_or_thanks_is_answered_and_calls_nobody(clinic):
+    for words in "hello", "thanks!":
+        assert "Which of these" not in await clinic.user.say(words)
+    assert not clinic.admin.messages
 
 
 async def test_a_patient_can_reach_the_staff(clinic):

@@ -27,12 +27,13 @@ def gather(flow: Flow, question: Text, *, once: bool = False, done: Text | None 
     """
     messages: list[str] = []
     known, label = len(flow.said.files), done or t("gather.done")
-    while (answer := flow.collect(question, {DONE: label}, no=DONE)[0]) != DONE:
+    yes = None  # At the first question, "yes" says that something will follow.
+    while (answer := flow.collect(question, {DONE: label}, yes=yes, no=DONE)[0]) != DONE:
         messages += filter(None, [answer.strip()])
         if once:
             break
         if len(messages) == MAX_MESSAGES or len(flow.said.files) >= MAX_FILES:
             flow.say(t("gather.full", messages=MAX_MESSAGES, files=MAX_FILES))
             break
-        question, label = t("gather.noted"), t("gather.done")
+        question, label, yes = t("gather.noted"), t("gather.done"), DONE
     return Gathered("\n".join(messages), flow.said.files[known:])

@@ -121,6 +121,34 @@ async def test_a_wrong_file(doctor, tmp_path, name, contents, check, expected):
     assert list(errors) == [check] and expected in errors[check]
 
 
+STAMPS = """
+from sqlalchemy import Column, Text
+from sqlalchemy.orm import Mapped, mapped_column
+from bot.api import Table
+
+class Stamp(Table):
+    __tablename__ = "plugin_stamps"
+    id: Mapped[int] = mapped_column(primary_key=True)
+"""
+NOTE = "    note: Mapped[str | None]\n"
+MIGRATION = "@Stamp.migration(1)\ndef add_note(op):\n    op.add_column({!r}, Column('note', Text))"
+
+
+async def test_a_plugins_migrations_are_tried_and_not_kept(doctor, bench):
+    (plugin := bench.home / "plugins/stamps.py").parent.mkdir()
+    plugin.write_text(STAMPS)
+    await bench.start()
+    await bench.stop()
+    assert await doctor() == {} and "plugin_stamps needs no migration" in doctor.out
+
+    plugin.write_text(STAMPS + NOTE + MIGRATION.format("plugin_stamps"))
+    assert await doctor() == {} and "plugin_stamps has pending migrations (1)" in doctor.out
+    plugin.write_text(STAMPS + NOTE)
+    assert "has no column note" in (await doctor())["tables"]
+    plugin.write_text(STAMPS + NOTE + MIGRATION.format("stamps"))
+    assert "no such table: stamps" in (await doctor())["tables"]
+
+
 async def test_a_faq_file_that_gives_no_text_is_named(doctor, bench):
     bench.agent(documents="faq")
     (folder := bench.home / "agents/faq").mkdir(exist_ok=True)

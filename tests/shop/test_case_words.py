@@ -60,6 +60,29 @@ def test_the_change_that_a_message_asks_for(text, kind, stated):
     assert mentions.states_change(text, kind, "2808") == stated
 
 
+BOUGHT = {"Mug": 2, "Teapot": 1, "Tazza": 2, "Kanne": 1}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("I'd like to send back everything but the mugs", {"Teapot": 1, "Tazza": 2, "Kanne": 1}),
+        ("vorrei restituire tutto, tranne una tazza", BOUGHT | {"Tazza": 1}),
+        ("Ich möchte alles außer der Kanne zurückgeben", {"Mug": 2, "Teapot": 1, "Tazza": 2}),
+        ("cancel the teapot but not the mugs", {"Teapot": 1}),
+        ("return one mug and the teapot, order 501", {"Mug": 1, "Teapot": 1}),
+        ("I like everything except the mug which I want to return", {}),
+        ("I want a refund, but I'll keep everything except the mug", {}),
+        ("everything came except the teapot", {}),
+        ("don't cancel anything except the mug", {}),
+        ("I want to return the teapot because it doesn't match the mugs", {}),
+        ("return the teapot and keep the mugs", {}),
+    ],
+)
+def test_the_items_that_a_message_gives_up(text, expected):
+    assert mentions.given_up(text, BOUGHT) == expected
+
+
 def test_a_request_to_wait_is_no_quantity():
     answers = "only one", "no, two of them", "3", "one moment", "un attimo", "2804"
     taken = [text for text in answers if re.search(mentions.count_answer(), text)]

@@ -50,6 +50,16 @@ async def test_a_follow_up_asks_nothing_again(desk):
     assert "Which order?" in await desk.user.say("where is my other order?")
 
 
+@pytest.mark.parametrize("words", ["Ich habe die Nummer nicht", "ho perso il numero"])
+async def test_a_customer_may_lack_the_number_of_their_other_order(desk, words):
+    await desk.user.say(f"Where is order 1001? {EMAIL}")
+    await desk.user.say("where is my other order?")
+    assert "I don’t have it" in labels(desk.user)
+    question = desk.user.messages[-1].text
+    assert question not in await desk.user.say(words)
+    assert not any(label.startswith("1001") for label in labels(desk.user))
+
+
 async def test_the_order_is_forgotten_after_a_pause(desk):
     await desk.user.say(f"Where is order 1001? {EMAIL}")
     await desk.pass_time(minutes=31)

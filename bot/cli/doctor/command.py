@@ -36,6 +36,7 @@ CHECKS: Mapping[str, tuple[Check, str]] = {
     "outages": (outages.recorded, "Fix the database."),
     "admins": (data.admins, "Fix SPORTELLO_ADMINS."),
     "plugins": (files.plugins, "Fix that file, or move it out of plugins/."),
+    "tables": (files.plugin_tables, "Fix that plugin. Until then the bot does not start."),
     "agents": (files.agents, "Fix that file."),
     "texts": (texts.check, "Fix that file."),
     "model": (models.model, "Fix that, or choose another with SPORTELLO_MODEL."),

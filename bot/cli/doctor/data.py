@@ -57,7 +57,7 @@ async def database(settings: Settings) -> AsyncIterator[Finding]:
                 yield Finding(f"{db.name} is damaged ({damage}).", remedy)
                 return
             format = await format_of(db)
-            await _take_write_lock(db)
+            await take_write_lock(db)
     if format is None:
         yield Finding(f"{db.name} is new. The first start will make its tables.")
     elif format != schema_version.known()[-1]:
@@ -68,7 +68,7 @@ async def database(settings: Settings) -> AsyncIterator[Finding]:
         yield Finding(f"{db.name}, schema version {format}.")
 
 
-async def _take_write_lock(db: Database) -> None:
+async def take_write_lock(db: Database) -> None:
     """A running bot cannot store an outage of its database, so the doctor tries the lock itself."""
     try:
         async with asyncio.timeout(LOCK_SECONDS), db.write() as tx:

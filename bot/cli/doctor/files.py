@@ -4,17 +4,22 @@ import logging
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from logging.handlers import BufferingHandler
+from pathlib import Path
 
 from bot.bundled import bundled
-from bot.cli import near_misses, raw_settings
+from bot.cli import home, near_misses, raw_settings
 from bot.cli.app import load_registry
+from bot.cli.doctor.data import take_write_lock
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
+from bot.errors import OperatorError
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.faq.files import FaqFiles
+from bot.runtime.plugins import migrations
 from bot.runtime.tools import mcp
 from bot.shop import gateways, mail
 from bot.shop.refunds import policy_file
+from bot.store.connect import connect, explained
 
 
 async def spelling(settings: Settings) -> AsyncIterator[Finding]:
@@ -32,6 +37,27 @@ async def plugins(settings: Settings) -> AsyncIterator[Finding]:
     load_registry(settings.home)
     names = sorted(path.name for path in settings.home.glob("plugins/[!._]*.py"))
     yield Finding(f"{', '.join(names) or 'None'}.")
+
+
+async def plugin_tables(settings: Settings) -> AsyncIterator[Finding]:
+    """Try the migrations that the next start would run, and keep none of their changes."""
+    try:
+        models = load_registry(settings.home).tables
+    except (Exception, SystemExit):
+        raise Skipped("plugins") from None
+    address = home.database_address(settings)
+    if not models or (isinstance(address, Path) and not address.exists()):
+        return
+    async with connect(address) as db:
+        try:
+            with explained(f"Cannot open {db.name}"):
+                await take_write_lock(db)
+        except OperatorError:
+            raise Skipped("database") from None
+        pending = await migrations.rehearse(db, models)
+    for name, count in pending.items():
+        waiting = f"has pending migrations ({count}). They work, and the next start runs them."
+        yield Finding(f"{name} {waiting if count else 'needs no migration.'}")
 
 
 async def agents(settings: Settings) -> AsyncIterator[Finding]:

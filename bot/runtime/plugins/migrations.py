@@ -48,6 +48,17 @@ async def upgrade(db: Database, models: Sequence[type[Table]], home: Path) -> No
             await upgrade_in(tx, models)
 
 
+async def rehearse(db: Database, models: Sequence[type[Table]]) -> dict[str, int]:
+    """Try an upgrade and roll it back. Return the number of pending migrations of each table."""
+    with explained("The plugins' tables cannot be set up"):
+        async with db.write() as tx:
+            run = (await tx.connection()).run_sync
+            pending = {model.__tablename__: len(await run(_pending, model)) for model in models}
+            await upgrade_in(tx, models)
+            await tx.rollback()
+    return pending
+
+
 async def upgrade_in(tx: Tx, models: Sequence[type[Table]]) -> None:
     for model in models:
         await (await tx.connection()).run_sync(_upgrade_table, model)

@@ -1,5 +1,8 @@
 """Cancelling an order, or some of its items, before it leaves the shop."""
 
+from collections import Counter
+from collections.abc import Mapping
+
 from bot.api import Flow, Text
 from bot.locales import joined
 from bot.shop.cases import mentions
@@ -20,15 +23,45 @@ CONFIRM, SOME, WHOLE, KEEP = "confirm", "some", "whole", "keep"
 def cancel_order(flow: Flow, order: str, facts: OrderFacts | None = None) -> Text | None:
     """Ask the admins to stop goods. Whatever was paid for them is refunded through the ledger."""
     facts = facts or flow.call(order_facts, order=order)
+    if facts.held_back:
+        named = mentions.named(flow.said.text, facts.held_back) or facts.held_back
+        return cancel_held_back(flow, order, facts, {x: facts.held_back[x] for x in named})
     if facts.closed or facts.progress != Progress.UNSHIPPED:
         return facts.closed or t("case.too_late", order=order)
-    choice = SOME if _names_only_some(flow.said.text, facts) else WHOLE
+    is_whole = mentions.means_everything(flow.goal, facts.items)
+    choice = SOME if not is_whole and _names_only_some(flow.said.text, facts) else WHOLE
     while choice != CONFIRM:
         items = pick_items(flow, facts.items, t("cancel.which")) if choice == SOME else facts.items
         extras = RefundDetails(cancel=True, items={} if items == facts.items else items)
         quote = flow.call(quote_refund, order=order, extras=extras) if facts.paid else None
         if (choice := _confirm(flow, order, facts, extras.items, quote)) == KEEP:
             return t("cancel.kept", order=order)
+    return _request(flow, order, extras, quote)
+
+
+def cancel_held_back(
+    flow: Flow, order: str, facts: OrderFacts, items: dict[str, int]
+) -> Text | None:
+    """Ask the admins to stop items that are still in the shop, although the others have left."""
+    extras = RefundDetails(cancel=True, items=items)
+    quote = flow.call(quote_refund, order=order, extras=extras) if facts.paid else None
+    question = t("cancel.confirm_rest", order=order, items=listed(items))
+    buttons = {CONFIRM: t("cancel.button_items"), KEEP: t("cancel.button_keep")}
+    if flow.choose(joined([question, _outcome(quote)], " "), buttons, yes=CONFIRM, no=KEEP) == KEEP:
+        return t("cancel.kept", order=order)
+    return _request(flow, order, extras, quote)
+
+
+def is_held_back(items: Mapping[str, int], held_back: Mapping[str, int]) -> bool:
+    return bool(items) and Counter(items) <= Counter(held_back)
+
+
+def _request(flow: Flow, order: str, extras: RefundDetails, quote: Quote | None) -> Text | None:
+    """Send the card, unless the goods have left while the customer was deciding."""
+    facts = flow.call(order_facts, order=order)
+    unshipped = facts.progress == Progress.UNSHIPPED
+    if facts.closed or not (unshipped or is_held_back(extras.items, facts.held_back)):
+        return facts.closed or t("case.too_late", order=order)
     if quote and quote.amount:
         flow.call(request_refund, order=order, amount=quote.amount, extras=extras)
         return None
@@ -41,7 +74,7 @@ def cancel_order(flow: Flow, order: str, facts: OrderFacts | None = None) -> Tex
         details=t("cancel.card_paid", why=quote.why) if quote else None,
         items=extras.items,
         urgent=True,
-        unshipped=True,
+        unshipped=unshipped,
         replaces=bool(some),  # An admin settles these items, so the bot must not refund them too.
         cancels=not some,
         approve=t(f"cancel.approve{some}"),
@@ -61,10 +94,6 @@ def _confirm(
     flow: Flow, order: str, facts: OrderFacts, some: dict[str, int], quote: Quote | None
 ) -> str:
     """Show what would be cancelled, and for how much. Only `CONFIRM` agrees to just that."""
-    if quote and quote.amount:
-        outcome = t("cancel.with_refund", amount=money(quote.amount, quote.currency))
-    else:
-        outcome = t("cancel.no_refund", why=quote.why) if quote else t("cancel.unpaid")
     if some:
         question = t("cancel.confirm_items", order=order, items=listed(some))
         buttons = {CONFIRM: t("cancel.button_items"), WHOLE: t("cancel.button_whole")}
@@ -72,4 +101,10 @@ def _confirm(
         question, buttons = t("cancel.confirm", order=order), {CONFIRM: t("cancel.button")}
         buttons |= {SOME: t("button.items")} if sum(facts.items.values()) > 1 else {}
     buttons[KEEP] = t("cancel.button_keep")
-    return flow.choose(joined([question, outcome], " "), buttons, yes=CONFIRM, no=KEEP)
+    return flow.choose(joined([question, _outcome(quote)], " "), buttons, yes=CONFIRM, no=KEEP)
+
+
+def _outcome(quote: Quote | None) -> Text:
+    if quote and quote.amount:
+        return t("cancel.with_refund", amount=money(quote.amount, quote.currency))
+    return t("cancel.no_refund", why=quote.why) if quote else t("cancel.unpaid")

@@ -6,6 +6,7 @@ from bot.api import Flow, Refused, Text
 from bot.locales import clipped, joined
 from bot.runtime.gathering import gather
 from bot.shop.cases import mentions
+from bot.shop.cases.cancel import cancel_held_back, is_held_back
 from bot.shop.cases.conditions import OrderFacts, order_facts
 from bot.shop.cases.items import pick_items
 from bot.shop.cases.request import ask_admins
@@ -30,6 +31,8 @@ def claim_order(
     if facts.closed:
         return facts.closed
     items = picked or pick_items(flow, facts.items, t("claim.which"))
+    if is_held_back(items, facts.held_back) and not _has_arrived(flow, order, items):
+        return cancel_held_back(flow, order, facts, dict(items))
     reason = _gather_evidence(flow)
     whole, words = items == facts.items, flow.said.text
     lost = any(mentions.says_of_goods(words, each) for each in ("lost", "not_here"))
@@ -86,6 +89,13 @@ def settle(
             approve=t(f"claim.approve_{remedy}"),
             approved=t(f"claim.approved_{remedy}", order=order),
         )
+
+
+def _has_arrived(flow: Flow, order: str, items: Mapping[str, int]) -> bool:
+    """Ask about items that seem unshipped, so that the shop does not send them twice."""
+    buttons = {"arrived": t("case.button_arrived"), "waiting": t("case.button_not_arrived")}
+    question = t("case.held_back", order=order, items=listed(items))
+    return flow.choose(question, buttons, yes="arrived", no="waiting") == "arrived"
 
 
 def _gather_evidence(flow: Flow) -> str:

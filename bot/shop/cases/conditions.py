@@ -1,7 +1,7 @@
 """What must be true of an order when a case is opened, and again when it is approved."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
@@ -93,6 +93,8 @@ class OrderFacts:
     closed: Text | None
     """Why nothing is left to ask about, if the order is cancelled, refunded or replaced."""
     paid: bool
+    held_back: dict[str, int] = field(default_factory=dict)
+    """The items of a partly shipped order that are still in the shop."""
 
 
 @tool(repeatable=True, timeout=180)
@@ -103,7 +105,8 @@ async def order_facts(ctx: Context, order: str) -> OrderFacts:
         found = await own_order(tx, ctx, order)
         state = await OrderState.of(tx, ctx.home, found)
     paid = found.total > 0 and not found.unpaid
-    return OrderFacts(found.id, state.progress, dict(state.balance.kept), state.closed, paid)
+    kept, held_back = dict(state.balance.kept), dict(state.balance.held_back(state.today))
+    return OrderFacts(found.id, state.progress, kept, state.closed, paid, held_back)
 
 
 def find_order(flow: Flow) -> OrderFacts | None:

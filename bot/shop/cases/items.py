@@ -19,7 +19,7 @@ _LIST_NUMBERS = r"^\s*\d{1,2}(?:[\s,;+]+\d{1,2})*\s*$"
 def pick_items(flow: Flow, available: Mapping[str, int], question: Text) -> dict[str, int]:
     """Ask which of these items the customer means, and how many of each.
 
-    If their messages name one item, the part starts from that item, and they only confirm it.
+    If their messages say which, the part starts from those items, and they only confirm them.
     """
     if sum(available.values()) <= 1:
         return dict(available)
@@ -27,7 +27,9 @@ def pick_items(flow: Flow, available: Mapping[str, int], question: Text) -> dict
     names = mentions.meant(words, available) if len(available) > 1 else [*available]
     if mentions.has_word(words, "shortfall"):
         words = ""  # In "only 3 came, one is missing", the first number is not the quantity.
-    picked = _quantities(flow, available, names, words) if len(names) == 1 else {}
+    picked = mentions.given_up(words, available)
+    if not picked and len(names) == 1:
+        picked = _quantities(flow, available, names, words)
     while True:
         left = [name for name in available if name not in picked]
         if picked and not left and not mentions.count(words, max(available.values())):
@@ -44,6 +46,9 @@ def pick_items(flow: Flow, available: Mapping[str, int], question: Text) -> dict
             continue
         if answer == ALL:
             return dict(available)
+        if re.search(mentions.leaving_out(), answer) and mentions.named(answer, left):
+            picked |= mentions.all_but(answer, {name: available[name] for name in left})
+            continue
         names, words = _read_choice(answer, left)
         picked |= _quantities(flow, available, names, words)
 
@@ -53,7 +58,7 @@ def _quantities(
 ) -> dict[str, int]:
     """Ask how many of each item are meant, unless the words say so for the only item."""
     said = mentions.count(words, available[names[0]]) if len(names) == 1 else None
-    return {name: said or _ask_how_many(flow, name, available[name]) for name in names}
+    return {name: said or ask_how_many(flow, name, available[name]) for name in names}
 
 
 def _ask_which(flow: Flow, question: Text, names: Sequence[str], *, with_all: bool) -> str:
@@ -83,7 +88,7 @@ def _read_choice(answer: str, names: Sequence[str]) -> tuple[list[str], str]:
     return mentions.named(answer, names), answer
 
 
-def _ask_how_many(flow: Flow, name: str, most: int) -> int:
+def ask_how_many(flow: Flow, name: str, most: int) -> int:
     count = 1 if most == 1 else None
     buttons = {str(n): str(n) for n in (1, 2, most)}
     question = t("items.how_many", items=listed({name: most}))

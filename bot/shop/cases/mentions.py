@@ -4,7 +4,8 @@ Each finding is a guess from word lists. The workflows show it, and the customer
 """
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 
 from bot.locales import t as common
 from bot.shop.texts import t
@@ -16,6 +17,7 @@ _NAME, _NUMBER = r"[A-ZÀ-Þ][\w.]+", r"\d{1,4}[a-z]?"
 _HOUSE_NUMBER = re.compile(rf"\b(?:{_NAME} {_NUMBER}|{_NUMBER}(?: {_NAME}){{2,3}}), *[A-ZÀ-Þ]")
 _DAY = re.compile(r"\b\d{1,2}(?:[/.]\d{1,2}\b|st\b|nd\b|rd\b|th\b)")
 _CLAUSE_END = r"[,;.!?\n]"
+_FEW_WORDS = 2
 _NUMBER_WORDS = "two", "three", "four", "five"
 
 
@@ -49,8 +51,66 @@ def named(text: str, names: Iterable[str]) -> list[str]:
 def meant(text: str, names: Iterable[str]) -> list[str]:
     """Return the named items, or none if one may be an exception, as in "all but the mug"."""
     found = named(text, names)
-    clauses = [each for each in re.split(_CLAUSE_END, text) if has_word(each, "rest_of_order")]
+    doubt = any_of("rest_of_order", "exception")
+    clauses = [each for each in re.split(_CLAUSE_END, text) if re.search(doubt, each)]
     return [] if any(named(clause, found) for clause in clauses) else found
+
+
+def given_up(text: str, available: Mapping[str, int]) -> dict[str, int]:
+    """Return what "cancel all but the mug" or "return a mug and the teapot" asks for.
+
+    Return nothing for a single item, and for a text that may mean something else, such as "I like
+    everything except the mug".
+    """
+    verb, exception = any_of("give_up"), any_of("exception")
+    text = re.sub(rf",\s*(?={exception})", " ", text)
+    clauses = [each for each in re.split(_CLAUSE_END, text) if named(each, available)]
+    if len(clauses) != 1 or has_word(clause := clauses[0], "keep"):
+        return {}
+    if re.search(rf"{verb}.*{exception}|{exception}(?:\s+\S+){{1,3}}\s+{verb}", clause):
+        return all_but(clause, available) if wished(clause, "give_up") else {}
+    if has_word(clause, "exception") or not wished(clause, "give_up"):
+        return {}
+    items = _listed(clause, available)
+    return items if len(items) > 1 else {}
+
+
+def means_everything(text: str, names: Iterable[str]) -> bool:
+    """Return whether the text is about "the whole order" or "the rest", with no exception."""
+    is_qualified = named(text, names) or re.search(any_of("exception", "keep"), text)
+    return has_word(text, "rest_of_order") and bool(wished(text, "give_up")) and not is_qualified
+
+
+def may_be_singular(text: str, name: str) -> bool:
+    """Return whether the text has a word of the name unchanged, as "the mug" has of "Mug"."""
+    theirs, own = (set(re.findall(r"\w+", each.lower())) for each in (text, name))
+    is_inflected = any(_stems(word) & _stems(name) for word in theirs - own)
+    return not is_inflected and not has_word(text, "every")
+
+
+def all_but(text: str, available: Mapping[str, int]) -> dict[str, int]:
+    """Return what remains in "all but one mug", or in "the teapot but not the mugs"."""
+    before, *after = re.split(leaving_out(), text, maxsplit=1)
+    if not after or not (excepted := _listed(re.split(_CLAUSE_END, after[0])[0], available)):
+        return {}
+    wanted = _listed(before, available) if named(before, available) else available
+    return dict(Counter(wanted) - Counter(excepted))
+
+
+def leaving_out() -> str:
+    """Return a regular expression for the words before an item that is not meant."""
+    return rf"{any_of('exception')}|\b(?i:{common.any_word('negation')})(?= )"
+
+
+def _listed(text: str, available: Mapping[str, int]) -> dict[str, int]:
+    """Return the items in "a mug and the teapot", or nothing if the text is no such list."""
+    items: dict[str, int] = {}
+    for part in re.split(rf"\b(?i:{common.any_word('and')})\b", text):
+        names = named(part, available)
+        if names[1:] or (names and items and len(_stems(part) - _stems(names[0])) > _FEW_WORDS):
+            return {}
+        items |= {name: count(part, available[name]) or available[name] for name in names}
+    return items
 
 
 def count(text: str, most: int) -> int | None:

@@ -81,7 +81,9 @@ def _find(flow: Flow, clues: Clues) -> str:
             theirs = {each: each for each in named} if named[1:] else flow.call(my_orders)
             key = "whose.first" if named[1:] else "whose.pick" if theirs else "whose.which"
             question = slip or t(key)
-            answer = _ask(flow, question, extract.order_answer(), theirs or _lacking_button())
+            may_lack = not theirs or (len(theirs) == 1 and extract.means_other_order(flow.goal))
+            buttons = {**theirs, **_lacking_button()} if may_lack else theirs
+            answer = _ask(flow, question, extract.order_answer(), buttons)
             if answer in theirs:
                 clues, slip = Clues(answer, clues.email), None
                 continue

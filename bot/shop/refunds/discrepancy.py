@@ -35,7 +35,7 @@ class Discrepancy:
         others = [each for each in await ledger.of_order(tx, order.id) if each is not refund]
         outside = max(refund.external_refunded, ledger.unmatched_amount(order, others))
         today = policy_file.today(home)
-        shipped = refund.unsent and order.has_left(today)
+        shipped = refund.unsent and order.has_left(today, refund.items)
         delivered = order.parcels_delivered(refund.items, today)
         return cls(refund, OrderBalance(order, others, outside), shipped, delivered)
 

@@ -60,13 +60,15 @@ class Quote:
     fee: Decimal = Decimal(0)
     withdrawal: bool = False
     unsent: bool = False
-    """If true, nothing of the order has left the shop."""
+    """If true, none of the goods that the amount is for has left the shop."""
+    held_back: dict[str, int] = field(default_factory=dict)
+    """The items of a partly shipped order that are still in the shop, and can be cancelled."""
     left: dict[str, int] = field(default_factory=dict)
     """How many of each item bought are neither refunded nor replaced, if their prices are known."""
     reported: dict[str, int] | None = None
     """The items of the customer's waiting request for a replacement or a part, if there is one."""
     stoppable: bool = False
-    """If true, the order is unsent and still open, so the customer can ask to cancel it."""
+    """If true, goods are unsent and still ordered, so the customer can ask to cancel them."""
     under_way: Text | None = None
     """The status of the customer's approved returns on this order, and how to send their goods."""
 
@@ -103,6 +105,13 @@ class OrderBalance:
         paid_back = refunded > 0 and refunded >= order.total - order.shipping
         return paid_back or not all(parts) or bool(order.items and not self._left())
 
+    def held_back(self, today: date) -> Counter[str]:
+        """Return the items that are still to be sent, if the rest of the order has left."""
+        waiting = self.order.unshipped(today) if self.order.has_left(today) else Counter()
+        # The shop's data may still list items that were refunded or removed instead of sent.
+        settled = bought(self.order) - self.kept
+        return Counter() if self.order.cancelled else (waiting - settled) & self.kept
+
     def quote(
         self,
         policy: RefundPolicy,
@@ -121,6 +130,8 @@ class OrderBalance:
         if obstacle := self._obstacle(items):
             return Quote(Decimal(0), order.currency, obstacle, Decimal(0), False, day, False, {})
         choose = terms.of_claim if claim else terms.of_cancellation if cancel else terms.of_return
+        is_held_back = cancel and bool(items) and Counter(items) <= self.held_back(today)
+        choose = terms.of_held_back if is_held_back else choose
         chosen, left = choose(policy, order, today if cancel else day), self._left()
         if order.cancelled and not claim and self._refunded_unsent():
             chosen = terms.Terms(terms.NOTHING, t("rule.cancellation_settled"))
@@ -147,8 +158,10 @@ class OrderBalance:
             left={name: left[name] for name in bought(order)} if self._itemised() else {},
             fee=chosen.fee,
             withdrawal=chosen.withdrawal,
-            unsent=not order.has_left(today),
-            stoppable=not (order.has_left(today) or order.cancelled or self.refunded),
+            unsent=is_held_back or not order.has_left(today),
+            held_back=dict(self.held_back(today)),
+            stoppable=bool(self.held_back(today))
+            or not (order.has_left(today) or order.cancelled or self.refunded),
         )
 
     def due(
@@ -204,6 +217,8 @@ class OrderBalance:
             notes.append(t("rule.less_earlier", amount=money(self.refunded, order.currency)))
         if self._replaced():
             notes.append(t("rule.less_replaced"))
+        if not items and self._itemised() and bought(order) != self.kept and self.kept:
+            notes.append(t("rule.what_is_left", items=listed(self.kept)))
         if items and not self._price_fraction(items):
             notes.append(t("rule.free"))
         return joined(notes)

@@ -96,7 +96,7 @@ async def _create_request(
             percent=quote.percent,
             with_shipping=quote.with_shipping,
             external_refunded=balance.external_refunded,
-            awaits_goods=policy.waits_for_goods(found, claim=extras.claim),
+            awaits_goods=policy.waits_for_goods(found, claim=extras.claim) and not quote.unsent,
             fee=quote.fee,
             unsent=quote.unsent and not extras.claim,
             cancels=extras.cancel and not quote.items,
@@ -143,7 +143,7 @@ async def _decide(ctx: Context, verdict: Verdict, amount: Decimal, **_: Any) -> 
         refund = await ledger.by_key(tx, ctx.key)
         if verdict == Verdict.APPROVED:
             balance = await _balance(tx, refund.order_id)
-            if refund.unsent and balance.order.has_left(policy.day_of(now())):
+            if refund.unsent and balance.order.has_left(policy.day_of(now()), refund.items):
                 if not refund.is_withdrawal:
                     raise Refused(t("refund.has_left"))
                 returns.expect_goods(refund, policy)
@@ -162,7 +162,7 @@ async def _decide(ctx: Context, verdict: Verdict, amount: Decimal, **_: Any) -> 
                 refund.awaits_goods |= policy.waits_for_goods(balance.order, claim=refund.claim)
             # A shop that neither waits for goods nor gives an address may not want them back.
             takes_back = policy.takes_back(balance.order, claim=refund.claim)
-            if refund.awaits_goods or (takes_back and policy.return_address):
+            if refund.awaits_goods or (takes_back and policy.return_address and not refund.unsent):
                 returns.set_deadline(refund, policy)
         elif verdict == Verdict.CANCELLED and not ctx.decided_by:
             ledger.record_event(refund, "withdrawn", ctx.user.label)
@@ -213,7 +213,7 @@ async def _quote(
         nothing: dict[str, Any] = {"claimable": False, "stoppable": False, "returnable": {}}
         return replace(quote, amount=Decimal(0), why=why, **nothing)
     notes = [quote.why]
-    if quote.amount and policy.waits_for_goods(balance.order, claim=extras.claim):
+    if quote.amount and policy.waits_for_goods(balance.order, claim=claim) and not quote.unsent:
         notes += [t("policy.goods_first"), t(f"return.{policy.return_postage}_pays")]
     if contested := not others.isdisjoint(ledger.RESERVING):
         notes.append(t("refund.other_refunded"))

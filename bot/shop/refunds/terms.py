@@ -52,6 +52,14 @@ def of_cancellation(policy: RefundPolicy, order: Order, day: date) -> Terms:
     return replace(terms, with_shipping=True)
 
 
+def of_held_back(policy: RefundPolicy, order: Order, day: date) -> Terms:
+    """Return the terms for stopping the items that a partly shipped order has left in the shop."""
+    percent = EVERYTHING if policy.undelivered == "person" else policy.undelivered
+    written = Terms(*_fixed("partly", percent), policy.refund_shipping)
+    has_excluded = any(map(policy.excludes, order.unshipped(day)))
+    return (None if has_excluded else _of_withdrawal(policy, order, day)) or written
+
+
 def _of_withdrawal(policy: RefundPolicy, order: Order, day: date) -> Terms | None:
     """Return the law's terms, if it gives this customer the right to withdraw on that day."""
     if policy.eu_country is None or order.unpaid or order.cancelled or order.is_undated(day):

@@ -1,5 +1,6 @@
 """The /refund workflow. After the quote, the customer only has to tap "Request refund"."""
 
+import re
 from collections import Counter
 
 from bot.api import Flow, Text, workflow
@@ -8,9 +9,10 @@ from bot.runtime import phrases
 from bot.runtime.actions import MAX_BUTTONS
 from bot.runtime.gathering import gather
 from bot.shop.cases import mentions
-from bot.shop.cases.cancel import cancel_order
+from bot.shop.cases.cancel import cancel_held_back, cancel_order
 from bot.shop.cases.claim import claim_order
-from bot.shop.cases.items import pick_items
+from bot.shop.cases.conditions import order_facts
+from bot.shop.cases.items import ask_how_many, pick_items
 from bot.shop.discounts import takes_discount
 from bot.shop.money import money
 from bot.shop.orders import lookup
@@ -39,6 +41,8 @@ def return_order(flow: Flow, order: str) -> Text | None:
         extras.items = items
         quote = flow.call(quote_refund, order=order, extras=extras)
     while quote.amount != agreed:
+        if unsent := _never_sent(extras.items, quote):
+            return cancel_held_back(flow, order, flow.call(order_facts, order=order), unsent)
         if quote.under_way and not quote.amount:
             return quote.under_way
         moved = t("refund.moved") if agreed else None
@@ -62,9 +66,17 @@ def return_order(flow: Flow, order: str) -> Text | None:
     return None
 
 
+def _never_sent(items: dict[str, int], quote: Quote) -> dict[str, int]:
+    """Return the items to be returned, if the customer has been sent none of their kind."""
+    items = items or dict(+Counter(quote.left))
+    return items if all(0 < quote.held_back.get(x, 0) == quote.left.get(x) for x in items) else {}
+
+
 def _means_a_fault(flow: Flow, order: str, quote: Quote) -> bool:
     """Ask a customer who has spoken of a fault, because a claim needs no goods sent back."""
-    has_spoken = quote.reported is not None or mentions.has_word(flow.said.text, "faulty")
+    words = flow.said.text
+    is_wrong = mentions.has_word(words, "faulty") or mentions.says_of_goods(words, "lost")
+    has_spoken = is_wrong or quote.reported is not None
     if not (has_spoken and quote.claimable) or quote.unsent:
         return False
     buttons = {"claim": t("button.claim"), "return": t("button.changed_mind")}
@@ -78,10 +90,17 @@ def _items_to_return(flow: Flow, quote: Quote) -> dict[str, int]:
     A customer who has named only some of the items is asked, and is not offered the whole order.
     """
     words = flow.said.text
+    if mentions.means_everything(flow.goal, quote.left):
+        return {}
+    if items := mentions.given_up(words, quote.returnable):
+        return {} if items == quote.returnable else items
     names = mentions.named(flow.said.opening, quote.left)
-    if len(names) == 1 and not mentions.has_word(words, "rest_of_order"):
+    if len(names) == 1 and not re.search(mentions.any_of("rest_of_order", "exception"), words):
         most = quote.left[names[0]] or 1  # If none is left, the quote says why.
-        items = {names[0]: mentions.count(flow.said.opening, most) or most}
+        count = mentions.count(flow.said.opening, most)
+        if not count and quote.amount and mentions.may_be_singular(flow.said.opening, names[0]):
+            count = ask_how_many(flow, names[0], most)
+        items = {names[0]: count or most}
         return {} if Counter(items) == +Counter(quote.left) else items
     names_some = 0 < len(mentions.named(words, quote.returnable)) < len(quote.returnable)
     return _pick_some(flow, quote) if names_some and quote.amount else {}

@@ -1,6 +1,7 @@
 """The table of orders."""
 
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from datetime import date, datetime
 from decimal import Decimal
@@ -118,9 +119,15 @@ class Order(Base):
         """Return how far the goods have come, whether or not the order is cancelled or paid."""
         return progress_of(self.parcels, today)
 
-    def has_left(self, today: date) -> bool:
-        """Return whether any of the goods have left the shop."""
-        return self.progress(today) != Progress.UNSHIPPED
+    def has_left(self, today: date, items: Mapping[str, int] = {}) -> bool:
+        """Return whether any of these items may have left the shop. No items means all."""
+        held_back = bool(items) and Counter(items) <= self.unshipped(today)
+        return self.progress(today) != Progress.UNSHIPPED and not held_back
+
+    def unshipped(self, today: date) -> Counter[str]:
+        """Return the items that the shop lists in parcels which have not left."""
+        waiting = (each for each in self.parcels if each.progress(today) == Progress.UNSHIPPED)
+        return sum((Counter(parcel.items) for parcel in waiting), Counter())
 
     def parcels_delivered(self, items: Collection[str], today: date) -> int:
         """Count the delivered parcels that may hold any of these items. No items means all."""

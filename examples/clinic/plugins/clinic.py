@@ -39,7 +39,7 @@ def book(flow: Flow) -> str | None:
 
 @workflow(command="See or cancel your appointments", steps=100)
 def appointments(flow: Flow) -> str:
-    return review(flow, flow.call(visits))
+    return review(flow, flow.call(visits), "To move a visit, cancel it and send /book.")
 
 
 @workflow(command="See the clinic's diary", admins_only=True, steps=500)
@@ -73,16 +73,17 @@ def remind(flow: Flow, visit: Visit) -> str | None:
     if not booked or booked[0] not in flow.call(visits):  # It was cancelled in the meantime.
         return None
     choices = {"keep": "I'll be there", "cancel": "Cancel it"}
-    if flow.choose(f"A reminder: {described(visit)}.", choices, yes="keep") == "keep":
+    question = f"A reminder: {described(visit)}. Will you come?"
+    if flow.choose(question, choices, yes="keep", no="cancel") == "keep":
         return "Thank you. See you then."
     flow.call(cancel_visit, key=booked[0])
-    return "It is cancelled."
+    return "It is cancelled. /book finds a new time."
 
 
-def review(flow: Flow, coming: dict[str, Visit]) -> str:
+def review(flow: Flow, coming: dict[str, Visit], *notes: str) -> str:
     if not coming:
         return "There are no appointments."
-    listing = "\n".join(map(described, coming.values()))
+    listing = "\n".join([*map(described, coming.values()), *notes])
     if flow.choose(listing, {"keep": "That's fine", "cancel": "Cancel one"}) == "keep":
         return "Nothing has changed."
     key = pick(flow, "Which one?", {key: spelt(each.starts_at) for key, each in coming.items()})

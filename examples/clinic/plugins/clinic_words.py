@@ -30,7 +30,11 @@ def time_in(words: str, opens: time) -> time | None:
     """Return the time that the words name. A bare "2" is in the afternoon."""
     if (found := re.search(TIME, words.lower())) is None:
         return None
-    hour, half = int(found[1]), found[3]
+    hour, minute, half = int(found[1]), int(found[2] or 0), found[3]
+    if spoken := re.search(r"(half|quarter)(?: (past|to))? \d", words.lower()):
+        minute = 30 if spoken[1] == "half" else 15
+        if spoken[2] == "to":
+            hour, minute = (hour - 1) % 24, 60 - minute
     if hour < 12 and (half == "pm" or (half is None and hour < opens.hour)):
         hour += 12
-    return time(hour, int(found[2] or 0))
+    return time(hour, minute)
