@@ -67,7 +67,7 @@ from bot.runtime.warmup import Warmup
 from bot.shop import extension
 from bot.shop.cases import watching
 from bot.shop.orders.hints import from_order
-from bot.shop.refunds import policy_file, returns, withdrawal
+from bot.shop.refunds import payout, policy_file, recheck, returns, withdrawal
 from bot.shop.refunds.reconcile import Reconciler
 from bot.shop.setup import practice
 from bot.shop.setup.workflow import start_if_new
@@ -229,6 +229,7 @@ class App:
             handoff.REMINDER_TIMER: handoff.remind,
             handoff.QUIET_TIMER: handoff.end_quiet,
             withdrawal.REMINDER_TIMER: partial(withdrawal.remind, self.environment.home),
+            payout.RECHECK_TIMER: recheck.start,
             practice.REMOVAL_TIMER: practice.remove,
             CLEANUP_TIMER: clean_inbox,
             unread.TIMER: partial(unread.report, self.environment),

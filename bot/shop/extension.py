@@ -26,10 +26,12 @@ from bot.shop.orders import (
     tracking,
     upload,
 )
+from bot.shop.products import answers
 from bot.shop.refunds import (
     country,
     follow_up,
     policy_file,
+    recheck,
     reconcile,
     reports,
     request,
@@ -47,6 +49,7 @@ MODULES = (
     workflow,
     desk,
     questions,
+    answers,
     discounts,
     costs,
     staff_limit,
@@ -57,6 +60,7 @@ MODULES = (
     changes,
     status,
     follow_up,
+    recheck,
     reconcile,
     reports,
     report_command,

@@ -1,6 +1,6 @@
 """The workflows for what the FAQ has not answered: invoices, discounts, products and accounts.
 
-Each gathers what an admin will need, and ends in one card.
+Each gathers what an admin will need, and ends in one card. A live shop's products are shown first.
 """
 
 import re
@@ -14,6 +14,7 @@ from bot.shop.discounts import DROP, SEND, ask_for_discount, asks_for_part
 from bot.shop.orders import extract
 from bot.shop.orders.clues import Clues
 from bot.shop.orders.identify import clues_in, identify
+from bot.shop.products.answers import find_products
 from bot.shop.texts import t
 
 _TAX_NUMBER = re.compile(r"\d{8}|\b\d{3} \d{4} \d\d\b|\b[A-Z]{6}\d\d[A-Z]\d\d[A-Z]\d{3}[A-Z]\b")
@@ -51,7 +52,15 @@ def discount_question(flow: Flow) -> Text | None:
 
 @workflow()
 def product_question(flow: Flow) -> Text | None:
-    return _offer_to_ask(flow, "product")
+    found = flow.call(find_products, question=flow.goal, earlier=[*flow.said.before])
+    if found.is_live and not (found.text or phrases.has_prose(flow.goal) or flow.said.files):
+        question, _ = flow.collect(t("product.which"), {})
+        found = flow.call(find_products, question=question, earlier=[])
+    if found.text is None:
+        return _offer_to_ask(flow, "product")
+    flow.choose(found.text, {SEND: t("question.send")})
+    _pass_on(flow, "product")
+    return None
 
 
 @workflow()
@@ -67,7 +76,7 @@ def account_question(flow: Flow) -> None:
 
 def _offer_to_ask(flow: Flow, kind: str) -> Text | None:
     """Pass a question on once the customer agrees, or ask for it if they only named a topic."""
-    if phrases.has_prose(flow.goal) or flow.said.files:
+    if phrases.has_prose(flow.goal) or flow.said.files or flow.said.after:
         buttons = {SEND: t("question.send"), DROP: t("question.drop")}
         if flow.choose(t(f"question.offer_{kind}"), buttons, yes=SEND, no=DROP) == DROP:
             return t("question.dropped")

@@ -17,6 +17,8 @@ from tests.support.bot_api import TOKEN, BotApi
 from tests.support.bot_api_methods import Methods
 from tests.support.openai_server import OpenAIServer
 from tests.support.postgres import free_port
+from tests.support.stripe_server import StripeServer
+from tests.support.woocommerce_server import WooServer
 
 pytestmark = pytest.mark.sqlite
 
@@ -60,6 +62,22 @@ def write_gguf(path):
     writer.write_tensors_to_file()
     writer.close()
     return path
+
+
+async def test_each_payment_key_is_tried_with_reads_alone(doctor):
+    async with StripeServer() as stripe, WooServer() as woo:
+        keys = {x.removeprefix("SPORTELLO_").lower(): y for x, y in (stripe.env | woo.env).items()}
+        assert await doctor(**keys) == {}
+        assert doctor.out.count("accepts the key") == 2
+        stripe.forbidden, woo.forbidden = ["payment_intents"], ["products"]
+        assert [*await doctor(**keys)] == ["payments"]
+        assert "read PaymentIntents" in doctor.out and "not read products" in doctor.out
+        await doctor(**keys | {"stripe_key": SECRET, "woo_secret": SECRET})
+        assert (
+            "not accept SPORTELLO_STRIPE_KEY" in doctor.out
+            and "Check SPORTELLO_WOO_KEY" in doctor.out
+        )
+        assert {method for method, _ in stripe.requests + woo.requests} == {"GET"}
 
 
 async def test_a_valid_set_up_passes_and_nothing_is_made_or_fetched(doctor, api, tmp_path):

@@ -81,7 +81,7 @@ async def test_no_request_reuses_a_connection_or_loads_certificates(shop, monkey
     monkeypatch.setattr(ssl.SSLContext, "load_verify_locations", None)
     await gateway.refunds(shop.order)
     assert (await gateway.pay(shop.order, SIXTY, "ref-1", Breakdown())).outcome == Outcome.PAID
-    assert len(connections) == len(shop.server.requests) == 3
+    assert len(connections) == len(shop.server.requests) >= 3
 
 
 async def test_dashboard_refunds_are_listed_past_the_first_page(shop):

@@ -14,6 +14,7 @@ from bot.clock import now
 from bot.runtime.approvals import RETRY_TIMER
 from bot.runtime.tools.executor import ToolExecutor
 from bot.shop.orders.samples import EMAIL
+from bot.shop.refunds.payout import RECHECK_TIMER
 from bot.shop.tables import Refund, RefundEvent
 from bot.store.tables import Approval, Run, RunState, Timer
 from tests.support.shop import (
@@ -331,6 +332,69 @@ async def test_live_orders_need_no_import(bench, woo):
     assert labels(bench.user) == ["1002 · €120.00"]
     woo.down = True
     assert "can’t reach" in await quote(bench.other, "1002")
+
+
+async def test_the_shops_own_error_stays_on_the_card(bench, woo):
+    woo.faults.append("cut off")
+    await approve(bench, "1002")
+    for _ in range(2):
+        assert "«WooCommerce: Il saldo è insufficiente.»" in last(bench.admin)
+        assert "WooCommerce does not list it" in last(bench.admin)
+        await bench.admin.tap("Look again")
+    assert (woo.posts, await status(bench)) == (1, "unknown")
+
+
+@pytest.mark.parametrize("method", ["bacs", "removed"])
+async def test_a_payment_method_that_cannot_refund_is_paid_by_hand(bench, woo, method):
+    woo.orders[1002]["payment_method"] = method
+    assert "will arrange the payment" in await approve(bench, "1002")
+    assert "Pay this yourself" in last(bench.admin) and woo.posts == 0
+
+
+async def test_a_key_that_may_only_read_is_named_on_the_card(bench, woo):
+    woo.may_write = False
+    await approve(bench, "1002")
+    assert "needs Read/Write permission" in last(bench.admin)
+    woo.may_write = True
+    await bench.admin.tap("Try again")
+    assert (woo.paid(), await status(bench)) == (60, "paid")
+
+
+async def test_a_refund_that_the_bank_sends_back_is_owed_again(bench, stripe):
+    await approve(bench, "1002")
+    heard = len(bench.user.messages)
+    await bench.pass_time(days=1)
+    stripe.down = True
+    await bench.pass_time(days=3)
+    stripe.down = False
+    assert len(bench.user.messages) == heard and await status(bench) == "paid"
+    stripe.settle(stripe.refunds[0], "failed")
+    await bench.restart()
+    await bench.pass_time(days=3)
+    assert "Your bank has sent back the refund of €60.00" in last(bench.user)
+    task = await bench.admin.say("/pending")
+    assert "has now failed" in task and "expired_or_canceled_card" in task
+    assert (await status(bench), stripe.posts) == ("failed", 1)
+    await bench.admin.tap("Try again")
+    assert (stripe.paid(), stripe.posts, await status(bench)) == (60, 2, "paid")
+    await bench.pass_time(days=1)
+    assert await status(bench) == "paid"
+
+
+async def test_a_paid_refund_is_watched_for_five_weeks(bench, stripe):
+    await approve(bench, "1002")
+    for days, is_watched in (29, True), (7, False):
+        asked = len(stripe.requests)
+        await bench.pass_time(days=days)
+        assert len(stripe.requests) > asked
+        assert any(x.kind == RECHECK_TIMER for x in await bench.rows(Timer)) == is_watched
+
+
+async def test_thousandths_are_rounded_down_for_stripe_and_the_ledger_follows(bench, stripe):
+    stripe.add_payment("pi_1", 10010, "kwd")
+    await change_order(bench, "1002", total=Decimal("10.014"), currency="KWD", items=[])
+    assert "KWD5.000 has been refunded" in await approve(bench, "1002")
+    assert (stripe.refunded("pi_1"), await ledger(bench)) == (5000, [("1002", "5.000", "paid")])
 
 
 async def test_a_rehearsal_reaches_no_gateway(bench, stripe):

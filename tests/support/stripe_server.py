@@ -25,6 +25,8 @@ class StripeServer(PaymentServer):
         super().__init__()
         self.payments = {}
         self.refunds = []
+        self.forbidden = ()
+        """The resources, such as "charges", that a restricted key may not read."""
         self.buttons = {}
         """Idempotency keys. Clear it to let 24 hours pass."""
 
@@ -67,6 +69,7 @@ class StripeServer(PaymentServer):
     def _routes(self):
         return [
             web.get("/v1/{kind:charge|payment_intent}s/{id}", self._retrieve),
+            web.get("/v1/{kind:charge|payment_intent}s", self._list),
             web.get("/v1/refunds", self._list),
             web.post("/v1/refunds", self._create),
         ]
@@ -74,6 +77,8 @@ class StripeServer(PaymentServer):
     def _authenticate(self, request):
         given = request.headers.get("Authorization", "").removeprefix("Bearer ")
         masked = f"{given[:8]}****{given[-4:]}"
+        if given == KEY and any(each in request.path for each in self.forbidden):
+            return error(403, "The provided key does not have the required permissions")
         return None if given == KEY else error(401, f"Invalid API Key provided: {masked}")
 
     def _named(self, fields):
@@ -88,6 +93,8 @@ class StripeServer(PaymentServer):
         return error(404, "No such payment", "resource_missing")
 
     async def _list(self, request):
+        if [*request.query] == ["limit"]:
+            return web.json_response({"object": "list", "data": [], "has_more": False})
         if not (payment := self._named(request.query)):
             return error(400, "No such payment", "resource_missing")
         found = self._of(payment["id"])[::-1]
@@ -128,6 +135,8 @@ class StripeServer(PaymentServer):
         amount = int(form.get("amount", left))
         if not left:
             return error(400, "This charge has already been refunded", "charge_already_refunded")
+        if payment["currency"] in ("bhd", "jod", "kwd", "omr", "tnd") and amount % 10:
+            return error(400, "The last digit of this currency's amounts must be 0")
         if not 0 < amount <= left:
             return error(400, "The amount is greater than what is left of the charge")
         status = fault if fault in ("pending", "failed") else "succeeded"

@@ -132,7 +132,7 @@ def count_answer() -> str:
 
 def pattern(names: Iterable[str]) -> str:
     """Return a regular expression for any word of these names, with any ending."""
-    stems = sorted({stem for name in names for stem in _stems(name)})
+    stems = sorted({each for name in names for each in _stems(name)})
     return rf"\b(?i:{'|'.join(stems) or '(?!)'})(?i:[aeio]s|en|[aeiosn])?\b"
 
 
@@ -165,10 +165,15 @@ def states_change(text: str, kind: str, order: str) -> bool:
     return bool(found[kind] if kind in found else found["address"] or found["date"])
 
 
+def stem(word: str) -> str:
+    """Return a word without its ending, so that "tazze" matches "tazza"."""
+    return _ENDING.sub("", word)
+
+
 def _stems(text: str) -> set[str]:
-    """Return the telling words without their endings, so that "tazze" matches "tazza"."""
+    """Return the telling words without their endings."""
     words = set(re.findall(r"(?<![\w@.])[^\W\d_]{3,}(?![\w@])", text.lower()))
-    return {_ENDING.sub("", word) for word in words - common.words("stop")}
+    return set(map(stem, words - common.words("stop")))
 
 
 def _sizes(text: str) -> set[str]:

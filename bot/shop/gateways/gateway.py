@@ -10,6 +10,7 @@ from bot.errors import OperatorError
 from bot.shop.tables import Order
 
 TIMEOUT_SECONDS = 60.0
+SHORT_KEY = 10
 TITLES = {"shopify": "Shopify", "stripe": "Stripe", "woocommerce": "WooCommerce"}
 """The admins hear of each gateway's outages under these names."""
 
@@ -35,7 +36,7 @@ class Payout:
     outcome: Outcome
     amount: Decimal
     reference: str | None
-    """The bot's reference for the refund. A refund made in a dashboard has none."""
+    """The bot's reference for the refund, or its `shortened` form. A dashboard's has none."""
     id: str | None = None
     """The service's id for the refund."""
     detail: str = ""
@@ -102,6 +103,12 @@ class Gateway(Protocol):
         attempts first.
         """
         ...
+
+
+def shortened(reference: str) -> str:
+    """Return a form of a reference that a customer can read, and that is unique in its order."""
+    key, dash, attempt = reference.rpartition("-")
+    return key[:SHORT_KEY] + dash + attempt
 
 
 def redact(secrets: tuple[str, ...], text: str) -> str:

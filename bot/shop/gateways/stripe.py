@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from decimal import Decimal
+from decimal import ROUND_DOWN, Decimal
 from typing import Any
 
 import httpx2
@@ -36,6 +36,8 @@ DECIMALS = {
     **dict.fromkeys(("PYG", "RWF", "VND", "VUV", "XAF", "XOF", "XPF"), 0),
     **dict.fromkeys(("BHD", "JOD", "KWD", "OMR", "TND"), 3),
 }
+SMALLEST = Decimal("0.01")
+"""Stripe wants the last digit of a three-decimal amount to be 0."""
 
 
 class _Transport(stripe.HTTPClient):
@@ -150,7 +152,7 @@ async def _check_payment(client: stripe.StripeClient, order: Order) -> None:
     # The field `amount` is the intended amount, which may be more than was captured.
     units = payment["amount_received" if number.startswith("pi_") else "amount_captured"]
     taken = Decimal(units).scaleb(-DECIMALS.get(currency, 2))
-    if (taken, currency) != (order.total, order.currency):
+    if currency != order.currency or abs(taken - order.total) >= SMALLEST:
         raise GatewayError(
             f"The order is for {order.total} {order.currency}, but Stripe took {taken} {currency}."
         )
@@ -159,6 +161,8 @@ async def _check_payment(client: stripe.StripeClient, order: Order) -> None:
 def _units(amount: Decimal, currency: str) -> int:
     if currency == "UGX":
         raise GatewayError("Stripe documents two scales for UGX. Refund this in its dashboard.")
+    if DECIMALS.get(currency) == 3:  # Rounding down never pays more than an admin approved.
+        amount = amount.quantize(SMALLEST, ROUND_DOWN)
     units = amount.scaleb(DECIMALS.get(currency, 2))
     if units <= 0 or units != int(units):
         raise GatewayError(f"Stripe cannot refund {amount} {currency}.")

@@ -1,7 +1,6 @@
-"""Models of WooCommerce's JSON, and their conversion to orders and payouts."""
+"""Models of WooCommerce's JSON, and their conversion to orders."""
 
 import html
-import re
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
@@ -12,35 +11,12 @@ from pydantic import BaseModel
 
 from bot.clock import now
 from bot.shop import countries
-from bot.shop.gateways.gateway import Outcome, Payout
 from bot.shop.money import rounded
 from bot.shop.orders import items, phones
 from bot.shop.orders.statuses import StatusFlags, read_refund, status
 from bot.shop.orders.woo_tracking import Fulfilment, Lenient, Meta, OrderMeta
 from bot.shop.parcels import Parcel, order_columns
 from bot.shop.tables import Order
-
-
-def tagged(reference: str) -> str:
-    return f"Refund [sportello:{reference}]"
-
-
-class WooRefund(BaseModel):
-    id: int
-    amount: Decimal
-    reason: str | None = None
-    refunded_payment: bool = False
-
-    def payout(self) -> Payout:
-        tag = re.search(r"\[sportello:([^\]]+)\]", self.reason or "")
-        if tag and not self.refunded_payment:
-            # The record is saved before the shop calls its gateway, and deleted if that fails.
-            detail = (
-                "WooCommerce has recorded the refund, but not that the money went. "
-                "If it did not, delete the refund from the order there first."
-            )
-            return Payout(Outcome.UNKNOWN, self.amount, tag[1], str(self.id), detail)
-        return Payout(Outcome.PAID, self.amount, tag[1] if tag else None, str(self.id))
 
 
 class Address(BaseModel):
@@ -51,10 +27,22 @@ class Billing(Address):
     email: str | None = None
     phone: Lenient[str] = None
 
+    @property
+    def address(self) -> str:
+        return (self.email or "").strip().lower()
+
+
+class Tax(BaseModel):
+    id: int
+    """The id of the tax rate."""
+    total: Lenient[Decimal] = None
+
 
 class Charge(BaseModel):
+    id: int = 0
     total: Decimal
     total_tax: Decimal = Decimal(0)
+    taxes: list[Tax] = []
 
     @property
     def paid(self) -> Decimal:
@@ -62,7 +50,6 @@ class Charge(BaseModel):
 
 
 class LineItem(Charge):
-    id: int = 0
     name: str
     quantity: Decimal
 
@@ -76,9 +63,16 @@ class Refunded(BaseModel):
     total: Decimal
 
 
-class WooOrder(BaseModel):
+class Numbered(BaseModel):
     id: int
     number: str | int
+
+    @property
+    def known_as(self) -> str:
+        return str(self.number).lstrip("#")
+
+
+class WooOrder(Numbered):
     status: str
     currency: str
     total: Decimal
@@ -87,17 +81,23 @@ class WooOrder(BaseModel):
     total_tax: Lenient[Decimal] = None
     billing: Billing
     shipping: Lenient[Address] = None
+    payment_method: str = ""
     transaction_id: str | None = None
     date_paid: datetime | None = None
     date_completed: datetime | None = None
     line_items: list[LineItem] = []
+    shipping_lines: list[Charge] = []
     fee_lines: list[Charge] = []
     refunds: list[Refunded] = []
     meta_data: Meta[OrderMeta] = OrderMeta.model_construct()
 
     @property
-    def known_as(self) -> str:
-        return str(self.number).lstrip("#")
+    def refunded(self) -> Decimal:
+        return sum((abs(refund.total) for refund in self.refunds), Decimal(0))
+
+    @property
+    def goods(self) -> list[LineItem]:
+        return [item for item in self.line_items if item.quantity > 0 and item.paid >= 0]
 
     @property
     def flags(self) -> StatusFlags:
@@ -120,14 +120,13 @@ class WooOrder(BaseModel):
     def order(self, parcels: Sequence[Parcel] | None = None) -> Order:
         """Convert the order. Without `parcels`, the stored order keeps what it knows of them."""
         flags = self.flags
-        listed = sum((abs(refund.total) for refund in self.refunds), Decimal(0))
-        refunded, unclear = read_refund(flags, listed, self.total)
+        refunded, unclear = read_refund(flags, self.refunded, self.total)
         shipping = self.shipping_total + self.shipping_tax
-        lines = [item.line() for item in self.line_items if item.quantity > 0 and item.paid >= 0]
+        lines = [item.line() for item in self.goods]
         goods = self.total - shipping - sum(fee.paid for fee in self.fee_lines)
         return Order(
             id=self.known_as,
-            email=(self.billing.email or "").strip().lower(),
+            email=self.billing.address,
             phone=phones.normalised(self.billing.phone or ""),
             total=rounded(self.total, self.currency),
             currency=self.currency,

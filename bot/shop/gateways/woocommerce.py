@@ -1,59 +1,58 @@
-"""Orders, their tracking and refunds through WooCommerce's REST API, version 3."""
+"""Orders, their tracking, refunds and products through WooCommerce's REST API, version 3."""
 
-import logging
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
-from http import HTTPStatus
-from typing import TypeVar
+from typing import Any
 
-import httpx2
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel
 
 from bot.outages import OutageMonitor
-from bot.shop.gateways import http
 from bot.shop.gateways.gateway import (
     TIMEOUT_SECONDS,
-    TITLES,
     Breakdown,
     GatewayError,
     KeyCheck,
     Outcome,
     Payout,
-    redact,
 )
-from bot.shop.gateways.woo_records import WooOrder, WooRefund, tagged
+from bot.shop.gateways.woo_api import NO_SUCH_METHOD, ONE_ORDER, PAGE, Forbidden, Refusal, WooApi
+from bot.shop.gateways.woo_products import WooProducts
+from bot.shop.gateways.woo_records import Billing, Numbered, WooOrder
+from bot.shop.gateways.woo_refunds import WooRefund, line_items, reason
 from bot.shop.orders.statuses import StatusFlags
 from bot.shop.orders.woo_tracking import Fulfilment, Note, Shipment, parcels_in
 from bot.shop.parcels import Parcel
+from bot.shop.products.product import Product, Variant
 from bot.shop.tables import Order
 
-log = logging.getLogger(__name__)
-
-T = TypeVar("T")
-
-API, TRACKING_API = "wc/v3", "wc-shipment-tracking/v3"
-PAGE = 100
+TRACKING_API = "wc-shipment-tracking/v3"
 MAX_PAGES = 5
-"""A search matches parts of words, so without a limit the query `1` could fetch every order."""
-REFUSAL = "woocommerce_rest_cannot_create_order_refund"
-BEFORE_PAYING = re.compile(
-    "Invalid (refund amount|order)|does not support automatic refunds|for this order does not exist"
-)
-"""Only these messages show that nothing was paid. The error code is the same for every failure."""
+"""A search matches parts of words, so without a limit the query `1` could list every order."""
+NO_SUCH_ORDER = "woocommerce_rest_shop_order_invalid_id"
+OTHER_READS = {
+    "products": "products, so it cannot answer questions about them",
+    "payment_gateways": "payment methods, so it cannot tell which of them refund",
+    "settings/general": "the shop's settings, so it gives no product's price",
+}
 
 
-class ErrorBody(BaseModel):
-    code: str
-    message: str
+class Buyer(BaseModel):
+    id: int
+    billing: Billing
 
 
-class Refusal(GatewayError):
-    """WooCommerce certainly did not carry out the request."""
+class PaymentMethod(BaseModel):
+    method_supports: list[str] | dict[str, str] | None = None
+    """PHP writes a list as an object once a plugin has removed an entry."""
 
-
-class NoSuchOrder(Refusal):
-    pass
+    @property
+    def can_refund(self) -> bool:
+        features = self.method_supports
+        if features is None:
+            return True
+        return "refunds" in (features.values() if isinstance(features, dict) else features)
 
 
 class WooCommerce:
@@ -70,31 +69,49 @@ class WooCommerce:
         timeout: float = TIMEOUT_SECONDS,
         outages: OutageMonitor | None = None,
     ) -> None:
-        self._site = url.rstrip("/")
-        self._keys = key, secret
-        self._http = http.Client(TITLES[self.name], url, timeout, outages, self._keys)
+        self._api = WooApi(url, key, secret, timeout, outages)
+        self._products = WooProducts(self._api)
+        self._can_refund: dict[str, bool] = {}
+        """The shop's latest answer for each payment method."""
 
     async def order(self, number: str, *, parcels: bool = True) -> Order | None:
         if (found := await self._by_number(number.strip().lstrip("#"))) is None:
             return None
-        return found.order(await self._parcels(found) if parcels else None)
+        if parcels and found.transaction_id and not self._can_refund.get(found.payment_method):
+            await self._ask_if_refundable(found)
+        return self._converted(found, await self._parcels(found) if parcels else None)
 
     async def orders_of(self, email: str) -> list[Order]:
         """Fetch the orders of an email address, newest first."""
-        email = email.strip().lower()
-        orders = [each.order() for each in await self._search(email)] if email else []
-        return [order for order in orders if order.email == email]
+        email, ids = email.strip().lower(), list[str]()
+        for page in range(1, MAX_PAGES + 1) if email else ():
+            found = await self._api.page(
+                list[Buyer], "orders", page, search=email, _fields="id,billing"
+            )
+            ids += (str(each.id) for each in found if each.billing.address == email)
+            if len(found) < PAGE:
+                break
+        if not ids:
+            return []
+        theirs = await self._api.page(list[WooOrder], "orders", 1, include=",".join(ids[:PAGE]))
+        return [self._converted(each) for each in theirs if each.billing.address == email]
+
+    async def products(self, words: Sequence[str]) -> list[Product]:
+        return await self._products.search(words)
+
+    async def variants(self, product: Product) -> list[Variant]:
+        return await self._products.variants(product)
 
     def can_cancel(self, order: Order) -> bool:
         return bool(order.remote_id) and not order.unclear
 
     async def cancel(self, order: Order) -> None:
-        await self._check(order)
-        await self._send("PUT", f"orders/{order.remote_id}", body={"status": "cancelled"})
+        await self._live(order)
+        await self._api.write(Numbered, "PUT", f"orders/{order.remote_id}", {"status": "cancelled"})
 
     def link(self, order: Order) -> str | None:
         # A shop that keeps its orders in their own tables redirects from this address.
-        page = f"{self._site}/wp-admin/post.php?post={order.remote_id}&action=edit"
+        page = f"{self._api.site}/wp-admin/post.php?post={order.remote_id}&action=edit"
         return page if order.remote_id else None
 
     def handles(self, order: Order) -> bool:
@@ -103,48 +120,84 @@ class WooCommerce:
 
     async def probe(self) -> None:
         with suppress(GatewayError):
-            await self._send("GET", "orders", {"per_page": 1})
+            await self._api.get(list[Any], "orders", **ONE_ORDER)
 
     async def check(self) -> KeyCheck:
-        await self._send("GET", "orders", {"per_page": 1, "_fields": "id"})
-        return KeyCheck()
+        await self._api.get(list[Any], "orders", **ONE_ORDER)
+        missing = []
+        for path, what in OTHER_READS.items():
+            try:
+                await self._api.get(list[Any], path, per_page="1", _fields="id")
+            except Forbidden:
+                missing.append(f"The user of SPORTELLO_WOO_KEY may not read {what}.")
+        return KeyCheck(missing, ["No read can show whether it may also write."])
 
     async def refunds(self, order: Order) -> list[Payout]:
-        found = await self._pages(list[WooRefund], f"orders/{order.remote_id}/refunds")
-        if len(found) == PAGE * MAX_PAGES:
-            raise GatewayError(f"Order {order.id} has too many refunds to check.")
-        return [refund.payout() for refund in found]
+        path, found = f"orders/{order.remote_id}/refunds", list[WooRefund]()
+        for page in range(1, MAX_PAGES + 1):
+            found += (more := await self._api.page(list[WooRefund], path, page))
+            if len(more) < PAGE:
+                return [refund.payout() for refund in found]
+        raise GatewayError(f"Order {order.id} has too many refunds to check.")
 
     async def pay(
         self, order: Order, amount: Decimal, reference: str, breakdown: Breakdown
     ) -> Payout:
+        # WooCommerce has one error code for every failure, even one after its gateway has paid.
+        # So whatever would make it refuse is ruled out first.
         try:
-            if amount <= 0:
-                raise Refusal(f"WooCommerce cannot refund {amount} {order.currency}.")
-            await self._check(order)
+            live = await self._live(order)
+            if not 0 < amount <= live.total - live.refunded:
+                raise Refusal(f"WooCommerce cannot refund {amount} {order.currency} of this order.")
+            if not await self._ask_if_refundable(live):
+                raise Refusal(f"WooCommerce cannot send money back by {live.payment_method}.")
         except GatewayError as error:
             return Payout(Outcome.REFUSED, amount, reference, detail=str(error))
         body = {
             "amount": f"{amount:f}",
-            "reason": tagged(reference),
+            "reason": reason(reference, order.country),
+            "line_items": line_items(live, amount, breakdown),
             "api_refund": True,
-            "api_restock": False,
+            "api_restock": breakdown.restock,
         }
         try:
-            response = await self._send("POST", f"orders/{order.remote_id}/refunds", body=body)
-            return _parsed(WooRefund, response).payout()
+            made = await self._api.write(WooRefund, "POST", f"orders/{live.id}/refunds", body)
         except GatewayError as error:
             outcome = Outcome.REFUSED if isinstance(error, Refusal) else Outcome.UNKNOWN
             return Payout(outcome, amount, reference, detail=str(error))
+        return made.payout()
 
-    async def _check(self, order: Order) -> None:
-        """Check that the id is this order's. A wrong id in a file would change someone else's."""
+    def _converted(self, found: WooOrder, parcels: Sequence[Parcel] | None = None) -> Order:
+        order = found.order(parcels)
+        if not self._can_refund.get(found.payment_method, True):
+            order.payment_id = None  # Its cards then say from the start that an admin pays by hand.
+        return order
+
+    async def _ask_if_refundable(self, order: WooOrder) -> bool:
+        """Return False if the shop says that the order's payment method cannot send money back."""
+        if not order.payment_method:
+            return True
+        path = f"payment_gateways/{order.payment_method}"
+        try:
+            # Without `_fields`, the answer would include the payment provider's secret keys.
+            method = await self._api.optional(PaymentMethod, path, _fields="method_supports")
+            able = method is None or method.can_refund
+        except Refusal as refusal:
+            if refusal.code != NO_SUCH_METHOD:
+                raise
+            able = False
+        self._can_refund[order.payment_method] = able
+        return able
+
+    async def _live(self, order: Order) -> WooOrder:
+        """Read the order by its id, which in a file may be wrong and so be someone else's."""
         live = await self._by_id(order.remote_id or "0")
         if live is None or (live.known_as, live.currency) != (order.id, order.currency):
             raise Refusal(
                 f"WooCommerce has no order {order.id} in {order.currency} "
                 f"under the id {order.remote_id}."
             )
+        return live
 
     async def _by_number(self, number: str) -> WooOrder | None:
         # The number is the id too, unless a plugin numbers the orders.
@@ -152,97 +205,36 @@ class WooCommerce:
             order = await self._by_id(number)
             if order and order.known_as == number:
                 return order
-        found = await self._search(number) if number else []
-        return next((each for each in found if each.known_as.lower() == number.lower()), None)
+        for page in range(1, MAX_PAGES + 1) if number else ():
+            found = await self._api.page(
+                list[Numbered], "orders", page, search=number, _fields="id,number"
+            )
+            if match := next((x for x in found if x.known_as.lower() == number.lower()), None):
+                return await self._by_id(str(match.id))
+            if len(found) < PAGE or all(each.known_as == str(each.id) for each in found):
+                break
+        return None
 
     async def _by_id(self, remote_id: str) -> WooOrder | None:
         try:
-            return _parsed(WooOrder, await self._send("GET", f"orders/{remote_id}"))
-        except NoSuchOrder:
-            return None
-
-    async def _search(self, text: str) -> list[WooOrder]:
-        return await self._pages(list[WooOrder], "orders", search=text)
+            return await self._api.get(WooOrder, f"orders/{remote_id}")
+        except Refusal as refusal:
+            if refusal.code == NO_SUCH_ORDER:
+                return None
+            raise
 
     async def _parcels(self, order: WooOrder) -> list[Parcel]:
         """Ask each place that may hold an order's tracking, until one does."""
-        path = f"orders/{order.id}"
-        if parcels := order.parcels(await self._optional(list[Fulfilment], f"{path}/fulfillments")):
+        path, read = f"orders/{order.id}", self._api.optional
+        if parcels := order.parcels(await read(list[Fulfilment], f"{path}/fulfillments") or []):
             return parcels
         stored = [shipment.parcel() for shipment in order.meta_data.shipments or ()]
         has_left = bool(stored) or StatusFlags.FULFILLED in order.flags
         if not has_left or (stored and all(parcel.tracking_url for parcel in stored)):
             return stored
         # The extension gives the links of its built-in carriers only through its own route.
-        listed = await self._optional(list[Shipment], f"{path}/shipment-trackings", TRACKING_API)
-        if parcels := [shipment.parcel() for shipment in listed] or stored:
+        listed = await read(list[Shipment], f"{path}/shipment-trackings", TRACKING_API)
+        if parcels := [shipment.parcel() for shipment in listed or ()] or stored:
             return parcels
         # Without `type`, the answer would include the staff's private notes.
-        return parcels_in(await self._optional(list[Note], f"{path}/notes", type="customer"))
-
-    async def _optional(
-        self, kind: type[list[T]], path: str, api: str = API, **query: str
-    ) -> list[T]:
-        """Read a list from a route that a shop may not have. Only an outage raises."""
-        response = await self._send("GET", path, {**query}, api=api, optional=True)
-        with suppress(GatewayError):  # A plugin's refusal must not hide the order itself.
-            return _parsed(kind, response)
-        if response.status_code != HTTPStatus.NOT_FOUND:
-            log.warning("WooCommerce's %s cannot be read (HTTP %s).", path, response.status_code)
-        return []
-
-    async def _pages(self, kind: type[list[T]], path: str, **query: str) -> list[T]:
-        found: list[T] = []
-        for page in range(1, MAX_PAGES + 1):
-            response = await self._send("GET", path, {**query, "per_page": PAGE, "page": page})
-            found += (more := _parsed(kind, response))
-            if len(more) < PAGE or response.headers.get("X-WP-TotalPages") == str(page):
-                break
-        return found
-
-    async def _send(
-        self,
-        method: str,
-        path: str,
-        query: dict[str, str | int] | None = None,
-        body: object = None,
-        *,
-        api: str = API,
-        optional: bool = False,
-    ) -> httpx2.Response:
-        url, marks = f"{self._site}/wp-json/{api}/{path}", {http.OPTIONAL: optional}
-        try:
-            response = await self._http.request(
-                method, url, params=query, json=body, extensions=marks
-            )
-        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
-            cause = redact(self._keys, str(error) or "timed out")
-            raise Refusal(f"Cannot reach WooCommerce: {cause}.") from None
-        except httpx2.HTTPError as error:
-            raise GatewayError(f"No answer from WooCommerce ({type(error).__name__}).") from None
-        if not (response.is_success or (optional and not http.is_transient(response))):
-            raise self._error(response)
-        return response
-
-    def _error(self, response: httpx2.Response) -> GatewayError:
-        status = response.status_code
-        try:
-            body = ErrorBody.model_validate_json(response.content)
-        except ValidationError:
-            hint = " Check SPORTELLO_WOO_URL." if response.is_redirect or status == 404 else ""
-            return GatewayError(f"The shop's web server answered HTTP {status}.{hint}")
-        text = redact(self._keys, f"WooCommerce: {body.message}")
-        if status in (401, 403):
-            return Refusal(f"{text} Check SPORTELLO_WOO_KEY and SPORTELLO_WOO_SECRET.")
-        if body.code == "woocommerce_rest_shop_order_invalid_id":
-            return NoSuchOrder(text)
-        if status in (400, 404) or (body.code == REFUSAL and BEFORE_PAYING.search(body.message)):
-            return Refusal(text)
-        return GatewayError(text)
-
-
-def _parsed(kind: type[T], response: httpx2.Response) -> T:
-    try:
-        return TypeAdapter(kind).validate_json(response.content)
-    except ValidationError:
-        raise GatewayError("WooCommerce's answer is not the JSON that its API documents.") from None
+        return parcels_in(await read(list[Note], f"{path}/notes", type="customer") or [])

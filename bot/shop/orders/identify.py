@@ -90,8 +90,10 @@ def _find(flow: Flow, clues: Clues) -> str:
         elif clues.email is None or slip:
             question = slip or t("whose.email", order=clues.number)
             answer = _ask(flow, question, extract.email_answer(), _lacking_button())
-        elif _prove(flow, clues.number, clues.email):
+        elif (proof := _prove(flow, clues.number, clues.email)) == "proved":
             break
+        elif proof == "out_of_sight":
+            answer = _ask(flow, t("whose.out_of_sight", order=clues.number), extract.order_answer())
         elif is_email_assumed:
             clues, is_email_assumed = Clues(clues.number), False
             continue
@@ -145,8 +147,8 @@ def _offer_other_proofs(flow: Flow, question: Text, *, by_code: bool) -> str:
     return _ask(flow, question, extract.email_answer(), buttons | person_button())
 
 
-def _prove(flow: Flow, number: str, email: str) -> bool:
-    """Verify the email, and then the code if one is sent. Return False if the email is wrong."""
+def _prove(flow: Flow, number: str, email: str) -> Proof:
+    """Verify the email, and then the code if one is sent."""
     while True:
         proof = flow.call(prove_order, order=number, email=email)
         if proof == "order_locked":
@@ -155,9 +157,9 @@ def _prove(flow: Flow, number: str, email: str) -> bool:
             key = "whose.code" if proof == "code_sent" else "whose.mail_down"
             check = partial(flow.call, check_code, order=number)
             if _ask_code(flow, t(key, minutes=CODE_MINUTES), check):
-                return True
+                return "proved"
         else:
-            return _is_proved(flow, proof)
+            return "proved" if _is_proved(flow, proof) else proof
 
 
 def _prove_address(flow: Flow, email: str) -> None:

@@ -15,6 +15,7 @@ from sqlalchemy import func, select
 from bot.api import Context, Refused, Text
 from bot.errors import OperatorError
 from bot.shop import integrations
+from bot.shop.orders.shops import OutOfSight
 from bot.shop.parcels import Progress
 from bot.shop.tables import Order
 from bot.shop.texts import t
@@ -22,6 +23,7 @@ from bot.store.database import Tx
 
 log = logging.getLogger(__name__)
 
+Reading = Literal["read", "out_of_sight", "shop_down"]
 Cancellation = Literal["cancelled", "by_hand", "shipped"]
 
 
@@ -52,13 +54,20 @@ async def find(tx: Tx, number: str) -> Order | None:
 
 async def refresh(ctx: Context, number: str, *, parcels: bool = True) -> bool:
     """Read an order from the shop and store it. Return False if the shop cannot be read."""
+    return await read(ctx, number, parcels=parcels) == "read"
+
+
+async def read(ctx: Context, number: str, *, parcels: bool = True) -> Reading:
+    """Read an order from the shop, and store it if there is one."""
     try:
         if order := await integrations.of(ctx).shop.order(number, parcels=parcels):
             await _store(ctx, [order])
+    except OutOfSight:
+        return "out_of_sight"
     except OperatorError as error:
         log.warning("Orders cannot be read. %s", error)
-        return False
-    return True
+        return "shop_down"
+    return "read"
 
 
 async def refresh_all_of(ctx: Context, emails: Sequence[str]) -> None:

@@ -48,6 +48,9 @@ async def other_proofs(ctx: Context) -> OtherProofs:
 async def send_address_code(ctx: Context, email: str) -> Proof:
     """Email a code to an address that has orders. The result is the same if it has none."""
     email, target = email.strip().lower(), _target(email)
+    async with ctx.write() as tx:
+        if await tries.person_is_locked(tx, ctx):
+            return "locked"
     await lookup.refresh_all_of(ctx, [email])
     async with ctx.write() as tx:
         if await tries.person_is_locked(tx, ctx) or await tries.order_is_locked(
@@ -89,7 +92,7 @@ async def prove_phone(ctx: Context, order: str | None = None) -> bool:
 
     The number is no argument, so that only the channel can vouch for it.
     """
-    if order and not await lookup.refresh(ctx, order, parcels=False):
+    if order and await lookup.read(ctx, order, parcels=False) == "shop_down":
         raise Refused(t("whose.shop_down"))
     async with ctx.write() as tx:
         files = Said.so_far(await tx.get_one(Run, ctx.run_id)).files

@@ -33,10 +33,18 @@ CODE_MINUTES = 15
 _STRENGTH = "email", "phone", "code"
 
 Proof = Literal[
-    "proved", "code_sent", "code_delayed", "code_refused", "wrong", "locked", "order_locked"
+    "proved",
+    "code_sent",
+    "code_delayed",
+    "code_refused",
+    "wrong",
+    "locked",
+    "order_locked",
+    "out_of_sight",
 ]
 """`locked` means too many attempts by this person, and `order_locked` too many on this order.
 With `code_delayed`, the code is still being sent. With `code_refused`, it never will be.
+With `out_of_sight`, the shop does not show the bot such an order, so no attempt is counted.
 """
 
 
@@ -79,14 +87,19 @@ async def is_my_order(ctx: Context, order: str) -> bool:
 @tool(repeatable=True, timeout=180)
 async def prove_order(ctx: Context, order: str, email: str) -> Proof:
     """Check an order number against its email. No result reveals whether the order exists."""
-    if not await lookup.refresh(ctx, order, parcels=False):
+    async with ctx.write() as tx:
+        is_locked = await tries.person_is_locked(tx, ctx)
+    reading = None if is_locked else await lookup.read(ctx, order, parcels=False)
+    if reading == "shop_down":
         raise Refused(t("whose.shop_down"))
     mailer = integrations.of(ctx).mailer
     async with ctx.write() as tx:
+        if reading == "out_of_sight" and await lookup.find(tx, order) is None:
+            return "out_of_sight"
         found = await _matching(tx, order, email)
         if found and mailer and await _hurry_unsent_code(tx, ctx, order):
             return "code_delayed"
-        if await tries.person_is_locked(tx, ctx):
+        if is_locked or await tries.person_is_locked(tx, ctx):
             return "locked"
         locked = await tries.order_is_locked(tx, ctx, order, found)
         if found and not locked and mailer is None:

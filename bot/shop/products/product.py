@@ -28,6 +28,8 @@ class Variant:
 
     options: tuple[str, ...]
     price: Decimal | None
-    """The price that the shop's page shows, or None if it is not known."""
+    """The price of one, or None if it is not known."""
     currency: str
     stock: Stock
+    before_tax: bool = False
+    """If true, the shop adds tax to the price at the checkout."""

@@ -23,7 +23,7 @@ from bot.errors import OperatorError
 from bot.locales import joined
 from bot.shop.money import minor_unit, money
 from bot.shop.orders import lookup
-from bot.shop.refunds import ledger, payout, policy_file, receipt, returns, risks
+from bot.shop.refunds import ledger, payout, policy_file, returns, risks
 from bot.shop.refunds.card import items_line, lowering, shop_refunded_line, title, typed_amount
 from bot.shop.refunds.discrepancy import Discrepancy
 from bot.shop.refunds.status_text import for_admins
@@ -120,7 +120,7 @@ async def _task(ctx: Context, key: str, **_: Any) -> Card:
         discrepancy.stop_if_unsafe()
         refund, order = discrepancy.refund, discrepancy.balance.order
         warnings = await risks.warnings(tx, discrepancy.balance, refund.person_id)
-    note, lowered = refund.events[-1].note, ledger.latest(refund, "lowered")
+    lowered = ledger.latest(refund, "lowered")
     labels = {name: _label(name, discrepancy) for name in _valid_choices(discrepancy)}
     is_to_cancel = refund.cancels and not (order.cancelled or discrepancy.shipped)
     payer = lookup.payer(ctx, order)
@@ -135,7 +135,7 @@ async def _task(ctx: Context, key: str, **_: Any) -> Card:
         for_admins(refund) if lowered else None,
         items_line(refund),
         shop_refunded_line(order),
-        quoted(note) if note else None,
+        *map(quoted, ledger.notes(refund)),
         "",
         *(joined([labels[name], _effect(name, discrepancy, pays)], ": ") for name in labels),
     ]
@@ -150,6 +150,8 @@ async def _task(ctx: Context, key: str, **_: Any) -> Card:
 
 def _describe_stage(discrepancy: Discrepancy) -> Text:
     refund = discrepancy.refund
+    if refund.stage == RefundStage.FAILED and ledger.latest(refund, Status.PAID):
+        return t("task.came_back")
     if refund.stage != RefundStage.NEEDS_REVIEW:
         return t(f"task.{refund.stage}", gateway=refund.gateway, reference=refund.reference)
     if not discrepancy.is_unsafe:
@@ -244,4 +246,4 @@ async def _apply(ctx: Context, key: str, choice: str, amount: Decimal | None) ->
                 ledger.record_event(refund, Status.FAILED, by)
             case "cancel":
                 ledger.record_event(refund, Status.CANCELLED, by, ctx.reason)
-        await receipt.queue_if_paid(tx, ctx, refund)
+        await payout.note_if_paid(tx, ctx, refund)

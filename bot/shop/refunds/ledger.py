@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
+from itertools import takewhile
 
 from sqlalchemy import select
 
@@ -32,6 +33,12 @@ def record_event(refund: Refund, event: str, by: str | None = None, note: str = 
 
 def latest(refund: Refund, *events: str) -> RefundEvent | None:
     return next((each for each in reversed(refund.events) if each.event in events), None)
+
+
+def notes(refund: Refund) -> list[str]:
+    """Return the latest event's note, after the gateway's own answer if the outcome is unknown."""
+    unknown = [*takewhile(lambda each: each.event == Status.UNKNOWN, reversed(refund.events))]
+    return [*dict.fromkeys(x.note for x in [*unknown[-1:], refund.events[-1]] if x.note)]
 
 
 def reserving(refunds: Sequence[Refund]) -> list[Refund]:

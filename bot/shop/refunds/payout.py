@@ -8,15 +8,20 @@ work. So the transaction after each call checks that the refund has not changed.
 """
 
 import logging
+from datetime import timedelta
 from decimal import Decimal
 
 from bot.api import Context, Report, Text, quoted
+from bot.clock import now
 from bot.errors import OperatorError
 from bot.locales import joined
 from bot.locales import t as common
+from bot.runtime import timers
 from bot.shop import integrations
-from bot.shop.gateways import Gateway, Outcome, Payout
+from bot.shop.gateways import TITLES, Gateway, Outcome, Payout
+from bot.shop.gateways.gateway import shortened
 from bot.shop.orders import lookup
+from bot.shop.orders.shops import OutOfSight
 from bot.shop.refunds import breakdown, ledger, policy_file, receipt, status_text
 from bot.shop.refunds.discrepancy import Discrepancy
 from bot.shop.tables import Order, Refund, RefundStage, Status
@@ -27,6 +32,9 @@ log = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 1800.0
 """The time limit of a tool that pays. Each request to a gateway has a much shorter limit."""
+RECHECK_TIMER, FIRST_RECHECK = "refund_recheck", timedelta(days=1)
+ROUNDING = Decimal("0.01")
+"""A gateway may pay whole hundredths of a currency that has thousandths. The ledger follows it."""
 
 _STATUS = {
     Outcome.PAID: Status.PAID,
@@ -64,7 +72,11 @@ async def find_live_attempt(ctx: Context, key: str) -> bool:
     sent = ledger.latest(refund, "sent")
     if sent is None or (gateway := _named(ctx, sent.by)) is None:
         return False
-    for payout in await gateway.refunds(order):
+    try:
+        listed = await gateway.refunds(order)
+    except OutOfSight:  # The bot will never know more, so the admin's word stands.
+        return False
+    for payout in listed:
         if _is_for(payout, refund) and payout.outcome != Outcome.REFUSED:
             async with ctx.write() as tx:
                 refund = await ledger.by_key(tx, key)
@@ -74,9 +86,33 @@ async def find_live_attempt(ctx: Context, key: str) -> bool:
     return False
 
 
+async def look_up_paid(ctx: Context, key: str) -> Refund:
+    """Reopen a paid refund if its gateway no longer calls it paid, as when a bank sends it back.
+
+    Raise `OperatorError` if the gateway cannot be asked.
+    """
+    seen, order = await _read(ctx, key)
+    gateway = _named(ctx, seen.gateway) if seen.status == Status.PAID else None
+    ours = [x for x in await gateway.refunds(order) if _is_for(x, seen)] if gateway else []
+    latest = next((each for each in ours if each.id == seen.gateway_id), None)
+    if latest and not any(each.outcome in (Outcome.PAID, Outcome.UNKNOWN) for each in ours):
+        async with ctx.write() as tx:
+            refund = await ledger.by_key(tx, key)
+            if not _has_changed(refund, seen):
+                await _record(tx, ctx, refund, latest)
+    return (await _read(ctx, key))[0]
+
+
+async def note_if_paid(tx: Tx, ctx: Context, refund: Refund) -> None:
+    """Call this in each transaction that may mark a refund as paid."""
+    await receipt.queue_if_paid(tx, ctx, refund)
+    gateway = _named(ctx, refund.gateway)
+    if refund.status == Status.PAID and gateway and gateway.may_fail_later:
+        await timers.schedule(tx, RECHECK_TIMER, refund.id, now() + FIRST_RECHECK)
+
+
 def report(ctx: Context, refund: Refund) -> Report:
-    note = refund.events[-1].note
-    admins = joined([status_text.for_admins(refund), quoted(note) if note else None])
+    admins = joined([status_text.for_admins(refund), *map(quoted, ledger.notes(refund))])
     return Report(status_text.with_instructions(ctx, refund), admins)
 
 
@@ -145,10 +181,10 @@ async def _look_up(ctx: Context, refund: Refund, order: Order) -> None:
         raise OperatorError(f"{refund.gateway} is no longer set up.")
     ours = [payout for payout in await gateway.refunds(order) if _is_for(payout, refund)]
     # An earlier attempt's refusal says nothing about this one.
-    found = [p for p in ours if p.outcome != Outcome.REFUSED or p.reference == refund.reference]
+    found = [p for p in ours if p.outcome != Outcome.REFUSED or _is_latest_attempt(p, refund)]
     found.sort(key=lambda payout: payout.outcome == Outcome.REFUSED)
     nothing = Payout(
-        Outcome.UNKNOWN, refund.amount, None, detail=f"{gateway.name} does not list it."
+        Outcome.UNKNOWN, refund.amount, None, detail=f"{TITLES[gateway.name]} does not list it."
     )
     await _record_answer(ctx, refund, found[0] if found else nothing)
 
@@ -176,10 +212,12 @@ def _has_changed(refund: Refund, seen: Refund) -> bool:
 async def _record(tx: Tx, ctx: Context, refund: Refund, payout: Payout) -> None:
     event = "processing" if payout.outcome == Outcome.PENDING else _STATUS[payout.outcome]
     refund.needs_review = False
+    if payout.outcome == Outcome.PAID and 0 < refund.amount - payout.amount < ROUNDING:
+        refund.amount = payout.amount
     refund.status, refund.gateway_id = _STATUS[payout.outcome], payout.id or refund.gateway_id
     if (refund.events[-1].event, refund.events[-1].note) != (event, payout.detail):
         ledger.record_event(refund, event, refund.gateway, payout.detail)
-    await receipt.queue_if_paid(tx, ctx, refund)
+    await note_if_paid(tx, ctx, refund)
 
 
 async def _record_error(ctx: Context, key: str, cause: str) -> None:
@@ -199,4 +237,8 @@ async def _read(ctx: Context, key: str) -> tuple[Refund, Order]:
 
 
 def _is_for(payout: Payout, refund: Refund) -> bool:
-    return (payout.reference or "").startswith(f"{refund.key}-")
+    return shortened(payout.reference or "").startswith(shortened(f"{refund.key}-"))
+
+
+def _is_latest_attempt(payout: Payout, refund: Refund) -> bool:
+    return shortened(payout.reference or "") == shortened(refund.reference)
