@@ -372,7 +372,7 @@ async def test_a_refund_that_the_bank_sends_back_is_owed_again(bench, stripe):
     await bench.restart()
     await bench.pass_time(days=3)
     assert "Your bank has sent back the refund of €60.00" in last(bench.user)
-    task = await bench.admin.say("/pending")
+    task = last(bench.admin)
     assert "has now failed" in task and "expired_or_canceled_card" in task
     assert (await status(bench), stripe.posts) == ("failed", 1)
     await bench.admin.tap("Try again")

@@ -136,7 +136,7 @@ async def test_the_reason_is_in_the_language_of_the_orders_country(server, woo):
 
 
 async def test_a_refund_with_the_first_releases_tag_is_still_found(server, bench):
-    server.faults.append("drop")
+    server.faults += [None, "drop"]  # The first is for the cancellation.
     await bench.start()
     await cancel(bench)
     [refund] = await bench.rows(Refund)
