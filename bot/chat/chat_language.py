@@ -10,7 +10,7 @@ import asyncio
 from sqlalchemy import select
 
 from bot.locales import language_of, languages
-from bot.locales.detection import language_to_answer_in, own_words
+from bot.locales.detection import language_of_request, language_to_answer_in, own_words
 from bot.runtime import run_log
 from bot.store import people
 from bot.store.database import Tx
@@ -21,8 +21,12 @@ _EARLIER_MESSAGES = 5
 
 async def detected(*messages: str) -> str | None:
     """Return the language of the first of these messages that is clearly in one."""
-    for message in filter(own_words, messages):
-        if language := await asyncio.to_thread(language_to_answer_in, message):
+    for message in messages:
+        if own_words(message):
+            language = await asyncio.to_thread(language_to_answer_in, message)
+        else:
+            language = language_of_request(message)
+        if language:
             return language
     return None
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from bot.locales import languages, t
-from bot.locales.catalogue import ENGLISH
+from bot.locales.catalogue import ENGLISH, any_of
 
 if TYPE_CHECKING:
     from py3langid.langid import LanguageIdentifier
@@ -62,6 +62,14 @@ def language_to_answer_in(message: str) -> str | None:
     introduction, colon, _ = message[:SAMPLE_LENGTH].partition(":")
     # What follows a colon is often someone else's text, such as a carrier's notice.
     return (colon and _clear_language(introduction)) or _clear_language(message)
+
+
+def language_of_request(message: str) -> str | None:
+    """Return the language of a word such as "Riassumi", alone or beside links."""
+    words = " ".join(x for x in message[:SAMPLE_LENGTH].split() if not _NOT_A_WORD.search(x))
+    word = words.strip(" .,:!?")
+    fitting = (x for x in languages() if re.fullmatch(any_of(t.words("summary", x)), word.lower()))
+    return next(fitting, None) if word.isalpha() else None
 
 
 def _clear_language(message: str) -> str | None:

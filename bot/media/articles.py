@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 
 from bot.media import Unreadable, documents, isolation
-from bot.media.encoding import encoding_of
+from bot.media.encoding import as_declared, encoding_of
 from bot.media.web import Page
 
 SHELL_LENGTH = 400
@@ -17,14 +17,13 @@ _DECLARED = re.compile(rb"""(?i)<meta[^>]{0,200}?charset=["']?([\w-]+)""")
 
 async def text_of(page: Page, sender: int | None = None) -> str:
     """Return the page's text, or raise `Unreadable`."""
-    if page.data.startswith(b"%PDF-"):
-        return await documents.text_of("page.pdf", page.data, sender)
     if page.media_type == _WORD:
         return await documents.text_of("page.docx", page.data, sender)
-    if page.media_type in _HTML or (not page.media_type and page.data.lstrip().startswith(b"<")):
+    is_html = page.media_type in _HTML or (not page.media_type and page.data.lstrip()[:1] == b"<")
+    if is_html and not page.data.startswith(documents.PDF):
         return await isolation.parse(partial(_article, page), documents.LIMITS, sender)
     name = "page.txt" if page.media_type.startswith("text/") else "page"
-    return await documents.text_of(name, page.data, sender)
+    return await documents.text_of(name, page.data, sender, page.charset)
 
 
 def _article(page: Page) -> str:
@@ -43,6 +42,5 @@ def _decoded(page: Page) -> str:
     declared = _DECLARED.search(page.data[:4096])
     for name in filter(None, [page.charset, declared and declared[1].decode()]):
         with suppress(LookupError, UnicodeError):
-            # Browsers read Latin-1 as Windows-1252, which also has the euro sign.
-            return page.data.decode("cp1252" if name.lower() == "iso-8859-1" else name)
+            return as_declared(page.data, name)
     return page.data.decode(encoding_of(page.data), errors="replace")

@@ -12,6 +12,7 @@ from typing import Annotated, Any
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     Field,
     ValidationError,
     model_validator,
@@ -53,12 +54,18 @@ class _Part(BaseModel, extra="allow", coerce_numbers_to_str=True):
 class LoreEntry(_Part):
     content: Words = ""
     enabled: bool = True
+    disable: bool = False
     constant: bool = False
     """If true, the entry always applies. Any other applies when a keyword is mentioned."""
 
 
+def _listed(entries: Any) -> Any:
+    """SillyTavern's own lorebooks have their entries under numbers."""
+    return list(entries.values()) if isinstance(entries, dict) else entries
+
+
 class Lorebook(_Part):
-    entries: list[LoreEntry] = []
+    entries: Annotated[list[LoreEntry], BeforeValidator(_listed)] = []
 
 
 class Asset(_Part):

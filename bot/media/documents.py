@@ -1,4 +1,4 @@
-"""This module extracts the text of an HTML, Word or PDF file, or of any file that is text."""
+"""This module extracts the text of an HTML, Word, Excel or PDF file, or of any text file."""
 
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
@@ -8,7 +8,8 @@ from functools import partial
 from pathlib import PurePath
 
 from bot.media import Unreadable, isolation
-from bot.media.formats import blocks, docx, html, pdf, text
+from bot.media.encoding import as_declared
+from bot.media.formats import blocks, docx, html, pdf, text, workbook
 
 MAX_BYTES = 10_000_000
 MAX_LENGTH = 1_000_000
@@ -28,21 +29,28 @@ READERS: dict[str, Callable[[bytes], list[blocks.Block]]] = {
 }
 SUFFIXES = tuple(READERS)
 """A chat's file with any other ending, such as CSV or source code, is read if it is text."""
+WORKBOOKS = ".xlsx", ".ods"
+PDF = b"%PDF-"
+"""A file that starts like this is a PDF, whatever its name."""
 _BINARY = re.compile(rb"[\0-\x07\x0e-\x19]")
 
 
-async def text_of(name: str, data: bytes, sender: int | None = None) -> str:
+async def text_of(
+    name: str, data: bytes, sender: int | None = None, charset: str | None = None
+) -> str:
     """Return the document's text, or raise `Unreadable`. A text file is returned as it is."""
     check_size(len(data))
-    suffix = PurePath(f"_{name}").suffix.lower()
+    suffix = ".pdf" if data.startswith(PDF) else PurePath(f"_{name}").suffix.lower()
     if suffix in READERS and suffix not in _TEXT_READERS:
         return await isolation.parse(partial(_formatted, suffix, data), LIMITS, sender)
+    if suffix in WORKBOOKS:
+        return await isolation.parse(partial(_sheets, data), LIMITS, sender)
     if suffix not in _TEXT_READERS and not _is_text(data):
         raise Unreadable("kind")
     if len(data) <= SHORT_BYTES:
         with suppress(UnicodeError):
             return checked(text.tidied(data.decode()))
-    return await isolation.parse(partial(_plain, data), LIMITS, sender)
+    return await isolation.parse(partial(_plain, data, charset), LIMITS, sender)
 
 
 def check_size(size: int) -> None:
@@ -62,8 +70,16 @@ def _is_text(data: bytes) -> bool:
     return data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) or not _BINARY.search(data[:SHORT_BYTES])
 
 
-def _plain(data: bytes) -> str:
+def _plain(data: bytes, charset: str | None) -> str:
+    if charset:
+        with suppress(LookupError, UnicodeError):
+            return checked(text.tidied(as_declared(data, charset)))
     return checked(text.decoded(data))
+
+
+def _sheets(data: bytes) -> str:
+    filled = ((name, rows) for name, rows in workbook.sheets(data) if rows)
+    return checked("\n\n".join("\n".join([name, *map(" | ".join, rows)]) for name, rows in filled))
 
 
 def _formatted(suffix: str, data: bytes) -> str:

@@ -9,3 +9,8 @@ def encoding_of(data: bytes) -> str:
 
     found = chardet.detect(data, include_encodings=ENCODINGS, max_bytes=len(data) + 1)
     return found["encoding"] or "utf-8"
+
+
+def as_declared(data: bytes, charset: str) -> str:
+    """Decode as a browser does. It reads Latin-1 as Windows-1252, which also has the euro sign."""
+    return data.decode("cp1252" if charset.lower() == "iso-8859-1" else charset)

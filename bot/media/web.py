@@ -6,6 +6,8 @@ No proxy is used, and no cookie or password is sent.
 """
 
 import asyncio
+import html
+import re
 import socket
 import ssl
 import zlib
@@ -32,6 +34,11 @@ _HEADERS = {
     "Accept-Encoding": "gzip",
 }
 _NOT_TEXT = "image/", "audio/", "video/", "font/"
+MAX_STUB_BYTES = 2000
+"""A longer page has its own text, even if it also sends the browser on."""
+_REFRESH = re.compile(
+    r"""(?i)<meta(?=[^<>]*refresh)[^<>]*content=["']?\d\s*;\s*url\s*=\s*(?P<target>[^\s"<>]+)"""
+)
 
 
 @dataclass(frozen=True)
@@ -94,9 +101,11 @@ class Web:
     async def _follow(self, url: "URL") -> Page:
         for _ in range(1 + MAX_REDIRECTS):
             async with aclosing(await self._get(url)) as response:
-                if not response.has_redirect_location:
-                    return await _page(response)
-                url = url.join(response.headers["Location"])
+                if response.has_redirect_location:
+                    target = response.headers["Location"]
+                elif not (target := _refresh_target(page := await _page(response))):
+                    return page
+                url = url.join(target)
         raise Unreadable("redirects", MAX_REDIRECTS)
 
     async def _get(self, url: "URL") -> "Response":
@@ -156,6 +165,13 @@ async def _page(response: "Response") -> Page:
         documents.check_size(len(data))
     encoding = response.headers.get("Content-Encoding", "").lower()
     return Page(_unpacked(bytes(data), encoding), media_type, response.charset_encoding)
+
+
+def _refresh_target(page: Page) -> str:
+    """Return where a page sends the browser on to, as some link shorteners' pages do."""
+    is_stub = page.media_type == "text/html" and len(page.data) <= MAX_STUB_BYTES
+    found = _REFRESH.search(page.data.decode(errors="replace")) if is_stub else None
+    return html.unescape(found["target"]).strip("'") if found else ""
 
 
 def _unpacked(data: bytes, encoding: str) -> bytes:

@@ -214,3 +214,10 @@ async def test_an_agent_is_deleted_unless_it_is_the_default(bench, agents):
     assert json.loads((agents.path / "deleted/red-team.json").read_text())["id"] == "red-team"
     await bench.admin.say(f"/edit_agent {agents.default_id()}")
     assert "can't be deleted" in await bench.admin.tap("Delete")
+
+
+def test_a_lorebook_may_have_its_entries_under_numbers():
+    on, off = {"content": "Fog.", "constant": True}, {"content": "Sun.", "constant": True}
+    prompt = made_of(character_book={"entries": {"0": on, "1": off | {"disable": True}}}).prompt
+    assert "Fog." in prompt
+    assert "Sun." not in prompt

@@ -112,3 +112,12 @@ async def test_a_long_page_is_searched_by_the_words_beside_its_link(reader):
     assert "4 euros" in reader.model.last[-1][1]
     assert "too long" not in await reader.user.say(f"Summarise {B}")
     assert "It is closed" in reader.model.last[-1][1] and "No news" not in reader.model.last[-1][1]
+
+
+@pytest.mark.parametrize(
+    ("word", "language"),
+    [("Riassumi", "Rispondi in italiano"), ("Zusammenfassung:", "auf Deutsch")],
+)
+async def test_one_word_beside_a_link_gives_the_language_of_the_answer(reader, word, language):
+    await reader.user.say(f"{word} {A}")
+    assert language in reader.model.last[-1][1]

@@ -1,4 +1,4 @@
-"""These tests run the PDF parser in its real child process."""
+"""These tests run the parsers in their real child process."""
 
 from io import BytesIO
 
@@ -7,7 +7,7 @@ from pypdf import PdfWriter
 
 from bot.media import Unreadable, documents
 from bot.media.isolation import Limits
-from tests.support.files import pdf
+from tests.support.files import pdf, xlsx
 
 
 def inflating_pdf(pages, megabytes_each):
@@ -29,3 +29,12 @@ async def test_a_pdf_that_needs_too_much_memory_is_refused(monkeypatch):
     with pytest.raises(Unreadable, match="memory"):
         await documents.text_of("a.pdf", data)
     assert await documents.text_of("a.pdf", pdf("Rent is 900.")) == "Rent is 900."
+
+
+async def test_a_pdf_is_read_whatever_its_name():
+    assert await documents.text_of("scan", pdf("The rent is due.")) == "The rent is due."
+
+
+async def test_a_workbook_is_read_as_its_rows():
+    text = await documents.text_of("Budget.XLSX", xlsx([["Item", "Sum"], ["Rent", 900]]))
+    assert text.endswith("Item | Sum\nRent | 900")

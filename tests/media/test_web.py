@@ -167,3 +167,21 @@ async def test_other_kinds_of_page():
     ):
         with pytest.raises(Unreadable, match=expected):
             await articles.text_of(page)
+
+
+async def test_a_page_that_only_sends_the_browser_on_is_a_redirect(site):
+    def stub(target):
+        tag = f'<noscript><META http-equiv="refresh" content="0;URL={target}"></noscript>'
+        return answer(tag.encode(), Content_Type="text/html")
+
+    web, link = web_of(site, inner=["127.0.0.2"]), f"http://site:{site.port}/"
+    site.answers = {"/": stub("/b?x=1&amp;y=2"), "/b?x=1&y=2": answer(b"Hello")}
+    assert (await web.fetch(link)).data == b"Hello"
+    for target, expected in (f"//inner:{site.port}/", "not_public"), ("/", "redirects"):
+        site.answers["/"] = stub(target)
+        assert await reason(web, link) == expected
+
+
+async def test_a_text_page_is_read_in_the_charset_that_it_declares():
+    page = Page("Привет, это кофе".encode("cp1251"), "text/plain", "windows-1251")
+    assert await articles.text_of(page) == "Привет, это кофе"

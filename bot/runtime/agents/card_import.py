@@ -52,7 +52,9 @@ def character_of(card: Card) -> Character:
     needed = len(_paragraphs([*main, closing, greeting]))
     if needed > LIMITS["prompt"]:
         raise Unreadable("long_card", LIMITS["prompt"], length=written(needed))
-    entries = [each for each in fields.character_book.entries if each.enabled and each.content]
+    entries = [
+        x for x in fields.character_book.entries if x.enabled and not x.disable and x.content
+    ]
     lore = [expand(re.sub(r"(?m)^@@.*\n", "", x.content)) for x in entries if x.constant]
     examples = [expand(x) for x in re.split(r"(?i)<START>", fields.mes_example) if x.strip()]
     heading = "\n\nExamples of how {{char}} talks, which are not part of this conversation:\n"

@@ -37,6 +37,11 @@ _SIGNS = {
 }
 _VERBS = {"multiply": "*", "divide": "/", "add": "+"}
 _PLAIN = r"\d+(?:\.\d+)?"
+_SCALES = {"thousand": 3, "million": 6}
+_SPACED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:\s\d{3})+(?!\d)")
+"""Some people group digits with spaces, as in 2 500."""
+_COLON = re.compile(r"(?<![\d:.])(?![012]?\d:[0-5]\d(?!\d))(\d+):(?=\d)")
+"""Where the decimal mark is a comma, a colon divides, unless it is in a time of day."""
 _DATE_OR_PHONE = re.compile(r"\d+([-/.])\d+\1\d+|(?<![\d.,])0\d|^\+")
 
 
@@ -49,9 +54,13 @@ def expression_in(message: str, language: str, previous: str = "") -> str | None
     if len(text) > MAX_LENGTH or re.search(_word("not_sums"), text):
         return None
     is_bare = re.fullmatch(r"\d+[-/]\d+", text)  # This is a score, a range or a date.
+    text = _SPACED.sub(lambda found: "".join(found[0].split()), text)
     if is_bare or any(not _is_grouped(x[0]) for x in _DATE_OR_PHONE.finditer(text)):
         return None
-    text = with_digits(text, language)
+    text = _scaled(with_digits(text, language))
+    if get_decimal_symbol(language) == "," and not re.fullmatch(r"[\d:]+", text):
+        text = _COLON.sub(r"\1 / ", text)
+    text = re.sub(rf"^(\D*){_word('half')}\s+({_PLAIN})", r"\1 \2 / 2", text)
     for name, sign in _VERBS.items():
         listed = rf"{_word(name)}\s+((?:{_PLAIN},\s+)*{_PLAIN},?\s+{_word('with')}\s+{_PLAIN})"
         if found := re.search(listed, text):
@@ -59,6 +68,7 @@ def expression_in(message: str, language: str, previous: str = "") -> str | None
     text = re.sub(_word("polite"), " ", text)  # The Italian for "please" starts with "times".
     for name, sign in _WORDS.items():
         text = re.sub(_word(name), f" {sign} ", text)
+    text = re.sub(rf"({_PLAIN})\s*%\s*{_word('off')}\s*[€$£]?({_PLAIN})", r"\2 - \1%", text)
     text = re.sub(rf"%\s*{_word('of')}", "% *", text)
     for name in "asking", "sum_question":
         text = re.sub(_word(name), " ", text)
@@ -123,6 +133,15 @@ def states(text: str, result: str, language: str) -> bool:
         if abs(Decimal(number) - exact) <= Decimal("0.5").scaleb(-places):
             return True
     return False
+
+
+def _scaled(text: str) -> str:
+    """Write "1.5 million" in digits."""
+    for name, zeros in _SCALES.items():
+        while found := re.search(rf"({_PLAIN})\s*{_word(name)}", text):
+            digits = f"{Decimal(found[1]).scaleb(zeros):f}"
+            text = text[: found.start()] + digits + text[found.end() :]
+    return text
 
 
 def _number(text: str, language: str) -> str:

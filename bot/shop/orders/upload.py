@@ -46,9 +46,9 @@ class _IsDocument(Exception):
 @workflow(admins_only=True, opens=(".csv", ".tsv", ".xlsx", ".xls"))
 def upload_orders(flow: Flow) -> Text | None:
     assert flow.file
-    is_text = flow.file.name.lower().endswith((".csv", ".tsv"))
+    legible = not flow.file.name.lower().endswith(".xls")
     try:
-        return import_file(flow, flow.file, or_read=is_text and flow.call(agent_reads_documents))
+        return import_file(flow, flow.file, or_read=legible and flow.call(agent_reads_documents))
     except _IsDocument:
         flow.call(give_to_agent)
         return None
