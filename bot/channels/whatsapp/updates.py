@@ -69,8 +69,8 @@ def _values(body: object, phone_id: str) -> Iterator[Json]:
             if change.get("field", "messages") != "messages":
                 continue
             match change.get("value"):
-                case {"metadata": {"phone_number_id": number}} as value if str(number) == phone_id:
-                    yield value
+                case {"metadata": {"phone_number_id": number}} if str(number) == phone_id:
+                    yield change["value"]
                 case {"metadata": {"phone_number_id": number}}:
                     log.warning("WhatsApp's number %s is not SPORTELLO_WHATSAPP_PHONE_ID.", number)
 
