@@ -4,9 +4,11 @@ python -m docs.make_picture
 """
 
 import asyncio
+import io
 import tempfile
 from pathlib import Path
 
+from PIL import Image
 from playwright.async_api import Page
 
 from bot.shop.orders.samples import EMAIL
@@ -33,7 +35,8 @@ async def main() -> None:
             await page.goto(url)
             await request_refund(page)
             await page.mouse.move(0, 0)
-            await page.screenshot(path=Path(__file__).with_name("demo.png"), animations="disabled")
+            picture = Image.open(io.BytesIO(await page.screenshot(animations="disabled")))
+    picture.quantize(dither=Image.Dither.NONE).save(Path(__file__).with_name("demo.png"))
 
 
 if __name__ == "__main__":

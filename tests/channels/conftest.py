@@ -12,7 +12,7 @@ from bot.cli.app import App
 from bot.cli.settings import load
 from bot.store.database import Database
 from bot.store.tables import Approval, Incoming, Outgoing, Run, Step
-from tests.support import whatsapp_customer
+from tests.support import web_customer, whatsapp_customer
 from tests.support.bot_api import PATIENCE
 from tests.support.postgres import free_port
 from tests.support.shop import PAY_AT_ONCE, open_shop
@@ -21,6 +21,7 @@ from tests.support.telegram_proxy import TelegramProxy
 
 CUSTOMERS = {
     "telegram": lambda api, url: nullcontext(TelegramCustomer(api)),
+    "web": lambda api, url: web_customer.customer(url),
     "whatsapp": lambda api, url: whatsapp_customer.customer(url),
 }
 _PROGRESS = (

@@ -3,6 +3,7 @@
 import asyncio
 import uuid
 from contextlib import asynccontextmanager, suppress
+from urllib.parse import quote
 
 import aiohttp
 
@@ -21,7 +22,7 @@ class WebCustomer:
     async def request(self, method, path, **options):
         """Returns the status and the body, once the bot is there to answer."""
         own = {"Authorization": f"Bearer {self.token}"} if self.token else {"X-Sportello": "1"}
-        options |= {"headers": self.headers | own}
+        options |= {"headers": self.headers | own | options.get("headers", {})}
         async with asyncio.timeout(PATIENCE):
             while True:
                 with suppress(aiohttp.ClientError):
@@ -42,9 +43,8 @@ class WebCustomer:
         await self._send("messages", json={"key": uuid.uuid4().hex, "text": text, **more})
 
     async def send_photo(self, data, caption="", name="photo.png"):
-        await self._send("files", data=data, params={"key": uuid.uuid4().hex, "name": name})
-        if caption:
-            await self.say(caption)
+        headers = {"X-Name": quote(name), "X-Caption": quote(caption)}
+        await self._send("files", data=data, params={"key": uuid.uuid4().hex}, headers=headers)
 
     async def tap(self, label):
         button = next(x for x in await self._buttons() if label.casefold() in x["label"].casefold())

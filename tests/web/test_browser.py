@@ -100,6 +100,7 @@ async def test_a_refund_by_keyboard_and_its_verdict_as_an_unread_count(chat, vis
     await tab.frame.get_by_role("button", name="Request refund").press("Enter")
     await expect(tab.field).to_be_focused()
     await tab.sees("asked an admin")
+    await expect(tab.message("Request refund")).to_have_count(1)
     await tab.page.keyboard.press("Escape")
     await expect(tab.bubble).to_be_focused()
 
@@ -126,11 +127,16 @@ async def test_a_phone_in_the_dark_sends_a_photo_in_its_own_language(chat, visit
     Image.effect_noise((3000, 2000), 60).save(camera := io.BytesIO(), "JPEG")
     file = {"name": "rotta.jpg", "mimeType": "image/jpeg", "buffer": camera.getvalue()}
     await tab.frame.locator("#files").set_input_files(file)
-    await expect(tab.frame.get_by_role("img", name="rotta.jpg")).to_be_visible()
+    await tab.field.fill("È rotta")
+    await expect(tab.frame.get_by_role("button", name="Rimuovi: rotta.jpg")).to_be_visible()
+    await tab.snap("tray")
+    await tab.frame.get_by_role("button", name="Invia", exact=True).tap()
+    await expect(tab.message("È rotta").get_by_role("img", name="rotta.jpg")).to_be_visible()
     [stored] = await chat.bench.rows(StoredFile)
     assert Image.open(io.BytesIO(stored.data)).size == (2048, 1366)
     await chat.bench.until(lambda: any(each.file for each in chat.bench.admin.messages))
     await tab.frame.locator("#files").set_input_files(file | {"name": "a.txt", "buffer": b""})
+    await tab.say("")
     await expect(tab.frame.get_by_role("alert")).to_contain_text("Il file è vuoto.")
     await tab.snap("phone")
 

@@ -20,7 +20,8 @@ WIDGET_TEXTS = "title", "open", "open_unread", "close"
 CHAT_TEXTS = (
     *("title", "subtitle", "close", "menu", "export", "forget", "leave", "leave_warning"),
     *("conversation", "you", "write", "attach", "send", "sending", "reply", "cancel_reply"),
-    *("offline", "retry", "failed", "too_many", "too_long", "too_large", "empty", "gone"),
+    *("offline", "retry", "remove", "failed", "gone"),
+    *("too_many", "too_long", "too_large", "empty"),
 )
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "

@@ -4,8 +4,10 @@ Each request needs a header that a foreign page cannot add, and none uses a cook
 """
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from aiohttp import web
 from pydantic import BaseModel, Field, ValidationError
@@ -67,8 +69,10 @@ class Requests:
 
     async def upload(self, request: web.Request) -> web.Response:
         visitor, address = await self._visitor(request), self._limits.address(request)
+        # A proxy logs a request's address, so the customer's words come in headers.
+        name, caption = (unquote(request.headers.get(x, "")) for x in ("X-Name", "X-Caption"))
         try:
-            sent = _Sent.model_validate({x: request.query.get(x, "") for x in ("key", "language")})
+            sent = _Sent.model_validate({**request.query, "text": caption})
         except ValidationError:
             raise refusal(web.HTTPBadRequest, "failed") from None
         if visitor.person.role == Role.BLOCKED:
@@ -77,7 +81,7 @@ class Requests:
             raise refusal(web.HTTPBadRequest, "empty")
         if size > MAX_BYTES:
             raise refusal(web.HTTPBadRequest, "too_large")
-        with self._limits.transfers.held(address):
+        with self._limits.transfers.held(address), _retried_on_failure():
             async with asyncio.timeout(TRANSFER_SECONDS):
                 data = await request.content.readexactly(size)
             async with self._db.read() as tx:
@@ -85,7 +89,6 @@ class Requests:
                     return web.json_response({})
             self._limits.uploaded.spend(address, size)
             try:
-                name = request.query.get("name", "")
                 file = await committed(self._mailbox.files.add(visitor.chat_key, name, data))
             except NoRoom as error:
                 text = localize(error.text, language_of(sent.language))
@@ -94,7 +97,7 @@ class Requests:
 
     async def download(self, request: web.Request) -> web.StreamResponse:
         visitor = await self._visitor(request, is_message=False)
-        with self._limits.transfers.held(self._limits.address(request)):
+        with self._limits.transfers.held(self._limits.address(request)), _retried_on_failure():
             async with self._db.read() as tx:
                 row = await transcript.own(tx, visitor, int(request.match_info["id"]))
             ref = row.file_ref if row and row.content["file"] else None
@@ -109,21 +112,21 @@ class Requests:
                     "Cache-Control": "no-store",
                 }
             )
+            response.force_close()  # If the transfer is cut short, the browser must notice.
             await response.prepare(request)
-            async with asyncio.timeout(TRANSFER_SECONDS):
-                for start in range(0, len(file.data), CHUNK):
-                    await response.write(file.data[start : start + CHUNK])
+            with suppress(TimeoutError, ConnectionError):
+                async with asyncio.timeout(TRANSFER_SECONDS):
+                    for start in range(0, len(file.data), CHUNK):
+                        await response.write(file.data[start : start + CHUNK])
             return response
 
     async def _visitor(self, request: web.Request, *, is_message: bool = True) -> Visitor:
         allowance = self._limits.messages if is_message else self._limits.connections
         allowance.spend(self._limits.address(request))
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
-        try:
+        with _retried_on_failure():
             async with self._db.read() as tx:
                 visitor = await transcript.visitor_of(tx, self._channel, token)
-        except StoreUnavailable:
-            raise web.HTTPServiceUnavailable from None
         if visitor is None:
             raise refusal(web.HTTPForbidden, "failed")
         return visitor
@@ -159,6 +162,15 @@ class Requests:
             quote=quoted.content["text"] if quoted else None,
             **origin,
         )
+
+
+@contextmanager
+def _retried_on_failure() -> Iterator[None]:
+    """A database outage or a broken transfer is no error of the bot's. The browser tries again."""
+    try:
+        yield
+    except (StoreUnavailable, TimeoutError, ConnectionError, asyncio.IncompleteReadError):
+        raise web.HTTPServiceUnavailable from None
 
 
 def _attachment(file: File) -> Attachment:

@@ -83,6 +83,10 @@ async def show(
         "language": message.language,
     }
     if row:
+        # The bot adds the chosen label to a question. Here it is already the visitor's message.
+        asked, buttons = row.content["text"], row.content["buttons"]
+        if any(message.text == f"{asked}\n\n› {each['label']}" for each in buttons):
+            content["text"] = asked
         kept = row.content["file"] if message.file else None
         row.content, row.revision = content | {"file": kept}, row.revision + 1
         return None

@@ -16,6 +16,7 @@ from bot.cli.doctor import (
     restored,
     telegram,
     texts,
+    web_chat,
     whatsapp,
 )
 from bot.cli.doctor.findings import Finding, Skipped
@@ -30,6 +31,7 @@ CHECKS: Mapping[str, tuple[Check, str]] = {
     "proxy": (network.proxy, "Until then the bot does not start."),
     "token": (telegram.token, "Fix SPORTELLO_TOKEN or SPORTELLO_API_URL."),
     "webhook": (telegram.webhook, "Or unset SPORTELLO_WEBHOOK_URL, and the bot polls."),
+    "web chat": (web_chat.check, "Fix that setting."),
     "whatsapp": (whatsapp.account, "Fix that setting, or unset all of WhatsApp's."),
     "database": (data.database, "Fix that, or set SPORTELLO_DATABASE_URL to another database."),
     "restore": (restored.services, "Fix that setting."),

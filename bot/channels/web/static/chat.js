@@ -4,6 +4,8 @@ import { Connection, Refusal } from "./connection.js";
 import { shrunk } from "./content.js";
 import { View, byId } from "./view.js";
 
+const LONGEST_CAPTION = 500; // It travels in a header. A longer text follows the files.
+
 const config = JSON.parse(byId("config").textContent);
 const query = new URLSearchParams(location.search);
 const isEmbedded = query.has("embedded") && parent !== window;
@@ -18,6 +20,7 @@ let joining; // Resolves once the visitor has a token.
 let readId = 0;
 let replyTo;
 let sending = Promise.resolve();
+const attached = new Set();
 const unsent = new Map(); // Maps a key to `{ message, node }`, until the transcript has that key.
 
 const connection = new Connection(config.path, {
@@ -105,10 +108,8 @@ function send(fields) {
     } catch (refusal) {
       unsent.delete(message.key);
       keepUnsent();
-      view.refused(node, explain(refusal), () => {
-        node.remove();
-        send(message);
-      });
+      const isHopeless = ["empty", "too_large"].includes(refusal.key);
+      view.refused(node, explain(refusal), !isHopeless && (() => send(message)));
     }
   });
 }
@@ -132,7 +133,7 @@ function receive(frame) {
     readId = frame.first ? frame.read : Math.max(readId, frame.read);
     noteWhatIsRead();
   }
-  if ("draft" in frame) view.draft(frame.draft);
+  if ("draft" in frame || frame.first) view.draft(frame.draft);
 }
 
 function noteWhatIsRead() {
@@ -158,13 +159,23 @@ function fitText() {
   byId("text").style.height = `${byId("text").scrollHeight}px`;
 }
 
-const sendFiles = (files) => [...files].forEach((file) => send({ file }));
+function attach(files) {
+  for (const file of files) attached.add(file);
+  view.tray(attached);
+  takeFocus();
+}
 
 byId("composer").onsubmit = (event) => {
   event.preventDefault();
   const text = byId("text").value.trim();
   if ([...text].length > config.characters) return view.notice(view.text("too_long"));
-  if (text) send({ text: text.toWellFormed?.() ?? text, reply_to: replyTo });
+  if (byId("notice").textContent === view.text("too_long")) view.notice("");
+  const messages = [...attached].map((file) => ({ file }));
+  if (text && (!messages.length || text.length > LONGEST_CAPTION)) messages.push({});
+  if (text) messages.at(-1).text = text.toWellFormed?.() ?? text;
+  for (const message of messages) send({ ...message, reply_to: replyTo });
+  attached.clear();
+  view.tray(attached);
   byId("text").value = "";
   fitText();
   setReply(undefined);
@@ -177,11 +188,11 @@ byId("text").onkeydown = (event) => {
 };
 byId("text").onpaste = ({ clipboardData }) => {
   // A word processor copies text together with a picture of it.
-  if (!clipboardData.getData("text/plain")) sendFiles(clipboardData.files);
+  if (!clipboardData.getData("text/plain")) attach(clipboardData.files);
 };
 byId("attach").onclick = () => byId("files").click();
 byId("files").onchange = ({ target }) => {
-  sendFiles(target.files);
+  attach(target.files);
   target.value = "";
 };
 for (const type of ["dragover", "dragleave", "drop"]) {
@@ -189,7 +200,7 @@ for (const type of ["dragover", "dragleave", "drop"]) {
     if (!event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();
     byId("chat").classList.toggle("dropping", type === "dragover");
-    if (type === "drop") sendFiles(event.dataTransfer.files);
+    if (type === "drop") attach(event.dataTransfer.files);
   });
 }
 byId("quote").onclick = () => setReply(undefined);

@@ -64,8 +64,10 @@ export class Connection {
   /** Resolves once the server has committed the message. Its key makes a repeat harmless. */
   send({ file, ...message }) {
     if (!file) return this.#request("messages", { method: "POST", body: JSON.stringify(message) });
-    const query = new URLSearchParams({ key: message.key, language: message.language, name: file.name });
-    return this.#request(`files?${query}`, { method: "POST", body: file }, TIMEOUT_MS.file);
+    const { text = "", key, language, reply_to = 0 } = message;
+    const query = new URLSearchParams({ key, language, reply_to });
+    const headers = { "X-Name": encodeURIComponent(file.name), "X-Caption": encodeURIComponent(text) };
+    return this.#request(`files?${query}`, { method: "POST", body: file, headers }, TIMEOUT_MS.file);
   }
 
   /** Files are fetched one at a time, because the server limits an address's transfers. */
@@ -90,7 +92,8 @@ export class Connection {
 
   /** Tries until the server accepts or refuses the request. */
   async #request(path, options, timeout = TIMEOUT_MS.message) {
-    const headers = this.token ? { Authorization: `Bearer ${this.token}` } : { "X-Sportello": "1" };
+    const headers = { ...options.headers, "X-Sportello": "1" };
+    if (this.token) headers.Authorization = `Bearer ${this.token}`;
     for (let failures = 0; ; failures++) {
       const signal = AbortSignal.timeout(timeout);
       const response = await fetch(new URL(path, this.root), { ...options, headers, signal }).catch(() => null);

@@ -11,6 +11,8 @@ export function element(tag, properties = {}, ...children) {
   return node;
 }
 
+export const isPicture = (type) => /^image\/(jpeg|png|gif|webp)$/.test(type);
+
 const link = (href, ...children) =>
   element("a", { href, target: "_blank", rel: "noopener noreferrer", title: href }, ...children);
 
@@ -59,7 +61,7 @@ export function attachment({ name, type }, load, goneText) {
       : element("a", { href: src, download: name }).click();
 
   box.append(element("button", { onclick: () => withAddress(open) }, `${player ? "▶" : "↓"} ${name}`));
-  if (/^image\/(jpeg|png|gif|webp)$/.test(type)) {
+  if (isPicture(type)) {
     withAddress((src) => {
       const picture = element("img", { src, alt: name });
       picture.onload = () => show(element("a", { href: src, target: "_blank" }, picture));

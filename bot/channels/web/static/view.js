@@ -1,6 +1,6 @@
 // Keeps the screen in step with the conversation.
 
-import { attachment, element, formatted } from "./content.js";
+import { attachment, element, formatted, isPicture } from "./content.js";
 
 const DRAFT_LINGERS_MS = 1500; // A draft ends just before its message arrives.
 const BUTTONS_REST_MS = 2000;
@@ -70,17 +70,39 @@ export class View {
     byId("draft").replaceChildren(element("li", { inert: true }, draft.text ? this.#bubble(draft) : dots()));
   }
 
+  /** Shows the files that go with the next message. A tap on one takes it out of the set. */
+  tray(files) {
+    const chip = (file) => {
+      const node = element("button", { ariaLabel: `${this.text("remove")}: ${file.name}` }, file.name);
+      node.onclick = () => {
+        files.delete(file);
+        node.remove();
+        byId("attach").focus();
+      };
+      if (!isPicture(file.type)) return node;
+      const picture = node.appendChild(element("img", { src: URL.createObjectURL(file), alt: "" }));
+      picture.onload = () => URL.revokeObjectURL(picture.src);
+      return node;
+    };
+    byId("tray").replaceChildren(...[...files].map(chip));
+  }
+
   /** Shows a message that the server does not have yet, and returns its node. */
   unsent({ text, file }) {
-    const bubble = this.#bubble({ text: file?.name ?? text, mine: true });
+    const bubble = this.#bubble({ text: [file?.name, text].filter(Boolean).join("\n"), mine: true });
     const state = element("p", { className: "meta" }, this.text("sending"));
     const node = byId("unsent").appendChild(element("li", { className: "mine new" }, bubble, state));
     byId("log").scrollTop = 0;
     return node;
   }
 
+  /** Says why a message was not sent. Without `retry`, its button only removes it. */
   refused(node, why, retry) {
-    const again = element("button", { onclick: retry }, this.text("retry"));
+    const onclick = () => {
+      this.#remove(node);
+      if (retry) retry();
+    };
+    const again = element("button", { onclick }, this.text(retry ? "retry" : "remove"));
     node.lastChild.replaceWith(element("p", { className: "meta failed", role: "alert" }, why, again));
   }
 

@@ -7,7 +7,7 @@ function widget(config) {
     console.error(`Sportello: add ${location.origin} to SPORTELLO_WEB_SITES to show the chat.`);
     return;
   }
-  if (window.sportello) return;
+  if (window.sportello?.open) return;
 
   const language = [script.dataset.language, ...navigator.languages, document.documentElement.lang]
     .map((tag) => tag?.toLowerCase().split("-")[0])
@@ -50,6 +50,7 @@ function widget(config) {
   `);
   const BUBBLE = "M7 4h10a4 4 0 0 1 4 4v5a4 4 0 0 1-4 4h-5l-5 4v-4a4 4 0 0 1-4-4V8a4 4 0 0 1 4-4z";
   const CHEVRON = "m6 9 6 6 6-6";
+  const LOAD_MS = 30_000;
 
   const host = document.createElement("sportello-chat");
   const root = host.attachShadow({ mode: "open" });
@@ -64,7 +65,7 @@ function widget(config) {
   icon.parentNode.setAttribute("viewBox", "0 0 24 24");
   button.lang = panel.lang = language;
   panel.ariaLabel = config.name || say("title");
-  let frame, unread = 0;
+  let frame, giveUp, unread = 0;
 
   // The site keeps the token, because browsers clear or refuse the storage of a foreign frame.
   function stored(area, value) {
@@ -81,10 +82,15 @@ function widget(config) {
   const tell = (news) => frame?.contentWindow?.postMessage(news, page.origin);
 
   function load() {
-    frame ??= Object.assign(add(panel, "iframe"), {
-      title: panel.ariaLabel,
-      src: `${page}?embedded&language=${language}`,
-    });
+    if (frame) return;
+    const src = `${page}?embedded&language=${language}`;
+    frame = Object.assign(add(panel, "iframe"), { title: panel.ariaLabel, src });
+    // A frame that failed has no close button, and on a phone it covers the site.
+    giveUp = setTimeout(() => {
+      toggle(false);
+      frame.remove();
+      frame = undefined;
+    }, LOAD_MS);
   }
 
   function refresh() {
@@ -118,7 +124,10 @@ function widget(config) {
 
   addEventListener("message", ({ source, origin, data }) => {
     if (source !== frame?.contentWindow || origin !== page.origin) return;
-    if (data.ready) tell({ token: stored("localStorage"), ...state() });
+    if (data.ready) {
+      clearTimeout(giveUp);
+      tell({ token: stored("localStorage"), ...state() });
+    }
     if ("token" in data) stored("localStorage", data.token);
     if ("unread" in data) unread = data.unread;
     if (data.close) toggle(false);
