@@ -16,7 +16,7 @@ from typing import Any
 from sqlalchemy import update
 
 from bot.channels import terminal
-from bot.chat import chat_language
+from bot.chat import chat_language, turned_off
 from bot.cli import first_admin, home, layout, models, near_misses, recorded
 from bot.cli.app import App, open_registry
 from bot.cli.channels import public_channels
@@ -159,7 +159,8 @@ async def serve_channels(settings: Settings, model_context: ModelContext, encode
             app.db.outages.optional.add(Dependency.WEBHOOK)
         await retrying(partial(layout.infer, settings, app.db))
         await_orders = partial(app.db.run_on, ORDERS, partial(layout.check_again, settings, app.db))
-        senders = [partial(error_alerts.keep_running, app.db, each.serve) for each in others]
+        serving = [partial(turned_off.serve, app.db, app.mailbox), *(x.serve for x in others)]
+        senders = [partial(error_alerts.keep_running, app.db, each) for each in serving]
         async with AsyncExitStack() as stack:
             if routes := [each.add_routes for each in (*others, channel.webhook) if each]:
                 from bot.channels.http import listening

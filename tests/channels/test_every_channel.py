@@ -100,3 +100,19 @@ async def test_customers_are_served_while_telegram_is_down(desk):
         fault.end()
     desk.admin.tap(await desk.admin.expect(button="Approve"), "Approve")
     await desk.sees("is approved")
+
+
+@pytest.mark.sqlite
+@pytest.mark.parametrize("desk", ["whatsapp"], indirect=True)
+async def test_an_answer_waits_while_its_channel_is_turned_off(desk, monkeypatch):
+    await desk.customer.say("/human")
+    card = await desk.admin.expect("would like to talk")
+    await desk.quiet()
+    with monkeypatch.context() as off:
+        for name in desk.customer.env:
+            off.delenv(name)
+        await desk.kill()
+        desk.admin.say("Hello, Ann.", reply_to=card)
+        await desk.admin.expect("turned off")
+    await desk.kill()
+    await desk.sees("Hello, Ann.")

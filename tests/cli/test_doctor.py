@@ -12,6 +12,7 @@ from gguf import GGUFWriter
 from sqlalchemy import update
 
 from bot.llm import hardware
+from bot.store.chat_key import ChatKey
 from bot.store.tables import Chat, Person
 from tests.support.bot_api import TOKEN, BotApi
 from tests.support.bot_api_methods import Methods
@@ -111,7 +112,7 @@ async def test_a_valid_set_up_passes_and_nothing_is_made_or_fetched(doctor, api,
         ({"database_url": f"postgres://me:{SECRET}@127.0.0.1:{{port}}/x"}, "database", "Cannot"),
         ({"woo_key": SECRET}, "payments", "SPORTELLO_WOO_URL"),
         ({"smtp_url": f"smtp://me:{SECRET}@127.0.0.1"}, "email", "SPORTELLO_SMTP_FROM"),
-        ({"webhook_url": HOOK, "webhook_listen": "127.0.0.1:99999"}, "webhook", "LISTEN"),
+        ({"webhook_url": HOOK, "webhook_listen": "127.0.0.1:99999"}, "server", "LISTEN"),
     ],
 )
 async def test_a_wrong_setting(doctor, tmp_path, changes, check, expected):
@@ -236,3 +237,11 @@ async def test_quick_commands_import_nothing_heavy(command, arguments, more):
     imported = set(re.findall(r"\| +(\w+)", done.stderr))
     heavy = {"alembic", "huggingface_hub", "llama_cpp", "numpy", "openai", "telegram", *more}
     assert "typer" in imported and not imported & heavy
+
+
+async def test_a_file_store_that_is_nearly_full(doctor, bench):
+    await bench.start()
+    await bench.app.mailbox.files.add(ChatKey("web", "v1"), "film", bytes(2**20))
+    await bench.stop()
+    assert "files" not in await doctor() and "take 1 of 500 MB" in doctor.out
+    assert "SPORTELLO_FILES_MB" in (await doctor(files_mb=1))["files"]

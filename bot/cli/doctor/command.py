@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from bot.cli import raw_settings
 from bot.cli import settings as owner
 from bot.cli.doctor import (
+    channels,
     data,
     files,
     models,
@@ -33,7 +34,9 @@ CHECKS: Mapping[str, tuple[Check, str]] = {
     "webhook": (telegram.webhook, "Or unset SPORTELLO_WEBHOOK_URL, and the bot polls."),
     "web chat": (web_chat.check, "Fix that setting."),
     "whatsapp": (whatsapp.account, "Fix that setting, or unset all of WhatsApp's."),
+    "server": (channels.server, "Fix SPORTELLO_WEBHOOK_LISTEN."),
     "database": (data.database, "Fix that, or set SPORTELLO_DATABASE_URL to another database."),
+    "files": (channels.file_store, "Fix the database."),
     "restore": (restored.services, "Fix that setting."),
     "outages": (outages.recorded, "Fix the database."),
     "admins": (data.admins, "Fix SPORTELLO_ADMINS."),

@@ -54,9 +54,6 @@ async def webhook(settings: Settings) -> AsyncIterator[Finding]:
         )
         yield Finding("Telegram posts only to https://, on port 443, 80, 88 or 8443.", remedy)
         return
-    if int(settings.webhook_listen.rpartition(":")[2]) > 65535:
-        yield Finding(f"{settings.webhook_listen} has no port.", "Fix SPORTELLO_WEBHOOK_LISTEN.")
-        return
     try:
         registered, waiting, error = await _registered(settings)
     except OperatorError:
