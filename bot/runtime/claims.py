@@ -30,13 +30,14 @@ def corrected(action: Action, run: Run, workflows: Mapping[str, Workflow]) -> Ac
     """
     if not (isinstance(action, Reply | Capped) and isinstance(action.text, str)):
         return action
-    if (kind := _kind(action.text)) is None:
-        return action
     words = triggers.own_words(run.input_text)
+    may_imply_act = _goes_along_with_act(words, action.text)
+    if (kind := _kind(action.text) or (OTHER if may_imply_act else None)) is None:
+        return action
     if triggers.is_about_text(words):  # The claim may belong to a letter or a translation.
         text, kind = action.text, OTHER
     else:
-        text = _without_claims(action.text)
+        text = _without_claims(action.text, may_imply_act)
         text = text if len(text.split()) >= MIN_WORDS_LEFT else ""
     if KINDS.get(kind) not in workflows:
         kind = OTHER
@@ -71,6 +72,19 @@ def _kind(text: str) -> str | None:
     return next(claimed, None)
 
 
-def _without_claims(text: str) -> str:
-    sentences = _SENTENCE.finditer(triggers.unquoted(text))
-    return "".join(text[x.start() : x.end()] for x in sentences if not _kind(x[0])).strip()
+def _goes_along_with_act(request: str, reply: str) -> bool:
+    """Return whether the user asked for an act, such as a booking, and the reply does not decline.
+
+    Such a reply can claim the act in any words, such as "Your table is booked".
+    """
+    is_act = triggers.opening(request, triggers.word("acts"))
+    return bool(is_act) and not triggers.has(triggers.unquoted(reply), triggers.word("declining"))
+
+
+def _without_claims(text: str, may_imply_act: bool) -> str:
+    def is_claim(sentence: str) -> bool:
+        is_done = may_imply_act and "?" not in sentence and triggers.has(sentence, done)
+        return is_done or _kind(sentence) is not None
+
+    done, sentences = triggers.word("done"), _SENTENCE.finditer(triggers.unquoted(text))
+    return "".join(text[x.start() : x.end()] for x in sentences if not is_claim(x[0])).strip()

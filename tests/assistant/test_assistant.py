@@ -152,8 +152,29 @@ async def test_a_claim_is_cut_from_a_reply_and_from_its_draft(bench, user, claim
     assert shown == [Writing("Well.")]
 
 
+@pytest.mark.parametrize(
+    ("request_", "claim"),
+    [
+        ("Book a table for two at 8", "Your table is booked for 8 pm."),
+        ("Put milk on my shopping list", "Milk has been added."),
+        ("Manda un messaggio a Marco", "Messaggio inviato!"),
+        ("Trag den Friseur in meinen Kalender ein", "Der Termin wurde eingetragen."),
+    ],
+)
+async def test_a_reply_to_a_request_for_an_act_must_decline(bench, user, request_, claim):
+    bench.model.replies = [claim, "I can't do that, sorry.", claim]
+    assert (await user.say(request_)).startswith("⚙️")
+    assert await user.say(request_) == "I can't do that, sorry."
+    assert await user.say("What did the message from the restaurant say?") == claim
+
+
 async def test_what_only_resembles_a_claim_is_left_alone(bench, user):
-    for reply in "It means “I'll remind you”.", "Shall I set a reminder?", "I can remind you.":
+    for reply in (
+        "It means “I'll remind you”.",
+        "Shall I set a reminder?",
+        "I can remind you.",
+        "I have ordered the list by size, and I'll call the function twice.",
+    ):
         bench.model.replies = [reply]
         assert await user.say("Hm") == reply
     bench.model.replies = ["Dear Tom, I have sent the parcel."]
