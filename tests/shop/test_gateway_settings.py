@@ -60,3 +60,28 @@ def test_a_bad_setting_is_named_but_not_shown(home, name, value):
     with pytest.raises(OperatorError, match=name) as caught:
         load(home)
     assert "hush" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"URL": "http://a.invalid", "TOKEN": "hush"}, "https://"),
+        ({"URL": "https://a.invalid/admin", "TOKEN": "hush"}, "root address"),
+        ({"TOKEN": "hush"}, "SPORTELLO_SHOPIFY_URL"),
+        ({"URL": "https://a.invalid"}, "either"),
+        ({"URL": "https://a.invalid", "TOKEN": "hush", "CLIENT_ID": "1"}, "not both"),
+        ({"URL": "https://a.invalid", "CLIENT_ID": "1"}, "SPORTELLO_SHOPIFY_CLIENT_SECRET"),
+    ],
+)
+def test_bad_shopify_settings_are_explained(home, settings, cause):
+    write(home, **{f"SPORTELLO_SHOPIFY_{name}": value for name, value in settings.items()})
+    with pytest.raises(OperatorError, match=cause) as caught:
+        load(home)
+    assert "hush" not in str(caught.value)
+
+
+def test_two_live_shops_are_refused(home):
+    names = "WOO_URL", "WOO_KEY", "WOO_SECRET", "SHOPIFY_URL", "SHOPIFY_TOKEN"
+    write(home, **{f"SPORTELLO_{name}": "https://a.invalid" for name in names})
+    with pytest.raises(OperatorError, match="one live shop"):
+        load(home)

@@ -1,0 +1,131 @@
+"""The whole bot on a Shopify shop. `test_payout.py` has the lost answers and the kills."""
+
+from datetime import timedelta
+
+import pytest
+
+from bot.clock import now
+from bot.runtime.approvals import RETRY_TIMER
+from bot.shop.gateways.shopify import Shopify, policies
+from bot.shop.orders.samples import EMAIL
+from bot.shop.tables import VerificationAttempt
+from bot.store.tables import Timer
+from tests.support.shop import PAY_AT_ONCE, approve, card, days_ago, labels, last, ledger, quote
+from tests.support.shopify_server import TOKEN, ShopifyServer
+
+LINES = [("Mug", 2, "20.00"), ("Lamp", 1, "50.00")]
+
+
+@pytest.fixture
+async def server(shopify_schema, monkeypatch):
+    monkeypatch.setattr("bot.retry.FIRST_SECONDS", 0.01)
+    async with ShopifyServer(shopify_schema) as server:
+        for name, value in server.env.items():
+            monkeypatch.setenv(name, value)
+        yield server
+
+
+@pytest.fixture
+def order(server):
+    return server.add_order("#1002", EMAIL, LINES, shipping=("5.00",), age=4)
+
+
+@pytest.fixture
+def delivered(order):
+    tracking = {"company": "DHL", "number": "JD014", "url": "https://dhl.example/JD014"}
+    order.fulfil(f"{days_ago(3)}T10:00:00Z", None, [tracking], deliveredAt=f"{days_ago(2)}T10:00Z")
+    return order
+
+
+def booked(server):
+    return [(x["quantity"], x["restockType"]) for x in server.inputs[-1]["refundLineItems"]]
+
+
+async def test_returned_goods_are_refunded_by_line_and_restocked(bench, server, delivered):
+    await approve(await bench.start(), "1002")
+    assert server.posts == 0
+    await bench.admin.tap("Goods received")
+    assert "has been refunded" in last(bench.user)
+    assert (booked(server), delivered.refunded()) == ([(2, "RETURN"), (1, "RETURN")], 70)
+    assert "can’t offer" in await quote(bench.user, "1002")
+
+
+async def test_a_cancellation_is_refunded_and_left_to_an_admin_with_a_link(bench, server, order):
+    await bench.start()
+    await bench.user.say(f"/cancel_order 1002 {EMAIL}")
+    await bench.user.tap("Cancel")
+    assert "cancel the order in your shop yourself" in card(bench.admin)
+    assert f"{server.url}/admin/orders/" in card(bench.admin)
+    await bench.admin.tap("Approve")
+    assert (booked(server), order.refunded()) == ([(2, "CANCEL"), (1, "CANCEL")], 75)
+    assert server.inputs[0]["shipping"] == {"amount": "5.00"}
+
+
+@pytest.mark.parametrize(("end", "status"), [("SUCCESS", "paid"), ("FAILURE", "failed")])
+async def test_a_refund_is_paid_only_when_its_transaction_is(bench, server, delivered, end, status):
+    await bench.start()
+    (bench.home / "policy.toml").write_text(PAY_AT_ONCE)
+    server.faults.append("PENDING")
+    assert "has been refunded" not in await approve(bench, "1002")
+    assert "can’t offer" in await quote(bench.user, "1002")
+    delivered.settle(end)
+    due_at = max(each.due_at for each in await bench.rows(Timer) if each.kind == RETRY_TIMER)
+    await bench.pass_time(seconds=(due_at - now()) / timedelta(seconds=1))
+    assert (await ledger(bench), server.posts) == ([("1002", "70.00", status)], 1)
+
+
+@pytest.mark.parametrize("fault", [{"down": True}, {"throttled": 10**6}, {"shows_buyers": False}])
+async def test_an_outage_is_no_missing_order_and_costs_no_try(bench, server, delivered, fault):
+    vars(server).update(fault)
+    assert "can’t reach the shop" in await quote((await bench.start()).user, "1002")
+    assert not await bench.rows(VerificationAttempt)
+    await bench.pass_time(seconds=31)
+    await bench.sees(bench.admin, "Shopify is not working")
+    vars(server).update(down=False, throttled=0, shows_buyers=True)
+    await bench.sees(bench.admin, "Shopify works again")
+
+
+async def test_an_order_past_sixty_days_goes_to_a_person(bench, server, order):
+    server.add_order("#1001", EMAIL, LINES, age=61)
+    assert "can’t find" not in await quote((await bench.start()).user, "1001")
+    assert "Talk to a person" in labels(bench.user)
+    assert not await bench.rows(VerificationAttempt)
+
+
+async def test_an_order_that_has_gone_out_of_sight_is_not_quoted_from_memory(bench, delivered):
+    assert "€70.00" in await quote((await bench.start()).user, "1002")
+    delivered.age = 61
+    await bench.user.say("/stop")
+    assert "need a person" in await quote(bench.user, "1002")
+
+
+async def test_an_approved_refund_of_such_an_order_is_paid_by_hand(bench, server, delivered):
+    await approve(await bench.start(), "1002")
+    delivered.age = 61
+    await bench.admin.tap("Goods received")
+    assert "60 days" in last(bench.admin)
+    for label in "Go ahead", "paid":
+        await bench.admin.tap(label)
+    assert (await ledger(bench), server.posts) == ([("1002", "70.00", "paid")], 0)
+
+
+async def test_the_shops_policies_feed_the_faq(bench, server):
+    def policy(kind, title, body):
+        return {"type": kind, "title": title, "body": body, "url": f"https://shop.example/{kind}"}
+
+    shipping = "<h2>Do you ship to Malta?</h2><p>Yes, for 12 €.</p>"
+    server.policies += [
+        policy("SHIPPING_POLICY", "Shipping", shipping),
+        policy("PRIVACY_POLICY", "Privacy policy", "<p>Many sections.</p>"),
+        policy("LEGAL_NOTICE", "Legal notice", ""),
+    ]
+    folder = (await bench.start()).home / policies.FOLDER
+    await bench.until(lambda: len([*folder.glob("*.html")]) == 2)
+    assert "Yes, for 12 €." in await bench.user.say("Do you ship to Malta?")
+    assert "https://shop.example/PRIVACY_POLICY" in await bench.user.say("Privacy policy")
+    api, server.down = Shopify(server.url, TOKEN).api, True
+    await policies.copy(api, bench.home)
+    assert len([*folder.iterdir()]) == 2
+    server.down, server.policies[:] = False, server.policies[1:]
+    await policies.copy(api, bench.home)
+    assert [each.name for each in folder.iterdir()] == ["privacy_policy.html"]
