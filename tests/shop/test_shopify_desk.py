@@ -6,6 +6,7 @@ import pytest
 
 from bot.clock import now
 from bot.runtime.approvals import RETRY_TIMER
+from bot.runtime.intents.classifier import Prediction
 from bot.shop.gateways.shopify import Shopify, policies
 from bot.shop.orders.samples import EMAIL
 from bot.shop.tables import VerificationAttempt
@@ -37,6 +38,21 @@ def delivered(order):
     return order
 
 
+@pytest.fixture
+async def ask(bench, server, monkeypatch):
+    """`await ask(intent, text)` sends a message that the desk takes for this intent."""
+    await (await bench.start()).user.say("/agent shop")
+
+    async def ask(intent, text):
+        async def predict(*_):
+            return Prediction([(intent, 1), ("other", 0)], confident=True)
+
+        monkeypatch.setattr(bench.app.selector.classifier, "predict", predict)
+        return await bench.user.say(text)
+
+    return ask
+
+
 def booked(server):
     return [(x["quantity"], x["restockType"]) for x in server.inputs[-1]["refundLineItems"]]
 
@@ -50,15 +66,36 @@ async def test_returned_goods_are_refunded_by_line_and_restocked(bench, server, 
     assert "can’t offer" in await quote(bench.user, "1002")
 
 
-async def test_a_cancellation_is_refunded_and_left_to_an_admin_with_a_link(bench, server, order):
-    await bench.start()
-    await bench.user.say(f"/cancel_order 1002 {EMAIL}")
-    await bench.user.tap("Cancel")
+async def test_a_cancellation_is_refunded_and_left_to_an_admin(bench, server, order, ask):
+    await ask("cancel", f"Cancel order 1002, {EMAIL}")
+    await bench.user.tap("Cancel the order")
     assert "cancel the order in your shop yourself" in card(bench.admin)
     assert f"{server.url}/admin/orders/" in card(bench.admin)
     await bench.admin.tap("Approve")
     assert (booked(server), order.refunded()) == ([(2, "CANCEL"), (1, "CANCEL")], 75)
     assert server.inputs[0]["shipping"] == {"amount": "5.00"}
+
+
+async def test_where_an_order_is_comes_from_its_fulfilment(ask, delivered):
+    answer = await ask("order_status", f"Where is order #1002? {EMAIL}")
+    assert "delivered" in answer.lower() and "JD014" in answer
+
+
+async def test_a_change_of_address_is_a_card_with_a_link(bench, server, order, ask):
+    await ask("change_order", f"Send order 1002 to 4 High St, Leeds LS1 1AA instead. {EMAIL}")
+    await bench.user.tap("Send the request")
+    assert f"{server.url}/admin/orders/" in card(bench.admin)
+    await bench.admin.tap("Approve")
+    assert server.posts == 0
+
+
+async def test_a_product_has_its_price_stock_and_link(server, ask):
+    forms = {("Green", "M"): ("39.00", 0, False), ("Green", "L"): ("42.00", 2, True)}
+    server.add_product("Hoodie", forms)
+    server.add_product("Green jumper", forms, status="DRAFT")
+    answer = await ask("product", "is the green one back in L?")
+    assert "€42.00 · in stock\nhttps://shop.example/products/hoodie" in answer
+    assert "jumper" not in answer
 
 
 @pytest.mark.parametrize(("end", "status"), [("SUCCESS", "paid"), ("FAILURE", "failed")])
@@ -104,7 +141,7 @@ async def test_an_approved_refund_of_such_an_order_is_paid_by_hand(bench, server
     delivered.age = 61
     await bench.admin.tap("Goods received")
     assert "60 days" in last(bench.admin)
-    for label in "Go ahead", "paid":
+    for label in "Go ahead", "Mark paid":
         await bench.admin.tap(label)
     assert (await ledger(bench), server.posts) == ([("1002", "70.00", "paid")], 0)
 

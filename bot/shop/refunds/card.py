@@ -85,8 +85,9 @@ def _stop_shipping(ctx: Context, refund: Refund, order: Order) -> list[Text]:
         return []
     if refund.items or not refund.unsent:
         return [t("card.dont_ship_items")]
-    in_shop = refund.cancels and lookup.can_cancel(ctx, order)
-    return [t("card.dont_ship"), t("card.cancels_in_shop" if in_shop else "card.cancel_by_hand")]
+    if refund.cancels and lookup.can_cancel(ctx, order):
+        return [t("card.dont_ship"), t("card.cancels_in_shop")]
+    return [t("card.dont_ship"), joined([t("card.cancel_by_hand"), lookup.link(ctx, order)])]
 
 
 def _what_approve_does(refund: Refund, payer: Text | None) -> Text:
