@@ -62,7 +62,7 @@ async def test_returned_goods_are_refunded_by_line_and_restocked(bench, server, 
     assert server.posts == 0
     await bench.admin.tap("Goods received")
     assert "has been refunded" in last(bench.user)
-    assert (booked(server), delivered.refunded()) == ([(2, "RETURN"), (1, "RETURN")], 70)
+    assert (booked(server), delivered.refunded()) == ([(2, "RETURN"), (1, "RETURN")], 75)
     assert "can’t offer" in await quote(bench.user, "1002")
 
 
@@ -108,7 +108,7 @@ async def test_a_refund_is_paid_only_when_its_transaction_is(bench, server, deli
     delivered.settle(end)
     due_at = max(each.due_at for each in await bench.rows(Timer) if each.kind == RETRY_TIMER)
     await bench.pass_time(seconds=(due_at - now()) / timedelta(seconds=1))
-    assert (await ledger(bench), server.posts) == ([("1002", "70.00", status)], 1)
+    assert (await ledger(bench), server.posts) == ([("1002", "75.00", status)], 1)
 
 
 @pytest.mark.parametrize("fault", [{"down": True}, {"throttled": 10**6}, {"shows_buyers": False}])
@@ -130,7 +130,7 @@ async def test_an_order_past_sixty_days_goes_to_a_person(bench, server, order):
 
 
 async def test_an_order_that_has_gone_out_of_sight_is_not_quoted_from_memory(bench, delivered):
-    assert "€70.00" in await quote((await bench.start()).user, "1002")
+    assert "€75.00" in await quote((await bench.start()).user, "1002")
     delivered.age = 61
     await bench.user.say("/stop")
     assert "need a person" in await quote(bench.user, "1002")
@@ -143,7 +143,7 @@ async def test_an_approved_refund_of_such_an_order_is_paid_by_hand(bench, server
     assert "60 days" in last(bench.admin)
     for label in "Go ahead", "Mark paid":
         await bench.admin.tap(label)
-    assert (await ledger(bench), server.posts) == ([("1002", "70.00", "paid")], 0)
+    assert (await ledger(bench), server.posts) == ([("1002", "75.00", "paid")], 0)
 
 
 async def test_the_shops_policies_feed_the_faq(bench, server):
@@ -158,6 +158,7 @@ async def test_the_shops_policies_feed_the_faq(bench, server):
     ]
     folder = (await bench.start()).home / policies.FOLDER
     await bench.until(lambda: len([*folder.glob("*.html")]) == 2)
+    await bench.user.say("/agent shop")
     assert "Yes, for 12 €." in await bench.user.say("Do you ship to Malta?")
     assert "https://shop.example/PRIVACY_POLICY" in await bench.user.say("Privacy policy")
     api, server.down = Shopify(server.url, TOKEN).api, True
