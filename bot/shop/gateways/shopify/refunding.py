@@ -57,7 +57,7 @@ async def refund_input(
             line["locationId"] = places[line["lineItemId"]]
         else:
             line["restockType"] = "NO_RESTOCK"
-    share = min(breakdown.shipping / order.shipping, 1) if order.shipping else 0
+    share = min(breakdown.shipping, order.shipping) / (order.shipping or 1)
     shipping = rounded(suggestion.shipping.amount_set * share, currency)
     return {
         "orderId": order.id,
