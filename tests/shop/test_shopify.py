@@ -343,5 +343,7 @@ async def test_products_are_those_of_the_online_store(server, shop):
         (("L",), 22, Stock.SOLD_OUT),
     ]
     assert [(x.options, x.stock) for x in await shop.variants(hanger)] == [((), Stock.IN_STOCK)]
+    server.settings["taxesIncluded"] = False
+    assert all(each.before_tax for each in await shop.variants(shirt))
     server.products[0]["status"] = "DRAFT"
     assert await shop.variants(shirt) == []

@@ -111,6 +111,16 @@ async def test_a_refund_is_paid_only_when_its_transaction_is(bench, server, deli
     assert (await ledger(bench), server.posts) == ([("1002", "75.00", status)], 1)
 
 
+async def test_a_paid_refund_that_fails_later_is_owed_again(bench, server, delivered):
+    await approve(await bench.start(), "1002")
+    await bench.admin.tap("Goods received")
+    await quote(bench.user, "1002")  # The stored order now includes the refund.
+    delivered.transactions[-1]["status"] = "FAILURE"
+    await bench.pass_time(days=2)
+    await bench.admin.tap("Try again")
+    assert (await ledger(bench), delivered.refunded()) == ([("1002", "75.00", "paid")], 75)
+
+
 @pytest.mark.parametrize("fault", [{"down": True}, {"throttled": 10**6}, {"shows_buyers": False}])
 async def test_an_outage_is_no_missing_order_and_costs_no_try(bench, server, delivered, fault):
     vars(server).update(fault)

@@ -31,6 +31,11 @@ class ShopifyServer(PaymentServer):
         self.orders, self.products, self.policies = {}, [], []
         self.scopes, self.shows_buyers = set(SCOPES), True
         self.tokens, self.tokens_given = {TOKEN}, 0
+        self.settings = {
+            "ianaTimezone": "Europe/Rome",
+            "currencyCode": "EUR",
+            "taxesIncluded": True,
+        }
         self.throttled = 0
         self.searches, self.inputs = [], []
         self._results, self._mutations, self._status = {}, 0, "SUCCESS"
@@ -124,9 +129,8 @@ class ShopifyServer(PaymentServer):
         return resolve(parent, info, **arguments)
 
     def _root(self, refuses):
-        shop = {"ianaTimezone": "Europe/Rome", "currencyCode": "EUR", "shopPolicies": self.policies}
         return {
-            "shop": shop,
+            "shop": self.settings | {"shopPolicies": self.policies},
             "currentAppInstallation": {"accessScopes": [{"handle": x} for x in self.scopes]},
             "orders": self._search_orders,
             "order": lambda _, id: self._order(id),

@@ -177,6 +177,7 @@ def make_product(new_id, title, variants):
     nodes = [
         {
             "price": price,
+            "taxable": True,
             "availableForSale": sells,
             "inventoryQuantity": stock or 0,
             "inventoryItem": {"tracked": stock is not None},

@@ -62,7 +62,11 @@ async def read(ctx: Context, number: str, *, parcels: bool = True) -> Reading:
     try:
         if order := await integrations.of(ctx).shop.order(number, parcels=parcels):
             await _store(ctx, [order])
-    except OutOfSight:
+    except OutOfSight as hidden:
+        async with ctx.write() as tx:
+            # What the shop once showed may have changed unseen. A file is the owner's own word.
+            if (stored := await find(tx, number)) and stored.remote_id:
+                stored.unclear_status, stored.payment_id = str(hidden), None
         return "out_of_sight"
     except OperatorError as error:
         log.warning("Orders cannot be read. %s", error)

@@ -93,7 +93,7 @@ async def look_up_paid(ctx: Context, key: str) -> Refund:
     """
     seen, order = await _read(ctx, key)
     gateway = _named(ctx, seen.gateway) if seen.status == Status.PAID else None
-    ours = [x for x in await gateway.refunds(order) if _is_for(x, seen)] if gateway else []
+    ours = await _attempts(ctx, gateway, seen, order) if gateway else []
     latest = next((each for each in ours if each.id == seen.gateway_id), None)
     if latest and not any(each.outcome in (Outcome.PAID, Outcome.UNKNOWN) for each in ours):
         async with ctx.write() as tx:
@@ -179,7 +179,7 @@ def _named(ctx: Context, name: str | None) -> Gateway | None:
 async def _look_up(ctx: Context, refund: Refund, order: Order) -> None:
     if (gateway := _named(ctx, refund.gateway)) is None:
         raise OperatorError(f"{refund.gateway} is no longer set up.")
-    ours = [payout for payout in await gateway.refunds(order) if _is_for(payout, refund)]
+    ours = await _attempts(ctx, gateway, refund, order)
     # An earlier attempt's refusal says nothing about this one.
     found = [p for p in ours if p.outcome != Outcome.REFUSED or _is_latest_attempt(p, refund)]
     found.sort(key=lambda payout: payout.outcome == Outcome.REFUSED)
@@ -187,6 +187,19 @@ async def _look_up(ctx: Context, refund: Refund, order: Order) -> None:
         Outcome.UNKNOWN, refund.amount, None, detail=f"{TITLES[gateway.name]} does not list it."
     )
     await _record_answer(ctx, refund, found[0] if found else nothing)
+
+
+async def _attempts(ctx: Context, gateway: Gateway, refund: Refund, order: Order) -> list[Payout]:
+    """Return the gateway's attempts at this refund.
+
+    If a shop's attempt has failed, the order is read again. Its stored refunded sum may still
+    include that attempt, which would then look like somebody else's refund.
+    """
+    ours = [payout for payout in await gateway.refunds(order) if _is_for(payout, refund)]
+    is_stale = gateway.name in ledger.SHOP_GATEWAYS and Outcome.REFUSED in (x.outcome for x in ours)
+    if is_stale and not await lookup.refresh(ctx, order.id):
+        raise OperatorError("The shop cannot be read.")
+    return ours
 
 
 async def _record_answer(ctx: Context, seen: Refund, payout: Payout) -> None:

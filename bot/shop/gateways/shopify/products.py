@@ -21,6 +21,7 @@ class _Choice(Record):
 
 class _Variant(Record):
     price: Decimal
+    taxable: bool
     available_for_sale: bool
     inventory_quantity: int | None
     is_counted: bool = Field(validation_alias=AliasPath("inventoryItem", "tracked"))
@@ -54,6 +55,7 @@ class _Found(Record):
 
 class _Detailed(Record):
     currency: str = Field(validation_alias=AliasPath("shop", "currencyCode"))
+    taxes_included: bool = Field(validation_alias=AliasPath("shop", "taxesIncluded"))
     product: _Product | None
 
 
@@ -82,7 +84,8 @@ async def variants(api: Api, product: Product) -> list[Variant]:
         for each in read.product.variants.nodes:
             choices = () if read.product.has_only_default_variant else each.selected_options
             options = tuple(choice.value for choice in choices)
-            found.append(Variant(options, each.price, read.currency, each.stock))
+            before_tax = each.taxable and not read.taxes_included
+            found.append(Variant(options, each.price, read.currency, each.stock, before_tax))
         if not read.product.variants.has_next:
             return found
         after = read.product.variants.cursor

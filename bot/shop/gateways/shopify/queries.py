@@ -127,13 +127,14 @@ query Products($query: String!, $sort: ProductSortKeys!, $reverse: Boolean!) {
 
 VARIANTS = """
 query Variants($id: ID!, $after: String) {
-  shop { currencyCode }
+  shop { currencyCode taxesIncluded }
   product(id: $id) {
     id title status onlineStoreUrl hasOnlyDefaultVariant options { values }
     variants(first: 250, after: $after) {
       pageInfo { hasNextPage endCursor }
       nodes {
-        price availableForSale inventoryQuantity inventoryItem { tracked } selectedOptions { value }
+        price taxable availableForSale inventoryQuantity inventoryItem { tracked }
+        selectedOptions { value }
       }
     }
   }
