@@ -3,16 +3,19 @@
 The admin replies to a message about that customer, or taps a button that asks for the answer.
 """
 
+import re
 import secrets
 from datetime import timedelta
 from typing import Literal
 
-from bot.chat import handoff, prompts, turns
+from sqlalchemy import select
+
+from bot.chat import conversations, handoff, prompts, turns
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
 from bot.clock import now
 from bot.locales import Text, joined, quoted, t
-from bot.runtime import run_log
+from bot.runtime import cards, run_log
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Refused, tool
 from bot.runtime.workflows import Flow, workflow
@@ -20,7 +23,7 @@ from bot.store import outbox, people, receipts
 from bot.store.chat_key import ChatKey
 from bot.store.database import Tx
 from bot.store.outbox import Button, FileKind, OutgoingFile
-from bot.store.tables import Chat, Handoff, Person, Role, Run, RunState
+from bot.store.tables import RUNNABLE, Chat, Handoff, Outgoing, Person, Role, Run, RunState
 
 Recipient = int | str
 """A recipient is a hand-off's number, which is valid while that lasts, or `person:ID`."""
@@ -52,7 +55,8 @@ async def send(
     if (case := await handoff.of(tx, customer.id)) is None:
         tx.add(case := Handoff(person=customer))
         await tx.flush()
-    buttons = await handoff.mark_answered(tx, case, admin, text)
+    to_faq = await handoff.mark_answered(tx, case, admin, text)
+    buttons = [*to_faq, *await cards.way_on(tx, origin)]
     chat, tag = await people.private_chat(tx, customer), handoff.admins_tag(case)
     message = handoff.tell_user(tx, case, chat, t("handoff.staff", words=text), file)
     await receipts.request(tx, message, origin, tag=tag, buttons=buttons)
@@ -113,6 +117,37 @@ async def take_file(ctx: HandlerContext, message: MessageReceived) -> bool:
     return False
 
 
+async def take_unaddressed(ctx: HandlerContext, message: MessageReceived) -> bool:
+    """Offer to send a message that an admin has simply written under one about a hand-off.
+
+    Return whether it was offered. The bot would otherwise answer the admin as a customer.
+    """
+    if not (ctx.person.is_staff and ctx.chat.private) or _opens_a_workflow(ctx, message):
+        return False
+    about = await _last_about_a_handoff(ctx)
+    case = about and await ctx.tx.get(Handoff, int(str(about.tag).partition(":")[2]))
+    if not (about and case) or case.person_id == ctx.person.id:
+        return False
+    if message.attachment and not case.unanswered:
+        return False  # `take_file` has taken any file that follows an answer closely.
+    latest = await ctx.tx.scalar(turns.own(ctx).order_by(Run.id.desc()).limit(1))
+    is_with_bot = latest and (latest.start_at > about.created_at or latest.state in RUNNABLE)
+    if is_with_bot or await prompts.find(ctx) or await turns.is_awaited(ctx, message):
+        return False
+    await reply(ctx, case.person, message, confirm=True)
+    return True
+
+
+async def _last_about_a_handoff(ctx: HandlerContext) -> Outgoing | None:
+    """Return the chat's last message if it is about a hand-off. Unconfirmed answers don't count."""
+    kept = select(Outgoing).filter_by(chat_id=ctx.chat.id, deleted=False)
+    seen = kept.where(Outgoing.remote_id.is_not(None)).order_by(Outgoing.id.desc())
+    for message in await ctx.tx.scalars(seen.limit(cards.MESSAGES_SEARCHED)):
+        if not any(row[0]["action"][0] == "send_reply" for row in message.buttons):
+            return message if re.fullmatch(r"handoff:\d+", message.tag or "") else None
+    return None
+
+
 async def _answer_prompt(
     ctx: HandlerContext, prompt: Run, message: MessageReceived, *, has_words: bool
 ) -> None:
@@ -160,6 +195,8 @@ async def _ask_to_confirm(
         Button(t("handoff.send"), ("send_reply", *own, recipient, text, kind, ref), "success"),
         Button(t("run.cancel"), ("drop_reply", *own)),
     ]
+    is_unaddressed = isinstance(ctx.event, MessageReceived) and not ctx.event.reply_to
+    to_bot = Button(t("handoff.for_the_bot"), ("keep_reply", *own, text))
     lines = [
         t("handoff.confirm", who=people.named(customer)),
         quoted(text, len(text)) if text.strip() else None,
@@ -169,7 +206,7 @@ async def _ask_to_confirm(
         ctx.tx,
         ctx.chat,
         joined(lines),
-        [buttons],
+        [buttons, [to_bot] if is_unaddressed and not file else []],
         tag=tag,
         data_subject=customer.id,
         admins_only=True,
@@ -199,6 +236,12 @@ async def drop_reply(ctx: HandlerContext, tag: str, author_id: int) -> None:
     if answer := await receipts.latest(ctx.tx, ctx.chat, since=now() - FOLLOW_UP):
         for message in await outbox.tagged(ctx.tx, tag):
             message.tag = _declined_tag(answer.id)
+
+
+async def keep_reply(ctx: HandlerContext, tag: str, author_id: int, text: str) -> None:
+    """Send nothing, and give the words to the bot."""
+    await drop_reply(ctx, tag, author_id)
+    await turns.say(ctx, (await conversations.current(ctx)).id, text)
 
 
 def _declined_tag(answer_id: int) -> str:

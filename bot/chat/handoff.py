@@ -59,6 +59,7 @@ async def drop(tx: Tx, person_id: int) -> bool:
             await outbox.edit_tagged(tx, tag)
         for timer in TIMERS:
             await timers.cancel(tx, timer, handoff.id)
+        handoff_log.keep(tx, handoff)
         await tx.delete(handoff)
     return handoff is not None
 

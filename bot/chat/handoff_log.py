@@ -3,18 +3,21 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from itertools import takewhile
+from itertools import groupby, takewhile
 from typing import Literal
 
 from pydantic import TypeAdapter
+from sqlalchemy import select
 
 from bot.clock import now
 from bot.locales import Text, clipped, joined, quoted, t
 from bot.runtime import phrases
+from bot.store.database import Tx
 from bot.store.outbox import OutgoingFile
-from bot.store.tables import Handoff
+from bot.store.tables import Handoff, HandoffLine
 
 KEPT_LINES = 20
+LINES_SEARCHED = 200
 MAX_LENGTH, BOT_LENGTH = 1500, 200
 SHOWN_LENGTH = 2500
 """A card shows this many characters of the log, so that it stays one message."""
@@ -51,6 +54,28 @@ def expire(handoff: Handoff, before: datetime) -> None:
     if any(line.at < before for line in lines):
         _write(handoff, (line for line in lines if line.at >= before))
         handoff.note = None
+
+
+def between_people(handoff: Handoff) -> list[Line]:
+    """Return the words that the customer and the admins wrote to each other."""
+    return [x for x in read(handoff) if x.text.strip() and (x.needs_answer or x.side == "admin")]
+
+
+def keep(tx: Tx, handoff: Handoff) -> None:
+    """Store the words of a hand-off that is ending."""
+    whose = {"handoff_id": handoff.id, "person_id": handoff.person_id}
+    for line in between_people(handoff):
+        tx.add(HandoffLine(**whose, from_admin=line.side == "admin", text=line.text, at=line.at))
+
+
+async def of_ended(tx: Tx, person_id: int) -> list[list[Line]]:
+    """Return the lines of each of the person's latest ended hand-offs, oldest first."""
+    theirs = select(HandoffLine).filter_by(person_id=person_id).order_by(HandoffLine.id.desc())
+    rows = reversed(list(await tx.scalars(theirs.limit(LINES_SEARCHED))))
+    return [
+        [Line("admin" if x.from_admin else "user", x.text, at=x.at) for x in its]
+        for _, its in groupby(rows, lambda row: row.handoff_id)
+    ]
 
 
 def since_answer(handoff: Handoff) -> list[Line]:

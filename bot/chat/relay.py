@@ -52,10 +52,11 @@ async def take(ctx: HandlerContext, message: MessageReceived) -> bool:
         if not chat.unreachable and len(await _unsent_messages(ctx.tx, case, chat)) >= MAX_UNSENT:
             raise Refused(t("handoff.too_fast"))
     if message.words.strip() or message.file:
-        hours = business.hours()
-        if not (case.unanswered or hours.is_open(ctx.received_at)) and (notice := hours.notice()):
-            ctx.reply(notice)
+        hours, was_waiting = business.hours(), case.unanswered
         await handoff.record(ctx.tx, case, message.marked(ctx.chat.language).words, message.file)
+        begins_to_wait = case.unanswered and not was_waiting
+        if begins_to_wait and not hours.is_open(ctx.received_at) and (notice := hours.notice()):
+            ctx.reply(notice)
         await forward(ctx.tx, case, message.words, message.file, _note(message))
     if not message.can_be_passed_on:
         ctx.reply(t("handoff.no_media"))

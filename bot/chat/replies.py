@@ -16,8 +16,7 @@ async def handle(ctx: HandlerContext, message: MessageReceived) -> bool:
     """Return whether the message was handled. Raise `Refused` if it replies to the wrong one."""
     if not message.reply_to:
         return False
-    replied_to = select(Outgoing.tag).filter_by(chat_id=ctx.chat.id, remote_id=message.reply_to)
-    tag = await ctx.tx.scalar(replied_to) or ""
+    tag = await _replied_tag(ctx, message)
     kind, _, number = tag.partition(":")
     if kind == handoff.ERASED:
         # The reply put the erased text in the inbox, so the files need cleaning again.
@@ -44,6 +43,21 @@ async def handle(ctx: HandlerContext, message: MessageReceived) -> bool:
     if prompt:
         raise Refused(t("prompt.other_reply"))
     return False
+
+
+async def edit(ctx: HandlerContext, message: MessageReceived) -> bool:
+    """Offer to send an admin's edited reply to its customer. Return whether it is such a reply."""
+    kind, _, number = (await _replied_tag(ctx, message)).partition(":")
+    if not (kind == "handoff" and number.isdecimal()):
+        return False
+    customer = (await handoff.require(ctx.tx, int(number))).person
+    await answering.reply(ctx, customer, message, confirm=True)
+    return True
+
+
+async def _replied_tag(ctx: HandlerContext, message: MessageReceived) -> str:
+    replied_to = select(Outgoing.tag).filter_by(chat_id=ctx.chat.id, remote_id=message.reply_to)
+    return (await ctx.tx.scalar(replied_to) or "") if message.reply_to else ""
 
 
 def _own_tags(prompt: Run) -> list[str]:

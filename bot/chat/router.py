@@ -32,6 +32,13 @@ log = logging.getLogger(__name__)
 
 BATCH = 200
 _COMMAND = re.compile(r"/(\w{1,32})(?:\s+(.*))?", re.DOTALL | re.ASCII)
+_BEFORE_THE_AGENT = (
+    replies.handle,
+    answering.take_file,
+    edit_agent.take_file,
+    relay.take,
+    answering.take_unaddressed,
+)
 
 _UNHANDLED = (
     select(Incoming.id, Incoming.event, Incoming.received_at)
@@ -203,7 +210,7 @@ async def _route(ctx: HandlerContext) -> None:
             raise Refused(t("start.unknown", name=typed[1]))
         await command.run(ctx, typed[2] or "")
     else:
-        for takes in replies.handle, answering.take_file, edit_agent.take_file, relay.take:
+        for takes in _BEFORE_THE_AGENT:
             if await takes(ctx, event):
                 return
         message = event.marked(ctx.chat.language)

@@ -15,7 +15,7 @@ from bot.runtime.tools.definition import Arguments, Card, Refused, Tool
 from bot.store import outbox, people
 from bot.store.database import Tx
 from bot.store.outbox import Button, Keyboard
-from bot.store.tables import Approval, Chat, Person, Run, Step, Verdict
+from bot.store.tables import Approval, Chat, Outgoing, Person, Run, Step, Verdict
 
 MAX_DETAILS = 3000
 """An admin must see all that they approve, in one message."""
@@ -23,6 +23,9 @@ MAX_MESSAGES, MAX_FILES = 20, 10
 """A waiting request takes no more of its user's messages and files than this."""
 SHORTEST_REPEAT = 12
 """A shorter message, such as a size, may occur in a card's details by chance."""
+NEXT = "next_item"
+MESSAGES_SEARCHED = 20
+"""A card that this many later messages have pushed up the chat no longer counts as open."""
 
 
 def plain_card(tool: Tool[Any], arguments: Arguments) -> Card:
@@ -84,9 +87,29 @@ async def show(
     data_subject = approval.person.id
     await send_files(tx, approval, files_of(approval), chat)
     text = joined([lead, await open_text(tx, approval)])
-    await people.tell_admins(
-        tx, text, buttons(approval), tag=tag(approval), chat=chat, data_subject=data_subject
-    )
+    for each in [chat] if chat else await people.admin_chats(tx):
+        # A task follows an approval, which may have been given in the inbox.
+        keys = [*buttons(approval), *([] if approval.is_request else await way_on(tx, each))]
+        await people.tell_admins(
+            tx, text, keys, tag=tag(approval), chat=each, data_subject=data_subject
+        )
+
+
+async def open_in_inbox(tx: Tx, chat: Chat) -> Outgoing | None:
+    """Return the message in which /pending shows this chat a card, if there is one."""
+    kept = select(Outgoing).filter_by(chat_id=chat.id, deleted=False).order_by(Outgoing.id.desc())
+    latest = await tx.scalars(kept.limit(MESSAGES_SEARCHED))
+    return next(filter(is_from_inbox, latest), None)
+
+
+def is_from_inbox(message: Outgoing) -> bool:
+    return any(len(row) > 1 and row[-1]["action"][0] == NEXT for row in message.buttons)
+
+
+async def way_on(tx: Tx, chat: Chat) -> Keyboard:
+    """Return the open card's Next button, for a message that will push that card off the screen."""
+    card = await open_in_inbox(tx, chat)
+    return [[Button(**card.buttons[-1][-1])]] if card else []
 
 
 async def update(tx: Tx, approval: Approval) -> None:

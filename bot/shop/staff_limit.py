@@ -51,7 +51,7 @@ async def set_limit(ctx: Context, person: int, written: str) -> Text | None:
         limits = (member.limits or {}) | {currency: str(amount)}
         member.limits = {code: most for code, most in limits.items() if Decimal(most)}
         chat = await people.private_chat(tx, member)
-        outbox.send(tx, chat, _describe(member), data_subject=member.id)
+        outbox.send(tx, chat, _describe(member, "own_"), data_subject=member.id)
         return _describe(member)
 
 
@@ -64,12 +64,12 @@ async def _member(tx: Tx, ctx: Context, person_id: int) -> Person:
     return person
 
 
-def _describe(member: Person) -> Text:
+def _describe(member: Person, prefix: str = "") -> Text:
     who, limits = people.named(member), member.limits or {}
     amounts = [money(Decimal(most), currency) for currency, most in limits.items()]
     if not amounts:
-        return t("limit.none", who=who)
-    return t("limit.up_to", who=who, amounts=joined(amounts, " / "))
+        return t(f"limit.{prefix}none", who=who)
+    return t(f"limit.{prefix}up_to", who=who, amounts=joined(amounts, " / "))
 
 
 async def _currencies(tx: Tx) -> list[str]:

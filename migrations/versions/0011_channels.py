@@ -13,9 +13,11 @@ def upgrade() -> None:
     _add_files()
     _add_adapting()
     _add_web()
+    _add_handoff_lines()
 
 
 def downgrade() -> None:
+    op.drop_table("handoff_lines")
     _drop_web()
     _drop_adapting()
     _drop_files()
@@ -93,3 +95,20 @@ def _add_web() -> None:
 def _drop_web() -> None:
     op.drop_table("web_messages")
     op.drop_table("web_visitors")
+
+
+def _add_handoff_lines() -> None:
+    op.create_table(
+        "handoff_lines",
+        sa.Column("id", INTEGER, nullable=False),
+        sa.Column("handoff_id", INTEGER, nullable=False),
+        sa.Column("person_id", INTEGER, nullable=False),
+        sa.Column("from_admin", sa.Boolean(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["person_id"], ["people.id"], name=op.f("fk_handoff_lines_person_id")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_handoff_lines")),
+    )
+    op.create_index(op.f("ix_handoff_lines_person_id"), "handoff_lines", ["person_id"])

@@ -62,6 +62,35 @@ async def test_a_reply_to_another_hand_off_closes_the_prompt(shop):
     assert heard(shop.other) == ["👤 For 11"] and not heard(shop.user)
 
 
+async def test_words_written_under_a_hand_off_are_offered_to_its_customer(shop):
+    for words in "Hello", "We open at ten":
+        assert await shop.admin.say(words) == f"Send this to «User 10» (id 10)?\n«{words}»"
+    await shop.admin.tap("Send")
+    assert "Send this to" in await shop.admin.say("Tell me a joke")
+    assert not shop.model.requests
+    await shop.admin.tap("for the bot")
+    assert "Send this to" not in await shop.admin.say("And another")
+    assert heard(shop.user) == ["👤 We open at ten"]
+    assert {"Tell me a joke", "And another"} <= {run.input_text for run in await shop.rows(Run)}
+
+
+async def test_an_edited_answer_is_offered_to_its_customer(shop):
+    card = shop.admin.messages[-1].id
+    await shop.admin.say("On Monday", reply_to=card)
+    assert "Send this to" in await shop.admin.say("On Friday", reply_to=card, edited=True)
+    await shop.admin.tap("Send")
+    assert heard(shop.user) == ["👤 On Monday", "👤 On Friday"]
+
+
+async def test_a_refused_amount_is_asked_again_unless_a_colleague_has_decided(shop):
+    await shop.admin.tap("Lower amount")
+    for amount in "10%", "700":
+        assert "type the amount" in await shop.admin.say(amount)
+    await shop.second_admin.tap("Approve")
+    assert "type the amount" not in await shop.admin.say("40")
+    assert await ledger(shop) == [("1002", "60.00", "approved")] and not shop.model.requests
+
+
 async def test_a_reply_to_anything_else_is_not_the_answer(shop):
     await shop.admin.say("/status")
     status = shop.admin.messages[-1].id

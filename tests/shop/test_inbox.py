@@ -63,7 +63,8 @@ async def test_a_morning_of_15_items_takes_at_most_3_taps_each(shop):
         elif "Mark paid" in labels(admin):
             await admin.tap("Mark paid")
             taps[-1] += 1
-        await tap(admin, "Next ›")
+        assert "Next ›" in labels(admin)  # It is on the last message, so nobody has to scroll.
+        await admin.tap("Next ›")
     assert (len(taps), max(taps), sum(taps)) == (15, 3, 33)
     assert "Inbox: 3 to do, 3 answered" in await tap(admin, "‹ Inbox")
     assert not any(
@@ -221,3 +222,27 @@ async def test_export_and_forget_reach_the_inbox(shop):
     assert not any(
         "clinic" in each.text for each in shop.admin.messages + shop.second_admin.messages
     )
+
+
+async def test_next_follows_an_answer_down_the_chat_and_leaves_its_message_whole(shop):
+    for question in "Do you deliver to Malta?", "Do you deliver to Cyprus?":
+        await shop.customers.chatting(question)
+    await shop.admin.say("/pending")
+    await tap(shop.admin, "1")
+    await tap(shop.admin, "Answer")
+    await shop.admin.say("Yes.")
+    assert "Cyprus" in await shop.admin.tap("Next ›")
+    sent, card = shop.admin.messages[-2:]
+    assert card == inbox(shop.admin) and sent.text.startswith("Sent to")
+    assert "Edit for the FAQ" in keys(sent) and "Next ›" not in keys(sent)
+
+
+async def test_words_typed_under_the_next_card_never_reach_the_last_customer(shop):
+    first = await shop.customers.chatting("Do you deliver to Malta?")
+    second = await shop.customers.chatting("What is my door code?")
+    await shop.admin.say("/pending")
+    for label in "1", "Answer", "Next ›":
+        await tap(shop.admin, label)
+    assert (await shop.admin.say("It is 4711.")).startswith("Send this to «User 101»")
+    await shop.admin.tap("Send")
+    assert "4711" in last(second) and "4711" not in last(first)

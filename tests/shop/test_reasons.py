@@ -5,7 +5,7 @@ import pytest
 from bot.api import Amendment
 from bot.shop.orders.extract import AMOUNT_ANSWER
 from bot.shop.orders.samples import EMAIL
-from bot.store.tables import Outgoing, Step
+from bot.store.tables import HandoffLine, Outgoing, Step
 from tests.support.shop import approve, card, last, ledger, open_shop, request
 
 
@@ -65,6 +65,28 @@ async def test_an_admin_writes_from_a_card_and_gets_the_reply(bench):
     assert "still sealed" in shown and "never opened" in shown
     await bench.admin.tap("Approve")
     assert "is approved" in last(bench.user)
+
+
+async def test_order_keeps_an_ended_chat_until_it_is_erased_and_omits_other_orders(bench):
+    await open_shop(bench)
+    await request(bench.user, "1001")
+    await bench.user.say("/human")
+    for asked, answer in (
+        ("Where is the lid of the teapot?", "We will send a new lid."),
+        ("The lamp in order 1002 hums at night", "Try another bulb."),
+        ("In order 1001 a cup is missing too", "We will add a cup."),
+    ):
+        await bench.user.say(asked)
+        await bench.admin.say(answer, reply_to=bench.admin.messages[-1].id)
+    await bench.admin.tap("Hand back")
+    shown = await bench.admin.say("/order 1001")
+    assert all(words in shown for words in ("the lid", "a new lid", "cup is missing", "add a cup"))
+    assert "hums" not in shown and "bulb" not in shown
+    await bench.user.say("/export")
+    assert b"a new lid" in bench.user.messages[-1].file.data
+    await bench.user.say("/forget")
+    await bench.user.tap("Erase")
+    assert not await bench.rows(HandoffLine)
 
 
 async def test_order_shows_the_facts_the_requests_and_the_messages(bench):

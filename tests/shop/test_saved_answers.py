@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from bot.chat.faq.drafts import personal_words
+from bot.chat.faq.drafts import personal_words, without_call_for_a_person
 from bot.chat.privacy.purge import purge
 from bot.cli import home
 from bot.clock import now
@@ -169,3 +169,26 @@ async def test_retention_erases_drafts_and_an_answered_chats_log(shop):
         await purge(tx, ErasureScope(before=now()))
     assert await shop.rows(SavedEntry) == [] and (await shop.rows(Handoff))[0].log == []
     assert not any("Malta" in f"{x.text}{x.buttons}" for x in await shop.rows(Outgoing))
+
+
+@pytest.mark.parametrize(
+    ("message", "question"),
+    [
+        (f"Can I talk to a human? {MALTA}", MALTA),
+        ("Posso parlare con un operatore?", ""),
+        ("Can I pay in person?", "Can I pay in person?"),
+    ],
+)
+def test_a_call_for_a_person_is_no_part_of_the_question(message, question):
+    assert without_call_for_a_person(message) == question
+
+
+async def test_a_complaint_gets_no_entry_that_is_merely_near(shop):
+    words = "The wrap on both gifts was torn and dirty, and I am furious about the whole parcel"
+    services = shop.app.services
+    found = await services.faq.find(services.agents.load("shop"), words, "en")
+    assert found.suggestions and not found.answer
+    await shop.customers.chatting(words)
+    while (case := (await shop.rows(Handoff))[0]).needs_search:
+        await shop.channel.settle()
+    assert case.suggestion is None

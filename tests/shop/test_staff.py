@@ -71,13 +71,22 @@ async def test_the_limit_counts_amended_amounts_and_earlier_refunds(bench):
     await request(bench.user, "1001")
     await staff.tap("Lower amount")
     assert OVER in await staff.say("50.01")
-    await staff.tap("Lower amount")
     await staff.say("50")
     await staff.tap("Mark paid")
     await request(bench.user, "1001")
     assert "€30.00" in card(staff) and OVER in await staff.tap("Approve")
     await staff.tap("Reject")
     assert await ledger(bench) == [("1001", "50.00", "paid"), ("1001", "30.00", "rejected")]
+
+
+async def test_staff_are_shown_their_work_first(bench):
+    await open_shop(bench)
+    staff = await hire(bench)
+    await staff.say("/agent shop")
+    assert "/pending lists what is waiting" in await staff.say("/start")
+    assert (await staff.say("/help")).startswith("/pending")
+    await bench.user.say("/agent shop")
+    assert "/pending" not in await bench.user.say("/start")
 
 
 async def test_a_card_names_the_staff_who_can_approve_it(bench):

@@ -32,7 +32,7 @@ async def show_card(ctx: HandlerContext, approval_id: int) -> None:
     approval = await ctx.tx.get(Approval, approval_id)
     if approval is None or approval.verdict != Verdict.PENDING:
         raise Refused(t("tap.stale"))
-    await ctx.services.approvals.refresh_one(ctx.tx, approval)
+    await ctx.services.approvals.refresh(ctx.tx, approval)
     await cards.show(ctx.tx, approval, ctx.chat)
 
 
@@ -55,13 +55,24 @@ class Question:
 def decide_in_words(flow: Flow) -> Text | None:
     request, verdict = flow.goal.split()
     question = flow.call(decision_question, request=request, verdict=verdict)
-    if not (text := flow.ask(question.text, question.expects, {"": t("run.cancel")})):
-        return t("approval.left", id=request, who=question.who)
-    try:
-        flow.call(give_verdict, request=request, verdict=verdict, words=text)
-    except Refused as refusal:
-        return joined([t("approval.about", id=request, who=question.who), refusal.text])
-    return t("approval.noted", id=request, who=question.who)
+    text = question.text
+    while words := flow.ask(text, question.expects, {"": t("run.cancel")}):
+        try:
+            flow.call(give_verdict, request=request, verdict=verdict, words=words)
+            return None
+        except Refused as refusal:
+            if not flow.call(is_undecided, request=request):
+                return joined([t("approval.about", id=request, who=question.who), refusal.text])
+            text = joined([refusal.text, question.text], "\n\n")
+    return t("approval.left", id=request, who=question.who)
+
+
+@tool(read_only=True)
+async def is_undecided(ctx: Context, request: int) -> bool:
+    """Return whether a request still waits for a decision."""
+    async with ctx.read() as tx:
+        approval = await tx.get(Approval, request)
+        return approval is not None and approval.verdict == Verdict.PENDING
 
 
 @tool(read_only=True)
@@ -90,7 +101,12 @@ async def give_verdict(ctx: Context, request: int, verdict: Verdict, words: str)
         services = ctx.service(Services)
         await services.approvals.decide(tx, request, admin, verdict, words)
         approval = await tx.get_one(Approval, request)
-        await drafts.offer_after_request(tx, services.agents, admin, approval, words)
+        to_faq = await drafts.offer_after_request(tx, services.agents, admin, approval, words)
+        noted = t("approval.noted", id=request, who=people.named(approval.person))
+        text = joined([noted, t("faq.keep_it") if to_faq else None], "\n\n")
+        chat = await people.private_chat(tx, admin)
+        buttons = [*to_faq, *await cards.way_on(tx, chat)]
+        await people.tell_admins(tx, text, buttons, chat=chat, data_subject=approval.person_id)
 
 
 async def withdraw(ctx: HandlerContext, approval_id: int) -> None:

@@ -2,7 +2,7 @@
 
 from sqlalchemy import select
 
-from bot.chat import conversations, relay, turns
+from bot.chat import conversations, relay, replies, turns
 from bot.chat.commands import undoing
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
@@ -24,6 +24,8 @@ async def handle(ctx: HandlerContext, message: MessageReceived) -> None:
     if is_same and not message.attachment:
         return  # Telegram also reports changes that leave the words as they were.
     if not is_command and await relay.take(ctx, message):
+        return
+    if ctx.person.is_staff and turn is None and not is_command and await replies.edit(ctx, message):
         return
     if turn is None or is_same:  # Only the file can have changed, and a turn keeps its first.
         raise Refused(t("edited.unused"))

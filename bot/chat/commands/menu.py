@@ -28,6 +28,8 @@ GROUPS = {
 """/help shows each of these groups on one line, so that it fits a phone's screen."""
 BEYOND_THE_DESK = {*GROUPS["reminders"], "remember", "memory", "compare"}
 """These commands do not exist where only the desks are offered."""
+DAILY_WORK = "pending", "order", "report"
+"""These come first for admins and staff."""
 _IN_GROUPS: tuple[Literal["members", "admins"], ...] = "members", "admins"
 
 
@@ -45,7 +47,10 @@ async def start(ctx: HandlerContext, word: str) -> None:
     if not (lead and (agent.prompt or agent.has_intents)):  # The bare model's is only a notice.
         lead = joined([t("start.hello" if ctx.chat.private else "start.in_group"), lead], " ")
     more = t("start.agents" if choice > 1 else "start.help")
-    ctx.reply(joined([lead, more, privacy], "\n\n"))
+    role = ctx.person.acting_role
+    works_here = ctx.person.is_staff and ctx.chat.private and agent.has_intents
+    at_work = t(f"start.for_{role}") if works_here else None
+    ctx.reply(joined([lead, more, privacy, at_work], "\n\n"))
 
 
 async def show_help(ctx: HandlerContext, _: str) -> None:
@@ -167,6 +172,7 @@ async def _available_commands(
     }
     shown = [name for name, usable in works.items() if usable and name not in workflows]
     offer = flows | {name: t(f"command.{name}") for name in shown}
+    offer = {name: offer[name] for name in DAILY_WORK if name in offer} | offer
     return {x: offer[x] for x in offer if not (desk_only and is_beyond_the_desk(registry, x))}
 
 

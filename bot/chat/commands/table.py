@@ -26,7 +26,7 @@ from bot.chat.faq import browsing, drafts, suggesting
 from bot.chat.inbox import listing, opening
 from bot.chat.privacy import export, forget, one_conversation
 from bot.locales import t
-from bot.runtime import continuation, plans, procedure
+from bot.runtime import cards, continuation, plans, procedure
 from bot.runtime.faq.replies import FOLLOW
 from bot.runtime.policies.ways_out import OTHER_TOPIC
 from bot.runtime.tools.registry import ToolRegistry
@@ -111,13 +111,14 @@ TAPS: Mapping[str, Handler] = {
     "answer_user": answering.answer_button,
     "send_reply": answering.send_reply,
     "drop_reply": answering.drop_reply,
+    "keep_reply": answering.keep_reply,
     "hand_back": handoff.hand_back,
     teaching.TEACH: teaching.teach,
     teaching.TOPICS: teaching.show_topics,
     teaching.DISCARD: teaching.discard,
     listing.LIST: opening.show_page,
     listing.OPEN: opening.open_item,
-    listing.NEXT: opening.open_next,
+    cards.NEXT: opening.open_next,
     opening.TAKE: opening.take,
     tracing.TRACE: tracing.show_for_card,
     handoff.SEND_ENTRY: suggesting.send,

@@ -8,6 +8,7 @@ from bot.chat.faq import drafts, editing
 from bot.chat.faq.drafts import TAG
 from bot.locales import Text, clipped, joined, quoted, t
 from bot.media.faq import Entry
+from bot.runtime import cards
 from bot.runtime.agents.schema import AgentError
 from bot.runtime.faq import saved
 from bot.runtime.faq.index import label_of, plain
@@ -101,10 +102,11 @@ async def save_answer(ctx: HandlerContext, number: int) -> None:
     draft = await editing.draft_of(ctx.tx, number)
     await editing.save(ctx.tx, ctx.services, draft, draft.question, draft.answer)
     text = joined([t("faq.saved"), editing.shown(draft.question, draft.answer)], "\n\n")
-    buttons = [_entry_buttons(draft.folder, saved.entry_of(draft))]
+    own = _entry_buttons(draft.folder, saved.entry_of(draft))
+    buttons = [own, *await cards.way_on(ctx.tx, ctx.chat)]
     await people.tell_admins(ctx.tx, text, buttons, tag=TAG, chat=ctx.chat)
     if offer := await conversations.tapped_list(ctx):
-        outbox.edit(offer)
+        outbox.edit(offer, whole=True)
 
 
 async def edit_answer(ctx: HandlerContext, number: int) -> None:

@@ -12,7 +12,7 @@ from bot.runtime import cards, phrases
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.agents.schema import AgentError
 from bot.runtime.faq.search import questions_in
-from bot.store import outbox, people
+from bot.store import outbox
 from bot.store.database import Tx
 from bot.store.outbox import Button, Keyboard
 from bot.store.tables import Approval, Person, Run, SavedEntry, Verdict
@@ -33,6 +33,18 @@ def is_question(text: str) -> bool:
     return len(text.split()) > 1 and phrases.is_question(text) and not phrases.is_small_talk(text)
 
 
+def without_call_for_a_person(message: str) -> str:
+    """Leave out a sentence such as "Can I talk to a human?", which no entry should answer."""
+    sentences = re.split(r"(?<=[.!?])\s+", message)
+    return " ".join(each for each in sentences if not _calls_for_a_person(each))
+
+
+def _calls_for_a_person(sentence: str) -> bool:
+    """A single word of the list is not enough, as in "Can I pay in person?"."""
+    calls = (re.escape(phrase) for phrase in t.words("person") if " " in phrase)
+    return bool(re.search(rf"(?i)\b(?:{'|'.join(calls)})\b", sentence))
+
+
 async def offer(
     tx: Tx, admin: Person, folder: str | None, customer: Person, message: str, answer: str
 ) -> Keyboard:
@@ -40,6 +52,7 @@ async def offer(
 
     A draft that looks personal cannot be saved without a look at it.
     """
+    message = without_call_for_a_person(message)
     if not (admin.is_admin and folder and is_question(message) and answer.strip()):
         return []
     question = " ".join(questions_in(message).split())
@@ -54,18 +67,16 @@ async def offer(
 
 async def offer_after_request(
     tx: Tx, agents: AgentFolder, admin: Person, approval: Approval, answer: str
-) -> None:
+) -> Keyboard:
     """Offer to save the answer to a request that was only a question, as about a product."""
     run = await tx.get_one(Run, approval.step.run_id)
     needs_answer = (approval.card["amendment"] or {}).get("required")
-    if not (needs_answer and approval.verdict == Verdict.APPROVED and run.conversation):
-        return
-    with suppress(AgentError):
-        folder = agents.load(run.conversation.agent).documents
-        question = next(filter(is_question, reversed(cards.messages_of(approval))), "")
-        if buttons := await offer(tx, admin, folder, approval.person, question, answer):
-            chat, subject = await people.private_chat(tx, admin), approval.person_id
-            await people.tell_admins(tx, t("faq.keep_it"), buttons, chat=chat, data_subject=subject)
+    if needs_answer and approval.verdict == Verdict.APPROVED and run.conversation:
+        with suppress(AgentError):
+            folder = agents.load(run.conversation.agent).documents
+            question = next(filter(is_question, reversed(cards.messages_of(approval))), "")
+            return await offer(tx, admin, folder, approval.person, question, answer)
+    return []
 
 
 async def add(tx: Tx, folder: str, **values: object) -> SavedEntry:

@@ -6,6 +6,7 @@ from sqlalchemy import select
 
 from bot.chat import answering, handoff, handoff_log
 from bot.chat.context import HandlerContext
+from bot.chat.faq import drafts
 from bot.locales import joined, t
 from bot.media.faq import Entry
 from bot.runtime.faq.search import FaqSearch
@@ -38,9 +39,12 @@ async def search_next(db: Database, faq: FaqSearch) -> float | None:
 async def _closest(faq: FaqSearch, case: Handoff, language: str) -> Entry | None:
     """Return the best entry, unless the customer has had it already and it did not help."""
     agent, question = faq.agent_of(case.faq_folder or ""), handoff_log.matter(case)
+    question = drafts.without_call_for_a_person(question)
     found = await faq.find(agent, question, language) if agent and question else None
     if not (found and found.suggestions):
         return None
+    if not (found.answer or drafts.is_question(question)):
+        return None  # A complaint about trousers is near the size guide too.
     entry = found.suggestions[0]
     sent = (line.text for line in handoff_log.read(case) if line.side != "user")
     return None if any(entry.answer[:RECOGNISED_LENGTH] in text for text in sent) else entry

@@ -19,7 +19,7 @@ from bot.store.database import Tx
 from bot.store.outbox import Button, Keyboard
 from bot.store.tables import Approval, Chat, Handoff, Outgoing, Person
 
-LIST, OPEN, NEXT = "pending", "open_item", "next_item"
+LIST, OPEN = "pending", "open_item"
 TAG = "inbox"
 """The list has this tag. While it shows a card, it has the card's tag instead."""
 PAGE, BUTTONS_IN_A_ROW = 10, 5

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from sqlalchemy import exists, select
 
-from bot.chat import access, conversations, handoff
+from bot.chat import access, conversations, handoff, prompts
 from bot.chat.commands.tracing import TRACE
 from bot.chat.context import HandlerContext
 from bot.chat.inbox import items, listing
 from bot.chat.inbox.items import Group, Item, Kind, Row
-from bot.chat.inbox.listing import LIST, NEXT
+from bot.chat.inbox.listing import LIST
 from bot.locales import Text, joined, t
 from bot.runtime import approvals, cards, limits
 from bot.store import outbox, people
@@ -115,13 +115,14 @@ async def _show_list(
 async def _show_card(
     ctx: HandlerContext, waiting: Sequence[Item], item: Item, *, with_files: bool
 ) -> None:
+    await prompts.close(ctx)  # It would take the words that are meant for this card's customer.
     row = await items.row_of(ctx.tx, item)
     card = await _card(ctx, item, row)
     if with_files and isinstance(row, Approval):
         await cards.send_files(ctx.tx, row, cards.files_of(row), ctx.chat)
     elif with_files and isinstance(row, Handoff):
         await handoff.send_files(ctx.tx, row, ctx.chat)
-    after = NEXT, item.group, repr(item.since), item.kind, item.id
+    after = cards.NEXT, item.group, repr(item.since), item.kind, item.id
     ways_on = [
         Button(t("pending.back"), (LIST, waiting.index(item) // listing.PAGE), stays=True),
         Button(t("pending.trace"), (TRACE, card.tag), stays=True),
@@ -158,6 +159,12 @@ async def _take_button(ctx: HandlerContext, item: Item, row: Row) -> list[Button
 async def _show(ctx: HandlerContext, view: _View) -> None:
     """Edit the tapped message. If later messages have pushed it up, move it below them instead."""
     tx, tapped = ctx.tx, await conversations.tapped_list(ctx)
+    if tapped and tapped.tag != listing.TAG and not cards.is_from_inbox(tapped):
+        # This message has only a copy of the Next button, and must keep its text.
+        outbox.edit(tapped, None, outbox.keyboard_of(tapped), whole=True)
+        if card := await cards.open_in_inbox(tx, ctx.chat):
+            outbox.delete(card)
+        tapped = None
     await listing.delete_lists(tx, ctx.chat, but=tapped)
     if tapped and not await _is_buried(ctx, tapped):
         tapped.tag, tapped.person_id = view.tag, view.data_subject

@@ -143,15 +143,18 @@ async def _waiting(tx: Tx, number: str) -> list[int]:
 
 
 async def _messages(tx: Tx, customer: Person, found: Order) -> Text:
-    """Return the last messages about the order, and those of the customer's open hand-off."""
+    """Return the last messages about the order, from the customer's runs and hand-offs."""
     theirs = select(Run).filter_by(person_id=customer.id).where(Run.workflow.is_not(None))
     runs = list(await tx.scalars(theirs.order_by(Run.id.desc()).limit(RUNS_SEARCHED)))
     lines: list[Line] = []
     for run in reversed(runs):
         if found.id.lower() in map(str.lower, subjects.looked_up(run)):
-            lines += await _lines_of(tx, run)
+            for line in await _lines_of(tx, run):
+                lines += await _not_about_others(tx, [line], found)
+    for ended in await handoff_log.of_ended(tx, customer.id):
+        lines += await _not_about_others(tx, ended, found)
     if case := await handoff.of(tx, customer.id):
-        lines += [line for line in handoff_log.read(case) if line.side != "bot"]
+        lines += await _not_about_others(tx, handoff_log.between_people(case), found)
     telling = {x.text: x for x in lines if x.side == "admin" or _says_something(x.text)}
     shown = [
         t(f"overview.{line.side}", date=line.at.date(), words=quoted(line.text, 300))
@@ -159,6 +162,18 @@ async def _messages(tx: Tx, customer: Person, found: Order) -> Text:
     ]
     head = t("overview.messages" if shown else "overview.no_messages", who=people.named(customer))
     return joined([head, *shown])
+
+
+async def _not_about_others(tx: Tx, lines: list[Line], found: Order) -> list[Line]:
+    """Leave out each line that names only other orders, and what follows until one names this."""
+    kept, is_this = [], True
+    for line in lines:
+        numbers = extract.order_numbers(line.text)
+        if named := [each for number in numbers if (each := await lookup.find(tx, number))]:
+            is_this = found in named
+        if is_this:
+            kept.append(line)
+    return kept
 
 
 async def _lines_of(tx: Tx, run: Run) -> list[Line]:

@@ -53,7 +53,7 @@ def _outcomes(report: Report) -> Iterator[Text]:
         return
     yield t("report.conversations", count=number(outcomes.total()))
     for each in Outcome:
-        if count := outcomes[each]:
+        if (count := outcomes[each]) or each == Outcome.RESOLVED:
             part = share(count, outcomes.total())
             yield t("report.outcome", name=t(f"outcome.{each}"), count=number(count), share=part)
 
@@ -79,9 +79,9 @@ def _waits(report: Report) -> Iterator[Text]:
 
 
 def _duration(seconds: int) -> Text:
-    """Return the time in one unit. The next larger one is used from three: 170 minutes, 3 hours."""
-    span = timedelta(seconds=seconds)
-    return in_each_language(lambda language: format_timedelta(span, threshold=3, locale=language))
+    """Return the time in one unit. Hours and days are used from three: 170 minutes, 3 hours."""
+    span, threshold = timedelta(seconds=seconds), 1 if seconds < 180 else 3
+    return in_each_language(lambda x: format_timedelta(span, threshold=threshold, locale=x))
 
 
 def _refunds(currency: str, refunds: Refunds) -> Iterator[Text]:

@@ -4,6 +4,7 @@ from bot.store.tables.conversations import Conversation, Document, Example, Fact
 from bot.store.tables.ended_outages import EndedOutage
 from bot.store.tables.faq import SavedEntry
 from bot.store.tables.files import StoredFile
+from bot.store.tables.handoff_lines import HandoffLine
 from bot.store.tables.handoff_waits import HandoffWait
 from bot.store.tables.mailbox import ChannelHeartbeat, Incoming, Outgoing
 from bot.store.tables.outages import Outage
@@ -38,6 +39,7 @@ __all__ = [
     "Example",
     "Fact",
     "Handoff",
+    "HandoffLine",
     "HandoffWait",
     "HistoryMessage",
     "Incoming",
