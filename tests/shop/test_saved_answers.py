@@ -184,7 +184,7 @@ def test_a_call_for_a_person_is_no_part_of_the_question(message, question):
 
 
 async def test_a_complaint_gets_no_entry_that_is_merely_near(shop):
-    words = "The wrap on both gifts was torn and dirty, and I am furious about the whole parcel"
+    words = "PayPal charged me twice and I am furious"
     services = shop.app.services
     found = await services.faq.find(services.agents.load("shop"), words, "en")
     assert found.suggestions and not found.answer
