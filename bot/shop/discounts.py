@@ -8,7 +8,7 @@ from bot.api import Amendment, Card, Context, Flow, Refused, Report, Text, Verdi
 from bot.clock import now
 from bot.locales import joined
 from bot.shop.cases.card import Request
-from bot.shop.cases.mentions import has_word
+from bot.shop.cases.mentions import has_word, stated
 from bot.shop.cases.request import join_waiting, store_case
 from bot.shop.cases.table import Case
 from bot.shop.money import money, percentage, rounded
@@ -16,7 +16,7 @@ from bot.shop.orders import extract, lookup
 from bot.shop.orders.ownership import own_order
 from bot.shop.refunds import ledger, payout, policy_file, terms
 from bot.shop.refunds.card import typed_amount
-from bot.shop.refunds.quotes import OrderBalance
+from bot.shop.refunds.quotes import OrderBalance, bought, listed
 from bot.shop.tables import DISCOUNT, Order, Refund, Status
 from bot.shop.texts import t
 from bot.store.database import Tx
@@ -71,8 +71,14 @@ async def named_discount(
         balance = await _balance(tx, await own_order(tx, ctx, order))
     currency = balance.order.currency
     if percent := extract.percent_back(words):
-        amount = (balance.order.total - balance.order.shipping) * percent / 100
-        line = t("question.share", percent=percentage(percent), amount=money(amount, currency))
+        kept = balance.kept
+        items = {x: min(n or kept[x], kept[x]) for x, n in stated(words, kept).items()} or kept
+        is_some = bool(items) and items != bought(balance.order) and balance.can_price(items)
+        amount = balance.value(items if is_some else {}) * percent / 100
+        figures = {"percent": percentage(percent), "amount": money(amount, currency)}
+        line = t(
+            "question.share_of" if is_some else "question.share", items=listed(items), **figures
+        )
     elif named := extract.sum_back(words):
         amount, line = named, t("question.sum", amount=money(named, currency))
     else:

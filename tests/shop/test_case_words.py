@@ -92,3 +92,39 @@ def test_a_request_to_wait_is_no_quantity():
 def test_an_items_own_size_is_not_the_one_wanted():
     assert not mentions.names_variant("the blue M is tight, order 42", ["Shirt M blue"], "42")
     assert mentions.names_variant("the blue M is tight, is there an L?", ["Shirt M blue"], "42")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("two of the mugs and a towel", {"Coffee mug": 2, "Tea towel": 1}),
+        ("Items: 2 mugs, 1 Teekanne", {"Coffee mug": 2, "Teekanne": 1}),
+        ("I got the mugs 3 days ago", {"Coffee mug": None}),
+        ("the mugs are fine but the towel is torn", {"Tea towel": None}),
+        ("the mug doesn't match the towel", {}),
+        ("Ich habe eine Frage zur Kanne", {"Teekanne": None}),
+        ("Kann ich eine Kanne zurückgeben", {"Teekanne": 1}),
+        ("vorrei fare un reso delle tazze", {"Tazza": None}),
+        ("una delle tazze", {"Tazza": 1}),
+        ("my Order came in a big pot", {}),
+    ],
+)
+def test_the_items_and_quantities_that_a_message_states(text, expected):
+    names = "Coffee mug", "Tea towel", "Teekanne", "Tazza", "Recorder"
+    assert mentions.stated(text, names) == expected
+
+
+def test_another_languages_everyday_word_is_no_fault():
+    assert not mentions.has_word("il reso delle tazze che erano dentro, bitte holen", "faulty")
+    assert mentions.has_word("Die Kanne hat eine Delle", "faulty")
+
+
+def test_only_a_short_statement_about_items_corrects_a_quote():
+    answers = "nur die Kanne", "only the mug is broken", "just the mug?", "return the mug of 1002"
+    pattern = mentions.correction(["Mug", "Teekanne"])
+    assert [each for each in answers if re.search(pattern, each)] == ["nur die Kanne"]
+
+
+def test_a_word_of_an_items_name_may_be_chance():
+    assert mentions.is_about_the_order("I'd like to return my order, it was a gift", "Gift card")
+    assert not mentions.is_about_the_order("I'd like to return the card", "Gift card")

@@ -114,3 +114,72 @@ async def test_a_live_order_that_leaves_before_the_customers_tap_gets_no_card(wo
     order.update(status="completed", date_completed=f"{days_ago(0)}T00:00:00")
     assert "has already left the shop" in await shop.user.tap("Cancel the order")
     assert not await shop.rows(Refund)
+
+
+@pytest.mark.parametrize(
+    ("words", "amount"),
+    [
+        ("yes, but only one mug", "€15.00"),
+        ("no just the teapot", "€50.00"),
+        ("but I'll keep the mugs", "€70.00"),
+    ],
+)
+async def test_typed_items_correct_a_quote(desk, words, amount):
+    await desk.about("refund", "I want to return", "501")
+    assert amount in await desk.user.say(words)
+    await desk.user.say("yes")
+    assert await ledger(desk) == [("501", amount[1:], "pending")]
+
+
+async def test_a_correction_adds_to_the_quoted_items_or_takes_from_them(desk):
+    await desk.about("refund", "I want to return the teapot,", "501")
+    assert "€70.00" in await desk.user.say("and the towel too")
+    assert "€20.00" in await desk.user.say("but not the teapot")
+
+
+async def test_typed_items_correct_a_cancellation(desk):
+    await add_order(desk, "502", "106.00", items=ITEMS, shipping=Decimal(6), delivered_on=None)
+    assert "€106.00" in await desk.about("cancel", "Cancel", "502")
+    assert "€50.00" in await desk.user.say("just the teapot")
+
+
+@pytest.mark.parametrize("words", ["Return one of the cups,", "Vorrei rendere una delle cose,"])
+async def test_a_part_of_the_order_under_an_unknown_name_is_asked_for(desk, words):
+    assert "1. «Mug»" in await desk.about("refund", words, "501")
+
+
+async def test_several_items_of_a_claim_are_not_asked_for_again(desk):
+    words = "Two mugs are cracked and the teapot is chipped, but the towel is fine."
+    assert "So far: 2 × «Mug», 1 × «Teapot»." in await desk.about("claim", words, "501")
+
+
+async def test_money_for_a_parcel_that_was_reported_lost_needs_no_goods_and_no_photo(desk):
+    late = {"delivered_on": None, "shipped_on": days_ago(12), "expected_on": days_ago(6)}
+    await add_order(desk, "506", "56.00", **late)
+    await desk.about("order_status", "Where is it?", "506")
+    await desk.about("refund", "Can I have my money back?")
+    assert "€56.00" in await desk.user.tap("never came")
+    await desk.user.tap("Request refund")
+    [refund] = await desk.rows(Refund)
+    assert refund.claim and not refund.awaits_goods and refund.parcels_delivered == 0
+
+
+async def test_returned_items_bear_their_share_of_a_discount(desk):
+    await desk.about("discount", "Can I have 20% back on the teapot?", "501")
+    await desk.user.say("yes")
+    assert "20%, which is €10.00 of 1 × «Teapot»" in card(desk.admin)
+    await desk.admin.tap("Approve")
+    for words in "/refund 501 the teapot", "/refund 501":
+        await desk.user.say(words)
+        await desk.user.tap("Request refund")
+        await desk.admin.tap("Approve")
+    assert [amount for _, amount, _ in await ledger(desk)] == ["10.00", "45.00", "51.00"]
+
+
+async def test_where_to_send_an_exchange_is_answered_again(desk):
+    (desk.home / "policy.toml").write_text('return_address = "Via Roma 1"')
+    await add_order(desk, "508", "40.00")
+    await desk.about("exchange", "Can I have it in XL?", "508")
+    await desk.user.say("yes")
+    await desk.admin.tap("Approve")
+    assert "Via Roma 1" in await desk.about("order_status", "Where do I send it?")

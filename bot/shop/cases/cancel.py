@@ -7,7 +7,7 @@ from bot.api import Flow, Text
 from bot.locales import joined
 from bot.shop.cases import mentions
 from bot.shop.cases.conditions import OrderFacts, order_facts
-from bot.shop.cases.items import pick_items
+from bot.shop.cases.items import choose_or_correct, pick_items
 from bot.shop.cases.request import ask_admins
 from bot.shop.money import money
 from bot.shop.parcels import Progress
@@ -24,14 +24,17 @@ def cancel_order(flow: Flow, order: str, facts: OrderFacts | None = None) -> Tex
     """Ask the admins to stop goods. Whatever was paid for them is refunded through the ledger."""
     facts = facts or flow.call(order_facts, order=order)
     if facts.held_back:
-        named = mentions.named(flow.said.text, facts.held_back) or facts.held_back
-        return cancel_held_back(flow, order, facts, {x: facts.held_back[x] for x in named})
+        named = _named(flow.said.text, facts.held_back)
+        return cancel_held_back(flow, order, facts, named or facts.held_back)
     if facts.closed or facts.progress != Progress.UNSHIPPED:
         return facts.closed or t("case.too_late", order=order)
     is_whole = mentions.means_everything(flow.goal, facts.items)
-    choice = SOME if not is_whole and _names_only_some(flow.said.text, facts) else WHOLE
+    names_some = _named(flow.said.text, facts.items) not in ({}, facts.items)
+    is_some = names_some or mentions.has_word(flow.goal, "some_of")
+    choice: str | dict[str, int] = SOME if is_some and not is_whole else WHOLE
     while choice != CONFIRM:
-        items = pick_items(flow, facts.items, t("cancel.which")) if choice == SOME else facts.items
+        items = choice if isinstance(choice, dict) else facts.items
+        items = pick_items(flow, facts.items, t("cancel.which")) if choice == SOME else items
         extras = RefundDetails(cancel=True, items={} if items == facts.items else items)
         quote = flow.call(quote_refund, order=order, extras=extras) if facts.paid else None
         if (choice := _confirm(flow, order, facts, extras.items, quote)) == KEEP:
@@ -45,11 +48,16 @@ def cancel_held_back(
     """Ask the admins to stop items that are still in the shop, although the others have left."""
     extras = RefundDetails(cancel=True, items=items)
     quote = flow.call(quote_refund, order=order, extras=extras) if facts.paid else None
-    question = t("cancel.confirm_rest", order=order, items=listed(items))
+    question = joined(
+        [t("cancel.confirm_rest", order=order, items=listed(items)), _outcome(quote)], " "
+    )
     buttons = {CONFIRM: t("cancel.button_items"), KEEP: t("cancel.button_keep")}
-    if flow.choose(joined([question, _outcome(quote)], " "), buttons, yes=CONFIRM, no=KEEP) == KEEP:
-        return t("cancel.kept", order=order)
-    return _request(flow, order, extras, quote)
+    choice = choose_or_correct(
+        flow, question, buttons, facts.held_back, items, yes=CONFIRM, no=KEEP
+    )
+    if isinstance(choice, dict):
+        return cancel_held_back(flow, order, facts, choice)
+    return t("cancel.kept", order=order) if choice == KEEP else _request(flow, order, extras, quote)
 
 
 def is_held_back(items: Mapping[str, int], held_back: Mapping[str, int]) -> bool:
@@ -83,16 +91,16 @@ def _request(flow: Flow, order: str, extras: RefundDetails, quote: Quote | None)
     return None
 
 
-def _names_only_some(words: str, facts: OrderFacts) -> bool:
-    """Return whether the words name some of the items, or fewer of one than were bought."""
-    names = mentions.named(words, facts.items)
-    named = {name: mentions.count(words, facts.items[name]) or facts.items[name] for name in names}
-    return bool(named) and named != facts.items
+def _named(words: str, items: Mapping[str, int]) -> dict[str, int]:
+    """Return the items that the words name, each with the quantity that they give or else all."""
+    return {
+        x: mentions.quantity(words, x, items[x]) or items[x] for x in mentions.named(words, items)
+    }
 
 
 def _confirm(
     flow: Flow, order: str, facts: OrderFacts, some: dict[str, int], quote: Quote | None
-) -> str:
+) -> str | dict[str, int]:
     """Show what would be cancelled, and for how much. Only `CONFIRM` agrees to just that."""
     if some:
         question = t("cancel.confirm_items", order=order, items=listed(some))
@@ -101,7 +109,8 @@ def _confirm(
         question, buttons = t("cancel.confirm", order=order), {CONFIRM: t("cancel.button")}
         buttons |= {SOME: t("button.items")} if sum(facts.items.values()) > 1 else {}
     buttons[KEEP] = t("cancel.button_keep")
-    return flow.choose(joined([question, _outcome(quote)], " "), buttons, yes=CONFIRM, no=KEEP)
+    offer = joined([question, _outcome(quote)], " ")
+    return choose_or_correct(flow, offer, buttons, facts.items, some, yes=CONFIRM, no=KEEP)
 
 
 def _outcome(quote: Quote | None) -> Text:

@@ -24,18 +24,28 @@ DESCRIPTION_WORDS = 9
 
 
 def claim_order(
-    flow: Flow, order: str, facts: OrderFacts | None = None, picked: Mapping[str, int] = {}
+    flow: Flow,
+    order: str,
+    facts: OrderFacts | None = None,
+    picked: Mapping[str, int] = {},
+    *,
+    missed: bool = False,
 ) -> Text | None:
-    """Take a claim on an order that the customer has proved theirs."""
+    """Take a claim on an order that the customer has proved theirs.
+
+    With `missed`, they have already reported that the parcel did not come.
+    """
     facts = facts or flow.call(order_facts, order=order)
     if facts.closed:
         return facts.closed
     items = picked or pick_items(flow, facts.items, t("claim.which"))
     if is_held_back(items, facts.held_back) and not _has_arrived(flow, order, items):
         return cancel_held_back(flow, order, facts, dict(items))
-    reason = _gather_evidence(flow)
+    says_lost = missed or mentions.says_of_goods(flow.said.text, "lost")
+    never_came = says_lost and not mentions.has_word(flow.said.text, "faulty")
+    reason = flow.said.text if never_came else _gather_evidence(flow)
     whole, words = items == facts.items, flow.said.text
-    lost = any(mentions.says_of_goods(words, each) for each in ("lost", "not_here"))
+    lost = never_came or any(mentions.says_of_goods(words, each) for each in ("lost", "not_here"))
     remedies = (REPLACEMENT, MONEY) if lost and not mentions.has_word(words, PART) else REMEDIES
     settle(flow, order, items, reason=reason, whole=whole, undelivered=lost, remedies=remedies)
     return None

@@ -1,10 +1,13 @@
 """The part "pick items". No question has more than three buttons, which is all WhatsApp shows."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from bot.api import Flow, Text, quoted
 from bot.locales import clipped, joined
+from bot.locales import t as common
+from bot.runtime import phrases
 from bot.runtime.actions import MAX_BUTTONS
 from bot.shop.cases import mentions
 from bot.shop.refunds.quotes import listed
@@ -21,15 +24,20 @@ def pick_items(flow: Flow, available: Mapping[str, int], question: Text) -> dict
 
     If their messages say which, the part starts from those items, and they only confirm them.
     """
+    return pick_from_words(flow, available, question, flow.said.text)
+
+
+def pick_from_words(
+    flow: Flow, available: Mapping[str, int], question: Text, words: str
+) -> dict[str, int]:
+    """Pick items as `pick_items` does, but guess from these words only."""
     if sum(available.values()) <= 1:
         return dict(available)
-    words = flow.said.text
-    names = mentions.meant(words, available) if len(available) > 1 else [*available]
+    meant = mentions.meant(words, available) if len(available) > 1 else dict.fromkeys(available)
     if mentions.has_word(words, "shortfall"):
-        words = ""  # In "only 3 came, one is missing", the first number is not the quantity.
-    picked = mentions.given_up(words, available)
-    if not picked and len(names) == 1:
-        picked = _quantities(flow, available, names, words)
+        # In "only 3 came, one is missing", the first number is not the quantity.
+        words, meant = "", dict.fromkeys(meant)
+    picked = mentions.given_up(words, available) or _completed(flow, available, meant, words)
     while True:
         left = [name for name in available if name not in picked]
         if picked and not left and not mentions.count(words, max(available.values())):
@@ -53,11 +61,54 @@ def pick_items(flow: Flow, available: Mapping[str, int], question: Text) -> dict
         picked |= _quantities(flow, available, names, words)
 
 
+def choose_or_correct(
+    flow: Flow,
+    offer: Text,
+    buttons: Mapping[str, Text],
+    available: Mapping[str, int],
+    offered: Mapping[str, int],
+    **answers: str | None,
+) -> str | dict[str, int]:
+    """Return a button's key, or the items in a typed correction such as "only the teapot".
+
+    The offer is for the items `offered`, or if there are none for all that are `available`.
+    """
+    if sum(available.values()) <= 1:
+        return flow.choose(offer, buttons, **answers)
+    answer = flow.ask(offer, mentions.correction(available), buttons, **answers)
+    if answer in buttons:
+        return answer
+    answer = re.sub(rf"(?i)^{common.any_word('no')}\b", "", answer)  # It negates no item.
+    offered, stated = offered or available, mentions.stated(answer, available)
+    if mentions.has_word(answer, "keep") and not stated:
+        items = dict(Counter(offered) - Counter(mentions.listed_in(answer, offered) or offered))
+    elif re.search(mentions.leaving_out(), answer):
+        items = mentions.all_but(answer, offered)
+    else:
+        items = _completed(flow, available, stated, answer)
+        if items and any(phrases.contains(answer, each) for each in ("too", "also")):
+            items = {**offered, **items}
+    return items or pick_from_words(flow, available, t("items.which"), "")
+
+
+def _completed(
+    flow: Flow, available: Mapping[str, int], meant: Mapping[str, int | None], words: str
+) -> dict[str, int]:
+    """Ask for the quantities that are missing, or are more than the customer has."""
+    if len(meant) == 1:
+        return _quantities(flow, available, [*meant], words)
+    return {
+        name: count if count and count <= most else ask_how_many(flow, name, most)
+        for name, count in meant.items()
+        if (most := available[name])
+    }
+
+
 def _quantities(
     flow: Flow, available: Mapping[str, int], names: Sequence[str], words: str
 ) -> dict[str, int]:
     """Ask how many of each item are meant, unless the words say so for the only item."""
-    said = mentions.count(words, available[names[0]]) if len(names) == 1 else None
+    said = mentions.quantity(words, names[0], available[names[0]]) if len(names) == 1 else None
     return {name: said or ask_how_many(flow, name, available[name]) for name in names}
 
 

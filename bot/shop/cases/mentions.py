@@ -5,7 +5,7 @@ Each finding is a guess from word lists. The workflows show it, and the customer
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from bot.locales import t as common
 from bot.shop.texts import t
@@ -17,7 +17,8 @@ _NAME, _NUMBER = r"[A-ZÀ-Þ][\w.]+", r"\d{1,4}[a-z]?"
 _HOUSE_NUMBER = re.compile(rf"\b(?:{_NAME} {_NUMBER}|{_NUMBER}(?: {_NAME}){{2,3}}), *[A-ZÀ-Þ]")
 _DAY = re.compile(r"\b\d{1,2}(?:[/.]\d{1,2}\b|st\b|nd\b|rd\b|th\b)")
 _CLAUSE_END = r"[,;.!?\n]"
-_FEW_WORDS = 2
+_NOUN = re.compile(r"(?<=\w )[A-ZÄÖÜ][a-zäöüß]{3,}")
+_FEW_WORDS, _MOST = 2, 999
 _NUMBER_WORDS = "two", "three", "four", "five"
 
 
@@ -43,17 +44,17 @@ def named(text: str, names: Iterable[str]) -> list[str]:
     "The S shirt" names "Shirt S" and not "Shirt M", whose matching words are only some of the
     first one's. "The shirt" names both. A size alone names nothing.
     """
-    said = _stems(text) | _sizes(text)
-    found = {x: (_stems(x) | _sizes(x)) & said for x in names if _stems(x) & said}
+    sizes = _sizes(text)
+    found = {x: words | (_sizes(x) & sizes) for x in names if (words := _shared(text, x))}
     return [name for name, words in found.items() if not any(words < x for x in found.values())]
 
 
-def meant(text: str, names: Iterable[str]) -> list[str]:
-    """Return the named items, or none if one may be an exception, as in "all but the mug"."""
-    found = named(text, names)
+def meant(text: str, names: Collection[str]) -> dict[str, int | None]:
+    """Return the `stated` items, or none if one may be an exception, as in "all but the mug"."""
+    found = stated(text, names)
     doubt = any_of("rest_of_order", "exception")
     clauses = [each for each in re.split(_CLAUSE_END, text) if re.search(doubt, each)]
-    return [] if any(named(clause, found) for clause in clauses) else found
+    return {} if any(named(clause, found) for clause in clauses) else found
 
 
 def given_up(text: str, available: Mapping[str, int]) -> dict[str, int]:
@@ -71,8 +72,43 @@ def given_up(text: str, available: Mapping[str, int]) -> dict[str, int]:
         return all_but(clause, available) if wished(clause, "give_up") else {}
     if has_word(clause, "exception") or not wished(clause, "give_up"):
         return {}
-    items = _listed(clause, available)
-    return items if len(items) > 1 else {}
+    items = listed_in(clause, available)
+    unsure = (x for x, n in stated(clause, available).items() if not n and available[x] > 1)
+    return items if len(items) > 1 and not any(may_be_singular(clause, x) for x in unsure) else {}
+
+
+def stated(text: str, names: Collection[str]) -> dict[str, int | None]:
+    """Return the items in "two mugs and the teapot broke, but the towel is fine".
+
+    Each has its quantity, if the text gives one. Return nothing if the words cannot be shared out
+    among the items, as in "the mug doesn't match the teapot".
+    """
+    items: dict[str, int | None] = {}
+    for clause in re.split(f"{_CLAUSE_END}|{any_of('but')}", text):
+        if re.search(any_of("fine", "keep"), clause) and not has_word(clause, "faulty"):
+            continue
+        for part in re.split(rf"\b(?i:{common.any_word('and')})\b", clause):
+            if (found := named(part, names))[1:]:
+                return {}
+            items |= {name: quantity(part, name, _MOST) or items.get(name) for name in found}
+    return items
+
+
+def correction(names: Collection[str]) -> str:
+    """Return a regular expression for a short answer such as "no, only the teapot"."""
+    before = rf"{any_of('only', 'exception', 'keep', 'give_up')}\W+(?:\w+\W+){{0,3}}"
+    other_matter = rf"\?|\d{{3}}|{any_of('faulty')}"
+    item, adds = (
+        pattern(names),
+        rf"(?=.*\b(?i:{common.any_word('too')}|{common.any_word('also')})\b)",
+    )
+    return rf"^(?=.{{0,80}}$)(?!.*(?:{other_matter}))(?:.*{before}|{adds}(?:\w+\W+){{0,4}}){item}(?:\W+\w+){{0,6}}\W*$"
+
+
+def is_about_the_order(text: str, name: str) -> bool:
+    """Return whether a word of the name may be chance, as in "return my order, it was a gift"."""
+    whole = re.search(rf"{any_of('give_up')}\s+(?:\w+\s+)?{any_of('order')}", text)
+    return bool(whole) and _shared(text, name) != _stems(name)
 
 
 def means_everything(text: str, names: Iterable[str]) -> bool:
@@ -91,9 +127,9 @@ def may_be_singular(text: str, name: str) -> bool:
 def all_but(text: str, available: Mapping[str, int]) -> dict[str, int]:
     """Return what remains in "all but one mug", or in "the teapot but not the mugs"."""
     before, *after = re.split(leaving_out(), text, maxsplit=1)
-    if not after or not (excepted := _listed(re.split(_CLAUSE_END, after[0])[0], available)):
+    if not after or not (excepted := listed_in(re.split(_CLAUSE_END, after[0])[0], available)):
         return {}
-    wanted = _listed(before, available) if named(before, available) else available
+    wanted = listed_in(before, available) if named(before, available) else available
     return dict(Counter(wanted) - Counter(excepted))
 
 
@@ -102,14 +138,14 @@ def leaving_out() -> str:
     return rf"{any_of('exception')}|\b(?i:{common.any_word('negation')})(?= )"
 
 
-def _listed(text: str, available: Mapping[str, int]) -> dict[str, int]:
+def listed_in(text: str, available: Mapping[str, int]) -> dict[str, int]:
     """Return the items in "a mug and the teapot", or nothing if the text is no such list."""
     items: dict[str, int] = {}
     for part in re.split(rf"\b(?i:{common.any_word('and')})\b", text):
         names = named(part, available)
         if names[1:] or (names and items and len(_stems(part) - _stems(names[0])) > _FEW_WORDS):
             return {}
-        items |= {name: count(part, available[name]) or available[name] for name in names}
+        items |= {x: quantity(part, x, available[x]) or available[x] for x in names}
     return items
 
 
@@ -118,10 +154,25 @@ def count(text: str, most: int) -> int | None:
 
     In many languages "one" is also an article, so any other number below `most` comes before it.
     """
+    text = re.sub(rf"\w+\s+{any_of('durations', 'units')}", _unless_pieces, text)
     numbers = [int(x) for x in re.findall(r"(?<![\w#/.,:-])\d{1,3}(?![\w/%€]|[.,:-]\d)", text)]
     numbers += [number for number, word in enumerate(_NUMBER_WORDS, 2) if has_word(text, word)]
     smallest = min((number for number in numbers if 0 < number <= most), default=None)
     return 1 if smallest in (None, most) and has_word(text, "one") else smallest
+
+
+def _unless_pieces(measure: re.Match[str]) -> str:
+    return measure[0] if has_word(measure[0], "pieces") else ""
+
+
+def quantity(text: str, name: str, most: int) -> int | None:
+    """Return how many of this item the text means. "A mug" is one, and "a question" is none."""
+
+    def read(article: re.Match[str]) -> str:
+        following = f"{article[0]} {article[1]}"
+        return "1" if _shared(following, name) else "" if _stems(article[1]) else article[0]
+
+    return count(re.sub(rf"{any_of('article')}(?= (\w+))", read, text), most)
 
 
 def count_answer() -> str:
@@ -133,7 +184,9 @@ def count_answer() -> str:
 def pattern(names: Iterable[str]) -> str:
     """Return a regular expression for any word of these names, with any ending."""
     stems = sorted({each for name in names for each in _stems(name)})
-    return rf"\b(?i:{'|'.join(stems) or '(?!)'})(?i:[aeio]s|en|[aeiosn])?\b"
+    ends = sorted({each[n:].title() for each in stems for n in range(3, len(each) - 3)})
+    words = "|".join([f"(?i:{'|'.join(stems) or '(?!)'})", *ends])
+    return rf"\b(?:{words})(?i:[aeio]s|en|[aeiosn])?\b"
 
 
 def names_variant(text: str, own: Iterable[str], order: str) -> bool:
@@ -174,6 +227,14 @@ def _stems(text: str) -> set[str]:
     """Return the telling words without their endings."""
     words = set(re.findall(r"(?<![\w@.])[^\W\d_]{3,}(?![\w@])", text.lower()))
     return set(map(stem, words - common.words("stop")))
+
+
+def _shared(text: str, name: str) -> set[str]:
+    """Return the name's words that the text has. The German "Tassen" stands for "Kaffeetasse"."""
+    said = _stems(text)
+    nouns = _stems(" ".join(x for x in _NOUN.findall(text) if not has_word(x, "order")))
+    ends = tuple(noun for noun in nouns if len(noun) > 3)
+    return {each for each in _stems(name) if each in said or each[3:].endswith(ends)}
 
 
 def _sizes(text: str) -> set[str]:

@@ -67,6 +67,8 @@ class Quote:
     """How many of each item bought are neither refunded nor replaced, if their prices are known."""
     reported: dict[str, int] | None = None
     """The items of the customer's waiting request for a replacement or a part, if there is one."""
+    missed: bool = False
+    """If true, the customer has reported the parcel lost, and none has been delivered since."""
     stoppable: bool = False
     """If true, goods are unsent and still ordered, so the customer can ask to cancel them."""
     under_way: Text | None = None
@@ -165,12 +167,18 @@ class OrderBalance:
         )
 
     def due(
-        self, percent: Decimal, with_shipping: bool, items: Items, fee: Decimal = Decimal(0)
+        self,
+        percent: Decimal,
+        with_shipping: bool,
+        items: Items,
+        fee: Decimal = Decimal(0),
+        before: int | None = None,
     ) -> Decimal:
         """Return the amount due on these terms.
 
         An earlier return of items removes those items from the order, as a replacement does. Any
-        other earlier refund is subtracted from the amount due.
+        other earlier refund is subtracted from the amount due. Of a discount, each item bears its
+        share. `before` is the id of the refund in question, which no later discount lowers.
         """
         order, left, itemised = self.order, self._left(), self._itemised()
         if (replaced := self._replaced()) and not itemised:
@@ -180,10 +188,12 @@ class OrderBalance:
         goods = max(order.total - order.shipping - returned, Decimal(0))
         kept = goods * (self._price_fraction(left) if returns or replaced else 1)
         shipping = order.shipping if with_shipping and (left or not returns) and not replaced else 0
-        others = max(self.refunded - ledger.total(returns) - returned, Decimal(0))
+        borne, share = self._discount_shares(items, before) if itemised else (0, 0)
+        others = max(self.refunded - ledger.total(returns) - returned - borne, Decimal(0))
         due = (kept + shipping) * percent / 100 - others
         if itemised and items and Counter(items) != left:
-            due = min(due, goods * self._price_fraction(Counter(items) & left) * percent / 100)
+            value = goods * self._price_fraction(Counter(items) & left)
+            due = min(due, value * percent / 100 - share)
         remaining = Decimal(0) if order.unpaid else order.total - self.refunded
         return rounded(max(min(due - fee, remaining), Decimal(0)), order.currency)
 
@@ -191,7 +201,7 @@ class OrderBalance:
         """Return the most that a refund can be on its own terms. `refunds` must not include it."""
         if refund.currency != self.order.currency:
             return Decimal(0)
-        return self.due(refund.percent, refund.with_shipping, refund.items, refund.fee)
+        return self.due(refund.percent, refund.with_shipping, refund.items, refund.fee, refund.id)
 
     def value(self, items: Items) -> Decimal:
         """Return what was paid for these items, or for all the goods if that is not known."""
@@ -204,6 +214,22 @@ class OrderBalance:
         """Return whether a return of these items has a known value. A whole order always has."""
         whole = Counter(items) == bought(self.order) and not self._returns()
         return not items or whole or self._itemised()
+
+    def _discount_shares(self, items: Items, before: int | None) -> tuple[Decimal, Decimal]:
+        """Return how much of the discounts earlier returns have borne, and these items' share."""
+        left, borne, rest = bought(self.order), Decimal(0), Decimal(0)
+
+        def share_of(some: Items) -> Decimal:
+            part, whole = self._price_fraction(Counter(some) & left), self._price_fraction(left)
+            return rounded(rest * part / whole, self.order.currency) if whole else Decimal(0)
+
+        for refund in ledger.reserving(self.refunds):
+            if refund.is_discount and (before is None or refund.id < before):
+                rest += refund.amount
+            elif refund.items:
+                share = share_of(refund.items)
+                borne, rest, left = borne + share, rest - share, left - Counter(refund.items)
+        return borne, share_of(items)
 
     def _explained(self, chosen: terms.Terms, items: Items) -> Text:
         order, notes = self.order, [chosen.why]

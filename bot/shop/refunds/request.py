@@ -222,8 +222,21 @@ async def _quote(
         order_id=balance.order.id, person_id=ctx.user.id, status=Verdict.PENDING
     )
     reported = await tx.scalar(waiting.where(Case.kind.in_(["replacement", "part"])).limit(1))
+    delivered = balance.order.parcels_delivered((), today)
+    lost = select(Case.id).filter_by(
+        order_id=balance.order.id,
+        person_id=ctx.user.id,
+        kind="lost_parcel",
+        parcels_delivered=delivered,
+    )
+    missed = await tx.scalar(lost.where(Case.status != Verdict.CANCELLED).limit(1)) is not None
     return replace(
-        quote, why=joined(notes), contested=contested, under_way=under_way, reported=reported
+        quote,
+        why=joined(notes),
+        contested=contested,
+        under_way=under_way,
+        reported=reported,
+        missed=missed,
     )
 
 

@@ -5,11 +5,12 @@ from datetime import timedelta
 
 from sqlalchemy import select
 
-from bot.api import Context, Text
+from bot.api import Context, Text, Verdict
 from bot.clock import now
 from bot.locales import joined
 from bot.runtime.tools.context import ToolEnvironment, User
 from bot.shop.cases import mentions
+from bot.shop.cases.table import Case
 from bot.shop.orders import extract
 from bot.shop.refunds import law, ledger, policy_file
 from bot.shop.refunds.policy_file import RefundPolicy
@@ -18,6 +19,8 @@ from bot.shop.texts import t
 from bot.store.database import Tx
 from bot.store.tables import Run
 
+EXCHANGE_TIME = timedelta(days=30)
+"""The goods of an approved exchange are expected for this long."""
 DECISIVE = 1e9
 """This factor outweighs whatever the classifier makes of the message."""
 
@@ -72,5 +75,16 @@ async def hint(environment: ToolEnvironment, tx: Tx, run: Run) -> Mapping[str, f
     ctx = Context(User.of(run), "", None, "", environment, tx)
     theirs = await tx.scalars(select(Refund).filter_by(person_id=run.person_id))
     expected = {refund.order_id for refund in theirs if instructions(ctx, refund)}
+    exchanges = select(Case.order_id).filter_by(person_id=run.person_id, kind="exchange")
+    expected.update(
+        filter(
+            None,
+            await tx.scalars(
+                exchanges.where(
+                    Case.closed_at > now() - EXCHANGE_TIME, Case.status == Verdict.APPROVED
+                )
+            ),
+        )
+    )
     named = None if intent == "human" else extract.order_number(text)  # Tracking has numbers too.
     return {intent: DECISIVE} if expected and named in (None, *expected) else {}

@@ -12,7 +12,7 @@ from bot.shop.cases import mentions
 from bot.shop.cases.cancel import cancel_held_back, cancel_order
 from bot.shop.cases.claim import claim_order
 from bot.shop.cases.conditions import order_facts
-from bot.shop.cases.items import ask_how_many, pick_items
+from bot.shop.cases.items import ask_how_many, choose_or_correct, pick_from_words
 from bot.shop.discounts import takes_discount
 from bot.shop.money import money
 from bot.shop.orders import lookup
@@ -36,7 +36,7 @@ def return_order(flow: Flow, order: str) -> Text | None:
     extras, agreed = RefundDetails(), None
     quote = flow.call(quote_refund, order=order, extras=extras)
     if _means_a_fault(flow, order, quote):
-        return claim_order(flow, order, picked=quote.reported or {})
+        return claim_order(flow, order, picked=quote.reported or {}, missed=quote.missed)
     if items := _items_to_return(flow, quote):
         extras.items = items
         quote = flow.call(quote_refund, order=order, extras=extras)
@@ -48,14 +48,17 @@ def return_order(flow: Flow, order: str) -> Text | None:
         moved = t("refund.moved") if agreed else None
         text = joined([quote.under_way, joined([moved, _offer(order, quote, extras)])], "\n\n")
         buttons = _buttons(flow, quote, extras)
-        choice = flow.choose(text, buttons, yes="request" if "request" in [*buttons][:1] else None)
+        yes = "request" if "request" in [*buttons][:1] else None
+        choice = choose_or_correct(flow, text, buttons, quote.returnable, quote.items, yes=yes)
         agreed = quote.amount if choice == "request" else None
-        if choice == "items":
-            extras.items = _pick_some(flow, quote)
+        if isinstance(choice, dict):
+            extras.items = {} if choice == quote.returnable else choice
+        elif choice == "items":
+            extras.items = _pick_some(flow, quote, flow.said.text)
         elif choice == "reason":
             extras.reason = clipped(gather(flow, t("refund.ask_reason")).words, MAX_REASON)
         elif choice == "claim":
-            return claim_order(flow, order, picked=extras.items)
+            return claim_order(flow, order, picked=extras.items, missed=quote.missed)
         elif choice == "stop":
             return cancel_order(flow, order)
         elif choice == HUMAN:
@@ -76,7 +79,7 @@ def _means_a_fault(flow: Flow, order: str, quote: Quote) -> bool:
     """Ask a customer who has spoken of a fault, because a claim needs no goods sent back."""
     words = flow.said.text
     is_wrong = mentions.has_word(words, "faulty") or mentions.says_of_goods(words, "lost")
-    has_spoken = is_wrong or quote.reported is not None
+    has_spoken = is_wrong or quote.missed or quote.reported is not None
     if not (has_spoken and quote.claimable) or quote.unsent:
         return False
     buttons = {"claim": t("button.claim"), "return": t("button.changed_mind")}
@@ -89,25 +92,30 @@ def _items_to_return(flow: Flow, quote: Quote) -> dict[str, int]:
 
     A customer who has named only some of the items is asked, and is not offered the whole order.
     """
-    words = flow.said.text
+    words, opening = flow.said.text, flow.said.opening
     if mentions.means_everything(flow.goal, quote.left):
         return {}
     if items := mentions.given_up(words, quote.returnable):
         return {} if items == quote.returnable else items
-    names = mentions.named(flow.said.opening, quote.left)
+    names = mentions.named(opening, quote.left)
+    if len(names) == 1 and quote.returnable and mentions.is_about_the_order(flow.goal, names[0]):
+        return _pick_some(flow, quote, "")
     if len(names) == 1 and not re.search(mentions.any_of("rest_of_order", "exception"), words):
         most = quote.left[names[0]] or 1  # If none is left, the quote says why.
-        count = mentions.count(flow.said.opening, most)
-        if not count and quote.amount and mentions.may_be_singular(flow.said.opening, names[0]):
+        count = mentions.quantity(opening, names[0], most)
+        is_unsure = mentions.may_be_singular(opening, names[0]) or mentions.count(opening, most)
+        if not count and quote.amount and is_unsure:
             count = ask_how_many(flow, names[0], most)
         items = {names[0]: count or most}
         return {} if Counter(items) == +Counter(quote.left) else items
     names_some = 0 < len(mentions.named(words, quote.returnable)) < len(quote.returnable)
-    return _pick_some(flow, quote) if names_some and quote.amount else {}
+    counts = any(mentions.stated(opening, quote.returnable).values())
+    is_some = names_some or counts or mentions.has_word(opening, "some_of")
+    return _pick_some(flow, quote, words) if is_some and quote.returnable and quote.amount else {}
 
 
-def _pick_some(flow: Flow, quote: Quote) -> dict[str, int]:
-    picked = pick_items(flow, quote.returnable, t("refund.which_items"))
+def _pick_some(flow: Flow, quote: Quote, words: str) -> dict[str, int]:
+    picked = pick_from_words(flow, quote.returnable, t("refund.which_items"), words)
     return {} if picked == quote.returnable else picked
 
 
