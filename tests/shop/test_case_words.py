@@ -121,6 +121,7 @@ def test_another_languages_everyday_word_is_no_fault():
 
 def test_only_a_short_statement_about_items_corrects_a_quote():
     answers = "nur die Kanne", "only the mug is broken", "just the mug?", "return the mug of 1002"
+    answers += ("the mug is too small",)
     pattern = mentions.correction(["Mug", "Teekanne"])
     assert [each for each in answers if re.search(pattern, each)] == ["nur die Kanne"]
 

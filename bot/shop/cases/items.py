@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from bot.api import Flow, Text, quoted
 from bot.locales import clipped, joined
 from bot.locales import t as common
-from bot.runtime import phrases
 from bot.runtime.actions import MAX_BUTTONS
 from bot.shop.cases import mentions
 from bot.shop.refunds.quotes import listed
@@ -86,7 +85,7 @@ def choose_or_correct(
         items = mentions.all_but(answer, offered)
     else:
         items = _completed(flow, available, stated, answer)
-        if items and any(phrases.contains(answer, each) for each in ("too", "also")):
+        if items and re.search(mentions.addition(available), answer):
             items = {**offered, **items}
     return items or pick_from_words(flow, available, t("items.which"), "")
 

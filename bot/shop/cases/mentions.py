@@ -98,11 +98,14 @@ def correction(names: Collection[str]) -> str:
     """Return a regular expression for a short answer such as "no, only the teapot"."""
     before = rf"{any_of('only', 'exception', 'keep', 'give_up')}\W+(?:\w+\W+){{0,3}}"
     other_matter = rf"\?|\d{{3}}|{any_of('faulty')}"
-    item, adds = (
-        pattern(names),
-        rf"(?=.*\b(?i:{common.any_word('too')}|{common.any_word('also')})\b)",
-    )
-    return rf"^(?=.{{0,80}}$)(?!.*(?:{other_matter}))(?:.*{before}|{adds}(?:\w+\W+){{0,4}}){item}(?:\W+\w+){{0,6}}\W*$"
+    wish = rf"(?:.*{before}{pattern(names)}|{addition(names)})"
+    return rf"^(?=.{{0,80}}$)(?!.*(?:{other_matter})){wish}"
+
+
+def addition(names: Collection[str]) -> str:
+    """Return a regular expression for "the mug too" and "also the mug", but not for "too small"."""
+    too, item = rf"\b(?i:{common.any_word('too')}|{common.any_word('also')})\b", pattern(names)
+    return rf"(?:\w+\W+){{0,4}}(?:{item}\W+{too}\W*$|{too} (?:\w+ ){{0,2}}{item})"
 
 
 def is_about_the_order(text: str, name: str) -> bool:
