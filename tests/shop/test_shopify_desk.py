@@ -4,6 +4,8 @@ from datetime import timedelta
 
 import pytest
 
+from bot.cli.doctor import files
+from bot.cli.settings import Settings
 from bot.clock import now
 from bot.runtime.approvals import RETRY_TIMER
 from bot.runtime.intents.classifier import Prediction
@@ -177,3 +179,9 @@ async def test_the_shops_policies_feed_the_faq(bench, server):
     server.down, server.policies[:] = False, server.policies[1:]
     await policies.copy(api, bench.home)
     assert [each.name for each in folder.iterdir()] == ["privacy_policy.html"]
+
+
+async def test_doctor_names_a_missing_scope(server, order):
+    server.scopes.discard("read_products")
+    [finding] = [each async for each in files.payments(Settings())]
+    assert "lacks the scope read_products" in str(finding)

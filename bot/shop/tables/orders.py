@@ -78,9 +78,9 @@ class Order(Base):
     unpaid: Mapped[bool] = mapped_column(default=False)
     """If true, the shop has not received the total, so there is nothing to refund."""
     payment_id: Mapped[str | None]
-    """A Stripe charge or PaymentIntent, or the transaction of a WooCommerce order."""
+    """A Stripe charge or PaymentIntent, or the transaction of a live shop's order."""
     remote_id: Mapped[str | None]
-    """WooCommerce's id for the order, which may differ from the order number."""
+    """The live shop's id for the order, which may differ from the order number."""
     as_of: Mapped[datetime] = mapped_column(default=now)
 
     @property
