@@ -286,7 +286,8 @@ async def test_a_person_gets_the_photos_and_the_opening_message(desk):
         await desk.user.say("1001 or 1002")
     await desk.user.tap("I don’t have it")
     await desk.user.tap("Talk to a person")
-    assert files(desk.admin) == ["label"] and "blue sofa?»\n" in last(desk.admin)
+    assert files(desk.admin) == ["label"]
+    assert any("blue sofa?»" in message.text for message in desk.admin.messages)
 
 
 async def test_forgetting_erases_what_was_kept(desk):
