@@ -236,18 +236,13 @@ class Mailbox:
 
         return await self._db.write_with_retry(record)
 
-    async def returned(self, chat_key: ChatKey, remote_id: str, reason: str | None = None) -> bool:
-        """Queue an accepted message again. Return False for an unknown or repeated id.
-
-        With a `reason`, the chat is marked as `unreachable` too, so the message waits.
-        """
+    async def returned(self, chat_key: ChatKey, remote_id: str) -> bool:
+        """Queue an accepted message again. Return False for an unknown or repeated id."""
 
         async def record(tx: Tx) -> bool:
             for row in (rows := await pending.sent_as(tx, chat_key, remote_id)):
                 row.remote_id, row.pending = None, True
                 receipts.sending_again(row)
-            if rows and reason:
-                await self._mark_unreachable(tx, chat_key, reason)
             return bool(rows)
 
         return await self._db.write_with_retry(record)
@@ -257,22 +252,23 @@ class Mailbox:
 
     async def unreachable(self, chat_key: ChatKey, reason: str) -> None:
         """Mark a chat as unreachable. Its messages wait until somebody writes in it again."""
-        await self._db.write_with_retry(lambda tx: self._mark_unreachable(tx, chat_key, reason))
 
-    async def _mark_unreachable(self, tx: Tx, chat_key: ChatKey, reason: str) -> None:
-        chat = await people.find_chat(tx, chat_key)
-        chat.unreachable = reason
-        await receipts.unreachable(tx, chat)
-        person = await people.get_person(tx, chat.channel, chat.external_id)
-        if chat.is_admin_group:
-            log.warning("The admins' group cannot be reached (%s). Cards go elsewhere.", reason)
-            await self._show_waiting(tx, t("pending.group_lost"))
-        elif person and person.is_staff:
-            log.warning(
-                "Admin %s cannot be reached (%s). Requests wait until they write to the bot.",
-                person.external_id,
-                reason,
-            )
+        async def record(tx: Tx) -> None:
+            chat = await people.find_chat(tx, chat_key)
+            chat.unreachable = reason
+            await receipts.unreachable(tx, chat)
+            person = await people.get_person(tx, chat.channel, chat.external_id)
+            if chat.is_admin_group:
+                log.warning("The admins' group cannot be reached (%s). Cards go elsewhere.", reason)
+                await self._show_waiting(tx, t("pending.group_lost"))
+            elif person and person.is_staff:
+                log.warning(
+                    "Admin %s cannot be reached (%s). Requests wait until they write to the bot.",
+                    person.external_id,
+                    reason,
+                )
+
+        await self._db.write_with_retry(record)
 
     async def moved(self, channel: str, old: str, new: str) -> None:
         """Give a group its new id. Its conversations and unsent messages go with it."""

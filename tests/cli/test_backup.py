@@ -12,6 +12,7 @@ from zipfile import ZipFile
 import pytest
 
 from bot.store import archive
+from bot.store.chat_key import ChatKey
 from tests.support import shop
 
 pytestmark = pytest.mark.sqlite
@@ -76,6 +77,17 @@ async def test_it_holds_the_owners_files_and_no_secret(saved, command, tmp_path)
     owners = {"mcp.json", "plugins/linked.py", "policy.toml"}
     assert others == {".env", ".started", "sportello.db", *owners}
     assert (new / "plugins/linked.py").lstat().st_mode == stat.S_IFREG | 0o700
+
+
+async def test_a_customers_file_comes_back(bench, command, tmp_path):
+    await bench.start()
+    file = await bench.app.mailbox.files.add(ChatKey("web", "v1"), "torn.jpg", bytes(range(256)))
+    await bench.stop()
+    assert (await command("backup", tmp_path / "saved.zip"))[0] == 0
+    bench.home = tmp_path / "new"
+    assert (await command("restore", tmp_path / "saved.zip", home=bench.home))[0] == 0
+    await bench.start()
+    assert await bench.app.mailbox.files.get(ChatKey("web", "v1"), file.ref) == file
 
 
 async def test_the_plugins_files_come_back_and_nothing_else(saved, command, tmp_path):
