@@ -33,7 +33,7 @@ from bot.shop.tables import ORDERS
 from bot.store import people
 from bot.store.chat_key import TELEGRAM
 from bot.store.connect import LockMode
-from bot.store.database import Tx, retrying
+from bot.store.database import Service, Tx, retrying
 from bot.store.tables import Person, Role
 
 log = logging.getLogger(__name__)
@@ -159,7 +159,8 @@ async def serve_channels(settings: Settings, model_context: ModelContext, encode
             app.db.outages.optional.add(Dependency.WEBHOOK)
         await retrying(partial(layout.infer, settings, app.db))
         await_orders = partial(app.db.run_on, ORDERS, partial(layout.check_again, settings, app.db))
-        serving = [partial(turned_off.serve, app.db, app.mailbox), *(x.serve for x in others)]
+        serving: list[Service] = [each.serve for each in others]
+        serving.append(partial(turned_off.serve, app.db, app.mailbox))
         senders = [partial(error_alerts.keep_running, app.db, each) for each in serving]
         async with AsyncExitStack() as stack:
             if routes := [each.add_routes for each in (*others, channel.webhook) if each]:
