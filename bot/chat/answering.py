@@ -124,9 +124,10 @@ async def take_unaddressed(ctx: HandlerContext, message: MessageReceived) -> boo
     """
     if not (ctx.person.is_staff and ctx.chat.private) or _opens_a_workflow(ctx, message):
         return False
-    about = await _last_about_a_handoff(ctx)
-    case = about and await ctx.tx.get(Handoff, int(str(about.tag).partition(":")[2]))
-    if not (about and case) or case.person_id == ctx.person.id:
+    if (about := await _last_about_a_handoff(ctx)) is None:
+        return False
+    case = await ctx.tx.get(Handoff, int(str(about.tag).partition(":")[2]))
+    if case is None or case.person_id == ctx.person.id:
         return False
     if message.attachment and not case.unanswered:
         return False  # `take_file` has taken any file that follows an answer closely.

@@ -114,6 +114,8 @@ async def _line(tx: Tx, number: int, item: Item, reader: Person | None) -> Text:
     else:
         who, what = row, t("pending.access")
     taker = await tx.get(Person, item.taken_by) if item.taken_by else None
+    if taker is reader and len(await people.staff(tx)) < 2:
+        taker = None
     is_locked = reader and isinstance(row, Approval) and not limits.allows(reader, row)
     facts = [
         _name(who),
