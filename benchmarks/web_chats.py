@@ -22,6 +22,7 @@ import aiohttp
 import psutil
 
 from bot.channels.web.limits import raise_file_limit
+from bot.cli.home import choose_agents
 from tests.support import web_customer
 from tests.support.bot_api import BotApi
 from tests.support.openai_server import OpenAIServer
@@ -29,12 +30,12 @@ from tests.support.process import EMAIL, Sportello
 from tests.support.web_customer import WebCustomer
 
 ROUNDS = (
-    ("/start shop", "How can I help"),
+    ("/start", "How can I help"),
     ("/refund {order}", "for order {order}?"),
     (EMAIL, "Order {order}: you can get"),
 )
 """Each round has what a visitor writes, and words of the reply that only they should get."""
-ROUND_SECONDS = 600
+ROUND_SECONDS = 1200
 
 
 class Visitor:
@@ -74,12 +75,13 @@ async def measure(bot: Sportello, url: str, session: aiohttp.ClientSession, chat
         deadline = time.monotonic() + ROUND_SECONDS
         while sum(map(bool, map(has, visitors))) < enough and time.monotonic() < deadline:
             peak = max(peak, megabytes())
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(0.5)
 
     visitors = [
         Visitor(WebCustomer(url, session, str(ip_address("10.0.0.0") + n)), str(10_000 + n))
         for n in range(chats)
     ]
+    choose_agents(bot.home, shop=True)
     await bot.import_orders(*(each.order for each in visitors))
     await bot.start()
     idle, seconds = megabytes(), []
@@ -96,8 +98,10 @@ async def measure(bot: Sportello, url: str, session: aiohttp.ClientSession, chat
         await sent
         await until(chats, lambda each: each.is_open)
         seconds.append(round(time.perf_counter() - began, 1))
-        print(f"Round {number + 1}: {seconds[-1]} s, {megabytes()} MB", file=sys.stderr)
-    await bot.quiet()
+        cpu = sum(psutil.Process(bot.process.pid).cpu_times()[:2])
+        progress = f"{seconds[-1]} s, {megabytes()} MB, {cpu:.0f} s of CPU since the bot started"
+        print(f"Round {number + 1}: {progress}", file=sys.stderr)
+    await asyncio.sleep(5)  # A repeated reply would have arrived by now.
     counts = [each.count(words) for each in visitors for _, words in ROUNDS]
     result = {
         "open chats": sum(each.is_open for each in visitors),
@@ -122,7 +126,7 @@ async def run(home: Path, chats: int) -> dict:
         OpenAIServer() as model,
         aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session,
     ):
-        bot = Sportello(home, api, admins=1, model=model.url, **settings)
+        bot = Sportello(home, api, admins=api.user(1, "Olga").id, model=model.url, **settings)
         try:
             return await measure(bot, f"http://{address}", session, chats)
         finally:

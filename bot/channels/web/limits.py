@@ -102,8 +102,9 @@ class Limits:
                 "Add that address to SPORTELLO_WEB_PROXIES.",
                 address,
             )
-        is_v6 = isinstance(address, IPv6Address)
-        return str(ip_network((address, 64), strict=False) if is_v6 else address)
+        if isinstance(address, IPv6Address):
+            return str(ip_network((address, 64), strict=False))
+        return str(address)
 
 
 def raise_file_limit() -> int:

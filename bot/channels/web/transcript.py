@@ -36,7 +36,7 @@ _BY_IDS = (
 
 async def add_visitor(tx: Tx, channel: str, visitor_id: str | None = None) -> str:
     """Add a visitor, and return their token."""
-    while not visitor_id or await tx.get(Visitor, visitor_id):
+    while visitor_id is None or await tx.get(Visitor, visitor_id) is not None:
         visitor_id = secrets.token_hex(5)
     token = secrets.token_urlsafe(32)
     person = await people.find_person(tx, channel, visitor_id)
