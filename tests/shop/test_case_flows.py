@@ -311,7 +311,7 @@ async def test_an_item_that_never_came_is_not_paid_once_its_parcel_is_delivered(
     fields = {"items": FIVE_ITEMS[:2], "shipped_on": days_ago(9), "split": [mug | arrived, teapot]}
     await unshipped(shop, "20.00", **fields)
     await shop.about("claim", "I opened the box today and the teapot never came", "2001")
-    await taps(shop, "Done", "I have no photo")
+    await taps(shop, "Done")  # Nobody is asked for a photo of what never came.
     assert not any("part" in label for label in labels(shop.user))
     await taps(shop, "Request refund")
     await change_order(shop, "2001", split=[mug | arrived, teapot | arrived])

@@ -34,6 +34,8 @@ from bot.shop.orders import extract
         ("Ich habe vor 100 Tagen 120,- € für 1002 bezahlt, am 3. Okt. 2026", "1002"),
         ("Kundennummer: 55123, es geht um 1002", "1002"),
         ("Meine Sendungsnummer ist 00340434161094", None),
+        ("ach nein, Hausnummer 121", None),
+        ("sorry, house number 121", None),
         ("Bestellung 1001 und 1002", None),
         ("1001 or 1002", None),
         ("order 1001 and 1002", None),
