@@ -4,7 +4,7 @@ import pytest
 
 from bot.runtime.intents.classifier import Prediction
 from bot.shop.products.matching import Question
-from bot.shop.products.product import Product
+from bot.shop.products.product import Product, Stock, Variant
 from tests.support.shop import card, labels, last
 from tests.support.woocommerce_server import WooServer
 
@@ -68,7 +68,28 @@ async def test_what_is_not_on_sale_is_never_shown(woo, ask, fields):
 
 
 async def test_a_disabled_variation_is_never_shown(ask):
-    assert "Red" not in await ask("Is the hoodie available in red?")
+    answer = await ask("Is the hoodie available in red?")
+    assert "Red" not in answer and "doesn’t list that colour or size" in answer
+
+
+async def test_an_option_alone_keeps_the_last_product_that_has_it(woo, ask):
+    for name in "Candle", "Soap":
+        woo.add_product(name, "5.00", [({"Scent": x}, "instock") for x in ("Lavender", "Pine")])
+    await ask("How much is the soap?")
+    answer = await ask("do you have it in lavender too?")
+    assert "«Soap»\n«Lavender»" in answer and "Candle" not in answer and "Pine" not in answer
+    await ask("How much is the hoodie?")
+    assert "not sure which product" in await ask("do you have it in lavender?")
+
+
+async def test_a_part_of_a_name_is_shown_as_a_guess(ask):
+    assert "not sure which product" in await ask("Do you sell a hoodie string?")
+    assert "not sure" not in await ask("Is the hoodie currently in stock? It is a gift")
+
+
+async def test_a_variation_past_the_first_page_is_found(woo, ask):
+    woo.add_product("Yarn", "4.00", [({"Shade": f"{x}"}, "instock") for x in range(100, 230)])
+    assert "«Yarn»\n«215» · €4.00 · in stock\nhttps" in await ask("Is yarn 215 in stock?")
 
 
 async def test_an_old_product_of_a_large_shop_is_found(woo, ask):
@@ -115,6 +136,14 @@ CATALOGUE = {
     "Sofa cover": (),
     "Wollpullover": ("Grün",),
     "Candle": ("Lavender", "Pine"),
+    "Leather belt": (),
+    "Cintura di pelle": (),
+    "Shirt": ("Cotton",),
+    "Gift card": (),
+    "Tea pot": (),
+    "Cape": (),
+    "Poster 7": (),
+    "Poster 8": (),
 }
 
 
@@ -122,7 +151,7 @@ CATALOGUE = {
     ("text", "names"),
     [
         ("is the green one back in L?", ["Summer dress"]),
-        ("is the green one back?", ["Green mug", "Summer dress"]),
+        ("is the green one back?", ["Green mug", "Summer dress", "Wollpullover"]),
         ("Do you have green mugs?", ["Green mug"]),
         ("Do you have this sweater in green?", []),
         ("any dresses left?", ["Summer dress"]),
@@ -131,11 +160,37 @@ CATALOGUE = {
         ("is the lavender one in stock", ["Candle"]),
         ("https://shop.example/mug-shop/sofa-cover/?utm=candle in stock?", ["Sofa cover"]),
         ("is this in stock in L?", []),
+        ("Quella verde è tornata in L?", ["Summer dress"]),
+        ("Do you sell a leather wallet?", []),
+        ("Vendete un portafoglio di pelle?", []),
+        ("Do you have a cotton bag?", []),
+        ("What does the cap cost?", []),
+        ("Are the capes back?", ["Cape"]),
+        ("Is the shirt in stock? It's a gift", ["Shirt"]),
+        ("How much are the candle and the tea pot?", ["Candle", "Tea pot"]),
+        ("Is poster 8 back?", ["Poster 8"]),
     ],
 )
 def test_the_products_that_a_question_names(text, names):
     products = [Product(name, name, "", options) for name, options in CATALOGUE.items()]
-    assert [each.name for each in Question.of(text).products(products)] == names
+    assert [each.product.name for each in Question.of(text).products(products)] == names
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "meant"),
+    [
+        ("in extra large?", ["L", "XL", "XXL"], "XL"),
+        ("in L?", ["Large", "X-Large"], "Large"),
+        ("in XXL?", ["XL", "2XL", "3XL"], "2XL"),
+        ("c'è in rosso?", ["Rosa", "Rosso"], "Rosso"),
+        ("la taglia grande?", ["S", "L"], "L"),
+        ("die grüne?", ["Blue", "Verde"], "Verde"),
+        ("in light blue?", ["Dark blue", "Light blue"], "Light blue"),
+    ],
+)
+def test_the_variant_that_a_question_names(text, options, meant):
+    variants = [Variant((each,), None, "", Stock.IN_STOCK) for each in options]
+    assert [each.options for each in Question.of(text).variants(variants)] == [(meant,)]
 
 
 def test_only_a_few_plain_words_reach_the_shop():

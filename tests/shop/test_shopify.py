@@ -157,7 +157,8 @@ async def test_only_the_exact_name_or_email_matches(server, shop):
     server.add_order("#10011", ANNA, LINES)
     server.add_order("#10012", None, LINES)
     assert await shop.order("1001") is None
-    assert (await shop.order("en1001")).id == "EN1001"
+    server.settings["orderNumberFormatPrefix"] = "EN"
+    assert [(await shop.order(each)).id for each in ("en1001", "#1001")] == ["EN1001"] * 2
     assert [each.id for each in await shop.orders_of("Anna@example.com")] == ["10011", "EN1001"]
     assert await shop.orders_of(" ") == []
 

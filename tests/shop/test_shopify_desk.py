@@ -78,6 +78,18 @@ async def test_a_cancellation_is_refunded_and_left_to_an_admin(bench, server, or
     assert server.inputs[0]["shipping"] == {"amount": "5.00"}
 
 
+async def test_the_digits_of_an_orders_name_find_it(bench, server, ask):
+    server.settings |= {"orderNumberFormatPrefix": "EN", "orderNumberFormatSuffix": "-A"}
+    order = server.add_order("EN1002-A", EMAIL, LINES)
+    await ask("change_order", f"Send order 1002 to 4 High St, Leeds LS1 1AA instead. {EMAIL}")
+    await bench.user.tap("Send the request")
+    await bench.admin.tap("Approve")
+    await ask("cancel", "Cancel order 1002")
+    await bench.user.tap("Cancel the order")
+    await bench.admin.tap("Approve")
+    assert (await ledger(bench), order.refunded()) == ([("EN1002-A", "70.00", "paid")], 70)
+
+
 async def test_where_an_order_is_comes_from_its_fulfilment(ask, delivered):
     answer = await ask("order_status", f"Where is order #1002? {EMAIL}")
     assert "delivered" in answer.lower() and "JD014" in answer
@@ -91,13 +103,27 @@ async def test_a_change_of_address_is_a_card_with_a_link(bench, server, order, a
     assert server.posts == 0
 
 
+async def test_the_real_encoder_leads_to_products_in_each_language(bench, server, real_encoder):
+    server.add_product("Hoodie", {("Green", x): ("42.00", 2, True) for x in ("M", "L")})
+    bench.encoder = real_encoder
+    await (await bench.start()).user.say("/agent shop")
+    for question in (
+        "Is the hoodie still in stock in size L?",
+        "Quella verde è tornata disponibile in L?",
+        "Ist der Hoodie in Grün wieder lieferbar, Größe L?",
+    ):
+        answer = await bench.user.say(question)
+        assert "«Green, L»" in answer and "«Green, M»" not in answer
+
+
 async def test_a_product_has_its_price_stock_and_link(server, ask):
     forms = {("Green", "M"): ("39.00", 0, False), ("Green", "L"): ("42.00", 2, True)}
     server.add_product("Hoodie", forms)
     server.add_product("Green jumper", forms, status="DRAFT")
+    server.add_product("Green gift", forms, metafield={"value": "1"})
     answer = await ask("product", "is the green one back in L?")
     assert "€42.00 · in stock\nhttps://shop.example/products/hoodie" in answer
-    assert "jumper" not in answer
+    assert "jumper" not in answer and "gift" not in answer
 
 
 @pytest.mark.parametrize(("end", "status"), [("SUCCESS", "paid"), ("FAILURE", "failed")])
@@ -139,6 +165,8 @@ async def test_an_order_past_sixty_days_goes_to_a_person(bench, server, order):
     assert "can’t find" not in await quote((await bench.start()).user, "1001")
     assert "Talk to a person" in labels(bench.user)
     assert not await bench.rows(VerificationAttempt)
+    await quote(bench.other, "1002")
+    assert "orders that old" in await bench.admin.say("/order 1001")
 
 
 async def test_an_order_that_has_gone_out_of_sight_is_not_quoted_from_memory(bench, delivered):

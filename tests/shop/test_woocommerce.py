@@ -10,8 +10,10 @@ from bot.shop.gateways import Breakdown, GatewayError, Outcome
 from bot.shop.gateways.woocommerce import WooCommerce
 from bot.shop.orders.samples import EMAIL
 from bot.shop.orders.shops import OutOfSight
-from bot.shop.orders.tries import TRIES_PER_PERSON
-from bot.shop.tables import Refund, VerificationAttempt
+from bot.shop.orders.tries import TRIES_PER_ORDER, TRIES_PER_PERSON
+from bot.shop.refunds.quotes import bought
+from bot.shop.tables import Order, Refund, VerificationAttempt
+from tests.support.mail_server import MailServer
 from tests.support.shop import PAY_AT_ONCE, days_ago, labels, ledger, quote
 from tests.support.woocommerce_server import KEY, SECRET, WooServer
 
@@ -175,3 +177,51 @@ async def test_an_order_that_the_shop_hides_goes_to_a_person(server, bench, monk
     assert labels(bench.user) == ["Talk to a person"]
     assert not await bench.rows(VerificationAttempt)
     assert "Order 1002" in await bench.user.say("1002")
+
+
+@pytest.mark.parametrize(("item", "count", "left"), [(12, 1, {"Mug & lid": 3}), (11, 2, None)])
+async def test_items_refunded_in_the_dashboard_are_not_paid_again(bench, server, item, count, left):
+    server.orders[1002].update(status="completed", date_completed=f"{days_ago(3)}T10:00:00")
+    meta = [{"key": "_refunded_item_id", "value": str(item)}]
+    earlier = server.dashboard_refund("1002", "20.80" if left else "24.40")
+    earlier["line_items"] = [{"quantity": -count, "meta_data": meta}]
+    await bench.start()
+    (bench.home / "policy.toml").write_text(PAY_AT_ONCE)
+    await quote(bench.user, "1002")
+    [order] = await bench.rows(Order)
+    assert bought(order) == (left or {"Mug & lid": 1, "Book": 1})
+    await bench.user.tap("Request refund")
+    await bench.admin.tap("Approve")
+    mugs = (3, 30, {VAT: 6.6}) if left else (1, 10, {VAT: 2.2})
+    assert (booked(server.refunds[-1])[11], server.refunded("1002")) == (mugs, Decimal("63.50"))
+
+
+async def test_digits_find_an_order_only_if_no_other_has_them(server, woo):
+    for id, number in enumerate(["WC-3001", "WC-30011", "A-3002", "B-3002", "WC-1002"], 50):
+        server.add_order(number, EMAIL, "9", id=id)
+    assert [(await woo.order(each)).id for each in ("3001", "1002")] == ["WC-3001", "1002"]
+    assert await woo.order("3002") is None
+
+
+async def test_an_orders_name_and_its_digits_share_one_limit_of_tries(bench, server):
+    server.add_order("WC-3001", EMAIL, "9", id=50)
+    await bench.start()
+    for attempt in range(TRIES_PER_ORDER):
+        number = ("3001", "WC-3001")[attempt % 2]
+        await bench.channel.actor(100 + attempt).say(f"/refund {number} x@example.com")
+    assert "€9.00" not in await quote(bench.user, "3001")
+
+
+async def test_an_outage_is_no_address_without_orders(bench, server, monkeypatch):
+    monkeypatch.setattr("bot.retry.FIRST_SECONDS", 0.01)
+    async with MailServer() as mail:
+        for name, value in mail.env.items():
+            monkeypatch.setenv(name, value)
+        await (await bench.start()).user.say("/refund")
+        await bench.user.say("I don't know it")
+        await bench.user.tap("Email me a code")
+        server.down = True
+        assert "can’t reach the shop" in await bench.user.say(EMAIL)
+        assert not await bench.rows(VerificationAttempt)
+        for search in "1002", EMAIL:
+            assert "can’t reach the shop" in await bench.admin.say(f"/order {search}")

@@ -35,6 +35,8 @@ class ShopifyServer(PaymentServer):
             "ianaTimezone": "Europe/Rome",
             "currencyCode": "EUR",
             "taxesIncluded": True,
+            "orderNumberFormatPrefix": "#",
+            "orderNumberFormatSuffix": "",
         }
         self.throttled = 0
         self.searches, self.inputs = [], []
@@ -147,7 +149,7 @@ class ShopifyServer(PaymentServer):
         return next((each for each in self._visible() if each.id == gid), None)
 
     def _search_orders(self, info, query="", reverse=False, **paging):
-        """Only quoted terms are understood, and each matches loosely, as Shopify's may."""
+        """Only quoted terms are understood, and each matches the start of any word."""
         assert re.fullmatch("(T( OR T)*)?", _TERM.sub("T", query)), f"Unquoted search: {query}"
         terms = [(key, re.sub(r"\\(.)", r"\1", value)) for key, value in _TERM.findall(query)]
         self.searches += terms
@@ -155,7 +157,7 @@ class ShopifyServer(PaymentServer):
             order
             for order in self._visible()
             if not terms
-            or any(x.lower() in (getattr(order, key) or "").lower() for key, x in terms)
+            or any(re.search(rf"(?i)(?<!\w){re.escape(x)}", vars(order)[y] or "") for y, x in terms)
         ]
         found.sort(key=lambda order: (-order.age, order.number), reverse=reverse)
         return connection(found)(info, **paging)

@@ -239,7 +239,10 @@ class WooServer(PaymentServer):
         return shown(request, [{"id": key, "value": value} for key, value in group.items()])
 
     def _shown(self, order):
-        refunds = [{"id": r["id"], "total": f"-{r['amount']}"} for r in self._of(order["number"])]
+        refunds = [
+            {"id": each["id"], "reason": each["reason"], "total": f"-{each['amount']}"}
+            for each in self._of(order["number"])
+        ]
         return {**order, "refunds": refunds}
 
     async def _search(self, request):

@@ -27,6 +27,7 @@ T = TypeVar("T")
 
 API = "wc/v3"
 PAGE = 100
+MAX_LISTED = 2000
 ONE_ORDER = {"per_page": "1", "_fields": "id"}
 CHECK_KEY = "Check SPORTELLO_WOO_KEY, its secret, and that SPORTELLO_WOO_URL is the site's address."
 ALLOW_WRITES = "The key needs Read/Write permission."
@@ -79,6 +80,15 @@ class WooApi:
 
     async def page(self, kind: type[list[T]], path: str, number: int, **query: str) -> list[T]:
         return await self.get(kind, path, **query, per_page=str(PAGE), page=str(number))
+
+    async def every(self, kind: type[list[T]], path: str, **query: str) -> list[T]:
+        """Read a whole list. A part of it could mislead, so one that is too long raises."""
+        found: list[T] = []
+        while len(found) < MAX_LISTED:
+            found += (more := await self.page(kind, path, len(found) // PAGE + 1, **query))
+            if len(more) < PAGE:
+                return found
+        raise GatewayError(f"WooCommerce lists more than {MAX_LISTED} entries at {path}.")
 
     async def optional(self, kind: type[T], path: str, api: str = API, **query: str) -> T | None:
         """Read a route that a shop may lack or forbid. An outage or a wrong id still raises."""

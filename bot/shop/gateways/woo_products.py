@@ -85,8 +85,8 @@ class WooProducts:
         forms: list[Variation] = [parent] if parent.is_shown else []
         if forms and parent.type.startswith("variable"):
             query = {"status": "publish", "orderby": "menu_order", "order": "asc"}
-            forms = await self._api.page(
-                list[Variation], f"{path}/variations", 1, **query, _fields=_fields(Variation)
+            forms = await self._api.every(
+                list[Variation], f"{path}/variations", **query, _fields=_fields(Variation)
             )
         currency = settings.get("woocommerce_currency")
         before_tax = (

@@ -61,6 +61,7 @@ class LineItem(Charge):
 
 class Refunded(BaseModel):
     total: Decimal
+    reason: Lenient[str] = None
 
 
 class Numbered(BaseModel):
@@ -90,6 +91,18 @@ class WooOrder(Numbered):
     fee_lines: list[Charge] = []
     refunds: list[Refunded] = []
     meta_data: Meta[OrderMeta] = OrderMeta.model_construct()
+    _returned: Decimal = Decimal(0)
+
+    def take_off(self, item_id: int | None, quantity: Decimal) -> None:
+        """Remove refunded units from a line, with their share of its price and its taxes."""
+        for item in (each for each in self.goods if each.id == item_id):
+            left = max(item.quantity - quantity, Decimal(0))
+            share = left / item.quantity
+            self._returned += item.paid * (1 - share)
+            item.quantity = left
+            item.total, item.total_tax = item.total * share, item.total_tax * share
+            for tax in item.taxes:
+                tax.total = tax.total and tax.total * share
 
     @property
     def refunded(self) -> Decimal:
@@ -108,7 +121,7 @@ class WooOrder(Numbered):
         names = {item.id: html.unescape(item.name) for item in self.line_items}
         sent = [each.parcel(names) for each in fulfilments if each.is_fulfilled]
         waiting: Counter[str] = Counter()
-        for item in self.line_items:
+        for item in self.goods:
             waiting[names[item.id]] += item.line().quantity
         for parcel in sent:
             waiting -= Counter(parcel.items)
@@ -123,7 +136,7 @@ class WooOrder(Numbered):
         refunded, unclear = read_refund(flags, self.refunded, self.total)
         shipping = self.shipping_total + self.shipping_tax
         lines = [item.line() for item in self.goods]
-        goods = self.total - shipping - sum(fee.paid for fee in self.fee_lines)
+        goods = self.total - shipping - self._returned - sum(fee.paid for fee in self.fee_lines)
         return Order(
             id=self.known_as,
             email=self.billing.address,
@@ -134,7 +147,7 @@ class WooOrder(Numbered):
             refunded=rounded(refunded or Decimal(0), self.currency),
             items=items.stored(lines, self.currency),
             splittable=items.add_up(lines, [goods], self.currency),
-            returned=Decimal(0),
+            returned=rounded(self._returned, self.currency),
             cancelled=StatusFlags.CANCELLED in flags,
             unpaid=StatusFlags.UNPAID in flags
             or not (

@@ -7,13 +7,14 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from babel.languages import get_official_languages
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, OnErrorOmit
 
 from bot.locales import language_of, localize
 from bot.shop.gateways.gateway import Breakdown, Outcome, Payout, shortened
 from bot.shop.gateways.woo_records import Charge, WooOrder
 from bot.shop.money import rounded
 from bot.shop.orders import items
+from bot.shop.orders.woo_tracking import Lenient, Meta
 from bot.shop.texts import t
 
 _REFERENCE = re.compile(r"\bRF-([A-Z\d_-]+-\d+)\b")
@@ -29,15 +30,29 @@ def reason(reference: str, country: str | None) -> str:
     return f"{localize(t('status.reference'), language)}: RF-{shortened(reference).upper()}"
 
 
+def reference_in(reason: str | None) -> str | None:
+    new, old = (each.search(reason or "") for each in (_REFERENCE, _FIRST_RELEASES_TAG))
+    return old[1] if old else new[1].lower() if new else None
+
+
+class _LineMeta(BaseModel):
+    item_id: Lenient[int] = Field(None, alias="_refunded_item_id")
+
+
+class _RefundedLine(BaseModel):
+    quantity: Decimal = Decimal(0)
+    meta_data: Meta[_LineMeta] = _LineMeta.model_construct()
+
+
 class WooRefund(BaseModel):
     id: int
     amount: Decimal
     reason: str | None = None
     refunded_payment: bool = False
+    line_items: list[OnErrorOmit[_RefundedLine]] = []
 
     def payout(self) -> Payout:
-        new, old = (each.search(self.reason or "") for each in (_REFERENCE, _FIRST_RELEASES_TAG))
-        reference = old[1] if old else new[1].lower() if new else None
+        reference = reference_in(self.reason)
         if reference and not self.refunded_payment:
             # The record is saved before the shop calls its gateway, and deleted if that fails.
             detail = (

@@ -20,7 +20,8 @@ from bot.shop.gateways.gateway import (
 from bot.shop.gateways.woo_api import NO_SUCH_METHOD, ONE_ORDER, PAGE, Forbidden, Refusal, WooApi
 from bot.shop.gateways.woo_products import WooProducts
 from bot.shop.gateways.woo_records import Billing, Numbered, WooOrder
-from bot.shop.gateways.woo_refunds import WooRefund, line_items, reason
+from bot.shop.gateways.woo_refunds import WooRefund, line_items, reason, reference_in
+from bot.shop.orders.shops import meant_by
 from bot.shop.orders.statuses import StatusFlags
 from bot.shop.orders.woo_tracking import Fulfilment, Note, Shipment, parcels_in
 from bot.shop.parcels import Parcel
@@ -94,7 +95,8 @@ class WooCommerce:
         if not ids:
             return []
         theirs = await self._api.page(list[WooOrder], "orders", 1, include=",".join(ids[:PAGE]))
-        return [self._converted(each) for each in theirs if each.billing.address == email]
+        theirs = [each for each in theirs if each.billing.address == email]
+        return [self._converted(await self._less_refunded_items(each)) for each in theirs]
 
     async def products(self, words: Sequence[str]) -> list[Product]:
         return await self._products.search(words)
@@ -133,12 +135,8 @@ class WooCommerce:
         return KeyCheck(missing, ["No read can show whether it may also write."])
 
     async def refunds(self, order: Order) -> list[Payout]:
-        path, found = f"orders/{order.remote_id}/refunds", list[WooRefund]()
-        for page in range(1, MAX_PAGES + 1):
-            found += (more := await self._api.page(list[WooRefund], path, page))
-            if len(more) < PAGE:
-                return [refund.payout() for refund in found]
-        raise GatewayError(f"Order {order.id} has too many refunds to check.")
+        listed = await self._api.every(list[WooRefund], f"orders/{order.remote_id}/refunds")
+        return [refund.payout() for refund in listed]
 
     async def pay(
         self, order: Order, amount: Decimal, reference: str, breakdown: Breakdown
@@ -205,23 +203,35 @@ class WooCommerce:
             order = await self._by_id(number)
             if order and order.known_as == number:
                 return order
+        ids: dict[str, int] = {}
         for page in range(1, MAX_PAGES + 1) if number else ():
             found = await self._api.page(
                 list[Numbered], "orders", page, search=number, _fields="id,number"
             )
-            if match := next((x for x in found if x.known_as.lower() == number.lower()), None):
-                return await self._by_id(str(match.id))
+            ids |= {each.known_as: each.id for each in found}
+            if number.lower() in map(str.lower, ids):
+                break
             if len(found) < PAGE or all(each.known_as == str(each.id) for each in found):
                 break
-        return None
+        name = meant_by(number, ids)
+        return await self._by_id(str(ids[name])) if name else None
 
     async def _by_id(self, remote_id: str) -> WooOrder | None:
         try:
-            return await self._api.get(WooOrder, f"orders/{remote_id}")
+            order = await self._api.get(WooOrder, f"orders/{remote_id}")
         except Refusal as refusal:
             if refusal.code == NO_SUCH_ORDER:
                 return None
             raise
+        return await self._less_refunded_items(order)
+
+    async def _less_refunded_items(self, order: WooOrder) -> WooOrder:
+        """Take off the items refunded in the dashboard. The ledger takes off the bot's own."""
+        if not all(reference_in(each.reason) for each in order.refunds):
+            for refund in await self._api.every(list[WooRefund], f"orders/{order.id}/refunds"):
+                for line in () if reference_in(refund.reason) else refund.line_items:
+                    order.take_off(line.meta_data.item_id, abs(line.quantity))
+        return order
 
     async def _parcels(self, order: WooOrder) -> list[Parcel]:
         """Ask each place that may hold an order's tracking, until one does."""

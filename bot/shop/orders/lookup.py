@@ -15,7 +15,7 @@ from sqlalchemy import func, select
 from bot.api import Context, Refused, Text
 from bot.errors import OperatorError
 from bot.shop import integrations
-from bot.shop.orders.shops import OutOfSight
+from bot.shop.orders.shops import OutOfSight, digits_of, meant_by
 from bot.shop.parcels import Progress
 from bot.shop.tables import Order
 from bot.shop.texts import t
@@ -49,7 +49,13 @@ async def exist(tx: Tx) -> bool:
 
 async def find(tx: Tx, number: str) -> Order | None:
     any_case = select(Order).where(func.lower(Order.id) == number.lower())
-    return await tx.get(Order, number) or await tx.scalar(any_case)
+    if order := await tx.get(Order, number) or await tx.scalar(any_case):
+        return order
+    if digits_of(number) != number:
+        return None
+    alike = select(Order.id).where(Order.id.contains(number))
+    name = meant_by(number, (await tx.scalars(alike)).all())
+    return await tx.get(Order, name) if name else None
 
 
 async def refresh(ctx: Context, number: str, *, parcels: bool = True) -> bool:
@@ -74,13 +80,16 @@ async def read(ctx: Context, number: str, *, parcels: bool = True) -> Reading:
     return "read"
 
 
-async def refresh_all_of(ctx: Context, emails: Sequence[str]) -> None:
+async def refresh_all_of(ctx: Context, emails: Sequence[str]) -> bool:
+    """Read and store the orders of these addresses. Return False if the shop cannot be read."""
     shop = integrations.of(ctx).shop
     try:
         if orders := [order for email in emails for order in await shop.orders_of(email)]:
             await _store(ctx, orders)
     except OperatorError as error:
         log.warning("Orders cannot be read. %s", error)
+        return False
+    return True
 
 
 async def current(ctx: Context, number: str) -> Order:

@@ -51,7 +51,8 @@ async def send_address_code(ctx: Context, email: str) -> Proof:
     async with ctx.write() as tx:
         if await tries.person_is_locked(tx, ctx):
             return "locked"
-    await lookup.refresh_all_of(ctx, [email])
+    if not await lookup.refresh_all_of(ctx, [email]):
+        raise Refused(t("whose.shop_down"))
     async with ctx.write() as tx:
         if await tries.person_is_locked(tx, ctx) or await tries.order_is_locked(
             tx, ctx, target, None

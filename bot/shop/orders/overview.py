@@ -44,7 +44,7 @@ async def search_orders(ctx: Context, search: str) -> dict[str, Text]:
     """Return a label for the order with this number, or for the latest with this email."""
     _require_staff(ctx)
     if email := extract.email_address(search):
-        await lookup.refresh_all_of(ctx, [email])
+        is_down = not await lookup.refresh_all_of(ctx, [email])
         newest = Order.shipped_on.desc().nulls_first(), Order.id.desc()
         theirs = select(Order).filter_by(email=email).order_by(*newest).limit(ORDERS_LISTED)
         async with ctx.read() as tx:
@@ -52,10 +52,15 @@ async def search_orders(ctx: Context, search: str) -> dict[str, Text]:
     else:
         typed = search.removeprefix("#")[: extract.MAX_CHARACTERS]
         number = extract.order_number(search) or typed
-        await lookup.refresh(ctx, number)
+        reading = await lookup.read(ctx, number)
+        is_down = reading == "shop_down"
         async with ctx.read() as tx:
             one = await lookup.find(tx, typed) or await lookup.find(tx, number)
         found = [one] if one else []
+        if reading == "out_of_sight" and not one:
+            raise Refused(t("overview.out_of_sight"))
+    if is_down and not found:
+        raise Refused(t("overview.shop_down"))
     return {x.id: t("whose.button", order=x.id, total=money(x.total, x.currency)) for x in found}
 
 

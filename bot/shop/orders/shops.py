@@ -1,15 +1,33 @@
 """The interface to the system in which a shop keeps its orders. Flows use it through `lookup`."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from typing import Protocol
 
 from bot.errors import OperatorError
 from bot.shop.products.product import Product, Variant
 from bot.shop.tables import Order
 
+MIN_DIGITS = 3
+"""A shorter number may be a quantity, so it finds only the order of exactly that name."""
+
 
 class OutOfSight(OperatorError):
     """The order may exist, but the shop does not show it to the bot, as when it is too old."""
+
+
+def meant_by(number: str, names: Collection[str]) -> str | None:
+    """Return the order that has this name, or else the only one with these digits, as `EN1001`."""
+    if same := next((each for each in names if each.lower() == number.lower()), None):
+        return same
+    alike = [each for each in names if digits_of(each) == number]
+    return alike[0] if len(alike) == 1 else None
+
+
+def digits_of(name: str) -> str | None:
+    """Return the one number in an order's name, if it has only one."""
+    found = re.fullmatch(rf"\D*([0-9]{{{MIN_DIGITS},}})\D*", name)
+    return found[1] if found else None
 
 
 class Shop(Protocol):
@@ -18,6 +36,7 @@ class Shop(Protocol):
     async def order(self, number: str, *, parcels: bool = True) -> Order | None:
         """Read an order by the number that the customer knows, or return None if there is none.
 
+        `meant_by` says which order a number finds.
         The caller merges the result into the stored order, so a column that is not set keeps its
         value. Without `parcels`, the shop leaves out whatever would cost it further requests.
         Raise `OutOfSight` if the shop may be hiding the order.

@@ -6,6 +6,7 @@ from sqlalchemy import ColumnElement, delete, func, select
 
 from bot.api import Context
 from bot.clock import now
+from bot.shop.orders.shops import digits_of
 from bot.shop.refunds.quotes import DATE_KEPT
 from bot.shop.tables import DelayedRequest, Order, VerificationAttempt
 from bot.store.database import Tx
@@ -27,7 +28,11 @@ async def order_is_locked(tx: Tx, ctx: Context, number: str, order: Order | None
     delayed = await tx.get(DelayedRequest, (ctx.user.id, order.id)) if order else None
     if delayed and delayed.unlocked_at and delayed.unlocked_at > now() - TRY_LIFETIME:
         return False
-    return await _count(tx, ctx, VerificationAttempt.order_id == number.lower()) >= TRIES_PER_ORDER
+    tried, names = VerificationAttempt.order_id, {number.lower()}
+    if digits := digits_of(number):  # "1001" and "EN1001" may be one order, so they share a limit.
+        alike = await tx.scalars(select(tried).where(tried.contains(digits)))
+        names |= {each for each in alike if digits_of(each) == digits}
+    return await _count(tx, ctx, tried.in_(names)) >= TRIES_PER_ORDER
 
 
 async def record_attempt(tx: Tx, ctx: Context, number: str) -> VerificationAttempt:

@@ -41,12 +41,15 @@ class _Product(Node):
     online_store_url: str | None
     has_only_default_variant: bool
     options: list[_Option]
+    hidden: _Choice | None
+    """The metafield with which an owner keeps a product out of the store's own search."""
     variants: Page[_Variant] = Page(nodes=[])
 
     @property
     def public_url(self) -> str | None:
         """An unlisted product has an address too, but only for those who were given it."""
-        return self.online_store_url if self.status == "ACTIVE" else None
+        is_hidden = self.hidden is not None and self.hidden.value not in ("0", "false")
+        return self.online_store_url if self.status == "ACTIVE" and not is_hidden else None
 
 
 class _Found(Record):

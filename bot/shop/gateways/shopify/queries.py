@@ -27,7 +27,19 @@ fragment Refund on Refund {
   transactions(first: 20) { nodes { id kind status errorCode amountSet { ...Money } } }
 }"""
 
-_FRAGMENTS = {"Buyer": _BUYER, "Lines": _LINES, "Refund": _REFUND, "Money": _MONEY}
+_PRODUCT = """
+fragment Product on Product {
+  id title status onlineStoreUrl hasOnlyDefaultVariant options { values }
+  hidden: metafield(namespace: "seo", key: "hidden") { value }
+}"""
+
+_FRAGMENTS = {
+    "Buyer": _BUYER,
+    "Lines": _LINES,
+    "Refund": _REFUND,
+    "Product": _PRODUCT,
+    "Money": _MONEY,
+}
 """A fragment may use those that follow it."""
 
 
@@ -44,6 +56,7 @@ SCOPES = "query Scopes { currentAppInstallation { accessScopes { handle } } }"
 # The oldest order shows how far back the app can see, and whether it may see buyers at all.
 FIND_ORDERS = _with_fragments("""
 query FindOrders($query: String!, $first: Int!) {
+  shop { orderNumberFormatPrefix orderNumberFormatSuffix }
   currentAppInstallation { accessScopes { handle } }
   oldest: orders(first: 1, sortKey: CREATED_AT) { nodes { id name number ...Buyer } }
   orders(first: $first, query: $query, sortKey: CREATED_AT, reverse: true) {
@@ -118,19 +131,18 @@ mutation CreateRefund($input: RefundInput!, $key: String!) {
   }
 }""")
 
-PRODUCTS = """
+PRODUCTS = _with_fragments("""
 query Products($query: String!, $sort: ProductSortKeys!, $reverse: Boolean!) {
   products(first: 100, query: $query, sortKey: $sort, reverse: $reverse) {
-    nodes { id title status onlineStoreUrl hasOnlyDefaultVariant options { values } }
+    nodes { ...Product }
   }
-}"""
+}""")
 
-VARIANTS = """
+VARIANTS = _with_fragments("""
 query Variants($id: ID!, $after: String) {
   shop { currencyCode taxesIncluded }
   product(id: $id) {
-    id title status onlineStoreUrl hasOnlyDefaultVariant options { values }
-    variants(first: 250, after: $after) {
+    ...Product variants(first: 250, after: $after) {
       pageInfo { hasNextPage endCursor }
       nodes {
         price taxable availableForSale inventoryQuantity inventoryItem { tracked }
@@ -138,6 +150,6 @@ query Variants($id: ID!, $after: String) {
       }
     }
   }
-}"""
+}""")
 
 POLICIES = "query Policies { shop { shopPolicies { type title body url } } }"

@@ -24,7 +24,7 @@ from bot.shop.gateways.shopify.api import Api, AppKeys, Page, Record, Refusal, q
 from bot.shop.gateways.shopify.orders import Heading, LineItem, ShopifyOrder
 from bot.shop.gateways.shopify.refunding import refund_input
 from bot.shop.gateways.shopify.transactions import Refund
-from bot.shop.orders.shops import OutOfSight
+from bot.shop.orders.shops import OutOfSight, meant_by
 from bot.shop.products.product import Product, Variant
 from bot.shop.tables import Order
 
@@ -62,6 +62,16 @@ class _Numbered(Heading):
 class _Found(_Granted):
     oldest: Page[_Numbered]
     orders: Page[_Numbered]
+    prefix: str = Field(validation_alias=AliasPath("shop", "orderNumberFormatPrefix"))
+    suffix: str = Field(validation_alias=AliasPath("shop", "orderNumberFormatSuffix"))
+
+    def named(self, number: str) -> _Numbered | None:
+        name = meant_by(number, {each.known_as for each in self.orders.nodes})
+        return next((each for each in self.orders.nodes if each.known_as == name), None)
+
+    def in_full(self, number: str) -> str:
+        """Return the name that the shop gives to the order of these digits."""
+        return f"{self.prefix}{number}{self.suffix}".lstrip("#") if number.isdigit() else number
 
     def may_hide(self, name: str) -> bool:
         """Return whether an order of this name would be older than any that the app can see.
@@ -115,9 +125,10 @@ class Shopify:
             return None
         found = await self._find(f"name:{quoted(name)} OR name:{quoted(f'#{name}')}")
         # The search also matches names that are merely alike.
-        same = [each for each in found.orders.nodes if each.known_as.lower() == name.lower()]
-        if same:
-            order, zone = await self._read(same[0].id)
+        if not found.named(name) and (full := found.in_full(name)) != name:
+            found = await self._find(f"name:{quoted(full)} OR name:{quoted(f'#{full}')}")
+        if same := found.named(name):
+            order, zone = await self._read(same.id)
             return order.order(zone)
         if found.may_hide(name):
             raise _out_of_sight()
