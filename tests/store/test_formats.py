@@ -11,6 +11,7 @@ from alembic.migration import MigrationContext
 from filelock import FileLock
 from sqlalchemy import create_engine, text
 
+from bot.cli import home
 from bot.cli.restore import restore
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
@@ -43,10 +44,11 @@ async def test_every_kept_backup_opens_whole(path: Path, url, bench):
         bench.use_channel("stage")
     settings = Settings(home=bench.home, database_url=url)
     await asyncio.to_thread(restore, settings, path, replace=False)
+    async with home.database(settings) as bench.db:  # No bot runs yet, so no timer fires.
+        stored, now = archive.read_manifest(path).rows, await on(bench.db, copying.count_rows)
+        for mapper in Base.registry.mappers:  # Every column of every row can be read.
+            assert len(await bench.rows(mapper.class_)) == now[mapper.local_table.name]
     await bench.start()
-    stored, now = archive.read_manifest(path).rows, await on(bench.db, copying.count_rows)
-    for mapper in Base.registry.mappers:  # Every column of every row can be read.
-        assert len(await bench.rows(mapper.class_)) == now[mapper.local_table.name]
     assert now["outbox"] > stored.pop("outbox")
     assert now["restores"] == stored.pop("restores", 0) + 1
     del stored["inbox"]  # The keys of handled events are deleted after two days.
