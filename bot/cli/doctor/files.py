@@ -45,8 +45,13 @@ async def plugin_tables(settings: Settings) -> AsyncIterator[Finding]:
         models = load_registry(settings.home).tables
     except (Exception, SystemExit):
         raise Skipped("plugins") from None
-    address = home.database_address(settings)
-    if not models or (isinstance(address, Path) and not address.exists()):
+    if not models:
+        return
+    try:
+        address = home.database_address(settings)
+    except OperatorError:
+        raise Skipped("database") from None
+    if isinstance(address, Path) and not address.exists():
         return
     async with connect(address) as db:
         try:
