@@ -68,6 +68,38 @@ async def test_returned_goods_are_refunded_by_line_and_restocked(bench, server, 
     assert "can’t offer" in await quote(bench.user, "1002")
 
 
+async def return_only(bench, words):
+    await quote(bench.user, "1002")
+    await bench.user.say(f"only {words}")
+    await bench.user.tap("Request refund")
+    await bench.admin.tap("Approve")
+
+
+async def test_a_retry_does_not_book_the_goods_twice(bench, server, delivered):
+    ((await bench.start()).home / "policy.toml").write_text(PAY_AT_ONCE)
+    server.faults.append("FAILURE")
+    await return_only(bench, "one mug")
+    await bench.admin.tap("Try again")
+    assert (delivered.refunded(), delivered.lines[0].refundableQuantity) == (10, 1)
+
+
+async def test_items_are_returned_singly_after_a_refund_in_shopify(bench, server):
+    order = server.add_order("#1002", EMAIL, [("Mug", 4, "40.00"), ("Lamp", 1, "50.00")])
+    order.fulfil(f"{days_ago(1)}T10:00:00Z")
+    order.refund_in_admin("10.00", {0: 1})
+    ((await bench.start()).home / "policy.toml").write_text(PAY_AT_ONCE)
+    for words in "one mug", "the lamp":
+        await return_only(bench, words)
+    assert [amount for _, amount, _ in await ledger(bench)] == ["10.00", "50.00"]
+    assert "€20.00 back" in await quote(bench.user, "1002")
+
+
+@pytest.mark.parametrize("paid", [None, "45.00"])
+async def test_an_item_taken_off_for_less_than_its_price_needs_a_person(bench, delivered, paid):
+    delivered.refund_in_admin(paid, {1: 1})
+    assert "need a person" in await quote((await bench.start()).user, "1002")
+
+
 async def test_a_cancellation_is_refunded_and_left_to_an_admin(bench, server, order, ask):
     await ask("cancel", f"Cancel order 1002, {EMAIL}")
     await bench.user.tap("Cancel the order")
@@ -108,11 +140,13 @@ async def test_the_real_encoder_leads_to_products_in_each_language(bench, server
     bench.encoder = real_encoder
     await (await bench.start()).user.say("/agent shop")
     for question in (
-        "Is the hoodie still in stock in size L?",
+        "is the green one back in L?",
         "Quella verde è tornata disponibile in L?",
         "Ist der Hoodie in Grün wieder lieferbar, Größe L?",
     ):
         answer = await bench.user.say(question)
+        if labels(bench.user)[0] == "A question about a product":  # The desk is not sure.
+            answer = await bench.user.tap("A question about a product")
         assert "«Green, L»" in answer and "«Green, M»" not in answer
 
 

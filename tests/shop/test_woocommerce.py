@@ -196,6 +196,12 @@ async def test_items_refunded_in_the_dashboard_are_not_paid_again(bench, server,
     assert (booked(server.refunds[-1])[11], server.refunded("1002")) == (mugs, Decimal("63.50"))
 
 
+async def test_an_item_refunded_in_part_in_the_dashboard_needs_a_person(server, woo):
+    meta = [{"key": "_refunded_item_id", "value": "12"}]
+    server.dashboard_refund("1002", "15.00")["line_items"] = [{"quantity": -1, "meta_data": meta}]
+    assert (await woo.order("1002")).unclear_status == "Removed: 20.80, refunded: 15.00"
+
+
 async def test_digits_find_an_order_only_if_no_other_has_them(server, woo):
     for id, number in enumerate(["WC-3001", "WC-30011", "A-3002", "B-3002", "WC-1002"], 50):
         server.add_order(number, EMAIL, "9", id=id)

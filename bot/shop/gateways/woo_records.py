@@ -137,6 +137,7 @@ class WooOrder(Numbered):
         shipping = self.shipping_total + self.shipping_tax
         lines = [item.line() for item in self.goods]
         goods = self.total - shipping - self._returned - sum(fee.paid for fee in self.fee_lines)
+        short = items.shortfall(self._returned, refunded or Decimal(0), self.currency)
         return Order(
             id=self.known_as,
             email=self.billing.address,
@@ -154,7 +155,7 @@ class WooOrder(Numbered):
                 self.date_paid
                 or flags & (StatusFlags.FULFILLED | StatusFlags.REFUNDED | StatusFlags.UNCLEAR)
             ),
-            unclear_status=f"Status: {self.status}" if unclear else None,
+            unclear_status=f"Status: {self.status}" if unclear else short,
             payment_id=self.transaction_id or None,
             remote_id=str(self.id),
             as_of=now(),

@@ -11,6 +11,7 @@ from bot.shop.money import minor_unit, rounded
 
 PRICE_PLACES = Decimal("1e-6")
 """Unit prices have six decimals, because three mugs for 10.00 have no price in whole cents."""
+ROUNDING_UNITS = 5
 
 
 class Line(NamedTuple):
@@ -57,6 +58,16 @@ def add_up(lines: Sequence[Line], totals: Iterable[Decimal], currency: str) -> b
     paid = sum(line.paid for line in lines)
     slack = minor_unit(currency) * (1 + Decimal(sum(line.quantity for line in lines)) / 2)
     return any(abs(paid - total) <= slack for total in totals)
+
+
+def shortfall(returned: Decimal, refunded: Decimal, currency: str) -> str | None:
+    """Describe items that the shop took off an order for less than their price, if it did.
+
+    Only a person knows whether the rest is owed, was exchanged for goods, or was kept as a fee.
+    """
+    if returned - refunded <= ROUNDING_UNITS * minor_unit(currency):
+        return None
+    return f"Removed: {rounded(returned, currency)}, refunded: {rounded(refunded, currency)}"
 
 
 def have_one_tax_rate(lines: Sequence[Line], total: Decimal, tax: Decimal, currency: str) -> bool:

@@ -290,10 +290,10 @@ class OrderBalance:
     def _itemised(self) -> bool:
         """Return whether code knows which items are left, and what was paid for each."""
         order, names = self.order, bought(self.order)
-        if order.returned:  # The shop's own returns may or may not be the ledger's.
-            known = order.returned <= order.refunded and not self._returns()
-        else:
-            known = all(name in names for refund in self._returns() for name in refund.items)
+        known = all(name in names for refund in self._returns() for name in refund.items)
+        if order.returned:  # The shop's own returns may be the ledger's, unless it paid those.
+            are_apart = all(each.gateway in ledger.SHOP_GATEWAYS for each in self._returns())
+            known &= order.returned <= order.refunded and are_apart
         known &= all(items and items.keys() <= names.keys() for items in self._replaced())
         return known and order.splittable and self._price_fraction(names) > 0
 

@@ -155,6 +155,15 @@ class ShopifyOrder(Heading):
         names = items.names([line for _, line in kept], self.presentment_currency_code)
         return [(name, item) for name, (item, _) in zip(names, kept, strict=True)]
 
+    def units_booked(self, reference: str | None) -> Counter[str]:
+        """Count each line's units in all attempts at one refund, or else in the admin's own."""
+        booked: Counter[str] = Counter()
+        for refund in self.refunds:
+            if _without_attempt(refund.reference) == _without_attempt(reference):
+                for units in refund.refund_line_items.nodes:
+                    booked[units.line_item.id] += units.quantity or 0
+        return booked
+
     def order(self, zone: tzinfo = UTC) -> Order:
         currency, price = self.presentment_currency_code, self.total_price_set
         lines = [line for _, line in self._kept()]
@@ -169,6 +178,7 @@ class ShopifyOrder(Heading):
         country = next(filter(None, (each.country_code_v2 for each in addresses)), None)
         phone = self.phone or (self.billing_address and self.billing_address.phone)
         tax = self.total_tax_set
+        short = items.shortfall(returned, refunded, currency) if self.total_received_set else None
         return Order(
             id=self.known_as,
             email=self.buyer,
@@ -185,7 +195,7 @@ class ShopifyOrder(Heading):
             returned=rounded(returned, currency),
             cancelled=self.cancelled_at is not None,
             unpaid=price > 0 and not self.total_received_set,
-            unclear_status="; ".join(self._doubts()) or None,
+            unclear_status="; ".join(filter(None, [*self._doubts(), short])) or None,
             payment_id=next((each.id for each in self.payments), None),
             remote_id=self.id,
             as_of=now(),
@@ -197,10 +207,7 @@ class ShopifyOrder(Heading):
 
         The bot's own refunds stay in, because the ledger takes those off.
         """
-        gone: Counter[str] = Counter()
-        for refund in self.refunds:
-            for units in () if refund.reference else refund.refund_line_items.nodes:
-                gone[units.line_item.id] += units.quantity or 0
+        gone = self.units_booked(None)
         left = ((item, item.quantity - gone[item.id]) for item in self.line_items.nodes)
         return [(item, self._line(item, count)) for item, count in left if count > 0]
 
@@ -233,3 +240,7 @@ class ShopifyOrder(Heading):
             "partly_shipped": bool(sent and rest),
             "arrived": all(parcel.arrived for parcel in parcels),
         }
+
+
+def _without_attempt(reference: str | None) -> str | None:
+    return reference and reference.rpartition("-")[0]

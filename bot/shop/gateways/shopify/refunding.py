@@ -44,7 +44,7 @@ async def refund_input(
     """Only reads. The ledger's amount is paid, whatever Shopify would suggest for these lines."""
     currency = order.presentment_currency_code
     restocks = sees_locations and (breakdown.restock or breakdown.returned)
-    lines = [] if breakdown.keeps_goods else list(_lines(order, breakdown, restocks))
+    lines = [] if breakdown.keeps_goods else list(_lines(order, reference, breakdown, restocks))
     asked = await api.run(
         _Suggested, queries.SUGGEST_REFUND, id=order.id, lines=lines, restocks=restocks
     )
@@ -70,9 +70,13 @@ async def refund_input(
     }
 
 
-def _lines(order: ShopifyOrder, breakdown: Breakdown, restocks: bool) -> Iterator[dict[str, Any]]:
+def _lines(
+    order: ShopifyOrder, reference: str, breakdown: Breakdown, restocks: bool
+) -> Iterator[dict[str, Any]]:
     """Yield the refund's lines, less any units that a failed attempt has booked already."""
-    wanted = Counter(breakdown.items)
+    wanted, booked = Counter(breakdown.items), order.units_booked(reference)
+    for name, item in order.named_lines():
+        wanted -= Counter({name: booked[item.id]})
     for name, item in order.named_lines():
         count = min(wanted[name], item.refundable_quantity)
         wanted[name] -= count
