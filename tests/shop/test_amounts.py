@@ -11,7 +11,7 @@ from sqlalchemy import update
 
 from bot.clock import now
 from bot.locales import localize
-from bot.shop.gateways.woo_records import WooOrder
+from bot.shop.gateways.woocommerce.records import WooOrder
 from bot.shop.money import money
 from bot.shop.orders import importing
 from bot.shop.orders.samples import EMAIL

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 from sqlalchemy import update
 
-from bot.shop.gateways.woo_records import WooOrder
+from bot.shop.gateways.woocommerce.records import WooOrder
 from bot.shop.orders.importing import read
 from bot.shop.orders.samples import EMAIL
 from bot.shop.tables import Refund, RefundEvent

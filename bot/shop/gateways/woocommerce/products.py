@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel, OnErrorOmit
 
 from bot.clock import now
-from bot.shop.gateways.woo_api import WooApi
+from bot.shop.gateways.woocommerce.api import WooApi
 from bot.shop.orders.woo_tracking import Lenient
 from bot.shop.products.product import Product, Stock, Variant
 

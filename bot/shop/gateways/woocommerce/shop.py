@@ -1,4 +1,4 @@
-"""Orders, their tracking, refunds and products through WooCommerce's REST API, version 3."""
+"""The WooCommerce client, which is both a `Shop` and a `Gateway`."""
 
 import re
 from collections.abc import Sequence
@@ -17,10 +17,17 @@ from bot.shop.gateways.gateway import (
     Outcome,
     Payout,
 )
-from bot.shop.gateways.woo_api import NO_SUCH_METHOD, ONE_ORDER, PAGE, Forbidden, Refusal, WooApi
-from bot.shop.gateways.woo_products import WooProducts
-from bot.shop.gateways.woo_records import Billing, Numbered, WooOrder
-from bot.shop.gateways.woo_refunds import WooRefund, line_items, reason, reference_in
+from bot.shop.gateways.woocommerce.api import (
+    NO_SUCH_METHOD,
+    ONE_ORDER,
+    PAGE,
+    Forbidden,
+    Refusal,
+    WooApi,
+)
+from bot.shop.gateways.woocommerce.products import WooProducts
+from bot.shop.gateways.woocommerce.records import Billing, Numbered, WooOrder
+from bot.shop.gateways.woocommerce.refunds import WooRefund, line_items, reason, reference_in
 from bot.shop.orders.shops import meant_by
 from bot.shop.orders.statuses import StatusFlags
 from bot.shop.orders.woo_tracking import Fulfilment, Note, Shipment, parcels_in
@@ -57,8 +64,6 @@ class PaymentMethod(BaseModel):
 
 
 class WooCommerce:
-    """This client is both a `Shop` and a `Gateway`."""
-
     name = "woocommerce"
     may_fail_later = False
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, OnErrorOmit
 
 from bot.locales import language_of, localize
 from bot.shop.gateways.gateway import Breakdown, Outcome, Payout, shortened
-from bot.shop.gateways.woo_records import Charge, WooOrder
+from bot.shop.gateways.woocommerce.records import Charge, WooOrder
 from bot.shop.money import rounded
 from bot.shop.orders import items
 from bot.shop.orders.woo_tracking import Lenient, Meta
