@@ -1,7 +1,8 @@
 """Defines the events that a channel passes to the bot."""
 
+import re
 from datetime import datetime
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, TypeAdapter
 
@@ -10,6 +11,8 @@ from bot.locales import as_forwarded
 from bot.runtime.actions import Attachment
 from bot.store.chat_key import ChatKey
 from bot.store.outbox import OutgoingFile
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 class Author(BaseModel, frozen=True):
@@ -107,3 +110,12 @@ class ButtonPressed(_Event, frozen=True):
 
 Event = MessageReceived | ButtonPressed
 EVENT: TypeAdapter[Event] = TypeAdapter(Annotated[Event, Field(discriminator="kind")])
+
+
+def storable(value: Any) -> Any:
+    """Replace NULs and lone surrogates, which JSON can carry but a database cannot store."""
+    if isinstance(value, dict):
+        return {key: storable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [storable(item) for item in value]
+    return _UNSTORABLE.sub("\ufffd", value) if isinstance(value, str) else value

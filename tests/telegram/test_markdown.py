@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.channels.telegram.entities import FormattedText, Span
-from bot.channels.telegram.markdown import render
+from bot.channels.formatting.markdown import render
+from bot.channels.formatting.text import FormattedText, Span
+from bot.channels.telegram.entities import entities_of
 from tests.support.bot_api_methods import checked_entities
 
 
@@ -78,12 +79,12 @@ def test_any_markup_loses_only_its_marks(source):
     ]
     assert kept[0] == kept[1]
     for piece in formatted.split():
-        checked_entities(piece.text, [entity.to_dict() for entity in piece.entities() or []])
+        checked_entities(piece.text, [entity.to_dict() for entity in entities_of(piece) or []])
 
 
 def test_offsets_count_utf_16_and_the_limit_counts_code_points():
     [piece] = FormattedText("😀" * 4095 + "x", (Span("bold", 4095, 4096),)).split()
-    assert [(entity.offset, entity.length) for entity in piece.entities()] == [(8190, 1)]
+    assert [(entity.offset, entity.length) for entity in entities_of(piece)] == [(8190, 1)]
 
 
 @pytest.mark.parametrize("character", ["x", "e\u0301\u0302", "👨‍👩‍👧", "👍🏽", "🇮🇹", "❤️"])

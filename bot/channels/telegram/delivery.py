@@ -10,8 +10,9 @@ from telegram import InputFile, LinkPreviewOptions
 from telegram.constants import ChatAction
 from telegram.error import BadRequest, ChatMigrated, Forbidden, NetworkError, TelegramError
 
+from bot.channels.formatting.markdown import render
 from bot.channels.telegram.client import NAME, Client
-from bot.channels.telegram.markdown import render
+from bot.channels.telegram.entities import entities_of
 from bot.channels.telegram.parts import Part, forms_of
 from bot.chat.channel import Draft, Loss, OutgoingMessage
 from bot.chat.files import is_foreign
@@ -139,7 +140,7 @@ class Delivery:
             await self._mailbox.refused(self._message, loss, reason)
 
     async def _send(self, part: Part) -> str | None:
-        text, entities = part.body.text, part.body.entities()
+        text, entities = part.body.text, entities_of(part.body)
         common: dict[str, Any] = {
             "chat_id": self._chat_id,
             "message_thread_id": self._message.chat_key.topic or None,
@@ -169,7 +170,7 @@ class Delivery:
         return OutgoingFile.of_bytes(file.kind, found.name, found.data)
 
     async def _edit(self, part: Part) -> str | None:
-        message, text, entities = self._message, part.body.text, part.body.entities()
+        message, text, entities = self._message, part.body.text, entities_of(part.body)
         common: dict[str, Any] = {
             "chat_id": self._chat_id,
             "message_id": int(message.remote_id or 0),
@@ -206,7 +207,7 @@ async def show_draft(client: Client, draft: Draft) -> None:
             draft.id,
             body.text,
             message_thread_id=topic,
-            entities=body.entities(),
+            entities=entities_of(body),
             api_kwargs={"can_stop": True},  # Without it, the person may be unable to write.
         )
 

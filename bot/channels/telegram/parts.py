@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from telegram import InlineKeyboardButton, InlineKeyboardMarkup, KeyboardButton, ReplyKeyboardMarkup
 
-from bot.channels.telegram.entities import FormattedText
-from bot.channels.telegram.markdown import render
+from bot.channels.formatting.markdown import render
+from bot.channels.formatting.text import FormattedText
 from bot.chat.channel import Loss, OutgoingMessage
 from bot.chat.files import is_foreign
 from bot.locales import clipped

@@ -13,7 +13,7 @@ from bot.channels.telegram.client import NAME, POLL_SECONDS, Client, raise_if_re
 from bot.channels.telegram.content import Json
 from bot.channels.telegram.health import RECEIVING, ConnectionHealth
 from bot.channels.telegram.recent import Recent
-from bot.chat.events import Event, MessageReceived
+from bot.chat.events import Event, MessageReceived, storable
 from bot.chat.mailbox import Mailbox
 from bot.retry import Backoff
 
@@ -70,7 +70,7 @@ class Receiver:
         events: list[Event] = []
         for raw in batch:
             try:
-                update = updates.storable(raw)
+                update = storable(raw)
                 self._answer(update)
                 move = updates.migration(update)
                 events += updates.events(update, self._client.bot, self._recent)

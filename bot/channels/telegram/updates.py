@@ -20,16 +20,6 @@ log = logging.getLogger(__name__)
 
 _COMMAND = re.compile(r"(/\w+)(?:@(\w+))?(?!\S)")
 _OPENED = "photo", "document"
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
-
-
-def storable(value: Any) -> Any:
-    """Replace NULs and lone surrogates, which JSON can carry but a database cannot store."""
-    if isinstance(value, dict):
-        return {key: storable(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [storable(item) for item in value]
-    return _UNSTORABLE.sub("\ufffd", value) if isinstance(value, str) else value
 
 
 def offset_after(batch: list[Any]) -> int | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import bindparam, func, select
 
-from bot.channels.telegram.markdown import render
+from bot.channels.formatting.markdown import render
 from bot.chat.channel import OutgoingMessage
 from bot.chat.files import File
 from bot.store import people

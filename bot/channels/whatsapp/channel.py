@@ -11,13 +11,13 @@ from typing import NoReturn
 from aiohttp import web
 
 from bot.channels import http
-from bot.channels.telegram.updates import storable
 from bot.channels.whatsapp import NAME, SERVICE, rendering, updates
 from bot.channels.whatsapp.client import ApiError, Client
 from bot.channels.whatsapp.delivery import Delivery
 from bot.channels.whatsapp.receiver import Receiver
 from bot.channels.whatsapp.settings import Account
 from bot.chat.channel import Capabilities, OutgoingMessage
+from bot.chat.events import storable
 from bot.chat.mailbox import Mailbox
 from bot.chat.sender import Sender
 from bot.locales import t

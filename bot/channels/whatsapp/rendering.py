@@ -6,8 +6,8 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cache
 
-from bot.channels.telegram.entities import FormattedText
-from bot.channels.telegram.markdown import render
+from bot.channels.formatting.markdown import render
+from bot.channels.formatting.text import FormattedText
 from bot.channels.whatsapp.client import Json
 from bot.chat.channel import OutgoingMessage, RenderedButton
 from bot.chat.files import MB, File
@@ -43,7 +43,6 @@ def parts_of(message: OutgoingMessage) -> list[Part]:
     text = _formatted(message.text) if message.markdown else message.text
     # Meta refuses two buttons with one id.
     buttons = tuple({each.data: each for row in message.buttons for each in row}.values())
-    # A text may have 4,096 characters, as on Telegram.
     parts = [Part(piece.text) for piece in FormattedText(text).split() if piece.text]
     if buttons:
         last = parts.pop().text if parts else ""

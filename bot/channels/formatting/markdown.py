@@ -1,6 +1,6 @@
 """Converts a model's Markdown to plain text with formatting spans.
 
-Anything that is not clearly markup stays as written. Only the blocks that Telegram can show are
+Anything that is not clearly markup stays as written. Only the blocks that a chat can show are
 parsed, since lists and indentation are readable as plain text. Tables are laid out for a phone.
 HTML, character references and backslashes are treated as ordinary text.
 """
@@ -15,8 +15,8 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock
 from markdown_it.token import Token
 
-from bot.channels.telegram import tables
-from bot.channels.telegram.entities import FormattedText, Span
+from bot.channels.formatting import tables
+from bot.channels.formatting.text import FormattedText, Span
 
 MAX_DEPTH = 8
 """Emphasis that is nested deeper stays as written. The limit keeps the rendering time linear."""

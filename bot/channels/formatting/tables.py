@@ -1,4 +1,4 @@
-"""Rewrites Markdown tables, which Telegram cannot show, in forms that fit a phone's screen."""
+"""Rewrites Markdown tables, which a chat cannot show, in forms that fit a phone's screen."""
 
 import re
 from collections.abc import Iterator
