@@ -23,7 +23,7 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / "bin" / "python"
 STAMP = VENV / "installed"
-EXTRAS = ("voice", "stripe", "mcp", "postgres", "webhook")
+EXTRAS = ("voice", "stripe", "mcp", "postgres")
 
 
 def main(arguments: "list[str]") -> None:
@@ -55,6 +55,7 @@ def provide(extras: "set[str]") -> None:
     recipe = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
     digest = hashlib.sha256(recipe + bytes(ROOT)).hexdigest()
     done, *had = (STAMP.read_text().split() if STAMP.exists() else []) or [""]
+    had = [each for each in had if each in (*EXTRAS, "dev")]  # An upgrade may remove an extra.
     if done != digest or not extras <= set(had) or not PYTHON.exists():
         has_voice = any(VENV.glob("lib/*/site-packages/faster_whisper"))
         if has_voice and done != "unfinished" and not {"dev", "voice"} & set(had):

@@ -62,6 +62,13 @@ def test_an_extra_stays_through_upgrades(project):
     assert [".[voice]" in line for line in installs(project)] == [True, True]
 
 
+def test_an_extra_that_no_longer_exists_is_forgotten(project):
+    (project / ".venv/installed").write_text("0123 postgres webhook")
+    assert start(project).stdout == "sportello run\n"
+    assert "-e .[postgres] " in installs(project)[0]
+    assert start(project).stderr == ""
+
+
 def test_the_tests_add_the_dev_extra_once(project):
     start(project)
     testing = start(project, "test", "-x")
