@@ -25,6 +25,8 @@ MAX_ERRORS = 3
 
 
 class TryLater(Exception):
+    """The channel cannot deliver now. The message is tried again for as long as that takes."""
+
     def __init__(self, seconds: float | None = None) -> None:
         self.retry_after = seconds
 
@@ -88,6 +90,7 @@ class Sender:
                     if (errors := errors + 1) >= MAX_ERRORS:
                         await self._mailbox.refused(message, "message", type(error).__name__)
                         await self._mailbox.mark_delivered(message, message.remote_id)
+                        errors = 0
                     await asyncio.sleep(backoff.after(error))
         finally:
             self._working.discard(chat)
