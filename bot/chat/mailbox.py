@@ -8,7 +8,7 @@ from functools import partial
 from math import inf
 from time import monotonic
 
-from sqlalchemy import bindparam, cast, delete, exists, select, update
+from sqlalchemy import bindparam, exists, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
 from bot.chat import outage_alerts, pending, undelivered
@@ -18,10 +18,9 @@ from bot.chat.events import Event
 from bot.chat.files import DEFAULT_QUOTA_MB, FileStore
 from bot.clock import now
 from bot.locales import Text, t
-from bot.runtime import timers
 from bot.store import people, receipts
-from bot.store.base import Base, SafeText
-from bot.store.chat_key import PUBLIC_CHANNELS, TELEGRAM, ChatKey
+from bot.store.base import Base
+from bot.store.chat_key import PUBLIC_CHANNELS, ChatKey
 from bot.store.database import Database, StoreUnavailable, Tx
 from bot.store.notifications import ADMINS, DRAFTS, IDLE, INBOX, OUTBOX, RUNS, Subscription, notify
 from bot.store.shards import ShardAssignment
@@ -38,12 +37,6 @@ from bot.store.tables import (
 
 log = logging.getLogger(__name__)
 
-CLEANUP_TIMER = "inbox_cleanup"
-CLEANUP_EVERY = timedelta(hours=1)
-REMEMBER_KEYS = timedelta(days=2)
-"""Telegram delivers an update again for at most a day."""
-REMEMBER_OTHERS = timedelta(days=8)
-"""WhatsApp repeats a message, or the news that one has failed, for up to seven days."""
 TAP_LIFETIME = timedelta(seconds=150)
 """Telegram keeps a tap that nobody fetches for this long."""
 
@@ -236,16 +229,15 @@ class Mailbox:
 
         return await self._db.write_with_retry(record)
 
-    async def returned(self, chat_key: ChatKey, remote_id: str) -> bool:
-        """Queue an accepted message again. Return False for an unknown or repeated id."""
+    async def send_again(self, chat_key: ChatKey, remote_id: str) -> None:
+        """Queue an accepted message again. An unknown or repeated id changes nothing."""
 
-        async def record(tx: Tx) -> bool:
-            for row in (rows := await pending.sent_as(tx, chat_key, remote_id)):
+        async def record(tx: Tx) -> None:
+            for row in await pending.sent_as(tx, chat_key, remote_id):
                 row.remote_id, row.pending = None, True
                 receipts.sending_again(row)
-            return bool(rows)
 
-        return await self._db.write_with_retry(record)
+        await self._db.write_with_retry(record)
 
     async def alert_admins(self, text: Text) -> None:
         await self._db.write_with_retry(partial(undelivered.alert, text=text))
@@ -290,16 +282,3 @@ class Mailbox:
 
         target = ChatKey(channel, new)
         await self._db.write_with_retry(record)
-
-
-async def clean_inbox(tx: Tx, _: int = 0) -> None:
-    """Delete what was kept in case of a repeat or a late failure, and set the next clean-up."""
-    long_ago = now() - REMEMBER_OTHERS
-    old = (Incoming.received_at < long_ago) | (
-        (Incoming.channel == TELEGRAM) & (Incoming.received_at < now() - REMEMBER_KEYS)
-    )
-    await tx.execute(delete(Incoming).where(old, Incoming.event == ""))
-    done = ~Outgoing.pending, Outgoing.tag.is_(None), cast(Outgoing.buttons, SafeText) == "[]"
-    elsewhere = Outgoing.chat.has(Chat.channel != TELEGRAM)
-    await tx.execute(delete(Outgoing).where(*done, elsewhere, Outgoing.created_at < long_ago))
-    await timers.schedule(tx, CLEANUP_TIMER, 0, now() + CLEANUP_EVERY)

@@ -27,7 +27,8 @@ from bot.chat.commands import (
 from bot.chat.context import Services
 from bot.chat.faq import browsing, editing, suggesting
 from bot.chat.inbox import listing
-from bot.chat.mailbox import CLEANUP_TIMER, Mailbox, clean_inbox
+from bot.chat.mailbox import Mailbox
+from bot.chat.mailbox_cleanup import CLEANUP_TIMER, clean_mailbox
 from bot.chat.privacy import export
 from bot.chat.privacy.cleanup import ErasureWorker, Retention
 from bot.chat.privacy.plugin_data import PluginData
@@ -198,7 +199,7 @@ class App:
     @asynccontextmanager
     async def running(self, *more: Service) -> AsyncIterator[None]:
         """Run the bot during the block, starting with the unfinished work in the database."""
-        await self.db.write_with_retry(clean_inbox)
+        await self.db.write_with_retry(clean_mailbox)
         await outage_alerts.resume(self.db)
         self.services.texts.refresh()
         await self.db.write_with_retry(admin_group.close_lapsed)
@@ -231,7 +232,7 @@ class App:
             withdrawal.REMINDER_TIMER: partial(withdrawal.remind, self.environment.home),
             payout.RECHECK_TIMER: recheck.start,
             practice.REMOVAL_TIMER: practice.remove,
-            CLEANUP_TIMER: clean_inbox,
+            CLEANUP_TIMER: clean_mailbox,
             unread.TIMER: partial(unread.report, self.environment),
             **Delivery(parts.open_access, self.started_at).timer_handlers,
         }

@@ -60,7 +60,7 @@ class Receiver:
         if chat and failure.code == WINDOW_CLOSED:
             as_of = failure.at + _ROUNDING
             await self._db.write_with_retry(partial(window.close, key=chat, as_of=as_of))
-            await self._mailbox.returned(chat, failure.message_id)
+            await self._mailbox.send_again(chat, failure.message_id)
         elif chat:
             await self._mailbox.failed_later(chat, failure.message_id, failure.reason)
 
