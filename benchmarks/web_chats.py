@@ -4,7 +4,8 @@
 
 `sportello run` is a real process, with Telegram and the model on loopback and no sentence encoder.
 Each visitor has an address, an order and an open WebSocket. All of them write at once, three times:
-the greeting, `/refund` and their email. The bot is killed halfway through the second round.
+the greeting, `/refund` with a sentence, and their email. The bot is killed halfway through the
+second round.
 """
 
 import argparse
@@ -31,7 +32,7 @@ from tests.support.web_customer import WebCustomer
 
 ROUNDS = (
     ("/start", "How can I help"),
-    ("/refund {order}", "for order {order}?"),
+    ("/refund {order} I would like to send this back, please", "for order {order}?"),
     (EMAIL, "Order {order}: you can get"),
 )
 """Each round has what a visitor writes, and words of the reply that only they should get."""

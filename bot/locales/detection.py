@@ -102,7 +102,9 @@ def _identifier(candidates: frozenset[str]) -> tuple["LanguageIdentifier", dict[
     """Return the library's classifier, and the language code for each of its labels."""
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
-    identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+    whole = LanguageIdentifier.from_model_file(MODEL_FILE)
     codes = {_LIBRARY_CODES.get(code, code): code for code in candidates}
-    identifier.set_languages(codes.keys() & identifier.labels)
-    return identifier, codes
+    whole.set_languages(codes.keys() & whole.labels)
+    # `whole` keeps the weights of every other language too, and a new classifier does not.
+    tables = whole.nb_ptc, whole.nb_pc, whole.nb_classes, whole.tk_nextmove, whole.tk_output
+    return LanguageIdentifier(*tables, norm_probs=True, tk_row=whole.tk_row), codes

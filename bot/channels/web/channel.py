@@ -49,8 +49,8 @@ class Web:
         root = f"/{self.path}"
         router.add_get(root + r"/static/{name:[a-z]{1,20}\.(?:js|css)}", pages.static)
         router.add_get(f"{root}/socket", self._sockets.handle)
-        router.add_post(f"{root}/visitors", self._requests.register)
-        router.add_post(f"{root}/messages", self._requests.message)
+        router.add_post(f"{root}/visitors", self._requests.queued(self._requests.register))
+        router.add_post(f"{root}/messages", self._requests.queued(self._requests.message))
         router.add_post(f"{root}/files", self._requests.upload)
         router.add_get(root + "/files/{id:[0-9]{1,18}}", self._requests.download)
 

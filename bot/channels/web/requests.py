@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import quote, unquote
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from pydantic import BaseModel, Field, ValidationError
 
 from bot.channels.http import committed
@@ -24,6 +25,9 @@ from bot.store.database import Database, StoreUnavailable, Tx
 from bot.store.tables import Role, Visitor
 
 MAX_CHARACTERS = 4000
+ADMITTED = 4
+QUEUE_SECONDS = 25.0
+"""The browser itself tries again after 30 seconds."""
 TRANSFER_SECONDS = 180.0
 MAX_PHOTO_BYTES = 10 * MB
 """Telegram takes a larger picture only as a document."""
@@ -47,6 +51,24 @@ class Requests:
     ) -> None:
         self._db, self._mailbox, self._channel, self._limits = db, mailbox, channel, limits
         self._greeting = greeting
+        self._admitted = asyncio.Semaphore(ADMITTED)
+
+    def queued(self, handler: Handler) -> Handler:
+        """Admit a few requests at a time, so that a crowd waits here and not as half-done turns."""
+
+        async def handle(request: web.Request) -> web.StreamResponse:
+            with _retried_on_failure():
+                async with asyncio.timeout(QUEUE_SECONDS):
+                    await request.read()  # A slow sender must not hold a place.
+                    await self._admitted.acquire()
+            try:
+                response = await handler(request)
+            finally:
+                self._admitted.release()
+            response.force_close()
+            return response
+
+        return handle
 
     async def register(self, request: web.Request) -> web.Response:
         if "X-Sportello" not in request.headers:

@@ -37,6 +37,7 @@ class _Read(BaseModel):
 class _Browser:
     is_stale: bool = True
     """The transcript may have changed since the last frame."""
+    revisions: dict[int, int] = field(default_factory=dict)
     woken: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -87,21 +88,31 @@ class Sockets:
         async with asyncio.timeout(HELLO_SECONDS):
             first = await socket.receive()
         hello = _Hello.model_validate_json(first.data if first.type == WSMsgType.TEXT else "")
-        async with self._reading, self._db.read() as tx:
-            visitor = await transcript.visitor_of(tx, self._channel, hello.token)
-        if visitor is None:
+        visitor_id = await self._identify(hello.token)
+        if visitor_id is None:
             await socket.close(code=UNKNOWN_VISITOR)
             return
-        self._browsers[visitor.id].add(browser := _Browser())
+        self._browsers[visitor_id].add(browser := _Browser())
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._send(socket, visitor.id, browser))
-                await self._receive(socket, visitor.id)
+                tasks.create_task(self._send(socket, visitor_id, browser))
+                await self._receive(socket, visitor_id)
                 browser.woken.set()
         finally:
-            self._browsers[visitor.id].discard(browser)
-            if not self._browsers[visitor.id]:
-                del self._browsers[visitor.id]
+            self._browsers[visitor_id].discard(browser)
+            if not self._browsers[visitor_id]:
+                del self._browsers[visitor_id]
+
+    async def _identify(self, token: str) -> str | None:
+        async with self._reading, self._db.read() as tx:
+            visitor = await transcript.visitor_of(tx, self._channel, token)
+            return visitor.id if visitor else None
+
+    async def _changes(self, visitor_id: str, browser: _Browser) -> dict[str, Any]:
+        async with self._reading, self._db.read() as tx:
+            browser.is_stale = False
+            frame, browser.revisions = await transcript.changes(tx, visitor_id, browser.revisions)
+            return frame
 
     async def _receive(self, socket: web.WebSocketResponse, visitor_id: str) -> None:
         async for frame in socket:
@@ -115,16 +126,11 @@ class Sockets:
         self, socket: web.WebSocketResponse, visitor_id: str, browser: _Browser
     ) -> None:
         frame: dict[str, Any] = {"first": True}
-        revisions: dict[int, int] = {}
         draft = None
         while not socket.closed:
             browser.woken.clear()
             if browser.is_stale:
-                browser.is_stale = False
-                async with self._reading, self._db.read() as tx:
-                    news, revisions = await transcript.changes(tx, visitor_id, revisions)
-                frame |= news
-                del news
+                frame |= await self._changes(visitor_id, browser)
             if draft != (draft := self._drafts.get(visitor_id)):
                 shown = None if draft is None else transcript.formatted(draft, markdown=True)
                 frame["draft"] = shown
@@ -132,7 +138,8 @@ class Sockets:
             frame = {}
             await asyncio.sleep(FRAME_SECONDS)
             with suppress(TimeoutError):
-                await asyncio.wait_for(browser.woken.wait(), HEARTBEAT_SECONDS)
+                async with asyncio.timeout(HEARTBEAT_SECONDS):
+                    await browser.woken.wait()
 
     def _wake(self, visitor_ids: set[str], *, is_stale: bool) -> None:
         for visitor_id in visitor_ids:
