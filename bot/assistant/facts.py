@@ -14,8 +14,9 @@ from bot.chat.context import Services
 from bot.llm.model import ModelError
 from bot.locales import joined
 from bot.locales import t as common
+from bot.runtime.agents.schema import FORGET
 from bot.runtime.prompt import history
-from bot.runtime.triggers import has
+from bot.runtime.triggers import Recogniser, has, own_words
 from bot.store.database import Tx
 from bot.store.tables import Fact, Run
 
@@ -48,8 +49,8 @@ def forget_fact(flow: Flow) -> Text:
     stems = _stems(subject)
     if has(subject, wishes.WORDS.any_word("everything")) and not stems:
         return _forget_if_agreed(flow, kept, t("facts.forget_all", count=len(kept)))
-    named = [fact for fact in kept if stems and stems <= _stems(fact[1])]
-    if len(named) == 1:
+    named = [fact for fact in kept if _names(subject, fact[1])]
+    if len(named) == 1 and not wishes.may_want_fact_forgotten(own_words(flow.goal)):
         return _forget(flow, named)
     likely = named or [fact for fact in kept if stems & _stems(fact[1])]
     if not likely:
@@ -84,6 +85,12 @@ def _forget_if_agreed(flow: Flow, chosen: Facts, question: Text) -> Text:
 def _forget(flow: Flow, chosen: Facts) -> Text:
     flow.call(delete_facts, ids=[fact_id for fact_id, _ in chosen])
     return t("facts.forgotten", words=", ".join(quoted(text) for _, text in chosen))
+
+
+def _names(subject: str, fact: str) -> bool:
+    """Return whether the fact has every word of the subject."""
+    stems = _stems(subject)
+    return bool(stems) and stems <= _stems(fact)
 
 
 def _stems(text: str) -> set[str]:
@@ -135,3 +142,19 @@ async def _prepare_prompt(tx: Tx, ctx: Context) -> None:
     """The facts open the prompt, so the model reads the conversation again while it is idle."""
     if conversation := (await tx.get_one(Run, ctx.run_id)).conversation:
         history.request_warmup(tx, conversation)
+
+
+def _asks_to_forget(words: str) -> bool:
+    return wishes.wants_fact_forgotten(words) or wishes.may_want_fact_forgotten(words)
+
+
+async def _is_about_a_fact(tx: Tx, run: Run) -> bool:
+    """An unclear request counts only if it names a stored fact, which a group must not learn."""
+    if not wishes.may_want_fact_forgotten(own_words(run.input_text)):
+        return True
+    subject = wishes.subject_to_forget(run.input_text)
+    kept = await facts.of(tx, run.person_id) if run.chat.private else []
+    return any(_names(subject, fact.text) for fact in kept)
+
+
+FORGETTING = Recogniser(FORGET, _asks_to_forget, _is_about_a_fact)

@@ -6,7 +6,7 @@ from bot.assistant.reminders.reading import Reading, read
 from bot.assistant.reminders.when import When
 from bot.locales import Texts, t
 from bot.locales.catalogue import ENGLISH
-from bot.runtime.agents.schema import FORGET, REMEMBER
+from bot.runtime.agents.schema import REMEMBER
 from bot.runtime.triggers import MAX_LENGTH, Recogniser, has, opening, unquoted, word
 
 WORDS = Texts("wish.")
@@ -58,6 +58,14 @@ def wants_fact_forgotten(words: str) -> bool:
     )
 
 
+def may_want_fact_forgotten(words: str) -> bool:
+    """Return whether the message is like "Forget about the dog", which may only drop a subject."""
+    if _is_recalling(words) or wants_fact_forgotten(words):
+        return False
+    found = opening(words, WORDS.any_word("forget_if_stored"))
+    return bool(found and re.fullmatch(r"[\w\s'-]+", _trimmed(words[found.end() :])))
+
+
 def fact_in(message: str) -> str:
     """Return a request to remember something, without the words that ask for it."""
     if len(message) > MAX_LENGTH:
@@ -73,7 +81,9 @@ def fact_in(message: str) -> str:
 
 
 def subject_to_forget(message: str) -> str:
-    found = opening(unquoted(message), WORDS.any_word("forget"))
+    words = unquoted(message)
+    found = opening(words, WORDS.any_word("forget"))
+    found = found or opening(words, WORDS.any_word("forget_if_stored"))
     return message[found.start("phrase") :] if found else message
 
 
@@ -102,4 +112,3 @@ def _has(words: str, name: str) -> bool:
 REMINDER_LIST = Recogniser("reminders", wants_reminders)
 REMINDER = Recogniser("remind", wants_reminder)
 FACT = Recogniser(REMEMBER, wants_fact_kept)
-FORGETTING = Recogniser(FORGET, wants_fact_forgotten)

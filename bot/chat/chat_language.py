@@ -41,17 +41,23 @@ async def follow_phone(tx: Tx, person: Person, tag: str | None) -> None:
 
 async def follow_writer(tx: Tx, chat: Chat, person: Person, written: str | None) -> None:
     """Set the chat's language for an event. `written` is the language detected in its text."""
+    is_fixed = person.chose_language or chat.is_admin_group
+    if written and not is_fixed and not await _is_only_an_answer(tx, chat, person, written):
+        chat.assign(language=written)
+    else:
+        chat.assign(language=await for_person(tx, chat, person))
+
+
+async def for_person(tx: Tx, chat: Chat, person: Person) -> str:
+    """Return the language in which to address this person in this chat."""
     if person.chose_language or chat.is_admin_group:
-        language = person.language
-    elif written and not await _is_only_an_answer(tx, chat, person, written):
-        language = written
-    elif chat.private:  # The owner may have removed the chat's language.
-        language = chat.language if chat.language in languages() else person.language
-    else:  # A group's language is its last writer's, who may have been someone else.
-        theirs = select(Run.input_text).filter_by(chat_id=chat.id, person_id=person.id)
-        earlier = await tx.scalars(theirs.order_by(Run.id.desc()).limit(_EARLIER_MESSAGES))
-        language = await detected(*earlier) or person.language
-    chat.assign(language=language)
+        return person.language
+    if chat.private:  # The owner may have removed the chat's language.
+        return chat.language if chat.language in languages() else person.language
+    # A group's language is its last writer's, who may have been someone else.
+    theirs = select(Run.input_text).filter_by(chat_id=chat.id, person_id=person.id)
+    earlier = await tx.scalars(theirs.order_by(Run.id.desc()).limit(_EARLIER_MESSAGES))
+    return await detected(*earlier) or person.language
 
 
 async def _is_only_an_answer(tx: Tx, chat: Chat, person: Person, written: str) -> bool:

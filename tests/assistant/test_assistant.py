@@ -59,6 +59,25 @@ async def test_an_unclear_or_sweeping_deletion_is_asked_about(bench, user):
     assert await facts(bench) == []
 
 
+@pytest.mark.parametrize(
+    ("fact", "request_", "button"),
+    [
+        ("I hate cilantro", "forget about the cilantro", "Forget"),
+        ("odio il coriandolo", "Dimentica il coriandolo, per favore", "Dimentica"),
+        ("ich mag keinen Koriander", "Vergiss bitte den Koriander", "Vergessen"),
+    ],
+)
+async def test_a_bare_subject_is_forgotten_only_if_a_fact_has_it_and_after_asking(
+    bench, user, fact, request_, button
+):
+    assert await user.say(request_) == "Fine."
+    await user.say(f"/remember {fact}")
+    assert f"«{fact}»" in await user.say(request_)
+    assert await facts(bench) == [fact]
+    await user.tap(button)
+    assert await facts(bench) == []
+
+
 async def test_a_question_after_a_fact_is_answered_with_it(bench, user):
     assert "Fine." in await user.say("Remember that I am vegan. What can I cook tonight?")
     assert await facts(bench) == ["I am vegan"]

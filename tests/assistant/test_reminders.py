@@ -185,6 +185,14 @@ async def test_a_topics_reminder_comes_there_and_is_its_authors(bench, user):
     assert message.text == "⏰ Reminder from «User 10»: «stand-up»"
 
 
+async def test_a_groups_reminder_is_in_its_authors_language(bench, user):
+    author, other = bench.in_group(user), bench.in_group(bench.other)
+    assert "Te lo ricorderò" in await author.say("/remind tra 10 minuti devo chiamare la nonna")
+    assert "no reminders here" in await other.say("/reminders")
+    (text,) = await after(bench, minutes=10)
+    assert text.startswith("⏰ Promemoria di")
+
+
 @pytest.mark.parametrize(
     ("language", "request_", "confirmation"),
     [

@@ -4,13 +4,13 @@ import time
 
 import pytest
 
-from bot.assistant import wishes
+from bot.assistant import facts, wishes
 from bot.runtime import triggers
 from bot.runtime.agents.schema import Agent
 from bot.runtime.sums import notation, word_problems
 from bot.runtime.tools.registry import ToolRegistry
 
-RECOGNISERS = ToolRegistry(wishes).recognisers
+RECOGNISERS = ToolRegistry(wishes, facts).recognisers
 AGENT = Agent(
     id="a",
     name="A",
@@ -46,6 +46,8 @@ ASKS = {
         Wecker morgen 6:45
         Ricordami di chiamare Luca alle 18
         domani alle 9 ricordami la riunione
+        Ricordami che sono dal dentista domani alle 9
+        Ricordami che devo comprare il latte
         Puoi mettere una sveglia alle 7?
         avvisami tra mezz'ora
         Erinnere mich morgen um 9 an den Zahnarzt
@@ -95,6 +97,7 @@ ASKS = {
         Questo mi ricorda la mia infanzia
         Ricordami come si fa la carbonara
         Ti ricordi che film era?
+        Ricordami che film era
         Das erinnert mich an meine Kindheit
         Ich erinnere mich an den Sommer 2010
         Welche Erinnerungen hast du an Berlin?
@@ -122,6 +125,7 @@ def test_a_message_starts_the_workflow_that_it_asks_for(message, workflow):
         ("I live in Leeds. Remember that.", "I live in Leeds"),
         ("Don't forget that I work nights", "I work nights"),
         ("Ricordati che sono celiaca", "sono celiaca"),
+        ("Ricordami che sono vegano", "sono vegano"),
         ("Tieni a mente che ho due figli", "ho due figli"),
         ("Abito a Bari, ricordatelo", "Abito a Bari"),
         ("Merk dir bitte, dass ich in Köln wohne", "dass ich in Köln wohne"),

@@ -9,6 +9,7 @@ from bot.assistant.reminders.asking import MAX_LENGTH
 from bot.assistant.reminders.table import DUE_TIMER, Reminder
 from bot.assistant.reminders.workflows import cancel_reminder, snooze_reminder
 from bot.assistant.texts import t
+from bot.chat import chat_language
 from bot.clock import now
 from bot.locales import joined
 from bot.runtime import timers
@@ -58,8 +59,15 @@ async def _send(tx: Tx, reminder: Reminder, *, is_late: bool) -> None:
         outbox.edit(earlier)
         # Only the latest time waits for a chat that cannot be reached.
         earlier.deleted = earlier.remote_id is None
-    text, buttons = _text(reminder, is_late=is_late), _buttons(reminder)
-    outbox.send(tx, reminder.chat, text, buttons, tag=reminder.tag, data_subject=reminder.person_id)
+    outbox.send(
+        tx,
+        reminder.chat,
+        _text(reminder, is_late=is_late),
+        _buttons(reminder),
+        tag=reminder.tag,
+        data_subject=reminder.person_id,
+        language=await chat_language.for_person(tx, reminder.chat, reminder.person),
+    )
     if not is_late:
         await timers.schedule(tx, LATE_TIMER, reminder.id, now() + LATE)
 
@@ -69,7 +77,8 @@ async def _mark_if_unsent(tx: Tx, reminder_id: int) -> None:
     if reminder := await tx.get(Reminder, reminder_id):
         for message in await outbox.tagged(tx, reminder.tag):
             if message.pending and message.remote_id is None:
-                outbox.edit(message, _text(reminder, is_late=True), _buttons(reminder))
+                language = await chat_language.for_person(tx, reminder.chat, reminder.person)
+                outbox.edit(message, _text(reminder, is_late=True), _buttons(reminder), language)
 
 
 def _text(reminder: Reminder, *, is_late: bool) -> Text:
