@@ -19,6 +19,18 @@ class GatewayError(OperatorError):
     """A request to a gateway failed. Outside `pay`, no money moved and a retry is safe."""
 
 
+class Refusal(GatewayError):
+    """The service certainly did not carry out the request. `code` is its own error code."""
+
+    def __init__(self, message: str, code: str = "") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Unreachable(Refusal):
+    """The request was never sent."""
+
+
 class Outcome(StrEnum):
     PAID = auto()
     PENDING = auto()
@@ -103,6 +115,11 @@ class Gateway(Protocol):
         attempts first.
         """
         ...
+
+
+def outcome_of(error: GatewayError) -> Outcome:
+    """Return the outcome of a request to pay that has raised this error."""
+    return Outcome.REFUSED if isinstance(error, Refusal) else Outcome.UNKNOWN
 
 
 def shortened(reference: str) -> str:

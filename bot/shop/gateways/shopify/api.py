@@ -13,7 +13,7 @@ from bot.clock import now
 from bot.outages import OutageMonitor
 from bot.retry import LONGEST_SECONDS, delay
 from bot.shop.gateways import http
-from bot.shop.gateways.gateway import TITLES, GatewayError, redact
+from bot.shop.gateways.gateway import TITLES, GatewayError, Refusal, Unreachable, redact
 
 T = TypeVar("T")
 R = TypeVar("R", bound=BaseModel)
@@ -37,10 +37,6 @@ class AppKeys(NamedTuple):
     client_secret: str
 
 
-class Refusal(GatewayError):
-    """Shopify certainly did not carry out the request."""
-
-
 class Throttled(Refusal):
     def __init__(self, seconds: float) -> None:
         super().__init__("Shopify is limiting the bot's requests.")
@@ -52,11 +48,7 @@ class _BadToken(Refusal):
 
 
 class _Unanswered(GatewayError):
-    """The request failed in a way that a retry may mend. It may have been carried out."""
-
-
-class _Unreachable(Refusal):
-    pass
+    """The request failed in a way that a retry may fix. It may have been carried out."""
 
 
 class Record(BaseModel, alias_generator=to_camel):
@@ -119,26 +111,26 @@ class Api:
         query works decides whether Shopify has an outage.
         """
         try:
-            answer = await self._persist(document, variables)
+            answer = await self._with_retries(document, variables)
             result = _parsed(kind, answer.data)
         except GatewayError as error:
             if vital or isinstance(error, _BadToken):
-                passes = isinstance(error, Throttled | _Unreachable)
-                lasting = isinstance(error, Refusal) and not passes
+                is_temporary = isinstance(error, Throttled | Unreachable)
+                lasting = isinstance(error, Refusal) and not is_temporary
                 self._outages.failed(SERVICE, str(error), lasting=lasting)
             raise
         if vital:
             self._outages.succeeded(SERVICE)
         return result
 
-    async def _persist(self, document: str, variables: dict[str, object]) -> _Answer:
+    async def _with_retries(self, document: str, variables: dict[str, object]) -> _Answer:
         outage = self._outages.failing.get(SERVICE)
         for failures in range(1, 1 if outage and outage.lasting else http.READ_ATTEMPTS):
             try:
                 return await self._with_token(document, variables)
             except Throttled as error:
                 await asyncio.sleep(min(max(error.seconds, delay(failures)), LONGEST_SECONDS))
-            except (_Unanswered, _Unreachable) as error:
+            except (_Unanswered, Unreachable) as error:
                 if _writes(document) or isinstance(error.__context__, httpx2.TimeoutException):
                     raise
                 await asyncio.sleep(delay(failures))
@@ -167,7 +159,7 @@ class Api:
         try:
             response = await self._post("oauth/access_token", data=form)
         except _Unanswered as error:  # The request that needs the token has not been sent.
-            raise _Unreachable(str(error)) from None
+            raise Unreachable(str(error)) from None
         try:
             return _Token.model_validate_json(response.content)
         except ValidationError:
@@ -206,7 +198,7 @@ class Api:
             response = await self._http.post(url, extensions=marks, **content)
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             cause = self.redact(str(error) or "timed out")
-            raise _Unreachable(f"Cannot reach Shopify: {cause}.") from None
+            raise Unreachable(f"Cannot reach Shopify: {cause}.") from None
         except httpx2.HTTPError as error:
             raise _Unanswered(f"No answer from Shopify ({type(error).__name__}).") from None
         if response.status_code == HTTPStatus.TOO_MANY_REQUESTS:

@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import AliasPath, Field
 
-from bot.shop.gateways.gateway import Breakdown
+from bot.shop.gateways.gateway import Breakdown, Refusal
 from bot.shop.gateways.shopify import queries
-from bot.shop.gateways.shopify.api import Api, Record, Refusal
+from bot.shop.gateways.shopify.api import Api, Record
 from bot.shop.gateways.shopify.orders import ShopifyOrder, Units
 from bot.shop.gateways.shopify.transactions import Amount, Money, Node, note_for, total
 from bot.shop.money import rounded
@@ -41,7 +41,7 @@ async def refund_input(
     *,
     sees_locations: bool,
 ) -> dict[str, Any]:
-    """Only reads. The ledger's amount is paid, whatever Shopify would suggest for these lines."""
+    """Build the input with reads alone. The ledger's amount is paid, whatever Shopify suggests."""
     currency = order.presentment_currency_code
     restocks = sees_locations and (breakdown.restock or breakdown.returned)
     lines = [] if breakdown.keeps_goods else list(_lines(order, reference, breakdown, restocks))

@@ -18,9 +18,11 @@ from bot.shop.gateways.gateway import (
     KeyCheck,
     Outcome,
     Payout,
+    Refusal,
+    outcome_of,
 )
 from bot.shop.gateways.shopify import products, queries
-from bot.shop.gateways.shopify.api import Api, AppKeys, Page, Record, Refusal, quoted
+from bot.shop.gateways.shopify.api import Api, AppKeys, Page, Record, quoted
 from bot.shop.gateways.shopify.orders import Heading, LineItem, ShopifyOrder
 from bot.shop.gateways.shopify.refunding import refund_input
 from bot.shop.gateways.shopify.transactions import Refund
@@ -198,8 +200,7 @@ class Shopify:
         try:
             made = await self.api.run(_Created, queries.CREATE_REFUND, input=refund, key=reference)
         except GatewayError as error:
-            outcome = Outcome.REFUSED if isinstance(error, Refusal) else Outcome.UNKNOWN
-            return Payout(outcome, amount, reference, detail=str(error))
+            return Payout(outcome_of(error), amount, reference, detail=str(error))
         if made.refund:
             return made.refund.payout()
         detail = self.api.redact(" ".join(["Shopify:", *(each.message for each in made.errors)]))

@@ -1,4 +1,4 @@
-"""Requests to WooCommerce's REST API, by whichever address and proof of the key a shop accepts."""
+"""Requests to WooCommerce's REST API, with the URL form and authentication that a shop accepts."""
 
 import base64
 import hmac
@@ -19,7 +19,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from bot.clock import now
 from bot.outages import OutageMonitor
 from bot.shop.gateways import http
-from bot.shop.gateways.gateway import TITLES, GatewayError, redact
+from bot.shop.gateways.gateway import TITLES, GatewayError, Refusal, Unreachable, redact
 
 log = logging.getLogger(__name__)
 
@@ -34,19 +34,7 @@ ALLOW_WRITES = "The key needs Read/Write permission."
 NO_SUCH_METHOD = "woocommerce_rest_payment_gateway_invalid"
 
 
-class Refusal(GatewayError):
-    """WooCommerce certainly did not carry out the request."""
-
-    def __init__(self, message: str, code: str = "") -> None:
-        super().__init__(message)
-        self.code = code
-
-
 class Forbidden(Refusal):
-    pass
-
-
-class Unreachable(Refusal):
     pass
 
 
@@ -126,7 +114,7 @@ class WooApi:
         return response
 
     async def _find_access(self) -> Access:
-        """Try each way in with a small read. If none works, return the one that got furthest."""
+        """Try each `Access` with a small read. If none works, return the one that got furthest."""
         schemes = {"https": (None, "https", "http"), "http": (None, "http")}
         best, missed = Access(), set[bool]()
         for way in product((True, False), schemes[urlsplit(self.site).scheme]):

@@ -16,15 +16,10 @@ from bot.shop.gateways.gateway import (
     KeyCheck,
     Outcome,
     Payout,
-)
-from bot.shop.gateways.woocommerce.api import (
-    NO_SUCH_METHOD,
-    ONE_ORDER,
-    PAGE,
-    Forbidden,
     Refusal,
-    WooApi,
+    outcome_of,
 )
+from bot.shop.gateways.woocommerce.api import NO_SUCH_METHOD, ONE_ORDER, PAGE, Forbidden, WooApi
 from bot.shop.gateways.woocommerce.products import WooProducts
 from bot.shop.gateways.woocommerce.records import Billing, Numbered, WooOrder
 from bot.shop.gateways.woocommerce.refunds import WooRefund, line_items, reason, reference_in
@@ -166,8 +161,7 @@ class WooCommerce:
         try:
             made = await self._api.write(WooRefund, "POST", f"orders/{live.id}/refunds", body)
         except GatewayError as error:
-            outcome = Outcome.REFUSED if isinstance(error, Refusal) else Outcome.UNKNOWN
-            return Payout(outcome, amount, reference, detail=str(error))
+            return Payout(outcome_of(error), amount, reference, detail=str(error))
         return made.payout()
 
     def _converted(self, found: WooOrder, parcels: Sequence[Parcel] | None = None) -> Order:
