@@ -1,8 +1,8 @@
-"""Formats a run's steps for /trace and `sportello trace`."""
+"""Formats a run's steps for /trace, `sportello trace` and a card's Trace button."""
 
 import json
 
-from bot.locales import Text, clipped, joined, localize, t
+from bot.locales import Text, clipped, in_each_language, is_text, joined, localize, t
 from bot.runtime.prompt import history
 from bot.runtime.steps import (
     CallStep,
@@ -29,12 +29,7 @@ def describe(run: Run, width: int, *, details: bool) -> Text:
     `details` adds what only admins may see: tools' arguments, results and errors, and the text
     retrieved from documents. Without it, the trace holds only text that the chat has seen.
     """
-    steered_by = run.workflow or (run.conversation.agent if run.conversation else "")
-    state = t("state.sleeping" if is_sleeping(run) else f"state.{run.state}")
-    if wakes_at(run):
-        state = t("state.timed")
-    head = t("trace.head", id=run.id, by=steered_by, state=state, seconds=f"{run.seconds:.1f}")
-    lines: list[Text] = [head]
+    lines = [_head(run)]
     for step in run.steps:
         together = [other for other in run.steps if other.number == step.number]
         label = f"{step.number}{'abcdefgh'[together.index(step)] if len(together) > 1 else ''}."
@@ -49,6 +44,53 @@ def describe(run: Run, width: int, *, details: bool) -> Text:
         if result := _result(step) if details else _outcome(step):
             lines.append(f"→ {_short(result, width)}")
     return joined(lines)
+
+
+def summary(run: Run, width: int) -> Text:
+    """Return a trace for the staff, with values as words instead of JSON, and no costs."""
+    lines: list[Text] = [f"← {_short(step.input, width)}" for step in run.steps[:1]]
+    for step in run.steps:
+        action: Text | None = _action(step, width, details=True)
+        result: Text | None = _short(_result(step) or "", width)
+        if step.kind == StepKind.CALL:
+            call = CallStep.of(step)
+            action = joined([call.name, _in_words(call.arguments, width)], " ")
+            result = _in_words(step.result, width) if step.state == StepState.OK else result
+        elif step.kind == StepKind.ASK:
+            result = _short(_outcome(step) or "", width)
+        lines.append(joined([f"{step.number}.", t(f"trace.{step.kind}"), action], " "))
+        if result:
+            lines.append(joined(["→", result], " "))
+    return joined([_head(run), *lines])
+
+
+def _head(run: Run) -> Text:
+    steered_by = run.workflow or (run.conversation.agent if run.conversation else "")
+    state = t("state.sleeping" if is_sleeping(run) else f"state.{run.state}")
+    if wakes_at(run):
+        state = t("state.timed")
+    return t("trace.head", id=run.id, by=steered_by, state=state, seconds=f"{run.seconds:.1f}")
+
+
+def _in_words(value: object, width: int) -> Text:
+    return in_each_language(lambda language: _short(_written(value, language) or "—", width))
+
+
+def _written(value: object, language: str) -> str:
+    """Write a JSON value with each text in this language, leaving out empty and false fields."""
+    match value:
+        case None | False:
+            return ""
+        case True:
+            return "✓"
+        case dict() if is_text(value):
+            return str(localize(value, language))
+        case dict():
+            fields = ((name, _written(each, language)) for name, each in value.items())
+            return " · ".join(f"{name}: {text}" for name, text in fields if text)
+        case list():
+            return ", ".join(filter(None, (_written(each, language) for each in value)))
+    return str(value)
 
 
 def _action(step: Step, width: int, details: bool) -> str | None:

@@ -182,7 +182,9 @@ async def test_a_cards_trace_is_for_the_staff(shop):
     await shop.customers.chatting()
     await shop.customers.returning()
     card = shop.admin.messages[-1].id
-    assert "request_refund" in await shop.admin.say("/trace", reply_to=card)
+    trace = await shop.admin.say("/trace", reply_to=card)
+    assert "request_refund order: 7101 · amount: 40.00" in trace and "→ Request refund" in trace
+    assert "why: Delivered on" in trace and not set(trace) & set('{}"')
     await shop.admin.say("/pending")
     await tap(shop.admin, "1")
     assert "call_person" in await shop.admin.tap("Trace")

@@ -42,7 +42,7 @@ async def show_for_card(ctx: HandlerContext, tag: str) -> None:
     find = _runs_of_handoff if kind == "handoff" else _runs_of_request
     if not (runs := await find(ctx.tx, int(number))):
         raise Refused(t("trace.gone"))
-    text = joined((trace.describe(run, WIDTH, details=True) for run in runs), "\n\n")
+    text = joined((trace.summary(run, WIDTH) for run in runs), "\n\n")
     await people.tell_admins(ctx.tx, text, chat=ctx.chat, data_subject=runs[0].person_id)
 
 
