@@ -1,5 +1,7 @@
 """Sending goods back, products that are not taken back, and orders that ship meanwhile."""
 
+from decimal import Decimal
+
 import pytest
 
 from bot.locales.catalogue import written_date
@@ -26,6 +28,17 @@ from tests.support.woocommerce_server import WooServer
 ADDRESS = 'return_address = """\nReturns {desk}\n1 High Street\n"""\n'
 SHOWN = "Returns {desk}\n1 High Street"
 SHIPPED = [{"fulfilled": True}, {"partly_shipped": True}, {"tracking_number": "AB123"}]
+
+
+@pytest.mark.parametrize("age", [2, 25])
+async def test_a_card_has_no_sentence_that_addresses_the_customer(bench, age):
+    shop = await open_shop(bench, 'country = "IT"')
+    await add_order(shop, "7001", Decimal(40), shipped_on=days_ago(age + 3), delivered_on=None)
+    offer = await quote(shop.user, "7001")
+    assert "You pay the return postage" in offer and ("send /human" in offer) == (age > 14)
+    await shop.user.tap("Request refund")
+    rule = card(shop.admin).partition("Rule:")[2].partition("Earlier refunds")[0]
+    assert "we refund" in rule and "you" not in rule.lower()
 
 
 async def test_an_approval_says_where_by_when_and_who_pays(bench):

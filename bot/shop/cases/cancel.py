@@ -116,4 +116,4 @@ def _confirm(
 def _outcome(quote: Quote | None) -> Text:
     if quote and quote.amount:
         return t("cancel.with_refund", amount=money(quote.amount, quote.currency))
-    return t("cancel.no_refund", why=quote.why) if quote else t("cancel.unpaid")
+    return t("cancel.no_refund", why=quote.for_customer) if quote else t("cancel.unpaid")

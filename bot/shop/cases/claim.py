@@ -74,7 +74,7 @@ def settle(
     quote: Quote | None
     try:
         quote = flow.call(quote_refund, order=order, extras=claimed)
-        why = quote.why
+        why = quote.for_customer
     except Refused as refusal:  # Goods can be replaced even while no money can be quoted.
         quote, why = None, refusal.text
     amount = money(quote.amount, quote.currency) if quote and quote.amount else None

@@ -46,6 +46,7 @@ class Quote:
     amount: Decimal
     currency: str
     why: Text
+    """The rule behind the amount, in words that suit both the customer and the admins."""
     percent: Decimal
     with_shipping: bool
     counted_on: date
@@ -73,6 +74,12 @@ class Quote:
     """If true, goods are unsent and still ordered, so the customer can ask to cancel them."""
     under_way: Text | None = None
     """The status of the customer's approved returns on this order, and how to send their goods."""
+    advice: Text | None = None
+    """Only the customer reads this, as in "You pay the return postage"."""
+
+    @property
+    def for_customer(self) -> Text:
+        return joined([self.why, self.advice])
 
 
 @dataclass(frozen=True)
@@ -151,6 +158,7 @@ class OrderBalance:
             amount=self.due(chosen.percent, chosen.with_shipping, items, chosen.fee),
             currency=order.currency,
             why=self._explained(chosen, items),
+            advice=None if self.refunded == order.total else chosen.advice,
             percent=chosen.percent,
             with_shipping=chosen.with_shipping,
             counted_on=day,

@@ -211,8 +211,8 @@ async def _quote(
         await tries.keep_date(tx, ctx, balance.order)
         why = t("refund.other_waiting")
         nothing: dict[str, Any] = {"claimable": False, "stoppable": False, "returnable": {}}
-        return replace(quote, amount=Decimal(0), why=why, **nothing)
-    notes = [quote.why]
+        return replace(quote, amount=Decimal(0), why=why, advice=None, **nothing)
+    notes = [quote.advice] if quote.advice else []
     if quote.amount and policy.waits_for_goods(balance.order, claim=claim) and not quote.unsent:
         notes += [t("policy.goods_first"), t(f"return.{policy.return_postage}_pays")]
     if contested := not others.isdisjoint(ledger.RESERVING):
@@ -232,7 +232,7 @@ async def _quote(
     missed = await tx.scalar(lost.where(Case.status != Verdict.CANCELLED).limit(1)) is not None
     return replace(
         quote,
-        why=joined(notes),
+        advice=joined(notes) if notes else None,
         contested=contested,
         under_way=under_way,
         reported=reported,

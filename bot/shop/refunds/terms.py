@@ -6,7 +6,6 @@ from decimal import Decimal
 from typing import Literal
 
 from bot.api import Text
-from bot.locales import joined
 from bot.shop.money import percentage
 from bot.shop.parcels import Progress
 from bot.shop.refunds import law
@@ -25,6 +24,8 @@ class Terms:
     fee: Decimal = Decimal(0)
     withdrawal: bool = False
     """If true, the customer is using the EU's right of withdrawal in time."""
+    advice: Text | None = None
+    """Only the customer reads this. The admins read `why` too, so that addresses neither."""
 
 
 def of_return(policy: RefundPolicy, order: Order, day: date) -> Terms:
@@ -55,7 +56,7 @@ def of_cancellation(policy: RefundPolicy, order: Order, day: date) -> Terms:
 def of_held_back(policy: RefundPolicy, order: Order, day: date) -> Terms:
     """Return the terms for stopping the items that a partly shipped order has left in the shop."""
     percent = EVERYTHING if policy.undelivered == "person" else policy.undelivered
-    written = Terms(*_fixed("partly", percent), policy.refund_shipping)
+    written = replace(_fixed("partly", percent), with_shipping=policy.refund_shipping)
     has_excluded = any(map(policy.excludes, order.unshipped(day)))
     return (None if has_excluded else _of_withdrawal(policy, order, day)) or written
 
@@ -77,15 +78,14 @@ def _of_withdrawal(policy: RefundPolicy, order: Order, day: date) -> Terms | Non
 
 
 def _as_written(policy: RefundPolicy, order: Order, day: date) -> Terms:
-    percent, why = _percent(policy, order, day)
     comes_back = order.has_left(day) and not order.cancelled
     fee = policy.return_fee.get(order.currency, NOTHING) if comes_back else NOTHING
-    return Terms(percent, why, policy.refund_shipping, fee)
+    return replace(_rule(policy, order, day), with_shipping=policy.refund_shipping, fee=fee)
 
 
-def _percent(policy: RefundPolicy, order: Order, day: date) -> tuple[Decimal, Text]:
+def _rule(policy: RefundPolicy, order: Order, day: date) -> Terms:
     if order.unpaid:
-        return NOTHING, t("rule.unpaid")
+        return Terms(NOTHING, t("rule.unpaid"))
     if order.cancelled:
         return _fixed("cancelled", policy.cancelled)
     if order.progress(day) == Progress.PARTLY_SHIPPED:
@@ -96,9 +96,9 @@ def _percent(policy: RefundPolicy, order: Order, day: date) -> tuple[Decimal, Te
         return _tier(policy, day, *_dated("shipped", order.shipped_on, order, day))
     if (arrival := _arrival(policy, order, day)) is None:
         return _fixed(_on_its_way(order, day), policy.undelivered)
-    percent, why = _tier(policy, day, *arrival)
-    may_be_in_time = policy.eu_country and not order.delivered_on and percent < EVERYTHING
-    return percent, joined([why, t("rule.came_later")]) if may_be_in_time else why
+    tier = _tier(policy, day, *arrival)
+    may_be_in_time = policy.eu_country and not order.delivered_on and tier.percent < EVERYTHING
+    return replace(tier, advice=t("rule.came_later")) if may_be_in_time else tier
 
 
 def _arrival(policy: RefundPolicy, order: Order, day: date) -> tuple[date, Text] | None:
@@ -122,19 +122,19 @@ def _dated(event: str, start: date, order: Order, day: date) -> tuple[date, Text
     return start, t(f"rule.{event}", date=start, age=age, shipped=order.shipped_on)
 
 
-def _tier(policy: RefundPolicy, day: date, start: date, when: Text) -> tuple[Decimal, Text]:
+def _tier(policy: RefundPolicy, day: date, start: date, when: Text) -> Terms:
     for tier in policy.tiers:
         if (day - start).days <= tier.days:
             why = t("rule.tier", when=when, percent=percentage(tier.percent), days=tier.days)
-            return tier.percent, why
+            return Terms(tier.percent, why)
     if policy.eu_country and all(tier.days < law.PERIOD.days for tier in policy.tiers):
-        return NOTHING, t("rule.late", when=when, days=law.PERIOD.days)
+        return Terms(NOTHING, t("rule.late", when=when, days=law.PERIOD.days))
     if not policy.tiers:
-        return NOTHING, t("policy.never")
-    return NOTHING, t("rule.late", when=when, days=policy.tiers[-1].days)
+        return Terms(NOTHING, t("policy.never"))
+    return Terms(NOTHING, t("rule.late", when=when, days=policy.tiers[-1].days))
 
 
-def _fixed(case: str, percent: Decimal | Literal["person"]) -> tuple[Decimal, Text]:
+def _fixed(case: str, percent: Decimal | Literal["person"]) -> Terms:
     if percent == "person":
-        return NOTHING, t("rule.person", when=t(f"rule.{case}"))
-    return percent, t("rule.fixed", when=t(f"rule.{case}"), percent=percentage(percent))
+        return Terms(NOTHING, t("rule.person", when=t(f"rule.{case}")))
+    return Terms(percent, t("rule.fixed", when=t(f"rule.{case}"), percent=percentage(percent)))

@@ -123,7 +123,7 @@ def _offer(order: str, quote: Quote, extras: RefundDetails) -> Text:
     kind, amount = "quote" if quote.amount else "nothing", money(quote.amount, quote.currency)
     return joined(
         [
-            t(f"refund.{kind}", order=order, amount=amount, why=quote.why),
+            t(f"refund.{kind}", order=order, amount=amount, why=quote.for_customer),
             t("card.returned", items=listed(quote.items)) if quote.items else None,
             t("refund.with_notes") if extras.reason else None,
         ]
