@@ -9,7 +9,7 @@ from bot.cli.home import choose_agents
 from bot.runtime.actions import MAX_BUTTONS, Attachment
 from bot.shop.cases.table import Case
 from bot.shop.refunds import policy_file
-from bot.shop.setup.policy_steps import read_tiers
+from bot.shop.setup.typed_tiers import read_tiers
 from bot.shop.tables import CustomerEmail, Order, Refund
 from bot.store.tables import Approval
 from tests.support.shop import labels, open_shop
@@ -155,7 +155,10 @@ async def test_a_country_with_several_zones_has_its_clock_checked(new_shop):
         ("entro 14gg 100%, poi 50% fino a 30 giorni", [(14, 100), (30, 50)]),
         ("14 days, then 60 days 25 percent", [(14, 100), (60, 25)]),
         ("0", []),
-        *((x, None) for x in ("1 month", "14 or 30", "14-30 50%", "30 150%", "50%", "1.5 weeks")),
+        *((x, [(30, 100)]) for x in ("one month", "a month", "un mese", "innerhalb eines Monats")),
+        ("two weeks 100%, 2 months 50%", [(14, 100), (60, 50)]),
+        *((x, None) for x in ("some months", "half a month", "1.5 weeks 50%")),
+        *((x, None) for x in ("14 or 30", "14-30 50%", "30 150%", "50%", "1.5 weeks")),
         ("14 days 50%, 30 days 100%", None),
     ],
 )

@@ -1,6 +1,5 @@
 """The steps of /setup that write to the policy file."""
 
-import re
 import unicodedata
 from zoneinfo import ZoneInfo
 
@@ -18,9 +17,8 @@ from bot.shop.refunds.policy_file import MAX_ADDRESS, MAX_NAME, change_policy
 from bot.shop.refunds.status_text import refund_policy
 from bot.shop.setup.present import read_setup
 from bot.shop.setup.step import SKIP, Step
+from bot.shop.setup.typed_tiers import read_tiers
 from bot.shop.texts import t
-
-MAX_DAYS = 3650
 
 
 def name(step: Step) -> None:
@@ -112,27 +110,6 @@ def _check_clock(step: Step) -> None:
             step.flow.call(change_policy, values={"time_zone": zone.key})
         except Refused as refusal:
             step.flow.say(refusal.text)
-
-
-def read_tiers(typed: str) -> list[dict[str, int]]:
-    """Read "30", or "14 days 100%, 30 days 50%" in either order. Raise `Refused` otherwise."""
-    unit, percent = t.any_word("setup_days"), rf"(?:%|{t.any_word('percent')})"
-    weeks = rf"(\d+) ?{t.any_word('setup_weeks')}\b"
-    text = re.sub(weeks, lambda found: f"{7 * int(found[1])} ", typed.lower()[:200])
-    text = re.sub(percent, "%", text)
-    text = re.sub(rf"(?<![^\W\d])(?:{unit}|{t.any_word('setup_filler')})(?!\w)", " ", text)
-    days = [int(each) for each in re.findall(r"\d+(?!\d| *%)", text)]
-    shares = [int(each) for each in re.findall(r"(\d+) *%", text)]
-    if len(days) == len(shares) + 1:  # The first period is refunded in full.
-        shares.insert(0, 100)
-    is_clear = not re.search(r"[^\W\d]|\d[.,]\d\d? *%|\d *[-–] *\d+(?!\d| *%)", text)
-    if not (is_clear and days and len({*days}) == len(days) == len(shares)):
-        raise Refused(t("setup.unclear_returns"))
-    tiers = sorted(zip(days, shares, strict=True))
-    falling = [100, *(share for _, share in tiers)]
-    if max(days) > MAX_DAYS or falling != sorted(falling, reverse=True):
-        raise Refused(t("setup.unclear_returns"))
-    return [{"days": last, "percent": share} for last, share in tiers if last]
 
 
 def _within(typed: str, limit: int) -> str:
