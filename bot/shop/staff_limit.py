@@ -9,6 +9,7 @@ from sqlalchemy import func, select
 from bot.api import Context, Flow, Refused, Text, tool, workflow
 from bot.locales import joined
 from bot.locales import t as common
+from bot.runtime.tools.access import require_admin
 from bot.shop.money import decimals, money
 from bot.shop.orders import extract
 from bot.shop.tables import Order
@@ -56,8 +57,7 @@ async def set_limit(ctx: Context, person: int, written: str) -> Text | None:
 
 
 async def _member(tx: Tx, ctx: Context, person_id: int) -> Person:
-    if not ctx.user.is_admin:
-        raise Refused(common("access.admins_only"))
+    require_admin(ctx)
     person = await tx.get_one(Person, person_id)
     if person.acting_role != Role.STAFF:
         raise Refused(t("limit.not_staff"))

@@ -9,15 +9,11 @@ from bot.locales import Text, joined, t
 from bot.media import Unreadable
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.agents.schema import AgentError
+from bot.runtime.tools.access import require_admin
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Refused
 
 FILE_SECONDS = 90
-
-
-def require_admin(ctx: Context) -> None:
-    if not ctx.user.is_admin:
-        raise Refused(t("access.admins_only"))
 
 
 @asynccontextmanager

@@ -14,6 +14,7 @@ from bot.runtime import run_log
 from bot.runtime.agents import edits, names
 from bot.runtime.agents.edits import LIMITS, Key
 from bot.runtime.agents.schema import AgentError
+from bot.runtime.tools.access import require_admin
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Refused, tool
 from bot.runtime.workflows import Flow, workflow
@@ -38,14 +39,14 @@ class Editable:
 @tool(read_only=True)
 async def list_agents(ctx: Context) -> dict[str, Text]:
     """Return every agent's name, by its id."""
-    agent_files.require_admin(ctx)
+    require_admin(ctx)
     return {each.id: each.text("name") for each in ctx.service(Services).agents.summaries()}
 
 
 @tool(read_only=True)
 async def describe_agent(ctx: Context, agent: str) -> Editable:
     """Return an agent's editable texts and switches, apart from those that would have no effect."""
-    agent_files.require_admin(ctx)
+    require_admin(ctx)
     agents = ctx.service(Services).agents
     try:
         loaded, last_change = agents.on_disk().load(agent), edits.last_change(agents, agent)

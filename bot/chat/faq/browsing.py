@@ -12,6 +12,7 @@ from bot.runtime import cards
 from bot.runtime.agents.schema import AgentError
 from bot.runtime.faq import saved
 from bot.runtime.faq.index import label_of, plain
+from bot.runtime.tools.access import require_admin
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Refused, tool
 from bot.runtime.workflows import Flow, workflow
@@ -42,8 +43,7 @@ def list_faq(flow: Flow) -> None:
 @tool(repeatable=True, timeout=READING_SECONDS)
 async def send_faq_list(ctx: Context, folder: str, search: str) -> None:
     """Send an admin the list of a FAQ's entries."""
-    if not ctx.user.is_admin:
-        raise Refused(t("access.admins_only"))
+    require_admin(ctx)
     services = ctx.service(Services)
     await services.faq.files_in(folder)
     async with ctx.write() as tx:

@@ -9,6 +9,7 @@ from bot.chat.faq import drafts
 from bot.locales import Text, clipped, joined, quoted, t
 from bot.runtime.faq import saved
 from bot.runtime.faq.index import plain
+from bot.runtime.tools.access import require_admin
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Refused, tool
 from bot.runtime.workflows import Flow, workflow
@@ -79,7 +80,7 @@ def _edit(flow: Flow, draft: Draft, changeable: Iterable[str] = LIMITS) -> Text:
 @tool(repeatable=True)
 async def new_faq_draft(ctx: Context, folder: str) -> Draft:
     """Start an empty FAQ entry."""
-    _require_admin(ctx)
+    require_admin(ctx)
     async with ctx.write() as tx:
         return Draft((await drafts.add(tx, folder)).id, dict.fromkeys(LIMITS, ""))
 
@@ -87,7 +88,7 @@ async def new_faq_draft(ctx: Context, folder: str) -> Draft:
 @tool(read_only=True)
 async def read_faq_draft(ctx: Context, number: int) -> Draft:
     """Return a FAQ entry that has not been saved yet."""
-    _require_admin(ctx)
+    require_admin(ctx)
     async with ctx.read() as tx:
         row = await draft_of(tx, number)
         customer = await tx.get(Person, row.person_id) if row.person_id else None
@@ -98,7 +99,7 @@ async def read_faq_draft(ctx: Context, number: int) -> Draft:
 @tool(repeatable=True)
 async def save_faq_draft(ctx: Context, number: int, question: str, answer: str) -> Text:
     """Save a FAQ entry, so that customers get it."""
-    _require_admin(ctx)
+    require_admin(ctx)
     question = " ".join(question.split())
     async with ctx.write() as tx:
         if (row := await tx.get(SavedEntry, number)) is None:
@@ -127,8 +128,3 @@ async def draft_of(tx: Tx, number: int) -> SavedEntry:
     if (row := await tx.get(SavedEntry, number)) is None or not row.is_draft:
         raise Refused(t("faq.gone"))
     return row
-
-
-def _require_admin(ctx: Context) -> None:
-    if not ctx.user.is_admin:
-        raise Refused(t("access.admins_only"))

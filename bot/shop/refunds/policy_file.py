@@ -21,9 +21,9 @@ from bot.business.week import ALWAYS, Week
 from bot.clock import now
 from bot.errors import OperatorError
 from bot.locales import joined
-from bot.locales import t as common
 from bot.runtime.agents import jsonfile
 from bot.runtime.agents.file_cache import FileCache
+from bot.runtime.tools.access import require_admin
 from bot.shop import countries
 from bot.shop.money import money, percentage
 from bot.shop.refunds import law
@@ -241,8 +241,7 @@ def current(ctx: Context) -> RefundPolicy:
 @tool(repeatable=True)
 async def change_policy(ctx: Context, values: dict[str, Any]) -> None:
     """Set keys of the policy file for an admin, and keep its other keys and its comments."""
-    if not ctx.user.is_admin:
-        raise Refused(common("access.admins_only"))
+    require_admin(ctx)
     current(ctx)
     try:
         async with ctx.write() as tx:  # The write lock keeps two admins from writing at once.

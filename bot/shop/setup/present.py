@@ -11,8 +11,8 @@ from bot.chat import conversations
 from bot.chat.context import Services
 from bot.locales import joined
 from bot.runtime.agents.schema import AgentError
+from bot.runtime.tools.access import require_admin
 from bot.shop import integrations
-from bot.shop.access import require_admin
 from bot.shop.orders.shops import Files
 from bot.shop.refunds import country, policy_file
 from bot.shop.setup import practice

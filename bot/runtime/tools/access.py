@@ -1,7 +1,8 @@
 """The check with which an admin's tool starts."""
 
-from bot.api import Context, Refused
 from bot.locales import t
+from bot.runtime.tools.context import Context
+from bot.runtime.tools.definition import Refused
 
 
 def require_admin(ctx: Context) -> None:
