@@ -14,6 +14,8 @@ from babel import Locale
 from babel.dates import format_date, format_skeleton
 
 ENGLISH = "en"
+_ACCENTED = "áàâãçéèêíìîñóòôõúùû"
+_UNACCENTED = str.maketrans(_ACCENTED, "aaaaceeeiiinoooouuu")
 
 Text = str | Mapping[str, str]
 """A text is one string for everyone, or a string per language: `{"en": "Hi", "it": "Ciao"}`."""
@@ -88,9 +90,10 @@ def written_date(day: date, language: str, *, year: bool = True) -> str:
 
 def _plural_form(forms: Mapping[str, str], language: str, values: Mapping[str, object]) -> str:
     """Return the form for the first number among the placeholders of the form `other`."""
+    locale = Locale.parse("pt_PT") if language == "pt" else Locale(language)  # Brazil has "0 dia".
     for name in placeholders(forms["other"]):
         if isinstance(number := values[name], int | float | Decimal):
-            return forms.get(Locale(language).plural_form(number), forms["other"])
+            return forms.get(locale.plural_form(number), forms["other"])
     return forms["other"]
 
 
@@ -118,4 +121,17 @@ def _word_pattern(word: str) -> str:
 
 
 def _either(word: str) -> str:
-    return f"(?:{'|'.join(map(re.escape, word.split('|')))})" if "|" in word else re.escape(word)
+    return f"(?:{'|'.join(map(_as_typed, word.split('|')))})" if "|" in word else _as_typed(word)
+
+
+def _as_typed(word: str) -> str:
+    """Allow either apostrophe, and a long word without its accents. "Où" is not "ou"."""
+    pattern = re.escape(word).replace("'", "['’]")
+    if len(word) < 4:
+        return pattern
+    return "".join(f"[{x}{unaccented(x)}]" if x in _ACCENTED else x for x in pattern)
+
+
+def unaccented(text: str) -> str:
+    """Drop the accents that people leave out when they type. An umlaut is no such accent."""
+    return text.translate(_UNACCENTED)

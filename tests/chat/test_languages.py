@@ -37,7 +37,12 @@ async def language_of(actor):
         ("Voglio un rimborso", "it"),
         ("I want a refund", "en"),
         ("Waar is mijn pakket?", None),
-        ("Dónde está mi pedido?", None),
+        ("Dónde está mi pedido?", "es"),
+        ("quiero devolver el pedido 1002", "es"),
+        ("quero devolver a encomenda 1002", "pt"),
+        ("meu pedido ainda nao chegou", "pt"),
+        ("Où est ma commande ?", "fr"),
+        ("je veux un remboursement", "fr"),
     ],
 )
 def test_a_sentence_tells_its_language(message, language):
@@ -80,7 +85,7 @@ async def test_a_chat_starts_in_the_phones_language_and_follows_what_is_written(
     ):
         await user.say(message)
         assert await language_of(user) == "de", message
-    await user.say("Où est ma commande, s'il vous plaît ?")
+    await user.say("Gdzie jest moje zamówienie? Czekam już tydzień.")
     assert await language_of(user) == "de"
     await user.say(ENGLISH)
     assert await language_of(user) == "en"

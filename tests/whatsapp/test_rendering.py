@@ -52,7 +52,7 @@ def label_keys():
 
 @pytest.mark.parametrize("language", shipped())
 def test_every_shipped_label_can_be_tapped_and_read_whole(language, label_keys):
-    entries = shipped()[language]
+    entries = {**shipped()["en"], **shipped()[language]}
     shop = json.loads((bundled("agents") / "prompts/shop.json").read_text(encoding="utf-8"))
     topics = [x.get("translations", {}).get(language, x)["name"] for x in shop["intents"]]
     briefs = {entries[k.removesuffix("_brief")]: v for k, v in entries.items() if "_brief" in k}

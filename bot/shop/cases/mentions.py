@@ -7,11 +7,13 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 
+from bot.locales import languages
 from bot.locales import t as common
+from bot.locales.catalogue import unaccented
 from bot.shop.texts import t
 
 _SIZE = re.compile(r"X{0,3}[SL]|M|\d\d")
-_ENDING = re.compile(r"(?<=\w{3})(?:[aeio]s|en|[aeiosn])$")
+_ENDING = re.compile(r"(?<=\w{3})(?:[aeio]s|en|[aeiosn]|(?<=au)x)$")
 _POSTCODE = re.compile(r"\b\d{4,5} [A-ZÀ-Þ]|\b[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}\b")
 _NAME, _NUMBER = r"[A-ZÀ-Þ][\w.]+", r"\d{1,4}[a-z]?"
 _HOUSE_NUMBER = re.compile(rf"\b(?:{_NAME} {_NUMBER}|{_NUMBER}(?: {_NAME}){{2,3}}), *[A-ZÀ-Þ]")
@@ -157,11 +159,21 @@ def count(text: str, most: int) -> int | None:
 
     In many languages "one" is also an article, so any other number below `most` comes before it.
     """
-    text = re.sub(rf"\w+\s+{any_of('durations', 'units')}", _unless_pieces, text)
+    text = re.sub(rf"\w+\s+{any_of('durations', 'units')}", _unless_pieces, _without_homonyms(text))
     numbers = [int(x) for x in re.findall(r"(?<![\w#/.,:-])\d{1,3}(?![\w/%€]|[.,:-]\d)", text)]
     numbers += [number for number, word in enumerate(_NUMBER_WORDS, 2) if has_word(text, word)]
     smallest = min((number for number in numbers if 0 < number <= most), default=None)
     return 1 if smallest in (None, most) and has_word(text, "one") else smallest
+
+
+def _without_homonyms(text: str) -> str:
+    """Drop the "dos" of the Portuguese "um dos pratos", which is not the Spanish for two."""
+    numbers = any_of(*_NUMBER_WORDS)
+    words = set(re.findall(r"\w+", re.sub(numbers, "", text).lower()))
+    lists = [common.words("stop", language) for language in languages()]
+    most = max(len(words & each) for each in lists)
+    likeliest = set.intersection(*(each for each in lists if len(words & each) == most))
+    return re.sub(numbers, lambda word: "" if word[0].lower() in likeliest else word[0], text)
 
 
 def _unless_pieces(measure: re.Match[str]) -> str:
@@ -184,12 +196,15 @@ def count_answer() -> str:
     return rf"^\s*(?:\w+,?\s+){{0,2}}(?:{several}|{any_of('one')})\W*$"
 
 
-def pattern(names: Iterable[str]) -> str:
+def pattern(names: Collection[str]) -> str:
     """Return a regular expression for any word of these names, with any ending."""
-    stems = sorted({each for name in names for each in _stems(name)})
+    found = {each for name in names for each in _stems(name)}
+    # A stem has lost its accents, so the names supply the spellings that have them.
+    written = re.findall(r"\w+", " ".join(names).lower())
+    stems = sorted(found | {_ENDING.sub("", word) for word in written if stem(word) in found})
     ends = sorted({each[n:].title() for each in stems for n in range(3, len(each) - 3)})
     words = "|".join([f"(?i:{'|'.join(stems) or '(?!)'})", *ends])
-    return rf"\b(?:{words})(?i:[aeio]s|en|[aeiosn])?\b"
+    return rf"\b(?:{words})(?i:[aeio]s|en|[aeiosnx])?\b"
 
 
 def names_variant(text: str, own: Iterable[str], order: str) -> bool:
@@ -222,8 +237,8 @@ def states_change(text: str, kind: str, order: str) -> bool:
 
 
 def stem(word: str) -> str:
-    """Return a word without its ending, so that "tazze" matches "tazza"."""
-    return _ENDING.sub("", word)
+    """Return a word without its accents and its ending, so that "tazze" matches "tazza"."""
+    return _ENDING.sub("", unaccented(word))
 
 
 def _stems(text: str) -> set[str]:

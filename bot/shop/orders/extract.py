@@ -110,7 +110,7 @@ def _with_at_signs(text: str) -> str:
 
 def _lacking() -> str:
     """Return a pattern for a short message that says that a detail is not at hand."""
-    words = t.any_word("lacking").replace("'", "['’]?")
+    words = t.any_word("lacking").replace("['’]", "['’]?")
     return rf"^(?=[^?]{{0,80}}$).*\b{words}(?!\w)"
 
 

@@ -38,54 +38,70 @@ class RefundReading(NamedTuple):
     """The flags that a person must check, because the amount contradicts or omits them."""
 
 
-_FULLY = "(fully|infull|totalmente|interamente|completamente|perintero)?"
-_PARTLY = "(partially|partly|partial|parzialmente|parziale|inparte)"
+_FULLY = "(fully|infull|totalmente|interamente|completamente|perintero|vollstandig|totalement)?"
+_PARTLY = (
+    "(partially|partly|partial|parzialmente|parziale|inparte|teilweise|partiel(lement)?"
+    "|parcial(mente)?)"
+)
+_REFUNDED = "(refunded|rimborsat[oa]|(ruck|zuruck)?erstattet|remboursee?|reembolsad[oa])"
+_STOPPED = (
+    "onhold|failed|insospeso|fallit[oa]|inwartestellung|fehlgeschlagen|enattente|echouee?"
+    "|e[nm]espera|fallid[oa]|falhad[oa]|aguardando|malsucedido"
+)
 _DAY = r"((il|on)?\d{3,8})?"
 
 # Each pattern must match the whole of a status, as `plain` writes it.
 _MEANINGS = {
     f"(res[oa]e?|returned(and)?|annullat[oa]e?|cancell?ed(and)?|gia)?{_FULLY}"
-    f"(refunded|rimborsat[oa]|stornat[oa]){_FULLY}((il|on)\\d+)?": StatusFlags.REFUNDED,
-    f"{_PARTLY}(refund(ed)?|rimborsat[oa])|(refunded|rimbors(o|at[oa])){_PARTLY}": (
-        StatusFlags.PART_REFUNDED
-    ),
-    f"{_PARTLY}?(return(ed)?|res[oia]|restituit[oa]){_PARTLY}?": StatusFlags.RETURNED,
+    f"({_REFUNDED}|stornat[oa]|estornad[oa]){_FULLY}((il|on)\\d+)?": StatusFlags.REFUNDED,
+    f"{_PARTLY}(refund|{_REFUNDED})"
+    f"|({_REFUNDED}|rimborso|remboursement|reembolso){_PARTLY}": StatusFlags.PART_REFUNDED,
+    f"{_PARTLY}?(return(ed)?|res[oia]|restituit[oa]|retourniert|retournee?|(devuelt|devolvid)[oa])"
+    f"{_PARTLY}?": StatusFlags.RETURNED,
     "voided": StatusFlags.CANCELLED | StatusFlags.UNPAID,
     f"(order|ordine)?(cancell?ed|annullat[oa]|cancellat[oa]|trash){_DAY}"
-    "|annulee?|(cancel|anul)ad[oa]|geannuleerd": StatusFlags.CANCELLED,
-    "pending(payment)?|authorized|partiallypaid|expired|(un|not)paid|onhold|failed"
+    "|annulee?|(cancel|anul)ad[oa]|geannuleerd|storniert": StatusFlags.CANCELLED,
+    f"pending(payment)?|authorized|partiallypaid|expired|(un|not)paid|{_STOPPED}"
     "|(checkout)?draft|awaiting(payment|(bank)?transfer)|inattesa((di|del)?(pagamento|bonifico))?"
-    "|insospeso|fallit[oa]|non(pagat|saldat)[oa]|da(pagare|saldare)"
+    "|non(pagat|saldat)[oa]|da(pagare|saldare)|(zahlung)?ausstehend|(en)?attente(de)?paiement"
+    "|pendiente(depago)?|(pagamento)?pendente|aguarda(ndo)?pagamento|naopag[oa]|porpagar"
     "|(un|nicht)bezahlt|(im|non)payee?|(im|no)pagad[oa]": StatusFlags.UNPAID,
     f"((paid|pagat[oa])(and|e)?)?{_PARTLY}?(completed?|delivered|shipped|fulfilled|dispatched|sent"
     f"|(completat|consegnat|spedit|evas|inviat|ritirat|conclus)[oa]){_DAY}"
     "|done|pickedup|collected|intransito?|outfordelivery|inconsegna|received|ricevut[oa]"
     "|zugestellt|abgeschlossen|versandt|versendet|geliefert|(termine|expedie|livre)e?"
-    "|(completad|enviad|entregad)[oa]": StatusFlags.FULFILLED,
-    f"(paid|pagat[oa]|saldat[oa]){_FULLY}{_DAY}|bezahlt|payee?|pagad[oa]": StatusFlags.PAID,
+    "|(completad|enviad|entregad|concluid|expedid)[oa]|entregue|encoursdelivraison|enreparto"
+    "|e[nm]transito": StatusFlags.FULFILLED,
+    f"{_PARTLY}(versandt|versendet|geliefert|(expedie|livre)e?|(enviad|entregad)[oa]|entregue)"
+    f"|((expedie|livre)e?|(enviad|entregad)[oa]|entregue){_PARTLY}": StatusFlags.FULFILLED,
+    f"(paid|pagat[oa]|saldat[oa]){_FULLY}{_DAY}|bezahlt|payee?|pagad[oa]|pag[oa]"
+    "|paiementaccepte|pagoaceptado|pagamento(aceite|aprovado)": StatusFlags.PAID,
     "processing|new|open|ok|ordered|confirmed|accepted|inprogress|preparing|packed|scheduled"
     "|ready(toship|forpickup)?|(back|pre)order(ed)?|awaiting(shipment|fulfill?ment|pickup)|toship"
     "|(un|not|notyet)(fulfilled|shipped|sent|delivered|refunded)"
     "|(nuov|apert|confermat|pront|ordinat)[oa]|in(lavorazione|elaborazione|preparazione|corso)"
     "|da(spedire|evadere|consegnare)|inevas[oa]|non(evas|spedit|consegnat|rimborsat)[oa]"
-    "|inbearbeitung|encours|procesando": StatusFlags.NOTHING,
+    "|inbearbeitung|nichtversendet|encours(de(preparation|traitement))?|enpreparation|confirmee?"
+    "|aexpedier|non(expedie|livre)e?|process?ando|enproceso|enpreparacion|confirmad[oa]"
+    "|pendientedeenvio|em(processamento|preparacao)|porenviar|na?oenviad[oa]": StatusFlags.NOTHING,
 }
 _ARRIVED = re.compile(
-    "delivered|pickedup|collected|consegnat|ritirat|zugestellt|geliefert|livre|entregad"
+    "delivered|pickedup|collected|consegnat|ritirat|zugestellt|geliefert|livre|entregad|entregue"
 )
-_PAYMENT_STOPPED = re.compile("onhold|failed|insospeso|fallit[oa]")
 _PAYMENT_DONE = re.compile(
-    f"(completed?|done|received|(completat|conclus|ricevut)[oa]){_DAY}|abgeschlossen"
+    f"(completed?|done|received|(completat|conclus|ricevut|completad|concluid)[oa]){_DAY}"
+    "|abgeschlossen|terminee?"
 )
 _PAYMENT_METHOD = re.compile(
     "paypal|stripe|satispay|cash|contanti|(credit|debit)?card|carta(dicredito)?|bancomat|pos"
-    "|(bank)?transfer|bonifico(bancario)?"
+    "|(bank)?transfer|bonifico(bancario)?|uberweisung|kreditkarte|carte(bancaire)?|cb|virement"
+    "|especes|tarjeta|transferencia(bancaria)?|efectivo|bizum|cartao|multibanco|mbway|pix"
 )
 
 REFUND_WORDS = re.compile(
     r"(?i)refund|r[ie]e?mbo[ul]?[rl]?s|reimburs|\bstorn|erstatt|gutschrift|terugbeta|money.?back"
     r"|paid.?back|repaid|credit.?note|credited|nota.di.credito|accredit|\bavoir\b|\breturn(s|ed)?\b"
-    r"|\bres[oia]\b|restitu|retour|devol|\bzwro|vr[aá]cen|visszat[eé]r|возврат"
+    r"|\bres[oia]\b|restitu|retour|devol|devuel|\bzwro|vr[aá]cen|visszat[eé]r|возврат"
     r"|r(ü|ue?)ck(ge)?(zahl|send|gabe)|zur(ü|ue?)ckge(sandt|schickt|geben)|\brma\b|\bretur\b"
     r"|[åa]terbetal|til?l?ba[gk]ebetal|\bestorn|\biade|hyvity|palautu|rambursa|povra[tć]|повернен"
     r"|επιστροφ|返金|返品|退款|退货|환불|استرداد|החזר"
@@ -101,7 +117,7 @@ def status(written: str, *, was_paid: bool = False) -> StatusFlags:
     """Return what a status means. `was_paid` says that the order has a date of payment."""
     text = plain(written[:200]).removeprefix("wc")
     # WooCommerce shows an open dispute as on hold, and a lost one as failed.
-    if was_paid and _PAYMENT_STOPPED.fullmatch(text):
+    if was_paid and re.fullmatch(_STOPPED, text):
         return StatusFlags.UNCLEAR
     if any(letter.isalpha() and not plain(letter) for letter in written[:200]):
         return StatusFlags.UNCLEAR  # `plain` has dropped the letters of another alphabet.

@@ -132,7 +132,9 @@ async def preview_orders(ctx: Context, ref: str, name: str, options: Options) ->
     except ImportRefused as error:
         if error.option is None:
             return Preview(error.text, is_refusal=True, has_header=error.has_header)
-        place = joined([quoted(error.where), quoted(error.value) if error.value else None], ": ")
+        place = joined(
+            [quoted(str(error.where)), quoted(error.value) if error.value else None], ": "
+        )
         return Preview(t("upload.unclear", place=place), error.option)
 
 

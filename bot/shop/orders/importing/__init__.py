@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from bot.media import Unreadable, isolation
 from bot.shop.orders.importing.currencies import code
-from bot.shop.orders.importing.options import BadValue, ImportRefused, Options
+from bot.shop.orders.importing.options import BadValue, ImportRefused, Options, Phrase
 from bot.shop.orders.importing.orders import FoundOrder, ParsedOrder, Reader, Values
 from bot.shop.orders.importing.sheets import open_sheets
 from bot.shop.orders.importing.table import find_table
@@ -83,7 +83,7 @@ def _find_orders(data: bytes, name: str, options: Options) -> tuple[Summary, lis
     try:
         code(options.currency or "EUR")
     except BadValue as error:
-        raise ImportRefused("--currency", str(error), "currency") from None
+        raise ImportRefused("--currency", error.cause, "currency") from None
     found: dict[str, ParsedOrder] = {}
     skipped, ignored, unread, headed = [], [], [], False
     for sheet in open_sheets(data, name):
@@ -94,17 +94,13 @@ def _find_orders(data: bytes, name: str, options: Options) -> tuple[Summary, lis
             unread += [f"{sheet.name}, {cell}" for cell in rows.unread]
             headed = True
         else:
-            skipped.append(sheet.name)
+            skipped.append(str(sheet.name))
     if not headed:
-        cause = (
-            "no header names an order number, an email and a total. "
-            "A plain one is id,email,total,currency,delivered_on."
-        )
-        refusal = ImportRefused(name, cause)
+        refusal = ImportRefused(name, Phrase("no_header"))
         refusal.has_header = False
         raise refusal
     if not found:
-        raise ImportRefused(name, "there are no orders under the header.")
+        raise ImportRefused(name, Phrase("no_orders"))
     summary = _summary([each.values for each in found.values()], skipped, ignored, unread)
     return summary, [(each.values, each.sheet, each.row.number) for each in found.values()]
 

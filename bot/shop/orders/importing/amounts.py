@@ -60,7 +60,7 @@ class Amounts:
         amount = self.unrounded(written, currency)
         whole = rounded(amount, currency)
         if isinstance(written, str) and abs(whole - amount) > FLOAT_TOLERANCE:
-            raise BadValue(written, f"has more decimals than {currency} has.")
+            raise BadValue(written, "many_decimals", currency=currency)
         return whole
 
     def unrounded(self, written: Cell, currency: str) -> Decimal:
@@ -71,7 +71,7 @@ class Amounts:
         else:
             amount = self._parsed(written, currency)
         if not amount.is_finite() or abs(amount) >= LARGEST:
-            raise BadValue(written, "is too large for an amount.")
+            raise BadValue(written, "huge_amount")
         return amount
 
     def _parsed(self, written: str, currency: str) -> Decimal:
@@ -82,9 +82,9 @@ class Amounts:
         number = number.strip("-() ") if negative else number
         marks = _marks(number)
         if not marks:
-            raise BadValue(written, "is not an amount.")
+            raise BadValue(written, "no_amount")
         if self._chosen and self._chosen not in marks:
-            raise BadValue(written, "does not fit --decimal.", "decimal")
+            raise BadValue(written, "other_decimal", "decimal")
         mark = self._chosen or marks[0]
         if not self._chosen and (either := _EITHER.fullmatch(number)):
             mark = self._disambiguate(written, either[1], currency)
@@ -100,8 +100,7 @@ class Amounts:
             return other
         if three_places and (self._seen or {"."}) == {used} and (self._seen or not usually_whole):
             return used
-        cause = "could be thousands or decimals. Say which with --decimal comma or --decimal point."
-        raise BadValue(written, cause, "decimal")
+        raise BadValue(written, "either_decimal", "decimal")
 
 
 def _marks(number: str) -> str:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from functools import reduce
 
 from bot.shop.orders.importing.currencies import currency_in
-from bot.shop.orders.importing.options import ImportRefused
+from bot.shop.orders.importing.options import ImportRefused, Phrase, Place
 from bot.shop.orders.statuses import plain
 from bot.shop.parcels import TRACKING
 
@@ -15,62 +16,106 @@ MAX_COLUMNS = 1000
 HEADINGS = {
     "id": """order number, order no, order nr, order num, numero ordine, numero d'ordine,
         numero dell'ordine, n ordine, nr ordine, no ordine, num ordine, n d'ordine, ordine n,
-        order, ordine, order name, order ref, order reference, codice ordine, order id, id ordine,
-        id, number, numero""",
+        bestellnummer, bestellnr, numéro de commande, numéro commande, n de commande,
+        no de commande, n commande, no commande, número de pedido, número del pedido,
+        número do pedido, número pedido, n de pedido, no de pedido, n pedido, no pedido,
+        no do pedido, número da encomenda, número de encomenda, no da encomenda, no de encomenda,
+        no encomenda, n encomenda, order, ordine, bestellung, commande, pedido, encomenda,
+        order name, order ref, order reference, codice ordine, référence commande,
+        référence de commande, order id, id ordine, id commande, id de commande, id pedido,
+        id del pedido, id do pedido, id da encomenda, id, number, numero""",
     "email": """billing email, email billing, email fatturazione, email, email address,
         indirizzo email, email cliente, email del cliente, customer email, buyer email,
-        contact email, posta elettronica, mail""",
+        contact email, posta elettronica, e-mail-adresse, kunden-e-mail, adresse e-mail,
+        adresse mail, e-mail client, e-mail du client, courriel, correo electrónico,
+        correo del cliente, correo, e-mail do cliente, endereço de e-mail, correio eletrónico,
+        mail""",
     "other_email": "customer email",
     "phone": """phone, phone number, customer phone, buyer phone, telephone, tel, mobile, telefono,
-        numero di telefono, telefono cliente, cellulare, telefon, telefonnummer""",
+        numero di telefono, telefono cliente, cellulare, telefon, telefonnummer,
+        numéro de téléphone, portable, número de teléfono, móvil, telefone, telemóvel, celular""",
     "billing_phone": "billing phone, phone billing, telefono fatturazione",
     "total": """order total amount, order total, totale ordine, importo totale ordine, grand total,
-        total, totale, importo totale, total amount, importo ordine, order amount, total paid,
-        amount paid, totale pagato, importo pagato, total price, amount, importo""",
-    "currency": "currency, order currency, currency code, valuta, divisa",
+        gesamtbetrag, gesamtsumme, bestellsumme, total ttc, montant ttc, montant total ttc,
+        total de la commande, total commande, total del pedido, total pedido, total do pedido,
+        total da encomenda, total con iva, total com iva, total, totale, importo totale,
+        total amount, importo ordine, order amount, montant total, importe total, valor total,
+        gesamt, total paid, amount paid, totale pagato, importo pagato, total price, amount,
+        importo, total payé, total pagado, total pago, betrag, summe, montant, importe, valor,
+        montante""",
+    "currency": """currency, order currency, currency code, valuta, divisa, währung, devise, moneda,
+        moeda""",
     "delivered_on": """delivered on, delivered at, delivery date, date delivered, date of delivery,
-        data di consegna, data consegna, consegnato il, delivered, consegnato, consegna""",
+        data di consegna, data consegna, consegnato il, lieferdatum, zustelldatum, geliefert am,
+        zugestellt am, date de livraison, date livraison, livré le, livrée le, fecha de entrega,
+        fecha entrega, entregado el, data de entrega, data da entrega, data entrega, entregue em,
+        entregue a, delivered, consegnato, consegna""",
     "shipped_on": """shipped on, shipped at, shipping date, ship date, date shipped, dispatch date,
         fulfilled at, completed date, date completed, data di spedizione, data spedizione,
-        spedito il""",
+        spedito il, versanddatum, versendet am, versandt am, date d'expédition, date expédition,
+        date d'envoi, expédié le, expédiée le, fecha de envío, fecha envío, enviado el,
+        data de envio, data do envio, data de expedição, enviado em, enviada em""",
     "expected_on": """expected on, expected, expected delivery, expected delivery date,
         expected date, estimated delivery, estimated delivery date, estimated delivery at, eta,
         consegna prevista, data di consegna prevista, data consegna prevista, data prevista,
-        consegna stimata, arrivo previsto, voraussichtliche lieferung""",
+        consegna stimata, arrivo previsto, voraussichtliche lieferung, livraison prévue,
+        date de livraison prévue, livraison estimée, entrega prevista, entrega estimada,
+        fecha de entrega prevista, fecha prevista, data de entrega prevista, previsão de entrega""",
     # `Shipping Company` is not the carrier: in an export, it is part of the address.
     "carrier": """carrier, shipping carrier, courier, tracking company, tracking provider,
-        shipping provider, shipment provider, fulfillment tracking company,
-        corriere, vettore, spedizioniere, versanddienstleister""",
+        shipping provider, shipment provider, fulfillment tracking company, corriere, vettore,
+        spedizioniere, versanddienstleister, transporteur, transportista, empresa de transporte,
+        transportadora""",
     "tracking_number": """tracking number, tracking numbers, tracking no, tracking nr,
         tracking code, tracking id, fulfillment tracking number, meta ywot tracking code,
         numero di tracking, numero tracking, n tracking, codice tracking, codice di tracking,
         codice di tracciamento, numero di spedizione, numero spedizione, n spedizione,
-        lettera di vettura, sendungsnummer, tracking, tracciamento""",
+        lettera di vettura, sendungsnummer, numéro de suivi, n de suivi, no de suivi,
+        número de seguimiento, n de seguimiento, no de seguimiento, código de seguimiento,
+        número de seguimento, no de seguimento, código de rastreio, código de rastreamento,
+        tracking, tracciamento, suivi, seguimiento, seguimento, rastreio""",
     "tracking_url": """tracking url, tracking urls, tracking link, fulfillment tracking url,
         link tracking, link di tracking, url tracking, link di tracciamento, link tracciamento,
-        sendungsverfolgung""",
+        sendungsverfolgung, lien de suivi, url de suivi, enlace de seguimiento, url de seguimiento,
+        link de seguimento, link de rastreio""",
     "shipments": "meta wc shipment tracking items, wc shipment tracking items",
-    "ordered_on": "created at, order date, data ordine, data dell'ordine, date, data",
-    "paid_on": "paid at, paid date, date paid",
+    "ordered_on": """created at, order date, data ordine, data dell'ordine, bestelldatum,
+        date de commande, date de la commande, fecha del pedido, fecha de pedido, data do pedido,
+        data da encomenda, date, data, datum, fecha""",
+    "paid_on": """paid at, paid date, date paid, bezahlt am, date de paiement, fecha de pago,
+        data de pagamento""",
     "shipping": """order shipping amount, shipping total, shipping cost, shipping costs, shipping,
-        spese di spedizione, spese spedizione, costo spedizione, costo di spedizione""",
+        spese di spedizione, spese spedizione, costo spedizione, costo di spedizione, versandkosten,
+        frais de port, frais de livraison, frais de port ttc, gastos de envío, coste de envío,
+        portes, portes de envio, frete, valor do frete""",
     "shipping_tax": "shipping tax total, order shipping tax amount",
     "refunded": """refunded amount, order refund amount, amount refunded, total refunded,
         refund amount, refund total, total refunds, importo rimborsato, importo rimborso,
         importo del rimborso, totale rimborsato, totale rimborsi, refunded so far, refunds,
-        rimborsi""",
+        rimborsi, erstatteter betrag, erstattungsbetrag, montant remboursé,
+        montant du remboursement, total remboursé, importe reembolsado, importe del reembolso,
+        total reembolsado, valor reembolsado, valor do reembolso""",
     "is_refunded": """refunded, already refunded, refund issued, refund, rimborsato, rimborsata,
-        già rimborsato, già rimborsata, rimborso effettuato, rimborso, stornato""",
+        già rimborsato, già rimborsata, rimborso effettuato, rimborso, stornato, erstattet,
+        remboursé, remboursée, reembolsado, reembolsada""",
     "refunded_on": """refunded on, refunded at, refund date, date refunded, rimborsato il,
-        rimborsata il, data rimborso, data del rimborso, data di rimborso""",
-    "paid": """payment status, stato pagamento, stato del pagamento, paid, pagato, pagata,
-        saldato, zahlungsstatus, statut du paiement, estado del pago""",
-    "fulfilment": "fulfillment status, stato spedizione, stato consegna",
+        rimborsata il, data rimborso, data del rimborso, data di rimborso, erstattet am,
+        remboursé le, remboursée le, date de remboursement, fecha de reembolso, fecha del reembolso,
+        data de reembolso, data do reembolso""",
+    "paid": """payment status, stato pagamento, stato del pagamento, paid, pagato, pagata, saldato,
+        zahlungsstatus, statut du paiement, estado del pago, statut de paiement, état du paiement,
+        estado de pago, estado do pagamento, status do pagamento, bezahlt, payé, payée, pagado,
+        pago, paga""",
+    "fulfilment": """fulfillment status, stato spedizione, stato consegna, versandstatus,
+        statut de livraison, statut d'expédition, estado del envío, estado de envío,
+        estado do envio, estado da entrega""",
     "refund_items": "refund items",
     "status": """financial status, order status, stato ordine, stato dell'ordine, status, stato,
-        bestellstatus, statut de la commande, statut, estado del pedido""",
+        bestellstatus, statut de la commande, statut, estado del pedido, état de la commande, état,
+        estado do pedido, estado da encomenda, status do pedido, situação, estado""",
     "cancelled": """cancelled at, canceled at, cancelled, canceled, annullato il, annullato,
-        annullata""",
+        annullata, storniert am, storniert, annulé le, annulée le, annulé, annulée, cancelado,
+        cancelada""",
     "payment_id": """payment intent, payment intent id, charge id, stripe id, transaction id,
         payment id, payment reference, id pagamento, id transazione""",
     "item": "lineitem name, item name, product name",
@@ -83,13 +128,16 @@ HEADINGS = {
     "discount": "discount amount, cart discount amount, discount total, order discount",
     "tax": "taxes, order total tax amount, tax total",
     "order_tax": """taxes, order total tax amount, tax total, total tax, total vat, vat total,
-        totale iva, totale imposte, mwst gesamt""",
+        totale iva, totale imposte, mwst gesamt, total tva, montant tva, total iva, total de iva,
+        total impuestos""",
     "tax_name": "tax 1 name",
     "country": """shipping country, country code shipping, country name shipping,
         shipping country code, delivery country, paese di spedizione, nazione di spedizione,
-        lieferland, country, country code, nazione, paese, land""",
+        lieferland, pays de livraison, país de envío, país de entrega, country, country code,
+        nazione, paese, land, pays, país""",
     "billing_country": """billing country, country code billing, country name billing,
-        billing country code, paese di fatturazione, rechnungsland""",
+        billing country code, paese di fatturazione, rechnungsland, pays de facturation,
+        país de facturación, país de faturação""",
 }
 LINE_FIELDS = ("item", "quantity", "price", "line_total", "line_discount", "line_tax")
 BOOKKEEPING = ("order_tax", "tax_name", "country", "billing_country")
@@ -97,18 +145,25 @@ OPTIONAL = frozenset(
     ("phone", "billing_phone", "line_status", "expected_on", "shipments", *TRACKING, *BOOKKEEPING)
 )
 """No refund depends on these fields, so a bad cell in one is reported and does not stop a file."""
-_ANY_TAX = ["taxamount", "vatamount", "importoiva", "tax", "vat", "iva", "imposte", "mwst", "ust"]
+_ANY_TAX = [
+    "taxamount",
+    "vatamount",
+    "importoiva",
+    "tax",
+    "vat",
+    "iva",
+    "imposte",
+    "mwst",
+    "ust",
+    "tva",
+]
 """In a file that lists items, these headings may mean a line's tax, so they are not read."""
-REQUIRED = {
-    "id": "the order number (id, Order, Ordine)",
-    "email": "the email (email, E-mail)",
-    "total": "the total (total, Amount, Importo)",
-}
+REQUIRED = "id", "email", "total"
 
 
 def _key(heading: object) -> str:
     """Normalise a heading, and drop any unit or date format, as in `Importo (EUR)`."""
-    words = re.sub(r"(?i)\([dgmay/.-]+\)", "", str(heading)[:80])
+    words = re.sub(r"(?i)\([dgjtmay/.-]+\)", "", str(heading)[:80])
     return plain(re.sub(r"(?i)\b(in )?euro?\b", "", currency_in(words)[1]))
 
 
@@ -121,7 +176,7 @@ def header_score(row: Sequence[object]) -> int:
     return sum(not keys.isdisjoint(_NAMES[field]) for field in REQUIRED)
 
 
-def columns(header: Sequence[object], where: str) -> dict[str, int]:
+def columns(header: Sequence[object], where: Place) -> dict[str, int]:
     """Return the position of each field in the header. Refuse it if a required one is missing."""
     keys = list(map(_key, header[:MAX_COLUMNS]))
     names = dict(_NAMES)
@@ -140,19 +195,20 @@ def columns(header: Sequence[object], where: str) -> dict[str, int]:
     for field, choices in names.items():
         if key := next((choice for choice in choices if choice in keys), None):
             if keys.count(key) > 1 and field not in OPTIONAL:
-                cause = f"two columns are headed {header[keys.index(key)]}. Rename one."
+                cause = Phrase("two_columns", heading=str(header[keys.index(key)]))
                 raise ImportRefused(where, cause)
             found[field] = keys.index(key)
 
     # A phone number can prove whose an order is too.
     present = {*found, "email"} if found.keys() & {"phone", "billing_phone"} else set(found)
-    missing = [words for field, words in REQUIRED.items() if field not in present]
+    missing = [Phrase(f"column_{field}") for field in REQUIRED if field not in present]
     # A shop's export may have a status and no date. A sheet with neither probably has its date
     # under a heading that is not listed here.
     if found.keys().isdisjoint(("delivered_on", "shipped_on", "status", "tracking_number")):
-        missing.append("the delivery date (delivered_on, Data di consegna), which may be empty")
+        missing.append(Phrase("column_date"))
     if missing:
-        raise ImportRefused(where, f"no column is headed as {', nor as '.join(missing)}.")
+        listed = reduce(lambda one, other: Phrase("nor", one=one, other=other), missing)
+        raise ImportRefused(where, Phrase("no_column", columns=listed))
     if not ("item" in found and {"price", "line_total"} & found.keys()):
         for field in LINE_FIELDS:
             found.pop(field, None)
@@ -168,7 +224,7 @@ def _further_statuses(keys: Sequence[str]) -> dict[str, list[str]]:
     for field in "status", "paid":
         present = [name for name in _NAMES[field] if name in keys]
         for name in present[1:]:
-            # Beside `Stato ordine`, a column headed `Stato` holds the country.
-            if not (name == "stato" and present[0].startswith("stato")):
+            # Beside `Stato ordine`, `Stato` holds the country. `Estado` may hold the state.
+            if not (name == "estado" or (name == "stato" and present[0].startswith("stato"))):
                 further[f"{field}:{name}"] = [name]
     return further

@@ -27,7 +27,7 @@ def currency_in(text: str) -> tuple[str, str]:
 def code(written: str) -> str:
     found = NAMES.get(written.upper(), written.upper())
     if found not in _codes():
-        raise BadValue(written, "is not a currency code such as EUR.")
+        raise BadValue(written, "no_currency_code")
     return found
 
 
@@ -41,13 +41,12 @@ def currency(column: str, amount: str, fallback: str) -> str:
     signs = [sign for sign in (column, amount) if sign]
     codes = {code(sign) for sign in signs if sign not in SHARED}
     if len(codes) > 1:
-        raise BadValue(column, f"is the currency, but the amount is in {amount}.")
+        raise BadValue(column, "two_currencies", other=amount)
     if codes or (fallback and fallback not in SHARED):
         found = codes.pop() if codes else code(fallback)
         if amount in SHARED and found in ("EUR", "GBP"):
-            raise BadValue(amount, f"is not the sign of {found}. Give the order's own currency.")
+            raise BadValue(amount, "other_sign", currency=found)
         return found
     if signs or fallback:
-        cause = "stands for several currencies. Say which, as in --currency USD."
-        raise BadValue((*signs, fallback)[0], cause, "currency")
-    raise BadValue("", "the order has no currency. Give one, as in --currency EUR.", "currency")
+        raise BadValue((*signs, fallback)[0], "shared_sign", "currency")
+    raise BadValue("", "currency_missing", "currency")

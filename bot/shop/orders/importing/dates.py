@@ -10,12 +10,14 @@ from babel.dates import get_day_names, get_month_names
 from bot.locales.catalogue import shipped
 from bot.shop.orders.importing.options import BadValue
 
-_TIME = re.compile(r"(?:T|[\s,]+(?:at |alle |ore )?)\d\d?:\d\d.*|\s\d\d?\.\d\d(?:\.\d\d)?$")
+_TIME = re.compile(
+    r"(?:T|[\s,]+(?:(?:at|alle|ore|um|à|às|a las) )?)\d\d?[:h]\d\d.*|\s\d\d?\.\d\d(?:\.\d\d)?$"
+)
+_FILLER = re.compile(r"(?<=\d)(st|nd|rd|th|er|\.?º)\b|\b(del?|le)\b|-feira")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/. ]+(\d\d?)[-/. ]+(\d\d?)|(\d{4})(\d\d)(\d\d)")
 _YEAR_LAST = re.compile(r"(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4}|\d\d)")
 _SERIAL = re.compile(r"([3-6]\d{4})(?:[.,]\d+)?")
 _EXCEL_EPOCH = date(1899, 12, 30)
-_FLAGS = "Say which with --dates dmy or --dates mdy."
 
 
 class Dates:
@@ -40,11 +42,11 @@ class Dates:
             except BadValue:
                 raise
             except (ValueError, KeyError):
-                fit = f" that fits --dates {self._chosen}" if self._chosen else ""
-                cause = f"is not a date{fit}. Write it as 2026-03-31."
-                raise BadValue(written, cause, "dates" if fit else None) from None
+                if self._chosen:
+                    raise BadValue(written, "other_dates", "dates", order=self._chosen) from None
+                raise BadValue(written, "no_date") from None
             if not 1990 <= found.year <= 2099:
-                raise BadValue(written, "has an unlikely year.")
+                raise BadValue(written, "unlikely_year")
             self._known[day] = found
         return self._known[day]
 
@@ -57,7 +59,7 @@ class Dates:
             return (year, second, first) if day_first else (year, first, second)
         if match := _SERIAL.fullmatch(day):
             return (_EXCEL_EPOCH + timedelta(int(match[1]))).timetuple()[:3]
-        words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=\d)(st|nd|rd|th|º)\b", "", day.lower()))
+        words = re.findall(r"[^\W\d_]+", _FILLER.sub("", day.lower()))
         # "mar" is both March and martedì, so a weekday can only come first.
         [month] = words[1:] if len(words) > 1 and words[0] in _weekdays() else words
         one, two = re.findall(r"\d+", day)
@@ -72,9 +74,9 @@ class Dates:
         if len(self._proof) == 1:
             return next(iter(self._proof))
         if self._proof:
-            both = " and ".join(self._proof.values())
-            raise BadValue(day, f"cannot be told, since the file has both {both}. Use one order.")
-        raise BadValue(day, f"could have the day or the month first. {_FLAGS}", "dates")
+            one, other = self._proof.values()
+            raise BadValue(day, "mixed_dates", one=one, other=other)
+        raise BadValue(day, "either_date", "dates")
 
 
 def _day(written: str) -> str:
@@ -94,7 +96,7 @@ def _months() -> dict[str, int]:
 @cache
 def _weekdays() -> set[str]:
     return {
-        name.lower().rstrip(".")
+        name.lower().rstrip(".").removesuffix("-feira")
         for language in shipped()
         for width in ("wide", "abbreviated")
         for name in get_day_names(width, locale=language).values()

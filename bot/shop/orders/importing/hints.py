@@ -35,33 +35,42 @@ class Column(Enum):
     """A value is a hint only if the whole cell is one word such as `Refund`."""
 
 
-_TERMS = re.compile(r"(?i)\(- ?refund\)|address|indirizzo|polic|able\b|deadline|window|scadenz")
+_TERMS = re.compile(
+    r"(?i)\(- ?refund\)|ad?dress|indirizzo|direcci|morada|endere[çc]o|pol[ií][ct]|able\b|deadline"
+    r"|window|scadenz|frist\b|d[ée]lai|p[lr]azo"
+)
 """Headings such as `Return address` name a refund or a return, but do not record one."""
 _DEADLINE = re.compile(r"(?i)(?<!ed)(?<!at[oa]) (by|until|entro)$")
 _CREDIT = re.compile(r"(?i)(?<!carta di )\b(credit[osi]?|guthaben)\b(?!.?(card|limit|terms))")
-_OUTSTANDING = re.compile(r"(?i)outstanding|(balance|amount).due|da (pagare|saldare)")
+_OUTSTANDING = re.compile(
+    r"(?i)outstanding|(balance|amount).due|da (pagare|saldare)|offener betrag|reste [àa] payer"
+    r"|(saldo|importe|valor) (pendi?ente|em d[íi]vida)"
+)
 _METHODS = re.compile(r"(?i)contr[ae].?re+mbo\w+|accredito (bancario|su conto|in conto)")
 """These ways of paying, such as cash on delivery in Spanish, contain a word for a refund."""
-_PARCEL = re.compile(r"(?i)item|fulfil|ship|deliver|spedizion|consegna|tracking")
+_PARCEL = re.compile(
+    r"(?i)item|fulfil|ship|deliver|spedizion|consegna|tracking|livraison|env[íi]o|entrega"
+)
 _PAYMENT = re.compile(r"(?i)pa[yg]|zahlung|paiement")
 _STORE_CREDIT = re.compile(r"(?i)store.?credit")
 _FREE_TEXT = re.compile(
     r"(?i)address|indirizzo|street|city|città|province|country|company|\bname|\bnome|cognome"
     r"|product|prodott|item|articol|\bsku|vendor|reference|\bid\b"
+    r"|adresse|direcci|morada|endere[çc]o|\bville|ciudad|cidade|\bnom(bre)?\b|produ[it]|art[ií][cg]"
 )
 """Under these headings, a word such as "return" is part of an address, a name or a code."""
 _KINDS = {
-    Column.STATUS: re.compile(r"(?i)stat[ueo]|estado|[eé]tat|esito"),
-    Column.NOTE: re.compile(r"(?i)not[aei]|comment|remar|bemerk|observ|memo|\btag|^$"),
+    Column.STATUS: re.compile(r"(?i)stat[ueo]|estado|[eé]tat|esito|situa[çc]"),
+    Column.NOTE: re.compile(r"(?i)not[aei]|comm?ent|remar|bemerk|observ|memo|\btag|^$"),
     Column.LABEL: re.compile(r"(?i)type|\btyp\b|\btipo|\bkind\b|causale|operazione"),
 }
 _REASON = re.compile(r"(?i)reason|motiv|causa|grund|raison")
-_DATE_HEADING = re.compile(r"(?i)\bdat[ae]\b|datum|fecha|\b(on|at|il)$")
+_DATE_HEADING = re.compile(r"(?i)\bdat[ae]\b|datum|fecha|\b(on|at|il|le|am)$")
 DATE = re.compile(
     r"(?i)\d+[-/. ]+\w+[-/., ]+\d+.*|[a-z]+ \d\d?\w*,? \d{4}.*|[3-6]\d{4}|\d\d?/\d\d?"
 )
 _ZERO = re.compile(
-    r"[^\w]*(?:[A-Z]{3})?[^\w]*0[0.,]*[^\w]*(?:[A-Z]{3})?|(?i:none|nessun[oa]|nein|non)"
+    r"[^\w]*(?:[A-Z]{3})?[^\w]*0[0.,]*[^\w]*(?:[A-Z]{3})?|(?i:none|nessun[oa]|aucun|ninguno|nenhum)"
 )
 _BARE_WORDS = frozenset(
     spelling(word)
@@ -71,6 +80,8 @@ _BARE_WORDS = frozenset(
         *("chargeback", "dispute", "disputed", "credit note", "nota di credito", "reso"),
         *("rimborso", "rimborsato", "rimborsata", "storno", "stornato", "contestato"),
         *("erstattung", "erstattet", "gutschrift", "remboursement", "remboursé", "reembolso"),
+        *("remboursée", "retourné", "retournée", "reembolsado", "reembolsada", "devolución"),
+        *("devuelto", "devolução", "devolvido", "devolvida", "estorno", "estornado"),
     )
 )
 

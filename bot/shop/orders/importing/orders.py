@@ -12,7 +12,7 @@ from bot.shop.orders.importing.currencies import SHARED, currency, currency_in
 from bot.shop.orders.importing.dates import Dates
 from bot.shop.orders.importing.hints import first_unexplained
 from bot.shop.orders.importing.lines import LineReader
-from bot.shop.orders.importing.options import BadValue, Options
+from bot.shop.orders.importing.options import BadValue, Options, Phrase, Place, row_of
 from bot.shop.orders.importing.parcels import ParcelReader, own_fields
 from bot.shop.orders.importing.payments import REFUND_FIELDS, PaymentReader, status_fields
 from bot.shop.orders.importing.sheets import Cell
@@ -23,7 +23,7 @@ from bot.shop.orders.statuses import plain
 
 Values = dict[str, Any]
 """An order's values, by column name. A column that the file omits keeps its stored value."""
-FoundOrder = tuple[Values, str, int]
+FoundOrder = tuple[Values, Place, int]
 """An order's values, with the name of its sheet and the number of its row."""
 
 AMOUNTS = ("total", "shipping", "shipping_tax", "refunded", "is_refunded", "price", "line_total")
@@ -34,7 +34,7 @@ _MAY_DIFFER = {"id", *LINE_FIELDS, *OPTIONAL}
 @dataclass(slots=True)
 class ParsedOrder:
     values: Values
-    sheet: str
+    sheet: Place
     row: Row
 
 
@@ -65,7 +65,7 @@ class Reader:
                 if "id" in row.cells:
                     last = self._table.read(row, "id", order_number)
                 elif last is None or not _continues(row):
-                    raise BadValue("", "the order number is missing.")
+                    raise BadValue("", "number_missing")
                 if (known := orders.get(key := last.lower())) is None:
                     orders[key] = ParsedOrder(self._order(last, row), self._table.name, row)
                 elif row.fingerprint == known.row.fingerprint:  # The file repeats the order.
@@ -94,7 +94,7 @@ class Reader:
         cells, has = row.cells, self._has
         sign, figure = split(cells.get("total", ""))
         if figure in ("", "-"):
-            raise BadValue("", f"order {number} has no total.")
+            raise BadValue("", "total_missing", order=number)
         code = currency(str(cells.get("currency", "")), sign, self._currency)
         total = self._amount(row, "total", code)
         address = self._table.read(row, "email" if "email" in cells else "other_email", email)
@@ -127,23 +127,21 @@ class Reader:
         """Refuse a second row with the same order number, unless it is an item or a parcel."""
         first, number = known.row, known.values["id"]
         here = known.sheet == self._table.name
-        earlier = f"row {first.number}" if here else f"{known.sheet}, row {first.number}"
+        earlier = Phrase("row", row=first.number) if here else row_of(known.sheet, first.number)
         of_its_parcel = own_fields(row, first) if here and self._parcels.is_needed else []
         for name, value in row.cells.items():
             if name in _MAY_DIFFER or name in of_its_parcel:
                 continue
             if str(value).lower() != str(first.cells.get(name)).lower():
-                cause = f"order {number} is also in {earlier}, with another {self._has[name]}."
-                raise BadValue("", f"{cause} Keep one, or renumber it.")
+                raise BadValue("", "differs", order=number, place=earlier, heading=self._has[name])
         of_the_order = "item" in row.cells or plain(self._has["total"]).startswith("ordertotal")
         if "total" in row.cells and not (of_the_order or of_its_parcel):
-            cause = f"order {number} is also in {earlier}, so its total is unclear."
-            raise BadValue("", f"{cause} Give each order one row.")
+            raise BadValue("", "repeated", order=number, place=earlier)
 
     def _amount(self, row: Row, name: str, code: str) -> Decimal:
         def read(cell: Cell) -> Decimal:
             if (amount := self._amounts.read(cell, code)) < 0:
-                raise BadValue(cell, "is negative.")
+                raise BadValue(cell, "negative")
             return amount
 
         return self._table.read(row, name, read)

@@ -123,4 +123,4 @@ def _shipments(cell: Cell) -> list[Parcel]:
     try:
         return [shipment.parcel() for shipment in SHIPMENTS.validate_json(str(cell))]
     except ValueError:
-        raise BadValue(cell, "is not a list of shipments.") from None
+        raise BadValue(cell, "no_shipments") from None

@@ -119,8 +119,7 @@ class PaymentReader:
             if name == "refund_items":
                 return packed_refunds(cell)
             if name == "is_refunded" and str(cell) == "1" and self._total != 1:
-                cause = f"could be a yes or an amount. Write yes, or 1 {self._currency}."
-                raise BadValue(cell, cause)
+                raise BadValue(cell, "yes_or_one", currency=self._currency)
             if plain(cell) != "0" and (answer := yes_or_no(cell)) is not None:
                 return answer
             try:

@@ -10,7 +10,7 @@ from sqlalchemy import and_, case, delete, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
 from bot.clock import now
-from bot.shop.orders.importing.options import ImportRefused
+from bot.shop.orders.importing.options import ImportRefused, Phrase, Place, row_of
 from bot.shop.orders.importing.orders import FoundOrder
 from bot.shop.refunds import ledger
 from bot.shop.tables import ORDERS, Refund, Status
@@ -38,7 +38,7 @@ class PreparedOrder(NamedTuple):
     given: tuple[str, ...]
     """The columns that the file gives. The other columns keep their stored values."""
     row: dict[str, Any]
-    sheet: str
+    sheet: Place
     number: int
 
 
@@ -129,12 +129,8 @@ def _compare(
     changes.new -= 1
     if not _same_order(old, order.row):
         if refunds or old["replacements"]:
-            what = "refunds in the ledger" if refunds else "replaced or exchanged items"
-            cause = (
-                f"order {old['id']} has {what}, under another email. "
-                "Keep that email or, if this is a new order, give it another number."
-            )
-            raise ImportRefused(f"{order.sheet}, row {order.number}", cause)
+            cause = Phrase("has_refunds" if refunds else "has_replacements", order=old["id"])
+            raise ImportRefused(row_of(order.sheet, order.number), cause)
         # The new email may only fix a typo, so forgetting a refund needs the owner's consent.
         every_column = order._replace(given=tuple(order.row))
         if change := _lowering(old, every_column, refunds):

@@ -17,7 +17,7 @@ from xml.etree import ElementTree
 from bot.media.encoding import encoding_of
 from bot.shop.orders.importing import sparse
 from bot.shop.orders.importing.columns import HEADER_WITHIN, header_score
-from bot.shop.orders.importing.options import ImportRefused
+from bot.shop.orders.importing.options import ImportRefused, Phrase, Place, row_of
 
 MAX_UNPACKED = 300_000_000
 MAX_ODS_CELLS = 100_000_000
@@ -33,7 +33,7 @@ Cell = str | Decimal
 
 @dataclass
 class Sheet:
-    name: str
+    name: Place
     rows: Iterable[Sequence[object]]
     currency: str | None = None
     """The currency sign in the workbook's number formats, if there is exactly one."""
@@ -80,10 +80,10 @@ def _delimited(data: bytes, name: str) -> Iterator[list[str]]:
             yield row
             done += 1
     except csv.Error as error:
-        cause = f"a quotation mark is out of place, or this is not CSV ({error})."
-        raise ImportRefused(f"{name}, row {done + 1}" if done else name, cause) from None
+        cause = Phrase("quotes", error=str(error))
+        raise ImportRefused(row_of(name, done + 1) if done else name, cause) from None
     except UnicodeError:
-        raise ImportRefused(name, "the text is damaged. Save it as CSV UTF-8.") from None
+        raise ImportRefused(name, Phrase("encoding")) from None
 
 
 def _workbook(data: bytes, name: str) -> Iterator[Sheet]:
@@ -104,15 +104,14 @@ def _workbook(data: bytes, name: str) -> Iterator[Sheet]:
         shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
         for title in shown:
             if (sheet := book.get_sheet_by_name(title)).height:
-                where = f"{name}, sheet {title}" if len(shown) > 1 else name
+                where = Phrase("sheet_of", file=name, sheet=title) if len(shown) > 1 else name
                 first_column = sheet.start[1] if sheet.start else 0
                 rows = _with_errors(sheet.iter_rows(), errors.get(title, {}), first_column)
                 yield Sheet(where, rows, currency, row_numbers=row_numbers.get(title))
     except (CalamineError, *damage) as error:
         if ODS in data[:100]:  # Calamine hides why it refused such a file.
             raise ImportRefused.because(name, "cells", MAX_ODS_CELLS) from None
-        cause = f"the workbook cannot be read ({error}). Save it again, as xlsx or CSV."
-        raise ImportRefused(name, cause) from None
+        raise ImportRefused(name, Phrase("workbook", error=str(error))) from None
 
 
 def _inspect_archive(data: bytes, name: str) -> str | None:

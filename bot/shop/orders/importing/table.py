@@ -9,15 +9,18 @@ from typing import TypeVar
 
 from bot.shop.orders.importing.columns import HEADER_WITHIN, OPTIONAL, columns, header_score
 from bot.shop.orders.importing.hints import Hint, HintFinder, records_money_back
-from bot.shop.orders.importing.options import BadValue, ImportRefused
+from bot.shop.orders.importing.options import BadValue, ImportRefused, Phrase, Place, row_of
 from bot.shop.orders.importing.sheets import ERROR, Cell, Sheet, cell
 from bot.shop.orders.importing.values import EMPTY
 
 T = TypeVar("T")
 
 MAX_ROWS = 500_000
-_SUM = re.compile(r"(?i)(grand |sub ?)?(total[esi]?|tot|sum|somma)(?![\w/-]|\.\d)")
+_SUM = re.compile(
+    r"(?i)(grand |sub ?)?(total[esi]?|totales|totaux|tot|suma?|summe|somm?a|gesamt)(?![\w/-]|\.\d)"
+)
 _ERRORS = {ERROR, "#N/A", "#N/D", "#REF!", "#RIF!", "#VALUE!", "#VALORE!", "#DIV/0!", "#NAME?"}
+_ERRORS |= {"#NV", "#BEZUG!", "#WERT!", "#VALEUR!", "#¡REF!", "#¡VALOR!", "#VALOR!"}
 
 
 @dataclass(slots=True)
@@ -33,7 +36,7 @@ class Row:
 
 @dataclass
 class Table:
-    name: str
+    name: Place
     headings: dict[str, str]
     rows: list[Row] = field(default_factory=list)
     skipped: list[int] = field(default_factory=list)
@@ -48,7 +51,7 @@ class Table:
         try:
             return reader(row.cells.get(name, ""))
         except BadValue as error:
-            error.args = (f"under {self.headings[name]}, {error}",)
+            error.cause = Phrase("under", heading=self.headings[name], cause=error.cause)
             raise
 
     def read_or_skip(self, row: Row, name: str, reader: Callable[[Cell], T]) -> T | None:
@@ -67,8 +70,8 @@ class Table:
         try:
             yield
         except BadValue as error:
-            where = f"{self.name}, row {row.number}"
-            raise ImportRefused(where, str(error), error.option, error.value) from None
+            where = row_of(self.name, row.number)
+            raise ImportRefused(where, error.cause, error.option, error.value) from None
 
     def values(self, *fields: str) -> Iterator[Cell]:
         wanted = [name for name in fields if name in self.headings]
@@ -82,7 +85,7 @@ def find_table(sheet: Sheet) -> Table | None:
     start, header = max(top, key=lambda numbered: header_score(numbered[1]), default=(0, ()))
     if header_score(header) < 2:
         return None
-    places = columns(header, f"{sheet.name}, row {start}")
+    places = columns(header, row_of(sheet.name, start))
     found = Table(sheet.name, {name: str(header[at]).strip() for name, at in places.items()})
     found.ignored = _ignored(header, set(places.values()))
     # A column such as `Tracking` may say "returned", so it is searched as an unknown one is.
@@ -95,10 +98,7 @@ def find_table(sheet: Sheet) -> Table | None:
         if number <= start:
             continue
         if sheet.delimited and any(map(cell, row[len(header) :])):
-            cause = (
-                "it has more cells than the header. A value with a separator in it needs quotes."
-            )
-            raise ImportRefused(f"{sheet.name}, row {number}", cause)
+            raise ImportRefused(row_of(sheet.name, number), Phrase("extra_cells"))
         cells = {
             name: value
             for name, at in places.items()
@@ -113,8 +113,7 @@ def find_table(sheet: Sheet) -> Table | None:
             found.skipped.append(number)
         elif has_error and not _ERRORS.isdisjoint(cells.values()):
             heading = next(found.headings[name] for name in cells if cells[name] in _ERRORS)
-            cause = f"under {heading}, a formula gives an error. Fix it, or empty the cell."
-            raise ImportRefused(f"{sheet.name}, row {number}", cause)
+            raise ImportRefused(row_of(sheet.name, number), Phrase("formula", heading=heading))
         else:
             found.rows.append(Row(number, cells, hash(tuple(row)), hints.find(row)))
     return found

@@ -31,7 +31,7 @@ class TaxReader:
         def read(cell: Cell) -> Decimal:
             tax = rounded(self._amounts.unrounded(cell, currency), currency)
             if tax and not 0 < tax < total:
-                raise BadValue(cell, "cannot be the tax that is in this total.")
+                raise BadValue(cell, "impossible_tax")
             return tax
 
         written = {row.cells["order_tax"] for row in rows if "order_tax" in row.cells}

@@ -18,7 +18,8 @@ _DECIMAL = r"-?[0-9]{1,12}(?:\.[0-9]+)?"
 _FORMATTED = re.compile(r"(\d+|[1-9]\d{0,2}(?:[.,'\s]\d{3})+)(?:[.,]00?)?")
 _NUMBER = re.compile(r"\w[\w ./-]{0,39}")
 _YES = {"yes", "y", "si", "s", "x", "ok", "true", "vero", "done", "fatto"}
-_NO = {"no", "n", "false", "falso", "0"}
+_YES |= {"ja", "wahr", "oui", "vrai", "verdadero", "sim", "verdadeiro"}
+_NO = {"no", "n", "false", "falso", "0", "nein", "falsch", "non", "faux", "nao"}
 _PACKED_FIELD = re.compile(
     r"\|(?=(?:name|product_id|sku|quantity|total|sub_total|tax|tax_data|refunded\w*|meta[^:|]*):)"
 )
@@ -44,19 +45,19 @@ def order_number(cell: Cell) -> str:
     if _NUMBER.fullmatch(number):
         return number
     _require_all_digits(number)
-    raise BadValue(cell, "is not an order number: up to 40 letters, digits and - _ / .")
+    raise BadValue(cell, "no_order_number")
 
 
 def _require_all_digits(number: str) -> None:
     if _SCIENTIFIC.fullmatch(number):
-        raise BadValue(number, "has lost its digits in a spreadsheet. Format the column as text.")
+        raise BadValue(number, "lost_digits")
 
 
 def phone(cell: Cell) -> str:
     if number := phones.normalised(written := digits(cell)):
         return number
     _require_all_digits(written)
-    raise BadValue(cell, "is not one phone number.")
+    raise BadValue(cell, "no_phone")
 
 
 @lru_cache(maxsize=512)
@@ -64,12 +65,12 @@ def country(cell: Cell) -> str:
     """Read a code or a name. WooCommerce writes some as `United States (US)`."""
     if code := countries.code(str(cell)) or countries.code(str(cell).partition(" (")[0]):
         return code
-    raise BadValue(cell, "is not a country. Write its two letters, such as IT.")
+    raise BadValue(cell, "no_country")
 
 
 def carrier(cell: Cell) -> str:
     if len(name := " ".join(str(cell).split())) > MAX_CARRIER:
-        raise BadValue(cell, f"is longer than {MAX_CARRIER} characters.")
+        raise BadValue(cell, "too_long", limit=MAX_CARRIER)
     return "".join(filter(str.isprintable, name))
 
 
@@ -81,7 +82,7 @@ def tracking_numbers(cell: Cell) -> tuple[list[str], list[str]]:
     numbers = [" ".join(each.split()) for each in re.split(r"[,;|\n]| [/+&] ", written)]
     numbers = list(dict.fromkeys(filter(None, numbers)))
     if not all(_TRACKING_NUMBER.fullmatch(x) and not _DATE.search(x) for x in numbers):
-        raise BadValue(cell, "is not a tracking number.")
+        raise BadValue(cell, "no_tracking_number")
     return numbers, []
 
 
@@ -89,21 +90,21 @@ def tracking_links(cell: Cell) -> list[str]:
     written = re.split(rf"[\s,;|](?={_LINK_START})", str(cell))
     links = [re.sub(r"(?i)^(?=www\.)", "https://", each.rstrip(",;| \r\n")) for each in written]
     if not all(map(LINK.fullmatch, links)):
-        raise BadValue(cell, "is not a link that starts with https://.")
+        raise BadValue(cell, "no_link")
     return links
 
 
 def email(cell: Cell) -> str:
     address = str(cell).lower().removeprefix("mailto:").rpartition("<")[2].strip(">' ")
     if address and (len(address) > 254 or not _EMAIL.fullmatch(address)):
-        raise BadValue(cell, "is not an email address. Correct it, or leave it empty.")
+        raise BadValue(cell, "no_email")
     return address
 
 
 def quantity(cell: Cell) -> int:
     """Parse a quantity. Goods sold by weight count as one unit, so they are returned whole."""
     if not (match := re.fullmatch(r"([0-9]{1,9})(?:[.,]([0-9]+))?", str(cell) or "1")):
-        raise BadValue(cell, "is not a quantity.")
+        raise BadValue(cell, "no_quantity")
     return 1 if (match[2] or "").strip("0") else int(match[1])
 
 
@@ -123,7 +124,7 @@ def packed_item(cell: Cell) -> Line:
         fields.setdefault(key, value if key == "name" else value.partition("|")[0])
     parts = [fields.get("total", ""), fields.get("tax") or "0"]
     if "name" not in fields or not all(re.fullmatch(_DECIMAL, part) for part in parts):
-        raise BadValue(cell, "is not an item with a name and a total.")
+        raise BadValue(cell, "no_item")
     paid = sum(map(Decimal, parts), Decimal(0))
     tax = Decimal(parts[1]) if fields.get("tax") else None
     return Line(fields["name"], quantity(fields.get("quantity", "")), paid, tax=tax)
@@ -132,5 +133,5 @@ def packed_item(cell: Cell) -> Line:
 def packed_refunds(cell: Cell) -> Decimal:
     amounts = re.findall(rf"(?:^|;)\s*amount:({_DECIMAL})(?=[|;]|$)", str(cell))
     if len(amounts) != max(str(cell).count("amount:"), 1):
-        raise BadValue(cell, "is not a list of refunds with their amounts.")
+        raise BadValue(cell, "no_refunds")
     return sum((abs(Decimal(amount)) for amount in amounts), Decimal(0))
