@@ -170,10 +170,12 @@ def _without_homonyms(text: str) -> str:
     """Drop the "dos" of the Portuguese "um dos pratos", which is not the Spanish for two."""
     numbers = any_of(*_NUMBER_WORDS)
     words = set(re.findall(r"\w+", re.sub(numbers, "", text).lower()))
-    lists = [common.words("stop", language) for language in languages()]
-    most = max(len(words & each) for each in lists)
-    likeliest = set.intersection(*(each for each in lists if len(words & each) == most))
-    return re.sub(numbers, lambda word: "" if word[0].lower() in likeliest else word[0], text)
+    hits = {code: len(words & common.words("stop", code)) for code in languages()}
+    likeliest = [code for code in hits if hits[code] == max(hits.values())]
+    homonyms = common.words("stop", *likeliest).difference(
+        *(t.words(name, *likeliest) for name in _NUMBER_WORDS)
+    )
+    return re.sub(numbers, lambda word: "" if word[0].lower() in homonyms else word[0], text)
 
 
 def _unless_pieces(measure: re.Match[str]) -> str:
