@@ -149,7 +149,7 @@ async def test_a_heading_gets_all_the_passages_of_its_long_answer(bench, desk):
 
 async def test_suggestions_leave_room_for_a_person_among_three_buttons(bench, desk):
     ask = await desk(faq="".join(f"## Is the {x} safe?\nYes.\n" for x in ("jar", "lid", "wick")))
-    bench.app.selector.retriever.faq.thresholds = search.Thresholds(9, 9, -9, -9)
+    bench.app.selector.retriever.faq.thresholds = search.Thresholds(9, 9, 9, -9, -9)
     assert "one of these" in await ask("safe to use?", "policy")
     assert buttons(bench)[2:] == ["Talk to a person"]
 

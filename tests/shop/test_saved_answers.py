@@ -95,6 +95,13 @@ async def test_a_hand_off_offers_a_close_entry_once(shop):
     assert not shop.second_admin.button("Send the FAQ") and not shop.admin.button("Save to FAQ")
 
 
+async def test_a_hand_off_does_not_offer_an_entry_that_is_only_the_nearest(shop):
+    await shop.customers.chatting("Can I order with a friend?")
+    while (case := (await shop.rows(Handoff))[0]).needs_search:
+        await shop.channel.settle()
+    assert case.suggestion is None
+
+
 async def test_an_entry_that_did_not_help_is_not_offered_again(shop):
     await ask(shop, "Can I pay with PayPal?")
     await shop.other.tap("That didn't help")

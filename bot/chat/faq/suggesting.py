@@ -37,11 +37,11 @@ async def search_next(db: Database, faq: FaqSearch) -> float | None:
 
 
 async def _closest(faq: FaqSearch, case: Handoff, language: str) -> Entry | None:
-    """Return the best entry, unless the customer has had it already and it did not help."""
+    """Return the best entry if it is likely to fit, unless the customer has had it already."""
     agent, question = faq.agent_of(case.faq_folder or ""), handoff_log.matter(case)
     question = drafts.without_call_for_a_person(question)
     found = await faq.find(agent, question, language) if agent and question else None
-    if not (found and found.suggestions):
+    if not (found and found.is_likely):
         return None
     if not (found.answer or drafts.is_question(question)):
         return None  # A complaint about trousers is near the size guide too.

@@ -44,13 +44,15 @@ class Thresholds:
 
     certain: float
     answer: float
+    likely: float
+    """A hand-off offers the entry to the admins from this score on. Below it, most are wrong."""
     suggest: float
     runner_up: float
     """Once the best entry is suggested, so is any other with this score."""
 
 
-BY_MEANING = Thresholds(certain=0.5, answer=0.41, suggest=0.2, runner_up=0.14)
-BY_SPELLING = Thresholds(certain=0.42, answer=0.32, suggest=0.16, runner_up=0.12)
+BY_MEANING = Thresholds(certain=0.5, answer=0.41, likely=0.32, suggest=0.2, runner_up=0.14)
+BY_SPELLING = Thresholds(certain=0.42, answer=0.32, likely=0.32, suggest=0.16, runner_up=0.12)
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class Found:
     answer: Entry | None = None
     suggestions: list[Entry] = field(default_factory=list)
     """These entries may fit, best first. They include the answer."""
+    is_likely: bool = False
     is_certain: bool = False
     is_own_question: bool = False
     candidates: tuple[Match, ...] = ()
@@ -131,7 +134,9 @@ class FaqSearch:
         languages = [detected or language, language, ENGLISH]
         if own := indexed.index.own_question(message, languages):
             answer = own[0] if len(own) == 1 else None
-            return Found(answer, own[:SUGGESTIONS], is_certain=True, is_own_question=True)
+            return Found(
+                answer, own[:SUGGESTIONS], is_likely=True, is_certain=True, is_own_question=True
+            )
         if (ranked := await self.rank(agent, message, languages)) is None:
             found = await asyncio.to_thread(_by_words, indexed.index.entries, message)
             return Found(suggestions=found)
@@ -142,6 +147,7 @@ class FaqSearch:
         return Found(
             best.entry if best.score >= least.answer else None,
             [each.entry for each in close],
+            is_likely=best.score >= least.likely,
             is_certain=best.score >= least.certain,
             candidates=tuple(close[:CANDIDATES]) if least is BY_MEANING else (),
         )
