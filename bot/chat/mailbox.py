@@ -11,7 +11,7 @@ from time import monotonic
 from sqlalchemy import bindparam, exists, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
-from bot.chat import outage_alerts, pending, undelivered
+from bot.chat import deliveries, outage_alerts, undelivered
 from bot.chat.channel import Capabilities, Channel, Draft, Loss, OutgoingMessage
 from bot.chat.database_alert import DatabaseAlert, Send
 from bot.chat.events import Event
@@ -165,7 +165,7 @@ class Mailbox:
 
     async def chats_with_pending(self, channel: str) -> list[str]:
         """Return the external ids of this process's chats that have messages to deliver."""
-        query = select(Chat.external_id).join(Outgoing).where(*pending.DELIVERABLE).distinct()
+        query = select(Chat.external_id).join(Outgoing).where(*deliveries.DELIVERABLE).distinct()
         async with self._db.read() as tx:
             found = await tx.scalars(query, {"channel": channel})
             return [each for each in found if self.assignment.holds(ChatKey(channel, each))]
@@ -176,7 +176,7 @@ class Mailbox:
         They are adapted to the channel. A message for admins is cancelled here if its chat is no
         longer an admin chat.
         """
-        return await pending.read(self._db, channel, external_id, self.capabilities(channel))
+        return await deliveries.read(self._db, channel, external_id, self.capabilities(channel))
 
     async def is_mid_turn(self, chat_key: ChatKey) -> bool:
         """Return whether the bot is still working on something that this chat has sent."""
@@ -205,7 +205,7 @@ class Mailbox:
         self, tx: Tx, message: OutgoingMessage, remote_id: str | None
     ) -> None:
         """Do what `mark_delivered` does, in a channel's own transaction."""
-        await pending.record_delivery(
+        await deliveries.record_delivery(
             tx, message, remote_id, self.capabilities(message.chat_key.channel)
         )
 
@@ -222,7 +222,7 @@ class Mailbox:
         """Report that an accepted message has failed. Return False if its id is not known."""
 
         async def record(tx: Tx) -> bool:
-            for row in (rows := await pending.sent_as(tx, chat_key, remote_id)):
+            for row in (rows := await deliveries.sent_as(tx, chat_key, remote_id)):
                 row.remote_id = f"failed:{remote_id}"
                 await undelivered.report(tx, row.id, "message", reason)
             return bool(rows)
@@ -233,7 +233,7 @@ class Mailbox:
         """Queue an accepted message again. An unknown or repeated id changes nothing."""
 
         async def record(tx: Tx) -> None:
-            for row in await pending.sent_as(tx, chat_key, remote_id):
+            for row in await deliveries.sent_as(tx, chat_key, remote_id):
                 row.remote_id, row.pending = None, True
                 receipts.sending_again(row)
 

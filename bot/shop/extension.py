@@ -27,13 +27,13 @@ from bot.shop.orders import (
     upload,
 )
 from bot.shop.products import answers
+from bot.shop.refunds import command as refunds_command
 from bot.shop.refunds import (
     country,
     follow_up,
     policy_file,
     recheck,
     reconcile,
-    reports,
     request,
     status_text,
     workflow,
@@ -62,7 +62,7 @@ MODULES = (
     follow_up,
     recheck,
     reconcile,
-    reports,
+    refunds_command,
     report_command,
     country,
     policy_file,

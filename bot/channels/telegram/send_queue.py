@@ -22,8 +22,8 @@ from bot.channels.telegram.delivery import Delivery, show_draft
 from bot.channels.telegram.health import RECEIVING, ConnectionHealth
 from bot.channels.telegram.parts import Part, parts_of
 from bot.chat.channel import Draft, OutgoingMessage
+from bot.chat.deliveries import PAGE
 from bot.chat.mailbox import Mailbox
-from bot.chat.pending import PAGE
 from bot.clock import now as wall_clock
 from bot.retry import LONGEST_SECONDS, Backoff
 from bot.store.chat_key import ChatKey
