@@ -156,6 +156,7 @@ async def test_a_country_with_several_zones_has_its_clock_checked(new_shop):
         ("14 days, then 60 days 25 percent", [(14, 100), (60, 25)]),
         ("0", []),
         *((x, [(30, 100)]) for x in ("one month", "a month", "un mese", "innerhalb eines Monats")),
+        *((x, [(30, 100)]) for x in ("un mes", "un mois", "um mês")),
         ("two weeks 100%, 2 months 50%", [(14, 100), (60, 50)]),
         *((x, None) for x in ("some months", "half a month", "1.5 weeks 50%")),
         *((x, None) for x in ("14 or 30", "14-30 50%", "30 150%", "50%", "1.5 weeks")),
