@@ -73,6 +73,8 @@ def _join(first: OutgoingMessage, second: OutgoingMessage) -> OutgoingMessage | 
         return None
     markdown = first.markdown or second.markdown
     texts = [_escaped(x.text) if markdown and not x.markdown else x.text for x in (first, second)]
+    if f"\n\n{texts[0]}".endswith(f"\n\n{texts[1]}"):
+        texts.pop()  # Each photo of an album gets the same answer.
     return replace(
         second,
         text="\n\n".join(filter(None, texts)),

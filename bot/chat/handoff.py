@@ -25,6 +25,8 @@ FIRST_REMINDER = timedelta(minutes=30)
 NEXT_REMINDER = timedelta(days=1)
 QUIET_TIME = timedelta(days=1)
 """An answered chat goes back to the bot once neither side has written for this long."""
+LONGEST_HOLD = timedelta(days=14)
+"""A hand-off stays open for this long if its answer cannot be delivered."""
 SEND_ENTRY = "faq_send"
 SUGGESTED_LENGTH = 700
 ERASED = "erased"
@@ -47,9 +49,19 @@ async def end_quiet(tx: Tx, handoff_id: int) -> None:
     """Give an answered chat back to the bot. This handles `QUIET_TIMER`."""
     if (handoff := await tx.get(Handoff, handoff_id)) and not handoff.unanswered:
         chat = await people.private_chat(tx, handoff.person)
+        if now() < handoff.since + LONGEST_HOLD and await _may_still_reply(tx, chat):
+            await _end_after_quiet(tx, handoff)
+            return
         if not chat.window_is_closed:  # This is no news that is worth a template.
             outbox.send(tx, chat, t("handoff.went_quiet"))
         await drop(tx, handoff.person_id)
+
+
+async def _may_still_reply(tx: Tx, chat: Chat) -> bool:
+    """Return whether an answer has yet to reach the chat, or its 24-hour window has opened anew."""
+    unsent = select(Outgoing.id).filter_by(chat_id=chat.id, pending=True, remote_id=None)
+    is_held = await tx.scalar(unsent.where(Outgoing.receipt.is_not(None)).limit(1)) is not None
+    return is_held or (chat.reply_until is not None and not chat.window_is_closed)
 
 
 async def drop(tx: Tx, person_id: int) -> bool:

@@ -161,6 +161,7 @@ async def test_the_messages_of_a_turn_are_joined(bench):
     await bench.start()
     await send(bench, ann := visitor(bench, "whatsapp", PHONE), "Working", transient=True)
     await send(bench, ann, "Order *1*")
+    await send(bench, ann, "Order *1*")  # A repeat is said once.
     await send(bench, ann, "It is **late**", "A", markdown=True)
     assert await ann.hear() == "Order \\*1\\*\n\nIt is **late**"
     assert labels(ann) == ["A"] and not await bench.app.mailbox.pending("whatsapp")

@@ -82,6 +82,20 @@ async def test_the_end_of_a_quiet_hand_off_sends_no_template(desk):
     assert await desk.after(desk.bench.pass_time(days=2)) == []
 
 
+@pytest.mark.parametrize(("days", "is_open"), [(3, True), (15, False)])
+async def test_a_hand_off_waits_for_the_reply_to_a_held_answer(desk, days, is_open):
+    await desk.hand_off()
+    await desk.after(desk.bench.pass_time(days=2))
+    await desk.answer("Is it unused?")
+    await desk.after(desk.bench.pass_time(days=days))
+    await desk.after(desk.bench.pass_time(hours=23))
+    [answer] = await desk.after(desk.ann.send("button", {"payload": "Show me"}))
+    assert "Is it unused?" in answer.text
+    await desk.after(desk.bench.pass_time(hours=2))
+    await desk.after(desk.ann.say("/help"))
+    assert ("already with a person" in desk.ann.messages[-1].text) == is_open
+
+
 async def test_a_late_failure_is_reported_once(desk):
     await desk.hand_off()
     [answer] = await desk.answer("Hello")
