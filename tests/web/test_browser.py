@@ -3,6 +3,7 @@
 import asyncio
 import io
 import os
+import re
 import shutil
 
 import pytest
@@ -23,6 +24,7 @@ pytestmark = [
 expect.set_options(timeout=60_000)
 
 PHONE = {"viewport": {"width": 390, "height": 760}, "is_mobile": True, "has_touch": True}
+EMPTY = {"name": "a.txt", "mimeType": "text/plain", "buffer": b""}
 SHOP_PAGE = """<!doctype html><html lang="en"><meta name="viewport" content="width=device-width">
 <title>Shop</title><style>button, span {{ color: red !important; font-size: 40px }}</style>
 <h1>Lamps and teapots</h1><script src="{bot}/widget.js" async></script>"""
@@ -69,8 +71,9 @@ async def visit(chat, site):
         if not request.url.removeprefix("blob:").startswith((site, chat.url, "http://127.0.0.1")):
             faults.append(request.url)
 
-    async def open_tab(url=site, **options):
-        page = await browser.new_page(**options)
+    async def open_tab(url=site, beside=None, **options):
+        context = beside.page.context if beside else await browser.new_context(**options)
+        page = await context.new_page()
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("request", check)
@@ -135,7 +138,7 @@ async def test_a_phone_in_the_dark_sends_a_photo_in_its_own_language(chat, visit
     [stored] = await chat.bench.rows(StoredFile)
     assert Image.open(io.BytesIO(stored.data)).size == (2048, 1366)
     await chat.bench.until(lambda: any(each.file for each in chat.bench.admin.messages))
-    await tab.frame.locator("#files").set_input_files(file | {"name": "a.txt", "buffer": b""})
+    await tab.frame.locator("#files").set_input_files(EMPTY)
     await tab.say("")
     await expect(tab.frame.get_by_role("alert")).to_contain_text("Il file è vuoto.")
     await tab.snap("phone")
@@ -183,11 +186,53 @@ async def test_what_is_typed_during_a_restart_arrives_once(chat, site, visit):
     await tab.sees("€60.00")
     await expect(tab.frame.locator(".mine .bubble")).to_have_text(["/refund 1002", EMAIL])
 
-    tab.page.on("dialog", lambda dialog: dialog.accept())
-    await tab.frame.get_by_role("button", name="More options").click()
-    await tab.snap("menu")
-    await tab.frame.get_by_role("button", name="Leave this chat").click()
-    await expect(tab.frame.locator("#messages > li")).to_have_count(1)
+
+async def test_nothing_unsent_is_lost_silently_or_holds_up_the_rest(visit, tmp_path):
+    tab = await visit()
+    await tab.bubble.click()
+    (moved := tmp_path / "moved.pdf").write_bytes(b"%PDF-1")
+    await tab.frame.locator("#files").set_input_files(moved)
+    moved.unlink()
+    await tab.say("")
+    await tab.say("/refund 1002")
+    await tab.sees("Which email")
+    await expect(tab.frame.get_by_role("alert")).to_contain_text("attach it again")
+    await tab.frame.get_by_role("button", name="Remove").click()
+
+    await tab.page.route("**/files?*", lambda route: route.abort())
+    moved.write_bytes(b"%PDF-1")
+    await tab.frame.locator("#files").set_input_files(moved)
+    await tab.say("My receipt")
+    await tab.say(EMAIL)
+    await tab.field.fill("Half a thou")
+    await tab.page.wait_for_function("Object.values(sessionStorage).join().includes('Half a')")
+    await tab.page.reload()
+    await tab.sees("€60.00")
+    await expect(tab.frame.locator("#unsent li")).to_have_text([re.compile("My receipt.*again")])
+    await expect(tab.field).to_have_value("Half a thou")
+
+
+async def test_leaving_on_a_shared_device_leaves_nothing_in_any_tab(chat, visit):
+    first = await visit()
+    second = await visit(beside=first)
+    await first.bubble.click()
+    await first.say(f"/refund 1002 {EMAIL}")
+    await first.sees("€60.00")
+    await expect(second.message("€60.00")).to_have_count(1)
+    await second.bubble.click()
+    for tab in second, first:
+        await tab.frame.locator("#files").set_input_files(EMPTY)
+        await tab.say("My address")
+        await expect(tab.frame.get_by_role("alert")).to_be_visible()
+        await tab.field.fill("My phone")
+
+    first.page.on("dialog", lambda dialog: dialog.accept())
+    await first.frame.get_by_role("button", name="More options").click()
+    await first.snap("menu")
+    await first.frame.get_by_role("button", name="Leave this chat").click()
+    for tab in first, second:
+        await expect(tab.frame.locator("#log li:not([inert])")).to_have_text([re.compile("Hello")])
+        await expect(tab.field).to_have_value("")
     assert len(await chat.bench.rows(Visitor)) == 2
 
 

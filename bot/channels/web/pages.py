@@ -21,7 +21,7 @@ CHAT_TEXTS = (
     *("title", "subtitle", "close", "menu", "export", "forget", "leave", "leave_warning"),
     *("conversation", "you", "write", "attach", "send", "sending", "reply", "cancel_reply"),
     *("offline", "retry", "remove", "failed", "gone"),
-    *("too_many", "too_long", "too_large", "empty"),
+    *("too_many", "too_long", "too_large", "empty", "unreadable"),
 )
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "

@@ -8,11 +8,12 @@ const LONGEST_CAPTION = 500; // It travels in a header. A longer text follows th
 
 const config = JSON.parse(byId("config").textContent);
 const query = new URLSearchParams(location.search);
+const storageKey = `sportello-chat:${config.path}`;
 const isEmbedded = query.has("embedded") && parent !== window;
 const hasMouse = matchMedia("(pointer: fine)").matches;
 const ownLanguage = [query.get("language"), ...navigator.languages]
   .map((tag) => tag?.toLowerCase().split("-")[0])
-  .find((code) => code in config.texts) ?? "en";
+  .find((code) => Object.hasOwn(config.texts, code)) ?? "en";
 
 let site; // The origin of the page around this one, once it has spoken.
 let isOpen = !isEmbedded;
@@ -39,10 +40,9 @@ const view = new View(config, ownLanguage, {
 });
 
 function stored(area, value) {
-  const key = `sportello-chat:${config.path}`;
   try {
-    if (value === undefined) return JSON.parse(window[area].getItem(key));
-    window[area].setItem(key, JSON.stringify(value));
+    if (value === undefined) return JSON.parse(window[area].getItem(storageKey));
+    window[area].setItem(storageKey, JSON.stringify(value));
   } catch {
     return null; // Storage is turned off, so the chat lasts as long as the page.
   }
@@ -55,11 +55,25 @@ const newKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 const takeFocus = () => byId(hasMouse ? "text" : "log").focus();
 const explain = (refusal) => refusal.text ?? view.text(refusal.key);
 
-function resume(token) {
-  if (!token) return;
-  joining = Promise.resolve();
-  connection.open(token);
-  for (const message of stored("sessionStorage") ?? []) send(message);
+function resume(token, kept) {
+  if (token) {
+    joining = Promise.resolve();
+    connection.open(token);
+  }
+  const { owner, messages = [], typed = "" } = kept ?? {};
+  if (owner && !token?.startsWith(owner)) return keepUnsent(); // That visitor has left.
+  byId("text").value ||= typed;
+  if (typed) fitText();
+  for (const message of messages) if (!unsent.has(message.key)) send(message);
+}
+
+/** Another tab has started or left the conversation, and a browser has only one. */
+function follow(token) {
+  if ((token ?? undefined) === connection.token) return;
+  if (connection.token) discardUnsent();
+  disconnect();
+  resume(token);
+  noteWhatIsRead();
 }
 
 function join() {
@@ -78,14 +92,18 @@ function join() {
   return joining;
 }
 
-const greet = () => connection.send({ key: "greeting", greet: true, language: ownLanguage });
+const greet = () => connection.send({ key: "greeting", greet: true, language: ownLanguage }).catch(() => {});
 
-function startAgain() {
+function disconnect() {
   connection.close();
-  keepToken(null);
   [joining, readId] = [undefined, 0];
   view.update([], [], {});
-  [...unsent.keys()].forEach(dropUnsent);
+  for (const id of ["draft", "spoken"]) byId(id).replaceChildren();
+}
+
+function startAgain() {
+  disconnect();
+  keepToken(null);
   opened();
 }
 
@@ -101,22 +119,41 @@ function send(fields) {
   keepUnsent();
   sending = sending.then(async () => {
     try {
-      const file = message.file && (await shrunk(message.file));
-      if (file?.size > config.megabytes * 2 ** 20) throw new Refusal({ error: "too_large" });
-      await join();
+      const file = message.file && (await contentsOf(message.file));
+      if (unsent.has(message.key)) await join();
       if (unsent.has(message.key)) await connection.send({ ...message, file });
     } catch (refusal) {
-      unsent.delete(message.key);
-      keepUnsent();
-      const isHopeless = ["empty", "too_large"].includes(refusal.key);
-      view.refused(node, explain(refusal), !isHopeless && (() => send(message)));
+      const canRetry = !["empty", "too_large", "unreadable"].includes(refusal.key);
+      view.refused(node, explain(refusal), canRetry, () => (canRetry ? send(message) : dropUnsent(message.key)));
     }
   });
 }
 
-/** Unsent text survives a reload, and a move to another page of the site. */
+/** Reads a file before it is sent, because `fetch` reports an unreadable one as a lost connection. */
+async function contentsOf(picked) {
+  const file = await shrunk(picked);
+  if (file.size > config.megabytes * 2 ** 20) throw new Refusal({ error: "too_large" });
+  try {
+    return new File([await file.arrayBuffer()], file.name);
+  } catch {
+    throw new Refusal({ error: "unreadable" });
+  }
+}
+
+/**
+ * What is unsent survives a reload, and a move to another page of the site. Of a file, only the
+ * name does, so that the visitor is asked to attach it again.
+ */
 function keepUnsent() {
-  stored("sessionStorage", [...unsent.values()].map((each) => each.message).filter((each) => !each.file));
+  const messages = [...unsent.values()].map(({ message }) => ({ ...message, file: message.file && { name: message.file.name } }));
+  const kept = { owner: connection.token?.slice(0, 8), messages, typed: byId("text").value };
+  isEmbedded ? tellSite({ kept }) : stored("sessionStorage", kept);
+}
+
+/** The next person at this device must find nothing that the last one wrote. */
+function discardUnsent() {
+  [...unsent.keys()].forEach(dropUnsent);
+  clearComposer();
 }
 
 function dropUnsent(key) {
@@ -129,7 +166,7 @@ function receive(frame) {
     view.translate(frame.messages.findLast((each) => each.language)?.language);
     view.update(frame.messages, frame.ids, { isNews: !frame.first });
     frame.messages.forEach((each) => dropUnsent(each.key));
-    if (frame.first && !frame.ids.length) greet().catch(() => {});
+    if (frame.first && !frame.ids.length) greet();
     readId = frame.first ? frame.read : Math.max(readId, frame.read);
     noteWhatIsRead();
   }
@@ -159,6 +196,14 @@ function fitText() {
   byId("text").style.height = `${byId("text").scrollHeight}px`;
 }
 
+function clearComposer() {
+  attached.clear();
+  view.tray(attached);
+  byId("text").value = "";
+  fitText();
+  keepUnsent();
+}
+
 function attach(files) {
   for (const file of files) attached.add(file);
   view.tray(attached);
@@ -174,13 +219,13 @@ byId("composer").onsubmit = (event) => {
   if (text && (!messages.length || text.length > LONGEST_CAPTION)) messages.push({});
   if (text) messages.at(-1).text = text.toWellFormed?.() ?? text;
   for (const message of messages) send({ ...message, reply_to: replyTo });
-  attached.clear();
-  view.tray(attached);
-  byId("text").value = "";
-  fitText();
+  clearComposer();
   setReply(undefined);
 };
-byId("text").oninput = fitText;
+byId("text").oninput = () => {
+  fitText();
+  keepUnsent();
+};
 byId("text").onkeydown = (event) => {
   if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
   event.preventDefault();
@@ -208,7 +253,10 @@ byId("more").hidden = Boolean(config.token);
 byId("menu").onclick = ({ target }) => {
   byId("menu").hidePopover();
   if (target.dataset.command) send({ text: target.dataset.command });
-  if (target.id === "leave" && confirm(view.text("leave_warning"))) startAgain();
+  if (target.id === "leave" && confirm(view.text("leave_warning"))) {
+    discardUnsent();
+    startAgain();
+  }
 };
 byId("close").hidden = !isEmbedded;
 byId("close").onclick = () => tellSite({ close: true });
@@ -220,9 +268,11 @@ document.addEventListener("visibilitychange", noteWhatIsRead);
 addEventListener("message", ({ source, origin, data }) => {
   if (source !== parent || ![location.origin, ...config.sites].includes(origin)) return;
   if (typeof data?.say === "string") send({ text: data.say });
+  if (site && data?.token !== undefined) return follow(data.token);
   if (typeof data?.open !== "boolean" || !(site || "token" in data)) return;
-  if (!site) resume(data.token);
+  const isFirst = !site;
   [site, isOpen] = [origin, data.open];
+  if (isFirst) resume(data.token, data.kept);
   if (isOpen && data.focus) takeFocus();
   opened();
 });
@@ -231,6 +281,9 @@ if (isEmbedded) {
   parent.postMessage({ ready: true }, "*");
 } else {
   if (parent === window) takeFocus();
-  resume(config.token ?? stored("localStorage"));
+  resume(config.token ?? stored("localStorage"), stored("sessionStorage"));
   opened();
+  const check = () => follow(config.token ?? stored("localStorage"));
+  addEventListener("storage", ({ key, storageArea }) => storageArea === localStorage && [storageKey, null].includes(key) && check());
+  addEventListener("pageshow", ({ persisted }) => persisted && check());
 }

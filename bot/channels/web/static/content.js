@@ -53,8 +53,9 @@ export function attachment({ name, type }, load, goneText) {
     box.className = "file";
     box.replaceChildren(node);
   };
-  const withAddress = (use) =>
-    load().then((blob) => use(URL.createObjectURL(blob)), () => box.replaceChildren(`${name}: ${goneText}`));
+  // After any other failure the button stays, and a tap on it tries again.
+  const failed = ({ key }) => key === "gone" && box.replaceChildren(`${name}: ${goneText}`);
+  const withAddress = (use) => load().then((blob) => use(URL.createObjectURL(blob)), failed);
   const open = (src) =>
     player
       ? show(element(player, { src, controls: true, autoplay: true, ariaLabel: name }))

@@ -96,13 +96,13 @@ export class View {
     return node;
   }
 
-  /** Says why a message was not sent. Without `retry`, its button only removes it. */
-  refused(node, why, retry) {
+  /** Says why a message was not sent. Its button removes it, and then calls `next`. */
+  refused(node, why, canRetry, next) {
     const onclick = () => {
       this.#remove(node);
-      if (retry) retry();
+      next();
     };
-    const again = element("button", { onclick }, this.text(retry ? "retry" : "remove"));
+    const again = element("button", { onclick }, this.text(canRetry ? "retry" : "remove"));
     node.lastChild.replaceWith(element("p", { className: "meta failed", role: "alert" }, why, again));
   }
 

@@ -11,7 +11,7 @@ function widget(config) {
 
   const language = [script.dataset.language, ...navigator.languages, document.documentElement.lang]
     .map((tag) => tag?.toLowerCase().split("-")[0])
-    .find((code) => code in config.texts) ?? "en";
+    .find((code) => Object.hasOwn(config.texts, code)) ?? "en";
   const say = (key) => config.texts[language][key];
   const phone = matchMedia("(max-width: 520px), (max-height: 480px)");
   const side = script.dataset.side === "left" ? "left" : "right";
@@ -65,14 +65,14 @@ function widget(config) {
   icon.parentNode.setAttribute("viewBox", "0 0 24 24");
   button.lang = panel.lang = language;
   panel.ariaLabel = config.name || say("title");
-  let frame, giveUp, unread = 0;
+  let frame, giveUp, isReady, unread = 0;
 
-  // The site keeps the token, because browsers clear or refuse the storage of a foreign frame.
-  function stored(area, value) {
-    const key = `sportello:${page}`;
+  // The site keeps the token and what is unsent, because browsers refuse a foreign frame's storage.
+  const key = `sportello:${page}`;
+  function stored(area, value, name = key) {
     try {
-      if (value === undefined) return window[area].getItem(key);
-      value ? window[area].setItem(key, value) : window[area].removeItem(key);
+      if (value === undefined) return window[area].getItem(name);
+      value ? window[area].setItem(name, value) : window[area].removeItem(name);
     } catch {
       return null; // Storage is turned off, so the chat lasts as long as the page.
     }
@@ -126,13 +126,23 @@ function widget(config) {
     if (source !== frame?.contentWindow || origin !== page.origin) return;
     if (data.ready) {
       clearTimeout(giveUp);
-      tell({ token: stored("localStorage"), ...state() });
+      isReady = true;
+      const kept = JSON.parse(stored("sessionStorage", undefined, `${key}:unsent`));
+      tell({ token: stored("localStorage"), kept, ...state() });
     }
+    if (data.kept) stored("sessionStorage", JSON.stringify(data.kept), `${key}:unsent`);
     if ("token" in data) stored("localStorage", data.token);
     if ("unread" in data) unread = data.unread;
     if (data.close) toggle(false);
     refresh();
   });
+  // Another tab has started or left the conversation, perhaps while this page was in the history.
+  function follow() {
+    if (stored("localStorage")) load();
+    if (isReady) tell({ token: stored("localStorage") });
+  }
+  addEventListener("storage", (event) => [key, null].includes(event.key) && follow());
+  addEventListener("pageshow", ({ persisted }) => persisted && follow());
   // A phone's keyboard covers the page instead of making it shorter.
   window.visualViewport?.addEventListener("resize", ({ target }) => {
     panel.style.setProperty("--visible", `${target.height * target.scale}px`);
