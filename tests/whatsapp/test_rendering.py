@@ -60,7 +60,7 @@ def test_every_shipped_label_can_be_tapped_and_read_whole(language, label_keys):
     assert len(labels) > 80
     for label in labels:
         [message] = shown(outgoing(labels=[label], language=language))
-        assert message.labels in ([label], [briefs.get(label)])
+        assert message.labels in ([label.replace("\xa0", " ")], [briefs.get(label)])
 
 
 @pytest.mark.parametrize("language", shipped())

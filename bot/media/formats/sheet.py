@@ -138,7 +138,9 @@ def _header(rows: Rows) -> tuple[int, list[tuple[int, int]]] | None:
 def _harmless_words() -> set[str]:
     from babel import Locale
 
-    languages = [x for each in ("en", "it", "de") for x in Locale(each).languages.items()]
+    from bot.locales.catalogue import shipped
+
+    languages = [x for each in shipped() for x in Locale(each).languages.items()]
     names = {name.casefold() for pair in languages if len(pair[0]) == 2 for name in pair}
     return (names | _QUALIFIERS) - _NUMBER_LABELS
 
