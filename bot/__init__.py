@@ -1,1 +1,3 @@
 """Sportello. Only `bot.api` is public; every other module may change."""
+
+__version__ = "0.2.0"

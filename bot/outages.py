@@ -26,6 +26,7 @@ LASTING = timedelta(seconds=30)
 class Dependency(StrEnum):
     """Each value is stored, and is a key of `[dependency]` in the message catalogues."""
 
+    BACKUP = auto()
     DATABASE = auto()
     EMAIL = auto()
     ENCODER = auto()

@@ -19,35 +19,44 @@ from bot.store.connect import DatabaseLocation, connect, explained
 
 def back_up(settings: Settings, target: str | Path) -> None:
     """Write a backup. A `target` that ends in a slash is a folder, and is created if missing."""
-    address, path = existing_database(settings), Path(target)
-    files: list[tuple[Path, Path]] = []
-
-    async def write(path: Path) -> archive.Snapshot:
-        async with connect(address) as db, archive.snapshot(db, path.parent) as snapshot:
-            snapshot.pack(path, files, recorded.record(settings.home))
-            return snapshot
-
+    existing_database(settings)
+    path = Path(target)
     try:
         if os.fspath(target).endswith(os.sep):
             _refuse_owners_folders(path, settings)
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
         path = _checked(unused(path, "sportello", ".zip") if path.is_dir() else path, settings)
-        left_out = partial(_is_left_out, unwanted={*own_paths(settings), path.resolve()})
-        for each in folder.contents(settings.home, left_out):
-            files.append((each, each.relative_to(settings.home)))
-        with explained("No backup was written"):
-            snapshot = asyncio.run(write(path))
+        files = files_to_save(settings, path)
+        snapshot = asyncio.run(write(settings, path, files))
     except OSError as error:
         where = f" ({error.filename})" if error.filename else ""
         raise OperatorError(f"No backup was written: {error.strerror}{where}.") from None
-    except UnicodeEncodeError as error:
-        raise OperatorError(f"No backup was written: rename {error.object!r} in UTF-8.") from None
     names = [name for name in folder.OWNERS if (settings.home / name).exists()]
     if others := sum(name.parts[0] not in folder.OWNERS and x.is_file() for x, name in files):
         names.append(f"other files of the data folder ({others:,})")
     parts = ", ".join([f"the database ({sum(snapshot.rows.values()):,} rows)", *names])
     print(f"Wrote {path} ({decimal(path.stat().st_size)}): {parts}.")
     print("It is not encrypted. It leaves out .env, so keep your token and keys somewhere too.")
+
+
+def files_to_save(settings: Settings, backup: Path) -> list[tuple[Path, Path]]:
+    """Return each file's path, and its path relative to the data folder."""
+    left_out = partial(_is_left_out, unwanted={*own_paths(settings), backup.resolve()})
+    found = folder.contents(settings.home, left_out)
+    return [(each, each.relative_to(settings.home)) for each in found]
+
+
+async def write(settings: Settings, path: Path, files: list[tuple[Path, Path]]) -> archive.Snapshot:
+    try:
+        with explained("No backup was written"):
+            async with (
+                connect(existing_database(settings)) as db,
+                archive.snapshot(db, path.parent) as snapshot,
+            ):
+                snapshot.pack(path, files, recorded.record(settings.home))
+                return snapshot
+    except UnicodeEncodeError as error:
+        raise OperatorError(f"No backup was written: rename {error.object!r} in UTF-8.") from None
 
 
 def existing_database(settings: Settings) -> DatabaseLocation:

@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from bot import __version__
 from bot.cli import agents, logs, models, orders, refunds
 from bot.cli import settings as owner
 from bot.errors import OperatorError
@@ -29,8 +30,22 @@ USING_HTTP = ("setup", "run", "chat", "demo", "route", "eval", "models", "agents
 """An unusable proxy stops these commands. `doctor` reports it as one of its findings."""
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"sportello {__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def _prepare(context: typer.Context) -> None:
+def _prepare(
+    context: typer.Context,
+    _version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
     if context.invoked_subcommand in USING_HTTP:
         from bot import proxies
 
@@ -140,12 +155,36 @@ def evaluate(
 
 
 @app.command()
-def doctor() -> None:
+def doctor(
+    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+) -> None:
     """Check the set-up, and say how to fix what is wrong."""
     from bot.cli.doctor.command import examine
 
-    if not examine():
+    if not examine(as_json=as_json):
         raise typer.Exit(1)
+
+
+@app.command()
+def health() -> None:
+    """Exit with status 0 while the bot on this data folder is serving, and otherwise with 1."""
+    from bot.cli.health import problem
+
+    if found := problem(home := owner.load().home):
+        raise OperatorError(found)
+    print(f"The bot on {home} is serving.")
+
+
+@app.command()
+def service(
+    path: Annotated[
+        Path | None, typer.Argument(help="Where to write it. The default is the data folder.")
+    ] = None,
+) -> None:
+    """Write a systemd unit that runs this installation, as this account."""
+    from bot.cli.systemd import write_unit
+
+    write_unit(owner.load(), path)
 
 
 @app.command()

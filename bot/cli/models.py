@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from bot.cli import health
 from bot.cli.home import STATES
 from bot.cli.settings import Settings, load
 from bot.errors import MissingExtra, OperatorError
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from bot.llm.server import ServerModel
     from bot.media.speech_to_text import SpeechToText
 
-app = typer.Typer(help="List and download models.", no_args_is_help=True)
+app = typer.Typer(help="List, download and delete models.", no_args_is_help=True)
 
 
 @app.command("list")
@@ -42,6 +43,29 @@ def pull_model(name: str) -> None:
 
     get = whisper.obtain if name in whisper.NAMES else pull.pull
     print(get(name, load().models, tell))
+
+
+@app.command("rm")
+def remove_model(name: str) -> None:
+    """Delete a downloaded model, and any unfinished download of it."""
+    from bot.llm import catalogue, hub, pull
+    from bot.media import whisper
+
+    settings = load()
+    folder, is_speech = settings.models, name in whisper.NAMES
+    paths = [folder / name] if is_speech else catalogue.find(name).files(folder)[::-1]
+    if not (found := [x for x in (*paths, hub.partial_folder(folder, name)) if x.exists()]):
+        raise OperatorError(f"{name} is not in {folder}.")
+    chat_model = Path(settings.model or pull.preferred(folder).name).name.removesuffix(".gguf")
+    if name in (chat_model, settings.encoder, settings.voice) and not health.problem(settings.home):
+        raise OperatorError(f"The running bot may be using {name}. Stop the bot first.")
+    try:
+        with hub.staging_folder(folder, tell, "whisper" if is_speech else "pull") as trash:
+            for path in filter(Path.exists, found):
+                path.rename(trash / path.name)
+                print(f"Deleted {path}")
+    except OSError as error:
+        raise OperatorError(f"Could not delete {name}: {error}") from error
 
 
 def tell(message: str) -> None:

@@ -18,7 +18,7 @@ from bot.store.tables import Restore
 _LINE, _NAME, _BARE_URL = r"[^\r\n$]+", r"(?!.*\.gguf$)[\w.-]+", r"https?://[^\s@?#$]+"
 PORTABLE = {
     **dict.fromkeys(("ACCESS", "ADMINS", "APPROVAL_HOURS", "CONTEXT", "KEEP_DAYS"), _LINE),
-    **dict.fromkeys(("FILES_MB", "QUEUE_LIMIT", "SMTP_FROM"), _LINE),
+    **dict.fromkeys(("BACKUP_DAYS", "FILES_MB", "QUEUE_LIMIT", "SMTP_FROM"), _LINE),
     **dict.fromkeys(("WHATSAPP_TEMPLATE", "WHATSAPP_TEMPLATE_LANGUAGES"), _LINE),
     **dict.fromkeys(("WEB_CHAT", "WEB_COLOR", "WEB_SITES"), _LINE),
     **dict.fromkeys(("MODEL", "ENCODER", "VOICE"), _NAME),

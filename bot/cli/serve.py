@@ -15,9 +15,10 @@ from typing import Any
 
 from sqlalchemy import update
 
+from bot import __version__
 from bot.channels import terminal
 from bot.chat import chat_language, turned_off
-from bot.cli import first_admin, home, layout, models, near_misses, recorded
+from bot.cli import daily_backup, first_admin, health, home, layout, models, near_misses, recorded
 from bot.cli.app import App, open_registry
 from bot.cli.channels import public_channels
 from bot.cli.models import tell
@@ -59,6 +60,7 @@ def telegram(settings: Settings) -> None:
         tell("Until then, here is the demo.\n")
         demo(settings)
         return
+    log.info("Sportello %s is starting on %s.", __version__, settings.home)
     with home.sole_instance(settings):
         recorded.require(settings)
         settings = _first_run(settings)
@@ -161,16 +163,28 @@ async def serve_channels(settings: Settings, model_context: ModelContext, encode
         await_orders = partial(app.db.run_on, ORDERS, partial(layout.check_again, settings, app.db))
         serving: list[Service] = [each.serve for each in others]
         serving.append(partial(turned_off.serve, app.db, app.mailbox))
+        if settings.backup_days:
+            serving.append(partial(daily_backup.serve, settings, app.db))
+        else:
+            app.db.outages.optional.add(Dependency.BACKUP)
         senders = [partial(error_alerts.keep_running, app.db, each) for each in serving]
         async with AsyncExitStack() as stack:
+            stack.enter_context(health.heartbeat(settings.home))
             if routes := [each.add_routes for each in (*others, channel.webhook) if each]:
                 from bot.channels.http import listening
 
                 await stack.enter_async_context(listening(settings.webhook_listen, routes))
             await channel.serve(
-                partial(app.running, await_orders, *senders),
+                partial(_running, app, await_orders, *senders),
                 starts_offline=bool(others) and not app.db.is_shared,
             )
+
+
+@asynccontextmanager
+async def _running(app: App, *services: Service) -> AsyncIterator[None]:
+    async with app.running(*services):
+        with health.serving(app.environment.home):
+            yield
 
 
 async def _greet_owner(app: App) -> None:
@@ -253,6 +267,7 @@ def _serve(work: Coroutine[Any, Any, None]) -> None:
         task.add_done_callback(_exit_soon)
         with suppress(asyncio.CancelledError):
             await task
+        log.info("Sportello %s has stopped cleanly.", __version__)
 
     with asyncio.Runner() as runner:
         loop = runner.get_loop()

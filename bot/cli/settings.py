@@ -45,6 +45,7 @@ class Settings(WebSettings):
     approval_hours: float = Field(72, gt=0, le=24 * 365)
     queue_limit: int = Field(500, ge=1)
     keep_days: float | None = Field(None, gt=0, le=36500)
+    backup_days: int = Field(7, ge=0, le=3650)
     files_mb: float = Field(500, gt=0, le=1_000_000)
     voice: str = "whisper-base"
     database_url: str | None = None

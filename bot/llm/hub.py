@@ -51,6 +51,11 @@ def staging_folder(folder: Path, notify: Notify, kind: str = "pull") -> Iterator
             yield Path(work)
 
 
+def partial_folder(folder: Path, model: str) -> Path:
+    """Return the folder in which a model's unfinished download waits."""
+    return folder / f".{model}.partial"
+
+
 @dataclass(frozen=True)
 class _File:
     name: str
@@ -76,13 +81,15 @@ def download(
     revision: str | None = None,
     disk_factor: float = 1,
     exact: bool = False,
+    ahead: bool = False,
 ) -> list[Path]:
     """Download the files that match the patterns into `work`, all from the same commit.
 
     The free disk space must be at least `disk_factor` times the size of the files. If `exact`, the
-    patterns are file names and `revision` is a commit, so the repository is not listed.
+    patterns are file names and `revision` is a commit, so the repository is not listed. If
+    `ahead`, the files stay in the model's partial folder, where the next download finds them.
     """
-    folder = work.with_name(f".{model}.partial")
+    folder = partial_folder(work.parent, model)
     with _translate_errors(model, repository):
         names, commit = (
             (patterns, revision) if exact else _list(repository, revision, patterns, optional)
@@ -100,6 +107,8 @@ def download(
         folder.mkdir(exist_ok=True)
         for file in files:
             _complete(file)
+    if ahead:
+        return []
     paths = [file.partial.replace(work / file.name) for file in files]
     shutil.rmtree(folder)
     return paths

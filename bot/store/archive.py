@@ -83,9 +83,10 @@ class Snapshot:
         partial.replace(path)
         sync(path.parent)
 
-    def repack(self, path: Path, manifest: Manifest) -> None:
-        """Replace a backup that holds only a database, keeping that backup's time and settings."""
-        replace(self, taken_at=manifest.taken_at).pack(path, settings=manifest.settings)
+    def repack(self, path: Path, manifest: Manifest, unpacked: Path) -> None:
+        """Replace a backup, keeping its time, its settings and the files now in `unpacked`."""
+        files = [(each, each.relative_to(unpacked)) for each in sorted(unpacked.rglob("*"))]
+        replace(self, taken_at=manifest.taken_at).pack(path, files, manifest.settings)
 
     def _consistent_copy(self, source: Path) -> Path:
         """Return the file to pack. A plugin's SQLite file may be in use, so it is copied first."""
@@ -141,6 +142,16 @@ def read_manifest(path: Path) -> Manifest:
 async def unpack(path: Path, folder: Path) -> None:
     """Unpack a backup into an empty folder, and check its database against the manifest."""
     manifest = read_manifest(path)
+    await asyncio.to_thread(_extract, path, folder)
+    db = SQLite(folder / DATABASE)
+    try:
+        if await damage(db) or await _contents(db, str(path)) != (manifest.format, manifest.rows):
+            raise OperatorError(f"{path} is damaged: its database is incomplete or corrupt.")
+    finally:
+        await db.close()
+
+
+def _extract(path: Path, folder: Path) -> None:
     with _opened(path) as zip:
         zip.getinfo(DATABASE)
         for member in zip.infolist():
@@ -157,12 +168,6 @@ async def unpack(path: Path, folder: Path) -> None:
                     shutil.copyfileobj(packed, file)
                 target.chmod(0o600 | (member.external_attr >> 16 & 0o100))
                 sync(target)
-    db = SQLite(folder / DATABASE)
-    try:
-        if await damage(db) or await _contents(db, str(path)) != (manifest.format, manifest.rows):
-            raise OperatorError(f"{path} is damaged: its database is incomplete or corrupt.")
-    finally:
-        await db.close()
 
 
 async def damage(db: SQLite) -> str | None:

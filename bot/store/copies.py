@@ -1,14 +1,15 @@
-"""Edits the copies of the database that upgrades and restores leave in `backups/`."""
+"""Edits the bot's own copies in `backups/`: the daily ones, and those of upgrades and restores."""
 
 import asyncio
 import hashlib
 import shutil
 import sqlite3
 from collections.abc import Awaitable, Callable
+from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from sqlalchemy import Connection, inspect, select, table, text
 from sqlalchemy.exc import DBAPIError
 
 from bot.errors import OperatorError
@@ -18,10 +19,26 @@ from bot.store.database import Database, Tx
 from bot.store.migrate import BACKUPS, format_of, upgrade
 from bot.store.sqlite import SQLite
 
-REPLACED, RESTORING, _EDITING = "replaced", ".restoring-", ".editing-"
+DAILY, REPLACED, RESTORING, WORKING = "sportello-daily", "replaced", ".restoring-", ".editing-"
 _TRANSIENT_ERRORS = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
-Change = Callable[[Database, Tx], Awaitable[None]]
+
+@dataclass(frozen=True)
+class Copy:
+    """A copy that is open for editing."""
+
+    path: Path
+    db: Database
+    files: Path
+    """A zip's other files are unpacked here. The folder is missing if it has none."""
+
+
+Change = Callable[[Copy, Tx], Awaitable[None]]
+
+
+def daily(home: Path) -> list[Path]:
+    """Return the daily backups, oldest first."""
+    return sorted((home / BACKUPS).glob(f"{DAILY}-*.zip"))
 
 
 def set_aside(home: Path) -> list[Path]:
@@ -32,12 +49,13 @@ def set_aside(home: Path) -> list[Path]:
 def find(home: Path, live: Database) -> list[Path]:
     names = {archive.DATABASE, live.file.name} if isinstance(live, SQLite) else {archive.DATABASE}
     files = [each / name for each in set_aside(home) for name in names]
-    return [*sorted((home / BACKUPS).glob("format-*.zip")), *filter(Path.is_file, files)]
+    upgrades = sorted((home / BACKUPS).glob("format-*.zip"))
+    return [*upgrades, *daily(home), *filter(Path.is_file, files)]
 
 
 def remove_leftovers(home: Path) -> None:
-    """Delete the temporary folders left by edits and restores that were killed."""
-    for path in (*(home / BACKUPS).glob(f"{_EDITING}*"), *home.glob(f"{RESTORING}*")):
+    """Delete the temporary folders left by backups, edits and restores that were killed."""
+    for path in (*(home / BACKUPS).glob(f"{WORKING}*"), *home.glob(f"{RESTORING}*")):
         shutil.rmtree(path)
 
 
@@ -55,7 +73,8 @@ async def edit(path: Path, home: Path, change: Change) -> None:
     The copy is upgraded first, so `change` sees the current tables, and is then downgraded to its
     own schema version. If no row changes, the copy is not written.
     """
-    with TemporaryDirectory(prefix=_EDITING, dir=home / BACKUPS) as work:
+    # After a cancellation, a thread may still write here. `remove_leftovers` deletes its files.
+    with TemporaryDirectory(prefix=WORKING, dir=home / BACKUPS, ignore_cleanup_errors=True) as work:
         file = Path(work, archive.DATABASE)
         manifest = archive.read_manifest(path) if path.suffix == ".zip" else None
         if manifest:
@@ -63,36 +82,38 @@ async def edit(path: Path, home: Path, change: Change) -> None:
         else:
             await asyncio.to_thread(archive.duplicate, path, file)
         async with connect(file) as db:
-            if not await _changed(db, change):
+            copy = Copy(path, db, Path(work, archive.FILES))
+            if not await _changed(copy, file, change):
                 return
             # A snapshot is a rebuilt file, so it holds no bytes of the deleted rows.
             async with archive.snapshot(db, Path(work)) as snapshot:
                 if manifest:
-                    await asyncio.to_thread(snapshot.repack, path, manifest)
+                    await asyncio.to_thread(snapshot.repack, path, manifest, copy.files)
                 else:
                     await asyncio.to_thread(_replace, path, snapshot.file)
 
 
-async def _changed(db: Database, change: Change) -> bool:
-    if (version := await format_of(db)) is None:
+async def _changed(copy: Copy, file: Path, change: Change) -> bool:
+    if (version := await format_of(copy.db)) is None:
         raise OperatorError("It holds no data of Sportello's.")
-    await upgrade(db)
-    async with db.write() as tx:
-        run = (await tx.connection()).run_sync
-        before = await run(_digest)
-        await change(db, tx)
-        await tx.flush()
-        if await run(_digest) == before:
-            return False
-        await run(schema_version.downgrade, version)
+    await upgrade(copy.db)
+    before = await asyncio.to_thread(_digest, file)
+    async with copy.db.write() as tx:
+        await change(copy, tx)
+    if await asyncio.to_thread(_digest, file) == before:
+        return False
+    async with copy.db.write() as tx:
+        await (await tx.connection()).run_sync(schema_version.downgrade, version)
     return True
 
 
-def _digest(connection: Connection) -> bytes:
+def _digest(file: Path) -> bytes:
     digest = hashlib.sha256()
-    for name in inspect(connection).get_table_names():
-        for row in connection.execute(select(text("*")).select_from(table(name))):
-            digest.update(repr(tuple(row)).encode())
+    tables = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
+    with closing(sqlite3.connect(file)) as connection:
+        for (name,) in connection.execute(tables).fetchall():
+            for row in connection.execute('SELECT * FROM "{}"'.format(name.replace('"', '""'))):
+                digest.update(repr(row).encode())
     return digest.digest()
 
 

@@ -1,5 +1,6 @@
 """Upgrades a database to the current schema version, and writes the backup before an upgrade."""
 
+import asyncio
 import logging
 from pathlib import Path
 
@@ -33,7 +34,7 @@ async def back_up(db: Database, home: Path) -> None:
             # Each schema version has one backup, so an upgrade that fails at every start cannot
             # fill the disk.
             path = folder / f"format-{snapshot.version}.zip"
-            snapshot.pack(path)
+            await asyncio.to_thread(snapshot.pack, path)
     except OSError as error:
         raise OperatorError(
             f"{db.name} must be upgraded, but the backup before that cannot be written to "

@@ -2,18 +2,21 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
+from contextlib import ExitStack, asynccontextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
 
 from sqlalchemy import select
 
 from bot.chat.privacy import old_copies
+from bot.retry import Backoff
 from bot.runtime.agents.schema import AgentError
 from bot.runtime.approvals import Approvals, pending
 from bot.runtime.tools.context import ToolEnvironment
 from bot.runtime.tools.registry import ToolRegistry
 from bot.store import copies
+from bot.store.copies import Copy
 from bot.store.database import AlreadyRunning, Database, Tx
 from bot.store.migrate import BACKUPS
 from bot.store.sqlite import locked
@@ -48,11 +51,14 @@ class Backups:
             for folder in copies.set_aside(self._home):
                 broken.update(old_copies.remove_examples(folder / "agents", texts))
 
-        async def change(db: Database, tx: Tx) -> None:
+        async def change(copy: Copy, tx: Tx) -> None:
             for person_id in person_ids:
                 # Edit the files before the commit, because only the rows say whose examples they
                 # are.
-                remove(examples := await old_copies.forget(tx, self._approvals_for(db), person_id))
+                examples = await old_copies.forget(tx, self._approvals_for(copy), person_id)
+                remove(examples)
+                if old_copies.remove_examples(copy.files / "agents", {x.text for x in examples}):
+                    broken.add(copy.path)
                 for each in examples:
                     remove_example(each)
 
@@ -63,9 +69,9 @@ class Backups:
         return [*unopened, *sorted(broken)]
 
     async def delete(self, conversations: Collection[Conversation]) -> list[Path]:
-        async def change(db: Database, tx: Tx) -> None:
+        async def change(copy: Copy, tx: Tx) -> None:
             for each in conversations:
-                await old_copies.delete_conversation(tx, self._approvals_for(db), each)
+                await old_copies.delete_conversation(tx, self._approvals_for(copy), each)
 
         return await self._edit_all(change)
 
@@ -73,31 +79,42 @@ class Backups:
         async with self._db.read() as tx:
             waiting = {each.step.key for each in await pending(tx)}
         return await self._edit_all(
-            lambda db, tx: old_copies.expire(tx, self._approvals_for(db), before, waiting)
+            lambda copy, tx: old_copies.expire(tx, self._approvals_for(copy), before, waiting)
         )
 
-    def _approvals_for(self, copy: Database) -> Approvals:
+    def _approvals_for(self, copy: Copy) -> Approvals:
         return Approvals(
-            ToolEnvironment(self._home, copy, rehearsal=True), self._registry, timedelta()
+            ToolEnvironment(self._home, copy.db, rehearsal=True), self._registry, timedelta()
         )
 
     async def _edit_all(
         self, change: copies.Change, first: Callable[[], None] = lambda: None
     ) -> list[Path]:
         """Call `first`, then apply `change` to every copy. Return those that cannot be opened."""
-        if not (copies.find(self._home, self._db) or copies.set_aside(self._home)):
+        if not (self._home / BACKUPS).is_dir():
             return []
         try:
-            async with self._lock:
-                with locked(self._home / BACKUPS):  # Several processes may share the folder.
-                    copies.remove_leftovers(self._home)
-                    first()
-                    found = copies.find(self._home, self._db)
-                    return [path for path in found if not await self._edit_one(path, change)]
-        except AlreadyRunning:
-            raise BackupsUnavailable("another process is erasing from them") from None
+            async with self._folder_lock():
+                copies.remove_leftovers(self._home)
+                first()
+                found = copies.find(self._home, self._db)
+                return [path for path in found if not await self._edit_one(path, change)]
         except (OSError, AgentError) as error:
             raise BackupsUnavailable(str(error)) from error
+
+    @asynccontextmanager
+    async def _folder_lock(self) -> AsyncIterator[None]:
+        """Wait for a daily backup that is being written, and for other processes' erasures."""
+        backoff = Backoff()
+        async with self._lock:
+            with ExitStack() as stack:
+                while True:
+                    try:
+                        stack.enter_context(locked(self._home / BACKUPS))
+                        break
+                    except AlreadyRunning as error:
+                        await asyncio.sleep(backoff.after(error))
+                yield
 
     async def _edit_one(self, path: Path, change: copies.Change) -> bool:
         """Apply `change` to one copy. Return False if the copy cannot be opened."""

@@ -1,10 +1,16 @@
 """Runs the doctor's checks. Each check runs separately, so one failure does not hide another."""
 
 import asyncio
+import json
 import re
+import sys
 from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import redirect_stdout
+from dataclasses import asdict, dataclass
+from typing import Literal
 from urllib.parse import unquote
 
+from bot import __version__
 from bot.cli import raw_settings
 from bot.cli import settings as owner
 from bot.cli.doctor import (
@@ -37,6 +43,7 @@ CHECKS: Mapping[str, tuple[Check, str]] = {
     "server": (channels.server, "Fix SPORTELLO_WEBHOOK_LISTEN."),
     "database": (data.database, "Fix that, or set SPORTELLO_DATABASE_URL to another database."),
     "files": (channels.file_store, "Fix the database."),
+    "backups": (data.backups, "Fix that folder."),
     "restore": (restored.services, "Fix that setting."),
     "outages": (outages.recorded, "Fix the database."),
     "admins": (data.admins, "Fix SPORTELLO_ADMINS."),
@@ -62,48 +69,74 @@ a reader could work out the secret from those words.
 """
 
 
-def examine() -> bool:
+@dataclass(frozen=True)
+class Line:
+    name: str
+    status: Literal["ok", "fail", "skip"]
+    text: str
+    remedy: str | None = None
+
+    def __str__(self) -> str:
+        status = "FAIL" if self.status == "fail" else self.status
+        remedy = f"\n{'':16}{self.remedy}" if self.remedy else ""
+        return f"{status:5} {self.name:9} {self.text}{remedy}"
+
+
+def examine(*, as_json: bool) -> bool:
     """Run every check and print the findings. Return whether all checks passed."""
+    lines: list[Line] = []
+
+    async def collect() -> None:
+        async for line in _run():
+            lines.append(line)
+            if not as_json:
+                print(line, flush=True)
+
+    with redirect_stdout(sys.stderr if as_json else sys.stdout):  # A plugin may print.
+        asyncio.run(collect())
+    failed = dict.fromkeys(line.name for line in lines if line.status == "fail")
+    if as_json:
+        result = {"ok": not failed, "version": __version__, "checks": list(map(asdict, lines))}
+        print(json.dumps(result, indent=2))
+    else:
+        print(f"\nTo fix: {', '.join(failed)}." if failed else "\nAll is well.")
+    return not failed
+
+
+async def _run() -> AsyncIterator[Line]:
     try:
         settings = owner.load()
         secrets = _secrets(raw_settings.settings(settings.home))
     except (OperatorError, OSError) as error:
         remedy = "Fix it in the environment or in .env. The other checks need the settings."
-        for line in str(error).splitlines():
-            _print("settings", Finding(line, remedy), [])
-        return False
-    failed = asyncio.run(_run(settings, secrets))
-    print(f"\nTo fix: {', '.join(failed)}." if failed else "\nAll is well.")
-    return not failed
-
-
-async def _run(settings: Settings, secrets: list[str]) -> list[str]:
-    failed = []
+        for text in str(error).splitlines():
+            yield _line("settings", Finding(text, remedy), [])
+        return
     for name, (check, remedy) in CHECKS.items():
         findings = []
         try:
             async for finding in check(settings):
                 findings.append(finding)
         except Skipped as why:
-            print(f"skip  {name:9} It needs the {why}.")
+            yield Line(name, "skip", f"It needs the {why}.")
         except OperatorError as error:
             findings.append(Finding(str(error), remedy))
         except (Exception, SystemExit) as error:  # A plugin may raise anything, or exit.
             findings.append(Finding(f"{type(error).__name__}: {error}", remedy))
         for finding in findings:
-            _print(name, finding, secrets)
-        if any(finding.remedy for finding in findings):
-            failed.append(name)
-    return failed
+            yield _line(name, finding, secrets)
 
 
-def _print(name: str, finding: Finding, secrets: list[str]) -> None:
-    lines = f"{'FAIL' if finding.remedy else 'ok':5} {name:9} {' '.join(finding.text.split())}"
+def _line(name: str, finding: Finding, secrets: list[str]) -> Line:
+    def masked(text: str) -> str:
+        for secret in secrets:
+            text = text.replace(secret, "***")
+        return _TOKEN.sub("***", text)
+
+    text = masked(" ".join(finding.text.split()))
     if finding.remedy:
-        lines += f"\n{'':16}{finding.remedy}"
-    for secret in secrets:
-        lines = lines.replace(secret, "***")
-    print(_TOKEN.sub("***", lines), flush=True)
+        return Line(name, "fail", text, masked(finding.remedy))
+    return Line(name, "ok", text)
 
 
 def _secrets(settings: Mapping[str, str]) -> list[str]:

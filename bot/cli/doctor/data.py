@@ -10,7 +10,7 @@ from rich.filesize import decimal
 from sqlalchemy import select
 from sqlalchemy.exc import DBAPIError
 
-from bot.cli import home
+from bot.cli import daily_backup, home
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
@@ -75,6 +75,16 @@ async def take_write_lock(db: Database) -> None:
             await tx.execute(select(1))
     except TimeoutError:
         raise OperatorError(f"Another program keeps {db.name} locked.") from None
+
+
+async def backups(settings: Settings) -> AsyncIterator[Finding]:
+    """Name the latest daily backup. A backup that fails is one of the recorded outages."""
+    if not settings.backup_days:
+        yield Finding("SPORTELLO_BACKUP_DAYS=0 turns the daily backup off.")
+    elif last := daily_backup.latest(settings.home):
+        yield Finding(f"The latest is {last[1]}, of {last[0].astimezone():%Y-%m-%d %H:%M}.")
+    else:
+        yield Finding("There is no daily backup yet. The next start makes one.")
 
 
 async def admins(settings: Settings) -> AsyncIterator[Finding]:
