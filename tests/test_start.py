@@ -1,6 +1,8 @@
 """start.py in a copy of the project, with programs in .venv that only note how they were called."""
 
 import os
+import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -16,8 +18,8 @@ ROOT = Path(__file__).parent.parent
 PROGRAM = """#!/bin/sh
 echo "${0##*/} $*"
 [ "$2" = pip ] || exit 0
-echo "$* $CMAKE_ARGS" >> installs
-[ ! -e broken ]
+case "$*" in *" -e "*) echo "$*" >> installs ;; esac
+[ ! -e broken ] || [ -z "$CMAKE_ARGS" ]
 """
 
 
@@ -35,7 +37,8 @@ def project(tmp_path):
 
 def start(project, *arguments):
     command = [sys.executable, project / "start.py", *arguments]
-    return subprocess.run(command, capture_output=True, text=True, env={"PATH": str(project)})
+    environment = {"PATH": str(project), "LLAMA_WHEEL_INDEX": ""}
+    return subprocess.run(command, capture_output=True, text=True, env=environment)
 
 
 def installs(project):
@@ -44,7 +47,7 @@ def installs(project):
 
 def test_it_installs_only_when_something_changed(project):
     first = start(project)
-    assert "-c constraints.txt -e . -DCMAKE_PROJECT_llama.cpp_INCLUDE=" in installs(project)[0]
+    assert installs(project)[0].endswith("-c constraints.txt -e .")
     assert "compiled" in first.stderr
     assert first.stdout == "sportello run\n"
     second = start(project, "orders", "list")
@@ -52,6 +55,20 @@ def test_it_installs_only_when_something_changed(project):
     (project / "constraints.txt").write_text("rich==15.0.0\n")
     start(project)
     assert len(installs(project)) == 2
+
+
+def test_an_upgrade_keeps_a_llama_cpp_of_the_right_version(project):
+    [version] = re.findall(r"llama-cpp-python==([\d.]+)", (ROOT / "pyproject.toml").read_text())
+    packages = project / ".venv/lib/python3/site-packages"
+    (packages / f"llama_cpp_python-{version}.dist-info").mkdir(parents=True)
+    assert start(project).stderr == "Installing into .venv.\n"
+
+
+def test_windows_is_sent_to_wsl(monkeypatch):
+    main = runpy.run_path(ROOT / "start.py")["main"]
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="wsl --install"):
+        patch.setattr(sys, "platform", "win32")
+        main(["add"])
 
 
 def test_an_extra_stays_through_upgrades(project):
@@ -111,7 +128,7 @@ def test_a_failed_install_names_the_missing_compiler_and_is_tried_again(project)
     assert (failed.returncode, failed.stdout) == (1, "")
     assert "needs a C++ compiler" in failed.stderr
     (project / "broken").unlink()
-    assert start(project).returncode == 0 and len(installs(project)) == 2
+    assert start(project).returncode == 0 and len(installs(project)) == 1
 
 
 @pytest.mark.parametrize("entry", SLOW_PATHS)

@@ -26,7 +26,8 @@ def memory() -> int:
 def has_gpu() -> bool:
     """Return whether llama.cpp was built for a GPU. The library itself is not loaded."""
     spec = find_spec("llama_cpp")
-    assert spec and spec.origin
+    if not (spec and spec.origin):  # start.py is still compiling it.
+        return False
     libraries = Path(spec.origin).with_name("lib")
     return any(any(libraries.glob(f"*ggml-{backend}*")) for backend in _GPU_BACKENDS)
 

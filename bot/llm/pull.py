@@ -1,6 +1,8 @@
 """This module downloads the model that the owner named, or else the best available chat model."""
 
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from rich.filesize import decimal
@@ -9,6 +11,9 @@ from bot.errors import OperatorError
 from bot.llm import catalogue, hardware
 from bot.llm.catalogue import CatalogueEntry, Conversion, EncoderSource
 from bot.llm.hub import HubRefused, HubUnreachable, Notify, download, staging_folder
+
+_Get = Callable[..., list[Path]]
+"""Downloads files of one model. It returns none if it only downloads ahead."""
 
 
 def obtain(setting: str | None, folder: Path, notify: Notify) -> Path:
@@ -55,6 +60,13 @@ def pull(name: str, folder: Path, notify: Notify) -> Path:
     return entry.path(folder)
 
 
+def download_ahead(entry: CatalogueEntry, folder: Path, notify: Notify) -> None:
+    """Download what a later `pull` needs. Nothing is converted, so this needs no llama.cpp."""
+    if not all(map(Path.is_file, entry.files(folder))) and entry.memory <= hardware.memory():
+        with staging_folder(folder, notify) as work:
+            _make(entry, work, notify, ahead=True)
+
+
 def preferred(folder: Path) -> CatalogueEntry:
     """Return the best model for this machine that fits in memory.
 
@@ -96,37 +108,31 @@ def _best(folder: Path, notify: Notify) -> Path:
     )
 
 
-def _make(entry: CatalogueEntry, work: Path, notify: Notify) -> list[Path]:
+def _make(entry: CatalogueEntry, work: Path, notify: Notify, *, ahead: bool = False) -> list[Path]:
+    get = partial(download, entry.name, work=work, notify=notify, ahead=ahead)
     if gguf := entry.gguf:
         try:
-            return download(
-                entry.name, gguf.repository, [gguf.file], work, notify, revision=gguf.revision
-            )
+            return get(gguf.repository, [gguf.file], revision=gguf.revision)
         except HubRefused as error:
             if entry.convert is None:
                 raise
             notify(f"{error} Its original weights will be converted instead.")
+    get = partial(get, disk_factor=2)  # While converting, the weights are on disk twice.
     if entry.encoder:
-        _convert_encoder(entry.name, entry.encoder, entry.path(work), notify)
+        _convert_encoder(entry.name, entry.encoder, entry.path(work), get, notify)
     else:
         assert entry.convert
-        _convert(entry.name, entry.convert, entry.path(work), notify)
+        _convert(entry.name, entry.convert, entry.path(work), get, notify)
     return entry.files(work)
 
 
-def _convert(name: str, conversion: Conversion, target: Path, notify: Notify) -> None:
+def _convert(name: str, conversion: Conversion, target: Path, get: _Get, notify: Notify) -> None:
     from bot.llm import convert
 
     work, side = target.parent, conversion.image_side
-    sources = download(
-        name,
-        conversion.repository,
-        convert.VISION_FILES if side else convert.FILES,
-        work,
-        notify,
-        optional=convert.OPTIONAL_FILES,
-        disk_factor=2,  # While converting, the weights are on disk twice.
-    )
+    wanted = convert.VISION_FILES if side else convert.FILES
+    if not (sources := get(conversion.repository, wanted, optional=convert.OPTIONAL_FILES)):
+        return
     notify(f"Converting {name}. This happens once, and can take a few minutes.")
     unquantized = work / "16-bit.gguf"
     convert.convert(work, unquantized, name, conversion.pretokenizer)
@@ -137,13 +143,15 @@ def _convert(name: str, conversion: Conversion, target: Path, notify: Notify) ->
     convert.quantize(unquantized, target, conversion.quantization)
 
 
-def _convert_encoder(name: str, source: EncoderSource, target: Path, notify: Notify) -> None:
+def _convert_encoder(
+    name: str, source: EncoderSource, target: Path, get: _Get, notify: Notify
+) -> None:
     from bot.llm.convert import quantize
     from bot.llm.encoder.convert import FILES, convert
 
     work, unquantized = target.parent, target.with_name("16-bit.gguf")
-    repository, commit = source.repository, source.revision
-    download(name, repository, FILES, work, notify, revision=commit, disk_factor=2, exact=True)
+    if not get(source.repository, FILES, revision=source.revision, exact=True):
+        return
     notify(f"Converting {name}. This happens once.")
     convert(work, unquantized, name)
     quantize(unquantized, target, "Q8_0")

@@ -17,6 +17,7 @@ import pytest
 from huggingface_hub import constants
 from safetensors.numpy import save
 
+from bot.cli import prefetch
 from bot.errors import OperatorError
 from bot.llm import catalogue, convert, hardware, pull
 
@@ -183,6 +184,20 @@ def test_a_model_is_converted_if_the_hub_refuses_its_gguf(hub, folder):
     assert reader.fields["tokenizer.chat_template"].contents() == "U"
     assert len(reader.tensors) == len(tensors)
     assert contents(folder) == ["smollm3-3b.gguf"]
+
+
+@pytest.mark.parametrize("entry", [QWEN, LARGE], ids=["published", "converted"])
+def test_what_was_downloaded_during_the_install_is_not_downloaded_again(
+    hub, folder, monkeypatch, entry
+):
+    hub.repositories[LARGE.convert.repository] = llama_repository()
+    monkeypatch.setenv("SPORTELLO_MODEL", entry.name)
+    monkeypatch.setenv("SPORTELLO_MODELS", str(folder))
+    prefetch.main()
+    downloads = list(hub.downloads)
+    assert downloads and not entry.path(folder).exists()
+    assert pull.pull(entry.name, folder, print).read_bytes().startswith(b"GGUF")
+    assert hub.downloads == downloads
 
 
 def test_two_pulls_at_once_download_once(hub, folder):
