@@ -48,6 +48,9 @@ def serving(home: Path) -> Iterator[None]:
 def heartbeat(home: Path) -> Iterator[None]:
     """Show that the event loop is running, also while the bot waits for Telegram at start-up."""
 
+    loop = asyncio.get_running_loop()
+    next_beat: asyncio.Handle
+
     def beat() -> None:
         nonlocal next_beat
         next_beat = loop.call_later(BEAT_SECONDS, beat)
@@ -55,7 +58,6 @@ def heartbeat(home: Path) -> Iterator[None]:
         with suppress(OSError):  # The health check then fails, as it should on a read-only disk.
             (home / FILE).touch()
 
-    loop = asyncio.get_running_loop()
     next_beat = loop.call_soon(beat)
     _tell_systemd("READY=1")
     try:
