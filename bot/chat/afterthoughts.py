@@ -93,7 +93,7 @@ async def drop_questions(ctx: Context) -> _Request | None:
             approved = _Request(request.id, request.card["title"], is_meant=False, is_approved=True)
             return None if is_about_question else approved
         is_last = last is not None and last.step.id == request.step_id
-        if phrases.contains(text, "withdraw"):
+        if t.has_word(text, "withdraw"):
             is_clear = is_last or len(await _requests(tx, turn)) == 1
         else:  # An urgent request, or one that never expires, may be too late to make again.
             is_clear = is_last and bool(request.expires_at) and not cards.is_urgent(request)
@@ -154,7 +154,7 @@ async def _named(tx: Tx, turn: Run) -> Approval | None:
                 return each
         if not phrases.wish(turn.input_text):
             return None  # The number belongs to no other wish, so it names another order.
-    if phrases.contains(turn.input_text, "withdraw"):
+    if t.has_word(turn.input_text, "withdraw"):
         return next(iter(await _requests(tx, turn)), None) or await _approved_lately(tx, turn)
     return await recent_request(tx, turn)
 

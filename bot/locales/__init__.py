@@ -14,6 +14,7 @@ from bot.locales.catalogue import ENGLISH, Catalogue, Entries
 from bot.locales.catalogue import Text as Text
 from bot.locales.catalogue import localize as localize
 
+_EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w.-]+")
 _in_use: Catalogue | None = None
 
 
@@ -54,6 +55,17 @@ class Texts:
     def any_word(self, name: str) -> str:
         """Return a regular expression for any word of the list `words.NAME`, in any language."""
         return _catalogue().pattern(f"{self.prefix}words.{name}")
+
+    def whole_word(self, *names: str) -> str:
+        """Return `any_word` of these lists, for a word that stands alone and in either case.
+
+        The "can" of "cancel", "can't" or "can@example.com" does not stand alone.
+        """
+        return rf"(?<![\w@'’])(?i:{'|'.join(map(self.any_word, names))})(?![\w@]|['’]\w)"
+
+    def has_word(self, text: str, name: str) -> bool:
+        """Return whether the text has a word of the list `words.NAME`, outside email addresses."""
+        return re.search(self.whole_word(name), _EMAIL.sub(" ", text)) is not None
 
 
 t = Texts()

@@ -17,18 +17,14 @@ _POLITE = "filler", "thanks", "greeting"
 
 def is_only(text: str, name: str, *beside: str) -> bool:
     """Return whether the text is a phrase of this list, with only filler and the lists `beside`."""
-    if len(text) > MAX_LENGTH or not contains(text, name):
+    if len(text) > MAX_LENGTH or not t.has_word(text, name):
         return False
     return not _words_without(text, name, *beside, *_POLITE)
 
 
-def contains(text: str, name: str) -> bool:
-    return bool(_pattern(name).search(_plain(text)))
-
-
 def is_yes(text: str) -> bool:
     # "OK, thanks" takes leave, so only a firm word such as "yes" agrees beside thanks.
-    takes_leave = contains(text, "thanks") and not contains(text, "firm_yes")
+    takes_leave = t.has_word(text, "thanks") and not t.has_word(text, "firm_yes")
     return "?" not in text and not takes_leave and is_only(text, "yes")
 
 
@@ -70,7 +66,7 @@ def only_declines(text: str) -> bool:
     """Return whether the text only says what is not wanted, as "I don't want a refund" does."""
     clauses = _CLAUSE.findall(text[:MAX_LENGTH])
     is_short = len(_words_without(text, "unwanted", "no", *_POLITE)) <= 1
-    return is_short and contains(text, "unwanted") and not _wanted(clauses)
+    return is_short and t.has_word(text, "unwanted") and not _wanted(clauses)
 
 
 def without_correction(text: str) -> list[str]:
@@ -83,8 +79,8 @@ def corrects(text: str) -> bool:
     if len(text) > MAX_LENGTH:
         return False
     first, *more = _CLAUSE.findall(text) or [""]
-    says_no = is_no(first) or contains(first, "unwanted")
-    return contains(text, "meant") or takes_back(text) or (says_no and bool(_wanted(more)))
+    says_no = is_no(first) or t.has_word(first, "unwanted")
+    return t.has_word(text, "meant") or takes_back(text) or (says_no and bool(_wanted(more)))
 
 
 def wish(text: str) -> str:
@@ -104,7 +100,7 @@ def choice(text: str, labels: Mapping[str, str], *, in_part: bool) -> str | None
 
 def _is_part_of(typed: set[str], label: str) -> bool:
     # Without its "don't", a label means the opposite. Nor does "to" or "no" name a button.
-    is_negated = contains(label, "negation") and not contains(" ".join(typed), "negation")
+    is_negated = t.has_word(label, "negation") and not t.has_word(" ".join(typed), "negation")
     return typed <= set(_words_without(label)) and not (is_negated or typed <= t.words("stop"))
 
 
@@ -120,7 +116,7 @@ def _wanted(clauses: list[str]) -> str:
         clause
         for clause in clauses
         if _words_without(clause, "no", "yes", *_POLITE)
-        and not (_takes_back(clause) or contains(clause, "unwanted"))
+        and not (_takes_back(clause) or t.has_word(clause, "unwanted"))
     )
     return "".join(wanted).strip()
 
@@ -128,12 +124,8 @@ def _wanted(clauses: list[str]) -> str:
 def _words_without(text: str, *names: str) -> list[str]:
     text = _plain(text)
     for name in names:
-        text = _pattern(name).sub(" ", text)
+        text = re.sub(t.whole_word(name), " ", text)
     return re.findall(r"\w+", text)
-
-
-def _pattern(name: str) -> re.Pattern[str]:
-    return re.compile(rf"(?i)(?<![\w']){t.any_word(name)}(?![\w'])")
 
 
 def _plain(text: str) -> str:

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Self
 from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement
 
+from bot.locales import t
 from bot.runtime import phrases
 from bot.runtime.actions import ANYTHING, Attachment
 from bot.store.tables import Run, RunState, Step, StepKind, StepState
@@ -109,7 +110,7 @@ class QuestionStep(_Payload, frozen=True):
         """Return whether the text turns the question down, although it fits the pattern."""
         if self.ways_out is None:
             return phrases.only_takes_back(text)
-        changes_topic = phrases.contains(text, "meant") and (
+        changes_topic = t.has_word(text, "meant") and (
             self.expects == ANYTHING or phrases.has_prose(text)
         )
         return changes_topic or phrases.takes_back(text) or phrases.is_only(text, "person")

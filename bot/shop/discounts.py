@@ -8,7 +8,7 @@ from bot.api import Amendment, Card, Context, Flow, Refused, Report, Text, Verdi
 from bot.clock import now
 from bot.locales import joined
 from bot.shop.cases.card import Request
-from bot.shop.cases.mentions import has_word, stated
+from bot.shop.cases.mentions import stated
 from bot.shop.cases.request import join_waiting, store_case
 from bot.shop.cases.table import Case
 from bot.shop.money import money, percentage, rounded
@@ -34,7 +34,7 @@ def takes_discount(flow: Flow, order: str, *, instead: Text) -> bool:
 
 def asks_for_part(message: str) -> bool:
     """Return whether a message asks for a part of the price, as "can I have 10% back?" does."""
-    return has_word(message, "part_of_price") or extract.percent_back(message) is not None
+    return t.has_word(message, "part_of_price") or extract.percent_back(message) is not None
 
 
 def ask_for_discount(flow: Flow, order: str, *, instead: Text) -> bool:

@@ -8,7 +8,6 @@ import re
 from bot.api import Flow, Text, quoted, workflow
 from bot.locales import joined
 from bot.runtime import phrases
-from bot.shop.cases.mentions import has_word
 from bot.shop.cases.request import ask_admins
 from bot.shop.discounts import DROP, SEND, ask_for_discount, asks_for_part
 from bot.shop.orders import extract
@@ -22,7 +21,7 @@ _TAX_NUMBER = re.compile(r"\d{8}|\b\d{3} \d{4} \d\d\b|\b[A-Z]{6}\d\d[A-Z]\d\d[A-
 
 @workflow(steps=80)
 def invoice_or_payment(flow: Flow) -> None:
-    wants_invoice = has_word(flow.said.text, "invoice")
+    wants_invoice = t.has_word(flow.said.text, "invoice")
     order = None
     if (wants_invoice or clues_in(flow).number) and (order := identify(flow)) is None:
         return

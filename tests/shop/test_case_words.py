@@ -5,6 +5,7 @@ import re
 import pytest
 
 from bot.shop.cases import mentions
+from bot.shop.texts import t
 
 NAMES = ["Tazza in ceramica - Blu", "Tovaglia in lino", "Camicia in lino S", "Camicia in lino M"]
 
@@ -115,8 +116,10 @@ def test_the_items_and_quantities_that_a_message_states(text, expected):
 
 
 def test_another_languages_everyday_word_is_no_fault():
-    assert not mentions.has_word("il reso delle tazze che erano dentro, bitte holen", "faulty")
-    assert mentions.has_word("Die Kanne hat eine Delle", "faulty")
+    assert not t.has_word("il reso delle tazze che erano dentro, bitte holen", "faulty")
+    assert t.has_word("Die Kanne hat eine Delle", "faulty")
+    assert not t.has_word("order 1002, broken.arrow@example.com", "faulty")
+    assert not t.has_word("je n'ai rien", "order") and not t.has_word("all’ordine", "every")
 
 
 def test_only_a_short_statement_about_items_corrects_a_quote():

@@ -189,7 +189,7 @@ def which_intent(agent: Agent, likeliest: Sequence[str]) -> Ask:
 
 def small_talk(text: str) -> Text | None:
     """Return the short reply to a greeting, to thanks or to an "OK"."""
-    if "?" not in text and phrases.contains(text, "thanks"):
+    if "?" not in text and t.has_word(text, "thanks"):
         return t("talk.welcome")
     if phrases.is_only(text, "greeting", "yes"):
         return t("talk.hello")

@@ -42,11 +42,11 @@ def claim_order(
     if is_held_back(items, facts.held_back) and not _has_arrived(flow, order, items):
         return cancel_held_back(flow, order, facts, dict(items))
     says_lost = missed or mentions.says_of_goods(flow.said.text, "lost")
-    never_came = says_lost and not mentions.has_word(flow.said.text, "faulty")
+    never_came = says_lost and not t.has_word(flow.said.text, "faulty")
     reason = flow.said.text if never_came else _gather_evidence(flow)
     whole, words = items == facts.items, flow.said.text
     lost = never_came or any(mentions.says_of_goods(words, each) for each in ("lost", "not_here"))
-    remedies = (REPLACEMENT, MONEY) if lost and not mentions.has_word(words, PART) else REMEDIES
+    remedies = (REPLACEMENT, MONEY) if lost and not t.has_word(words, PART) else REMEDIES
     settle(flow, order, items, reason=reason, whole=whole, undelivered=lost, remedies=remedies)
     return None
 
@@ -112,7 +112,7 @@ def _gather_evidence(flow: Flow) -> str:
     """Ask only for what is missing: the fault in words, a picture of it, or both."""
     said = flow.said
     long = any(len(message.split()) >= DESCRIPTION_WORDS for message in said.words)
-    described = long or mentions.has_word(said.text, "faulty")
+    described = long or t.has_word(said.text, "faulty")
     shown = any(file.outgoing for file in said.files)
     if not described:
         return gather(flow, t("claim.ask_words" if shown else "claim.ask_both")).words
@@ -141,5 +141,5 @@ def _choose_remedy(
         question = t(f"claim.confirm_{wish}", amount=amount) if wish else offer
         buttons = {wish: labels[wish]} | labels if wish else labels
         text = joined([about, question, note])
-        if (words := flow.ask(text, mentions.any_of(*REMEDIES), buttons, yes=wish)) in labels:
+        if (words := flow.ask(text, t.whole_word(*REMEDIES), buttons, yes=wish)) in labels:
             return words

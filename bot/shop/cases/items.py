@@ -33,7 +33,7 @@ def pick_from_words(
     if sum(available.values()) <= 1:
         return dict(available)
     meant = mentions.meant(words, available) if len(available) > 1 else dict.fromkeys(available)
-    if mentions.has_word(words, "shortfall"):
+    if t.has_word(words, "shortfall"):
         # In "only 3 came, one is missing", the first number is not the quantity.
         words, meant = "", dict.fromkeys(meant)
     picked = mentions.given_up(words, available) or _completed(flow, available, meant, words)
@@ -79,7 +79,7 @@ def choose_or_correct(
         return answer
     answer = re.sub(rf"(?i)^{common.any_word('no')}\b", "", answer)  # It negates no item.
     offered, stated = offered or available, mentions.stated(answer, available)
-    if mentions.has_word(answer, "keep") and not stated:
+    if t.has_word(answer, "keep") and not stated:
         items = dict(Counter(offered) - Counter(mentions.listed_in(answer, offered) or offered))
     elif re.search(mentions.leaving_out(), answer):
         items = mentions.all_but(answer, offered)

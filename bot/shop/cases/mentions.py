@@ -24,20 +24,11 @@ _FEW_WORDS, _MOST = 2, 999
 _NUMBER_WORDS = "two", "three", "four", "five"
 
 
-def has_word(text: str, word_list: str) -> bool:
-    return re.search(any_of(word_list), text) is not None
-
-
-def any_of(*word_lists: str) -> str:
-    """Return a regular expression for any word of these lists, except in an email address."""
-    return rf"(?<![\w@.'’])(?i:{'|'.join(map(t.any_word, word_lists))})(?![\w@])"
-
-
 def wished(text: str, *word_lists: str) -> list[str]:
     """Return the lists that have a word in the text, unless it is refused, as in "no refund"."""
     refusal = rf"(?i)(?<![\w']){common.any_word('negation')}(?: [\w']+){{0,3}}? "
-    wanted = re.sub(refusal + any_of(*word_lists), "", text.replace("’", "'"))
-    return [name for name in word_lists if has_word(wanted, name)]
+    wanted = re.sub(refusal + t.whole_word(*word_lists), "", text.replace("’", "'"))
+    return [name for name in word_lists if t.has_word(wanted, name)]
 
 
 def named(text: str, names: Iterable[str]) -> list[str]:
@@ -54,7 +45,7 @@ def named(text: str, names: Iterable[str]) -> list[str]:
 def meant(text: str, names: Collection[str]) -> dict[str, int | None]:
     """Return the `stated` items, or none if one may be an exception, as in "all but the mug"."""
     found = stated(text, names)
-    doubt = any_of("rest_of_order", "exception")
+    doubt = t.whole_word("rest_of_order", "exception")
     clauses = [each for each in re.split(_CLAUSE_END, text) if re.search(doubt, each)]
     return {} if any(named(clause, found) for clause in clauses) else found
 
@@ -65,14 +56,14 @@ def given_up(text: str, available: Mapping[str, int]) -> dict[str, int]:
     Return nothing for a single item, and for a text that may mean something else, such as "I like
     everything except the mug".
     """
-    verb, exception = any_of("give_up"), any_of("exception")
+    verb, exception = t.whole_word("give_up"), t.whole_word("exception")
     text = re.sub(rf",\s*(?={exception})", " ", text)
     clauses = [each for each in re.split(_CLAUSE_END, text) if named(each, available)]
-    if len(clauses) != 1 or has_word(clause := clauses[0], "keep"):
+    if len(clauses) != 1 or t.has_word(clause := clauses[0], "keep"):
         return {}
     if re.search(rf"{verb}.*{exception}|{exception}(?:\s+\S+){{1,3}}\s+{verb}", clause):
         return all_but(clause, available) if wished(clause, "give_up") else {}
-    if has_word(clause, "exception") or not wished(clause, "give_up"):
+    if t.has_word(clause, "exception") or not wished(clause, "give_up"):
         return {}
     items = listed_in(clause, available)
     unsure = (x for x, n in stated(clause, available).items() if not n and available[x] > 1)
@@ -86,8 +77,8 @@ def stated(text: str, names: Collection[str]) -> dict[str, int | None]:
     among the items, as in "the mug doesn't match the teapot".
     """
     items: dict[str, int | None] = {}
-    for clause in re.split(f"{_CLAUSE_END}|{any_of('but')}", text):
-        if re.search(any_of("fine", "keep"), clause) and not has_word(clause, "faulty"):
+    for clause in re.split(f"{_CLAUSE_END}|{t.whole_word('but')}", text):
+        if re.search(t.whole_word("fine", "keep"), clause) and not t.has_word(clause, "faulty"):
             continue
         for part in re.split(rf"\b(?i:{common.any_word('and')})\b", clause):
             if (found := named(part, names))[1:]:
@@ -98,8 +89,8 @@ def stated(text: str, names: Collection[str]) -> dict[str, int | None]:
 
 def correction(names: Collection[str]) -> str:
     """Return a regular expression for a short answer such as "no, only the teapot"."""
-    before = rf"{any_of('only', 'exception', 'keep', 'give_up')}\W+(?:\w+\W+){{0,3}}"
-    other_matter = rf"\?|\d{{3}}|{any_of('faulty')}"
+    before = rf"{t.whole_word('only', 'exception', 'keep', 'give_up')}\W+(?:\w+\W+){{0,3}}"
+    other_matter = rf"\?|\d{{3}}|{t.whole_word('faulty')}"
     wish = rf"(?:.*{before}{pattern(names)}|{addition(names)})"
     return rf"^(?=.{{0,80}}$)(?!.*(?:{other_matter})){wish}"
 
@@ -112,21 +103,21 @@ def addition(names: Collection[str]) -> str:
 
 def is_about_the_order(text: str, name: str) -> bool:
     """Return whether a word of the name may be chance, as in "return my order, it was a gift"."""
-    whole = re.search(rf"{any_of('give_up')}\s+(?:\w+\s+)?{any_of('order')}", text)
+    whole = re.search(rf"{t.whole_word('give_up')}\s+(?:\w+\s+)?{t.whole_word('order')}", text)
     return bool(whole) and _shared(text, name) != _stems(name)
 
 
 def means_everything(text: str, names: Iterable[str]) -> bool:
     """Return whether the text is about "the whole order" or "the rest", with no exception."""
-    is_qualified = named(text, names) or re.search(any_of("exception", "keep"), text)
-    return has_word(text, "rest_of_order") and bool(wished(text, "give_up")) and not is_qualified
+    is_qualified = named(text, names) or re.search(t.whole_word("exception", "keep"), text)
+    return t.has_word(text, "rest_of_order") and bool(wished(text, "give_up")) and not is_qualified
 
 
 def may_be_singular(text: str, name: str) -> bool:
     """Return whether the text has a word of the name unchanged, as "the mug" has of "Mug"."""
     theirs, own = (set(re.findall(r"\w+", each.lower())) for each in (text, name))
     is_inflected = any(_stems(word) & _stems(name) for word in theirs - own)
-    return not is_inflected and not has_word(text, "every")
+    return not is_inflected and not t.has_word(text, "every")
 
 
 def all_but(text: str, available: Mapping[str, int]) -> dict[str, int]:
@@ -140,7 +131,7 @@ def all_but(text: str, available: Mapping[str, int]) -> dict[str, int]:
 
 def leaving_out() -> str:
     """Return a regular expression for the words before an item that is not meant."""
-    return rf"{any_of('exception')}|\b(?i:{common.any_word('negation')})(?= )"
+    return rf"{t.whole_word('exception')}|\b(?i:{common.any_word('negation')})(?= )"
 
 
 def listed_in(text: str, available: Mapping[str, int]) -> dict[str, int]:
@@ -159,16 +150,18 @@ def count(text: str, most: int) -> int | None:
 
     In many languages "one" is also an article, so any other number below `most` comes before it.
     """
-    text = re.sub(rf"\w+\s+{any_of('durations', 'units')}", _unless_pieces, _without_homonyms(text))
+    text = re.sub(
+        rf"\w+\s+{t.whole_word('durations', 'units')}", _unless_pieces, _without_homonyms(text)
+    )
     numbers = [int(x) for x in re.findall(r"(?<![\w#/.,:-])\d{1,3}(?![\w/%€]|[.,:-]\d)", text)]
-    numbers += [number for number, word in enumerate(_NUMBER_WORDS, 2) if has_word(text, word)]
+    numbers += [number for number, word in enumerate(_NUMBER_WORDS, 2) if t.has_word(text, word)]
     smallest = min((number for number in numbers if 0 < number <= most), default=None)
-    return 1 if smallest in (None, most) and has_word(text, "one") else smallest
+    return 1 if smallest in (None, most) and t.has_word(text, "one") else smallest
 
 
 def _without_homonyms(text: str) -> str:
     """Drop the "dos" of the Portuguese "um dos pratos", which is not the Spanish for two."""
-    numbers = any_of(*_NUMBER_WORDS)
+    numbers = t.whole_word(*_NUMBER_WORDS)
     words = set(re.findall(r"\w+", re.sub(numbers, "", text).lower()))
     hits = {code: len(words & common.words("stop", code)) for code in languages()}
     likeliest = [code for code in hits if hits[code] == max(hits.values())]
@@ -179,7 +172,7 @@ def _without_homonyms(text: str) -> str:
 
 
 def _unless_pieces(measure: re.Match[str]) -> str:
-    return measure[0] if has_word(measure[0], "pieces") else ""
+    return measure[0] if t.has_word(measure[0], "pieces") else ""
 
 
 def quantity(text: str, name: str, most: int) -> int | None:
@@ -189,13 +182,13 @@ def quantity(text: str, name: str, most: int) -> int | None:
         following = f"{article[0]} {article[1]}"
         return "1" if _shared(following, name) else "" if _stems(article[1]) else article[0]
 
-    return count(re.sub(rf"{any_of('article')}(?= (\w+))", read, text), most)
+    return count(re.sub(rf"{t.whole_word('article')}(?= (\w+))", read, text), most)
 
 
 def count_answer() -> str:
     """Return a regular expression for a quantity such as "just two of them", not "one moment"."""
-    several = rf"(?:\d{{1,3}}|{any_of(*_NUMBER_WORDS)})(?:\s+\w+){{0,2}}"
-    return rf"^\s*(?:\w+,?\s+){{0,2}}(?:{several}|{any_of('one')})\W*$"
+    several = rf"(?:\d{{1,3}}|{t.whole_word(*_NUMBER_WORDS)})(?:\s+\w+){{0,2}}"
+    return rf"^\s*(?:\w+,?\s+){{0,2}}(?:{several}|{t.whole_word('one')})\W*$"
 
 
 def pattern(names: Collection[str]) -> str:
@@ -213,13 +206,13 @@ def names_variant(text: str, own: Iterable[str], order: str) -> bool:
     """Return whether the text names a size or a colour that the items `own` do not have."""
     theirs = set(re.findall(r"\w+", " ".join([*own, order]).lower()))
     rest = re.sub(r"\w+", lambda word: "" if word[0].lower() in theirs else word[0], text)
-    return bool(_sizes(rest)) or has_word(rest, "variants")
+    return bool(_sizes(rest)) or t.has_word(rest, "variants")
 
 
 def kind_of_change(text: str, order: str) -> str:
     """Return `address`, `date` or `item` if the text is about just one of them, or else `other`."""
     kinds = "address", "date", "item"
-    found = [kind for kind in kinds if has_word(text, f"change_{kind}")]
+    found = [kind for kind in kinds if t.has_word(text, f"change_{kind}")]
     found = found or [kind for kind in kinds[:2] if states_change(text, kind, order)]
     return found[0] if len(found) == 1 else "other"
 
@@ -227,10 +220,10 @@ def kind_of_change(text: str, order: str) -> str:
 def states_change(text: str, kind: str, order: str) -> bool:
     """Return whether the text seems to give the new address, date or item."""
     text = re.sub(rf"(?i)\S+@\S+|#?{re.escape(order)}\b", "", text)
-    street = has_word(text, "street") and re.search(r"\d", text)
+    street = t.has_word(text, "street") and re.search(r"\d", text)
     found = {
         "address": _POSTCODE.search(text) or street or _HOUSE_NUMBER.search(text),
-        "date": has_word(text, "days")
+        "date": t.has_word(text, "days")
         or _DAY.search(text)
         or re.search(rf"(?i)\d\w*\.? {t.any_word('months')}|\b{t.any_word('months')} \d", text),
         "item": names_variant(text, (), order),
@@ -252,13 +245,13 @@ def _stems(text: str) -> set[str]:
 def _shared(text: str, name: str) -> set[str]:
     """Return the name's words that the text has. The German "Tassen" stands for "Kaffeetasse"."""
     said = _stems(text)
-    nouns = _stems(" ".join(x for x in _NOUN.findall(text) if not has_word(x, "order")))
+    nouns = _stems(" ".join(x for x in _NOUN.findall(text) if not t.has_word(x, "order")))
     ends = tuple(noun for noun in nouns if len(noun) > 3)
     return {each for each in _stems(name) if each in said or each[3:].endswith(ends)}
 
 
 def _sizes(text: str) -> set[str]:
-    text = re.sub(rf"\d+\s*{any_of('durations')}", "", text)
+    text = re.sub(rf"\d+\s*{t.whole_word('durations')}", "", text)
     return set(filter(_SIZE.fullmatch, re.findall(r"(?<![\w'’])\w+(?![\w'’])", text)))
 
 

@@ -5,7 +5,7 @@ from bot.shop.cases.cancel import cancel_order
 from bot.shop.cases.changes import change, exchange_items
 from bot.shop.cases.claim import claim_order
 from bot.shop.cases.conditions import OrderFacts, order_facts
-from bot.shop.cases.mentions import has_word, named
+from bot.shop.cases.mentions import named
 from bot.shop.cases.request import ask_admins
 from bot.shop.cases.status import my_refunds, refunds_of_order
 from bot.shop.discounts import takes_discount
@@ -48,7 +48,7 @@ def order_cancel(flow: Flow) -> Text | None:
     facts = flow.call(order_facts, order=order)
     if facts.closed or facts.progress == Progress.UNSHIPPED:
         return cancel_order(flow, order, facts)
-    if has_word(flow.goal, "withdraw"):
+    if t.has_word(flow.goal, "withdraw"):
         return return_order(flow, order)
     if facts.held_back and set(named(flow.said.text, facts.items)) <= facts.held_back.keys():
         return cancel_order(flow, order, facts)

@@ -3,7 +3,6 @@
 import re
 from decimal import Decimal
 
-from bot.shop.cases.mentions import has_word
 from bot.shop.texts import t
 
 MAX_CHARACTERS = 2000
@@ -42,7 +41,7 @@ def says_lacking(text: str) -> bool:
 
 def means_other_order(text: str) -> bool:
     """Return whether a text without one clear number is about another order than the last one."""
-    return has_word(text[:MAX_CHARACTERS], "other_order") or bool(order_numbers(text))
+    return t.has_word(text[:MAX_CHARACTERS], "other_order") or bool(order_numbers(text))
 
 
 def percent_back(text: str) -> Decimal | None:

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from bot.runtime import phrases
 from bot.runtime.intents.hints import latest_intent
 from bot.runtime.tools.context import Context, ToolEnvironment, User
-from bot.shop.cases.mentions import has_word
 from bot.shop.orders import extract
 from bot.shop.orders.ownership import owned
+from bot.shop.texts import t
 from bot.store.database import Tx
 from bot.store.tables import Run
 
@@ -35,4 +35,4 @@ async def from_order(environment: ToolEnvironment, tx: Tx, run: Run) -> Mapping[
 
 
 def _is_only_an_order(text: str) -> bool:
-    return all(has_word(x, "order") or not x.isalpha() for x in phrases.without_correction(text))
+    return all(t.has_word(x, "order") or not x.isalpha() for x in phrases.without_correction(text))

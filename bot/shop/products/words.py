@@ -5,7 +5,8 @@ import unicodedata
 
 from bot.locales import Texts
 from bot.locales import t as common
-from bot.shop.cases.mentions import has_word, stem
+from bot.shop.cases.mentions import stem
+from bot.shop.texts import t
 
 COLOURS = (
     *("black", "white", "red", "blue", "green", "yellow"),
@@ -49,9 +50,9 @@ def is_size(term: str) -> bool:
 
 def is_noun(word: str) -> bool:
     """Return whether a word may say what a product is. Colours and sizes do not."""
-    if len(word) < 3 or word in common.words("stop") or has_word(word, "shopping"):
+    if len(word) < 3 or word in common.words("stop") or t.has_word(word, "shopping"):
         return False
-    return not (has_word(word, "variants") or term(word) in COLOURS or is_size(term(word)))
+    return not (t.has_word(word, "variants") or term(word) in COLOURS or is_size(term(word)))
 
 
 def qualifiers(text: str) -> set[str]:

@@ -9,7 +9,6 @@ from bot.api import Context, Text, Verdict
 from bot.clock import now
 from bot.locales import joined
 from bot.runtime.tools.context import ToolEnvironment, User
-from bot.shop.cases import mentions
 from bot.shop.cases.table import Case
 from bot.shop.orders import extract
 from bot.shop.refunds import law, ledger, policy_file
@@ -66,9 +65,9 @@ async def hint(environment: ToolEnvironment, tx: Tx, run: Run) -> Mapping[str, f
     must hear that the goods are posted.
     """
     text = run.input_text
-    if mentions.has_word(text, "sending_back"):
+    if t.has_word(text, "sending_back"):
         intent = "refund_status"
-    elif "?" not in text and mentions.has_word(text, "sent_back"):
+    elif "?" not in text and t.has_word(text, "sent_back"):
         intent = "human"
     else:
         return {}

@@ -78,7 +78,7 @@ def _never_sent(items: dict[str, int], quote: Quote) -> dict[str, int]:
 def _means_a_fault(flow: Flow, order: str, quote: Quote) -> bool:
     """Ask a customer who has spoken of a fault, because a claim needs no goods sent back."""
     words = flow.said.text
-    is_wrong = mentions.has_word(words, "faulty") or mentions.says_of_goods(words, "lost")
+    is_wrong = t.has_word(words, "faulty") or mentions.says_of_goods(words, "lost")
     has_spoken = is_wrong or quote.missed or quote.reported is not None
     if not (has_spoken and quote.claimable) or quote.unsent:
         return False
@@ -100,7 +100,7 @@ def _items_to_return(flow: Flow, quote: Quote) -> dict[str, int]:
     names = mentions.named(opening, quote.left)
     if len(names) == 1 and quote.returnable and mentions.is_about_the_order(flow.goal, names[0]):
         return _pick_some(flow, quote, "")
-    if len(names) == 1 and not re.search(mentions.any_of("rest_of_order", "exception"), words):
+    if len(names) == 1 and not re.search(t.whole_word("rest_of_order", "exception"), words):
         most = quote.left[names[0]] or 1  # If none is left, the quote says why.
         count = mentions.quantity(opening, names[0], most)
         is_unsure = mentions.may_be_singular(opening, names[0]) or mentions.count(opening, most)
@@ -110,7 +110,7 @@ def _items_to_return(flow: Flow, quote: Quote) -> dict[str, int]:
         return {} if Counter(items) == +Counter(quote.left) else items
     names_some = 0 < len(mentions.named(words, quote.returnable)) < len(quote.returnable)
     counts = any(mentions.stated(opening, quote.returnable).values())
-    is_some = names_some or counts or mentions.has_word(opening, "some_of")
+    is_some = names_some or counts or t.has_word(opening, "some_of")
     return _pick_some(flow, quote, words) if is_some and quote.returnable and quote.amount else {}
 
 
