@@ -13,6 +13,7 @@ from babel.dates import get_day_names
 
 from bot.business.week import ALWAYS, DAY, HOLIDAY, Span, Week
 from bot.locales import Text, languages, quoted, t
+from bot.locales.catalogue import unaccented
 
 MAX_LENGTH = 500
 NOON = DAY // 2
@@ -20,8 +21,10 @@ NOON = DAY // 2
 _GROUPS = {"weekdays": range(5), "weekend": (5, 6), "daily": range(7), "holidays": (HOLIDAY,)}
 _KINDS = {"until": "-", "closed": "C", "except": "X", "all_day": "A", "filler": ""}
 _MARKS = {"-": "-", "–": "-", "—": "-", "−": "-", ",": ",", ";": ",", "\n": ","}
-# "9,30" is a time in Italy, but "13,15" is two hours.
-_TIME = re.compile(r"(\d\d?)(?:(?:[:.h]|,(?=00|30|45))?([0-5]\d))?(?!\d)(?: ?([ap])(?:\.?m)?\b)?")
+# "9,30" is a time in Italy, but "13,15" is two hours. The "a" of "9 a 13" is not "am".
+_TIME = re.compile(
+    r"(\d\d?)(?:(?:[:.h]|,(?=00|30|45))?([0-5]\d))?(?!\d)(?:(?! a \d) ?([ap])(?:\.?m)?\b)?"
+)
 _DAY = r"D(?:-D)?"
 _DAYS = rf"{_DAY}(?:,?{_DAY})*"
 _EXCEPT = rf"(?:,?X{_DAYS})?"
@@ -104,10 +107,10 @@ def _time(clock: re.Match[str]) -> _Token:
 
 def _weekday(word: str) -> int:
     """Return the day whose name starts with this word, which may have a plural's "s"."""
-    stem = re.sub(r"(?<=...)s$", "", word).replace("ì", "i")
+    stem = unaccented(re.sub(r"(?<=...)s$", "", word))
     for language in languages():  # German comes before Italian, so "Do" is not domenica.
         for day, name in get_day_names("wide", locale=language).items():
-            if len(stem) > 1 and name.lower().replace("ì", "i").startswith(stem):
+            if len(stem) > 1 and unaccented(name.lower()).startswith(stem):
                 return int(day)
     raise UnclearHours(t("hours.unknown", words=quoted(word, 40)))
 

@@ -7,12 +7,16 @@ from decimal import Decimal
 
 import pytest
 
+from bot.business import typed_hours
 from bot.locales import languages
+from bot.locales.catalogue import shipped
 from bot.runtime import phrases
 from bot.shop.cases import mentions
 from bot.shop.orders import extract
 from bot.shop.orders.importing import ImportRefused, read
 from bot.shop.orders.statuses import StatusFlags, status
+from bot.shop.reports import periods
+from bot.shop.setup.typed_tiers import read_tiers
 from bot.shop.texts import t
 
 
@@ -89,6 +93,29 @@ def test_a_number_in_one_language_is_not_read_in_another(text, count):
 def test_an_item_is_named_with_or_without_its_accents(text, name):
     assert mentions.named(text, [name, "Tasse"]) == [name]
     assert re.search(mentions.pattern([name]), text)
+
+
+@pytest.mark.parametrize("language", shipped())
+def test_the_examples_in_the_setups_questions_are_understood(language):
+    def example(key, code):
+        return t(key)[code].rpartition(": ")[2]
+
+    for key, reads in ("setup.ask_hours", typed_hours.read), ("setup.ask_returns", read_tiers):
+        assert reads(example(key, language)) == reads(example(key, "en"))
+    last_month = periods.parse(t("report.last_month")[language], None)
+    assert last_month == periods.parse("last month", None)
+
+
+@pytest.mark.parametrize(
+    "hours",
+    [
+        "du lundi au mercredi de 9h à 18h30, fermé le dimanche",
+        "de lunes a miercoles de 9 a 18:30",
+        "de segunda-feira a quarta-feira, das 9h às 18h30",
+    ],
+)
+def test_opening_hours_are_read_as_each_language_writes_them(hours):
+    assert typed_hours.read(hours) == typed_hours.read("Mon-Wed 9-18:30")
 
 
 def test_portuguese_counts_zero_as_portugal_does():
