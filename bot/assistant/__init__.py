@@ -1,1 +1,1 @@
-"""The personal assistant: reminders, links, facts and sums, built on `bot.api`."""
+"""The personal assistant: the workflows for reminders and facts, and their triggers."""

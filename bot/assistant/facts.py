@@ -23,6 +23,7 @@ from bot.store.tables import Fact, Run
 MAY_CONTRADICT = 0.45
 """The user is asked about an older fact whose meaning is at least this close to the new one's."""
 MAY_BE_MEANT = 0.3
+"""A request to forget that shares no word with any fact offers those at least this close."""
 STEM_LENGTH = 5
 
 Facts = list[tuple[int, str]]

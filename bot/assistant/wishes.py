@@ -10,7 +10,7 @@ from bot.runtime.agents.schema import REMEMBER
 from bot.runtime.triggers import MAX_LENGTH, Recogniser, has, opening, unquoted, word
 
 WORDS = Texts("wish.")
-_SHORT = 50
+_MAX_TIMER_LENGTH = 50
 _CLOCK_TIME = r"(?:\d{1,2}:\d\d|\d{1,2}\s?[ap]\.?m|\d+\s?(?:min|h|hrs?|std))"
 
 
@@ -23,8 +23,10 @@ def wants_reminder(words: str) -> bool:
     if _has(words, "remind_when") or opening(words, WORDS.any_word("tell_when")):
         return _has(words, "when") or has(words, _CLOCK_TIME) or _reading(words).when != When()
     # "Timer 5 min" has nothing but its noun and a time.
-    reading = _reading(words) if _has(words, "timer") and len(words) < _SHORT else None
-    return bool(reading and reading.kind and reading.when != When() and not reading.text)
+    if len(words) >= _MAX_TIMER_LENGTH or not _has(words, "timer"):
+        return False
+    reading = _reading(words)
+    return bool(reading.kind and reading.when != When() and not reading.text)
 
 
 def _is_about_reminders(clause: str) -> bool:
@@ -36,7 +38,7 @@ def _reading(words: str) -> Reading:
     return read(words, ENGLISH)[0]
 
 
-def wants_reminders(words: str) -> bool:
+def wants_reminder_list(words: str) -> bool:
     """Return whether the message asks to see reminders, or to cancel one."""
     if _has(words, "how_to") or opening(words, WORDS.any_word("remind")):
         return False
@@ -109,6 +111,6 @@ def _has(words: str, name: str) -> bool:
     return has(words, WORDS.any_word(name))
 
 
-REMINDER_LIST = Recogniser("reminders", wants_reminders)
+REMINDER_LIST = Recogniser("reminders", wants_reminder_list)
 REMINDER = Recogniser("remind", wants_reminder)
 FACT = Recogniser(REMEMBER, wants_fact_kept)

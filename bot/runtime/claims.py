@@ -24,7 +24,7 @@ _SENTENCE = re.compile(r"(?s).+?(?:[.!?]+\s+|\n+|\Z)")
 
 
 def corrected(action: Action, run: Run, workflows: Mapping[str, Workflow]) -> Action:
-    """Return the model's reply without its claims, and with code's word that nothing was done.
+    """Return the model's reply without its claims, and with a note that nothing was done.
 
     If one of the agent's `workflows` could do what was claimed, a button offers to start it.
     """

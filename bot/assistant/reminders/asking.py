@@ -8,13 +8,13 @@ from bot.api import Flow, Refused, Text, quoted, user_zone
 from bot.assistant.reminders import wording
 from bot.assistant.reminders.placing import MAX_YEARS, MIN_REPEAT_MINUTES
 from bot.assistant.reminders.schedule import Schedule, zone_or_utc
+from bot.assistant.reminders.table import MAX_LENGTH
 from bot.assistant.reminders.tools import read_reminder
 from bot.assistant.reminders.understanding import Option, Understood
 from bot.assistant.texts import t
 from bot.locales import clipped
 from bot.runtime.time_zones.question import read_time_zone
 
-MAX_LENGTH = 600
 MAX_ANSWERS = 5
 _USUAL_TIMES = {
     None: ("09:00", "13:00", "18:00"),
@@ -28,6 +28,8 @@ _NO_TEXT, _OTHER = "/none", "/other"
 
 @dataclass
 class Dialogue:
+    """The questions about one request. Each answer is read together with all that came before."""
+
     flow: Flow
     request: str = ""
     text: str = ""

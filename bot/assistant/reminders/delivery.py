@@ -5,8 +5,7 @@ from datetime import datetime, timedelta
 
 from bot.api import Button, Text, quoted
 from bot.assistant.reminders import wording
-from bot.assistant.reminders.asking import MAX_LENGTH
-from bot.assistant.reminders.table import DUE_TIMER, Reminder
+from bot.assistant.reminders.table import DUE_TIMER, MAX_LENGTH, Reminder
 from bot.assistant.reminders.workflows import cancel_reminder, snooze_reminder
 from bot.assistant.texts import t
 from bot.chat import chat_language

@@ -41,7 +41,7 @@ def _ranges(
     """Find "from 5 April to 9 April", and "from 9am to 5pm" in a repetition by the hour."""
     for first, last in pairwise(phrases):
         are_days = first.when.dates and last.when.dates
-        if not (are_days or (repeat.is_stopwatch and first.when.clock and last.when.clock)):
+        if not (are_days or (repeat.is_fixed_interval and first.when.clock and last.when.clock)):
             continue
         between = text[first.span.stop : last.span.start].strip()
         lead = words.pattern(r"<from>\s*$").search(text[: first.span.start])
@@ -62,12 +62,12 @@ def _named_days(
         when, stop = phrase.when, phrase.span.stop
         for later in phrases[n + 1 :]:
             # In "every day until Friday at 9", the hour is every day's.
-            is_its = later.when.dates or (repeat.is_stopwatch and not later.when.repeat)
+            is_its = later.when.dates or (repeat.is_fixed_interval and not later.when.repeat)
             is_next = not text[stop : later.span.start].strip(" ,")
             if not (is_its and is_next) or when.conflicts_with(later.when):
                 break
             when, stop = when.plus(later.when), later.span.stop
-        if when.has_day or (when.clock and repeat.is_stopwatch):
+        if when.has_day or (when.clock and repeat.is_fixed_interval):
             yield _ending(lead.start(), stop, End(until=when))
 
 
@@ -85,7 +85,7 @@ def _bare_days(
     numbered = r"<until>\s*(?P<n>\d\d?)(?:(?P<th><ordinal>)|(?! (?:<measures>|<oclock>|<unit>)\b))"
     for found in words.pattern(f"{numbered}(?: (?P<month><month>))?").finditer(text):
         number, month = int(found["n"]), found["month"] and words.value("month", found["month"])
-        if repeat.is_stopwatch and not (found["th"] or month):
+        if repeat.is_fixed_interval and not (found["th"] or month):
             yield _ending(*found.span(), End(until=When(clock=Clock(number, 0, number > 12))))
         elif found["th"] or month or words.has("until_the", found[0]):
             date = Date(number, int(month) if month else None)
@@ -100,7 +100,7 @@ def _lengths(
     for found in words.pattern(rf"(?P<lead><lasting> )?{SPAN}(?P<tail> <long>)?").finditer(rest):
         said = read_delay(found, words)
         # In "every day at 8 walk for 20 minutes", the minutes are the walk's.
-        if (found["lead"] or found["tail"]) and (repeat.is_stopwatch or not said.is_countdown):
+        if (found["lead"] or found["tail"]) and (repeat.is_fixed_interval or not said.is_countdown):
             yield _ending(*found.span(), End(after=said.delay))
     times = r"(?:<lasting> )?(?P<count>[1-9]\d{0,2})\s*(?!<frequencies>)<times>"
     for found in words.pattern(times).finditer(text):

@@ -3,8 +3,7 @@
 import re
 from dataclasses import dataclass
 from datetime import timedelta
-
-from sqlalchemy import select
+from typing import Literal
 
 from bot.api import Context, Flow, Offer, Refused, Text, quoted, tool, workflow
 from bot.assistant.reminders import tools
@@ -26,15 +25,20 @@ MAX_LENGTH = 80
 SNOOZE = "in 10 minutes"
 RECENT = timedelta(hours=1)
 """After this long, "never mind" no longer refers to a reminder, though it was the last subject."""
-_KINDS = {"cancel_it": "cancel", "snooze_it": "snooze", "again_it": "snooze", "change_it": "change"}
+_Kind = Literal["cancel", "snooze", "change"]
+_KINDS: dict[str, _Kind] = {
+    "cancel_it": "cancel",
+    "snooze_it": "snooze",
+    "again_it": "snooze",
+    "change_it": "change",
+}
 """The kind of wish that each of the catalogues' word lists stands for."""
 _SETTERS = {x.name for x in (tools.set_reminder, tools.move_reminder, tools.postpone_reminder)}
 
 
 @dataclass(frozen=True)
 class _Wish:
-    kind: str
-    """This is "cancel", "snooze" or "change"."""
+    kind: _Kind
     time: str = ""
 
 
@@ -56,7 +60,7 @@ def amend_reminder(flow: Flow) -> Text | Offer:
 async def find_latest_reminder(ctx: Context) -> int:
     """Return the number of the reminder that the user's message is about."""
     async with ctx.read() as tx:
-        if (reminder := await _meant(tx, await tx.get_one(Run, ctx.run_id))) is None:
+        if (reminder := await _reminder_meant(tx, await tx.get_one(Run, ctx.run_id))) is None:
             raise Refused(t("remind.gone"))
         return reminder.id
 
@@ -77,12 +81,12 @@ def _wish(message: str) -> _Wish | None:
     return _Wish(_KINDS[name], rest) if is_time and name != "cancel_it" else None
 
 
-async def _meant(tx: Tx, run: Run) -> Reminder | None:
+async def _reminder_meant(tx: Tx, run: Run) -> Reminder | None:
     """Only a reminder that has come is snoozed, and only one that was just confirmed is changed."""
     wish, last = _wish(run.input_text), await said.last_step(tx, run)
     since = run.created_at - RECENT
     if wish and wish.kind == "snooze":
-        came = await tools.that_came(tx, run)
+        came = await tools.delivered(tx, run)
         if run.quote:
             return next((x for x in came if x.text in run.quote), None)
         since = min(since, last.run.created_at) if last else since
@@ -91,15 +95,14 @@ async def _meant(tx: Tx, run: Run) -> Reminder | None:
         return None
     for step, call in steps.calls(last.run):
         if call.builtin and call.name in _SETTERS and step.state == StepState.OK:
-            to_come = select(Reminder).where(Reminder.due_at.is_not(None))
-            reminder = await tx.scalar(to_come.filter_by(id=step.result["id"]))
+            reminder = await tx.scalar(Reminder.upcoming().filter_by(id=step.result["id"]))
             is_about_another = reminder and run.quote and reminder.text not in run.quote
             return None if is_about_another else reminder
     return None
 
 
 async def _has_subject(tx: Tx, run: Run) -> bool:
-    return await _meant(tx, run) is not None
+    return await _reminder_meant(tx, run) is not None
 
 
 FOLLOW_UP = Recogniser(amend_reminder.name, lambda words: bool(_wish(words)), _has_subject)

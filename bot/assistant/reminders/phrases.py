@@ -49,7 +49,7 @@ def read_delay(found: Match, words: Vocabulary) -> When:
         unit, digits = words.which(UNITS, word), re.sub(r"[^\d.]", "", number.replace(",", "."))
         delay += length(float(digits or 1), unit)
     delay += length(0.5 if found["half"] else 0, unit)
-    return When(delay=delay, is_countdown=Repeat(unit).is_stopwatch or bool(delay.hours))
+    return When(delay=delay, is_countdown=Repeat(unit).is_fixed_interval or bool(delay.hours))
 
 
 def _next_period(found: Match, words: Vocabulary) -> When:

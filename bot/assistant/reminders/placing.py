@@ -34,7 +34,7 @@ def schedules(when: When, moment: datetime, zone: ZoneInfo) -> list[Schedule]:
     now, repeat = moment.astimezone(zone), when.repeat
     if when == When():
         raise Unclear("when")
-    if repeat and repeat.is_stopwatch and repeat.step < timedelta(minutes=MIN_REPEAT_MINUTES):
+    if repeat and repeat.is_fixed_interval and repeat.step < timedelta(minutes=MIN_REPEAT_MINUTES):
         raise Unclear("too_often")
     latest = moment + relativedelta(years=MAX_YEARS, days=1)
     try:
@@ -106,7 +106,7 @@ def _on_the_clock(when: When, now: datetime, zone: ZoneInfo) -> Iterator[Schedul
             start = next((x for x in starts if Schedule(x).first(zone) > now), starts[-1])
             if repeat is None:
                 yield Schedule(start)
-            elif repeat.is_stopwatch:
+            elif repeat.is_fixed_interval:
                 yield Schedule(Schedule(start).first(zone), repeat)
             else:  # "Every Monday at midnight" comes when Tuesday begins.
                 shift = since_midnight.days if repeat.unit == "weeks" else 0
@@ -124,7 +124,7 @@ def _with_days(when: When) -> Repeat | None:
             raise Unclear("no_such_time")
         monthly = Repeat("months", repeat.every if repeat else 1, when.weekdays)
         return replace(monthly, nth=when.nth) if when.weekdays else replace(monthly, day=31)
-    if repeat is None or repeat.is_stopwatch or repeat.unit == "days":
+    if repeat is None or repeat.is_fixed_interval or repeat.unit == "days":
         return repeat
     if repeat.unit == "weeks" and when.weekdays:
         return replace(repeat, weekdays=when.weekdays)

@@ -62,6 +62,11 @@ def read(source: str, language: str, repeat: Repeat | None = None) -> list[Readi
 
 
 class _Reader:
+    """This reads one sentence in one language.
+
+    The lead is the words that make the request, such as "please remind me".
+    """
+
     def __init__(self, source: str, words: Vocabulary, repeat: Repeat | None) -> None:
         self._words, self._sentence = words, Sentence(source, words)
         text = _ADDRESS.sub(lambda found: "_" * len(found[0]), self._sentence.text)
@@ -74,6 +79,7 @@ class _Reader:
 
     @property
     def explained(self) -> int:
+        """Return how much of the sentence this language's words account for."""
         spans = [*self._lead, *(x.span for x in self._phrases if x.counts is not Counts.ALONE)]
         spans += [group.span for group in self._groups]
         return sum(len(self._sentence.source_of(span)) for span in spans)

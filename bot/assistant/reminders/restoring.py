@@ -10,7 +10,7 @@ from bot.store.database import Tx
 
 
 async def to_come(tx: Tx) -> Sequence[Reminder]:
-    return (await tx.scalars(select(Reminder).where(Reminder.due_at.is_not(None)))).all()
+    return (await tx.scalars(Reminder.upcoming())).all()
 
 
 async def carry_over(tx: Tx, newer: Sequence[Reminder]) -> None:

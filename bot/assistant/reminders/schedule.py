@@ -32,8 +32,8 @@ class Repeat:
     """The place of the weekday in its month. The last one is -1."""
 
     @property
-    def is_stopwatch(self) -> bool:
-        """Return whether this counts the time that passes, whatever the clocks say."""
+    def is_fixed_interval(self) -> bool:
+        """Return whether the unit is hours or less, so that a change of the clocks is ignored."""
         return self.unit not in _FREQUENCIES
 
     @property
@@ -56,7 +56,7 @@ class Schedule:
         first, repeat = self.first(zone), self.repeat
         if repeat is None:
             return first if first > moment else None
-        if repeat.is_stopwatch:
+        if repeat.is_fixed_interval:
             due = first + max((moment - first) // repeat.step + 1, 0) * repeat.step
         else:
             due = in_utc(self.next_on_clock(moment, zone), zone)
@@ -69,14 +69,14 @@ class Schedule:
     def ending_by(self, moment: datetime, zone: ZoneInfo) -> "Schedule":
         """Return this repetition up to a moment, which is not before its first time."""
         assert self.repeat
-        if self.repeat.is_stopwatch:
+        if self.repeat.is_fixed_interval:
             return self.ending_after((moment - self.start) // self.repeat.step + 1)
         *_, last = takewhile(lambda each: in_utc(each, zone) <= moment, self._times())
         return replace(self, last=last)
 
     def ending_after(self, times: int) -> "Schedule":
         assert self.repeat
-        if self.repeat.is_stopwatch:
+        if self.repeat.is_fixed_interval:
             return replace(self, last=self.start + (times - 1) * self.repeat.step)
         *_, last = islice(self._times(), times)
         return replace(self, last=last)

@@ -5,7 +5,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from pydantic import TypeAdapter
-from sqlalchemy import ForeignKey, delete, select
+from sqlalchemy import ForeignKey, Select, delete, select
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from bot.assistant.reminders.schedule import Schedule, zone_or_utc
@@ -17,6 +17,7 @@ from bot.store.tables import Chat, Person, Timer
 from bot.store.user_data import ErasureScope, HoldsUserData
 
 DUE_TIMER = "reminder_due"
+MAX_LENGTH = 600
 
 _SCHEDULE = TypeAdapter(Schedule)
 
@@ -57,6 +58,11 @@ class Reminder(Base, HoldsUserData):
     def snoozed_key(self) -> str:
         """A repeating reminder is snoozed as a copy that comes once, and has this key."""
         return f"snoozed:{self.id}"
+
+    @classmethod
+    def upcoming(cls) -> "Select[Reminder]":
+        """Select the reminders that are still to come."""
+        return select(cls).where(cls.due_at.is_not(None))
 
     async def set(self, tx: Tx, schedule: Schedule) -> None:
         """Store the reminder with this schedule. A first time that has passed comes at once."""

@@ -52,7 +52,7 @@ async def read_replied_to(ctx: Context) -> str:
         run = await tx.get_one(Run, ctx.run_id)
         if not (quote := run.quote):
             return ""
-        return next((x.text for x in await that_came(tx, run) if x.text in quote), quote)
+        return next((x.text for x in await delivered(tx, run) if x.text in quote), quote)
 
 
 @tool(read_only=True)
@@ -76,7 +76,7 @@ async def set_reminder(ctx: Context, text: str, schedule: Schedule) -> Shown:
 
 @tool(read_only=True)
 async def find_reminder(ctx: Context, number: int) -> Shown:
-    """One of the user's reminders."""
+    """Return one of the user's reminders."""
     async with ctx.read() as tx:
         return _shown(ctx, await _own(tx, ctx, number))
 
@@ -117,7 +117,7 @@ async def delete_reminder(ctx: Context, number: int) -> str:
 
 @tool(read_only=True)
 async def list_reminders(ctx: Context) -> list[Shown]:
-    """The user's reminders, soonest first. A group sees only those that come there."""
+    """Return the user's reminders, soonest first. A group sees only those that come there."""
     async with ctx.read() as tx:
         chat = (await tx.get_one(Run, ctx.run_id)).chat
         theirs = _to_come(ctx).order_by(Reminder.due_at, Reminder.id)
@@ -150,7 +150,7 @@ async def move_to_time_zone(ctx: Context, key: str) -> int:
     return moved
 
 
-async def that_came(tx: Tx, run: Run) -> Sequence[Reminder]:
+async def delivered(tx: Tx, run: Run) -> Sequence[Reminder]:
     """Return the person's reminders that have come in the run's chat, latest first."""
     theirs = select(Reminder).filter_by(person_id=run.person_id, chat_id=run.chat_id)
     came = theirs.where(Reminder.last_due_at.is_not(None)).order_by(Reminder.last_due_at.desc())
@@ -158,7 +158,7 @@ async def that_came(tx: Tx, run: Run) -> Sequence[Reminder]:
 
 
 def _to_come(ctx: Context) -> Select[Reminder]:
-    return select(Reminder).filter_by(person_id=ctx.user.id).where(Reminder.due_at.is_not(None))
+    return Reminder.upcoming().filter_by(person_id=ctx.user.id)
 
 
 async def _check_room(tx: Tx, ctx: Context) -> None:

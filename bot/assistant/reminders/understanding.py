@@ -22,10 +22,13 @@ class Understood:
     text: str
     options: list[Option] = field(default_factory=list)
     gap: placing.Gap | Literal["zone", "no_time"] | None = None
-    """What keeps the bot from offering any option."""
+    """What is missing or wrong, if there is no option. `Dialogue` asks about it."""
     is_sure: bool = True
+    """If this is false, the bot asks even about a single option."""
     kind: str | None = None
+    """This is "wake" or "timer" for a request that needs no text."""
     part: str | None = None
+    """The part of the day, such as "evening", from which the bot suggests times."""
 
 
 def understand(
@@ -36,7 +39,10 @@ def understand(
     language: str,
     earlier: Schedule | None = None,
 ) -> Understood:
-    """`earlier` is the time of a reminder that the answers change."""
+    """Read the request, and let each answer correct it.
+
+    `earlier` is the time of an existing reminder that the answers change.
+    """
     readings = read(request, language)
     if earlier:
         when = _as_said(earlier, moment, zone or UTC_ZONE)

@@ -59,7 +59,7 @@ class When:
 
     @property
     def is_on_the_clock(self) -> bool:
-        is_daily = self.repeat is not None and not self.repeat.is_stopwatch
+        is_daily = self.repeat is not None and not self.repeat.is_fixed_interval
         rest = replace(self, delay=None, is_countdown=False, repeat=None, end=None)
         return is_daily or rest != When()
 

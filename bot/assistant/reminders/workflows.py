@@ -4,10 +4,12 @@ from datetime import timedelta
 
 from bot.api import Button, Flow, Offer, Text, ask_zone, quoted, workflow
 from bot.assistant.reminders import tools, wording
-from bot.assistant.reminders.asking import MAX_LENGTH, Dialogue
+from bot.assistant.reminders.asking import Dialogue
 from bot.assistant.reminders.schedule import Schedule, zone_or_utc
+from bot.assistant.reminders.table import MAX_LENGTH
 from bot.assistant.texts import t
 from bot.locales import clipped, joined
+from bot.locales import t as common
 from bot.runtime.time_zones.question import read_time_zone
 
 PAGE = 10
@@ -66,7 +68,7 @@ def change_timezone(flow: Flow) -> Text:
 
 
 def _set_zone(flow: Flow) -> Text:
-    zone = ask_zone(flow, t("remind.ask_zone"), flow.goal.strip())
+    zone = ask_zone(flow, common("zone.ask"), flow.goal.strip())
     moved = flow.call(tools.move_to_time_zone, key=zone.key)
     done = t("remind.zone_set", now=wording.exactly(flow.now(), zone))
     return joined([done, t("remind.moved", count=moved) if moved else None], " ")

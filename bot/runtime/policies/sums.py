@@ -27,7 +27,7 @@ def may_ask_for_sum(run: Run) -> bool:
     has_more_to_read = run.quote or run.images or run.revision or links.find(text)
     if has_more_to_read or len(text) > word_problems.MAX_LENGTH or run.continues:
         return False
-    if notation.expression_in(text, language, previous="1"):
+    if notation.may_be_sum(text, language):
         return True
     words = triggers.unquoted(text)
     return word_problems.may_be_one(words, language) and not triggers.is_about_text(words)
@@ -65,7 +65,7 @@ class SumPolicy:
 
     async def _expression(self, run: Run) -> tuple[str | None, Usage]:
         text, language = run.input_text, run.chat.language
-        if notation.expression_in(text, language, previous="1"):
+        if notation.may_be_sum(text, language):
             return notation.expression_in(text, language, await self._previous(run)), Usage()
         if await self.model_policy.retriever.has_documents(run):
             return None, Usage()  # The numbers may only point into a document.

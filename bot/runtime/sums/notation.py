@@ -45,6 +45,11 @@ _COLON = re.compile(r"(?<![\d:.])(?![012]?\d:[0-5]\d(?!\d))(\d+):(?=\d)")
 _DATE_OR_PHONE = re.compile(r"\d+([-/.])\d+\1\d+|(?<![\d.,])0\d|^\+")
 
 
+def may_be_sum(message: str, language: str) -> bool:
+    """Return whether the message is a sum, or would be one after an earlier result."""
+    return expression_in(message, language, previous="1") is not None
+
+
 def expression_in(message: str, language: str, previous: str = "") -> str | None:
     """Return the expression, if the message asks for one sum and for nothing else.
 
