@@ -49,6 +49,7 @@ class Tab:
     async def snap(self, name):
         """Saves a screenshot to look at, if SCREENSHOTS names a folder."""
         if folder := os.environ.get("SCREENSHOTS"):
+            await self.page.wait_for_timeout(1000)  # A foreign frame is painted late.
             await self.page.screenshot(path=f"{folder}/{name}.png", animations="disabled")
 
 

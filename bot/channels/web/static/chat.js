@@ -56,6 +56,7 @@ const takeFocus = () => byId(hasMouse ? "text" : "log").focus();
 const explain = (refusal) => refusal.text ?? view.text(refusal.key);
 
 function resume(token, kept) {
+  byId("chat").hidden = false;
   if (token) {
     joining = Promise.resolve();
     connection.open(token);
@@ -280,8 +281,8 @@ addEventListener("message", ({ source, origin, data }) => {
 if (isEmbedded) {
   parent.postMessage({ ready: true }, "*");
 } else {
-  if (parent === window) takeFocus();
   resume(config.token ?? stored("localStorage"), stored("sessionStorage"));
+  if (parent === window) takeFocus();
   opened();
   const check = () => follow(config.token ?? stored("localStorage"));
   addEventListener("storage", ({ key, storageArea }) => storageArea === localStorage && [storageKey, null].includes(key) && check());
