@@ -262,7 +262,8 @@ def test_the_personas_cases_are_valid_and_take_their_defaults():
 
 
 def test_the_desks_cases_cover_every_intent_and_bring_orders_that_can_be_read():
-    found = read(bundled("agents") / "evals/desk/tuning.jsonl")
+    files = sorted((bundled("agents") / "evals/desk").glob("*.jsonl"))
+    found = [case for file in files for case in read(file)]
     meant = {turn.means for case in found for turn in case.turns}
     assert {each["id"] for each in shipped.agents()["shop"].own["intents"]} - meant == {"other"}
     assert "2001" in shop.parse_orders(found[0], found[0].orders).orders
