@@ -107,6 +107,9 @@ def _is_part_of(typed: set[str], label: str) -> bool:
 def _takes_back(clause: str) -> bool:
     names = "never_mind", "withdraw"
     clause = re.sub(rf"(?i)(?:{t.any_word('order')}\s*)?#?\d{{3,}}", "", clause)
+    # Without a comma, the "no" of "no me lo quedo" and "non lo tengo" reverses the phrase.
+    if re.search(rf"\b{t.any_word('negation')}\s+{t.any_word('withdraw')}", _plain(clause)):
+        return False
     beside = *names, "and", "no", "yes"
     return "?" not in clause and any(is_only(clause, name, *beside) for name in names)
 

@@ -36,7 +36,7 @@ from bot.shop.texts import t
         (
             phrases.only_takes_back,
             "laissez tomber|Non, finalement je la garde|dejalo|al final me lo quedo|deixe estar",
-            "je garde la tasse|me quedo la taza|fico com o bule",
+            "je garde la tasse|me quedo la taza|no lo tengo|no me lo quedo|não fico com ele",
         ),
         (
             extract.says_lacking,
