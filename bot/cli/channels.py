@@ -6,6 +6,7 @@ from bot.channels import whatsapp
 from bot.channels.whatsapp import settings as whatsapp_settings
 from bot.cli.app import App
 from bot.cli.settings import Settings
+from bot.locales import detection
 
 if TYPE_CHECKING:
     from bot.channels.http import HttpChannel
@@ -22,5 +23,6 @@ def public_channels(settings: Settings, app: App) -> "list[HttpChannel]":
     if settings.web_chat:
         from bot.channels.web.channel import Web
 
+        detection.load()  # Later, its peak of memory would add to that of the open chats.
         channels.append(Web(app.db, app.mailbox, settings))
     return channels

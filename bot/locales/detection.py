@@ -32,6 +32,11 @@ _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\d_]+")
 _loading = threading.Lock()
 
 
+def load() -> None:
+    """Load the model now. It needs 110 MB while it loads, and half of that afterwards."""
+    _probabilities("")
+
+
 def detect(text: str) -> str | None:
     """Return the text's language code, or None if the text is too short to tell."""
     probabilities = _probabilities(text[:SAMPLE_LENGTH])
