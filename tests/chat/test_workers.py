@@ -121,14 +121,14 @@ async def test_the_same_id_on_another_channel_is_another_person(bench):
 
 async def test_an_id_is_text(bench):
     await bench.start()
-    channel = InMemoryChannel(bench.app.mailbox, "web")
+    channel = InMemoryChannel(bench.app.mailbox, "matrix")
     for external_id in "007", "7", "ann:x@example.com":
         await channel.actor(external_id).say(f"/remember I am {external_id}")
     assert "I am 007" in await (first := channel.actor("007")).say("/memory")
     assert "I am 7" not in first.messages[-1].text
     await channel.actor("ann:x@example.com").say("/human")
     await bench.channel.settle()
-    assert "web id ann:x@example.com" in bench.admin.messages[-1].text
+    assert "matrix id ann:x@example.com" in bench.admin.messages[-1].text
 
 
 async def test_a_file_that_is_handled_just_as_its_turn_would_start_joins_it(bench, monkeypatch):

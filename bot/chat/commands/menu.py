@@ -23,7 +23,17 @@ GROUPS = {
     "memory": ("pin", "context", "remember", "memory"),
     "reminders": ("remind", "reminders", "timezone"),
     "data": ("export", "forget"),
-    "admin": ("setup", "country", "people", "invite", "cards", "faq", "examples", "status"),
+    "admin": (
+        "refunds",
+        "setup",
+        "country",
+        "people",
+        "invite",
+        "cards",
+        "faq",
+        "examples",
+        "status",
+    ),
 }
 """/help shows each of these groups on one line, so that it fits a phone's screen."""
 BEYOND_THE_DESK = {*GROUPS["reminders"], "remember", "memory", "compare"}

@@ -69,8 +69,7 @@ class WaysOut:
                 ask, choices=choices, frame=Frame(None, t("talk.repeated") if repeats else None, ())
             )
         buttons = self._buttons(run, len(choices), PERSON in choices, repeats=repeats)
-        is_told = PERSON in choices or (_has_told_way_out(run) and not repeats)
-        below = self._below(len(choices), is_told, repeats=repeats)
+        below = self._below(len(choices), PERSON in choices, repeats=repeats)
         return replace(ask, frame=Frame(self._topic(run), below, buttons))
 
     async def _reply(self, run: Run, reply: Reply, text: Text) -> Reply:
@@ -122,9 +121,3 @@ class WaysOut:
             if (words := steps.sent_text(step)) and (is_about_topic or not was_about_topic):
                 return f"\n\n{localize(text, run.chat.language)}\n\n" in f"\n\n{words}\n\n"
         return False
-
-
-def _has_told_way_out(run: Run) -> bool:
-    """Return whether an earlier question of the workflow had the line in place of buttons."""
-    asked = (steps.QuestionStep.of(step) for step in own_steps(run) if step.kind == StepKind.ASK)
-    return any(len(each.choices) >= MAX_BUTTONS and PERSON not in each.choices for each in asked)
