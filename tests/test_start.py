@@ -82,7 +82,7 @@ def test_an_extra_stays_through_upgrades(project):
 def test_an_extra_that_no_longer_exists_is_forgotten(project):
     (project / ".venv/installed").write_text("0123 postgres webhook")
     assert start(project).stdout == "sportello run\n"
-    assert "-e .[postgres] " in installs(project)[0]
+    assert installs(project)[0].endswith("-e .[postgres]")
     assert start(project).stderr == ""
 
 

@@ -13,7 +13,7 @@ from bot.locales import Text, joined, t
 from bot.runtime import run_log, steps
 from bot.runtime.actions import Attachment
 from bot.runtime.agents.folder import AgentFolder
-from bot.runtime.agents.schema import AgentError
+from bot.runtime.agents.schema import HUMAN, AgentError
 from bot.runtime.said import Said
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Refused
@@ -95,7 +95,7 @@ async def _transcript(tx: Tx, chat: Chat, opening: str, matter: str) -> list[Lin
     if not any(opening in text for _, text in shown):
         shown.insert(0, ("user", opening))
     return [
-        Line("user", matter, needs_answer=True)
+        Line("user", text.removeprefix(f"/{HUMAN} "), needs_answer=True)
         if matter and side == "user" and text.endswith(matter)
         else Line(side, text)
         for side, text in shown

@@ -33,7 +33,7 @@ class Line:
     text: str
     file: OutgoingFile | None = None
     needs_answer: bool = False
-    """The line is the customer's, and neither a command nor a message that the bot dealt with."""
+    """The line is the customer's, and the bot has not dealt with it."""
     at: datetime = field(default_factory=now)
 
 

@@ -18,9 +18,12 @@ async def model():
 
 @pytest.fixture
 async def bot(tmp_path, api, model, admin, database_url):
-    """Not yet started. However the test goes, the log holds no token and no traceback."""
+    """Not yet started. However the test goes, the log holds no token and no traceback.
+
+    The daily backup is off, because it would race with the damage that a test does at start-up.
+    """
     settings = {"access": "open", "model": model.url, "database_url": database_url}
-    bot = Sportello(tmp_path / "home", api, admins=admin.id, **settings)
+    bot = Sportello(tmp_path / "home", api, admins=admin.id, backup_days="0", **settings)
     yield bot
     await bot.kill()
     print(bot.log)

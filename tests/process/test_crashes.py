@@ -148,7 +148,6 @@ async def test_a_long_outage_reminds_the_admins(bot, ann, admin):
     bot.sql(f"UPDATE channel_heartbeats SET at = '{now() - timedelta(seconds=151):%F %T}'")
     await bot.start()
     inbox = await admin.expect("a tap may have been lost")
-    admin.tap(inbox, "1")
-    await admin.api.until(lambda: any("Approve" in label for label in inbox.buttons))
+    await admin.open_item(inbox, 1)
     admin.tap(inbox, "Approve")
     await ann.expect("Approved and done")

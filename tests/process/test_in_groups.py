@@ -38,5 +38,5 @@ async def test_cards_reach_the_admins_when_their_group_kicks_the_bot(bot, group,
     group.kick()
     ann.say("/ship box")
     await ann.expect("asked an admin")
-    await admin.expect("box", button="Approve")
+    await admin.open_item(await admin.expect("box"), 1)
     assert "kicked" in bot.log

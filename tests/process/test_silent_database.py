@@ -14,7 +14,7 @@ async def test_a_refund_is_paid_once_when_the_database_goes_silent_during_the_pa
         stripe.add_payment("pi_7", 12000)
         url = postgres.database()
         settings = {name.removeprefix("SPORTELLO_"): value for name, value in stripe.env.items()}
-        settings |= {"admins": admin.id, "access": "open", "model": model.url}
+        settings |= {"admins": admin.id, "access": "open", "model": model.url, "backup_days": "0"}
         direct = Sportello(tmp_path / "home", api, database_url=url, **settings)
         await direct.import_orders(7)
         direct.sql("UPDATE orders SET payment_id = 'pi_7'")

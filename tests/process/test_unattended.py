@@ -8,6 +8,7 @@ from bot.store import archive
 
 
 async def test_from_its_first_start_to_a_kill_and_a_clean_stop(bot, api, monkeypatch):
+    del bot.settings["backup_days"]
     with (
         TemporaryDirectory() as folder,  # A socket's path must be short.
         socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd,

@@ -53,7 +53,7 @@ async def test_the_first_admin_is_led_through_every_step_and_a_restart_loses_not
     assert "don’t know the country «Padania»" in await admin.say("Padania")
     assert "right of withdrawal" in await admin.say("italy")
     await shop.restart()
-    assert "couldn’t read that" in await admin.say("1 month")
+    assert "couldn’t read that" in await admin.say("quite a while")
     assert "the law still gives" in await admin.say("7 days")
     await admin.tap("The shop")
     await shop.pass_time(hours=2)

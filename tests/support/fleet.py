@@ -14,6 +14,7 @@ class Fleet:
                 api,
                 webhook_url="https://shop.example/telegram",
                 webhook_listen=f"127.0.0.1:{free_port()}",
+                backup_days="0",
                 **settings,
             )
             for _ in range(size)
