@@ -226,7 +226,7 @@ async def test_after_an_outage_the_admins_are_reminded(bot):
     await bot.restart()
     await bot.app.mailbox.record_poll("telegram")
     heard = await bot.admin.hear()
-    assert "a tap may have been lost" in heard and "Request 1" in heard
+    assert "a tap may have been lost" in heard and "1. 📝 wipe" in heard
 
 
 async def test_cards_can_go_to_a_group_where_only_admins_decide(bot):

@@ -130,7 +130,7 @@ def test_a_name_is_not_cut_at_the_separator():
 @pytest.mark.parametrize(
     ("heading", "cell"),
     [
-        *(("Status", x) for x in ("Erstattet", "Remboursé", "Contestato", "Reversed", "Возврат")),
+        *(("Status", x) for x in ("Återbetald", "Zwrócono", "Contestato", "Reversed", "Возврат")),
         *(("Status", x) for x in ("Reso", "Partially refunded", "Da annullare", "Zzz", "?")),
         ("Status;Refunded", "Chargeback;0"),
         ("Status;Paid at", "On hold;2026-01-20"),
@@ -211,13 +211,22 @@ def test_harmless_columns_hold_up_no_order(heading, cell, refunded):
         *(("Payment", x) for x in ("unpaid", "Voided")),
         ("Pagamento", "non pagato"),
         ("State", "cancelled"),
-        ("Estado", "Cancelado"),
         *(("Refunded on", x) for x in ("not yet", "pending", "never")),
         *(("Refunded", x) for x in ("pending", "50%", "?")),
     ],
 )
 def test_a_contradiction_or_a_hint_of_a_refund_is_unclear(heading, cell):
     assert len(importing.read(sheet(heading, cell).encode(), "f").summary.unclear) == 1
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell"), [("Status", "Erstattet"), ("Status", "Remboursé"), ("Estado", "Cancelado")]
+)
+async def test_a_closed_order_in_a_shipped_language_gets_no_quote(shop, heading, cell):
+    await load(shop, sheet(heading, cell))
+    answer = await quote(shop.user, "7")
+    assert "refunded" in answer or "cancelled" in answer
+    assert "Request refund" not in labels(shop.user)
 
 
 def test_a_completed_payment_is_not_a_shipment():
