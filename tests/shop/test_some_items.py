@@ -50,6 +50,26 @@ async def test_an_item_that_an_answer_leaves_out_is_not_the_one_picked(desk, ans
     assert "€70.00" in await desk.user.tap("Done")
 
 
+@pytest.mark.parametrize("topic", ["refund", "cancel"])
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Just the towel, please. I still want the teapot.",
+        "I'm keeping the teapot but sending back the towel,",
+        "The towel, not the teapot,",
+    ],
+)
+async def test_a_message_that_sets_an_item_apart_is_not_offered_everything(desk, topic, words):
+    unshipped = {"fulfilled": False, "delivered_on": None} if topic == "cancel" else {}
+    await add_order(desk, "505", "70.00", items=ITEMS[1:], **unshipped)
+    heard = await desk.about(topic, words, "505")
+    assert "€70.00" not in heard
+    heard = await desk.user.tap("Done" if "Done" in labels(desk.user) else "Towel")
+    if "Done" in labels(desk.user):
+        heard = await desk.user.tap("Done")
+    assert "€20.00" in heard
+
+
 async def test_the_mug_may_be_one_of_two_and_the_mugs_are_both(desk):
     assert "How many" in await desk.about("refund", "I want to return the mug,", "501")
     assert "€15.00" in await desk.user.tap("1")

@@ -31,6 +31,7 @@ def cancel_order(flow: Flow, order: str, facts: OrderFacts | None = None) -> Tex
     is_whole = mentions.means_everything(flow.goal, facts.items)
     names_some = _named(flow.said.text, facts.items) not in ({}, facts.items)
     is_some = names_some or t.has_word(flow.goal, "some_of")
+    is_some = is_some or mentions.contrasts(flow.said.text, facts.items)
     choice: str | dict[str, int] = SOME if is_some and not is_whole else WHOLE
     while choice != CONFIRM:
         items = choice if isinstance(choice, dict) else facts.items

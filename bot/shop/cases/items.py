@@ -36,6 +36,8 @@ def pick_from_words(
     if t.has_word(words, "shortfall"):
         # In "only 3 came, one is missing", the first number is not the quantity.
         words, meant = "", dict.fromkeys(meant)
+    if meant.keys() == available.keys() and mentions.contrasts(words, available):
+        meant = {}
     picked = mentions.given_up(words, available) or _completed(flow, available, meant, words)
     while True:
         left = [name for name in available if name not in picked]

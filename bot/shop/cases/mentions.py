@@ -113,6 +113,15 @@ def means_everything(text: str, names: Iterable[str]) -> bool:
     return t.has_word(text, "rest_of_order") and bool(wished(text, "give_up")) and not is_qualified
 
 
+def contrasts(text: str, names: Iterable[str]) -> bool:
+    """Return whether the text names several items and may set one apart from the others.
+
+    "Just the tray, I still want the candle" names the whole order, and means a part of it.
+    """
+    limit = f"{t.whole_word('only', 'keep', 'but', 'fine')}|{leaving_out()}"
+    return len(named(text, names)) > 1 and bool(re.search(limit, text))
+
+
 def may_be_singular(text: str, name: str) -> bool:
     """Return whether the text has a word of the name unchanged, as "the mug" has of "Mug"."""
     theirs, own = (set(re.findall(r"\w+", each.lower())) for each in (text, name))

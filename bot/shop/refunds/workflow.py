@@ -111,6 +111,7 @@ def _items_to_return(flow: Flow, quote: Quote) -> dict[str, int]:
     names_some = 0 < len(mentions.named(words, quote.returnable)) < len(quote.returnable)
     counts = any(mentions.stated(opening, quote.returnable).values())
     is_some = names_some or counts or t.has_word(opening, "some_of")
+    is_some = is_some or mentions.contrasts(words, quote.returnable)
     return _pick_some(flow, quote, words) if is_some and quote.returnable and quote.amount else {}
 
 
