@@ -7,7 +7,7 @@ import asyncio
 import re
 from collections import defaultdict
 from contextlib import suppress
-from functools import partialmethod
+from inspect import Parameter, Signature
 from time import monotonic
 
 from tests.support.bot_api_chats import ME, Message
@@ -42,6 +42,26 @@ class Refusal(Exception):
 def require(condition, complaint):
     if not condition:
         raise Refusal(400, f"Bad Request: {complaint}")
+
+
+def file_method(kind, has_caption=True):
+    """Return the method that sends a file. Its signature names the file's field after `kind`."""
+    optional = {"message_thread_id": 0, "reply_markup": None}
+    if has_caption:
+        optional |= {"caption": "", "caption_entities": ()}
+    fields = dict.fromkeys(["self", "chat_id", kind], Parameter.empty) | optional
+    signature = Signature(
+        [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=v) for name, v in fields.items()]
+    )
+
+    def method(self, *args, **named):
+        given = optional | signature.bind(self, *args, **named).arguments
+        place = given["chat_id"], given["message_thread_id"]
+        look = given.get("caption", ""), given.get("caption_entities", ()), given["reply_markup"]
+        return self._send_file(kind, given[kind], *place, *look)
+
+    method.__signature__ = signature
+    return method
 
 
 class Methods:
@@ -112,25 +132,20 @@ class Methods:
         require(len(text) <= 4096, "message is too long")
         return self._send(chat_id, message_thread_id, text, entities, reply_markup)
 
-    def _send_file(self, kind, chat_id, message_thread_id=0, reply_markup=None, **fields):
-        file = fields.pop(kind)
-        caption, entities = fields.get("caption", ""), fields.get("caption_entities", ())
-        known = () if kind in ("video_note", "sticker") else ("caption", "caption_entities")
-        require(set(fields) <= set(known), f"unexpected fields {list(fields)}")
+    def _send_file(self, kind, file, chat_id, topic, caption, entities, reply_markup):
         require(contents := self._contents(file), "file must be non-empty")
         require(kind != "photo" or contents.startswith(IMAGES), "IMAGE_PROCESS_FAILED")
         require(self._api.file_kinds.get(file, kind) == kind, "type of file mismatch")
-        look = caption, entities, reply_markup
-        return self._send(chat_id, message_thread_id, *look, kind=kind, file=file)
+        return self._send(chat_id, topic, caption, entities, reply_markup, kind=kind, file=file)
 
-    sendPhoto = partialmethod(_send_file, "photo")
-    sendVideo = partialmethod(_send_file, "video")
-    sendDocument = partialmethod(_send_file, "document")
-    sendVoice = partialmethod(_send_file, "voice")
-    sendAudio = partialmethod(_send_file, "audio")
-    sendAnimation = partialmethod(_send_file, "animation")
-    sendVideoNote = partialmethod(_send_file, "video_note")
-    sendSticker = partialmethod(_send_file, "sticker")
+    sendPhoto = file_method("photo")
+    sendVideo = file_method("video")
+    sendDocument = file_method("document")
+    sendVoice = file_method("voice")
+    sendAudio = file_method("audio")
+    sendAnimation = file_method("animation")
+    sendVideoNote = file_method("video_note", has_caption=False)
+    sendSticker = file_method("sticker", has_caption=False)
 
     def sendMessageDraft(
         self, chat_id, draft_id, text="", entities=(), message_thread_id=0, can_stop=False
