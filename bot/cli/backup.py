@@ -13,7 +13,7 @@ from bot.cli import home, recorded
 from bot.cli.settings import Settings
 from bot.clock import now
 from bot.errors import OperatorError
-from bot.store import archive, folder
+from bot.store.backups import archive, folder
 from bot.store.connect import DatabaseLocation, connect, explained
 
 

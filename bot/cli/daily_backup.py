@@ -18,7 +18,7 @@ from bot.clock import now
 from bot.errors import OperatorError
 from bot.outages import Dependency
 from bot.retry import Backoff
-from bot.store import archive, copies
+from bot.store.backups import archive, copies
 from bot.store.connect import connect, explained
 from bot.store.database import AlreadyRunning, Database
 from bot.store.migrate import BACKUPS

@@ -49,7 +49,7 @@ def has_chosen_agents(home: Path) -> bool:
 def agents_folder(home: Path) -> Path:
     """Return the owner's agents folder, which is created or migrated first if necessary."""
     from bot.runtime.agents import install
-    from bot.store.copies import REPLACED
+    from bot.store.backups.copies import REPLACED
     from bot.store.migrate import BACKUPS
 
     if {each.name for each in home.glob("agents/[!.]*")} <= {"faq"}:
@@ -114,12 +114,12 @@ def database(
 
 
 def database_address(settings: Settings) -> "DatabaseLocation":
-    from bot.store.connect import address_of
+    from bot.store.connect import parse_location
 
     create(settings.home)
     if settings.database_url is None:
         return settings.home / DATABASE
-    return address_of(settings.database_url, "SPORTELLO_DATABASE_URL")
+    return parse_location(settings.database_url, "SPORTELLO_DATABASE_URL")
 
 
 def sole_instance(settings: Settings) -> AbstractContextManager[None]:

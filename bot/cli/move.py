@@ -8,12 +8,15 @@ from bot.cli.backup import existing_database
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
 from bot.store import schema_version
-from bot.store.connect import DatabaseLocation, address_of, connect, explained
+from bot.store.connect import DatabaseLocation, connect, explained, parse_location
 from bot.store.copying import copy
 
 
 def move(settings: Settings, url: str) -> None:
-    source, target = _resolved(existing_database(settings)), _resolved(address_of(url, "The URL"))
+    source, target = (
+        _resolved(existing_database(settings)),
+        _resolved(parse_location(url, "The URL")),
+    )
     if source == target:
         raise OperatorError(
             "The data is already there. Change SPORTELLO_DATABASE_URL after the move."

@@ -11,7 +11,7 @@ from bot.cli import home, raw_settings
 from bot.cli.raw_settings import PREFIX
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
-from bot.store import archive
+from bot.store.backups import archive
 from bot.store.connect import connect, explained
 from bot.store.tables import Restore
 

@@ -22,7 +22,8 @@ from bot.runtime.tools.registry import ToolRegistry
 from bot.shop import extension
 from bot.shop.refunds import restoring
 from bot.shop.tables import Order, Refund
-from bot.store import archive, copies, folder, people, sequences
+from bot.store import people, sequences
+from bot.store.backups import archive, copies, folder
 from bot.store.database import Database, Tx
 from bot.store.migrate import upgrade
 from bot.store.sqlite import SQLite
@@ -167,7 +168,7 @@ async def _read(file: Path, scratch: Path) -> Replaced | None:
                 await reminders.to_come(tx),
             )
     except Exception as error:  # A damaged database can fail in any way.
-        if copies.may_pass(error):
+        if copies.is_transient(error):
             raise
         return None
     finally:

@@ -26,7 +26,8 @@ from bot.locales import owner_files
 from bot.runtime.after_restore import make_safe
 from bot.runtime.agents import install
 from bot.shop.refunds import policy_file, restoring
-from bot.store import archive, copies, copying, folder, people
+from bot.store import copying, people
+from bot.store.backups import archive, copies, folder
 from bot.store.chat_key import TELEGRAM
 from bot.store.connect import DatabaseLocation, connect, explained
 from bot.store.migrate import BACKUPS, upgrade

@@ -69,7 +69,7 @@ class Queue:
         self.loaded: ModelInfo | None = None
         self.recent: deque[Usage] = deque(maxlen=50)
         """This holds the usage of the latest requests, not counting idle ones."""
-        self.trouble = ""
+        self.last_error = ""
         """This is the error message of the latest request, or empty if that request succeeded."""
         # The order of the keys is the round-robin order.
         self._chat_queues: dict[str, deque[_Ticket]] = {}
@@ -108,7 +108,7 @@ class Queue:
         try:
             info = self.loaded = await self._health.retrying(self._load)
         except ModelError as error:
-            self.trouble = str(error)
+            self.last_error = str(error)
             raise
         self._advance()
         return info
@@ -194,7 +194,7 @@ class Queue:
             self._answered(result)
             return result
         except ModelError as error:
-            self.trouble = str(error)
+            self.last_error = str(error)
             if isinstance(error, ModelStalled) and self._last_answer < started:
                 # Otherwise the waiting requests would find the same stall, one after another.
                 for other in self._tickets - {ticket}:
@@ -210,7 +210,7 @@ class Queue:
             self.recent.append(result.usage)
         if isinstance(result, Completion) and result.finish == "time" and not result.text:
             return  # The model may have stalled for longer than the request's own time limit.
-        self.trouble, self._last_answer = "", monotonic()
+        self.last_error, self._last_answer = "", monotonic()
         self._health.succeeded()
 
     async def _run_when_idle(self, work: Callable[[], Awaitable[T]]) -> T:

@@ -11,11 +11,11 @@ from sqlalchemy.exc import ArgumentError, StatementError
 from bot.errors import MissingExtra, OperatorError
 from bot.store import schema_version
 from bot.store.database import AlreadyRunning, Database, StoreUnavailable
-from bot.store.migrate import back_up, format_of, upgrade
+from bot.store.migrate import back_up, upgrade, version_of
 from bot.store.sqlite import SQLite
 
 if TYPE_CHECKING:
-    from bot.store.postgres import Postgres
+    from bot.store.postgres.database import Postgres
 
 DatabaseLocation = Path | URL
 """A location is the path of a SQLite file or the URL of a PostgreSQL database."""
@@ -25,7 +25,7 @@ bots, none, or only bots that use webhooks.
 """
 
 
-def address_of(raw_url: str, what: str) -> DatabaseLocation:
+def parse_location(raw_url: str, what: str) -> DatabaseLocation:
     try:
         url = make_url(raw_url)
     except (ArgumentError, ValueError):
@@ -41,19 +41,19 @@ def address_of(raw_url: str, what: str) -> DatabaseLocation:
 
 @asynccontextmanager
 async def open_database(
-    address: DatabaseLocation, lock_mode: LockMode = "any", home: Path | None = None
+    location: DatabaseLocation, lock_mode: LockMode = "any", home: Path | None = None
 ) -> AsyncIterator[Database]:
     """Open a database, and create or upgrade its tables if necessary.
 
     An upgrade first writes a backup under `home`. The default `home` is the SQLite file's folder,
     or the working folder for PostgreSQL.
     """
-    async with connect(address, lock_mode) as db:
+    async with connect(location, lock_mode) as db:
         with explained(f"Cannot open the database {db.name}"):
-            if (found := await format_of(db)) is None:
+            if (found := await version_of(db)) is None:
                 await upgrade(db)
             elif found != schema_version.known()[-1]:
-                default_home = address.parent if isinstance(address, Path) else Path.cwd()
+                default_home = location.parent if isinstance(location, Path) else Path.cwd()
                 await _upgrade_exclusively(db, home or default_home)
         yield db
 
@@ -75,10 +75,10 @@ async def _upgrade_exclusively(db: Database, home: Path) -> None:
 
 @asynccontextmanager
 async def connect(
-    address: DatabaseLocation, lock_mode: LockMode = "any"
+    location: DatabaseLocation, lock_mode: LockMode = "any"
 ) -> AsyncIterator[Database]:
     """Open a database at whatever schema version it has, without upgrading it."""
-    db = SQLite(address) if isinstance(address, Path) else _postgres(address)
+    db = SQLite(location) if isinstance(location, Path) else _postgres(location)
     try:
         if lock_mode != "any" and not isinstance(db, SQLite):
             with explained(f"Cannot open the database {db.name}"):
@@ -102,7 +102,7 @@ def explained(failure: str) -> Iterator[None]:
 
 def _postgres(url: URL) -> "Postgres":
     try:
-        from bot.store.postgres import Postgres
+        from bot.store.postgres.database import Postgres
     except ModuleNotFoundError:
         raise MissingExtra("PostgreSQL", "postgres") from None
     return Postgres(url)

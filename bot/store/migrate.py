@@ -18,14 +18,14 @@ async def upgrade(db: Database) -> None:
         await (await tx.connection()).run_sync(schema_version.upgrade)
 
 
-async def format_of(db: Database) -> str | None:
+async def version_of(db: Database) -> str | None:
     """Return a database's schema version, or None if the database is new."""
     async with db.read() as tx:
         return await (await tx.connection()).run_sync(schema_version.of, db.name)
 
 
 async def back_up(db: Database, home: Path) -> None:
-    from bot.store import archive
+    from bot.store.backups import archive
 
     folder = home / BACKUPS
     try:

@@ -14,7 +14,7 @@ from bot.cli.restore import restore
 from bot.cli.settings import Settings
 from bot.clock import now
 from bot.shop.orders.samples import EMAIL
-from bot.store import archive
+from bot.store.backups import archive
 from bot.store.tables import Erasure, Example, Fact
 from tests.store.test_replaced import as_first_release, go_back
 from tests.support import shop

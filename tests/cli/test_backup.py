@@ -11,7 +11,7 @@ from zipfile import ZipFile
 
 import pytest
 
-from bot.store import archive
+from bot.store.backups import archive
 from bot.store.chat_key import ChatKey
 from tests.support import shop
 

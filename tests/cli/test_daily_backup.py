@@ -15,7 +15,7 @@ from bot.cli.backup import back_up
 from bot.cli.restore import restore
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
-from bot.store import archive, copies
+from bot.store.backups import archive, copies
 from bot.store.tables import Example, Fact
 from tests.support.bench import USER
 

@@ -108,7 +108,7 @@ async def test_a_prompt_too_long_to_warm_is_not_reported_as_the_models_failure()
     await settle()
     harness.model.running["a1"].set_exception(PromptTooLong("The prompt has 200 tokens."))
     await warming
-    assert not harness.queue.trouble
+    assert not harness.queue.last_error
 
 
 async def test_slots_are_filled_but_a_chat_gets_only_one():

@@ -4,7 +4,7 @@ import socket
 from tempfile import TemporaryDirectory
 
 from bot import __version__
-from bot.store import archive
+from bot.store.backups import archive
 
 
 async def test_from_its_first_start_to_a_kill_and_a_clean_stop(bot, api, monkeypatch):

@@ -14,7 +14,7 @@ from sqlalchemy import text
 from bot import clock
 from bot.cli.app import load_registry
 from bot.errors import OperatorError
-from bot.store.connect import address_of, connect
+from bot.store.connect import connect, parse_location
 from bot.store.copying import copy
 from bot.store.tables import HistoryMessage
 from tests.store.test_replaced import go_back, save
@@ -177,7 +177,7 @@ async def test_a_table_moves_to_postgresql_with_its_version(bot, postgres):
     before = await exported(bot.user)
     await bot.stop()
     url = postgres.database()
-    async with connect(bot.home / "sportello.db") as old, connect(address_of(url, "")) as new:
+    async with connect(bot.home / "sportello.db") as old, connect(parse_location(url, "")) as new:
         await copy(old, new)
     await bot.start(database_url=url)
     assert await exported(bot.user) == before

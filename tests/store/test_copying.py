@@ -11,9 +11,9 @@ from bot.errors import OperatorError
 from bot.store import copying
 from bot.store.base import Base
 from bot.store.chat_key import ChatKey
-from bot.store.connect import address_of, connect, open_database
+from bot.store.connect import connect, open_database, parse_location
 from bot.store.copying import copy
-from bot.store.migrate import format_of
+from bot.store.migrate import version_of
 from bot.store.tables import Fact, Person, Step
 from tests.formats.make import play
 
@@ -51,7 +51,11 @@ async def test_there_and_back_changes_no_value_and_reuses_no_id(bench, url, tmp_
     first, last = bench.home / "sportello.db", tmp_path / "back.db"
     before = first.read_bytes()
 
-    async with connect(first) as one, connect(address_of(url, "")) as two, connect(last) as three:
+    async with (
+        connect(first) as one,
+        connect(parse_location(url, "")) as two,
+        connect(last) as three,
+    ):
         assert await copy(one, two) == await copy(two, three)
         assert contents(last) == contents(first)
         for db in two, three:
@@ -80,7 +84,10 @@ async def test_what_is_written_meanwhile_is_left_out(url, tmp_path, monkeypatch)
         await copy_table(*arguments)
 
     monkeypatch.setattr(copying, "_copy_table", while_busy)
-    async with open_database(address_of(url, "")) as source, connect(tmp_path / "t.db") as target:
+    async with (
+        open_database(parse_location(url, "")) as source,
+        connect(tmp_path / "t.db") as target,
+    ):
         await add_person()
         rows = await copy(source, target)
     assert (rows["people"], rows["facts"]) == (1, 1) and next(people) > 10
@@ -88,7 +95,7 @@ async def test_what_is_written_meanwhile_is_left_out(url, tmp_path, monkeypatch)
 
 async def test_a_target_that_holds_data_is_refused(bench, url):
     await bench.start()
-    async with open_database(address_of(url, "")) as target:
+    async with open_database(parse_location(url, "")) as target:
         await copy(bench.db, target)  # A target whose tables are all empty is accepted.
         await bench.user.say("/help")
         with pytest.raises(OperatorError, match="already holds data"):
@@ -101,7 +108,7 @@ async def test_a_copy_that_fails_leaves_the_target_empty(bench, postgres):
     await bench.start()
     await bench.execute(text(PLUGIN_TABLE))
     await bench.execute(text("INSERT INTO coupons (code, uses) VALUES ('A', 'no number')"))
-    async with connect(address_of(postgres.database(), "")) as target:
+    async with connect(parse_location(postgres.database(), "")) as target:
         with pytest.raises(OperatorError, match="The table coupons cannot be copied"):
             await copy(bench.db, target)
-        assert await format_of(target) is None
+        assert await version_of(target) is None

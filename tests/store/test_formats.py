@@ -15,10 +15,11 @@ from bot.cli import home
 from bot.cli.restore import restore
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
-from bot.store import archive, copying, schema_version, sequences
+from bot.store import copying, schema_version, sequences
+from bot.store.backups import archive
 from bot.store.base import Base
-from bot.store.connect import address_of, connect, open_database
-from bot.store.migrate import format_of
+from bot.store.connect import connect, open_database, parse_location
+from bot.store.migrate import version_of
 from bot.store.tables import Document, Fact, HistoryMessage
 from tests.formats.make import FOLDER
 from tests.support import shop
@@ -72,7 +73,7 @@ async def test_the_migrations_make_exactly_the_models_tables(url):
     def differences(connection):
         return compare_metadata(MigrationContext.configure(connection), Base.metadata)
 
-    async with open_database(address_of(url, "")) as db:
+    async with open_database(parse_location(url, "")) as db:
         assert await on(db, differences) == []
         tables = Base.metadata.tables.values()
         never_reused = {each.name for each in tables if each.kwargs.get("sqlite_autoincrement")}
@@ -80,7 +81,7 @@ async def test_the_migrations_make_exactly_the_models_tables(url):
 
 
 async def at_the_first_format(url):
-    async with connect(address := address_of(url, "")) as db:
+    async with connect(address := parse_location(url, "")) as db:
         await on(db, schema_version.upgrade, "0001")
         async with db.write() as tx:
             await tx.execute(
@@ -105,7 +106,7 @@ def test_an_old_request_on_an_unshipped_order_is_marked_as_such(tmp_path, delive
 async def test_an_upgrade_leaves_a_backup_of_how_it_was(url, tmp_path):
     address = await at_the_first_format(url)
     async with open_database(address, home=tmp_path) as db:
-        assert await format_of(db) == schema_version.known()[-1]
+        assert await version_of(db) == schema_version.known()[-1]
     [backup] = (tmp_path / "backups").iterdir()
     manifest = archive.read_manifest(backup)
     assert (manifest.format, manifest.rows["contacts"]) == ("0001", 1)
@@ -116,7 +117,7 @@ async def test_an_upgrade_leaves_a_backup_of_how_it_was(url, tmp_path):
     await asyncio.to_thread(restore, Settings(home=tmp_path / "new"), backup, replace=False)
     assert (tmp_path / "new/agents/mine.md").exists()
     async with connect(tmp_path / "new/sportello.db") as db:
-        assert await format_of(db) == schema_version.known()[-1]
+        assert await version_of(db) == schema_version.known()[-1]
 
 
 async def test_without_that_backup_there_is_no_upgrade(url, tmp_path):
@@ -126,7 +127,7 @@ async def test_without_that_backup_there_is_no_upgrade(url, tmp_path):
         async with open_database(address, home=tmp_path):
             pass
     async with connect(address) as db:
-        assert await format_of(db) == "0001"
+        assert await version_of(db) == "0001"
 
 
 @pytest.mark.parametrize("lock_mode", ["any", "webhooks"])
@@ -139,17 +140,17 @@ async def test_there_is_no_upgrade_under_a_running_bot(url, tmp_path, lock_mode)
         with pytest.raises(OperatorError, match="must be upgraded, but another Sportello"):
             async with open_database(address, lock_mode, tmp_path):
                 pass
-        assert await format_of(old) == "0001"
+        assert await version_of(old) == "0001"
     await asyncio.sleep(0.5)  # For the server to notice that it has gone.
     async with (
         open_database(address, lock_mode, tmp_path) as db,
         open_database(address, "webhooks", tmp_path),
     ):
-        assert await format_of(db) == schema_version.known()[-1]
+        assert await version_of(db) == schema_version.known()[-1]
 
 
 async def test_a_newer_database_is_refused_untouched(url, tmp_path):
-    async with open_database(address := address_of(url, "")) as db, db.write() as tx:
+    async with open_database(address := parse_location(url, "")) as db, db.write() as tx:
         await tx.execute(text("UPDATE alembic_version SET version_num = '9000'"))
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     with pytest.raises(OperatorError, match=r"newer Sportello \(schema version 9000\)"):

@@ -11,7 +11,8 @@ from sqlalchemy import update
 from bot.cli.restore import restore
 from bot.cli.settings import Settings
 from bot.shop.tables import Order
-from bot.store import archive, copying
+from bot.store import copying
+from bot.store.backups import archive
 from tests.formats.make import FOLDER
 from tests.support import shop
 from tests.support.bench import BotHarness

@@ -12,7 +12,8 @@ from bot.cli.backup import back_up
 from bot.cli.restore import restore
 from bot.cli.settings import Settings
 from bot.shop.tables import Order
-from bot.store import archive, schema_version
+from bot.store import schema_version
+from bot.store.backups import archive
 from bot.store.connect import connect
 from bot.store.tables import Fact, Person, Restore, Role
 from tests.formats.make import FOLDER

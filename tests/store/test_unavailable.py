@@ -13,9 +13,10 @@ from sqlalchemy.exc import DBAPIError
 
 from bot.errors import OperatorError
 from bot.outages import Dependency
-from bot.store import cluster, postgres_connections
-from bot.store.connect import address_of, connect, open_database
+from bot.store.connect import connect, open_database, parse_location
 from bot.store.database import StoreUnavailable, retrying
+from bot.store.postgres import cluster
+from bot.store.postgres import connections as postgres_connections
 from tests.support.postgres import PostgresServer, query
 from tests.support.tcp_proxy import TcpProxy
 
@@ -58,7 +59,7 @@ async def serving(db):
 
 @pytest.mark.parametrize("statement", ["SELECT * FROM nothing", "SELECT nothing", "SELEC 1"])
 async def test_a_wrong_statement_is_no_outage(url, statement):
-    async with connect(address_of(url, "")) as db:
+    async with connect(parse_location(url, "")) as db:
         with pytest.raises(DBAPIError) as raised:
             await ask(db.write, statement)
         assert not isinstance(raised.value, StoreUnavailable)
@@ -80,7 +81,7 @@ async def test_the_admins_hear_of_a_long_lock_once_it_has_gone(bench, monkeypatc
 
 
 async def test_a_long_statement_and_a_wait_for_the_lock_are_left_alone(proxy):
-    address = address_of(proxy.url, "")
+    address = parse_location(proxy.url, "")
     async with connect(address) as one, connect(address) as other:
         slow = "SELECT 1 FROM pg_sleep(1.5)"
         assert await asyncio.gather(ask(one.write, slow), ask(other.write, slow)) == [1, 1]
@@ -90,7 +91,7 @@ async def test_a_long_statement_and_a_wait_for_the_lock_are_left_alone(proxy):
 
 
 async def test_silent_connections_in_the_pool_are_replaced(proxy):
-    async with connect(address_of(proxy.url, "")) as db:
+    async with connect(parse_location(proxy.url, "")) as db:
         await asyncio.gather(ask(db.write), *(ask(db.read) for _ in range(5)))
         proxy.silence()
         work = [db.write, *[db.read] * 8]
@@ -98,7 +99,7 @@ async def test_silent_connections_in_the_pool_are_replaced(proxy):
 
 
 async def test_a_statement_fails_when_new_connections_are_silent_too(proxy, monkeypatch):
-    async with connect(address_of(proxy.url, "")) as db:
+    async with connect(parse_location(proxy.url, "")) as db:
         await ask(db.read)
         monkeypatch.setattr(postgres_connections, "CONNECT_SECONDS", 0.5)
         proxy.silence()
@@ -112,7 +113,7 @@ async def test_a_bot_whose_sessions_go_silent_frees_their_locks_and_carries_on(p
     monkeypatch.setattr(cluster, "QUERY_TIMEOUT_SECONDS", 2)
     monkeypatch.setattr(cluster, "IDLE_TIMEOUT_SECONDS", 600)
     monkeypatch.setattr(postgres_connections, "PAUSE_IN_TRANSACTION_SECONDS", 600)
-    async with connect(address_of(proxy.url, ""), "none") as db, serving(db) as events:
+    async with connect(parse_location(proxy.url, ""), "none") as db, serving(db) as events:
         with pytest.raises(StoreUnavailable):
             async with asyncio.timeout(60), db.write() as tx:
                 await tx.execute(text("SELECT 1"))
@@ -128,7 +129,7 @@ async def test_after_a_failover_the_old_work_never_reaches_the_new_server(proxy,
     monkeypatch.setattr(cluster, "QUERY_TIMEOUT_SECONDS", 600)
     with PostgresServer() as promoted:
         query(promoted._url("postgres"), f"CREATE DATABASE {proxy.url.rpartition('/')[2]}")
-        async with connect(address_of(proxy.url, ""), "webhooks") as db, serving(db) as events:
+        async with connect(parse_location(proxy.url, ""), "webhooks") as db, serving(db) as events:
             proxy.silence()
             proxy.target = promoted.port
             await retrying(partial(ask, db.write))
@@ -155,11 +156,11 @@ async def test_the_whole_bot_answers_after_a_silence_and_stops_during_one(
 
 
 async def test_a_connection_that_breaks_at_any_point_of_start_up_gives_a_message(proxy):
-    async with open_database(address_of(proxy.direct, "")):
+    async with open_database(parse_location(proxy.direct, "")):
         pass
     for proxy.cut_after in range(0, 100_000, 40):
         with suppress(OperatorError):
-            async with open_database(address_of(proxy.url, ""), "webhooks"):
+            async with open_database(parse_location(proxy.url, ""), "webhooks"):
                 break
     assert 0 < proxy.cut_after < 10_000
 

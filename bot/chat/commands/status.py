@@ -19,7 +19,7 @@ async def show(ctx: HandlerContext, _: str) -> None:
     lines: list[Text | None] = [
         *await outage_alerts.status_lines(tx, ctx.services.mailbox.outages),
         t("health.model", name=queue.loaded.name) if queue.loaded else t("health.no_model"),
-        t("health.failed", why=queue.trouble) if queue.trouble else None,
+        t("health.failed", why=queue.last_error) if queue.last_error else None,
         t("health.queue", serving=queue.serving, waiting=queue.waiting),
         *_speed(ctx),
         t("health.processes", count=node_count) if node_count > 1 else None,

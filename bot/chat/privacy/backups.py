@@ -15,8 +15,8 @@ from bot.runtime.agents.schema import AgentError
 from bot.runtime.approvals import Approvals, pending
 from bot.runtime.tools.context import ToolEnvironment
 from bot.runtime.tools.registry import ToolRegistry
-from bot.store import copies
-from bot.store.copies import Copy
+from bot.store.backups import copies
+from bot.store.backups.copies import Copy
 from bot.store.database import AlreadyRunning, Database, Tx
 from bot.store.migrate import BACKUPS
 from bot.store.sqlite import locked
@@ -123,7 +123,7 @@ class Backups:
         except AgentError:
             raise
         except Exception as error:  # A damaged database can fail in any way.
-            if copies.may_pass(error):
+            if copies.is_transient(error):
                 raise BackupsUnavailable(f"{path}: {getattr(error, 'orig', error)}") from error
             cause = type(error).__name__
             log.error("Nothing can be erased from %s (%s). Delete that copy.", path, cause)

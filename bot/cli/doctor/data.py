@@ -14,11 +14,12 @@ from bot.cli import daily_backup, home
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
-from bot.store import archive, schema_version
+from bot.store import schema_version
+from bot.store.backups import archive
 from bot.store.chat_key import TELEGRAM
 from bot.store.connect import connect, explained
 from bot.store.database import Database
-from bot.store.migrate import format_of
+from bot.store.migrate import version_of
 from bot.store.sqlite import SQLite
 from bot.store.tables import Chat, Person, Role
 
@@ -56,7 +57,7 @@ async def database(settings: Settings) -> AsyncIterator[Finding]:
                 remedy = "Stop the bot, and bring back a backup: sportello restore --replace PATH"
                 yield Finding(f"{db.name} is damaged ({damage}).", remedy)
                 return
-            format = await format_of(db)
+            format = await version_of(db)
             await take_write_lock(db)
     if format is None:
         yield Finding(f"{db.name} is new. The first start will make its tables.")
@@ -126,7 +127,7 @@ async def _stored_admins(
     if isinstance(address, Path) and not address.exists():
         return [], {}, False
     async with connect(address) as db:
-        if (version := await format_of(db)) is None:
+        if (version := await version_of(db)) is None:
             return [], {}, False
         if version != schema_version.known()[-1]:
             return None

@@ -13,7 +13,7 @@ from bot.errors import OperatorError
 from bot.runtime import faults
 from bot.store import schema_version
 from bot.store.connect import connect
-from bot.store.migrate import format_of
+from bot.store.migrate import version_of
 from bot.store.tables import Outage
 
 _REMEDY = "Fix that. The bot tells the admins, and clears this, when the service works again."
@@ -42,7 +42,7 @@ async def _stored(settings: Settings) -> list[Outage]:
     if isinstance(address, Path) and not address.exists():
         return []
     async with connect(address) as db:
-        if await format_of(db) != schema_version.known()[-1]:
+        if await version_of(db) != schema_version.known()[-1]:
             return []
         async with db.read() as tx:
             return list(await tx.scalars(select(Outage).order_by(Outage.since)))

@@ -1,14 +1,12 @@
 """The bot's own tables. A change here needs a migration."""
 
 from bot.store.tables.conversations import Conversation, Document, Example, Fact, HistoryMessage
-from bot.store.tables.ended_outages import EndedOutage
 from bot.store.tables.faq import SavedEntry
 from bot.store.tables.files import StoredFile
-from bot.store.tables.handoff_lines import HandoffLine
-from bot.store.tables.handoff_waits import HandoffWait
+from bot.store.tables.handoffs import Handoff, HandoffLine, HandoffWait
 from bot.store.tables.mailbox import ChannelHeartbeat, Incoming, Outgoing
-from bot.store.tables.outages import Outage
-from bot.store.tables.people import Chat, Disclosure, Erasure, Handoff, Invitation, Person, Role
+from bot.store.tables.outages import EndedOutage, Outage
+from bot.store.tables.people import Chat, Disclosure, Erasure, Invitation, Person, Role
 from bot.store.tables.restores import Restore
 from bot.store.tables.risky_work import RiskyWork
 from bot.store.tables.runs import (

@@ -10,7 +10,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 from bot.clock import now
 from bot.store.base import Base
 from bot.store.database import Tx
-from bot.store.tables.people import Handoff
+from bot.store.tables.handoffs import Handoff
 from bot.store.tables.runs import Approval, Verdict
 from bot.store.user_data import ErasureScope, HoldsUserData
 

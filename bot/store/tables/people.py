@@ -3,15 +3,14 @@
 from collections.abc import Iterator
 from datetime import datetime
 from enum import StrEnum, auto
-from typing import Any
 
 from sqlalchemy import JSON, ForeignKey, Index, UniqueConstraint
-from sqlalchemy.orm import Mapped, mapped_column, relationship
+from sqlalchemy.orm import Mapped, mapped_column
 
 from bot.clock import now
 from bot.store.base import NEVER_REUSE_IDS, Base
 from bot.store.chat_key import TELEGRAM, ChatKey
-from bot.store.notifications import ADMINS, ERASURES, HANDOFFS, OUTBOX, Notification
+from bot.store.notifications import ADMINS, ERASURES, OUTBOX, Notification
 
 
 class Role(StrEnum):
@@ -128,40 +127,6 @@ class Chat(Base):
             yield Notification(OUTBOX, str(self.key))
         if self.has_changed("is_admin_group", "cards_admin_id"):
             yield Notification(ADMINS)
-
-
-class Handoff(Base):
-    """While this row exists, the person's private messages go to the admins."""
-
-    __tablename__ = "handoffs"
-    __table_args__ = NEVER_REUSE_IDS
-
-    id: Mapped[int] = mapped_column(primary_key=True)
-    person_id: Mapped[int] = mapped_column(ForeignKey("people.id"), unique=True)
-    unanswered: Mapped[bool] = mapped_column(default=False)
-    """The person has written since an admin last answered."""
-    since: Mapped[datetime] = mapped_column(default=now)
-    """When the person began to wait, or else when they were last answered."""
-    taken_by: Mapped[int | None]
-    """The admin or staff member who has taken the hand-off, or was the first to answer it."""
-    note: Mapped[Any] = mapped_column(JSON, nullable=True)
-    """The text that `hand_over` was given for the card."""
-    log: Mapped[list[dict[str, Any]] | None] = mapped_column(JSON(none_as_null=True))
-    """The latest messages of both sides. See `chat/handoff_log.py`."""
-    run_ids: Mapped[list[int] | None] = mapped_column(JSON(none_as_null=True))
-    """The runs that led to the hand-off, for its trace."""
-    faq_folder: Mapped[str | None]
-    """The `documents` folder of the agent that the person was writing to."""
-    needs_search: Mapped[bool] = mapped_column(default=False)
-    """The FAQ has not been searched since the person's last message."""
-    suggestion: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
-    """The FAQ's `Entry` that may answer the person."""
-
-    person: Mapped[Person] = relationship(lazy="joined", innerjoin=True)
-
-    def notifications(self) -> Iterator[Notification]:
-        if self.needs_search:
-            yield Notification(HANDOFFS)
 
 
 class Erasure(Base):

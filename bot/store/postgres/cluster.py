@@ -16,7 +16,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from bot.store.database import AlreadyRunning, Service, StoreUnavailable
-from bot.store.postgres_connections import CONNECTION_ERRORS, Connections
+from bot.store.postgres.connections import CONNECTION_ERRORS, Connections
 from bot.store.shards import ShardAssignment
 
 log = logging.getLogger(__name__)

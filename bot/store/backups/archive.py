@@ -26,8 +26,8 @@ from pydantic import AwareDatetime, BaseModel
 from bot.clock import now
 from bot.errors import OperatorError
 from bot.store import copying, schema_version
+from bot.store.backups.folder import is_reserved, is_sqlite
 from bot.store.database import Database, StoreUnavailable
-from bot.store.folder import is_reserved, is_sqlite
 from bot.store.sqlite import SQLite
 
 LAYOUT = 1

@@ -11,10 +11,10 @@ from sqlalchemy import URL, Connection, event, func, select
 from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
-from bot.store.cluster import WRITING, Cluster
 from bot.store.database import Database, Service, StoreUnavailable, Tx, retrying
 from bot.store.notifications import LOCAL_TOPICS, Notification
-from bot.store.postgres_connections import Connections
+from bot.store.postgres.cluster import WRITING, Cluster
+from bot.store.postgres.connections import Connections
 
 CHANNEL = "sportello_notifications"
 MAX_PAYLOAD = 7900

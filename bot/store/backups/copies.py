@@ -13,10 +13,11 @@ from tempfile import TemporaryDirectory
 from sqlalchemy.exc import DBAPIError
 
 from bot.errors import OperatorError
-from bot.store import archive, folder, schema_version
+from bot.store import schema_version
+from bot.store.backups import archive, folder
 from bot.store.connect import connect
 from bot.store.database import Database, Tx
-from bot.store.migrate import BACKUPS, format_of, upgrade
+from bot.store.migrate import BACKUPS, upgrade, version_of
 from bot.store.sqlite import SQLite
 
 DAILY, REPLACED, RESTORING, WORKING = "sportello-daily", "replaced", ".restoring-", ".editing-"
@@ -59,7 +60,7 @@ def remove_leftovers(home: Path) -> None:
         shutil.rmtree(path)
 
 
-def may_pass(error: Exception) -> bool:
+def is_transient(error: Exception) -> bool:
     """Return whether an error is transient, such as a full disk or a lock, so a retry may work."""
     cause = error.orig if isinstance(error, DBAPIError) else error
     if isinstance(cause, sqlite3.Error):
@@ -94,7 +95,7 @@ async def edit(path: Path, home: Path, change: Change) -> None:
 
 
 async def _changed(copy: Copy, file: Path, change: Change) -> bool:
-    if (version := await format_of(copy.db)) is None:
+    if (version := await version_of(copy.db)) is None:
         raise OperatorError("It holds no data of Sportello's.")
     await upgrade(copy.db)
     before = await asyncio.to_thread(_digest, file)

@@ -1,0 +1,1 @@
+"""This package writes, reads and edits backups."""

@@ -1,0 +1,1 @@
+"""This package runs the store on PostgreSQL. It needs the `postgres` extra."""
