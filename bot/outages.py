@@ -1,7 +1,7 @@
 """Tracks which of the services that the bot depends on are failing, in this process.
 
 Code that uses a service calls `failed` and `succeeded`, and needs no transaction for either.
-`bot/chat/outage_alerts.py` tells the admins.
+`bot/chat/alerts/outage_alerts.py` tells the admins.
 """
 
 import asyncio

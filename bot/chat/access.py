@@ -6,9 +6,10 @@ from datetime import timedelta
 
 from sqlalchemy import delete, or_, select
 
-from bot.chat import handoff, prompts
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
+from bot.chat.handoffs import handoff
+from bot.chat.staff import prompts
 from bot.clock import now
 from bot.locales import Text, joined, t
 from bot.runtime.tools.definition import Refused

@@ -4,8 +4,9 @@ import logging
 from dataclasses import asdict, dataclass, field
 from functools import partial
 
-from bot.chat import chat_language, relay
-from bot.chat.commands.import_agent import import_agent
+from bot.chat import chat_language
+from bot.chat.authoring.import_agent import import_agent
+from bot.chat.handoffs import relay
 from bot.chat.progress import ProgressReporter
 from bot.errors import OperatorError
 from bot.llm.model import Model

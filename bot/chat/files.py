@@ -15,7 +15,7 @@ from pathlib import Path
 import filetype
 from sqlalchemy import ColumnElement, delete, func, select
 
-from bot.chat import undelivered
+from bot.chat.alerts import undelivered
 from bot.chat.channel import Channel, OutgoingMessage
 from bot.clock import now
 from bot.locales import Text, clipped, localize, t

@@ -11,9 +11,10 @@ from time import monotonic
 from sqlalchemy import bindparam, exists, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
-from bot.chat import deliveries, outage_alerts, undelivered
+from bot.chat import deliveries
+from bot.chat.alerts import outage_alerts, undelivered
+from bot.chat.alerts.database_alert import DatabaseAlert, Send
 from bot.chat.channel import Capabilities, Channel, Draft, Loss, OutgoingMessage
-from bot.chat.database_alert import DatabaseAlert, Send
 from bot.chat.events import Event
 from bot.chat.files import DEFAULT_QUOTA_MB, FileStore
 from bot.clock import now

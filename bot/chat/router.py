@@ -12,11 +12,14 @@ from pydantic import ValidationError
 from sqlalchemy import bindparam, literal_column, select, update
 from sqlalchemy.orm import aliased, lazyload
 
-from bot.chat import access, adapting, answering, chat_language, relay, replies, turns
-from bot.chat.commands import continuing, edit_agent, edited, menu, table
+from bot.chat import access, adapting, chat_language, turns
+from bot.chat.authoring import edit_agent
+from bot.chat.commands import continuing, edited, menu, table
 from bot.chat.context import Handler, HandlerContext, Services
 from bot.chat.events import EVENT, ButtonPressed, Event, MessageReceived
+from bot.chat.handoffs import answering, relay
 from bot.chat.rate_limit import RateLimiter, per_minute
+from bot.chat.staff import replies
 from bot.locales import Text, t
 from bot.runtime import crash_guard, error_alerts, set_aside
 from bot.runtime.crash_guard import CrashGuard, KeepsCrashing

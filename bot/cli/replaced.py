@@ -12,7 +12,7 @@ from sqlalchemy.orm import InstrumentedAttribute
 
 from bot.assistant.reminders import restoring as reminders
 from bot.assistant.reminders.table import Reminder
-from bot.chat import handoff
+from bot.chat.handoffs import handoff
 from bot.chat.privacy import old_copies
 from bot.clock import now
 from bot.locales import languages, localize, t

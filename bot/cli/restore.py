@@ -17,7 +17,7 @@ from sqlalchemy.exc import DBAPIError
 
 from bot import business
 from bot.bundled import bundled
-from bot.chat.inbox import items, listing
+from bot.chat.pending import items, listing
 from bot.cli import home, raw_settings, recorded, replaced
 from bot.cli.backup import own_paths, unused
 from bot.cli.settings import Settings

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from bot.chat import outage_alerts
+from bot.chat.alerts import outage_alerts
 from bot.cli import home
 from bot.outages import Dependency
 from bot.runtime import faults

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from bot.chat.inbox import listing
+from bot.chat.pending import listing
 from bot.runtime.actions import Attachment
 from bot.store.tables import Approval, Handoff, Verdict
 from tests.support.morning import Customers

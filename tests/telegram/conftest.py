@@ -6,10 +6,10 @@ import pytest
 from sqlalchemy import select
 
 from bot.channels.telegram import Telegram, rate_limit
-from bot.chat import outage_alerts
+from bot.chat.alerts import outage_alerts
 from bot.chat.events import EVENT
-from bot.chat.inbox.listing import announce
 from bot.chat.mailbox import Mailbox
+from bot.chat.pending.listing import announce
 from bot.store import outbox, people
 from bot.store.chat_key import ChatKey
 from bot.store.connect import open_database

@@ -10,7 +10,7 @@ from sqlalchemy import select
 from bot.channels.whatsapp import NAME, window
 from bot.channels.whatsapp.client import WINDOW_CLOSED
 from bot.channels.whatsapp.updates import Batch, Failure, NewId
-from bot.chat import undelivered
+from bot.chat.alerts import undelivered
 from bot.chat.events import Event, MessageReceived
 from bot.chat.mailbox import Mailbox
 from bot.locales import languages, quoted, t

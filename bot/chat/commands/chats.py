@@ -7,7 +7,8 @@ from functools import cache, partial
 
 from sqlalchemy import ColumnElement, exists, func, select
 
-from bot.chat import conversations, transcript, turns
+from bot.chat import conversations, turns
+from bot.chat.commands import transcript
 from bot.chat.context import HandlerContext
 from bot.clock import now
 from bot.locales import Text, clipped, in_each_language, joined, localize, quoted, t

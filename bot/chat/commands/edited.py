@@ -2,10 +2,12 @@
 
 from sqlalchemy import select
 
-from bot.chat import conversations, relay, replies, turns
+from bot.chat import conversations, turns
 from bot.chat.commands import undoing
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
+from bot.chat.handoffs import relay
+from bot.chat.staff import replies
 from bot.locales import t
 from bot.runtime import procedure, run_log
 from bot.runtime.prompt import history

@@ -2,8 +2,10 @@
 
 from sqlalchemy import func, select
 
-from bot.chat import access, handoff, outage_alerts
+from bot.chat import access
+from bot.chat.alerts import outage_alerts
 from bot.chat.context import HandlerContext
+from bot.chat.handoffs import handoff
 from bot.locales import Text, joined, t
 from bot.runtime import approvals
 from bot.store.tables import RUNNABLE, Outgoing, Run

@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from bot.chat import access, admin_group, answering, conversations, handoff, teaching, turns
+from bot.chat import access, conversations, turns
 from bot.chat.commands import (
     chats,
     comparing,
     continuing,
-    decisions,
     facts,
     following,
     language,
@@ -23,8 +22,10 @@ from bot.chat.commands import (
 )
 from bot.chat.context import Handler, HandlerContext
 from bot.chat.faq import browsing, drafts, suggesting
-from bot.chat.inbox import listing, opening
+from bot.chat.handoffs import answering, handoff
+from bot.chat.pending import listing, opening
 from bot.chat.privacy import export, forget, one_conversation
+from bot.chat.staff import admin_group, decisions, teaching
 from bot.locales import t
 from bot.runtime import cards, continuation, plans, procedure
 from bot.runtime.faq.replies import FOLLOW

@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from bot.chat import prompts, turns
+from bot.chat import turns
 from bot.chat.context import HandlerContext, Services
 from bot.chat.faq import drafts
+from bot.chat.staff import prompts
 from bot.locales import Text, clipped, joined, quoted, t
 from bot.runtime.faq import saved
 from bot.runtime.faq.index import plain

@@ -4,9 +4,9 @@ from dataclasses import asdict
 
 from sqlalchemy import select
 
-from bot.chat import answering, handoff, handoff_log
 from bot.chat.context import HandlerContext
 from bot.chat.faq import drafts
+from bot.chat.handoffs import answering, handoff, handoff_log
 from bot.locales import joined, t
 from bot.media.faq import Entry
 from bot.runtime.faq.search import FaqSearch

@@ -6,8 +6,9 @@ from typing import Any
 from pydantic_core import to_json
 from sqlalchemy import exists, func, select
 
-from bot.chat import handoff_log, turns
+from bot.chat import turns
 from bot.chat.context import HandlerContext, Services
+from bot.chat.handoffs import handoff_log
 from bot.chat.privacy.plugin_data import PluginData
 from bot.locales import t
 from bot.runtime import steps

@@ -2,9 +2,9 @@
 
 from sqlalchemy import delete, select
 
-from bot.chat import handoff
 from bot.chat.commands import stopping
 from bot.chat.context import HandlerContext
+from bot.chat.handoffs import handoff
 from bot.chat.privacy.plugin_data import PluginData
 from bot.chat.privacy.purge import purge
 from bot.clock import now

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sqlalchemy import Select, delete, func, select, update
 
-from bot.chat import handoff
+from bot.chat.handoffs import handoff
 from bot.chat.privacy import one_conversation
 from bot.chat.privacy.plugin_data import PluginData
 from bot.chat.privacy.purge import purge

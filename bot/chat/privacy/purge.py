@@ -10,9 +10,10 @@ from datetime import datetime
 
 from sqlalchemy import ColumnElement, Select, delete, func, select, update
 
-from bot.chat import access, conversations, handoff, handoff_log
+from bot.chat import access, conversations
 from bot.chat.faq import drafts
-from bot.chat.inbox import listing
+from bot.chat.handoffs import handoff, handoff_log
+from bot.chat.pending import listing
 from bot.locales import localize, t
 from bot.runtime import cards, run_log
 from bot.runtime.prompt import history

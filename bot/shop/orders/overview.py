@@ -3,9 +3,9 @@
 from sqlalchemy import select
 
 from bot.api import Context, Flow, Refused, Text, Verdict, quoted, tool, workflow
-from bot.chat import handoff, handoff_log
 from bot.chat.access import LIST_TAG
-from bot.chat.handoff_log import Line
+from bot.chat.handoffs import handoff, handoff_log
+from bot.chat.handoffs.handoff_log import Line
 from bot.locales import joined
 from bot.locales import t as common
 from bot.runtime import cards, phrases, steps

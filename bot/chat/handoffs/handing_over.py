@@ -5,9 +5,10 @@ from datetime import timedelta
 from sqlalchemy import select
 
 from bot import business
-from bot.chat import handoff, handoff_log, handoff_waits, relay, teaching
 from bot.chat.context import Services
-from bot.chat.handoff_log import Line, Side
+from bot.chat.handoffs import handoff, handoff_log, handoff_waits, relay
+from bot.chat.handoffs.handoff_log import Line, Side
+from bot.chat.staff import teaching
 from bot.clock import now
 from bot.locales import Text, joined, t
 from bot.runtime import run_log, steps

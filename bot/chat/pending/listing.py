@@ -8,9 +8,9 @@ from math import ceil
 from babel.dates import format_timedelta
 from sqlalchemy import select
 
-from bot.chat import handoff_log
-from bot.chat.inbox import items
-from bot.chat.inbox.items import Item
+from bot.chat.handoffs import handoff_log
+from bot.chat.pending import items
+from bot.chat.pending.items import Item
 from bot.clock import now
 from bot.locales import Text, clipped, in_each_language, joined, localize, quoted, t
 from bot.runtime import cards, limits

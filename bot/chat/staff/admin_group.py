@@ -4,7 +4,7 @@ from sqlalchemy import select
 
 from bot.chat import access
 from bot.chat.context import HandlerContext
-from bot.chat.inbox import listing
+from bot.chat.pending import listing
 from bot.locales import t
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox, people

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
-from bot.chat.commands import agent_files, import_agent
+from bot.chat.authoring import agent_files, import_agent
 from bot.chat.context import HandlerContext, Services
 from bot.chat.events import MessageReceived
 from bot.locales import Text, joined, quoted, t

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from bot.chat import prompts
 from bot.chat.context import HandlerContext, Services
 from bot.chat.faq import drafts
+from bot.chat.staff import prompts
 from bot.locales import Text, joined, t
 from bot.runtime import cards
 from bot.runtime.actions import ANYTHING

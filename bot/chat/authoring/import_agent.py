@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bot.chat.commands import agent_files
+from bot.chat.authoring import agent_files
 from bot.chat.context import Services
 from bot.locales import Text, joined, quoted, t
 from bot.media import character_card

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 
 from sqlalchemy import exists, select
 
-from bot.chat import access, conversations, handoff, prompts
+from bot.chat import access, conversations
 from bot.chat.commands.tracing import TRACE
 from bot.chat.context import HandlerContext
-from bot.chat.inbox import items, listing
-from bot.chat.inbox.items import Group, Item, Kind, Row
-from bot.chat.inbox.listing import LIST
+from bot.chat.handoffs import handoff
+from bot.chat.pending import items, listing
+from bot.chat.pending.items import Group, Item, Kind, Row
+from bot.chat.pending.listing import LIST
+from bot.chat.staff import prompts
 from bot.locales import Text, joined, t
 from bot.runtime import approvals, cards, limits
 from bot.store import outbox, people

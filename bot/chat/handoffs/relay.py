@@ -10,10 +10,11 @@ from datetime import timedelta
 from sqlalchemy import select
 
 from bot import business
-from bot.chat import handoff, handoff_log, turns
+from bot.chat import turns
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
-from bot.chat.handoff_log import Line
+from bot.chat.handoffs import handoff, handoff_log
+from bot.chat.handoffs.handoff_log import Line
 from bot.clock import now
 from bot.locales import Text, joined, localize, quoted, t
 from bot.runtime import phrases, run_log, said

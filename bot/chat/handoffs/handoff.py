@@ -6,10 +6,10 @@ from datetime import timedelta
 from sqlalchemy import select
 
 from bot import business
-from bot.chat import handoff_log, handoff_waits
 from bot.chat.context import HandlerContext
 from bot.chat.faq import drafts
-from bot.chat.handoff_log import Line
+from bot.chat.handoffs import handoff_log, handoff_waits
+from bot.chat.handoffs.handoff_log import Line
 from bot.clock import now
 from bot.locales import Text, joined, quoted, t
 from bot.media.faq import Entry

@@ -2,10 +2,11 @@
 
 from sqlalchemy import select
 
-from bot.chat import answering, handoff, prompts
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
-from bot.chat.inbox import listing
+from bot.chat.handoffs import answering, handoff
+from bot.chat.pending import listing
+from bot.chat.staff import prompts
 from bot.locales import t
 from bot.runtime import run_log
 from bot.runtime.tools.definition import Refused

@@ -10,9 +10,11 @@ from typing import Literal
 
 from sqlalchemy import select
 
-from bot.chat import conversations, handoff, prompts, turns
+from bot.chat import conversations, turns
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
+from bot.chat.handoffs import handoff
+from bot.chat.staff import prompts
 from bot.clock import now
 from bot.locales import Text, joined, quoted, t
 from bot.runtime import cards, run_log

@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any, NoReturn
 
-from bot.chat import outage_alerts
+from bot.chat.alerts import outage_alerts
 from bot.locales import localize
 from bot.outages import Dependency, Failure
 from bot.store import people

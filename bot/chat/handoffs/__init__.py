@@ -1,0 +1,1 @@
+"""This package passes a customer's chat to the admins, and carries the messages of both sides."""
