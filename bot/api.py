@@ -2,13 +2,14 @@
 
 from bot.chat.handoffs.handing_over import hand_over
 from bot.locales import Text, quoted
-from bot.runtime.gathering import Gathered, gather
 from bot.runtime.plugins.settings import Settings
 from bot.runtime.plugins.tables import Table
 from bot.runtime.time_zones import ask_zone, user_zone
 from bot.runtime.tools.context import Context, User
 from bot.runtime.tools.definition import Amendment, Card, Grounded, Later, Refused, Report, tool
-from bot.runtime.workflows import Button, Declined, Failed, Flow, Offer, workflow
+from bot.runtime.workflows.definition import Button, Offer, workflow
+from bot.runtime.workflows.flow import Declined, Failed, Flow
+from bot.runtime.workflows.gathering import Gathered, gather
 from bot.store.tables import Verdict
 
 __all__ = [

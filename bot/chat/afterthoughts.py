@@ -8,12 +8,15 @@ from sqlalchemy import select
 from bot.chat.context import Services
 from bot.clock import now
 from bot.locales import Text, localize, quoted, t
-from bot.runtime import approvals, cards, phrases, run_log, said
+from bot.runtime import approvals, lifecycle, run_questions
+from bot.runtime.approvals import cards
+from bot.runtime.dialogue import phrases, said
+from bot.runtime.dialogue.said import Said
 from bot.runtime.intents import wishes
-from bot.runtime.said import Said
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import tool
-from bot.runtime.workflows import Flow, workflow
+from bot.runtime.workflows.definition import workflow
+from bot.runtime.workflows.flow import Flow
 from bot.store import outbox
 from bot.store.database import Tx
 from bot.store.tables import Approval, Person, Run, RunState, Verdict
@@ -34,7 +37,7 @@ class _Request:
 async def takes_something_back(tx: Tx, turn: Run, asking: Run | None) -> bool:
     """Return whether the message says "never mind" to something that is still open."""
     text = turn.input_text
-    if asking and run_log.question_of(asking).yes and phrases.is_no(text):
+    if asking and run_questions.question_of(asking).yes and phrases.is_no(text):
         return True
     return phrases.takes_back(text) and bool(
         await _open_questions(tx, turn) or await _named(tx, turn)
@@ -85,7 +88,7 @@ async def drop_questions(ctx: Context) -> _Request | None:
         turn.next_wish = phrases.wish(text) or None
         questions = await _open_questions(tx, turn)
         for asking in questions:
-            await run_log.hand_on(tx, asking, turn)
+            await lifecycle.hand_on(tx, asking, turn)
         if phrases.is_no(text) or (request := await _named(tx, turn)) is None:
             return None
         if request.verdict == Verdict.APPROVED:
@@ -130,7 +133,7 @@ async def acknowledge_remark(ctx: Context) -> Text | None:
         # A question about the topic leads to no card by itself, so a request comes before it.
         if last and last.is_open_question and (last.run.workflow or request is None):
             last.run.unrelated_messages = 0
-            await run_log.ask_again(tx, last.run, t("talk.noted"))
+            await run_questions.ask_again(tx, last.run, t("talk.noted"))
             return None
         if request is None:
             return t("run.changed")
@@ -143,7 +146,7 @@ async def _open_questions(tx: Tx, turn: Run) -> list[Run]:
     """Return the asking runs of this conversation, and the last one even if it is older."""
     last = await said.last_step(tx, turn)
     runs = dict.fromkeys([*await said.earlier_runs(tx, turn), *([last.run] if last else [])])
-    return [run for run in runs if run.state == RunState.ASKING and not run_log.is_prompt(run)]
+    return [run for run in runs if run.state == RunState.ASKING and not lifecycle.is_prompt(run)]
 
 
 async def _named(tx: Tx, turn: Run) -> Approval | None:

@@ -13,9 +13,10 @@ from bot.llm.model import Model
 from bot.locales import Text, as_forwarded, joined, quoted, t
 from bot.media import Unreadable, audio, character_card, documents, photos
 from bot.media.speech_to_text import SpeechToText
-from bot.runtime import run_log, said
+from bot.runtime import lifecycle
 from bot.runtime.actions import Attachment
 from bot.runtime.agents.folder import AgentFolder
+from bot.runtime.dialogue import said
 from bot.runtime.prompt import history
 from bot.runtime.tools.context import ToolEnvironment
 from bot.runtime.tools.definition import Refused
@@ -129,11 +130,11 @@ async def _record(tx: Tx, seen: Run, contents: _Contents) -> None:
     if run.pending_attachments != seen.pending_attachments:
         return  # Another file has joined the turn, so the loop reads them all again.
     files, run.pending_attachments = [Attachment(**each) for each in run.pending_attachments], []
-    await run_log.clear_status(tx, run)
+    await lifecycle.clear_status(tx, run)
     if contents.language:
         await chat_language.follow_writer(tx, run.chat, run.person, contents.language)
     for transcript in contents.transcripts:
-        run_log.tell(tx, run, t("files.heard", words=quoted(transcript, len(transcript))))
+        lifecycle.tell(tx, run, t("files.heard", words=quoted(transcript, len(transcript))))
     run.input_text = "\n".join(filter(None, [run.input_text, *contents.transcripts]))
     if await relay.take_queued(tx, run, files):
         return
@@ -147,7 +148,7 @@ async def _record(tx: Tx, seen: Run, contents: _Contents) -> None:
     said.store(run, files=tuple(contents.kept))
     if refusals := [x for n, x in enumerate(contents.refusals) if x not in contents.refusals[:n]]:
         alone = run.input_text.strip() and not has_files
-        run_log.tell(tx, run, joined([*refusals, t("files.words_alone") if alone else None]))
+        lifecycle.tell(tx, run, joined([*refusals, t("files.words_alone") if alone else None]))
     if not (run.input_text.strip() or has_files):
         await history.discard(tx, run)
     elif conversation := run.conversation:

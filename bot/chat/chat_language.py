@@ -11,7 +11,7 @@ from sqlalchemy import select
 
 from bot.locales import language_of, languages
 from bot.locales.detection import language_of_request, language_to_answer_in, own_words
-from bot.runtime import run_log
+from bot.runtime import lifecycle, run_questions
 from bot.store import people
 from bot.store.database import Tx
 from bot.store.tables import Chat, Person, Run
@@ -68,6 +68,6 @@ async def _is_only_an_answer(tx: Tx, chat: Chat, person: Person, written: str) -
     """
     if written == chat.language:
         return False
-    asking = await run_log.open_questions(tx, chat.id, person.id)
+    asking = await run_questions.open_questions(tx, chat.id, person.id)
     began_in = await detected(*(run.input_text for run in asking))
-    return began_in == chat.language or any(map(run_log.is_prompt, asking))
+    return began_in == chat.language or any(map(lifecycle.is_prompt, asking))

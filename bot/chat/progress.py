@@ -11,7 +11,7 @@ from bot.llm.model import Listener, Progress, Waiting, Writing
 from bot.locales import Text, t
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.agents.schema import AgentError
-from bot.runtime.run_log import status_tag, tell
+from bot.runtime.lifecycle import status_tag, tell
 from bot.store import outbox
 from bot.store.database import Database, StoreUnavailable
 from bot.store.outbox import Button

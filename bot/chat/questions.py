@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from bot.chat import afterthoughts, turns
 from bot.locales import joined, quoted, t
-from bot.runtime import phrases, run_log, said
+from bot.runtime import lifecycle, run_questions
 from bot.runtime.actions import ANYTHING, Attachment
+from bot.runtime.dialogue import phrases, said
+from bot.runtime.dialogue.said import Said
 from bot.runtime.intents import wishes
 from bot.runtime.prompt import history
-from bot.runtime.said import Said
 from bot.runtime.steps import QuestionStep
 from bot.store.database import Tx
 from bot.store.tables import Run, RunState
@@ -21,16 +22,16 @@ MAX_UNRELATED_MESSAGES = 1
 
 async def give_answer(tx: Tx, turn: Run, asking: Run) -> None:
     """Give a message to the run that waits for it, and delete the message's own queued run."""
-    if run_log.is_prompt(asking):
+    if lifecycle.is_prompt(asking):
         await _give_to_prompt(tx, turn, asking)
     else:
-        question, text, files = run_log.question_of(asking), turn.input_text, _files(turn)
+        question, text, files = run_questions.question_of(asking), turn.input_text, _files(turn)
         # A number that fits the pattern is meant as itself, even if a label has it too.
         may_be_label = not (files or re.search(r"\d", text))
         key = question.key_for(text, in_part=question.expects != ANYTHING) if may_be_label else None
         photo = next((x.ref for x in files if x.kind == "photo" and question.photos), None)
         _keep(asking, "", files)
-        await run_log.answer(tx, asking, key or text, photo)
+        await run_questions.answer(tx, asking, key or text, photo)
     await history.discard(tx, turn)
 
 
@@ -48,7 +49,7 @@ async def take_unasked(tx: Tx, turn_id: int) -> None:
     turn = await tx.get_one(Run, turn_id)
     text, files, last = turn.input_text, _files(turn), await said.last_step(tx, turn)
     asking = (
-        last.run if last and last.is_open_question and not run_log.is_prompt(last.run) else None
+        last.run if last and last.is_open_question and not lifecycle.is_prompt(last.run) else None
     )
     is_own = turn.own_text == text.strip()  # Someone else's words take nothing back.
     if (asking and await _stands_for_button(tx, turn, asking)) or (
@@ -67,35 +68,35 @@ async def take_unasked(tx: Tx, turn_id: int) -> None:
         if only_files and (asking or await afterthoughts.recent_request(tx, turn)):
             turn.workflow, turn.builtin_workflow = said.ADD_REMARK, True
         elif is_late:  # The question that asked for files has closed.
-            await run_log.end(tx, turn, RunState.STOPPED, notice=t("run.photo_unused"))
+            await lifecycle.end(tx, turn, RunState.STOPPED, notice=t("run.photo_unused"))
         elif not phrases.is_small_talk(text):
             await _count_unrelated(tx, turn)
 
 
 async def _stands_for_button(tx: Tx, turn: Run, asking: Run) -> bool:
     """Do what the button would, if the text names one. Return whether the text is dealt with."""
-    question, text = run_log.question_of(asking), turn.input_text
+    question, text = run_questions.question_of(asking), turn.input_text
     was_seen = question.asked_at <= turn.start_at - turns.DEBOUNCE
     if was_seen and (key := question.key_for(text, in_part=True)):
         _keep(asking, "", _files(turn))
-        await run_log.answer(tx, asking, key)
+        await run_questions.answer(tx, asking, key)
         return True
     if question.expects and not question.yes and phrases.is_only(text, "firm_yes", "yes"):
         _keep(asking, "", _files(turn))
-        await run_log.ask_again(tx, asking, t("run.more_than_yes"))
+        await run_questions.ask_again(tx, asking, t("run.more_than_yes"))
         return True
     # The model would otherwise get the "yes", and might claim that it acted.
     if is_unclear := not (question.expects or question.is_offer) and phrases.starts_with_yes(text):
         _keep(asking, "", _files(turn))
-        run_log.send_question(tx, asking, t("run.tap_instead"))
+        run_questions.send_question(tx, asking, t("run.tap_instead"))
     return is_unclear
 
 
 async def _asks_again(tx: Tx, turn: Run) -> bool:
     """Repeat an earlier question that a "yes" may be meant for. Return whether there is one."""
     for earlier in await said.earlier_runs(tx, turn):
-        if earlier.state == RunState.ASKING and run_log.question_of(earlier).yes:
-            await run_log.ask_again(tx, earlier, t("run.tap_instead"))
+        if earlier.state == RunState.ASKING and run_questions.question_of(earlier).yes:
+            await run_questions.ask_again(tx, earlier, t("run.tap_instead"))
             return True
     return False
 
@@ -106,7 +107,7 @@ def _files(turn: Run) -> tuple[Attachment, ...]:
 
 def _keep(asking: Run, remark: str, files: Sequence[Attachment]) -> None:
     """Store words and files with the open question. Its workflow finds them in `flow.said`."""
-    question = run_log.question_of(asking)
+    question = run_questions.question_of(asking)
     remarks = (*question.remarks, remark) if remark.strip() else question.remarks
     QuestionStep.update(
         asking.steps[-1],
@@ -117,23 +118,23 @@ def _keep(asking: Run, remark: str, files: Sequence[Attachment]) -> None:
 
 async def _count_unrelated(tx: Tx, turn: Run) -> None:
     """Count a message that answered no question, and close those that have had too many."""
-    for asking in await run_log.open_questions(tx, turn.chat_id, turn.person_id):
+    for asking in await run_questions.open_questions(tx, turn.chat_id, turn.person_id):
         asking.unrelated_messages += asking.id < turn.id
         if asking.unrelated_messages > MAX_UNRELATED_MESSAGES:
-            await run_log.end(tx, asking, RunState.STOPPED, notice=t("run.question_dropped"))
+            await lifecycle.end(tx, asking, RunState.STOPPED, notice=t("run.question_dropped"))
 
 
 async def _give_to_prompt(tx: Tx, turn: Run, prompt: Run) -> None:
     """Answer an admin's prompt. Ask again if the text is invalid, or confirm it if it is late."""
-    question, text = run_log.question_of(prompt), turn.input_text
+    question, text = run_questions.question_of(prompt), turn.input_text
     if not prompt.person.is_staff:
-        await run_log.end(tx, prompt, RunState.STOPPED, notice=t("access.admins_only"))
+        await lifecycle.end(tx, prompt, RunState.STOPPED, notice=t("access.admins_only"))
     elif prompt.subject_id is None:  # An earlier release asked without naming the customer.
-        await run_log.end(tx, prompt, RunState.STOPPED, notice=t("run.changed"))
+        await lifecycle.end(tx, prompt, RunState.STOPPED, notice=t("run.changed"))
     elif not re.search(question.expects or "", text):
-        run_log.send_question(tx, prompt, joined([t("prompt.misfit"), question.text], "\n\n"))
+        run_questions.send_question(tx, prompt, joined([t("prompt.misfit"), question.text], "\n\n"))
     elif question.is_late(turn.sent_at):
         late = t("prompt.late", question=question.text, words=quoted(text, len(text)))
-        run_log.send_question(tx, prompt, late, {text: t("prompt.confirm")})
+        run_questions.send_question(tx, prompt, late, {text: t("prompt.confirm")})
     else:
-        await run_log.answer(tx, prompt, text)
+        await run_questions.answer(tx, prompt, text)

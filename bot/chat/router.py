@@ -21,9 +21,9 @@ from bot.chat.handoffs import answering, relay
 from bot.chat.rate_limit import RateLimiter, per_minute
 from bot.chat.staff import replies
 from bot.locales import Text, t
-from bot.runtime import crash_guard, error_alerts, set_aside
-from bot.runtime.crash_guard import CrashGuard, KeepsCrashing
-from bot.runtime.failures import explain
+from bot.runtime.recovery import crash_guard, error_alerts, set_aside
+from bot.runtime.recovery.crash_guard import CrashGuard, KeepsCrashing
+from bot.runtime.recovery.failures import explain
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox, people
 from bot.store.base import Base

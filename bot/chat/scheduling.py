@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import takewhile
 
-from bot.runtime import run_log
+from bot.runtime import run_questions
 from bot.runtime.steps import QuestionStep
 from bot.store.tables import Run, RunState
 
@@ -90,7 +90,7 @@ def _answered_by(turn: Run, runs: Sequence[OpenRun]) -> Run | None:
         if (
             theirs
             and question
-            and run_log.awaits(asking, question, text, turn.sent_at, photo=photo)
+            and run_questions.awaits(asking, question, text, turn.sent_at, photo=photo)
         ):
             return asking
     return None

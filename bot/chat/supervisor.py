@@ -9,9 +9,9 @@ from sqlalchemy import select
 
 from bot.chat.router import Router
 from bot.chat.worker import ChatWorker
-from bot.runtime import error_alerts
 from bot.runtime.loop import Loop
-from bot.runtime.read_ahead import ReadAhead
+from bot.runtime.prompt.read_ahead import ReadAhead
+from bot.runtime.recovery import error_alerts
 from bot.store.chat_key import ChatKey
 from bot.store.database import Database, StoreUnavailable, pause_after
 from bot.store.notifications import IDLE, INBOX, RUNS

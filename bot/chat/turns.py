@@ -10,13 +10,16 @@ from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
 from bot.chat.scheduling import SPLIT_LENGTH
 from bot.locales import t
-from bot.runtime import effects, run_log, said, set_aside
+from bot.runtime import lifecycle, run_questions
 from bot.runtime.actions import ANYTHING, Attachment
 from bot.runtime.agents.schema import AgentError
+from bot.runtime.dialogue import said
 from bot.runtime.prompt import history
+from bot.runtime.recovery import set_aside
 from bot.runtime.steps import QuestionStep
+from bot.runtime.tools import effects
 from bot.runtime.tools.definition import Refused
-from bot.runtime.workflows import Workflow
+from bot.runtime.workflows.definition import Workflow
 from bot.store.tables import (
     RUNNABLE,
     Chat,
@@ -115,7 +118,7 @@ async def take_turn(ctx: HandlerContext, message: MessageReceived) -> None:
     if run.state == RunState.QUEUED and len(run.input_text) > MAX_TURN_LENGTH:
         await ctx.tx.flush()
         refusal = t("limit.length", limit=MAX_TURN_LENGTH)
-        await run_log.end(ctx.tx, run, RunState.FAILED, notice=refusal)
+        await lifecycle.end(ctx.tx, run, RunState.FAILED, notice=refusal)
 
 
 async def start_workflow(
@@ -136,7 +139,7 @@ async def start_workflow(
     if workflow.command and not workflow.admins_only:
         await said.carry_over(ctx.tx, run)
     if workflow.private:
-        await run_log.go_private(ctx.tx, run)
+        await lifecycle.go_private(ctx.tx, run)
 
 
 async def answer(ctx: HandlerContext, run_id: int, step_id: int, choice: str) -> None:
@@ -145,7 +148,7 @@ async def answer(ctx: HandlerContext, run_id: int, step_id: int, choice: str) ->
         raise Refused(t("tap.not_yours"))
     if run.state != RunState.ASKING or run.steps[-1].id != step_id:
         raise Refused(t("tap.stale"))
-    await run_log.answer(ctx.tx, run, choice)
+    await run_questions.answer(ctx.tx, run, choice)
 
 
 async def is_awaited(ctx: HandlerContext, message: MessageReceived) -> bool:
@@ -155,7 +158,9 @@ async def is_awaited(ctx: HandlerContext, message: MessageReceived) -> bool:
     runs = await ctx.tx.scalars(own(ctx).where(Run.state.in_(states)))
     sent_at = min(message.at, ctx.received_at)
     return any(
-        run_log.awaits(run, QuestionStep.of(run.steps[-1]), message.text, sent_at, photo=photo)
+        run_questions.awaits(
+            run, QuestionStep.of(run.steps[-1]), message.text, sent_at, photo=photo
+        )
         for run in runs
         if run.steps and run.steps[-1].kind == StepKind.ASK
     )
@@ -168,9 +173,9 @@ async def close_questions(ctx: HandlerContext) -> bool:
     """
     if await ctx.tx.scalar(own(ctx).filter_by(state=RunState.QUEUED).limit(1)):
         return False
-    asking = await run_log.open_questions(ctx.tx, ctx.chat.id, ctx.person.id)
+    asking = await run_questions.open_questions(ctx.tx, ctx.chat.id, ctx.person.id)
     for run in asking:
-        await run_log.end(ctx.tx, run, RunState.STOPPED)
+        await lifecycle.end(ctx.tx, run, RunState.STOPPED)
     return bool(asking)
 
 
@@ -236,11 +241,11 @@ def _continues(last: Run, ctx: HandlerContext, conversation: Conversation | None
 
 async def _is_whole_answer(ctx: HandlerContext, turn: Run) -> bool:
     """Return whether the turn already has what a question asked for, such as an order number."""
-    asking = await run_log.open_questions(ctx.tx, ctx.chat.id, ctx.person.id)
+    asking = await run_questions.open_questions(ctx.tx, ctx.chat.id, ctx.person.id)
     return len(turn.input_text) < SPLIT_LENGTH and any(
         question.expects != ANYTHING
         and question.is_answered_by(turn.input_text, turn.sent_at, photo=False)
-        for question in map(run_log.question_of, asking)
+        for question in map(run_questions.question_of, asking)
     )
 
 

@@ -12,8 +12,8 @@ from bot.chat import questions
 from bot.chat.router import Router
 from bot.chat.scheduling import GiveAnswer, OpenRun, StartTurn, Wait, next_move, to_drive
 from bot.clock import now
-from bot.runtime import loop, run_log
-from bot.runtime.read_ahead import ReadAhead
+from bot.runtime import lifecycle, loop
+from bot.runtime.prompt.read_ahead import ReadAhead
 from bot.runtime.steps import QuestionStep
 from bot.store.base import Base
 from bot.store.chat_key import ChatKey
@@ -170,7 +170,7 @@ class ChatWorker:
     async def _give_answer(self, turn_id: int, asking_id: int) -> None:
         self._runs_changed = True
         async with self._db.write() as tx:
-            turn, asking = await run_log.load(tx, turn_id), await run_log.load(tx, asking_id)
+            turn, asking = await lifecycle.load(tx, turn_id), await lifecycle.load(tx, asking_id)
             queued = turn and turn.state == RunState.QUEUED
             if turn and queued and asking and asking.state == RunState.ASKING:
                 await questions.give_answer(tx, turn, asking)

@@ -39,13 +39,12 @@ from bot.llm.encoder import Encoder
 from bot.llm.model import Model
 from bot.llm.queue import Queue
 from bot.outages import OutageMonitor
-from bot.runtime import approvals, error_alerts, run_log, set_aside, timers
+from bot.runtime import approvals, lifecycle, timers
 from bot.runtime.agents.live import LiveAgents
 from bot.runtime.approvals import Approvals
 from bot.runtime.faq.judge import Judge
 from bot.runtime.faq.saved import SavedEntries
 from bot.runtime.faq.search import FaqSearch
-from bot.runtime.faults import Faults
 from bot.runtime.intents.classifier import Classifier
 from bot.runtime.intents.hints import Hint, follow_up
 from bot.runtime.live_texts import LiveTexts
@@ -54,14 +53,16 @@ from bot.runtime.plugins import migrations, tables
 from bot.runtime.plugins.loading import load_plugins
 from bot.runtime.policies.select import PolicySelector
 from bot.runtime.prompt.context_window import ContextWindow
+from bot.runtime.prompt.read_ahead import ReadAhead
 from bot.runtime.prompt.retrieval import Retriever
-from bot.runtime.read_ahead import ReadAhead
+from bot.runtime.prompt.warmup import Warmup
+from bot.runtime.recovery import error_alerts, set_aside
+from bot.runtime.recovery.faults import Faults
 from bot.runtime.time_zones import question as zone_question
 from bot.runtime.tools import builtin, executor, mcp
 from bot.runtime.tools.context import ToolEnvironment
 from bot.runtime.tools.executor import ToolExecutor
 from bot.runtime.tools.registry import ToolRegistry
-from bot.runtime.warmup import Warmup
 from bot.shop import extension
 from bot.shop.cases import watching
 from bot.shop.orders.hints import from_order
@@ -223,7 +224,7 @@ class App:
             approvals.EXPIRY_TIMER: parts.approvals.expire,
             approvals.DELIVERY_TIMER: undelivered.check_decision,
             approvals.RETRY_TIMER: executor.retry,
-            run_log.WAKE_TIMER: run_log.wake,
+            lifecycle.WAKE_TIMER: lifecycle.wake,
             handoff.REMINDER_TIMER: handoff.remind,
             handoff.QUIET_TIMER: handoff.end_quiet,
             withdrawal.REMINDER_TIMER: partial(withdrawal.remind, self.environment.home),

@@ -23,8 +23,8 @@ from bot.cli.backup import own_paths, unused
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
 from bot.locales import owner_files
-from bot.runtime.after_restore import make_safe
 from bot.runtime.agents import install
+from bot.runtime.recovery.after_restore import make_safe
 from bot.shop.refunds import policy_file, restoring
 from bot.store import copying, people
 from bot.store.backups import archive, copies, folder

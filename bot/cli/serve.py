@@ -28,7 +28,7 @@ from bot.llm.encoder import Encoder
 from bot.llm.model import Model
 from bot.locales import language_of, localize, owner_files, t
 from bot.outages import Dependency
-from bot.runtime import error_alerts
+from bot.runtime.recovery import error_alerts
 from bot.shop.orders import samples
 from bot.shop.tables import ORDERS
 from bot.store import people

@@ -10,7 +10,7 @@ from bot.locales import Text
 from bot.store.outbox import Button, FileKind, OutgoingFile
 
 if TYPE_CHECKING:
-    from bot.runtime.procedure import Guidance
+    from bot.runtime.dialogue.procedure import Guidance
     from bot.runtime.tools.definition import Tool
 
 ANYTHING = r"\S"

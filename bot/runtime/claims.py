@@ -12,7 +12,7 @@ from bot.locales import joined, localize, t
 from bot.runtime import triggers
 from bot.runtime.actions import Action, Capped, Reply
 from bot.runtime.agents.schema import FORGET, REMEMBER
-from bot.runtime.workflows import Button, Workflow
+from bot.runtime.workflows.definition import Button, Workflow
 from bot.store.tables import Run
 
 KINDS = {"cancel": "reminders", "remind": "remind", "forget": FORGET, "remember": REMEMBER}

@@ -5,7 +5,7 @@ from pathlib import Path
 from bot.locales import owner_files
 from bot.locales.owner_files import FOLDER, OwnerFile
 from bot.runtime.agents.file_cache import FileCache
-from bot.runtime.faults import TEXTS, Faults
+from bot.runtime.recovery.faults import TEXTS, Faults
 
 
 class LiveTexts:

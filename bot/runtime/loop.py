@@ -9,14 +9,16 @@ from sqlalchemy.orm import raiseload
 
 from bot.llm.model import ModelCrashed
 from bot.locales import Text, t
-from bot.runtime import effects, error_alerts, run_log, set_aside
+from bot.runtime import lifecycle, run_log
 from bot.runtime.actions import Capped, Decision, Reply
 from bot.runtime.agents.schema import Caps
-from bot.runtime.crash_guard import CrashGuard, KeepsCrashing
-from bot.runtime.failures import explain
 from bot.runtime.policies.base import AttachmentReader
 from bot.runtime.policies.select import PolicySelector
 from bot.runtime.policies.workflow import own_steps
+from bot.runtime.recovery import error_alerts, set_aside
+from bot.runtime.recovery.crash_guard import CrashGuard, KeepsCrashing
+from bot.runtime.recovery.failures import explain
+from bot.runtime.tools import effects
 from bot.runtime.tools.executor import ToolExecutor, open_calls
 from bot.store.database import Database, StoreUnavailable, Tx, pause_after
 from bot.store.tables import Run, RunState, StepKind
@@ -70,7 +72,7 @@ class Loop:
 
     async def _load(self, run_id: int) -> Run | None:
         async with self._db.read() as tx:
-            return await run_log.load(tx, run_id)
+            return await lifecycle.load(tx, run_id)
 
     async def _decide(self, run: Run) -> bool:
         """Record the policy's next action. Return whether the run may have more to do."""
@@ -94,7 +96,7 @@ class Loop:
         return True
 
     async def _fail(self, tx: Tx, run_id: int, error: Exception, notice: Text) -> None:
-        if (run := await run_log.load(tx, run_id)) is None:
+        if (run := await lifecycle.load(tx, run_id)) is None:
             return
         if isinstance(error, ModelCrashed):
             run.crashes += 1
@@ -103,7 +105,7 @@ class Loop:
         if _has_work(run):
             tools = effects.tools_of(run, self._selector.agents, self._selector.registry)
             note = effects.note(run, tools, replies=True)
-            await run_log.end(tx, run, RunState.FAILED, notice=notice, note=note)
+            await lifecycle.end(tx, run, RunState.FAILED, notice=notice, note=note)
 
 
 async def give_up(db: Database, run_id: int, error: Exception) -> None:
@@ -116,7 +118,7 @@ async def give_up(db: Database, run_id: int, error: Exception) -> None:
 async def _fail_without_steps(tx: Tx, run_id: int) -> None:
     if run := await tx.get(Run, run_id, options=[raiseload(Run.steps)]):
         run.state = RunState.FAILED
-        run_log.tell(tx, run, t("run.failed"))
+        lifecycle.tell(tx, run, t("run.failed"))
 
 
 def _has_work(run: Run) -> bool:

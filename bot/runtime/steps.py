@@ -12,8 +12,8 @@ from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement
 
 from bot.locales import t
-from bot.runtime import phrases
 from bot.runtime.actions import ANYTHING, Attachment
+from bot.runtime.dialogue import phrases
 from bot.store.tables import Run, RunState, Step, StepKind, StepState
 
 FREE_TEXT_TIMEOUT = timedelta(minutes=15)

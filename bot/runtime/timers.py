@@ -11,7 +11,7 @@ from sqlalchemy import delete, select
 
 from bot.clock import now
 from bot.locales import t
-from bot.runtime.crash_guard import CrashGuard, KeepsCrashing, allow_retry
+from bot.runtime.recovery.crash_guard import CrashGuard, KeepsCrashing, allow_retry
 from bot.store import people
 from bot.store.database import Database, StoreUnavailable, Tx
 from bot.store.notifications import IDLE, TIMERS

@@ -7,7 +7,7 @@ import re
 
 from bot.api import Flow, Text, quoted, workflow
 from bot.locales import joined
-from bot.runtime import phrases
+from bot.runtime.dialogue import phrases
 from bot.shop.cases.request import ask_admins
 from bot.shop.discounts import DROP, SEND, ask_for_discount, asks_for_part
 from bot.shop.orders import extract

@@ -9,7 +9,7 @@ from sqlalchemy import func, select
 from bot.api import Context, Flow, Refused, Text, tool, workflow
 from bot.locales import joined
 from bot.locales import t as common
-from bot.runtime.tools.access import require_admin
+from bot.runtime.tools.definition import require_admin
 from bot.shop.money import decimals, money
 from bot.shop.orders import extract
 from bot.shop.tables import Order

@@ -7,7 +7,7 @@ import pytest
 from bot.chat.alerts import outage_alerts
 from bot.cli import home
 from bot.outages import Dependency
-from bot.runtime import faults
+from bot.runtime.recovery import faults
 from bot.store.notifications import OUTAGES
 from bot.store.tables import Outage, Outgoing
 from tests.support.bench import BotHarness

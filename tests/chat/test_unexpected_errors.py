@@ -64,7 +64,7 @@ async def test_a_question_that_cannot_be_read_does_not_block_the_chat(bench):
 async def test_a_run_that_cannot_be_loaded_is_ended_once(bench, monkeypatch):
     await bench.start(survey)
     await bench.user.say("/survey")
-    monkeypatch.setattr("bot.runtime.run_log.load", fail)
+    monkeypatch.setattr("bot.runtime.lifecycle.load", fail)
     await bench.execute(update(Run).values(state=RunState.READY))
     assert (await bench.user.hear()).count(APOLOGY) == 1
     assert [run.state for run in await bench.rows(Run)] == [RunState.FAILED]

@@ -69,10 +69,10 @@ def short_limits(monkeypatch):
         "plugins.calls.BLOCKING_SECONDS",
         "plugins.calls.GRACE_SECONDS",
         "plugins.transactions.WRITE_SECONDS",
-        "tools.hooks.WRITE_SECONDS",
+        "approvals.hooks.WRITE_SECONDS",
         "tools.executor.STOPPING_SECONDS",
-        "workflows.REPLAY_SECONDS",
-        "workflows.AVAILABLE_SECONDS",
+        "workflows.definition.REPLAY_SECONDS",
+        "workflows.definition.AVAILABLE_SECONDS",
     ):
         monkeypatch.setattr(f"bot.runtime.{name}", 0.75)
     monkeypatch.setattr("bot.runtime.plugins.interrupts.REPEAT_SECONDS", 0.1)

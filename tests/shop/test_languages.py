@@ -10,7 +10,7 @@ import pytest
 from bot.business import typed_hours
 from bot.locales import languages
 from bot.locales.catalogue import shipped
-from bot.runtime import phrases
+from bot.runtime.dialogue import phrases
 from bot.shop.cases import mentions
 from bot.shop.orders import extract
 from bot.shop.orders.importing import ImportRefused, read

@@ -16,7 +16,8 @@ from bot.assistant.texts import t
 from bot.assistant.wishes import WORDS
 from bot.locales import t as common
 from bot.locales.catalogue import ENGLISH
-from bot.runtime import said, steps
+from bot.runtime import steps
+from bot.runtime.dialogue import said
 from bot.runtime.triggers import Recogniser, has, own_words
 from bot.store.database import Tx
 from bot.store.tables import Run, StepState

@@ -13,7 +13,7 @@ from sqlalchemy import delete, select
 from bot.clock import now
 from bot.locales import Text, in_each_language, t
 from bot.outages import Dependency, Failure, OutageMonitor
-from bot.runtime import faults
+from bot.runtime.recovery import faults
 from bot.store import people, recovery
 from bot.store.database import Database, Tx
 from bot.store.notifications import OUTAGES

@@ -9,9 +9,8 @@ from bot.locales import Text, joined, t
 from bot.media import Unreadable
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.agents.schema import AgentError
-from bot.runtime.tools.access import require_admin
 from bot.runtime.tools.context import Context
-from bot.runtime.tools.definition import Refused
+from bot.runtime.tools.definition import Refused, require_admin
 
 FILE_SECONDS = 90
 

@@ -10,14 +10,14 @@ from bot.chat.context import HandlerContext, Services
 from bot.chat.events import MessageReceived
 from bot.locales import Text, joined, quoted, t
 from bot.media import Unreadable, documents, photos
-from bot.runtime import run_log
+from bot.runtime import run_questions
 from bot.runtime.agents import edits, names
 from bot.runtime.agents.edits import LIMITS, Key
 from bot.runtime.agents.schema import AgentError
-from bot.runtime.tools.access import require_admin
 from bot.runtime.tools.context import Context
-from bot.runtime.tools.definition import Refused, tool
-from bot.runtime.workflows import Flow, workflow
+from bot.runtime.tools.definition import Refused, require_admin, tool
+from bot.runtime.workflows.definition import workflow
+from bot.runtime.workflows.flow import Flow
 
 R = TypeVar("R")
 Switch = Literal["memory", "links", "admins_only"]
@@ -145,8 +145,8 @@ async def take_file(ctx: HandlerContext, message: MessageReceived) -> bool:
     file = message.attachment
     if not (file and file.kind in ("document", "photo") and ctx.person.is_admin):
         return False
-    for run in await run_log.open_questions(ctx.tx, ctx.chat.id, ctx.person.id):
-        question = run_log.question_of(run)
+    for run in await run_questions.open_questions(ctx.tx, ctx.chat.id, ctx.person.id):
+        question = run_questions.question_of(run)
         is_ours = run.builtin_workflow and run.workflow == edit_agent.name
         if is_ours and question.photos and not question.is_late(min(message.at, ctx.received_at)):
             try:
@@ -154,7 +154,7 @@ async def take_file(ctx: HandlerContext, message: MessageReceived) -> bool:
             except Unreadable as error:
                 raise Refused(error.text) from None
             # An empty text would mean Cancel.
-            await run_log.answer(ctx.tx, run, file.name or file.kind, file.ref)
+            await run_questions.answer(ctx.tx, run, file.name or file.kind, file.ref)
             return True
     return False
 

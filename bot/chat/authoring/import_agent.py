@@ -10,7 +10,8 @@ from bot.runtime.agents import card_import
 from bot.runtime.agents.card_import import Character
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import tool
-from bot.runtime.workflows import Flow, workflow
+from bot.runtime.workflows.definition import workflow
+from bot.runtime.workflows.flow import Flow
 
 
 @dataclass(frozen=True)

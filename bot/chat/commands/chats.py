@@ -16,7 +16,8 @@ from bot.locales.catalogue import written_date
 from bot.runtime.prompt import history
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Refused, tool
-from bot.runtime.workflows import Flow, workflow
+from bot.runtime.workflows.definition import workflow
+from bot.runtime.workflows.flow import Flow
 from bot.store import outbox
 from bot.store.outbox import Button
 from bot.store.tables import Conversation, HistoryMessage, Run, RunState, Step

@@ -8,9 +8,10 @@ from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
 from bot.chat.scheduling import SPLIT_LENGTH
 from bot.locales import joined, quoted, t
-from bot.runtime import effects, plans
 from bot.runtime.agents import names
+from bot.runtime.dialogue import plans
 from bot.runtime.prompt import history
+from bot.runtime.tools import effects
 from bot.runtime.tools.definition import Refused
 from bot.store.outbox import Button
 from bot.store.tables import Conversation, Document, Run, RunState

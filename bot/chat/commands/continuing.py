@@ -6,7 +6,7 @@ from bot.chat import turns
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
 from bot.locales import localize, t
-from bot.runtime import run_log
+from bot.runtime import lifecycle
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox
 from bot.store.tables import Run, RunState
@@ -39,10 +39,10 @@ async def _cut_turn(ctx: HandlerContext) -> Run | None:
     latest = select(Run).filter_by(chat_id=ctx.chat.id, conversation_id=ctx.conversation.id)
     latest = latest.where(Run.state != RunState.UNDONE).order_by(Run.id.desc())
     last = await ctx.tx.scalar(latest.limit(1))
-    return last if last and run_log.can_continue(last) else None
+    return last if last and lifecycle.can_continue(last) else None
 
 
 async def _go_on(ctx: HandlerContext, cut: Run) -> None:
     run = await turns.new_run(ctx, RunState.QUEUED, localize(t("cap.continue"), ctx.chat.language))
     run.conversation, run.continues = cut.conversation, True
-    await outbox.edit_tagged(ctx.tx, run_log.cut_tag(cut.id))
+    await outbox.edit_tagged(ctx.tx, lifecycle.cut_tag(cut.id))

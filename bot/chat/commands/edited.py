@@ -9,7 +9,8 @@ from bot.chat.events import MessageReceived
 from bot.chat.handoffs import relay
 from bot.chat.staff import replies
 from bot.locales import t
-from bot.runtime import procedure, run_log
+from bot.runtime import lifecycle
+from bot.runtime.dialogue import procedure
 from bot.runtime.prompt import history
 from bot.runtime.tools.definition import Refused
 from bot.store.outbox import Button
@@ -83,4 +84,4 @@ async def _stop_writing(ctx: HandlerContext, run: Run) -> None:
     calls_tools = any(step.kind == StepKind.CALL for step in run.steps)
     if run.state in (RunState.QUEUED, RunState.READY) and not calls_tools:
         ctx.services.progress.dismiss(run.id)
-        await run_log.end(ctx.tx, run, RunState.STOPPED)
+        await lifecycle.end(ctx.tx, run, RunState.STOPPED)

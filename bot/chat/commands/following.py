@@ -3,11 +3,12 @@
 from bot.chat import turns
 from bot.chat.context import HandlerContext
 from bot.locales import t
-from bot.runtime import run_log, said, steps
+from bot.runtime import lifecycle, run_log, steps
 from bot.runtime.actions import Action, Decision
 from bot.runtime.agents.schema import HUMAN, Agent
+from bot.runtime.dialogue import said
+from bot.runtime.dialogue.said import Said
 from bot.runtime.policies.intent import route_to, which_intent
-from bot.runtime.said import Said
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox
 from bot.store.tables import Run, RunState
@@ -40,10 +41,10 @@ async def _find(ctx: HandlerContext, run_id: int) -> tuple[Run, Agent]:
 
 
 async def _start_again(ctx: HandlerContext, old: Run, first_step: Action) -> None:
-    await outbox.edit_tagged(ctx.tx, f"{run_log.REPLY_TAG}:{old.id}")
+    await outbox.edit_tagged(ctx.tx, f"{lifecycle.REPLY_TAG}:{old.id}")
     run = await turns.new_run(ctx, RunState.READY, old.input_text)
     run.conversation = old.conversation
     said.store(run, opening=Said.at_start(old).opening, files=Said.so_far(old).files)
-    await run_log.hand_on(ctx.tx, old, run)
+    await lifecycle.hand_on(ctx.tx, old, run)
     await ctx.tx.flush()
     await run_log.record(ctx.tx, run, Decision(first_step), {})

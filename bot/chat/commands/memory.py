@@ -7,12 +7,13 @@ from bot.chat.context import HandlerContext, Services
 from bot.chat.events import MessageReceived
 from bot.llm.model import Message, Request
 from bot.locales import Text, quoted, t
-from bot.runtime import effects
 from bot.runtime.prompt import history
 from bot.runtime.prompt.context_window import ContextWindow
+from bot.runtime.tools import effects
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Refused, tool
-from bot.runtime.workflows import Failed, Flow, workflow
+from bot.runtime.workflows.definition import workflow
+from bot.runtime.workflows.flow import Failed, Flow
 from bot.store.tables import UNFINISHED, Conversation, HistoryMessage, Run
 
 COUNT_SECONDS = 2.0

@@ -7,8 +7,8 @@ from sqlalchemy import Select
 from bot.chat import turns
 from bot.chat.context import HandlerContext
 from bot.locales import joined, t
-from bot.runtime import effects, run_log
-from bot.runtime.tools import executor
+from bot.runtime import lifecycle
+from bot.runtime.tools import effects, executor
 from bot.runtime.tools.definition import Refused
 from bot.store.tables import UNFINISHED, Run, RunState, StepState
 
@@ -48,7 +48,7 @@ async def _stop_runs(ctx: HandlerContext, runs: Sequence[Run]) -> None:
         ctx.services.progress.dismiss(run.id)
         tools = effects.tools_of(run, ctx.services.agents, ctx.services.registry)
         note = effects.note(run, tools, replies=bool(text))
-        await run_log.end(ctx.tx, run, RunState.STOPPED, text or None, markdown=True, note=note)
+        await lifecycle.end(ctx.tx, run, RunState.STOPPED, text or None, markdown=True, note=note)
     if len(stoppable) < len(runs):
         ctx.reply(t("stop.under_way"))
     elif any(abandoned):

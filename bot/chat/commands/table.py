@@ -27,11 +27,12 @@ from bot.chat.pending import listing, opening
 from bot.chat.privacy import export, forget, one_conversation
 from bot.chat.staff import admin_group, decisions, teaching
 from bot.locales import t
-from bot.runtime import cards, continuation, plans, procedure
+from bot.runtime.approvals import cards
+from bot.runtime.dialogue import continuation, plans, procedure
 from bot.runtime.faq.replies import FOLLOW
 from bot.runtime.policies.ways_out import OTHER_TOPIC
 from bot.runtime.tools.registry import ToolRegistry
-from bot.runtime.workflows import START
+from bot.runtime.workflows.definition import START
 from bot.store.outbox import SHARE_CONTACT
 from bot.store.tables import Verdict
 

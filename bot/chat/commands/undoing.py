@@ -6,9 +6,10 @@ from bot.chat import conversations, turns
 from bot.chat.commands.chats import rename_conversation
 from bot.chat.context import HandlerContext
 from bot.locales import quoted, t
-from bot.runtime import effects, run_log
+from bot.runtime import lifecycle
 from bot.runtime.prompt import history
 from bot.runtime.steps import told_someone
+from bot.runtime.tools import effects
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox
 from bot.store.tables import UNFINISHED, Document, HistoryMessage, Run, RunState, Step
@@ -75,7 +76,7 @@ async def last_turn(ctx: HandlerContext) -> Run:
     if turn.state in UNFINISHED:
         raise Refused(t("undo.busy"))
     if turn.state == RunState.ASKING:
-        await run_log.end(ctx.tx, turn, RunState.STOPPED)
+        await lifecycle.end(ctx.tx, turn, RunState.STOPPED)
     its = select(HistoryMessage.id).filter_by(conversation_id=conversation.id, run_id=turn.id)
     if await ctx.tx.scalar(
         its.where(HistoryMessage.id <= conversation.summarised_through).limit(1)
@@ -100,7 +101,7 @@ async def remove(ctx: HandlerContext, run: Run) -> None:
         its = delete(table).filter_by(conversation_id=run.conversation_id, run_id=run.id)
         await ctx.tx.execute(its)
     await ctx.tx.execute(delete(Step).filter_by(run_id=run.id))
-    for prefix in run_log.REPLY_TAG, run_log.CUT_TAG:
+    for prefix in lifecycle.REPLY_TAG, lifecycle.CUT_TAG:
         await outbox.edit_tagged(ctx.tx, f"{prefix}:{run.id}")
     run.state, run.input_text, run.quote, run.revision = RunState.UNDONE, "", None, None
     run.parts, run.images, run.pending_attachments = [], [], []

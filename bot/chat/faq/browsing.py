@@ -8,14 +8,14 @@ from bot.chat.faq import drafts, editing
 from bot.chat.faq.drafts import TAG
 from bot.locales import Text, clipped, joined, quoted, t
 from bot.media.faq import Entry
-from bot.runtime import cards
 from bot.runtime.agents.schema import AgentError
+from bot.runtime.approvals import cards
 from bot.runtime.faq import saved
 from bot.runtime.faq.index import label_of, plain
-from bot.runtime.tools.access import require_admin
 from bot.runtime.tools.context import Context
-from bot.runtime.tools.definition import Refused, tool
-from bot.runtime.workflows import Flow, workflow
+from bot.runtime.tools.definition import Refused, require_admin, tool
+from bot.runtime.workflows.definition import workflow
+from bot.runtime.workflows.flow import Flow
 from bot.store import outbox, people
 from bot.store.database import Tx
 from bot.store.outbox import Button, Keyboard

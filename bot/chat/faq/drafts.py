@@ -8,9 +8,10 @@ from sqlalchemy import delete, select
 
 from bot.clock import now
 from bot.locales import clipped, t
-from bot.runtime import cards, phrases
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.agents.schema import AgentError
+from bot.runtime.approvals import cards
+from bot.runtime.dialogue import phrases
 from bot.runtime.faq.search import questions_in
 from bot.store import outbox
 from bot.store.database import Tx

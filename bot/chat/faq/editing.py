@@ -10,10 +10,10 @@ from bot.chat.staff import prompts
 from bot.locales import Text, clipped, joined, quoted, t
 from bot.runtime.faq import saved
 from bot.runtime.faq.index import plain
-from bot.runtime.tools.access import require_admin
 from bot.runtime.tools.context import Context
-from bot.runtime.tools.definition import Refused, tool
-from bot.runtime.workflows import Flow, workflow
+from bot.runtime.tools.definition import Refused, require_admin, tool
+from bot.runtime.workflows.definition import workflow
+from bot.runtime.workflows.flow import Flow
 from bot.store.database import Tx
 from bot.store.tables import Person, SavedEntry
 

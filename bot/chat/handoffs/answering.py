@@ -17,10 +17,12 @@ from bot.chat.handoffs import handoff
 from bot.chat.staff import prompts
 from bot.clock import now
 from bot.locales import Text, joined, quoted, t
-from bot.runtime import cards, run_log
+from bot.runtime import lifecycle, run_questions
+from bot.runtime.approvals import cards
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Refused, tool
-from bot.runtime.workflows import Flow, workflow
+from bot.runtime.workflows.definition import workflow
+from bot.runtime.workflows.flow import Flow
 from bot.store import outbox, people, receipts
 from bot.store.chat_key import ChatKey
 from bot.store.database import Tx
@@ -156,14 +158,16 @@ async def _answer_prompt(
 ) -> None:
     """Send the file, and close the prompt unless more of the answer is on its way to it."""
     is_asking = prompt.state == RunState.ASKING
-    is_late = is_asking and run_log.question_of(prompt).is_late(min(message.at, ctx.received_at))
+    is_late = is_asking and run_questions.question_of(prompt).is_late(
+        min(message.at, ctx.received_at)
+    )
     await reply(ctx, await _customer(ctx.tx, prompt.input_text), message, confirm=is_late)
     if has_words or (is_late and message.in_album):
         return
     if is_asking:
-        await run_log.answer(ctx.tx, prompt, _ANSWERED_BY_FILE)
+        await run_questions.answer(ctx.tx, prompt, _ANSWERED_BY_FILE)
     else:
-        await run_log.end(ctx.tx, prompt, RunState.STOPPED)
+        await lifecycle.end(ctx.tx, prompt, RunState.STOPPED)
 
 
 async def _follow_up(ctx: HandlerContext, message: MessageReceived, latest: Run | None) -> bool:
@@ -191,7 +195,7 @@ async def _ask_to_confirm(
 ) -> None:
     case = await handoff.of(ctx.tx, customer.id)
     recipient = case.id if case else f"person:{customer.id}"
-    tag = f"{run_log.PROMPT_TAG}:{secrets.token_hex(8)}"
+    tag = f"{lifecycle.PROMPT_TAG}:{secrets.token_hex(8)}"
     own = tag, ctx.person.id
     kind, ref = (file.kind, file.ref or "") if file else ("", "")
     buttons = [
@@ -248,7 +252,7 @@ async def keep_reply(ctx: HandlerContext, tag: str, author_id: int, text: str) -
 
 
 def _declined_tag(answer_id: int) -> str:
-    return f"{run_log.PROMPT_TAG}:after_{answer_id}"
+    return f"{lifecycle.PROMPT_TAG}:after_{answer_id}"
 
 
 async def answer_button(ctx: HandlerContext, recipient: Recipient) -> None:

@@ -11,11 +11,11 @@ from bot.chat.handoffs.handoff_log import Line, Side
 from bot.chat.staff import teaching
 from bot.clock import now
 from bot.locales import Text, joined, t
-from bot.runtime import run_log, steps
+from bot.runtime import lifecycle, run_questions, steps
 from bot.runtime.actions import Attachment
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.agents.schema import HUMAN, AgentError
-from bot.runtime.said import Said
+from bot.runtime.dialogue.said import Said
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Refused
 from bot.runtime.tools.executor import open_calls
@@ -67,9 +67,12 @@ async def hand_over(ctx: Context, note: Text | None = None) -> None:
 async def _stop_bot_replies(tx: Tx, chat: Chat, person: Person) -> None:
     """End the bot's open questions, and any reply that the model is writing."""
     writing = select(Run).filter_by(chat_id=chat.id, state=RunState.READY, workflow=None)
-    for run in [*await tx.scalars(writing), *await run_log.open_questions(tx, chat.id, person.id)]:
+    for run in [
+        *await tx.scalars(writing),
+        *await run_questions.open_questions(tx, chat.id, person.id),
+    ]:
         if not open_calls(run):
-            await run_log.end(tx, run, RunState.STOPPED)
+            await lifecycle.end(tx, run, RunState.STOPPED)
 
 
 async def _transcript(tx: Tx, chat: Chat, opening: str, matter: str) -> list[Line]:

@@ -13,7 +13,9 @@ from bot.chat.handoffs.handoff_log import Line
 from bot.clock import now
 from bot.locales import Text, joined, quoted, t
 from bot.media.faq import Entry
-from bot.runtime import cards, phrases, timers
+from bot.runtime import timers
+from bot.runtime.approvals import cards
+from bot.runtime.dialogue import phrases
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox, people
 from bot.store.database import Tx

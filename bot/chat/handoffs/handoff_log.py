@@ -11,7 +11,7 @@ from sqlalchemy import select
 
 from bot.clock import now
 from bot.locales import Text, clipped, joined, quoted, t
-from bot.runtime import phrases
+from bot.runtime.dialogue import phrases
 from bot.store.database import Tx
 from bot.store.outbox import OutgoingFile
 from bot.store.tables import Handoff, HandoffLine

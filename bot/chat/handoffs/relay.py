@@ -17,10 +17,11 @@ from bot.chat.handoffs import handoff, handoff_log
 from bot.chat.handoffs.handoff_log import Line
 from bot.clock import now
 from bot.locales import Text, joined, localize, quoted, t
-from bot.runtime import phrases, run_log, said
+from bot.runtime import lifecycle, run_questions
 from bot.runtime.actions import Attachment
+from bot.runtime.dialogue import phrases, said
+from bot.runtime.dialogue.said import Said
 from bot.runtime.prompt import history
-from bot.runtime.said import Said
 from bot.runtime.steps import needed_approval
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox, people
@@ -82,15 +83,17 @@ async def take_queued(tx: Tx, turn: Run, files: Sequence[Attachment]) -> bool:
     case = await handoff.of(tx, turn.person_id) if turn.chat.private else None
     if case is None:
         return False
-    for asking in await run_log.open_questions(tx, turn.chat_id, turn.person_id):
-        if run_log.awaits(asking, run_log.question_of(asking), turn.input_text, turn.sent_at):
+    for asking in await run_questions.open_questions(tx, turn.chat_id, turn.person_id):
+        if run_questions.awaits(
+            asking, run_questions.question_of(asking), turn.input_text, turn.sent_at
+        ):
             return False
     for file in files:
         await handoff.record(tx, case, file.words, file.outgoing)
     await handoff.record(tx, case, turn.input_text, None)
     await _forward_all(tx, case, [turn.input_text], files)
     if any(file.kind == "other" for file in files):
-        run_log.tell(tx, turn, t("handoff.no_media"))
+        lifecycle.tell(tx, turn, t("handoff.no_media"))
     await history.discard(tx, turn)
     return True
 

@@ -13,7 +13,7 @@ from bot.chat.pending import items
 from bot.chat.pending.items import Item
 from bot.clock import now
 from bot.locales import Text, clipped, in_each_language, joined, localize, quoted, t
-from bot.runtime import cards, limits
+from bot.runtime.approvals import cards, limits
 from bot.store import outbox, people
 from bot.store.database import Tx
 from bot.store.outbox import Button, Keyboard

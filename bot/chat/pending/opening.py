@@ -14,7 +14,8 @@ from bot.chat.pending.items import Group, Item, Kind, Row
 from bot.chat.pending.listing import LIST
 from bot.chat.staff import prompts
 from bot.locales import Text, joined, t
-from bot.runtime import approvals, cards, limits
+from bot.runtime import approvals
+from bot.runtime.approvals import cards, limits
 from bot.store import outbox, people
 from bot.store.outbox import Button, Keyboard
 from bot.store.tables import Approval, Handoff, Outgoing

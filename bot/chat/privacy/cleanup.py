@@ -26,7 +26,7 @@ from bot.retry import delay
 from bot.runtime.agents import edits
 from bot.runtime.agents.schema import AgentError
 from bot.runtime.policies.select import PolicySelector
-from bot.runtime.warmup import Warmup
+from bot.runtime.prompt.warmup import Warmup
 from bot.store import outbox, people
 from bot.store.chat_key import ChatKey
 from bot.store.database import StoreUnavailable, Tx

@@ -12,10 +12,11 @@ from bot.chat.handoffs import handoff_log
 from bot.chat.privacy.plugin_data import PluginData
 from bot.locales import t
 from bot.runtime import steps
-from bot.runtime.said import Said
+from bot.runtime.dialogue.said import Said
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Refused, tool
-from bot.runtime.workflows import Flow, workflow
+from bot.runtime.workflows.definition import workflow
+from bot.runtime.workflows.flow import Flow
 from bot.store import outbox, people
 from bot.store.database import Tx
 from bot.store.outbox import OutgoingFile

@@ -9,7 +9,7 @@ from bot.chat.privacy.plugin_data import PluginData
 from bot.chat.privacy.purge import purge
 from bot.clock import now
 from bot.locales import joined, t
-from bot.runtime import approvals, run_log
+from bot.runtime import approvals, lifecycle
 from bot.runtime.plugins.code import PluginFault
 from bot.runtime.steps import wakes_at
 from bot.runtime.tools import executor
@@ -80,7 +80,7 @@ async def _end_open_work(ctx: HandlerContext) -> None:
         elif is_held or stopping.has_call_in_progress(run):
             raise Refused(t("forget.under_way"))
         ctx.services.progress.dismiss(run.id)
-        await run_log.end(ctx.tx, run, RunState.STOPPED)
+        await lifecycle.end(ctx.tx, run, RunState.STOPPED)
 
 
 async def _pending(ctx: HandlerContext) -> list[Approval]:

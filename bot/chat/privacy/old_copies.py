@@ -11,7 +11,7 @@ from bot.chat.handoffs import handoff
 from bot.chat.privacy import one_conversation
 from bot.chat.privacy.plugin_data import PluginData
 from bot.chat.privacy.purge import purge
-from bot.runtime import approvals, run_log
+from bot.runtime import approvals, lifecycle
 from bot.runtime.agents import jsonfile
 from bot.runtime.approvals import Approvals
 from bot.store.database import Tx
@@ -42,7 +42,7 @@ async def forget(tx: Tx, requests: Approvals, person_id: int) -> list[Example]:
             await requests.withdraw(tx, approval.id, person)
     theirs = select(Run).filter_by(person_id=person_id, parent_approval_id=None)
     for run in list(await tx.scalars(theirs.where(Run.state.in_([*UNFINISHED, RunState.ASKING])))):
-        await run_log.end(tx, run, RunState.STOPPED)
+        await lifecycle.end(tx, run, RunState.STOPPED)
     for event in await tx.scalars(
         select(Incoming).filter_by(handled=False, channel=person.channel)
     ):
@@ -82,9 +82,9 @@ async def expire(tx: Tx, requests: Approvals, before: datetime, still_waiting: S
         is_old = (approval.expires_at or approval.created_at) < before
         if approval.is_request and is_old and approval.step.key not in still_waiting:
             await requests.withdraw(tx, approval.id, approval.person)
-    overslept = _overdue(run_log.WAKE_TIMER, before)
+    overslept = _overdue(lifecycle.WAKE_TIMER, before)
     for run in list(await tx.scalars(select(Run).where(Run.id.in_(overslept)))):
-        await run_log.end(tx, run, RunState.STOPPED)
+        await lifecycle.end(tx, run, RunState.STOPPED)
     begun = update(Run).where(
         Run.state.in_(RUNNABLE), Run.parent_approval_id.is_(None), Run.created_at < before
     )

@@ -7,7 +7,8 @@ from bot.chat.commands.chats import rename_conversation
 from bot.chat.context import HandlerContext
 from bot.chat.privacy import purge
 from bot.locales import joined, quoted, t
-from bot.runtime import cards, run_log
+from bot.runtime import lifecycle
+from bot.runtime.approvals import cards
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox
 from bot.store.database import Tx
@@ -70,7 +71,7 @@ async def erase(tx: Tx, conversation: Conversation) -> None:
     runs = runs_of(conversation)
     open_runs = select(Run).where(runs, Run.state.in_([*UNFINISHED, RunState.ASKING]))
     for run in list(await tx.scalars(open_runs)):
-        await run_log.end(tx, run, RunState.STOPPED)
+        await lifecycle.end(tx, run, RunState.STOPPED)
     await purge.erase_messages(tx, await _messages_of(tx, conversation), keep_answerable=True)
     same_words = select(Run.id).where(
         runs, Run.person_id == Example.person_id, Run.input_text == Example.text
@@ -93,9 +94,9 @@ async def _messages_of(tx: Tx, conversation: Conversation) -> ColumnElement[bool
         [lists, *map(cards.tag, requests), *map(cards.requester_tag, requests)]
     )
     for prefix, ids in (
-        (run_log.REPLY_TAG, runs),
-        (run_log.CUT_TAG, runs),
-        (run_log.QUESTION_TAG, steps),
+        (lifecycle.REPLY_TAG, runs),
+        (lifecycle.CUT_TAG, runs),
+        (lifecycle.QUESTION_TAG, steps),
     ):
         tag = literal(f"{prefix}:") + cast(ids.selected_columns[0], String)
         covered |= Outgoing.tag.in_(ids.with_only_columns(tag))

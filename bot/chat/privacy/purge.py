@@ -15,7 +15,8 @@ from bot.chat.faq import drafts
 from bot.chat.handoffs import handoff, handoff_log
 from bot.chat.pending import listing
 from bot.locales import localize, t
-from bot.runtime import cards, run_log
+from bot.runtime import lifecycle
+from bot.runtime.approvals import cards
 from bot.runtime.prompt import history
 from bot.runtime.steps import CallStep
 from bot.runtime.tools.definition import Card
@@ -104,7 +105,7 @@ async def _end_prompts(tx: Tx, scope: ErasureScope) -> None:
     """End the admins' prompts about a person who is being erased."""
     about = select(Run).filter_by(subject_id=scope.person_id)
     for run in list(await tx.scalars(about.where(_OPEN | (Run.state == RunState.ASKING)))):
-        await run_log.end(tx, run, RunState.STOPPED)
+        await lifecycle.end(tx, run, RunState.STOPPED)
 
 
 async def _purge_outbox(
@@ -131,7 +132,7 @@ async def erase_messages(tx: Tx, covered: ColumnElement[bool], *, keep_answerabl
     # card, a hand-off or a prompt must still be recognised, or it would reach the model with the
     # erased text as its quote.
     answerable = func.coalesce(Outgoing.tag, "").regexp_match(
-        rf"^((card|handoff):\d+|{run_log.PROMPT_TAG}:\w+|{handoff.ERASED})$"
+        rf"^((card|handoff):\d+|{lifecycle.PROMPT_TAG}:\w+|{handoff.ERASED})$"
     )
     answerable &= Outgoing.remote_id.is_not(None)
     kept = Outgoing.deleted | answerable if keep_answerable else Outgoing.deleted

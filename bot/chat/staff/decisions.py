@@ -6,11 +6,12 @@ from bot.chat.context import HandlerContext, Services
 from bot.chat.faq import drafts
 from bot.chat.staff import prompts
 from bot.locales import Text, joined, t
-from bot.runtime import cards
 from bot.runtime.actions import ANYTHING
+from bot.runtime.approvals import cards
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Amendment, Refused, tool
-from bot.runtime.workflows import Flow, workflow
+from bot.runtime.workflows.definition import workflow
+from bot.runtime.workflows.flow import Flow
 from bot.store import people
 from bot.store.tables import Approval, Person, Verdict
 

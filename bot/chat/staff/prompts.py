@@ -8,8 +8,8 @@ from sqlalchemy import select
 from bot.chat import questions, turns
 from bot.chat.context import HandlerContext
 from bot.locales import t
-from bot.runtime import run_log
-from bot.runtime.workflows import Workflow
+from bot.runtime import lifecycle
+from bot.runtime.workflows.definition import Workflow
 from bot.store import outbox, people
 from bot.store.tables import Person, Run, RunState, StepKind
 
@@ -24,7 +24,7 @@ async def find(ctx: HandlerContext) -> Run | None:
     """Return the person's prompt that has no answer yet, in whichever chat it is."""
     theirs = select(Run).filter_by(person_id=ctx.person.id, builtin_workflow=True)
     theirs = theirs.where(Run.state.in_([RunState.READY, RunState.ASKING]))
-    for run in await ctx.tx.scalars(theirs.where(Run.workflow.in_(run_log.PROMPTS))):
+    for run in await ctx.tx.scalars(theirs.where(Run.workflow.in_(lifecycle.PROMPTS))):
         if run.state == RunState.ASKING or all(step.kind != StepKind.ASK for step in run.steps):
             return run
     return None
@@ -48,10 +48,10 @@ async def close(ctx: HandlerContext) -> None:
             if prompt.state != RunState.ASKING:
                 return
         else:
-            await run_log.end(tx, turn, RunState.STOPPED)
-    await run_log.end(tx, prompt, RunState.STOPPED)
+            await lifecycle.end(tx, turn, RunState.STOPPED)
+    await lifecycle.end(tx, prompt, RunState.STOPPED)
     if prompt.subject_id:
         who = people.named(await tx.get_one(Person, prompt.subject_id))
-        run_log.tell(tx, prompt, t("prompt.dropped", who=who))
+        lifecycle.tell(tx, prompt, t("prompt.dropped", who=who))
     else:
         outbox.send(tx, prompt.chat, t("run.question_dropped"))

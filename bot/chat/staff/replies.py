@@ -8,7 +8,7 @@ from bot.chat.handoffs import answering, handoff
 from bot.chat.pending import listing
 from bot.chat.staff import prompts
 from bot.locales import t
-from bot.runtime import run_log
+from bot.runtime import lifecycle
 from bot.runtime.tools.definition import Refused
 from bot.store.tables import Erasure, Outgoing, Run
 
@@ -39,7 +39,7 @@ async def handle(ctx: HandlerContext, message: MessageReceived) -> bool:
         raise Refused(t("pending.no_replies"))
     if kind == "card":
         raise Refused(t("card.no_replies"))
-    if kind == run_log.PROMPT_TAG:
+    if kind == lifecycle.PROMPT_TAG:
         raise Refused(t("prompt.no_replies"))
     if prompt:
         raise Refused(t("prompt.other_reply"))
@@ -63,7 +63,7 @@ async def _replied_tag(ctx: HandlerContext, message: MessageReceived) -> str:
 
 def _own_tags(prompt: Run) -> list[str]:
     """Return the tags of the messages under which a reply answers this prompt."""
-    tags = [run_log.question_tag(prompt, step) for step in prompt.steps]
+    tags = [lifecycle.question_tag(prompt, step) for step in prompt.steps]
     if prompt.workflow == "decide_in_words":
         tags.append(f"card:{prompt.input_text.split()[0]}")
     return tags

@@ -10,7 +10,7 @@ from bot.cli import home
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
-from bot.runtime import faults
+from bot.runtime.recovery import faults
 from bot.store import schema_version
 from bot.store.connect import connect
 from bot.store.migrate import version_of

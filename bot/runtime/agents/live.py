@@ -5,7 +5,7 @@ from pathlib import Path
 
 from bot.runtime.agents.folder import AgentFolder, JsonSource, entry_id
 from bot.runtime.agents.schema import Agent, AgentError, AgentSummary, BrokenAgent, ToolsNotReady
-from bot.runtime.faults import AGENT, INDEX, Faults
+from bot.runtime.recovery.faults import AGENT, INDEX, Faults
 from bot.runtime.tools.registry import ToolRegistry
 
 

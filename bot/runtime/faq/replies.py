@@ -8,9 +8,9 @@ from bot.locales import Text, clipped, joined, t
 from bot.media.faq import Entry
 from bot.runtime.actions import MAX_BUTTONS, Reply
 from bot.runtime.agents.schema import HUMAN, Agent, Intent
+from bot.runtime.dialogue.procedure import SAY
 from bot.runtime.faq.index import label_of
 from bot.runtime.faq.search import CANDIDATES, FaqSearch, Found, has_question_mark
-from bot.runtime.procedure import SAY
 from bot.store.outbox import Button
 from bot.store.tables import Run
 

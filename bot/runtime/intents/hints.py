@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from sqlalchemy import select
 
-from bot.runtime import phrases
+from bot.runtime.dialogue import phrases
 from bot.runtime.steps import RouteStep
 from bot.store.database import Tx
 from bot.store.tables import Run, RunState, Step, StepKind

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 
 from bot.locales import t
-from bot.runtime import phrases
 from bot.runtime.agents.schema import HUMAN, Agent
+from bot.runtime.dialogue import phrases
 from bot.runtime.intents.classifier import Prediction
 
 MAX_LENGTH = 1000

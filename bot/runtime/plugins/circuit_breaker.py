@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from bot.clock import now
-from bot.runtime.faults import PLUGIN, Faults
 from bot.runtime.plugins.code import LimitExceeded, PluginCode, PluginFault
 from bot.runtime.plugins.interrupts import InterruptibleThread
+from bot.runtime.recovery.faults import PLUGIN, Faults
 
 MAX_STUCK_THREADS = 20
 """Code with this many threads that could not be stopped is not called until one has ended."""

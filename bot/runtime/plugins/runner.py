@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from bot.clock import now
-from bot.runtime.faults import PLUGIN, Faults
 from bot.runtime.plugins import calls, transactions
 from bot.runtime.plugins.circuit_breaker import CircuitBreaker
 from bot.runtime.plugins.code import PluginCode, PluginFault
 from bot.runtime.plugins.interrupts import Interrupted, call_with_timeout
+from bot.runtime.recovery.faults import PLUGIN, Faults
 from bot.store.database import StoreUnavailable, Tx
 
 T = TypeVar("T")

@@ -7,9 +7,11 @@ from functools import partial
 from typing import Any
 
 from bot.locales import Text, t
-from bot.runtime import phrases, said, steps
+from bot.runtime import steps
 from bot.runtime.actions import MAX_BUTTONS, Action, Ask, Decision, Reply, Route, Split
 from bot.runtime.agents.schema import Agent, Caps
+from bot.runtime.dialogue import phrases, said
+from bot.runtime.dialogue.said import LastStep
 from bot.runtime.faq.replies import FaqReplies
 from bot.runtime.intents import wishes
 from bot.runtime.intents.classifier import MIN_CONFIDENCE, Classifier, Prediction
@@ -17,7 +19,6 @@ from bot.runtime.intents.examples import with_learnt
 from bot.runtime.intents.hints import Hint
 from bot.runtime.policies.base import ProgressSink
 from bot.runtime.policies.model import ModelPolicy
-from bot.runtime.said import LastStep
 from bot.runtime.steps import QuestionStep, RouteStep
 from bot.runtime.tools.definition import Tool
 from bot.runtime.tools.registry import ToolRegistry

@@ -16,9 +16,10 @@ from bot.llm.model import (
     Writing,
 )
 from bot.locales import Text, is_text, joined, quoted, t
-from bot.runtime import claims, continuation, procedure, steps
+from bot.runtime import claims, steps
 from bot.runtime.actions import Action, Call, Capped, Decision, Reply
 from bot.runtime.agents.schema import Agent, Caps
+from bot.runtime.dialogue import continuation, procedure
 from bot.runtime.policies.base import ProgressSink
 from bot.runtime.prompt import grounding, history
 from bot.runtime.prompt.context_window import SECONDS_PER_TOKEN, ContextWindow
@@ -26,7 +27,7 @@ from bot.runtime.prompt.retrieval import Retriever
 from bot.runtime.sums import notation
 from bot.runtime.tools.builtin import calculator
 from bot.runtime.tools.definition import Tool
-from bot.runtime.workflows import Workflow
+from bot.runtime.workflows.definition import Workflow
 from bot.store.tables import Run, StepKind, StepState
 
 

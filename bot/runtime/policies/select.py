@@ -8,6 +8,7 @@ from functools import partial
 from bot.runtime import triggers
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.agents.schema import Agent, AgentError
+from bot.runtime.dialogue.said import ADD_REMARK, NEVER_MIND
 from bot.runtime.intents.classifier import Classifier
 from bot.runtime.intents.hints import Hint
 from bot.runtime.plugins.runner import PluginRunner
@@ -20,7 +21,6 @@ from bot.runtime.policies.ways_out import WaysOut
 from bot.runtime.policies.workflow import WorkflowPolicy
 from bot.runtime.prompt.context_window import ContextWindow
 from bot.runtime.prompt.retrieval import Retriever
-from bot.runtime.said import ADD_REMARK, NEVER_MIND
 from bot.runtime.tools.registry import ToolRegistry
 from bot.store.database import Database
 from bot.store.tables import Run

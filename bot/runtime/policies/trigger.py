@@ -9,7 +9,7 @@ from bot.runtime.actions import Decision, Route, Split
 from bot.runtime.agents.schema import MEMORY_TRIGGERS, Caps
 from bot.runtime.policies.base import Policy
 from bot.runtime.tools.definition import Tool
-from bot.runtime.workflows import Workflow
+from bot.runtime.workflows.definition import Workflow
 from bot.store.database import Database, Tx
 from bot.store.tables import Run
 

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bot.locales import Text, joined, localize, quoted, t
-from bot.runtime import said, steps
+from bot.runtime import steps
 from bot.runtime.actions import MAX_BUTTONS, Action, Ask, Decision, Frame, Reply, Say
 from bot.runtime.agents.schema import HUMAN, Agent, Caps, Intent
+from bot.runtime.dialogue import said
 from bot.runtime.faq.replies import FOLLOW
 from bot.runtime.policies.base import Policy
 from bot.runtime.policies.intent import MORE

@@ -6,15 +6,16 @@ from typing import Any
 
 from bot.llm.model import Model
 from bot.locales import t
-from bot.runtime import effects, model_question
+from bot.runtime import model_question
 from bot.runtime.actions import Call, Classify, Decision, Reply, Restart
 from bot.runtime.agents.schema import Caps
 from bot.runtime.plugins.runner import PluginRunner
 from bot.runtime.policies.base import ProgressSink
 from bot.runtime.steps import may_have_woken_before, needed_approval, told_someone
+from bot.runtime.tools import effects
 from bot.runtime.tools.definition import Tool
 from bot.runtime.tools.registry import ToolRegistry
-from bot.runtime.workflows import Workflow
+from bot.runtime.workflows.definition import Workflow
 from bot.store.database import Database
 from bot.store.tables import Run, Step, StepKind
 

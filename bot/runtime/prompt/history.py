@@ -11,7 +11,7 @@ from sqlalchemy import insert, select
 
 from bot.llm.model import Message, ToolCall
 from bot.locales import clipped, localize, t
-from bot.runtime.procedure import Guidance
+from bot.runtime.dialogue.procedure import Guidance
 from bot.runtime.steps import CallStep
 from bot.store.base import Base
 from bot.store.database import Tx

@@ -14,9 +14,9 @@ from sqlalchemy import delete, select
 
 from bot.locales import Text, joined, quoted, t
 from bot.media import Unreadable, articles, web
-from bot.runtime import procedure
 from bot.runtime.actions import Reply
 from bot.runtime.agents.schema import Agent
+from bot.runtime.dialogue import procedure
 from bot.store.database import Database, Tx
 from bot.store.outbox import Button
 from bot.store.tables import Document, HistoryMessage, Run, RunState

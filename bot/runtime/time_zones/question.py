@@ -7,7 +7,7 @@ from bot.runtime.actions import MAX_BUTTONS
 from bot.runtime.time_zones.finding import find_zones, zone_name
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Refused, tool
-from bot.runtime.workflows import Flow
+from bot.runtime.workflows.flow import Flow
 from bot.store.tables import Person
 
 TRIES = 3

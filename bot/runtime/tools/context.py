@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 
 from bot.clock import now
 from bot.locales import Text
-from bot.runtime.faults import Faults
 from bot.runtime.plugins import calls, transactions
 from bot.runtime.plugins.code import PluginCode, check_recipient, check_text
 from bot.runtime.plugins.runner import PluginRunner
+from bot.runtime.recovery.faults import Faults
 from bot.runtime.steps import CallStep
 from bot.store import outbox, people
 from bot.store.database import Database, Tx

@@ -15,13 +15,15 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from bot.clock import now
 from bot.llm.model import ToolSpec
-from bot.locales import Text, localize
+from bot.locales import Text, localize, t
 from bot.runtime.plugins.code import PluginCode, UsageError, check_choices, check_text, is_builtin
 from bot.runtime.plugins.runner import call_now, resolved
 from bot.runtime.tools.context import Context
 
 R = TypeVar("R")
 Arguments = Mapping[str, Any]
+
+MIN_RETRY_SECONDS = 1
 
 
 class Refused(Exception):
@@ -33,7 +35,9 @@ class Refused(Exception):
         self.text = text
 
 
-MIN_RETRY_SECONDS = 1
+def require_admin(ctx: Context) -> None:
+    if not ctx.user.is_admin:
+        raise Refused(t("access.admins_only"))
 
 
 class Later(Exception):

@@ -14,8 +14,8 @@ from typing import Any
 from sqlalchemy import select, update
 
 from bot.locales import Text, quoted, t
-from bot.runtime import cards, run_log, timers
-from bot.runtime.approvals import RETRY_TIMER, Approvals
+from bot.runtime import lifecycle, timers
+from bot.runtime.approvals import RETRY_TIMER, Approvals, cards
 from bot.runtime.plugins.code import LimitExceeded, PluginFault, type_and_message
 from bot.runtime.prompt import history
 from bot.runtime.steps import CallStep
@@ -57,7 +57,7 @@ def is_sleeping(run: Run) -> bool:
 
 async def retry(tx: Tx, run_id: int) -> None:
     """Wake a sleeping run. This handles `RETRY_TIMER`."""
-    if (run := await run_log.load(tx, run_id)) and is_sleeping(run):
+    if (run := await lifecycle.load(tx, run_id)) and is_sleeping(run):
         run.state = RunState.READY
 
 
@@ -212,7 +212,7 @@ async def _touch(tx: Tx, step_id: int) -> None:
 
 
 async def _record(tx: Tx, run_id: int, outcomes: dict[int, Outcome]) -> None:
-    if (run := await run_log.load(tx, run_id)) is None:
+    if (run := await lifecycle.load(tx, run_id)) is None:
         return  # /forget erased the run while a tool was reading.
     run.seconds += max(outcome.seconds for outcome in outcomes.values())
     for step in run.steps:
@@ -228,7 +228,7 @@ async def _record(tx: Tx, run_id: int, outcomes: dict[int, Outcome]) -> None:
 async def _postpone(tx: Tx, run: Run, step: Step, retry_at: datetime) -> None:
     """Suspend the run until its call's next try. The user hears of the wait once."""
     run.state = RunState.SUSPENDED
-    await run_log.clear_status(tx, run)
+    await lifecycle.clear_status(tx, run)
     await timers.schedule(tx, RETRY_TIMER, run.id, retry_at)
     if run.parent_approval_id is None and not any(
         CallStep.of(call).postponed for call in open_calls(run)
@@ -236,7 +236,7 @@ async def _postpone(tx: Tx, run: Run, step: Step, retry_at: datetime) -> None:
         CallStep.update(step, postponed=True)
         approval = await tx.scalar(select(Approval).filter_by(step_id=step.id))
         approved = approval and t("approval.under_way", title=approval.card["title"])
-        run_log.tell(tx, run, approved or t("run.postponed"))
+        lifecycle.tell(tx, run, approved or t("run.postponed"))
 
 
 async def _report(tx: Tx, run: Run, step: Step, outcome: Outcome) -> None:
@@ -256,7 +256,7 @@ async def _report(tx: Tx, run: Run, step: Step, outcome: Outcome) -> None:
         and run.parent_approval_id is not None
         and not approval
     ):
-        run_log.tell(tx, run, outcome.report.user)
+        lifecycle.tell(tx, run, outcome.report.user)
     if outcome.report and run.parent_approval_id:
         await cards.close(
             tx, await tx.get_one(Approval, run.parent_approval_id), outcome.report.admins
@@ -271,7 +271,7 @@ async def _deliver_report(
     tx: Tx, run: Run, report: Report, approval: Approval, *, builtin: bool
 ) -> None:
     if report.user:
-        run_log.tell(tx, run, report.user)
+        lifecycle.tell(tx, run, report.user)
     await cards.close(tx, approval, report.admins)
     if report.then:
         follow_up = Run(

@@ -11,7 +11,7 @@ from bot.runtime.plugins.tables import Table
 from bot.runtime.steps import CallStep
 from bot.runtime.tools.definition import Tool
 from bot.runtime.triggers import Recogniser
-from bot.runtime.workflows import Workflow
+from bot.runtime.workflows.definition import Workflow
 from bot.store.tables import Step
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from bot.api import Flow, Refused, Text
 from bot.locales import clipped, joined
-from bot.runtime.gathering import gather
+from bot.runtime.workflows.gathering import gather
 from bot.shop.cases import mentions
 from bot.shop.cases.cancel import cancel_held_back, is_held_back
 from bot.shop.cases.conditions import OrderFacts, order_facts

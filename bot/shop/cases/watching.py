@@ -6,7 +6,7 @@ from sqlalchemy import select
 
 from bot.api import Text, Verdict
 from bot.locales import joined
-from bot.runtime import cards
+from bot.runtime.approvals import cards
 from bot.runtime.steps import CallStep
 from bot.shop.cases.card import Request
 from bot.shop.cases.conditions import OrderState

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from bot.api import Context, tool
-from bot.runtime import said, steps
-from bot.runtime.said import Said
+from bot.runtime import steps
+from bot.runtime.dialogue import said
+from bot.runtime.dialogue.said import Said
 from bot.shop.orders import extract
 from bot.shop.orders.ownership import is_my_order, prove_order
 from bot.store.database import Tx

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from bot.runtime import phrases
+from bot.runtime.dialogue import phrases
 from bot.runtime.intents.hints import latest_intent
 from bot.runtime.tools.context import Context, ToolEnvironment, User
 from bot.shop.orders import extract

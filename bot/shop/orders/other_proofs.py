@@ -9,7 +9,7 @@ from sqlalchemy import select
 
 from bot.api import Context, Refused, tool
 from bot.chat.context import Services
-from bot.runtime.said import Said
+from bot.runtime.dialogue.said import Said
 from bot.shop import integrations
 from bot.shop.mail import outbox as mail_outbox
 from bot.shop.mail.table import Kind

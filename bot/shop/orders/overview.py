@@ -8,8 +8,10 @@ from bot.chat.handoffs import handoff, handoff_log
 from bot.chat.handoffs.handoff_log import Line
 from bot.locales import joined
 from bot.locales import t as common
-from bot.runtime import cards, phrases, steps
-from bot.runtime.said import Said
+from bot.runtime import steps
+from bot.runtime.approvals import cards
+from bot.runtime.dialogue import phrases
+from bot.runtime.dialogue.said import Said
 from bot.shop.cases.table import Case
 from bot.shop.money import money
 from bot.shop.orders import extract, lookup, subjects

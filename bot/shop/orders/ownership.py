@@ -15,8 +15,9 @@ from sqlalchemy import ColumnElement, Select, exists, func, select
 from bot.api import Card, Context, Refused, Report, Text, Verdict, tool
 from bot.clock import now
 from bot.locales import joined
-from bot.runtime import cards, steps
+from bot.runtime import steps
 from bot.runtime.actions import MAX_BUTTONS
+from bot.runtime.approvals import cards
 from bot.shop import integrations
 from bot.shop.mail import outbox as mail_outbox
 from bot.shop.mail.table import Email, Kind, State

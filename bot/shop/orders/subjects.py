@@ -3,8 +3,9 @@
 from sqlalchemy import select
 
 from bot.api import Context, tool
-from bot.runtime import said, steps
-from bot.runtime.said import Said
+from bot.runtime import steps
+from bot.runtime.dialogue import said
+from bot.runtime.dialogue.said import Said
 from bot.shop.orders import extract, lookup
 from bot.store.database import Tx
 from bot.store.tables import Run, StepState

@@ -12,7 +12,7 @@ from bot.locales import t as common
 from bot.runtime.actions import MAX_BUTTONS, Attachment
 from bot.runtime.agents.schema import AgentError
 from bot.runtime.prompt import history
-from bot.runtime.tools.access import require_admin
+from bot.runtime.tools.definition import require_admin
 from bot.shop.money import money
 from bot.shop.orders import importing
 from bot.shop.orders.importing import ImportRefused, Options, Parsed, Summary

@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from bot.api import Context, Flow, Text, tool, workflow
 from bot.locales import joined
-from bot.runtime.tools.access import require_admin
+from bot.runtime.tools.definition import require_admin
 from bot.shop.money import money
 from bot.shop.orders import lookup
 from bot.shop.refunds import csv_export, policy_file, status_text

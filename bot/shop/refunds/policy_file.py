@@ -23,7 +23,7 @@ from bot.errors import OperatorError
 from bot.locales import joined
 from bot.runtime.agents import jsonfile
 from bot.runtime.agents.file_cache import FileCache
-from bot.runtime.tools.access import require_admin
+from bot.runtime.tools.definition import require_admin
 from bot.shop import countries
 from bot.shop.money import money, percentage
 from bot.shop.refunds import law

@@ -9,8 +9,7 @@ from sqlalchemy import String, cast, select
 from bot.api import Card, Context, Flow, Report, Text, tool, workflow
 from bot.clock import now
 from bot.locales import joined
-from bot.runtime import cards
-from bot.runtime.approvals import Approvals
+from bot.runtime.approvals import Approvals, cards
 from bot.shop.money import money
 from bot.shop.refunds import ledger
 from bot.shop.refunds.card import shop_refunded_line, with_changes

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, delete, insert, select, update
 
-from bot.runtime import cards
+from bot.runtime.approvals import cards
 from bot.shop.mail import outbox as mail_outbox
 from bot.shop.mail.table import Email, Kind
 from bot.shop.refunds import ledger

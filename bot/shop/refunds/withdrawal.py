@@ -8,7 +8,8 @@ from sqlalchemy import select
 from bot.api import Context, Text
 from bot.clock import now
 from bot.locales import joined
-from bot.runtime import cards, timers
+from bot.runtime import timers
+from bot.runtime.approvals import cards
 from bot.shop import integrations
 from bot.shop.mail import outbox
 from bot.shop.mail.table import Kind

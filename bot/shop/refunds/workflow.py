@@ -5,9 +5,9 @@ from collections import Counter
 
 from bot.api import Flow, Text, workflow
 from bot.locales import clipped, joined
-from bot.runtime import phrases
 from bot.runtime.actions import MAX_BUTTONS
-from bot.runtime.gathering import gather
+from bot.runtime.dialogue import phrases
+from bot.runtime.workflows.gathering import gather
 from bot.shop.cases import mentions
 from bot.shop.cases.cancel import cancel_held_back, cancel_order
 from bot.shop.cases.claim import claim_order

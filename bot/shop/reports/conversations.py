@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from itertools import groupby, pairwise
 
 from bot.clock import now
-from bot.runtime import phrases
 from bot.runtime.agents.schema import HUMAN, Agent, Intent
+from bot.runtime.dialogue import phrases
 from bot.shop.orders import extract
 from bot.shop.reports import turns
 from bot.shop.reports.periods import Period

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from sqlalchemy import func, select
 
 from bot.api import Context, Refused, Text
-from bot.runtime.tools.access import require_admin
+from bot.runtime.tools.definition import require_admin
 from bot.shop.refunds import policy_file
 from bot.shop.reports import periods
 from bot.store import outbox, people

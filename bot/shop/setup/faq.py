@@ -11,7 +11,7 @@ from bot.locales import t as common
 from bot.media import Unreadable, documents, faq
 from bot.runtime.actions import Attachment
 from bot.runtime.agents import jsonfile
-from bot.runtime.tools.access import require_admin
+from bot.runtime.tools.definition import require_admin
 from bot.shop.setup.step import SKIP, Step
 from bot.shop.texts import t
 

@@ -16,7 +16,7 @@ from bot.clock import now
 from bot.locales import joined
 from bot.locales import t as common
 from bot.runtime import timers
-from bot.runtime.tools.access import require_admin
+from bot.runtime.tools.definition import require_admin
 from bot.shop.orders import lookup
 from bot.shop.parcels import Parcel, order_columns
 from bot.shop.refunds import policy_file

@@ -11,7 +11,7 @@ from bot.chat import conversations
 from bot.chat.context import Services
 from bot.locales import joined
 from bot.runtime.agents.schema import AgentError
-from bot.runtime.tools.access import require_admin
+from bot.runtime.tools.definition import require_admin
 from bot.shop import integrations
 from bot.shop.orders.shops import Files
 from bot.shop.refunds import country, policy_file

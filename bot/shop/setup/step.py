@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from bot.api import Flow, Refused, Text, quoted
 from bot.locales import joined
-from bot.runtime import phrases
 from bot.runtime.actions import MAX_BUTTONS, Attachment
+from bot.runtime.dialogue import phrases
 from bot.runtime.steps import FREE_TEXT_TIMEOUT
 from bot.shop.setup.present import Present
 from bot.shop.texts import t

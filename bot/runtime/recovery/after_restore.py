@@ -9,7 +9,8 @@ from sqlalchemy import delete, select, update
 
 from bot.clock import now
 from bot.locales import t
-from bot.runtime import approvals, cards, run_log, steps
+from bot.runtime import approvals, lifecycle, steps
+from bot.runtime.approvals import cards
 from bot.runtime.tools.executor import open_calls
 from bot.store import outbox, people, sequences
 from bot.store.database import Tx
@@ -45,7 +46,7 @@ async def make_safe(tx: Tx, lifetime: timedelta) -> int:
             _mark_restored(run)
         else:
             unanswered = t("run.restored") if run.state in RUNNABLE else None
-            await run_log.end(tx, run, RunState.STOPPED, notice=unanswered)
+            await lifecycle.end(tx, run, RunState.STOPPED, notice=unanswered)
     return await _show_again(tx, lifetime)
 
 

@@ -8,8 +8,8 @@ from typing import Any
 from sqlalchemy import select
 
 from bot.locales import Text, joined, localize, quoted, t
-from bot.runtime import limits
 from bot.runtime.actions import Attachment
+from bot.runtime.approvals import limits
 from bot.runtime.steps import CallStep, is_restored
 from bot.runtime.tools.definition import Arguments, Card, Refused, Tool
 from bot.store import outbox, people

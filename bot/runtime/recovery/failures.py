@@ -4,10 +4,10 @@ import logging
 
 from bot.llm.model import ModelCrashed, ModelError, PromptTooLong, QueueFull
 from bot.locales import Text, quoted, t
-from bot.runtime import error_alerts
 from bot.runtime.agents.schema import AgentError, NoSuchAgent
 from bot.runtime.plugins.code import PluginFault
 from bot.runtime.prompt.context_window import DoesNotFit
+from bot.runtime.recovery import error_alerts
 from bot.store.database import Database
 
 log = logging.getLogger(__name__)

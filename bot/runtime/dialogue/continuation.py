@@ -8,7 +8,7 @@ from sqlalchemy import select
 from bot.llm.model import Request
 from bot.locales import localize, t
 from bot.locales.detection import detect
-from bot.runtime.procedure import Guidance
+from bot.runtime.dialogue.procedure import Guidance
 from bot.runtime.prompt.parts import ACK
 from bot.store.database import Database
 from bot.store.tables import HistoryMessage, Run

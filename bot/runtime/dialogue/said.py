@@ -9,8 +9,8 @@ from pydantic import TypeAdapter
 from sqlalchemy import func, select
 
 from bot.clock import now
-from bot.runtime import phrases
 from bot.runtime.actions import ANYTHING, Attachment
+from bot.runtime.dialogue import phrases
 from bot.runtime.steps import CallStep, QuestionStep, answer_of, needed_approval
 from bot.store.database import Tx
 from bot.store.tables import Run, RunState, Step, StepKind, StepState

@@ -6,16 +6,17 @@ from functools import partial
 
 from bot.clock import now
 from bot.locales import joined, t
-from bot.runtime import crash_guard, run_log, timers
+from bot.runtime import lifecycle, timers
 from bot.runtime.approvals import RETRY_TIMER
-from bot.runtime.crash_guard import CrashGuard, KeepsCrashing
 from bot.runtime.plugins.code import PluginFault
 from bot.runtime.plugins.runner import PluginRunner
+from bot.runtime.recovery import crash_guard
+from bot.runtime.recovery.crash_guard import CrashGuard, KeepsCrashing
 from bot.runtime.steps import CallStep
 from bot.runtime.tools.definition import Refused
 from bot.runtime.tools.executor import is_sleeping, open_calls
 from bot.runtime.tools.registry import ToolRegistry
-from bot.runtime.workflows import Workflow
+from bot.runtime.workflows.definition import Workflow
 from bot.store import outbox, people
 from bot.store.database import Database, Tx, retrying
 from bot.store.outbox import Button
@@ -45,7 +46,7 @@ def is_risky(run: Run, registry: ToolRegistry) -> bool:
     first = registry.tool_of(calls[0])
     if calls[0].state == StepState.STARTED and not (first and first.repeatable):
         return False  # The call is reported as unknown, and does not run again.
-    if run.attachment or (run_log.is_prompt(run) and has_decision_hooks(registry)):
+    if run.attachment or (lifecycle.is_prompt(run) and has_decision_hooks(registry)):
         return True
     return not all(CallStep.of(step).builtin for step in calls)
 
@@ -81,7 +82,7 @@ async def try_availability_checks(
 
 async def set_aside(tx: Tx, run_id: int, key: str) -> None:
     """Take the run off the queue, and give its sender and the admins a button to try it again."""
-    crashes, run = await crash_guard.allow_retry(tx, key), await run_log.load(tx, run_id)
+    crashes, run = await crash_guard.allow_retry(tx, key), await lifecycle.load(tx, run_id)
     if run is None or run.state not in RUNNABLE:
         return
     calls = open_calls(run)
@@ -90,7 +91,7 @@ async def set_aside(tx: Tx, run_id: int, key: str) -> None:
     name = CallStep.of(calls[0]).name if calls else run.workflow
     what = t("set_aside.file") if run.pending_attachments or not name else name
     log.error("Run %s is set aside: the bot died %s times while working on it.", run.id, crashes)
-    await run_log.clear_status(tx, run)
+    await lifecycle.clear_status(tx, run)
     await outbox.edit_tagged(tx, key)
     buttons = [[Button(t("set_aside.try_again"), ("try_again", run.id, key))]]
     facts = {"what": what, "who": people.named(run.person), "count": crashes, "run": run.id}
@@ -99,7 +100,7 @@ async def set_aside(tx: Tx, run_id: int, key: str) -> None:
         soon = crashes == crash_guard.CRASHES_ALONE
         due_at = now() + (FIRST_RETRY if soon else LATER_RETRIES)
         await timers.schedule(tx, RETRY_TIMER, run.id, due_at)
-        run_log.tell(tx, run, t("set_aside.approved"))
+        lifecycle.tell(tx, run, t("set_aside.approved"))
         when = t("set_aside.soon" if soon else "set_aside.later")
         alert = t("set_aside.approved_alert", when=when, **facts)
     else:
@@ -107,13 +108,13 @@ async def set_aside(tx: Tx, run_id: int, key: str) -> None:
         if any(step.state == StepState.STARTED for step in calls):
             alert = joined([alert, t("set_aside.partly")])
         if run.parent_approval_id is None:
-            run_log.tell(tx, run, t("set_aside.run"), buttons, tag=key)
+            lifecycle.tell(tx, run, t("set_aside.run"), buttons, tag=key)
     await people.tell_admins(tx, alert, buttons, tag=key, data_subject=run.person_id, staff=False)
 
 
 async def try_again(tx: Tx, person: Person, run_id: int, key: str) -> None:
     """Put a run that was set aside back in the queue, or raise `Refused`."""
-    run = await run_log.load(tx, run_id)
+    run = await lifecycle.load(tx, run_id)
     waits = run and key_of(run) == key and (run.state == RunState.FAILED or is_sleeping(run))
     unfinished = await tx.get(RiskyWork, key)
     if not (run and waits and unfinished):

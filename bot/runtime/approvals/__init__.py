@@ -12,14 +12,16 @@ from sqlalchemy import func, select
 from bot import business
 from bot.clock import now
 from bot.locales import Text, joined, quoted, t
-from bot.runtime import cards, limits, phrases, run_log, timers
+from bot.runtime import lifecycle, timers
 from bot.runtime.actions import Attachment
+from bot.runtime.approvals import cards, limits
+from bot.runtime.approvals.hooks import Hooks
+from bot.runtime.dialogue import phrases
+from bot.runtime.dialogue.said import Said
 from bot.runtime.plugins.code import PluginFault
-from bot.runtime.said import Said
 from bot.runtime.steps import CallStep
 from bot.runtime.tools.context import ToolEnvironment
 from bot.runtime.tools.definition import Amendment, Refused, Tool
-from bot.runtime.tools.hooks import Hooks
 from bot.runtime.tools.registry import ToolRegistry
 from bot.store import outbox, people
 from bot.store.database import StoreUnavailable, Tx
@@ -77,15 +79,15 @@ class Approvals:
         if card.urgent:
             await timers.schedule(tx, URGENT_TIMER, approval.id, now() + URGENT_REMINDER)
         await cards.show(tx, approval)
-        await run_log.clear_status(tx, run)
+        await lifecycle.clear_status(tx, run)
         if asks:
             withdraw = Button(t("approval.withdraw"), ("withdraw", approval.id))
             text = card.acknowledgement or t("approval.sent", title=card.title)
             text = joined([text, business.hours().notice()])
-            run_log.tell(tx, run, text, [[withdraw]], tag=cards.requester_tag(approval))
-            await run_log.start_next_wish(tx, run)
+            lifecycle.tell(tx, run, text, [[withdraw]], tag=cards.requester_tag(approval))
+            await lifecycle.start_next_wish(tx, run)
         elif card.acknowledgement:
-            run_log.tell(tx, run, card.acknowledgement)
+            lifecycle.tell(tx, run, card.acknowledgement)
         if card.automatic:
             await self._close(tx, approval, Verdict.APPROVED)
 
@@ -227,7 +229,7 @@ class Approvals:
         await cards.close(tx, approval, outcome)
         await outbox.edit_tagged(tx, cards.requester_tag(approval))
         if user_notice:
-            run_log.tell(tx, run, user_notice)
+            lifecycle.tell(tx, run, user_notice)
         if verdict == Verdict.EXPIRED:  # An edit causes no notification on a phone.
             notice = t("card.expired_notice", id=approval.id, title=title)
             await people.tell_admins(tx, notice, data_subject=run.person_id)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from bot.locales import Text, t
 from bot.runtime.actions import Attachment
-from bot.runtime.cards import MAX_FILES, MAX_MESSAGES
-from bot.runtime.workflows import Flow
+from bot.runtime.approvals.cards import MAX_FILES, MAX_MESSAGES
+from bot.runtime.workflows.flow import Flow
 
 DONE = "/done"
 

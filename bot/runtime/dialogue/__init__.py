@@ -1,0 +1,1 @@
+"""This package carries a conversation from one message to the next."""
