@@ -14,7 +14,7 @@ from bot.shop.orders.samples import EMAIL
 from tests.support.bench import ADMIN
 from tests.support.shop import PAY_AT_ONCE, labels, last, open_shop, request
 
-MANUAL = (Path(__file__).parents[2] / "docs/languages.md").read_text(encoding="utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs/chat/languages.md").read_text(encoding="utf-8")
 ENGLISH, POLISH = re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL)
 QUIET = '[stop]\nnothing = "All quiet."\n'
 SHIPPED = "There is nothing to stop."
