@@ -34,9 +34,7 @@ class HubUnreachable(OperatorError):
 
 @contextmanager
 def staging_folder(folder: Path, notify: Notify, kind: str = "pull") -> Iterator[Path]:
-    """Yield an empty temporary folder inside `folder`, and hold the lock for this `kind` of
-    download meanwhile.
-    """
+    """Yield an empty temporary folder in `folder`, while holding this `kind`'s lock."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / f".{kind}.lock")
     try:

@@ -1,18 +1,15 @@
 """Extracts the text of a downloaded page. A web page is reduced to its title and its article."""
 
-import re
-from contextlib import suppress
 from functools import partial
 
 from bot.media import Unreadable, documents, isolation
-from bot.media.encoding import as_declared, encoding_of
+from bot.media.encoding import page_text
 from bot.media.web import Page
 
 SHELL_LENGTH = 400
 """A page that is shorter than this, and mentions JavaScript, only asks for it to be turned on."""
 _WORD = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
 _HTML = "text/html", "application/xhtml+xml"
-_DECLARED = re.compile(rb"""(?i)<meta[^>]{0,200}?charset=["']?([\w-]+)""")
 
 
 async def text_of(page: Page, sender: int | None = None) -> str:
@@ -29,18 +26,10 @@ async def text_of(page: Page, sender: int | None = None) -> str:
 def _article(page: Page) -> str:
     import trafilatura
 
-    if (tree := trafilatura.load_html(f"<html>{_decoded(page)}")) is None:
+    if (tree := trafilatura.load_html(f"<html>{page_text(page.data, page.charset)}")) is None:
         raise Unreadable("no_article")
     title = " ".join(tree.findtext(".//title", "").split())
     body = trafilatura.extract(tree, include_comments=False, output_format="markdown") or ""
     if not body.strip() or (len(body) < SHELL_LENGTH and "javascript" in body.lower()):
         raise Unreadable("no_article")
     return documents.checked(body if title in body else f"{title}\n\n{body}")
-
-
-def _decoded(page: Page) -> str:
-    declared = _DECLARED.search(page.data[:4096])
-    for name in filter(None, [page.charset, declared and declared[1].decode()]):
-        with suppress(LookupError, UnicodeError):
-            return as_declared(page.data, name)
-    return page.data.decode(encoding_of(page.data), errors="replace")

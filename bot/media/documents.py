@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import PurePath
 
 from bot.media import Unreadable, isolation
-from bot.media.encoding import as_declared
+from bot.media.encoding import page_text
 from bot.media.formats import blocks, docx, html, pdf, text, workbook
 
 MAX_BYTES = 10_000_000
@@ -71,10 +71,7 @@ def _is_text(data: bytes) -> bool:
 
 
 def _plain(data: bytes, charset: str | None) -> str:
-    if charset:
-        with suppress(LookupError, UnicodeError):
-            return checked(text.tidied(as_declared(data, charset)))
-    return checked(text.decoded(data))
+    return checked(text.tidied(page_text(data, charset)) if charset else text.decoded(data))
 
 
 def _sheets(data: bytes) -> str:

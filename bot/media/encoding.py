@@ -1,4 +1,4 @@
-"""This module detects the character encoding of a text file."""
+"""This module turns the bytes of a text file or a web page into text."""
 
 ENCODINGS = "utf-8", "utf-8-sig", "utf-16", "cp1252", "cp1250"
 """With Mac Roman, Cyrillic or Greek in this list, chardet misreads Windows-1252 text."""
@@ -11,6 +11,8 @@ def encoding_of(data: bytes) -> str:
     return found["encoding"] or "utf-8"
 
 
-def as_declared(data: bytes, charset: str) -> str:
-    """Decode as a browser does. It reads Latin-1 as Windows-1252, which also has the euro sign."""
-    return data.decode("cp1252" if charset.lower() == "iso-8859-1" else charset)
+def page_text(data: bytes, charset: str | None) -> str:
+    """Decode a page as a browser does. `charset` is the one that its server has declared."""
+    from w3lib.encoding import html_to_unicode
+
+    return html_to_unicode(f"charset={charset or ''}", data)[1]

@@ -34,8 +34,7 @@ class Transcriber:
         self._worker: processes.Worker | None = None
 
     async def transcribe(self, note: bytes, language: str, sender: int | None = None) -> str:
-        """Return the transcript in the spoken language. `language` is only a hint for unclear
-        cases.
+        """Return the transcript in the spoken language. `language` is only a hint.
 
         This method raises `Unreadable` if the audio is at fault, and `ModelError` if the model is.
         """

@@ -52,7 +52,7 @@ Fetch = Callable[[str], Awaitable[Page]]
 """This returns the page at a link, or raises `Unreadable`."""
 
 
-def given(pages: Mapping[str, str]) -> Fetch:
+def fixed_pages(pages: Mapping[str, str]) -> Fetch:
     """Return a stand-in for the web, which has only these pages and uses no network."""
 
     async def fetch(link: str) -> Page:

@@ -150,7 +150,7 @@ async def test_a_bad_answer_has_its_reason(site):
 
 async def test_a_page_is_reduced_to_its_article():
     article = "".join(f"<p>Row {n} of the olive grove costs 5 € at the café.</p>" for n in range(9))
-    html = f"""<?xml version="1.0" encoding="utf-8"?><!doctype html><html><head>
+    html = f"""<?xml version="1.0" encoding="iso-8859-1"?><!doctype html><html><head>
         <meta charset="iso-8859-1"><title>Olives</title><script>track()</script></head><body>
         <nav><a href="/">Menu</a></nav><article>{article}</article><footer>Imprint</footer>"""
     text = await articles.text_of(Page(html.encode("cp1252"), "text/html"))

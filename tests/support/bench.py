@@ -98,7 +98,7 @@ class BotHarness:
             self.app = App.wire(
                 settings, self.db, self.model, self.encoder, registry, cache, rehearsal=False
             )
-            self.app.selector.retriever.links.fetch = web.given(self.pages)
+            self.app.selector.retriever.links.fetch = web.fixed_pages(self.pages)
             self.app.attach(self.channel)
             self.channel.mailbox, self.app.mailbox.link = self.app.mailbox, "https://t.me/bench_bot"
             async with self.db.write() as tx:

@@ -70,7 +70,7 @@ async def play(app: App, channel: InMemoryChannel, case: Case, person_id: int) -
     if case.hour is not None:
         clock.offset += timedelta(hours=(case.hour - clock.now().hour) % 24)
     await shop.reset(app.db, case)
-    app.selector.retriever.links.fetch = web.given(case.pages)
+    app.selector.retriever.links.fetch = web.fixed_pages(case.pages)
     user, admin = channel.actor(person_id, case.language), channel.actor(ADMIN)
     trial = Trial(case.id)
     admins = [ADMIN, person_id] if app.services.agents.load(case.agent).admins_only else [ADMIN]

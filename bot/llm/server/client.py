@@ -15,7 +15,6 @@ from bot import proxies
 from bot.llm.model import ModelError, ModelMisconfigured, ModelStalled, ModelUnavailable
 from bot.llm.server import errors
 from bot.llm.server.deadlines import Deadlines
-from bot.llm.server.sse import EventDecoder
 
 if TYPE_CHECKING:
     import httpx2
@@ -27,6 +26,8 @@ CONNECT_SECONDS = 10.0
 LOAD_SECONDS = 600.0
 """A small machine can take minutes to load a model."""
 MAX_BODY_BYTES = 16 << 20
+_MALFORMED = ValueError, TypeError, AttributeError, KeyError, RecursionError
+"""Reading a response of an unexpected shape raises one of these."""
 DRAIN_SECONDS = 1.0
 """The client waits this long for a response to end after `[DONE]`, to reuse the connection."""
 
@@ -90,29 +91,24 @@ class ServerClient:
         The server gets `preparation` extra seconds for its first token. If the stream is left
         early, the connection is closed, which tells the server to stop generating.
         """
+        import httpx2
+
         with self.translate_errors(on_timeout=ModelStalled):
             async with (
                 self._deadlines.watch(preparation) as on_token,
                 aclosing(await self._open_stream(body)) as response,
             ):
                 await self._check_status(response)
-                decoder, reads = EventDecoder(), response.aiter_bytes()
-                async for received in reads:
-                    progressed = False
-                    for data in decoder.feed(received):
-                        if data.startswith("[DONE]"):
-                            await _drain(reads)
-                            return
-                        chunk = json.loads(data)
-                        if chunk.get("error") or "error" in (
-                            chunk.get("object"),
-                            chunk.get("type"),
-                        ):
-                            raise errors.from_response(self._subject, 0, chunk)
-                        if not on_chunk(chunk):
-                            return
-                        progressed = progressed or has_token(chunk)
-                    if progressed:
+                async for event in (events := aiter(httpx2.EventSource(response))):
+                    if event.data.startswith("[DONE]"):
+                        await _drain(events)
+                        return
+                    chunk = json.loads(event.data or "{}")
+                    if chunk.get("error") or "error" in (chunk.get("object"), chunk.get("type")):
+                        raise errors.from_response(self._subject, 0, chunk)
+                    if not on_chunk(chunk):
+                        return
+                    if has_token(chunk):
                         on_token()
 
     @contextmanager
@@ -126,7 +122,7 @@ class ServerClient:
             yield
         except TimeoutError as error:
             raise on_timeout(f"{self._subject} stopped answering.") from error
-        except (ValueError, TypeError, AttributeError, KeyError, RecursionError) as error:
+        except (*_MALFORMED, httpx2.SSEError) as error:
             raise self.error(
                 "did not answer as an OpenAI-compatible server does. Does the address end in /v1?"
             ) from error
@@ -203,11 +199,11 @@ async def _json_or_text(response: "httpx2.Response") -> Any:
         return body[:4096].decode(errors="replace")
 
 
-async def _drain(reads: AsyncIterator[bytes]) -> None:
+async def _drain(events: AsyncIterator[object]) -> None:
     """Read the rest of a response. The reply is already complete, so a failure is ignored."""
     import httpx2
 
     with suppress(TimeoutError, httpx2.RequestError):
         async with asyncio.timeout(DRAIN_SECONDS):
-            async for _ in reads:
+            async for _ in events:
                 pass

@@ -1,6 +1,5 @@
 """This module generates a reply that follows a form."""
 
-import codecs
 import re
 
 import numpy as np
@@ -9,7 +8,7 @@ from bot.llm import markup
 from bot.llm.model import Request
 from bot.llm.worker.llama import Floats
 from bot.llm.worker.sampler import Sampler
-from bot.llm.worker.vocabulary import Vocabulary
+from bot.llm.worker.vocabulary import Vocabulary, decoded
 
 _CLOSERS = r"""["”»')*]*"""
 _ENDS_A_SENTENCE = re.compile(rf"[.!?…]{_CLOSERS}\s*\Z")
@@ -37,7 +36,7 @@ class FormReply:
 
     @property
     def text(self) -> str:
-        text = _decoded(self._finished + self._slot)
+        text = decoded(self._finished + self._slot)
         return markup.split(text, (), whole=self.done).text.strip()
 
     def advance(self, logits: Floats) -> None:
@@ -52,7 +51,7 @@ class FormReply:
         """Add the token to the slot, or end the slot in its place. Return False to refuse it."""
         is_end = token in self._vocabulary.ends
         piece = b"" if is_end else self._vocabulary.piece(token)
-        before, after = _decoded(self._slot), _decoded(self._slot + piece)
+        before, after = decoded(self._slot), decoded(self._slot + piece)
         is_over = len(_NEXT_SENTENCE.findall(after)) >= sentences
         if is_over and _ENDS_A_SENTENCE.search(before) and not _in_quotation(before):
             self._end_slot("")
@@ -78,7 +77,7 @@ class FormReply:
         fixed = self._parts.pop(0) if self._parts and isinstance(self._parts[0], str) else "\n\n"
         # The model's next token brings its own space.
         text = rest + str(fixed).rstrip(" ")
-        written = _decoded(self._slot).rstrip()  # The slot may end inside a character.
+        written = decoded(self._slot).rstrip()  # The slot may end inside a character.
         self._finished, self._slot = self._finished + (written + text).encode(), b""
         self.done = not self._parts
         if not self.done:
@@ -87,7 +86,3 @@ class FormReply:
 
 def _in_quotation(text: str) -> bool:
     return sum(map(text.count, '"“”«»')) % 2 == 1
-
-
-def _decoded(data: bytes) -> str:
-    return codecs.getincrementaldecoder("utf-8")("replace").decode(data)

@@ -41,9 +41,7 @@ class Job:
         evaluates for any job, so a waiting job gains priority.
         """
         self.is_short = False
-        """If true, so few tokens were uncached that the job may share a batch with a long
-        prompt.
-        """
+        """If true, few tokens were uncached, so the job may share a batch with a long prompt."""
         self.prompt_tokens = self.cached_tokens = self.completion_tokens = 0
         self.begun = False
         self.seconds = 0.0

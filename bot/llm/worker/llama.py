@@ -84,9 +84,7 @@ class LlamaContext:
         return row
 
     def add_rows(self, sequence: int, start: int, rows: Floats) -> None:
-        """Add an image's embeddings to the next batch. Some models allow no tokens in that
-        batch.
-        """
+        """Add an image's embeddings to the next batch, in which some models allow no tokens."""
         for position, values in enumerate(rows, start):
             address = values.ctypes.data_as(ctypes.POINTER(ctypes.c_float))
             embedding = lib.llama_embd(address, 1, len(values))

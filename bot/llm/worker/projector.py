@@ -82,9 +82,7 @@ class Projector:
         return ""
 
     def _at_node(self, _node: object, asking: bool, _: object) -> bool:
-        """Answer ggml's callback, which asks whether to pause at a node and then whether to
-        go on.
-        """
+        """Tell ggml whether to pause at a node or, after a pause, whether to go on."""
         return next(self._nodes) % NODES == 0 if asking else not self._should_abort()
 
     @contextmanager

@@ -28,9 +28,7 @@ class PromptBuilder:
         vocabulary: Vocabulary,
         image_tokens: Callable[[str], list[int]] | None = None,
     ) -> None:
-        """`image_tokens` returns an image's placeholder tokens. It is None for a text-only
-        model.
-        """
+        """`image_tokens` returns an image's placeholder tokens. A text-only model has None."""
         self.vocabulary, self._image_tokens = vocabulary, image_tokens
         self._marker = marker()
         """This holds an image's position while the template is rendered."""
@@ -109,9 +107,7 @@ class PromptBuilder:
         return self._encode(text.rpartition(_NEXT["content"])[0], images)
 
     def _turns(self, request: Request) -> tuple[list[Turn], list[Turn]]:
-        """Return the turns and tools for the template, with control tokens in their text
-        escaped.
-        """
+        """Return the turns and tools for the template. Control tokens in them are escaped."""
         messages = [
             replace(m, content=self._marker * len(m.images) + m.content) if m.images else m
             for m in request.messages

@@ -1,6 +1,5 @@
 """Each class here generates one kind of reply: it picks tokens, and parses text or calls."""
 
-import codecs
 import json
 import re
 
@@ -14,7 +13,7 @@ from bot.llm.worker.calls import PROMPTED_SYNTAX, CallSyntax
 from bot.llm.worker.grammar import Grammar
 from bot.llm.worker.llama import Floats
 from bot.llm.worker.sampler import Sampler, likeliest, probability
-from bot.llm.worker.vocabulary import Vocabulary
+from bot.llm.worker.vocabulary import Vocabulary, decoded
 
 THINK_TAGS = ("<think>", "</think>")
 _ONLY_A_FENCE = re.compile(rb"\A\s*```\w*\s*\Z")
@@ -92,7 +91,7 @@ class TextReply:
 
     def _split(self, generated: bytes, *, whole: bool = False) -> markup.Parts:
         names = [tool.name for tool in self._request.tools]
-        return markup.split(_decoded(generated), names, whole=whole)
+        return markup.split(decoded(generated), names, whole=whole)
 
     def _accept(self, token: int) -> bool:
         generated = self._generated + self._vocabulary.piece(token)
@@ -111,7 +110,7 @@ class TextReply:
             # The token would start a tool call, and no tool can be called in this reply.
             return False
         self.tokens.append(token)
-        if (end := self._loops.cut(text := _decoded(generated))) is not None:
+        if (end := self._loops.cut(text := decoded(generated))) is not None:
             generated, self.in_loop = text[:end].encode(), True
         self._generated, self._parts = generated, self._split(generated)
         # The reply ends at a call that the grammar has not taken over, or at an invented result.
@@ -209,8 +208,3 @@ def spaced_choices(request: Request) -> list[str]:
     """Return the choices, each with a leading space if it continues the text of a prefill."""
     gap = " " if re.search(r"[\w:;,.!? ]\Z", request.prefill) else ""
     return [gap + choice.removeprefix(gap) for choice in request.choices]
-
-
-def _decoded(generated: bytes) -> str:
-    """Decode UTF-8, and leave out a last character that is not complete yet."""
-    return codecs.getincrementaldecoder("utf-8")("replace").decode(generated)

@@ -5,6 +5,7 @@ tokens start with is replaced by private-use characters. `encode` restores the p
 escaped text spells a control token, `encode` tokenises it in two parts, so it stays plain text.
 """
 
+import codecs
 import ctypes
 import re
 import warnings
@@ -93,3 +94,8 @@ class Vocabulary:
             spelling = self._token_text(token).replace("▁", " ")
             return len(spelling) > 1 and bool(_PUNCTUATION.search(spelling))
         return bool(kind & _RESERVED)
+
+
+def decoded(generated: bytes) -> str:
+    """Decode UTF-8, and leave out a last character that is not complete yet."""
+    return codecs.getincrementaldecoder("utf-8")("replace").decode(generated)

@@ -7,11 +7,17 @@ _STATUS_HEADINGS = {
     *("status", "state", "published", "publish", "public", "visible", "visibility", "active"),
     *("live", "approved", "online", "enabled", "show", "stato", "pubblicato", "pubblicata"),
     *("pubblica", "visibile", "attivo", "attiva", "approvato", "approvata", "veröffentlicht"),
-    *("sichtbar", "aktiv", "freigegeben", "öffentlich"),
+    *("sichtbar", "aktiv", "freigegeben", "öffentlich", "statut", "état", "publié", "publiée"),
+    *("publier", "actif", "approuvé", "validé", "en ligne", "estado", "publicado", "publicada"),
+    *("publicar", "público", "activo", "activa", "aprobado", "aprobada", "situação", "visível"),
+    *("ativo", "ativa", "aprovado", "aprovada"),
 }
 _DRAFT = {
     *("draft", "unpublished", "not published", "do not publish", "bozza", "non pubblicato"),
     *("non pubblicata", "da pubblicare", "entwurf", "unveröffentlicht", "nicht veröffentlicht"),
+    *("brouillon", "non publié", "non publiée", "ne pas publier", "borrador", "no publicado"),
+    *("no publicada", "sin publicar", "no publicar", "rascunho", "não publicado", "não publicada"),
+    *("não publicar",),
 }
 """These mark a row from any of its cells."""
 _HIDDEN = _DRAFT | {
@@ -19,19 +25,25 @@ _HIDDEN = _DRAFT | {
     *("review", "in review", "in progress", "wip", "todo", "to do", "deleted", "trash", "outdated"),
     *("nascosto", "nascosta", "privato", "privata", "interno", "interna", "archiviato"),
     *("archiviata", "in revisione", "da rivedere", "versteckt", "privat", "intern", "archiviert"),
-    *("inaktiv", "in prüfung", "in arbeit", "veraltet"),
+    *("inaktiv", "in prüfung", "in arbeit", "veraltet", "masqué", "masquée", "caché", "privé"),
+    *("privée", "interne", "archivé", "archivée", "inactif", "en attente", "en cours", "à relire"),
+    *("obsolète", "oculto", "oculta", "privado", "privada", "archivado", "archivada", "inactivo"),
+    *("pendiente", "en revisión", "obsoleto", "arquivado", "arquivada", "inativo", "pendente"),
+    *("em revisão",),
 }
 """These mark a row from its status, and as a heading they mark the rows that are ticked."""
 _YES = _STATUS_HEADINGS | {"yes", "y", "true", "1", "x", "ok", "✓", "✔", "✅", "sì", "si", "vero"}
 _YES |= {"ja", "wahr", "done", "final", "ready", "pronto", "pronta", "fertig"}
-_NO = {"no", "n", "false", "0", "✗", "❌", "falso", "nein", "falsch"}
+_YES |= {"oui", "vrai", "prêt", "sí", "verdadero", "listo", "sim", "verdadeiro"}
+_NO = {"no", "n", "false", "0", "✗", "❌", "falso", "nein", "falsch", "non", "faux", "não"}
+_DRAFT_TITLES = {"drafts", "bozze", "entwürfe", "brouillons", "borradores", "rascunhos"}
 _MARK = "|".join(_DRAFT)
 _TAGGED = re.compile(rf"(?i)^\s*(?:{_MARK})\s*(?::|[-–] )|\[(?:{_MARK})\]|^\s*\((?:{_MARK})\)")
 
 
 def is_draft_title(title: str) -> bool:
     """Return whether a workbook's sheet is named as drafts are, such as "Drafts" or "Internal"."""
-    return _plain(title) in _HIDDEN | {"drafts", "bozze", "entwürfe"}
+    return _plain(title) in _HIDDEN | _DRAFT_TITLES
 
 
 class Drafts:
