@@ -247,11 +247,11 @@ async def test_an_approved_email_is_never_sent_twice(shop, server, monkeypatch, 
 async def test_export_hides_the_code_and_forget_erases_the_email(shop, server):
     server.answers["MAIL"] = "451 Try later"
     await quote(shop.user, "1002")
-    [attempt] = await shop.rows(VerificationAttempt)
+    [email] = await shop.rows(Email)
     await shop.user.say("/export")
     file = next(message.file for message in shop.user.messages if message.file)
     assert [each["to"] for each in json.loads(file.content)["unsent_emails"]] == [EMAIL]
-    assert f"is {attempt.code}" not in file.content
+    assert email.body.splitlines()[0] not in file.content
     await shop.user.say("/forget")
     await shop.user.tap("Erase")
     assert not await shop.rows(Email)

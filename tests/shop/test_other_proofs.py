@@ -1,5 +1,7 @@
 """A customer who lacks the order's number or email proves it by a code, or by their phone."""
 
+import json
+
 import pytest
 
 from bot.runtime.actions import Attachment
@@ -72,6 +74,23 @@ async def test_an_address_without_orders_looks_the_same(mailbox, shop):
     attempts = await shop.rows(VerificationAttempt)
     assert len(attempts) == 4 and not any("example" in each.order_id for each in attempts)
     assert all(each.recipient == EMAIL for each in await shop.rows(Email))
+
+
+async def test_an_export_shows_nothing_of_an_unsent_code_to_an_address(mailbox, shop):
+    mailbox.answers["MAIL"] = "451 Try later"
+    await ask_for_code(shop.user, EMAIL)
+    [email] = await shop.rows(Email)
+    await shop.user.say("/export")
+    exported = next(message.file for message in shop.user.messages if message.file).content
+    assert json.loads(exported)["unsent_emails"] == [] and email.recipient == EMAIL
+
+
+async def test_a_code_proves_no_address_but_the_one_that_it_went_to(mailbox, shop):
+    await add_order(shop, "2001", "10.00", email="ann@example.com")
+    await shop.user.say("/refund 2001 ann@example.com")
+    await change_order(shop, "2001", email=EMAIL)
+    assert "wrong" in await shop.user.say(mailbox.code())
+    assert "Which email" in await shop.user.say("/refund 1002")
 
 
 async def test_codes_to_an_address_have_the_same_limits(mailbox, shop):

@@ -22,7 +22,7 @@ EMAILS = "emails"
 class Kind(StrEnum):
     CODE = auto()
     ADDRESS_CODE = auto()
-    """Its outcome is told to nobody, since that would show that the address has an order."""
+    """The user is not told its outcome, which would show that the address has an order."""
     RECEIPT = auto()
     """The email confirms a payment, or acknowledges a withdrawal."""
     UNREAD = auto()
@@ -81,8 +81,12 @@ class Email(Base, HoldsUserData):
 
     @classmethod
     async def export(cls, tx: Tx, person_id: int) -> dict[str, Any]:
-        """Leave out the text of a code's email. Otherwise /export would prove anyone's order."""
-        theirs = await tx.scalars(select(cls).filter_by(person_id=person_id).order_by(cls.key))
+        """Leave out the codes. Otherwise /export would prove anyone's order.
+
+        A code to an address is not even listed, since that would show that the address has orders.
+        """
+        listed = select(cls).filter_by(person_id=person_id).where(cls.kind != Kind.ADDRESS_CODE)
+        theirs = await tx.scalars(listed.order_by(cls.key))
         return {
             "unsent_emails": [
                 {"to": each.recipient, "subject": each.subject, "created_at": each.created_at}

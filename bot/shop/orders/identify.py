@@ -7,7 +7,7 @@ from functools import partial
 from bot.api import Context, Flow, Text, hand_over, tool
 from bot.runtime.actions import MAX_BUTTONS
 from bot.runtime.policies.ways_out import PERSON
-from bot.shop.orders import extract
+from bot.shop.orders import codes, extract
 from bot.shop.orders.clues import Clues, earlier_clues
 from bot.shop.orders.other_proofs import (
     ask_for_phone,
@@ -17,7 +17,6 @@ from bot.shop.orders.other_proofs import (
     send_address_code,
 )
 from bot.shop.orders.ownership import (
-    CODE_MINUTES,
     Proof,
     check_code,
     is_my_order,
@@ -156,7 +155,7 @@ def _prove(flow: Flow, number: str, email: str) -> Proof:
         elif proof in ("code_sent", "code_delayed"):
             key = "whose.code" if proof == "code_sent" else "whose.mail_down"
             check = partial(flow.call, check_code, order=number)
-            if _ask_code(flow, t(key, minutes=CODE_MINUTES), check):
+            if _ask_code(flow, t(key, minutes=codes.MINUTES), check):
                 return "proved"
         else:
             return "proved" if _is_proved(flow, proof) else proof
@@ -166,7 +165,7 @@ def _prove_address(flow: Flow, email: str) -> None:
     check = partial(flow.call, check_address_code, email=email)
     while True:
         _is_proved(flow, flow.call(send_address_code, email=email))
-        if _ask_code(flow, t("whose.address_code", minutes=CODE_MINUTES), check):
+        if _ask_code(flow, t("whose.address_code", minutes=codes.MINUTES), check):
             return
 
 

@@ -1,9 +1,7 @@
 """Proofs for a customer who lacks the order's number or email: an emailed code, or their phone."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 
 from sqlalchemy import select
 
@@ -11,10 +9,8 @@ from bot.api import Context, Refused, tool
 from bot.chat.context import Services
 from bot.runtime.dialogue.said import Said
 from bot.shop import integrations
-from bot.shop.mail import outbox as mail_outbox
-from bot.shop.mail.table import Kind
-from bot.shop.orders import lookup, tries
-from bot.shop.orders.ownership import CODE_MINUTES, Proof, new_code, record_proof, redeem_code
+from bot.shop.orders import codes, lookup, tries
+from bot.shop.orders.ownership import Proof, record_proof, redeem_code
 from bot.shop.tables import Order
 from bot.shop.texts import t
 from bot.store import outbox
@@ -47,25 +43,19 @@ async def other_proofs(ctx: Context) -> OtherProofs:
 @tool(repeatable=True, timeout=180)
 async def send_address_code(ctx: Context, email: str) -> Proof:
     """Email a code to an address that has orders. The result is the same if it has none."""
-    email, target = email.strip().lower(), _target(email)
+    email, target = email.strip().lower(), codes.digest(email)
     async with ctx.write() as tx:
         if await tries.person_is_locked(tx, ctx):
             return "locked"
     if not await lookup.refresh_all_of(ctx, [email]):
         raise Refused(t("whose.shop_down"))
     async with ctx.write() as tx:
-        if await tries.person_is_locked(tx, ctx) or await tries.order_is_locked(
-            tx, ctx, target, None
-        ):
+        is_locked = await tries.person_is_locked(tx, ctx)
+        if is_locked or await tries.order_is_locked(tx, ctx, target, None):
             return "locked"
         attempt = await tries.record_attempt(tx, ctx, target)
-        if attempt.code is None and await _orders_of(tx, email):
-            attempt.code = new_code()
-            body = t("mail.address_code", code=attempt.code, minutes=CODE_MINUTES)
-            subject, lifetime = t("mail.code_subject"), timedelta(minutes=CODE_MINUTES)
-            await mail_outbox.add(
-                tx, ctx, Kind.ADDRESS_CODE, email, subject, body, lifetime=lifetime
-            )
+        if await _orders_of(tx, email):
+            await codes.send(tx, ctx, attempt, email)
     return "code_sent"
 
 
@@ -73,17 +63,15 @@ async def send_address_code(ctx: Context, email: str) -> Proof:
 async def check_address_code(ctx: Context, email: str, code: str) -> Proof:
     """Check the code that was emailed to an address."""
     async with ctx.write() as tx:
-        return await redeem_code(tx, ctx, _target(email), code, await _orders_of(tx, email))
+        return await redeem_code(tx, ctx, codes.digest(email), code, await _orders_of(tx, email))
 
 
 @tool(repeatable=True)
 async def ask_for_phone(ctx: Context) -> None:
     """Show the customer the button that shares their account's phone number."""
     async with ctx.write() as tx:
-        run, share = (
-            await tx.get_one(Run, ctx.run_id),
-            Button(t("button.share_phone"), [SHARE_CONTACT]),
-        )
+        run = await tx.get_one(Run, ctx.run_id)
+        share = Button(t("button.share_phone"), [SHARE_CONTACT])
         outbox.send(tx, run.chat, t("whose.phone"), [[share]], data_subject=ctx.user.id)
 
 
@@ -122,8 +110,3 @@ def _is_national_form(written: str, international: str) -> bool:
 async def _orders_of(tx: Tx, email: str) -> Sequence[Order]:
     theirs = select(Order).where(Order.email == email.strip().lower(), Order.email != "")
     return (await tx.scalars(theirs)).all()
-
-
-def _target(email: str) -> str:
-    """Return the key of an address's tries. They outlive /forget, so the key is a hash."""
-    return "@" + hashlib.sha256(email.strip().lower().encode()).hexdigest()[:16]

@@ -5,9 +5,7 @@ set up, the customer also needs a code sent to the address. That code proves all
 address.
 """
 
-import secrets
 from collections.abc import Sequence
-from datetime import timedelta
 from typing import Literal
 
 from sqlalchemy import ColumnElement, Select, exists, func, select
@@ -22,7 +20,7 @@ from bot.shop import integrations
 from bot.shop.mail import outbox as mail_outbox
 from bot.shop.mail.table import Email, Kind, State
 from bot.shop.money import money
-from bot.shop.orders import lookup, tries
+from bot.shop.orders import codes, lookup, tries
 from bot.shop.refunds import ledger, risks
 from bot.shop.tables import CustomerEmail, Order, ProvedOrder, Status, VerificationAttempt
 from bot.shop.texts import t
@@ -30,7 +28,6 @@ from bot.store import outbox, people
 from bot.store.database import Tx
 from bot.store.tables import Approval, Person, Step
 
-CODE_MINUTES = 15
 _STRENGTH = "email", "phone", "code"
 
 Proof = Literal[
@@ -112,21 +109,13 @@ async def prove_order(ctx: Context, order: str, email: str) -> Proof:
             await tries.keep_date(tx, ctx, found)
         if locked or not (found and mailer):
             return "order_locked" if locked else "wrong"
-        if attempt.code is None:  # Otherwise this call is a repeat, after a restart.
-            attempt.code = new_code()
-            body = t("mail.code", code=attempt.code, order=found.id, minutes=CODE_MINUTES)
-            subject, lifetime = t("mail.code_subject"), timedelta(minutes=CODE_MINUTES)
-            await mail_outbox.add(tx, ctx, Kind.CODE, found.email, subject, body, lifetime=lifetime)
+        await codes.send(tx, ctx, attempt, found.email, found.id)
     sent = await mail_outbox.outcome(ctx, ctx.key)
     if sent is None or sent.state == State.SENT:
         return "code_sent"
     async with ctx.write() as tx:  # The failure is the shop's, so the customer keeps today's date.
         await tries.keep_date(tx, ctx, found)
     return "code_refused" if sent.is_finished else "code_delayed"
-
-
-def new_code() -> str:
-    return f"{secrets.randbelow(10**6):06}"
 
 
 async def _hurry_unsent_code(tx: Tx, ctx: Context, order: str) -> bool:
@@ -153,18 +142,13 @@ async def check_code(ctx: Context, order: str, code: str) -> Proof:
 async def redeem_code(
     tx: Tx, ctx: Context, target: str, code: str, orders: Sequence[Order]
 ) -> Proof:
-    """Prove the orders if the user was sent this code for the target, or else count a try."""
+    """Prove one address's orders if the user was sent this code for the target, or count a try."""
     # A code works only for the person who asked for it, so the target's limit does not apply.
     if await tries.person_is_locked(tx, ctx, spare=1):  # The email used one attempt.
         return "locked"
-    fresh = VerificationAttempt.at > now() - timedelta(minutes=CODE_MINUTES)
-    theirs = select(VerificationAttempt).filter_by(
-        person_id=ctx.user.id, order_id=target.lower(), code=code
-    )
-    if not (orders and (attempt := await tx.scalar(theirs.where(fresh)))):
+    if not (orders and await codes.use(tx, ctx, target, code, orders[0].email)):
         await tries.record_attempt(tx, ctx, target)
         return "wrong"
-    await tx.delete(attempt)
     for order in orders:
         await record_proof(tx, ctx, order, "code")
     return "proved"

@@ -17,10 +17,8 @@ TRY_LIFETIME = timedelta(days=1)
 
 
 async def person_is_locked(tx: Tx, ctx: Context, spare: int = 0) -> bool:
-    return (
-        await _count(tx, ctx, VerificationAttempt.person_id == ctx.user.id)
-        >= TRIES_PER_PERSON + spare
-    )
+    theirs = VerificationAttempt.person_id == ctx.user.id
+    return await _count(tx, ctx, theirs) >= TRIES_PER_PERSON + spare
 
 
 async def order_is_locked(tx: Tx, ctx: Context, number: str, order: Order | None) -> bool:
@@ -61,10 +59,7 @@ async def kept_date(tx: Tx, ctx: Context, order: Order) -> datetime | None:
 
 
 async def _count(tx: Tx, ctx: Context, condition: ColumnElement[bool]) -> int:
-    await tx.execute(
-        delete(VerificationAttempt).where(VerificationAttempt.at < now() - TRY_LIFETIME)
-    )
-    return (
-        await tx.scalar(select(func.count()).where(VerificationAttempt.key != ctx.key, condition))
-        or 0
-    )
+    expired = VerificationAttempt.at < now() - TRY_LIFETIME
+    await tx.execute(delete(VerificationAttempt).where(expired))
+    others = select(func.count()).where(VerificationAttempt.key != ctx.key, condition)
+    return await tx.scalar(others) or 0

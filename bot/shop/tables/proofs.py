@@ -99,5 +99,5 @@ class VerificationAttempt(Base):
     order_id: Mapped[str] = mapped_column(index=True)
     """The number as typed, in lower case. An order that does not exist has the same limit."""
     code: Mapped[str | None]
-    """The code that was emailed, if the address was right."""
+    """The code that was emailed, then its address's digest, which the first release left out."""
     at: Mapped[datetime] = mapped_column(default=now, index=True)
