@@ -12,7 +12,7 @@ from bot.chat.worker import ChatWorker
 from bot.runtime.loop import Loop
 from bot.runtime.prompt.read_ahead import ReadAhead
 from bot.runtime.recovery import error_alerts
-from bot.store.chat_key import ChatKey
+from bot.store.chat_key import PUBLIC_CHANNELS, ChatKey
 from bot.store.database import Database, StoreUnavailable, pause_after
 from bot.store.notifications import IDLE, INBOX, RUNS
 from bot.store.tables import RUNNABLE, Chat, Incoming, Run
@@ -36,6 +36,7 @@ class Supervisor:
         self._workers: dict[ChatKey, ChatWorker] = {}
         self._driving: dict[int, asyncio.Task[None]] = {}
         """Each run's task is kept here, because a run can move from one chat to another."""
+        self._admission = asyncio.Lock()
 
     async def serve(self) -> NoReturn:
         with self._db.hub.subscribe(INBOX, RUNS) as subscription:
@@ -79,6 +80,8 @@ class Supervisor:
 
     async def _work(self, chat: ChatKey) -> None:
         try:
+            if chat.channel in PUBLIC_CHANNELS:
+                await self._admit()
             await self._workers[chat].work()
         except Exception as error:
             log.exception("The worker of chat %s failed. The next recovery starts another.", chat)
@@ -86,6 +89,16 @@ class Supervisor:
         finally:
             del self._workers[chat]
             self._db.hub.publish(IDLE)
+
+    async def _admit(self) -> None:
+        """Let one worker start in each round of the database's writers.
+
+        A crowd of customers then waits in the inbox. Otherwise all their runs would advance
+        together, in memory, and an admin's tap would queue behind them. A run that waits for the
+        model or the network is not writing, so it holds nobody up.
+        """
+        async with self._admission:
+            await self._db.wait_for_writers()
 
     async def _take_steps(self, run_id: int, loaded: Run | None) -> None:
         try:

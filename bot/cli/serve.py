@@ -1,6 +1,7 @@
 """`sportello run`, `chat` and `demo`."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -269,6 +270,9 @@ def _serve(work: Coroutine[Any, Any, None]) -> None:
             await task
         log.info("Sportello %s has stopped cleanly.", __version__)
 
+    # `main` makes collections rare, which in a process that lasts lets garbage pile up.
+    gc.freeze()
+    gc.set_threshold(2000, 5, 3)
     with asyncio.Runner() as runner:
         loop = runner.get_loop()
         serving = loop.create_task(until_signalled())

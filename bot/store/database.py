@@ -71,6 +71,12 @@ class Database(ABC):
     def is_writing(self) -> bool:
         return self._write_lock.locked()
 
+    async def wait_for_writers(self) -> None:
+        """Return once each writer that is waiting now has had its turn."""
+        await asyncio.sleep(0)  # Tasks that are about to write join the queue first.
+        async with self._write_lock:
+            pass
+
     @asynccontextmanager
     async def read(self) -> AsyncIterator[Tx]:
         """Open a read transaction, which sees one consistent snapshot."""

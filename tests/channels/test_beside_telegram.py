@@ -9,6 +9,7 @@ import pytest
 from bot.channels.in_memory import InMemoryChannel
 from bot.chat import files
 from bot.chat.channel import Capabilities
+from bot.chat.events import MessageReceived
 from bot.chat.files import MB, NoRoom
 from bot.chat.privacy.purge import purge
 from bot.clock import now
@@ -237,3 +238,15 @@ async def test_a_file_is_kept_after_its_channel_has_forgotten_it(bench):
     await bench.app.mailbox.files.of(message)
     ann.channel.files.clear()
     assert await bench.app.mailbox.files.fetch("whatsapp:7") == picture()
+
+
+async def test_a_crowd_of_visitors_does_not_hold_up_an_admin(bench):
+    await open_shop(bench)
+    everyone = [*(visitor(bench, id=f"v{n}") for n in range(100)), bench.admin]
+    senders = [{"chat_key": x.chat_key, "author": x.author} for x in everyone]
+    await bench.app.mailbox.accept(
+        [MessageReceived(key=f"k{n}", text="/help", **x) for n, x in enumerate(senders)]
+    )
+    replies = [*await bench.channel.settle(), *await everyone[0].channel.settle()]
+    answered = [each.chat_key for each in sorted(replies, key=lambda each: each.id)]
+    assert len(answered) == len(everyone) and answered.index(bench.admin.chat_key) < 50

@@ -1,9 +1,11 @@
 """The language in which each person is answered."""
 
+from array import array
+
 import pytest
 
 from bot.api import Context, tool, workflow
-from bot.locales.detection import language_to_answer_in
+from bot.locales.detection import _Deduplicated, language_to_answer_in
 from bot.shop.orders.samples import EMAIL
 from tests.support.bench import ADMIN, USER
 from tests.support.shop import PAY_AT_ONCE, labels, last, open_shop
@@ -172,3 +174,9 @@ async def test_a_plugin_sees_the_language_of_the_chat(bench):
 
     await bench.start(user_language, which)
     assert await bench.user.say(f"/which {GERMAN}") == "de de"
+
+
+def test_the_detectors_compact_table_has_the_same_items():
+    table = array("I", [*range(70_000, 70_040)] * 9)
+    compact = _Deduplicated(table)
+    assert [compact[index] for index in range(len(table))] == list(table)

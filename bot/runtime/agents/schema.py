@@ -13,7 +13,8 @@ from bot.llm import form
 from bot.llm.model import Sampling
 from bot.locales import in_each_language
 
-Id = Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")]
+Id = Annotated[str, Field(pattern=r"^[\w.-]+$", max_length=64)]
+"""The length is not in the pattern, because pydantic compiles `\\w{1,64}` into megabytes."""
 MAX_STAGE_TURNS = 100
 HUMAN = "human"
 """This is the id of the intent that asks for a person."""
@@ -72,7 +73,7 @@ class Intent(_Translated, frozen=True):
     id: Id
     name: str = Field(min_length=1)
     description: str
-    keyword: str = Field("", pattern=r"^[\w.-]{0,64}$")
+    keyword: str = Field("", pattern=r"^[\w.-]*$", max_length=64)
     """The chat model names the intent with this word, or else with its id."""
     weight: float = Field(1, ge=0.01, le=100)
     """The intent's odds are multiplied by this, so a common intent wins a close decision."""
