@@ -1,6 +1,6 @@
 """The public API: what tools and workflows need, with `bot.shop.api`. See docs/tools.md."""
 
-from bot.chat.handoffs.handing_over import hand_over
+from bot.chat.handoff.handing_over import hand_over
 from bot.locales import Text, quoted
 from bot.runtime.plugins.settings import Settings
 from bot.runtime.plugins.tables import Table

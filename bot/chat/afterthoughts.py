@@ -21,7 +21,7 @@ from bot.store import outbox
 from bot.store.database import Tx
 from bot.store.tables import Approval, Person, Run, RunState, Verdict
 
-APPROVED_LATELY = timedelta(days=14)
+RECENTLY_APPROVED = timedelta(days=14)
 """A user who takes back a request this soon after making it is offered to tell the admins."""
 
 
@@ -29,7 +29,7 @@ APPROVED_LATELY = timedelta(days=14)
 class _Request:
     id: int
     title: Text
-    is_meant: bool
+    is_certain: bool
     """The message can only be about this request, so the user need not confirm."""
     is_approved: bool = False
 
@@ -40,7 +40,7 @@ async def takes_something_back(tx: Tx, turn: Run, asking: Run | None) -> bool:
     if asking and run_questions.question_of(asking).yes and phrases.is_no(text):
         return True
     return phrases.takes_back(text) and bool(
-        await _open_questions(tx, turn) or await _named(tx, turn)
+        await _open_questions(tx, turn) or await _request_meant(tx, turn)
     )
 
 
@@ -65,7 +65,7 @@ def never_mind(flow: Flow) -> Text | None:
             return t("talk.all_right")
         flow.call(report_regret, approval_id=request.id, words=flow.goal)
         return t("talk.admins_told")
-    if not request.is_meant:
+    if not request.is_certain:
         choices = {"yes": t("approval.withdraw"), "no": t("talk.leave_request")}
         question = t("talk.withdraw", title=request.title)
         if flow.choose(question, choices, yes="yes", no="no") == "no":
@@ -89,11 +89,13 @@ async def drop_questions(ctx: Context) -> _Request | None:
         questions = await _open_questions(tx, turn)
         for asking in questions:
             await lifecycle.hand_on(tx, asking, turn)
-        if phrases.is_no(text) or (request := await _named(tx, turn)) is None:
+        if phrases.is_no(text) or (request := await _request_meant(tx, turn)) is None:
             return None
         if request.verdict == Verdict.APPROVED:
             is_about_question = any(each.workflow for each in questions)
-            approved = _Request(request.id, request.card["title"], is_meant=False, is_approved=True)
+            approved = _Request(
+                request.id, request.card["title"], is_certain=False, is_approved=True
+            )
             return None if is_about_question else approved
         is_last = last is not None and last.step.id == request.step_id
         if t.has_word(text, "withdraw"):
@@ -101,8 +103,8 @@ async def drop_questions(ctx: Context) -> _Request | None:
         else:  # An urgent request, or one that never expires, may be too late to make again.
             is_clear = is_last and bool(request.expires_at) and not cards.is_urgent(request)
         # "Don't cancel 2001" may name an order whose request is no cancellation.
-        is_meant = is_clear and not (questions or turn.next_wish or wishes.numbers(text))
-        return _Request(request.id, request.card["title"], is_meant)
+        is_certain = is_clear and not (questions or turn.next_wish or wishes.numbers(text))
+        return _Request(request.id, request.card["title"], is_certain)
 
 
 @tool(repeatable=True)
@@ -149,24 +151,24 @@ async def _open_questions(tx: Tx, turn: Run) -> list[Run]:
     return [run for run in runs if run.state == RunState.ASKING and not lifecycle.is_prompt(run)]
 
 
-async def _named(tx: Tx, turn: Run) -> Approval | None:
+async def _request_meant(tx: Tx, turn: Run) -> Approval | None:
     """Return the request that the message takes back. A vague phrase reaches only a recent one."""
     if numbers := wishes.numbers(turn.input_text):
-        for each in filter(None, [*await _requests(tx, turn), await _approved_lately(tx, turn)]):
+        for each in filter(None, [*await _requests(tx, turn), await _recently_approved(tx, turn)]):
             if numbers & wishes.numbers(localize(each.card["title"], turn.chat.language)):
                 return each
         if not phrases.wish(turn.input_text):
             return None  # The number belongs to no other wish, so it names another order.
     if t.has_word(turn.input_text, "withdraw"):
-        return next(iter(await _requests(tx, turn)), None) or await _approved_lately(tx, turn)
+        return next(iter(await _requests(tx, turn)), None) or await _recently_approved(tx, turn)
     return await recent_request(tx, turn)
 
 
-async def _approved_lately(tx: Tx, turn: Run) -> Approval | None:
+async def _recently_approved(tx: Tx, turn: Run) -> Approval | None:
     """Return the person's latest request, if it was approved."""
     theirs = select(Approval).filter_by(person_id=turn.person_id).order_by(Approval.id.desc())
-    lately = await tx.scalars(theirs.where(Approval.created_at > now() - APPROVED_LATELY))
-    latest = next((each for each in lately if each.is_request), None)
+    recent = await tx.scalars(theirs.where(Approval.created_at > now() - RECENTLY_APPROVED))
+    latest = next((each for each in recent if each.is_request), None)
     return latest if latest and latest.verdict == Verdict.APPROVED else None
 
 

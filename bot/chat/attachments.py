@@ -6,7 +6,7 @@ from functools import partial
 
 from bot.chat import chat_language
 from bot.chat.authoring.import_agent import import_agent
-from bot.chat.handoffs import relay
+from bot.chat.handoff import relay
 from bot.chat.progress import ProgressReporter
 from bot.errors import OperatorError
 from bot.llm.model import Model
@@ -85,9 +85,8 @@ class AttachmentProcessor:
                 raise Refused(t("files.blind"))
             contents.images.append(await photos.to_jpeg(await self._fetch(file), run.person_id))
         else:
-            contents.documents.append(
-                (file.name, await documents.text_of(name, await self._fetch(file), run.person_id))
-            )
+            text = await documents.text_of(name, await self._fetch(file), run.person_id)
+            contents.documents.append((file.name, text))
 
     async def _is_card(self, run: Run, file: Attachment) -> bool:
         may_be = file.kind == "document" and file.name.lower().endswith(character_card.SUFFIXES)

@@ -3,9 +3,12 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
+
+from sqlalchemy import select
 
 from bot.chat.channel import Capabilities
-from bot.chat.events import Event
+from bot.chat.events import ButtonPressed, Event, MessageReceived
 from bot.chat.mailbox import Mailbox
 from bot.chat.progress import ProgressReporter
 from bot.llm.encoder import Encoder
@@ -20,7 +23,7 @@ from bot.runtime.tools.definition import Refused
 from bot.runtime.tools.registry import ToolRegistry
 from bot.store import outbox
 from bot.store.database import Tx
-from bot.store.tables import Chat, Conversation, Handoff, Person
+from bot.store.tables import Chat, Conversation, Handoff, Outgoing, Person
 
 
 @dataclass(frozen=True)
@@ -68,14 +71,36 @@ class HandlerContext:
         """Whether only the desks are offered here. A bot by invitation keeps the rest private."""
         return self.channel.desk_only or (self.channel.public and not self.services.open_access)
 
-    def reply(self, text: Text, buttons: outbox.Keyboard = ()) -> None:
-        outbox.send(self.tx, self.chat, text, buttons, data_subject=self.person.id)
+    @property
+    def message(self) -> MessageReceived:
+        """The event, for a handler that only a message can reach."""
+        assert isinstance(self.event, MessageReceived)
+        return self.event
 
-    def reply_to_admins(self, text: Text, data_subject: int | None = None) -> None:
-        """Reply with a text that only admins may read."""
-        outbox.send(
-            self.tx, self.chat, text, data_subject=data_subject or self.person.id, admins_only=True
-        )
+    @property
+    def sent_at(self) -> datetime:
+        """When the event was sent. The channel's clock may be ahead of ours."""
+        return min(self.event.at, self.received_at)
+
+    async def tapped_message(self) -> Outgoing | None:
+        if not isinstance(self.event, ButtonPressed):
+            return None
+        return await self.tx.get(Outgoing, int(self.event.data.partition(":")[0]))
+
+    async def replied_tag(self) -> str:
+        """Return the tag of the bot's message that the event replies to, or an empty string."""
+        if not (isinstance(self.event, MessageReceived) and self.event.reply_to):
+            return ""
+        tag = select(Outgoing.tag).filter_by(chat_id=self.chat.id, remote_id=self.event.reply_to)
+        return await self.tx.scalar(tag) or ""
+
+    def reply(self, text: Text, buttons: outbox.Keyboard = (), **options: Any) -> None:
+        """Send a message to this chat, with any of the options of `outbox.send`.
+
+        By default, the message is this person's data, which their /forget erases.
+        """
+        options.setdefault("data_subject", self.person.id)
+        outbox.send(self.tx, self.chat, text, buttons, **options)
 
     @property
     def in_admin_chat(self) -> bool:

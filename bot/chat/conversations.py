@@ -1,15 +1,12 @@
-"""Choosing an agent, and moving between a chat's conversations."""
+"""Chooses a chat's agent, and moves between the chat's conversations."""
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 
 from sqlalchemy import Select, select
 
 from bot import business
-from bot.chat import disclosure
 from bot.chat.context import HandlerContext, Services
-from bot.chat.events import ButtonPressed
 from bot.locales import Text, in_each_language, joined, quoted, t
 from bot.runtime.agents import characters, names
 from bot.runtime.agents.schema import Agent, AgentError, AgentSummary, NoSuchAgent
@@ -17,8 +14,8 @@ from bot.runtime.prompt import history
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox
 from bot.store.database import Tx
-from bot.store.outbox import Button, Keyboard, OutgoingFile
-from bot.store.tables import Chat, Conversation, Outgoing
+from bot.store.outbox import Button, Keyboard, OutgoingFile, in_rows
+from bot.store.tables import Chat, Conversation, Disclosure, Run, RunState
 
 
 async def current(ctx: HandlerContext) -> Conversation:
@@ -29,7 +26,7 @@ async def current(ctx: HandlerContext) -> Conversation:
     if conversation := ctx.conversation:
         try:
             if _may_use(ctx, ctx.services.agents.summary(conversation.agent)):
-                disclosure.meet_agent(ctx, conversation.agent)
+                _disclose(ctx, conversation.agent)
                 return conversation
             if not ctx.chat.private:  # An admin chose this agent, and a member may not change that.
                 raise Refused(t("access.admins_only"))
@@ -44,6 +41,13 @@ async def current(ctx: HandlerContext) -> Conversation:
 async def in_use(tx: Tx, chat: Chat) -> Conversation | None:
     """Return the chat's current conversation, for code that has no `HandlerContext`."""
     return await tx.scalar(_recent(chat).limit(1))
+
+
+async def last_turn(tx: Tx, conversation: Conversation) -> Run | None:
+    """Return the conversation's newest run that has not been undone."""
+    turns = select(Run).filter_by(chat_id=conversation.chat_id, conversation_id=conversation.id)
+    turns = turns.where(Run.state != RunState.UNDONE)
+    return await tx.scalar(turns.order_by(Run.id.desc()).limit(1))
 
 
 async def agent_command(ctx: HandlerContext, words: str) -> None:
@@ -66,7 +70,7 @@ async def agent_command(ctx: HandlerContext, words: str) -> None:
         )
         for each in summaries
     ]
-    ctx.reply(t("agent.choose"), in_pairs(buttons))
+    ctx.reply(t("agent.choose"), in_rows(buttons, 2))
 
 
 async def offered(tx: Tx, services: Services, *, admin: bool) -> list[AgentSummary]:
@@ -115,7 +119,7 @@ async def new(ctx: HandlerContext, _: str) -> None:
     if conversation.title is not None:
         await begin(ctx, agent.id)
     text = joined([t("chats.new", name=agent.text("name")), greeting(ctx, agent)], "\n\n")
-    outbox.send(ctx.tx, ctx.chat, text, markdown=agent.character, data_subject=ctx.person.id)
+    ctx.reply(text, markdown=agent.character)
 
 
 async def begin(ctx: HandlerContext, agent_id: str) -> Conversation:
@@ -142,26 +146,15 @@ def list_tag(chat_id: int) -> str:
 
 
 def send_list(ctx: HandlerContext, text: Text, buttons: Keyboard) -> None:
-    tag = list_tag(ctx.chat.id)
-    outbox.send(ctx.tx, ctx.chat, text, buttons, tag=tag, data_subject=ctx.person.id)
+    ctx.reply(text, buttons, tag=list_tag(ctx.chat.id))
 
 
 async def replace_list(ctx: HandlerContext, text: Text, buttons: Keyboard) -> None:
     """Show a list in place of the one that was tapped, or else as a new message."""
-    if tapped := await tapped_list(ctx):
+    if tapped := await ctx.tapped_message():
         outbox.edit(tapped, text, buttons)
     else:
         send_list(ctx, text, buttons)
-
-
-async def tapped_list(ctx: HandlerContext) -> Outgoing | None:
-    if not isinstance(ctx.event, ButtonPressed):
-        return None
-    return await ctx.tx.get(Outgoing, int(ctx.event.data.partition(":")[0]))
-
-
-def in_pairs(buttons: Sequence[Button]) -> Keyboard:
-    return [buttons[n : n + 2] for n in range(0, len(buttons), 2)]
 
 
 def agent_name(ctx: HandlerContext, conversation: Conversation) -> Text:
@@ -198,6 +191,20 @@ def greeting(ctx: HandlerContext, agent: Agent) -> Text | None:
         return name
     words = in_each_language(lambda each: characters.greeting(agent, each, ctx.person.name))
     return joined([name, words])
+
+
+def disclose_workflow(ctx: HandlerContext, name: str) -> None:
+    """Say that a desk is automatic when a command starts its workflow, whatever the agent."""
+    with suppress(AgentError):  # Commands work even while `agents.json` is broken.
+        for summary in ctx.services.agents.summaries() if ctx.chat.disclosure is None else ():
+            if name in summary.workflows:
+                _disclose(ctx, summary.id)
+
+
+def _disclose(ctx: HandlerContext, agent_id: str) -> None:
+    """Have the first reply that a chat gets from a desk say that the desk is automatic."""
+    if ctx.chat.disclosure is None and ctx.services.agents.summary(agent_id).discloses:
+        ctx.chat.disclosure = Disclosure.DUE
 
 
 def _recent(chat: Chat) -> Select[Conversation]:
@@ -239,7 +246,7 @@ async def _resume(ctx: HandlerContext, agent_id: str) -> Conversation:
 async def _open(ctx: HandlerContext, conversation: Conversation) -> Conversation:
     conversation.opened = ctx.conversation.opened + 1 if ctx.conversation else 1
     ctx.conversation = conversation
-    disclosure.meet_agent(ctx, conversation.agent)
+    _disclose(ctx, conversation.agent)
     ctx.tx.add(conversation)
     await ctx.tx.flush()
     history.request_warmup(ctx.tx, conversation)
@@ -258,6 +265,4 @@ def _introduce(
     text = joined([joined([agent.text("name"), agent.text("description")]), lead, recalled], "\n\n")
     avatar = ctx.services.agents.avatar(agent)
     photo = OutgoingFile("photo", str(avatar)) if avatar else None
-    outbox.send(
-        ctx.tx, ctx.chat, text, file=photo, markdown=agent.character, data_subject=ctx.person.id
-    )
+    ctx.reply(text, file=photo, markdown=agent.character)

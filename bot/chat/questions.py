@@ -47,30 +47,37 @@ async def take_unasked(tx: Tx, turn_id: int) -> None:
     Otherwise it goes to the agent.
     """
     turn = await tx.get_one(Run, turn_id)
-    text, files, last = turn.input_text, _files(turn), await said.last_step(tx, turn)
-    asking = (
-        last.run if last and last.is_open_question and not lifecycle.is_prompt(last.run) else None
-    )
+    text, last = turn.input_text, await said.last_step(tx, turn)
+    asking = last.run if last and last.is_open_question else None
+    if asking and lifecycle.is_prompt(asking):
+        asking = None
+    if asking:
+        is_handled = await _stands_for_button(tx, turn, asking)
+    else:
+        is_handled = phrases.is_yes(text) and await _asks_again(tx, turn)
     is_own = turn.own_text == text.strip()  # Someone else's words take nothing back.
-    if (asking and await _stands_for_button(tx, turn, asking)) or (
-        not asking and phrases.is_yes(text) and await _asks_again(tx, turn)
-    ):
+    if is_handled:
         await history.discard(tx, turn)
     elif is_own and await afterthoughts.takes_something_back(tx, turn, asking):
         turn.workflow, turn.builtin_workflow = said.NEVER_MIND, True
     else:
-        said.store(turn, files=files)
-        is_late, turn.attachment = bool(turn.attachment), None
-        asking = asking if last and last.is_recent else None
-        if asking:
-            _keep(asking, "" if phrases.is_small_talk(text) else text, files)
-        only_files = files and (is_late or not (phrases.has_prose(text) or wishes.numbers(text)))
-        if only_files and (asking or await afterthoughts.recent_request(tx, turn)):
-            turn.workflow, turn.builtin_workflow = said.ADD_REMARK, True
-        elif is_late:  # The question that asked for files has closed.
-            await lifecycle.end(tx, turn, RunState.STOPPED, notice=t("run.photo_unused"))
-        elif not phrases.is_small_talk(text):
-            await _count_unrelated(tx, turn)
+        await _take_as_remark(tx, turn, asking if last and last.is_recent else None)
+
+
+async def _take_as_remark(tx: Tx, turn: Run, asking: Run | None) -> None:
+    """Store a message with the open question. Files alone are only acknowledged."""
+    text, files = turn.input_text, _files(turn)
+    said.store(turn, files=files)
+    is_late, turn.attachment = bool(turn.attachment), None
+    if asking:
+        _keep(asking, "" if phrases.is_small_talk(text) else text, files)
+    only_files = files and (is_late or not (phrases.has_prose(text) or wishes.numbers(text)))
+    if only_files and (asking or await afterthoughts.recent_request(tx, turn)):
+        turn.workflow, turn.builtin_workflow = said.ADD_REMARK, True
+    elif is_late:  # The question that asked for files has closed.
+        await lifecycle.end(tx, turn, RunState.STOPPED, notice=t("run.photo_unused"))
+    elif not phrases.is_small_talk(text):
+        await _count_unrelated(tx, turn)
 
 
 async def _stands_for_button(tx: Tx, turn: Run, asking: Run) -> bool:

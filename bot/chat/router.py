@@ -17,7 +17,7 @@ from bot.chat.authoring import edit_agent
 from bot.chat.commands import continuing, edited, menu, table
 from bot.chat.context import Handler, HandlerContext, Services
 from bot.chat.events import EVENT, ButtonPressed, Event, MessageReceived
-from bot.chat.handoffs import answering, relay
+from bot.chat.handoff import answering, relay
 from bot.chat.rate_limit import RateLimiter, per_minute
 from bot.chat.staff import replies
 from bot.locales import Text, t
@@ -42,6 +42,7 @@ _BEFORE_THE_AGENT = (
     relay.take,
     answering.take_unaddressed,
 )
+"""Each of these may take a message, in this order. If none does, the message goes to the agent."""
 
 _UNHANDLED = (
     select(Incoming.id, Incoming.event, Incoming.received_at)
@@ -136,7 +137,7 @@ class Router:
             await self._handle_or_refuse(received, partial(_set_aside, key=key))
 
     def _may_run_a_plugin(self, event: Event) -> bool:
-        """A command or a tap can list the available workflows, and show or decide a request."""
+        """Return whether the event may list a plugin's workflows, or show or decide its request."""
         is_text = isinstance(event, MessageReceived) and not event.text.lstrip().startswith("/")
         if is_text and adapting.typed_number(event) is None:
             return False
@@ -167,7 +168,7 @@ class Router:
         event, author = received.event, received.event.author
         keys = {**event.chat_key._asdict(), "author_id": author.id}
         found = (await tx.execute(_AUTHOR_AND_CHAT, keys)).one()
-        person, chat, conversation, with_admins = found
+        person, chat, conversation, handoff = found
         person = person or await people.new_person(tx, event.chat_key.channel, author.id)
         await chat_language.follow_phone(tx, person, author.language)
         key = event.chat_key._asdict()
@@ -183,7 +184,7 @@ class Router:
         await chat_language.follow_writer(tx, chat, person, written)
         await handler(
             HandlerContext(
-                self._services, tx, event, received.at, person, chat, conversation, with_admins
+                self._services, tx, event, received.at, person, chat, conversation, handoff
             )
         )
 
@@ -191,7 +192,8 @@ class Router:
 async def _route(ctx: HandlerContext) -> None:
     event = ctx.event = await adapting.as_tap(ctx.tx, ctx.chat, ctx.event)
     typed = _COMMAND.fullmatch(event.own_text) if isinstance(event, MessageReceived) else None
-    command = table.find(ctx.services.registry, typed[1].lower()) if typed else None
+    registry, name = ctx.services.registry, typed[1].lower() if typed else ""
+    command = table.find(registry, name) if typed else None
     if typed and not command and not ctx.chat.private:
         return  # The command is another bot's.
     data = event.data if isinstance(event, ButtonPressed) else None
@@ -206,10 +208,7 @@ async def _route(ctx: HandlerContext) -> None:
     elif event.edited:
         await edited.handle(ctx, event)
     elif typed:
-        is_hidden = ctx.desk_only and menu.is_beyond_the_desk(
-            ctx.services.registry, typed[1].lower()
-        )
-        if command is None or is_hidden:
+        if command is None or (ctx.desk_only and menu.is_beyond_the_desk(registry, name)):
             raise Refused(t("start.unknown", name=typed[1]))
         await command.run(ctx, typed[2] or "")
     else:

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from sqlalchemy import Select, bindparam, func, select
 
-from bot.chat import conversations, disclosure
+from bot.chat import conversations
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
 from bot.chat.scheduling import SPLIT_LENGTH
@@ -20,14 +20,7 @@ from bot.runtime.steps import QuestionStep
 from bot.runtime.tools import effects
 from bot.runtime.tools.definition import Refused
 from bot.runtime.workflows.definition import Workflow
-from bot.store.tables import (
-    RUNNABLE,
-    Chat,
-    Conversation,
-    Run,
-    RunState,
-    StepKind,
-)
+from bot.store.tables import RUNNABLE, Chat, Conversation, Run, RunState, StepKind
 
 DEBOUNCE = timedelta(seconds=0.5)
 """Messages this close together are one turn: clients split a long paste without saying so."""
@@ -37,7 +30,6 @@ MAX_TURN_LENGTH = 40_000
 MAX_FILES = 10
 MAX_TURNS_EACH = 20
 
-_RUNNABLE = Run.state.in_(RUNNABLE)
 _NEWEST_IN_CHAT = (
     select(Run.id, Run.start_at)
     .where(Run.chat_id == bindparam("chat_id"))
@@ -56,7 +48,7 @@ _BACKLOG = (
         .scalar_subquery(),
     )
     .join_from(Run, Chat)
-    .where(_RUNNABLE)
+    .where(Run.state.in_(RUNNABLE))
 )
 
 
@@ -88,6 +80,7 @@ class _Backlog:
 
 
 async def take_turn(ctx: HandlerContext, message: MessageReceived) -> None:
+    """Queue a message as a new turn, or add it to the turn that it continues."""
     file = message.attachment
     if file and await _take_file(ctx, message, file):
         return
@@ -97,7 +90,7 @@ async def take_turn(ctx: HandlerContext, message: MessageReceived) -> None:
     backlog = await _Backlog.read(ctx)
     last = await ctx.tx.get(Run, backlog.incomplete_run_id) if backlog.incomplete_run_id else None
     part = message.remote_id, len(message.text)
-    if last and _continues(last, ctx, conversation) and not await _is_whole_answer(ctx, last):
+    if last and _continues(ctx, last, conversation) and not await _is_whole_answer(ctx, last):
         run = last
         if run.state == RunState.QUEUED:
             run.input_text = "\n".join(filter(None, [run.input_text, message.text]))
@@ -129,7 +122,7 @@ async def start_workflow(
     file: Attachment | None = None,
     subject_id: int | None = None,
 ) -> None:
-    disclosure.meet_workflow(ctx, workflow.name)
+    conversations.disclose_workflow(ctx, workflow.name)
     run = await new_run(ctx, RunState.READY, text)
     run.workflow, run.attachment = workflow.name, asdict(file) if file else None
     run.builtin_workflow, run.subject_id = workflow.builtin, subject_id
@@ -156,10 +149,9 @@ async def is_awaited(ctx: HandlerContext, message: MessageReceived) -> bool:
     photo = message.attachment is not None and message.attachment.is_kept
     states = [RunState.ASKING, RunState.READY] if photo else [RunState.ASKING]
     runs = await ctx.tx.scalars(own(ctx).where(Run.state.in_(states)))
-    sent_at = min(message.at, ctx.received_at)
     return any(
         run_questions.awaits(
-            run, QuestionStep.of(run.steps[-1]), message.text, sent_at, photo=photo
+            run, QuestionStep.of(run.steps[-1]), message.text, ctx.sent_at, photo=photo
         )
         for run in runs
         if run.steps and run.steps[-1].kind == StepKind.ASK
@@ -216,6 +208,10 @@ def own(ctx: HandlerContext) -> Select[Run]:
     )
 
 
+async def latest(ctx: HandlerContext) -> Run | None:
+    return await ctx.tx.scalar(own(ctx).order_by(Run.id.desc()).limit(1))
+
+
 async def _conversation(ctx: HandlerContext, message: MessageReceived) -> Conversation | None:
     try:
         return await conversations.current(ctx)
@@ -225,18 +221,14 @@ async def _conversation(ctx: HandlerContext, message: MessageReceived) -> Conver
         raise
 
 
-def _continues(last: Run, ctx: HandlerContext, conversation: Conversation | None) -> bool:
+def _continues(ctx: HandlerContext, last: Run, conversation: Conversation | None) -> bool:
     """Return whether this message continues the last turn, even one refused for its length."""
-    same = last.person_id == ctx.person.id and last.conversation is conversation
-    open_ = last.state == RunState.QUEUED or len(last.input_text) > MAX_TURN_LENGTH
+    is_same = last.person_id == ctx.person.id and last.conversation is conversation
+    is_open = last.state == RunState.QUEUED or len(last.input_text) > MAX_TURN_LENGTH
     # Telegram's dates are whole seconds. After an outage everything arrives at once.
     sent_together = ctx.event.at - last.created_at <= timedelta(seconds=1)
-    in_album = (
-        isinstance(ctx.event, MessageReceived)
-        and ctx.event.in_album
-        and bool(last.pending_attachments)
-    )
-    return same and open_ and (sent_together or in_album)
+    in_album = ctx.message.in_album and bool(last.pending_attachments)
+    return is_same and is_open and (sent_together or in_album)
 
 
 async def _is_whole_answer(ctx: HandlerContext, turn: Run) -> bool:

@@ -18,10 +18,10 @@ from bot.chat.alerts import outage_alerts, undelivered
 from bot.chat.attachments import AttachmentProcessor
 from bot.chat.authoring import edit_agent, import_agent
 from bot.chat.channel import Channel
-from bot.chat.commands import chats, memory, menu
+from bot.chat.commands import chats, menu, model_context
 from bot.chat.context import Services
 from bot.chat.faq import browsing, editing, suggesting
-from bot.chat.handoffs import answering, handoff
+from bot.chat.handoff import answering, handoffs
 from bot.chat.mailbox import Mailbox
 from bot.chat.mailbox_cleanup import CLEANUP_TIMER, clean_mailbox
 from bot.chat.pending import listing
@@ -85,7 +85,7 @@ BUILTIN_MODULES = (
     browsing,
     editing,
     export,
-    memory,
+    model_context,
     decisions,
     *assistant.MODULES,
     *extension.MODULES,
@@ -225,8 +225,8 @@ class App:
             approvals.DELIVERY_TIMER: undelivered.check_decision,
             approvals.RETRY_TIMER: executor.retry,
             lifecycle.WAKE_TIMER: lifecycle.wake,
-            handoff.REMINDER_TIMER: handoff.remind,
-            handoff.QUIET_TIMER: handoff.end_quiet,
+            handoffs.REMINDER_TIMER: handoffs.remind,
+            handoffs.QUIET_TIMER: handoffs.end_quiet,
             withdrawal.REMINDER_TIMER: partial(withdrawal.remind, self.environment.home),
             payout.RECHECK_TIMER: recheck.start,
             practice.REMOVAL_TIMER: practice.remove,

@@ -12,7 +12,7 @@ from sqlalchemy.orm import InstrumentedAttribute
 
 from bot.assistant.reminders import restoring as reminders
 from bot.assistant.reminders.table import Reminder
-from bot.chat.handoffs import handoff
+from bot.chat.handoff import handoffs
 from bot.chat.privacy import old_copies
 from bot.clock import now
 from bot.locales import languages, localize, t
@@ -214,7 +214,7 @@ async def _reapply_restrictions(tx: Tx, old: Replaced) -> int:
             ours.configured = False
             changed.add(person.id)
         if person.role == Role.BLOCKED:
-            await handoff.drop(tx, person.id)
+            await handoffs.drop(tx, person.id)
     if not await people.admins(tx):  # No admin is left, so copy the replaced database's admins.
         for person in (each for each in old.people if each.is_admin):
             ours = await people.find_person(tx, person.channel, person.external_id)

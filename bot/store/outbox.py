@@ -72,6 +72,10 @@ class OutgoingFile:
         return self.kind not in ("video_note", "sticker")
 
 
+def in_rows(buttons: Sequence[Button], length: int) -> Keyboard:
+    return [buttons[n : n + length] for n in range(0, len(buttons), length)]
+
+
 def send(
     tx: Tx,
     chat: Chat,
@@ -136,6 +140,12 @@ def edit(
 def keyboard_of(message: Outgoing) -> Keyboard:
     """Return the buttons that an edit of this message would remove."""
     return [[Button(**each) for each in row] for row in message.buttons if not row[0].get("stays")]
+
+
+def find_button(message: Outgoing, action: str) -> Button | None:
+    """Return the message's first button whose action has this name."""
+    buttons = (Button(**each) for row in message.buttons for each in row)
+    return next((button for button in buttons if button.action[0] == action), None)
 
 
 def remove_buttons(message: Outgoing, action: str) -> None:

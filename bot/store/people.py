@@ -123,7 +123,7 @@ async def admins(tx: Tx) -> Sequence[Person]:
 
 
 async def staff(tx: Tx) -> Sequence[Person]:
-    """Return everyone who works the inbox, including the admins."""
+    """Return everyone who may use /pending, including the admins."""
     return (await tx.scalars(select(Person).where(_IS_STAFF).order_by(Person.id))).all()
 
 

@@ -15,6 +15,7 @@ from bot.clock import now
 from bot.shop.orders.samples import EMAIL
 from bot.store.base import Base
 from bot.store.tables import Conversation, Erasure, Example, HistoryMessage, Person, Role
+from bot.store.user_data import HoldsUserData
 from tests.support import shop
 from tests.support.files import attach
 from tests.support.scripted import Held
@@ -261,3 +262,38 @@ async def test_old_words_expire_but_facts_and_open_requests_stay(bench, zoe):
     await bench.admin.tap("paid")
     await bench.admin.tap("Approve")
     assert [status for *_, status in await shop.ledger(bench)] == ["rejected", "paid", "approved"]
+
+
+async def test_the_export_and_the_order_keep_the_start_of_a_long_handoff(bench, zoe, monkeypatch):
+    monkeypatch.setattr("bot.chat.handoff.handoff_log.KEPT_LINES", 2)
+    await shop.open_shop(bench)
+    await shop.quote(zoe, "1001")
+    await zoe.say("/human")
+    await zoe.say(f"The lid is cracked {'badly ' * 400}{MARK}end")
+    await bench.admin.say("We will send a new lid.", reply_to=bench.admin.messages[-1].id)
+    for text in "When will it come?", "I am away on Monday":
+        await zoe.say(text)
+    assert "a new lid" in await bench.admin.say("/order 1001")
+    await zoe.say("/export")
+    content = next(x.file.content for x in reversed(zoe.messages) if x.file)
+    assert all(content.count(x) == 1 for x in (f"{MARK}end", "a new lid", "away on Monday"))
+    await erase(bench, zoe)
+    assert await holders(bench) == []
+
+
+async def test_erasures_beyond_one_batch_are_finished_too(bench, zoe, monkeypatch):
+    monkeypatch.setattr("bot.chat.privacy.cleanup.BATCH", 1)
+    await bench.start()
+    await zoe.say(MARK)
+    await bench.in_group(zoe).say(MARK)
+    await erase(bench, zoe)
+    assert await holders(bench) == []
+
+
+def test_every_table_that_names_a_person_erases_itself_or_is_known_to_purge():
+    purged = {"approvals", "documents", "examples", "facts", "faq_entries", "handoff_waits"}
+    purged |= {"handoffs", "messages", "outbox", "runs"}
+    without_words = {"erasures", "ownership_attempts", "web_visitors"}
+    erase_themselves = {each.__tablename__ for each in HoldsUserData.__subclasses__()}
+    tables = {table.name for table in Base.metadata.sorted_tables if "person_id" in table.c}
+    assert tables - erase_themselves == purged | without_words

@@ -4,7 +4,7 @@ import pytest
 
 from bot.chat.attachments import AttachmentProcessor
 from bot.chat.events import Location
-from bot.chat.handoffs import answering
+from bot.chat.handoff import answering
 from bot.runtime.actions import Attachment
 from bot.store import people
 from bot.store.tables import Approval, Person, Run

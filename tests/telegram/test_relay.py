@@ -39,7 +39,7 @@ DESCRIBED = [
 @pytest.fixture
 async def desk(bench, api, unpaced, monkeypatch):
     """The shop, with its admin Olga and its customer Ann."""
-    monkeypatch.setattr("bot.chat.handoffs.relay.BURST_GAP", timedelta())
+    monkeypatch.setattr("bot.chat.handoff.relay.BURST_GAP", timedelta())
     await open_shop(bench, admins=[1])
     olga, ann = api.user(1, "Olga"), api.user(11, "Ann")
     async with on_telegram(bench, api):
@@ -207,7 +207,7 @@ async def test_a_burst_is_one_message_and_a_card_goes_first(desk, api, bench, mo
     bob.say(f"/refund 1002 {EMAIL}")
     quote = await bob.expect(button="Request refund")
     await hand_off(desk)
-    monkeypatch.setattr("bot.chat.handoffs.relay.BURST_GAP", timedelta(seconds=9))
+    monkeypatch.setattr("bot.chat.handoff.relay.BURST_GAP", timedelta(seconds=9))
     monkeypatch.setattr(rate_limit, "INTERVAL_SECONDS", 0.1)
     for words in "Hello", "are you", "there?":
         desk.ann.say(words)
@@ -215,6 +215,6 @@ async def test_a_burst_is_one_message_and_a_card_goes_first(desk, api, bench, mo
     bob.tap(quote, "Request refund")
     await desk.olga.expect(button="Approve")
     assert "Hello" not in "".join(desk.olga.texts)
-    monkeypatch.setattr("bot.chat.handoffs.relay.BURST_GAP", timedelta())
+    monkeypatch.setattr("bot.chat.handoff.relay.BURST_GAP", timedelta())
     desk.ann.say("Please")
     assert (await desk.olga.expect("Hello")).text.endswith("«Hello»\n«are you»\n«there?»\n«Please»")

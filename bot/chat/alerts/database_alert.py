@@ -1,6 +1,6 @@
 """Tells the admins that an outage of the database has begun.
 
-This is the only message that skips the outbox, because the outbox is in the database. The admins'
+This alert skips the outbox, because the outbox is in the database. The admins'
 chats are therefore kept in memory. `outage_alerts.py` reports the end in the usual way.
 """
 

@@ -1,4 +1,4 @@
-"""The steps that the tools which edit and import agents have in common."""
+"""Holds the steps that the tools which edit and import agents have in common."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager

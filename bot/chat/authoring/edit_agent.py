@@ -122,8 +122,10 @@ async def read_prompt_file(ctx: Context, ref: str) -> str:
 def edit_agent(flow: Flow) -> Text:
     known = flow.call(list_agents)
     found = names.matching(flow.goal, {key: joined([x]).values() for key, x in known.items()})
-    if flow.goal.strip() in known or len(found) == 1:
-        agent = flow.goal.strip() if flow.goal.strip() in known else found[0]
+    if flow.goal.strip() in known:
+        agent = flow.goal.strip()
+    elif len(found) == 1:
+        agent = found[0]
     else:
         ways = {_NEW: t("author.new"), _IMPORT: t("author.import")}
         agent = flow.choose(t("author.which"), {**ways, **known})
@@ -148,7 +150,7 @@ async def take_file(ctx: HandlerContext, message: MessageReceived) -> bool:
     for run in await run_questions.open_questions(ctx.tx, ctx.chat.id, ctx.person.id):
         question = run_questions.question_of(run)
         is_ours = run.builtin_workflow and run.workflow == edit_agent.name
-        if is_ours and question.photos and not question.is_late(min(message.at, ctx.received_at)):
+        if is_ours and question.photos and not question.is_late(ctx.sent_at):
             try:
                 documents.check_size(file.size)
             except Unreadable as error:

@@ -35,9 +35,8 @@ def confirm_and_import(flow: Flow, ref: str, preview: CardPreview) -> Text:
         question, ways = t("character.confirm", name=name), ["import"]
     choices = {way: t(f"character.{way}") for way in ways} | {"": t("run.cancel")}
     yes = None if preview.namesake else "import"
-    if not (
-        way := flow.choose(joined([question, preview.report], "\n\n"), choices, yes=yes, no="")
-    ):
+    way = flow.choose(joined([question, preview.report], "\n\n"), choices, yes=yes, no="")
+    if not way:
         return t("author.left")
     replaces = preview.namesake if way == "replace" else None
     return flow.call(import_character, ref=ref, replaces=replaces)

@@ -18,7 +18,6 @@ from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Refused, tool
 from bot.runtime.workflows.definition import workflow
 from bot.runtime.workflows.flow import Flow
-from bot.store import outbox
 from bot.store.outbox import Button
 from bot.store.tables import Conversation, HistoryMessage, Run, RunState, Step
 
@@ -76,14 +75,14 @@ async def reopen(ctx: HandlerContext, conversation_id: int) -> None:
     await conversations.reopen(ctx, conversation, recalled)
     if answer:
         shown = clipped(answer, RECALLED_LENGTH)
-        outbox.send(ctx.tx, ctx.chat, shown, markdown=True, data_subject=ctx.person.id)
+        ctx.reply(shown, markdown=True)
 
 
 async def save(ctx: HandlerContext, conversation_id: int) -> None:
     conversation = await conversations.listed(ctx, conversation_id)
     name = conversations.agent_name(ctx, conversation)
     file = await transcript.as_file(ctx.tx, conversation, name, ctx.chat)
-    outbox.send(ctx.tx, ctx.chat, t("chats.saved"), file=file, data_subject=ctx.person.id)
+    ctx.reply(t("chats.saved"), file=file)
 
 
 async def rename(ctx: HandlerContext, conversation_id: int) -> None:

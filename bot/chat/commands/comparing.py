@@ -5,7 +5,6 @@ from sqlalchemy import select
 from bot.chat import conversations, turns
 from bot.chat.commands import edited
 from bot.chat.context import HandlerContext
-from bot.chat.events import MessageReceived
 from bot.chat.scheduling import SPLIT_LENGTH
 from bot.locales import joined, quoted, t
 from bot.runtime.agents import names
@@ -13,7 +12,7 @@ from bot.runtime.dialogue import plans
 from bot.runtime.prompt import history
 from bot.runtime.tools import effects
 from bot.runtime.tools.definition import Refused
-from bot.store.outbox import Button
+from bot.store.outbox import Button, in_rows
 from bot.store.tables import Conversation, Document, Run, RunState
 
 GIVE = "give"
@@ -43,7 +42,7 @@ async def offer(ctx: HandlerContext, plan: Plan) -> None:
         raise Refused(t("compare.nobody"))
     buttons = [Button(each.text("name"), (GIVE, plan, each.id)) for each in others]
     question = t("compare.choose", words=_shown(plan, source))
-    conversations.send_list(ctx, question, conversations.in_pairs(buttons))
+    conversations.send_list(ctx, question, in_rows(buttons, 2))
 
 
 async def give(ctx: HandlerContext, plan: Plan, agent_id: str) -> None:
@@ -66,8 +65,7 @@ async def give(ctx: HandlerContext, plan: Plan, agent_id: str) -> None:
 
 async def _written_plan(ctx: HandlerContext, text: str) -> Plan:
     """Return the text. A long one becomes a turn, so that the rest of a split paste can join it."""
-    message = ctx.event
-    assert isinstance(message, MessageReceived)
+    message = ctx.message
     if len(text) < SPLIT_LENGTH or ctx.handoff:
         return text
     await turns.take_turn(ctx, message.model_copy(update={"text": text}))
@@ -80,8 +78,7 @@ async def _meant_plan(ctx: HandlerContext) -> Plan:
 
     A message stands for its whole turn, so that a file or the rest of a long paste goes with it.
     """
-    message = ctx.event
-    assert isinstance(message, MessageReceived)
+    message = ctx.message
     if message.quoted_id and (turn := await edited.turn_with(ctx, message.quoted_id)):
         return turn.id
     if quote := effects.without_note(message.quote):

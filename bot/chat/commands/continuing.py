@@ -1,8 +1,6 @@
 """Continue asks for the rest of a reply that a cap has cut."""
 
-from sqlalchemy import select
-
-from bot.chat import turns
+from bot.chat import conversations, turns
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
 from bot.locales import localize, t
@@ -34,11 +32,7 @@ async def typed(ctx: HandlerContext, message: MessageReceived) -> bool:
 
 async def _cut_turn(ctx: HandlerContext) -> Run | None:
     """Return the conversation's last turn, if its reply can be continued."""
-    if ctx.conversation is None:
-        return None
-    latest = select(Run).filter_by(chat_id=ctx.chat.id, conversation_id=ctx.conversation.id)
-    latest = latest.where(Run.state != RunState.UNDONE).order_by(Run.id.desc())
-    last = await ctx.tx.scalar(latest.limit(1))
+    last = await conversations.last_turn(ctx.tx, ctx.conversation) if ctx.conversation else None
     return last if last and lifecycle.can_continue(last) else None
 
 

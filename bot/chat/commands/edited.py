@@ -6,7 +6,7 @@ from bot.chat import conversations, turns
 from bot.chat.commands import undoing
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
-from bot.chat.handoffs import relay
+from bot.chat.handoff import relay
 from bot.chat.staff import replies
 from bot.locales import t
 from bot.runtime import lifecycle
@@ -46,8 +46,8 @@ async def handle(ctx: HandlerContext, message: MessageReceived) -> None:
         for each in *later, turn:
             await _stop_writing(ctx, each)
         for _ in later:
-            await undoing.remove(ctx, await undoing.last_turn(ctx))
-        turn = await undoing.answer_again(ctx, await undoing.last_turn(ctx))
+            await undoing.remove(ctx, await undoing.undoable_turn(ctx))
+        turn = await undoing.answer_again(ctx, await undoing.undoable_turn(ctx))
     else:
         button = Button(t("edited.answer"), (procedure.SAY, conversation.id, text))
         conversations.send_list(ctx, t("edited.older"), [[button]])

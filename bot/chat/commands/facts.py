@@ -6,13 +6,12 @@ from sqlalchemy import delete, select
 
 from bot.chat import conversations, turns
 from bot.chat.context import HandlerContext
-from bot.chat.events import MessageReceived
 from bot.locales import Text, joined, quoted, t
 from bot.runtime.prompt import history
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox
 from bot.store.database import Tx
-from bot.store.outbox import Button, Keyboard
+from bot.store.outbox import Button, Keyboard, in_rows
 from bot.store.tables import Fact
 
 MAX_FACTS = 20
@@ -22,8 +21,7 @@ PAGE = 5
 
 async def remember(ctx: HandlerContext, text: str) -> None:
     ctx.require_privacy()
-    assert isinstance(ctx.event, MessageReceived)
-    text = text or ctx.event.quote or ""
+    text = text or ctx.message.quote or ""
     await keep(ctx.tx, ctx.person.id, text)
     conversation = await conversations.current(ctx)
     history.request_warmup(ctx.tx, conversation)
@@ -60,7 +58,7 @@ def tidied(text: str) -> str:
 async def show(ctx: HandlerContext, _: str) -> None:
     ctx.require_privacy()
     await outbox.edit_tagged(ctx.tx, _tag(ctx))  # Only the newest list has buttons.
-    outbox.send(ctx.tx, ctx.chat, *await _render_page(ctx, 0), tag=_tag(ctx))
+    ctx.reply(*await _render_page(ctx, 0), tag=_tag(ctx))
 
 
 async def turn_page(ctx: HandlerContext, offset: int, deleted: int = 0) -> None:
@@ -79,7 +77,7 @@ async def _render_page(ctx: HandlerContext, offset: int) -> tuple[Text, Keyboard
         Button(t("facts.delete", n=n), ("facts", offset, fact.id)) for n, fact in shown
     ]
     more = [Button(t("facts.more"), ("facts", offset + PAGE))] if len(facts) > PAGE else []
-    return joined([t("facts.head"), *lines]), [delete_buttons[:3], delete_buttons[3:], more]
+    return joined([t("facts.head"), *lines]), [*in_rows(delete_buttons, 3), more]
 
 
 async def of(tx: Tx, person_id: int) -> Sequence[Fact]:

@@ -7,7 +7,7 @@ from bot.locales import language_of, languages, t
 from bot.runtime.agents.names import matching
 from bot.runtime.tools.definition import Refused
 from bot.store import people
-from bot.store.outbox import Button
+from bot.store.outbox import Button, in_rows
 
 BUTTONS_IN_A_ROW = 3
 
@@ -18,7 +18,7 @@ async def command(ctx: HandlerContext, word: str) -> None:
         await choose(ctx, found[0])
         return
     buttons = [Button(_name(code, code).capitalize(), ("language", code)) for code in names]
-    rows = [buttons[n : n + BUTTONS_IN_A_ROW] for n in range(0, len(buttons), BUTTONS_IN_A_ROW)]
+    rows = in_rows(buttons, BUTTONS_IN_A_ROW)
     ctx.reply(t("language.choose"), [*rows, [Button(t("language.phone"), ("language", ""))]])
 
 

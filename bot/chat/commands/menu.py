@@ -4,7 +4,6 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from typing import Literal
 
 from bot.chat import conversations
 from bot.chat.channel import Menu
@@ -40,7 +39,6 @@ BEYOND_THE_DESK = {*GROUPS["reminders"], "remember", "memory", "compare"}
 """These commands do not exist where only the desks are offered."""
 DAILY_WORK = "pending", "order", "report"
 """These come first for admins and staff."""
-_IN_GROUPS: tuple[Literal["members", "admins"], ...] = "members", "admins"
 
 
 async def start(ctx: HandlerContext, word: str) -> None:
@@ -116,25 +114,18 @@ async def _menus(db: Database, services: Services, channel: str) -> list[Menu]:
         staff = [person for person in await people.staff(tx) if person.channel == channel]
         roles = {person.acting_role for person in staff}
         by_role = {role: await _available_commands(tx, services, role) for role in roles}
-    return [
-        *(Menu(language, None, localized(for_users, language)) for language in languages()),
-        *(
-            Menu(
-                language,
-                None,
-                localized(_in_group(for_users, manages_chat=who == "admins"), language),
-                who,
-            )
-            for language in languages()
-            for who in _IN_GROUPS
-        ),
-        *(
-            Menu(phone, person.external_id, localized(by_role[person.acting_role], person.language))
-            for person in staff
-            # The English menu serves every phone, including one whose owner chose another language.
-            for phone in dict.fromkeys([person.language, "en"])
-        ),
-    ]
+    for_members = _in_group(for_users, manages_chat=False)
+    for_managers = _in_group(for_users, manages_chat=True)
+    menus = [Menu(language, None, localized(for_users, language)) for language in languages()]
+    for language in languages():
+        menus.append(Menu(language, None, localized(for_members, language), "members"))
+        menus.append(Menu(language, None, localized(for_managers, language), "admins"))
+    for person in staff:
+        commands = localized(by_role[person.acting_role], person.language)
+        # The English menu serves every phone, including one whose owner chose another language.
+        phones = dict.fromkeys([person.language, "en"])
+        menus += [Menu(phone, person.external_id, commands) for phone in phones]
+    return menus
 
 
 async def _available_commands(
@@ -146,9 +137,10 @@ async def _available_commands(
         summaries = await conversations.offered(tx, services, admin=admin)
     if desk_only:
         summaries = [each for each in services.agents.valid(summaries) if each.is_desk]
-    talks = any(agent.generates_replies for agent in services.agents.valid(summaries))
-    uses_memory = any(agent.uses_memory for agent in services.agents.valid(summaries))
-    works = {
+    agents = list(services.agents.valid(summaries))
+    talks = any(agent.generates_replies for agent in agents)
+    uses_memory = any(agent.uses_memory for agent in agents)
+    is_usable = {
         "agent": len(summaries) > 1,
         **dict.fromkeys(("new", "chats"), talks),
         "compare": talks and len(summaries) > 1,
@@ -160,10 +152,9 @@ async def _available_commands(
         **dict.fromkeys(("export", "forget"), True),
         "pending": staff,
         **dict.fromkeys(("people", "status"), admin),
-        "invite": admin and bool(services.mailbox.link),
-        "cards": admin and bool(services.mailbox.link),
-        "faq": admin and any(agent.documents for agent in services.agents.valid(summaries)),
-        "examples": admin and any(agent.has_intents for agent in services.agents.valid(summaries)),
+        **dict.fromkeys(("invite", "cards"), admin and bool(services.mailbox.link)),
+        "faq": admin and any(agent.documents for agent in agents),
+        "examples": admin and any(agent.has_intents for agent in agents),
         "help": True,
     }
     registry = services.registry
@@ -180,14 +171,14 @@ async def _available_commands(
         and workflow.allows(role)
         and await workflow.is_open(tx, services.plugins)
     }
-    shown = [name for name, usable in works.items() if usable and name not in workflows]
+    shown = [name for name, usable in is_usable.items() if usable and name not in workflows]
     offer = flows | {name: t(f"command.{name}") for name in shown}
     offer = {name: offer[name] for name in DAILY_WORK if name in offer} | offer
     return {x: offer[x] for x in offer if not (desk_only and is_beyond_the_desk(registry, x))}
 
 
 def is_beyond_the_desk(registry: ToolRegistry, command: str) -> bool:
-    """The owner's own workflow is offered everywhere, even with a built-in command's name."""
+    """Return whether a command is hidden where only desks are offered. An owner's never is."""
     return command in BEYOND_THE_DESK and not registry.workflow(command, builtin=False)
 
 
@@ -196,6 +187,8 @@ def _in_group(
 ) -> dict[str, Text]:
     """Leave out the commands that would be refused in a group."""
     left_out = {"remember", "memory", "export", "forget"}
-    left_out |= set() if manages_chat else {"agent", "new", "chats", "compare"}
-    left_out |= set() if admin_group else {"pending", "people", "invite", "faq", "status"}
+    if not manages_chat:
+        left_out |= {"agent", "new", "chats", "compare"}
+    if not admin_group:
+        left_out |= {"pending", "people", "invite", "faq", "examples", "status"}
     return {name: text for name, text in offer.items() if name not in left_out}

@@ -5,7 +5,7 @@ from sqlalchemy import func, select
 from bot.chat import access
 from bot.chat.alerts import outage_alerts
 from bot.chat.context import HandlerContext
-from bot.chat.handoffs import handoff
+from bot.chat.handoff import handoffs
 from bot.locales import Text, joined, t
 from bot.runtime import approvals
 from bot.store.tables import RUNNABLE, Outgoing, Run
@@ -30,21 +30,21 @@ async def show(ctx: HandlerContext, _: str) -> None:
         t("health.unsent", count=await tx.scalar(select(func.count()).where(Outgoing.pending))),
         t("health.requests", count=requests),
         t("health.tasks", count=len(pending) - requests),
-        t("health.handoffs", count=len(await handoff.unanswered(tx))),
+        t("health.handoffs", count=len(await handoffs.unanswered(tx))),
         t("health.knocking", count=len(await access.access_requests(tx))),
     ]
-    ctx.reply_to_admins(joined(lines))
+    ctx.reply(joined(lines), admins_only=True)
 
 
 def _speed(ctx: HandlerContext) -> list[Text]:
     if not (recent := ctx.services.queue.recent):
         return []
-    seconds, written, read, reused = (
-        sum(getattr(usage, key) for usage in recent)
-        for key in ("seconds", "completion_tokens", "prompt_tokens", "cached_tokens")
-    )
-    each, rate = f"{seconds / len(recent):.1f}", f"{written / (seconds or 1):.1f}"
+    seconds = sum(usage.seconds for usage in recent)
+    generated = sum(usage.completion_tokens for usage in recent)
+    evaluated = sum(usage.prompt_tokens for usage in recent)
+    cached = sum(usage.cached_tokens for usage in recent)
+    each, rate = f"{seconds / len(recent):.1f}", f"{generated / (seconds or 1):.1f}"
     return [
         t("health.speed", count=len(recent), seconds=each, rate=rate),
-        t("health.cache", percent=round(100 * reused / (read + reused or 1))),
+        t("health.cache", percent=round(100 * cached / (evaluated + cached or 1))),
     ]

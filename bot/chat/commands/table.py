@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from bot.chat import access, conversations, turns
+from bot.chat import conversations, turns
 from bot.chat.commands import (
     chats,
     comparing,
@@ -12,8 +12,8 @@ from bot.chat.commands import (
     facts,
     following,
     language,
-    memory,
     menu,
+    model_context,
     offers,
     status,
     stopping,
@@ -22,10 +22,10 @@ from bot.chat.commands import (
 )
 from bot.chat.context import Handler, HandlerContext
 from bot.chat.faq import browsing, drafts, suggesting
-from bot.chat.handoffs import answering, handoff
+from bot.chat.handoff import answering, handoffs
 from bot.chat.pending import listing, opening
 from bot.chat.privacy import export, forget, one_conversation
-from bot.chat.staff import admin_group, decisions, teaching
+from bot.chat.staff import admin_group, decisions, roles, teaching
 from bot.locales import t
 from bot.runtime.approvals import cards
 from bot.runtime.dialogue import continuation, plans, procedure
@@ -53,7 +53,7 @@ class Command:
         if self in COMMANDS.values():  # A workflow's command gets no extra notices.
             if left:
                 ctx.reply(t("run.question_dropped"))
-            await handoff.mention(ctx)
+            await handoffs.mention(ctx)
 
 
 COMMANDS: Mapping[str, Command] = {
@@ -66,9 +66,9 @@ COMMANDS: Mapping[str, Command] = {
     "stop": Command(stopping.stop, closes_question=False),
     "retry": Command(undoing.retry),
     "undo": Command(undoing.undo),
-    "pin": Command(memory.pin),
-    "unpin": Command(memory.unpin),
-    "context": Command(memory.context),
+    "pin": Command(model_context.pin),
+    "unpin": Command(model_context.unpin),
+    "context": Command(model_context.context),
     "remember": Command(facts.remember),
     "memory": Command(facts.show),
     "trace": Command(tracing.show_trace, closes_question=False),
@@ -77,8 +77,8 @@ COMMANDS: Mapping[str, Command] = {
     "forget": Command(forget.forget, about_own_data=True),
     "pending": Command(opening.command),
     "faq": Command(browsing.command),
-    "people": Command(access.list_people),
-    "invite": Command(access.invite),
+    "people": Command(roles.list_people),
+    "invite": Command(roles.invite),
     "cards": Command(admin_group.toggle),
     "examples": Command(teaching.command),
     "status": Command(status.show),
@@ -114,16 +114,16 @@ TAPS: Mapping[str, Handler] = {
     "send_reply": answering.send_reply,
     "drop_reply": answering.drop_reply,
     "keep_reply": answering.keep_reply,
-    "hand_back": handoff.hand_back,
+    "hand_back": handoffs.hand_back,
     teaching.TEACH: teaching.teach,
     teaching.TOPICS: teaching.show_topics,
     teaching.DISCARD: teaching.discard,
-    listing.LIST: opening.show_page,
+    cards.LIST: opening.show_page,
     listing.OPEN: opening.open_item,
     cards.NEXT: opening.open_next,
     opening.TAKE: opening.take,
     tracing.TRACE: tracing.show_for_card,
-    handoff.SEND_ENTRY: suggesting.send,
+    handoffs.SEND_ENTRY: suggesting.send,
     drafts.SAVE: browsing.save_answer,
     drafts.EDIT: browsing.edit_answer,
     browsing.LIST: browsing.page,
@@ -132,10 +132,10 @@ TAPS: Mapping[str, Handler] = {
     browsing.CHANGE: browsing.change,
     browsing.ASK_DELETE: browsing.ask_delete,
     browsing.DELETE: browsing.delete,
-    "person": access.show_person,
-    "invite_staff": access.invite_staff,
-    "limit": access.set_limit,
-    "role": admin_group.set_role,
+    "person": roles.show_person,
+    "invite_staff": roles.invite_staff,
+    "limit": roles.set_limit,
+    "role": roles.set_role,
     "facts": facts.turn_page,
     "language": language.choose,
     "erase": forget.erase,

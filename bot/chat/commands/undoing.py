@@ -17,18 +17,23 @@ from bot.store.tables import UNFINISHED, Document, HistoryMessage, Run, RunState
 _REPEATED = (
     "said",
     "next_wish",
-    *("conversation", "parts", "quote", "pending_attachments"),
-    *("revision", "continues", "offers_comparison"),
+    "conversation",
+    "parts",
+    "quote",
+    "pending_attachments",
+    "revision",
+    "continues",
+    "offers_comparison",
 )
 """A turn that is answered again keeps these attributes of its run."""
 
 
 async def retry(ctx: HandlerContext, words: str) -> None:
-    old = await last_turn(ctx)
+    old = await undoable_turn(ctx)
     pieces = [await _reply_of(ctx, old)]
     while words and old.continues:  # The words are about the whole reply, and not just its end.
         await remove(ctx, old)
-        old = await last_turn(ctx)
+        old = await undoable_turn(ctx)
         pieces.insert(0, await _reply_of(ctx, old))
     run = await answer_again(ctx, old)
     if words:
@@ -56,16 +61,15 @@ async def answer_again(ctx: HandlerContext, old: Run) -> Run:
 
 
 async def undo(ctx: HandlerContext, _: str) -> None:
-    old = await last_turn(ctx)
+    old = await undoable_turn(ctx)
     ctx.reply(t("undo.done", words=quoted(old.input_text.strip() or "📎", 80)))
     await remove(ctx, old)
 
 
-async def last_turn(ctx: HandlerContext) -> Run:
+async def undoable_turn(ctx: HandlerContext) -> Run:
+    """Return the last turn, or raise `Refused` if this person cannot take it back."""
     conversation = await conversations.current(ctx)
-    latest = select(Run).filter_by(conversation_id=conversation.id, chat_id=ctx.chat.id)
-    latest = latest.where(Run.state != RunState.UNDONE).order_by(Run.id.desc())
-    turn = await ctx.tx.scalar(latest.limit(1))
+    turn = await conversations.last_turn(ctx.tx, conversation)
     since = turns.own(ctx).where(Run.id >= (turn.id if turn else 0)).order_by(Run.id.desc())
     if any(has_acted(ctx, run) for run in await ctx.tx.scalars(since.limit(20))):
         raise Refused(t("undo.acted"))
@@ -78,15 +82,14 @@ async def last_turn(ctx: HandlerContext) -> Run:
     if turn.state == RunState.ASKING:
         await lifecycle.end(ctx.tx, turn, RunState.STOPPED)
     its = select(HistoryMessage.id).filter_by(conversation_id=conversation.id, run_id=turn.id)
-    if await ctx.tx.scalar(
-        its.where(HistoryMessage.id <= conversation.summarised_through).limit(1)
-    ):
+    summarised = its.where(HistoryMessage.id <= conversation.summarised_through)
+    if await ctx.tx.scalar(summarised.limit(1)):
         raise Refused(t("undo.summarised"))
     return turn
 
 
 def has_acted(ctx: HandlerContext, run: Run) -> bool:
-    """A call to a tool that the model made up did nothing, and a new title is no turn's effect."""
+    """Return whether a run had an effect. Renaming, or calling an unknown tool, is none."""
     if run.builtin_workflow and run.workflow == rename_conversation.name:
         return False
     calls = effects.acting_calls(run, registry := ctx.services.registry)

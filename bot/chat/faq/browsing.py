@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from bot.chat import conversations, turns
+from bot.chat import turns
 from bot.chat.context import HandlerContext, Services
 from bot.chat.faq import drafts, editing
 from bot.chat.faq.drafts import TAG
@@ -103,9 +103,9 @@ async def save_answer(ctx: HandlerContext, number: int) -> None:
     await editing.save(ctx.tx, ctx.services, draft, draft.question, draft.answer)
     text = joined([t("faq.saved"), editing.shown(draft.question, draft.answer)], "\n\n")
     own = _entry_buttons(draft.folder, saved.entry_of(draft))
-    buttons = [own, *await cards.way_on(ctx.tx, ctx.chat)]
+    buttons = [own, *await cards.next_button(ctx.tx, ctx.chat)]
     await people.tell_admins(ctx.tx, text, buttons, tag=TAG, chat=ctx.chat)
-    if offer := await conversations.tapped_list(ctx):
+    if offer := await ctx.tapped_message():
         outbox.edit(offer, whole=True)
 
 
@@ -175,5 +175,5 @@ async def _find(ctx: HandlerContext, folder: str, key: str) -> Entry:
 
 async def _show(ctx: HandlerContext, text: Text, buttons: Keyboard) -> None:
     """Show this in place of the message that was tapped."""
-    if message := await conversations.tapped_list(ctx):
+    if message := await ctx.tapped_message():
         outbox.edit(message, text, buttons, await outbox.card_language(ctx.tx, ctx.chat))

@@ -1,4 +1,4 @@
-"""Writes the inbox's list: the counts, then a numbered line and a button for each item."""
+"""Writes the list of /pending: the counts, then a numbered line and a button for each item."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from math import ceil
 from babel.dates import format_timedelta
 from sqlalchemy import select
 
-from bot.chat.handoffs import handoff_log
+from bot.chat.handoff import handoff_log
 from bot.chat.pending import items
 from bot.chat.pending.items import Item
 from bot.clock import now
@@ -16,10 +16,10 @@ from bot.locales import Text, clipped, in_each_language, joined, localize, quote
 from bot.runtime.approvals import cards, limits
 from bot.store import outbox, people
 from bot.store.database import Tx
-from bot.store.outbox import Button, Keyboard
+from bot.store.outbox import Button, Keyboard, in_rows
 from bot.store.tables import Approval, Chat, Handoff, Outgoing, Person
 
-LIST, OPEN = "pending", "open_item"
+OPEN = "open_item"
 TAG = "inbox"
 """The list has this tag. While it shows a card, it has the card's tag instead."""
 PAGE, BUTTONS_IN_A_ROW = 10, 5
@@ -86,13 +86,12 @@ async def page(tx: Tx, chat: Chat, waiting: Sequence[Item], number: int) -> tupl
     reader = await _reader(tx, chat)
     lines = [await _line(tx, n, item, reader) for n, item in numbered]
     keys = [Button(str(n), (OPEN, item.kind, item.id)) for n, item in numbered]
-    rows = [keys[n : n + BUTTONS_IN_A_ROW] for n in range(0, len(keys), BUTTONS_IN_A_ROW)]
-    refresh = Button(t("pending.refresh"), (LIST, number))
+    refresh = Button(t("pending.refresh"), (cards.LIST, number))
     later = len(waiting) - numbered[-1][0]
-    previous = [Button(t("pending.previous"), (LIST, number - 1))] if number else []
-    more = [Button(t("pending.more", count=later), (LIST, number + 1))] if later else []
+    previous = [Button(t("pending.previous"), (cards.LIST, number - 1))] if number else []
+    more = [Button(t("pending.more", count=later), (cards.LIST, number + 1))] if later else []
     text = joined([_counts(waiting), *lines, t("pending.how")], "\n\n")
-    return text, [*rows, [*previous, refresh, *more]]
+    return text, [*in_rows(keys, BUTTONS_IN_A_ROW), [*previous, refresh, *more]]
 
 
 def _counts(waiting: Sequence[Item]) -> Text:
@@ -106,10 +105,10 @@ async def _line(tx: Tx, number: int, item: Item, reader: Person | None) -> Text:
     what: Text
     words: Text | None = None
     if isinstance(row, Approval):
-        who, what, words = row.person, row.card["title"], _gist(row)
+        who, what, words = row.person, row.card["title"], _summary(row)
     elif isinstance(row, Handoff):
         who, what = row.person, t("pending.handoff" if row.unanswered else "pending.answered")
-        if said := handoff_log.matter(row) or handoff_log.last_words(row):
+        if said := handoff_log.main_question(row) or handoff_log.last_words(row):
             words = quoted(said, LINE_LENGTH)
     else:
         who, what = row, t("pending.access")
@@ -127,7 +126,7 @@ async def _line(tx: Tx, number: int, item: Item, reader: Person | None) -> Text:
     return joined([head, joined(facts, " · "), words])
 
 
-def _gist(approval: Approval) -> Text | None:
+def _summary(approval: Approval) -> Text | None:
     """Return what a task is waiting for, or the longest thing that a request's user wrote."""
     if not approval.is_request:
         return _one_line(details) if (details := approval.card["details"]) else None

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 
 from sqlalchemy import exists, select
 
-from bot.chat import access, conversations
+from bot.chat import access
 from bot.chat.commands.tracing import TRACE
 from bot.chat.context import HandlerContext
-from bot.chat.handoffs import handoff
+from bot.chat.handoff import handoffs
 from bot.chat.pending import items, listing
 from bot.chat.pending.items import Group, Item, Kind, Row
-from bot.chat.pending.listing import LIST
 from bot.chat.staff import prompts
 from bot.locales import Text, joined, t
 from bot.runtime import approvals
@@ -33,7 +32,7 @@ class _View:
 
 
 async def command(ctx: HandlerContext, _: str) -> None:
-    """Handle /pending: show the staff their inbox, and anyone else their own requests."""
+    """Handle /pending: show the staff all that waits, and anyone else their own requests."""
     if ctx.person.is_staff:
         await show_page(ctx)
         return
@@ -44,7 +43,7 @@ async def command(ctx: HandlerContext, _: str) -> None:
 
 
 async def show_page(ctx: HandlerContext, number: int = 0, *_: int) -> None:
-    """Show a page of the list. A button from an earlier release has a second argument."""
+    """Show a page of the list. A stored button may have a second argument, which is unused."""
     await _show_list(ctx, await _waiting(ctx), number)
 
 
@@ -88,12 +87,12 @@ async def take(ctx: HandlerContext, kind: Kind, number: int, seen_with: int) -> 
     await _show_card(ctx, waiting, item, with_files=False)
 
 
-async def _tell_colleagues(ctx: HandlerContext, case: Handoff) -> None:
-    names = {"who": people.named(case.person), "by": people.named(ctx.person)}
-    news = t("handoff.taken" if case.taken_by else "handoff.released", **names)
+async def _tell_colleagues(ctx: HandlerContext, handoff: Handoff) -> None:
+    names = {"who": people.named(handoff.person), "by": people.named(ctx.person)}
+    news = t("handoff.taken" if handoff.taken_by else "handoff.released", **names)
     for chat in await people.admin_chats(ctx.tx):
         if chat is not ctx.chat:
-            await handoff.tell_admins(ctx.tx, case, news, chat)
+            await handoffs.tell_admins(ctx.tx, handoff, news, chat)
 
 
 async def _waiting(ctx: HandlerContext) -> list[Item]:
@@ -118,28 +117,25 @@ async def _show_list(
 async def _show_card(
     ctx: HandlerContext, waiting: Sequence[Item], item: Item, *, with_files: bool
 ) -> None:
-    await prompts.close(ctx)  # It would take the words that are meant for this card's customer.
+    await prompts.close(ctx)  # An open prompt would take the words for this card's customer.
     row = await items.row_of(ctx.tx, item)
     card = await _card(ctx, item, row)
     if with_files and isinstance(row, Approval):
         await cards.send_files(ctx.tx, row, cards.files_of(row), ctx.chat)
     elif with_files and isinstance(row, Handoff):
-        await handoff.send_files(ctx.tx, row, ctx.chat)
+        await handoffs.send_files(ctx.tx, row, ctx.chat)
     after = cards.NEXT, item.group, repr(item.since), item.kind, item.id
-    ways_on = [
-        Button(t("pending.back"), (LIST, waiting.index(item) // listing.PAGE), stays=True),
-        Button(t("pending.trace"), (TRACE, card.tag), stays=True),
-        Button(t("pending.next"), after, stays=True),
-    ]
-    if item.kind == "access":
-        del ways_on[1]
-    buttons = [*card.buttons, await _take_button(ctx, item, row), ways_on]
+    back = Button(t("pending.back"), (cards.LIST, waiting.index(item) // listing.PAGE), stays=True)
+    trace = Button(t("pending.trace"), (TRACE, card.tag), stays=True)
+    onward = Button(t("pending.next"), after, stays=True)
+    navigation = [back, onward] if item.kind == "access" else [back, trace, onward]
+    buttons = [*card.buttons, await _take_button(ctx, item, row), navigation]
     await _show(ctx, _View(card.text, buttons, card.tag, card.data_subject))
 
 
 async def _card(ctx: HandlerContext, item: Item, row: Row) -> _View:
     if isinstance(row, Handoff):
-        return _View(*await handoff.card(ctx.tx, row), handoff.admins_tag(row), row.person_id)
+        return _View(*await handoffs.card(ctx.tx, row), handoffs.admins_tag(row), row.person_id)
     if not isinstance(row, Approval):
         return _View(*access.request_card(row), access.tag(row), row.id)
     if item.group == Group.UNDER_WAY:
@@ -161,11 +157,11 @@ async def _take_button(ctx: HandlerContext, item: Item, row: Row) -> list[Button
 
 async def _show(ctx: HandlerContext, view: _View) -> None:
     """Edit the tapped message. If later messages have pushed it up, move it below them instead."""
-    tx, tapped = ctx.tx, await conversations.tapped_list(ctx)
-    if tapped and tapped.tag != listing.TAG and not cards.is_from_inbox(tapped):
+    tx, tapped = ctx.tx, await ctx.tapped_message()
+    if tapped and tapped.tag != listing.TAG and not cards.is_opened_card(tapped):
         # This message has only a copy of the Next button, and must keep its text.
         outbox.edit(tapped, None, outbox.keyboard_of(tapped), whole=True)
-        if card := await cards.open_in_inbox(tx, ctx.chat):
+        if card := await cards.opened_card(tx, ctx.chat):
             outbox.delete(card)
         tapped = None
     await listing.delete_lists(tx, ctx.chat, but=tapped)

@@ -53,8 +53,7 @@ class Backups:
 
         async def change(copy: Copy, tx: Tx) -> None:
             for person_id in person_ids:
-                # Edit the files before the commit, because only the rows say whose examples they
-                # are.
+                # Only the rows say whose the examples are, so edit the files before the commit.
                 examples = await old_copies.forget(tx, self._approvals_for(copy), person_id)
                 remove(examples)
                 if old_copies.remove_examples(copy.files / "agents", {x.text for x in examples}):

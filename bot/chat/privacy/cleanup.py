@@ -79,52 +79,48 @@ class ErasureWorker:
             await asyncio.sleep(RETENTION_INTERVAL.total_seconds())
 
     async def _process_erasures(self) -> float | None:
+        """Finish a batch of erasures. Return the seconds until the next try, if one is needed."""
         async with self._db.read() as tx:
             rows = await tx.execute(select(Erasure, Chat).join(Chat))
-            ours = [(each, chat) for each, chat in rows if self._db.assignment.holds(chat.key)][
-                :BATCH
-            ]
-        erasures, chats = [each for each, _ in ours], {chat.id: chat.key for _, chat in ours}
-        person_ids = {erasure.person_id for erasure in erasures if erasure.person_id}
-        await self._clear_caches(
-            [each for each in erasures if each.id not in self._caches_cleared], chats
-        )
+            ours = {each: chat.key for each, chat in rows if self._db.assignment.holds(chat.key)}
+        erasures = list(ours)[:BATCH]
+        await self._clear_caches({x: ours[x] for x in erasures if x.id not in self._caches_cleared})
         backups_done = await self._erase_from_backups(
             [x for x in erasures if x.id not in self._backups_erased]
         )
         # Accepted examples keep their rows until the examples are removed from the backups.
-        stuck = {
-            each for each in person_ids if not (backups_done and await self._remove_examples(each))
-        }
+        person_ids = {each.person_id for each in erasures if each.person_id}
+        stuck = {x for x in person_ids if not (backups_done and await self._remove_examples(x))}
         ready = [
             each
             for each in erasures
             if each.person_id not in stuck and (backups_done or not each.conversation_id)
         ]
-        if ready:
-            started = time.monotonic()
-            try:
-                await self._db.vacuum()
-            except StoreUnavailable as error:
-                log.error("Erased text is still in the database's files (%s).", error.orig)
-                return self._retry_delay()
-            unopened = {each.id: self._backups_erased.get(each.id, []) for each in ready}
-            await self._db.write_with_retry(
-                partial(_mark_finished, erasures=ready, unopened=unopened)
-            )
-            self._backups_erased = {
-                k: v for k, v in self._backups_erased.items() if k not in unopened
-            }
-            self._caches_cleared, self._failures = (
-                self._caches_cleared - {each.id for each in ready},
-                0,
-            )
-            await asyncio.sleep((time.monotonic() - started) * PAUSE_FACTOR)
-        return self._retry_delay() if not backups_done else LONGEST_RETRY_SECONDS if stuck else None
+        if (ready and not await self._finish(ready)) or not backups_done:
+            self._failures += 1
+            return delay(self._failures, LONGEST_RETRY_SECONDS)
+        if ready and len(ours) > BATCH:
+            return 0
+        return LONGEST_RETRY_SECONDS if stuck else None
 
-    def _retry_delay(self) -> float:
-        self._failures += 1
-        return delay(self._failures, LONGEST_RETRY_SECONDS)
+    async def _finish(self, erasures: list[Erasure]) -> bool:
+        """Clear the database's files, and tell the people. Return False if a retry is needed."""
+        started = time.monotonic()
+        try:
+            await self._db.vacuum()
+        except StoreUnavailable as error:
+            log.error("Erased text is still in the database's files (%s).", error.orig)
+            return False
+        unopened = {each.id: self._backups_erased.get(each.id, []) for each in erasures}
+        await self._db.write_with_retry(
+            partial(_mark_finished, erasures=erasures, unopened=unopened)
+        )
+        for each in erasures:
+            self._backups_erased.pop(each.id, None)
+            self._caches_cleared.discard(each.id)
+        self._failures = 0
+        await asyncio.sleep((time.monotonic() - started) * PAUSE_FACTOR)
+        return True
 
     async def _erase_from_backups(self, erasures: list[Erasure]) -> bool:
         """Erase people and deleted conversations there. Return False if a retry is needed."""
@@ -159,15 +155,15 @@ class ErasureWorker:
             return False
         return True
 
-    async def _clear_caches(self, erasures: list[Erasure], chats: Mapping[int, ChatKey]) -> None:
+    async def _clear_caches(self, erasures: Mapping[Erasure, ChatKey]) -> None:
         if not erasures:
             return
         # Work that began before the rows were deleted would write the KV cache again.
         await self._warmup.interrupt()
-        for chat_id in {erasure.chat_id for erasure in erasures}:
-            await self._supervisor.interrupt(chats[chat_id])
+        for chat_id, key in {each.chat_id: key for each, key in erasures.items()}.items():
+            await self._supervisor.interrupt(key)
             await self._model.forget(str(chat_id))
-        self._caches_cleared |= {erasure.id for erasure in erasures}
+        self._caches_cleared |= {each.id for each in erasures}
 
 
 async def _mark_finished(

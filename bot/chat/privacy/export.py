@@ -8,7 +8,7 @@ from sqlalchemy import exists, func, select
 
 from bot.chat import turns
 from bot.chat.context import HandlerContext, Services
-from bot.chat.handoffs import handoff_log
+from bot.chat.handoff import handoff_log
 from bot.chat.privacy.plugin_data import PluginData
 from bot.locales import t
 from bot.runtime import steps
@@ -110,7 +110,7 @@ async def _collect_data(tx: Tx, person_id: int) -> dict[str, Any]:
             _fields(each, "id created_at verdict")
             | {key: each.card[key] for key in ("title", "messages", "files") if each.card.get(key)}
             for each in await theirs(Approval)
-            if not each.card["choices"]
+            if each.is_request
         ],
         "handoffs": [_fields(each, "began_at answered_at") for each in await theirs(HandoffWait)],
         "with_a_person": [

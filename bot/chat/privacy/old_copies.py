@@ -1,4 +1,4 @@
-"""Erasing from an older copy of the database, on which no bot is running."""
+"""Erases data from an older copy of the database, on which no bot is running."""
 
 import json
 from collections.abc import Iterator, Set
@@ -7,21 +7,19 @@ from pathlib import Path
 
 from sqlalchemy import Select, delete, func, select, update
 
-from bot.chat.handoffs import handoff
+from bot.chat.handoff import handoffs
 from bot.chat.privacy import one_conversation
 from bot.chat.privacy.plugin_data import PluginData
-from bot.chat.privacy.purge import purge
+from bot.chat.privacy.purge import NOT_ENDED, purge
 from bot.runtime import approvals, lifecycle
 from bot.runtime.agents import jsonfile
 from bot.runtime.approvals import Approvals
 from bot.store.database import Tx
 from bot.store.tables import (
     RUNNABLE,
-    UNFINISHED,
     Conversation,
     Erasure,
     Example,
-    Fact,
     Handoff,
     Incoming,
     Outgoing,
@@ -41,16 +39,12 @@ async def forget(tx: Tx, requests: Approvals, person_id: int) -> list[Example]:
         if approval.person_id == person_id and approval.is_request:
             await requests.withdraw(tx, approval.id, person)
     theirs = select(Run).filter_by(person_id=person_id, parent_approval_id=None)
-    for run in list(await tx.scalars(theirs.where(Run.state.in_([*UNFINISHED, RunState.ASKING])))):
+    for run in list(await tx.scalars(theirs.where(NOT_ENDED))):
         await lifecycle.end(tx, run, RunState.STOPPED)
-    for event in await tx.scalars(
-        select(Incoming).filter_by(handled=False, channel=person.channel)
-    ):
+    unhandled = select(Incoming).filter_by(handled=False, channel=person.channel)
+    for event in await tx.scalars(unhandled):
         if json.loads(event.event)["author"]["id"] == person.external_id:
             event.handled, event.event = True, ""
-    await handoff.drop(tx, person_id)
-    person.name, person.username = "", None
-    await tx.execute(delete(Fact).filter_by(person_id=person_id))
     await _plugin_data(requests).erase_from_copy(tx, person_id)
     await purge(tx, ErasureScope(person_id))
     await tx.execute(delete(Erasure).filter_by(person_id=person_id))
@@ -82,17 +76,17 @@ async def expire(tx: Tx, requests: Approvals, before: datetime, still_waiting: S
         is_old = (approval.expires_at or approval.created_at) < before
         if approval.is_request and is_old and approval.step.key not in still_waiting:
             await requests.withdraw(tx, approval.id, approval.person)
-    overslept = _overdue(lifecycle.WAKE_TIMER, before)
-    for run in list(await tx.scalars(select(Run).where(Run.id.in_(overslept)))):
+    overdue_runs = _overdue(lifecycle.WAKE_TIMER, before)
+    for run in list(await tx.scalars(select(Run).where(Run.id.in_(overdue_runs)))):
         await lifecycle.end(tx, run, RunState.STOPPED)
     begun = update(Run).where(
         Run.state.in_(RUNNABLE), Run.parent_approval_id.is_(None), Run.created_at < before
     )
     await tx.execute(begun.values(state=RunState.STOPPED))
-    for timer in handoff.TIMERS:
+    for timer in handoffs.TIMERS:
         overdue = select(Handoff).where(Handoff.id.in_(_overdue(timer, before)))
         for each in list(await tx.scalars(overdue)):
-            await handoff.drop(tx, each.person_id)
+            await handoffs.drop(tx, each.person_id)
     await tx.execute(update(Outgoing).where(Outgoing.created_at < before).values(pending=False))
     waiting = update(Incoming).where(~Incoming.handled, Incoming.received_at < before)
     await tx.execute(waiting.values(handled=True, event=""))
@@ -120,12 +114,9 @@ def remove_examples(agents: Path, texts: Set[str]) -> list[Path]:
         try:
             values = jsonfile.parse(source)
         except ValueError:
-            spellings = (
-                json.dumps(text, ensure_ascii=escaped)
-                for text in texts
-                for escaped in (True, False)
-            )
-            broken += [file] if any(each in source for each in spellings) else []
+            spellings = (json.dumps(x, ensure_ascii=way) for x in texts for way in (True, False))
+            if any(each in source for each in spellings):
+                broken.append(file)
             continue
         if holding := [each for each in _example_lists(values) if any(x in each for x in texts)]:
             for examples in holding:

@@ -47,7 +47,7 @@ async def confirm(ctx: HandlerContext, conversation_id: int) -> None:
     in_use |= (Run.state == RunState.ASKING) & (Run.chat_id != ctx.chat.id)
     if await ctx.tx.scalar(select(Run.id).where(runs_of(conversation), in_use).limit(1)):
         raise Refused(t("chats.in_use"))
-    if question := await conversations.tapped_list(ctx):
+    if question := await ctx.tapped_message():
         question.tag = progress_tag(conversation.id)
         outbox.edit(question, t("chats.deleting"))
     await erase(ctx.tx, conversation)
@@ -69,7 +69,7 @@ def runs_of(conversation: Conversation) -> ColumnElement[bool]:
 async def erase(tx: Tx, conversation: Conversation) -> None:
     """Delete the rows that hold a conversation's text. Its own row stays, as an empty one."""
     runs = runs_of(conversation)
-    open_runs = select(Run).where(runs, Run.state.in_([*UNFINISHED, RunState.ASKING]))
+    open_runs = select(Run).where(runs, purge.NOT_ENDED)
     for run in list(await tx.scalars(open_runs)):
         await lifecycle.end(tx, run, RunState.STOPPED)
     await purge.erase_messages(tx, await _messages_of(tx, conversation), keep_answerable=True)

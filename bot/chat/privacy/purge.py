@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Select, delete, func, select, update
 
 from bot.chat import access, conversations
 from bot.chat.faq import drafts
-from bot.chat.handoffs import handoff, handoff_log
+from bot.chat.handoff import handoff_log, handoffs
 from bot.chat.pending import listing
 from bot.locales import localize, t
 from bot.runtime import lifecycle
@@ -31,6 +31,7 @@ from bot.store.tables import (
     Document,
     Erasure,
     Example,
+    Fact,
     Handoff,
     HandoffWait,
     HistoryMessage,
@@ -43,7 +44,13 @@ from bot.store.tables import (
 )
 from bot.store.user_data import ErasureScope, HoldsUserData
 
+NOT_ENDED = Run.state.in_([*UNFINISHED, RunState.ASKING])
 _OPEN = Run.state.in_(UNFINISHED)
+_TAG = func.coalesce(Outgoing.tag, "")
+_WITH_OPEN_FOLLOW_UP = (
+    select(Run.parent_approval_id).where(_OPEN, Run.parent_approval_id.is_not(None)).correlate(None)
+)
+"""This selects the approvals that have an unfinished follow-up run."""
 _SENT_OR_UNREACHABLE = ~Outgoing.pending | Outgoing.chat.has(Chat.unreachable.is_not(None))
 
 
@@ -52,78 +59,85 @@ async def purge(tx: Tx, scope: ErasureScope, spared: Sequence[str] = ()) -> None
 
     Outbox messages whose tag is in `spared` are kept.
     """
-    runs = scope.covers(Run.person_id, Run.created_at) & ~_OPEN
     if scope.before:
-        # These runs are deleted after their follow-ups have ended.
-        runs &= ~Run.id.in_(runs_with_open_follow_up())
+        chats = await _purge_old(tx, scope, scope.before, spared)
     else:
-        await _end_prompts(tx, scope)
-        runs |= Run.subject_id == scope.person_id
-    touched = set(await tx.scalars(select(Run.conversation_id).where(runs).distinct()))
-    chats = set(await tx.scalars(select(Run.chat_id).where(runs).distinct()))
-    for table in HistoryMessage, Document:
-        covered = scope.covers(table.person_id, table.created_at)
-        touched |= set(await tx.scalars(select(table.conversation_id).where(covered).distinct()))
-        await tx.execute(delete(table).where(covered))
-    spared = [
-        *spared,
-        *(await _tags_in_use(tx) if scope.before else await _redact_open_cards(tx, scope)),
-    ]
-    unsent = await _chats_with_old_unsent(tx, scope, spared) if scope.before else set()
-    await purge_runs(tx, runs)
-    if scope.person_id:
-        await tx.execute(update(Person).filter_by(id=scope.person_id).values(time_zone=None))
-        for named in await tx.scalars(select(Conversation).filter_by(named_by=scope.person_id)):
-            named.named_by = None
-            touched.add(named.id)
-    for conversation_id in filter(None, touched):
-        conversation = await tx.get_one(Conversation, conversation_id)
-        # A summary, and a procedure's instruction for a later message, may quote a deleted one.
-        conversation.summary = ""
-        its = update(HistoryMessage).filter_by(conversation_id=conversation_id)
-        await tx.execute(its.where(HistoryMessage.instruction != "").values(instruction=None))
-        await history.reset_title(tx, conversation)
-        chats.add(conversation.chat_id)
-    await _purge_outbox(tx, scope, spared, [*map(conversations.list_tag, chats)])
-    if scope.before:
-        chats |= unsent | await _blank_handoffs(tx, scope, scope.before)
-    else:
-        await listing.rewrite_all(tx)
+        chats = await _purge_person(tx, scope, spared)
     await drafts.erase(tx, scope)
     examples = scope.covers(Example.person_id, Example.created_at)
     await tx.execute(delete(Example).where(examples, ~Example.accepted))
     waits = scope.covers(HandoffWait.person_id, HandoffWait.began_at)
     await tx.execute(delete(HandoffWait).where(waits))
-    for personal in HoldsUserData.__subclasses__():
-        await personal.erase(tx, scope)
+    for table in HoldsUserData.__subclasses__():
+        await table.erase(tx, scope)
     notify(tx, OUTBOX)  # Rows that are deleted in bulk send no notifications of their own.
     notify(tx, RUNS)
     tx.add_all(Erasure(chat_id=chat_id, person_id=scope.person_id) for chat_id in chats)
 
 
-async def _end_prompts(tx: Tx, scope: ErasureScope) -> None:
-    """End the admins' prompts about a person who is being erased."""
-    about = select(Run).filter_by(subject_id=scope.person_id)
-    for run in list(await tx.scalars(about.where(_OPEN | (Run.state == RunState.ASKING)))):
+async def _purge_person(tx: Tx, scope: ErasureScope, spared: Sequence[str]) -> set[int]:
+    """Erase a person's profile, turns and messages. Return the ids of the affected chats."""
+    person = await tx.get_one(Person, scope.person_id)
+    person.name, person.username, person.time_zone = "", None, None
+    await tx.execute(delete(Fact).filter_by(person_id=person.id))
+    await handoffs.drop(tx, person.id)
+    about_them = Run.subject_id == person.id  # These are the admins' prompts.
+    for run in list(await tx.scalars(select(Run).where(about_them, NOT_ENDED))):
         await lifecycle.end(tx, run, RunState.STOPPED)
+    spared = [*spared, *await _redact_open_cards(tx, person)]
+    titled = list(await tx.scalars(select(Conversation).filter_by(named_by=person.id)))
+    for conversation in titled:
+        conversation.named_by = None
+    runs = ((Run.person_id == person.id) & ~_OPEN) | about_them
+    chats = await _purge_turns(tx, scope, runs, also=[each.id for each in titled])
+
+    own_chat = select(Chat.id).join(Person, people.OWN_CHAT).where(Person.id == person.id)
+    # In an admin's own chat, a message about someone else is that other person's data.
+    is_theirs = Outgoing.person_id.is_(None) | (Outgoing.tag == people.TOLD_TAG)
+    messages = (Outgoing.person_id == person.id) | (Outgoing.chat_id.in_(own_chat) & is_theirs)
+    messages |= _TAG.in_([access.LIST_TAG, outbox.ABOUT_MANY, *map(conversations.list_tag, chats)])
+    await erase_messages(tx, messages & _TAG.not_in(spared), keep_answerable=True)
+    await listing.rewrite_all(tx)
+    return chats
 
 
-async def _purge_outbox(
-    tx: Tx, scope: ErasureScope, spared: Sequence[str], lists: Sequence[str]
-) -> None:
-    """Delete the outbox rows in scope, and those tagged with one of `lists`."""
-    covered = scope.covers(Outgoing.person_id, Outgoing.created_at)
-    if scope.before:
-        covered &= _SENT_OR_UNREACHABLE
-    else:  # In an admin's own chat, a message about someone else is that other person's data.
-        own = Outgoing.chat_id.in_(
-            select(Chat.id).join(Person, people.OWN_CHAT).where(Person.id == scope.person_id)
-        )
-        about_them = Outgoing.person_id.is_(None) | (Outgoing.tag == people.TOLD_TAG)
-        covered |= (own & about_them) | Outgoing.tag.in_([access.LIST_TAG, outbox.ABOUT_MANY])
-    tag = func.coalesce(Outgoing.tag, "")
-    covered = (covered | tag.in_(lists)) & tag.not_in(spared)
-    await erase_messages(tx, covered, keep_answerable=bool(scope.person_id))
+async def _purge_old(
+    tx: Tx, scope: ErasureScope, before: datetime, spared: Sequence[str]
+) -> set[int]:
+    """Erase everyone's old turns and messages. Return the ids of the affected chats."""
+    not_spared = _TAG.not_in([*spared, *await _tags_in_use(tx)])
+    old = (Outgoing.created_at < before) & _SENT_OR_UNREACHABLE
+    unsent = select(Outgoing.chat_id).where(old, not_spared, Outgoing.pending, ~Outgoing.deleted)
+    with_unsent = set(await tx.scalars(unsent))
+    runs = (Run.created_at < before) & ~_OPEN & ~Run.id.in_(runs_with_open_follow_up())
+    chats = await _purge_turns(tx, scope, runs)
+    lists = _TAG.in_([*map(conversations.list_tag, chats)])
+    await erase_messages(tx, (old | lists) & not_spared, keep_answerable=False)
+    return chats | with_unsent | await _blank_handoffs(tx, old, before)
+
+
+async def _purge_turns(
+    tx: Tx, scope: ErasureScope, runs: ColumnElement[bool], also: Sequence[int] = ()
+) -> set[int]:
+    """Delete these runs and the history in scope. Return the ids of the affected chats.
+
+    Each affected conversation, and each in `also`, loses whatever may quote the deleted text.
+    """
+    touched = {*also, *await tx.scalars(select(Run.conversation_id).where(runs).distinct())}
+    chats = set(await tx.scalars(select(Run.chat_id).where(runs).distinct()))
+    for table in HistoryMessage, Document:
+        covered = scope.covers(table.person_id, table.created_at)
+        touched |= set(await tx.scalars(select(table.conversation_id).where(covered).distinct()))
+        await tx.execute(delete(table).where(covered))
+    await purge_runs(tx, runs)
+    for conversation_id in filter(None, touched):
+        conversation = await tx.get_one(Conversation, conversation_id)
+        conversation.summary = ""
+        its = update(HistoryMessage).filter_by(conversation_id=conversation_id)
+        await tx.execute(its.where(HistoryMessage.instruction != "").values(instruction=None))
+        await history.reset_title(tx, conversation)
+        chats.add(conversation.chat_id)
+    return chats
 
 
 async def erase_messages(tx: Tx, covered: ColumnElement[bool], *, keep_answerable: bool) -> None:
@@ -131,8 +145,8 @@ async def erase_messages(tx: Tx, covered: ColumnElement[bool], *, keep_answerabl
     # Two kinds of row are kept. A status line must still be deleted from the chat. A reply to a
     # card, a hand-off or a prompt must still be recognised, or it would reach the model with the
     # erased text as its quote.
-    answerable = func.coalesce(Outgoing.tag, "").regexp_match(
-        rf"^((card|handoff):\d+|{lifecycle.PROMPT_TAG}:\w+|{handoff.ERASED})$"
+    answerable = _TAG.regexp_match(
+        rf"^((card|handoff):\d+|{lifecycle.PROMPT_TAG}:\w+|{handoffs.ERASED})$"
     )
     answerable &= Outgoing.remote_id.is_not(None)
     kept = Outgoing.deleted | answerable if keep_answerable else Outgoing.deleted
@@ -141,18 +155,11 @@ async def erase_messages(tx: Tx, covered: ColumnElement[bool], *, keep_answerabl
         # A caption cannot be edited once its file is gone, so change only the row.
         if message.file:
             message.file, message.text = None, localize(t("forget.erased"), message.chat.language)
-        message.tag, message.admins_only = handoff.ERASED, False  # Edit a former admin's copy too.
+        message.tag, message.admins_only = handoffs.ERASED, False  # Edit a former admin's copy too.
         outbox.edit(message, t("forget.erased"))
 
 
-async def _chats_with_old_unsent(tx: Tx, scope: ErasureScope, spared: Sequence[str]) -> set[int]:
-    """Return the unreachable chats whose unsent messages have outlived the retention time."""
-    old = scope.covers(Outgoing.person_id, Outgoing.created_at) & _SENT_OR_UNREACHABLE
-    unsent = Outgoing.pending & ~Outgoing.deleted & func.coalesce(Outgoing.tag, "").not_in(spared)
-    return set(await tx.scalars(select(Outgoing.chat_id).where(old, unsent)))
-
-
-async def _blank_handoffs(tx: Tx, scope: ErasureScope, before: datetime) -> set[int]:
+async def _blank_handoffs(tx: Tx, old: ColumnElement[bool], before: datetime) -> set[int]:
     """Erase the old messages of answered hand-offs, and return the chats that they were in.
 
     A sent message keeps its row and its buttons, so that a tap on it or a reply to it still works.
@@ -160,9 +167,8 @@ async def _blank_handoffs(tx: Tx, scope: ErasureScope, before: datetime) -> set[
     answered = list(await tx.scalars(select(Handoff).filter_by(unanswered=False)))
     for each in answered:
         handoff_log.expire(each, before)
-    tags = [tag for each in answered for tag in handoff.tags(each)]
+    tags = [tag for each in answered for tag in handoffs.tags(each)]
     blank, chats = t("forget.expired"), set()
-    old = scope.covers(Outgoing.person_id, Outgoing.created_at) & _SENT_OR_UNREACHABLE
     with_text = Outgoing.tag.in_(tags) & Outgoing.text.not_in(blank.values())
     for message in list(await tx.scalars(select(Outgoing).where(old, with_text))):
         chats.add(message.chat_id)
@@ -177,9 +183,7 @@ async def _blank_handoffs(tx: Tx, scope: ErasureScope, before: datetime) -> set[
 async def purge_runs(tx: Tx, covered: ColumnElement[bool]) -> None:
     """Delete runs. A run with an unfinished follow-up keeps its approval, but loses its text."""
     its_steps = Step.run_id.in_(select(Run.id).where(covered))
-    needed = Approval.id.in_(
-        select(Run.parent_approval_id).where(_OPEN, Run.parent_approval_id.is_not(None))
-    )
+    needed = Approval.id.in_(_WITH_OPEN_FOLLOW_UP)
     steps = select(Step.id).where(its_steps)
     await tx.execute(delete(Approval).where(Approval.step_id.in_(steps), ~needed))
     await tx.execute(delete(Step).where(its_steps, ~Step.id.in_(select(Approval.step_id))))
@@ -198,12 +202,12 @@ async def purge_runs(tx: Tx, covered: ColumnElement[bool]) -> None:
         step.payload = bare.stored()
 
 
-async def _redact_open_cards(tx: Tx, scope: ErasureScope) -> list[str]:
+async def _redact_open_cards(tx: Tx, person: Person) -> list[str]:
     """Remove personal details from the cards of unfinished requests, and return their tags."""
-    theirs = select(Approval).filter_by(person_id=scope.person_id)
+    theirs = select(Approval).filter_by(person_id=person.id)
     tags = []
     for approval in await tx.scalars(theirs.where(_has_open_work())):
-        if not approval.card["choices"]:  # An admin's task card holds only facts from the ledger.
+        if approval.is_request:  # An admin's task card holds only facts from the ledger.
             approval.card = asdict(Card(approval.card["title"]))
         await (cards.update if approval.verdict == Verdict.PENDING else cards.close)(tx, approval)
         tags.append(cards.tag(approval))
@@ -213,25 +217,20 @@ async def _redact_open_cards(tx: Tx, scope: ErasureScope) -> list[str]:
 async def _tags_in_use(tx: Tx) -> list[str]:
     """Return the tags of the messages that may still be edited or tapped."""
     requests = list(await tx.scalars(select(Approval).where(_has_open_work())))
-    handoffs = list(await tx.scalars(select(Handoff)))
+    open_handoffs = await tx.scalars(select(Handoff))
     return [
         *map(cards.tag, requests),
         *map(cards.requester_tag, requests),
-        *(tag for each in handoffs for tag in handoff.tags(each)),
+        *(tag for each in open_handoffs for tag in handoffs.tags(each)),
     ]
 
 
 def _has_open_work() -> ColumnElement[bool]:
     """Match the approvals whose own run or follow-up run is unfinished."""
     own = select(Step.id).join(Run).where(_OPEN)
-    return Approval.step_id.in_(own) | Approval.id.in_(select(Run.parent_approval_id).where(_OPEN))
+    return Approval.step_id.in_(own) | Approval.id.in_(_WITH_OPEN_FOLLOW_UP)
 
 
 def runs_with_open_follow_up() -> Select[int]:
     """Select the runs whose approval has an unfinished follow-up run."""
-    follow_ups = (
-        select(Run.parent_approval_id)
-        .where(_OPEN, Run.parent_approval_id.is_not(None))
-        .correlate(None)
-    )
-    return select(Step.run_id).join(Approval).where(Approval.id.in_(follow_ups))
+    return select(Step.run_id).join(Approval).where(Approval.id.in_(_WITH_OPEN_FOLLOW_UP))

@@ -2,14 +2,13 @@
 
 from sqlalchemy import select
 
-from bot.chat import access
 from bot.chat.context import HandlerContext
 from bot.chat.pending import listing
 from bot.locales import t
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox, people
 from bot.store.database import Tx
-from bot.store.tables import Chat, Outgoing, Person
+from bot.store.tables import Chat, Outgoing
 
 
 async def toggle(ctx: HandlerContext, _: str) -> None:
@@ -40,29 +39,13 @@ async def close_lapsed(tx: Tx) -> None:
         await listing.announce(tx, None)
 
 
-async def set_role(ctx: HandlerContext, person_id: int, role: str) -> None:
-    """Change a person's role.
-
-    If the person stops being an admin, the groups in which they sent /cards stop getting cards. If
-    they stop working the inbox, the acting admin is warned that they may still be in a group.
-    """
-    person = await ctx.tx.get_one(Person, person_id)
-    was_staff = person.is_staff
-    await access.set_role(ctx, person_id, role)
-    await close_lapsed(ctx.tx)
-    if was_staff and not person.is_staff and await people.admin_groups(ctx.tx):
-        warning = t("people.still_in_group", who=people.named(person))
-        chat = await people.private_chat(ctx.tx, ctx.person)
-        outbox.send(ctx.tx, chat, warning, data_subject=person.id)
-
-
 async def _close(tx: Tx, group: Chat) -> None:
     """Stop a group's cards. Its unsent alerts and hand-off messages go to each admin instead."""
     group.is_admin_group, group.cards_admin_id = False, None
     chats = [chat for chat in await people.admin_chats(tx) if chat.private]
     unsent = select(Outgoing).filter_by(chat=group, admins_only=True, pending=True, remote_id=None)
     for row in list(await tx.scalars(unsent.order_by(Outgoing.id))):
-        # Cards and their photos are not copied, because the inbox lists them.
+        # Cards and their photos are not copied, because /pending lists them.
         if row.tag.startswith("handoff:") if row.tag else not (row.file or row.buttons):
             copied = "person_id", "admins_only", "text", "file", "buttons", "tag"
             values = {name: getattr(row, name) for name in copied}

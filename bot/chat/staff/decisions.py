@@ -106,7 +106,7 @@ async def give_verdict(ctx: Context, request: int, verdict: Verdict, words: str)
         noted = t("approval.noted", id=request, who=people.named(approval.person))
         text = joined([noted, t("faq.keep_it") if to_faq else None], "\n\n")
         chat = await people.private_chat(tx, admin)
-        buttons = [*to_faq, *await cards.way_on(tx, chat)]
+        buttons = [*to_faq, *await cards.next_button(tx, chat)]
         await people.tell_admins(tx, text, buttons, chat=chat, data_subject=approval.person_id)
 
 

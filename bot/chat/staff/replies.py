@@ -1,32 +1,30 @@
 """Handles replies to cards, hand-offs and prompts, so that they never reach the model."""
 
-from sqlalchemy import select
-
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
-from bot.chat.handoffs import answering, handoff
+from bot.chat.handoff import answering, handoffs
 from bot.chat.pending import listing
 from bot.chat.staff import prompts
 from bot.locales import t
 from bot.runtime import lifecycle
 from bot.runtime.tools.definition import Refused
-from bot.store.tables import Erasure, Outgoing, Run
+from bot.store.tables import Erasure, Run
 
 
 async def handle(ctx: HandlerContext, message: MessageReceived) -> bool:
     """Return whether the message was handled. Raise `Refused` if it replies to the wrong one."""
     if not message.reply_to:
         return False
-    tag = await _replied_tag(ctx, message)
-    kind, _, number = tag.partition(":")
-    if kind == handoff.ERASED:
+    tag = await ctx.replied_tag()
+    kind = tag.partition(":")[0]
+    if kind == handoffs.ERASED:
         # The reply put the erased text in the inbox, so the files need cleaning again.
         ctx.tx.add(Erasure(chat_id=ctx.chat.id))
         ctx.reply(t("forget.no_replies"))
         return True
-    if kind == "handoff" and number.isdecimal():
+    if number := handoffs.id_in(tag):
         ctx.require_staff_chat()
-        customer = (await handoff.require(ctx.tx, int(number))).person
+        customer = (await handoffs.require(ctx.tx, number)).person
         await prompts.close(ctx)
         await answering.reply(ctx, customer, message)
         return True
@@ -48,17 +46,11 @@ async def handle(ctx: HandlerContext, message: MessageReceived) -> bool:
 
 async def edit(ctx: HandlerContext, message: MessageReceived) -> bool:
     """Offer to send an admin's edited reply to its customer. Return whether it is such a reply."""
-    kind, _, number = (await _replied_tag(ctx, message)).partition(":")
-    if not (kind == "handoff" and number.isdecimal()):
+    if (number := handoffs.id_in(await ctx.replied_tag())) is None:
         return False
-    customer = (await handoff.require(ctx.tx, int(number))).person
+    customer = (await handoffs.require(ctx.tx, number)).person
     await answering.reply(ctx, customer, message, confirm=True)
     return True
-
-
-async def _replied_tag(ctx: HandlerContext, message: MessageReceived) -> str:
-    replied_to = select(Outgoing.tag).filter_by(chat_id=ctx.chat.id, remote_id=message.reply_to)
-    return (await ctx.tx.scalar(replied_to) or "") if message.reply_to else ""
 
 
 def _own_tags(prompt: Run) -> list[str]:

@@ -22,6 +22,7 @@ from bot.store.tables import Chat, Example, Run
 
 TEACH, TOPICS, DISCARD = "teach", "topics", "discard_example"
 RECENT = timedelta(hours=1)
+RUNS_SEARCHED = 6
 OFFERED_TOPICS = 3
 QUOTED_LENGTH = 120
 
@@ -29,10 +30,10 @@ Source = Literal["run", "example"]
 """A button names the text to learn by the id of a run or of an example."""
 
 
-async def unhelped(tx: Tx, chat: Chat) -> Run | None:
+async def unresolved_run(tx: Tx, chat: Chat) -> Run | None:
     """Return the run of the recent message that the bot could not help with, if there is one."""
     recent = select(Run).where(Run.chat_id == chat.id, Run.created_at > now() - RECENT)
-    for run in await tx.scalars(recent.order_by(Run.id.desc()).limit(6)):
+    for run in await tx.scalars(recent.order_by(Run.id.desc()).limit(RUNS_SEARCHED)):
         route = steps.route_of(run)
         asks_for_person = route and route.intent == HUMAN and route.confidence
         if run.conversation and run.input_text.strip() and run.steps and not asks_for_person:

@@ -23,7 +23,8 @@ MAX_MESSAGES, MAX_FILES = 20, 10
 """A waiting request takes no more of its user's messages and files than this."""
 SHORTEST_REPEAT = 12
 """A shorter message, such as a size, may occur in a card's details by chance."""
-NEXT = "next_item"
+LIST, NEXT = "pending", "next_item"
+"""These buttons lead from a card that /pending has opened to the list, and to the next item."""
 MESSAGES_SEARCHED = 20
 """A card that this many later messages have pushed up the chat no longer counts as open."""
 
@@ -88,28 +89,30 @@ async def show(
     await send_files(tx, approval, files_of(approval), chat)
     text = joined([lead, await open_text(tx, approval)])
     for each in [chat] if chat else await people.admin_chats(tx):
-        # A task follows an approval, which may have been given in the inbox.
-        keys = [*buttons(approval), *([] if approval.is_request else await way_on(tx, each))]
+        # A task follows an approval, which may have been given in /pending.
+        keys = [*buttons(approval), *([] if approval.is_request else await next_button(tx, each))]
         await people.tell_admins(
             tx, text, keys, tag=tag(approval), chat=each, data_subject=data_subject
         )
 
 
-async def open_in_inbox(tx: Tx, chat: Chat) -> Outgoing | None:
+async def opened_card(tx: Tx, chat: Chat) -> Outgoing | None:
     """Return the message in which /pending shows this chat a card, if there is one."""
     kept = select(Outgoing).filter_by(chat_id=chat.id, deleted=False).order_by(Outgoing.id.desc())
     latest = await tx.scalars(kept.limit(MESSAGES_SEARCHED))
-    return next(filter(is_from_inbox, latest), None)
+    return next(filter(is_opened_card, latest), None)
 
 
-def is_from_inbox(message: Outgoing) -> bool:
-    return any(len(row) > 1 and row[-1]["action"][0] == NEXT for row in message.buttons)
+def is_opened_card(message: Outgoing) -> bool:
+    """Return whether /pending shows a card in this message. Others have only a copy of Next."""
+    return all(outbox.find_button(message, action) for action in (LIST, NEXT))
 
 
-async def way_on(tx: Tx, chat: Chat) -> Keyboard:
+async def next_button(tx: Tx, chat: Chat) -> Keyboard:
     """Return the open card's Next button, for a message that will push that card off the screen."""
-    card = await open_in_inbox(tx, chat)
-    return [[Button(**card.buttons[-1][-1])]] if card else []
+    card = await opened_card(tx, chat)
+    button = outbox.find_button(card, NEXT) if card else None
+    return [[button]] if button else []
 
 
 async def update(tx: Tx, approval: Approval) -> None:

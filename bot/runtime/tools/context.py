@@ -33,7 +33,7 @@ class User:
     label: str
     """The label holds the name, handle and id, escaped so that it is safe on a card."""
     is_staff: bool = False
-    """The user works the inbox, as an admin or as staff."""
+    """The user is an admin or staff."""
 
     @classmethod
     def of(cls, run: Run) -> "User":

@@ -4,8 +4,8 @@ from sqlalchemy import select
 
 from bot.api import Context, Flow, Refused, Text, Verdict, quoted, tool, workflow
 from bot.chat.access import LIST_TAG
-from bot.chat.handoffs import handoff, handoff_log
-from bot.chat.handoffs.handoff_log import Line
+from bot.chat.handoff import handoff_log
+from bot.chat.handoff.handoff_log import Line
 from bot.locales import joined
 from bot.locales import t as common
 from bot.runtime import steps
@@ -158,10 +158,8 @@ async def _messages(tx: Tx, customer: Person, found: Order) -> Text:
         if found.id.lower() in map(str.lower, subjects.looked_up(run)):
             for line in await _lines_of(tx, run):
                 lines += await _not_about_others(tx, [line], found)
-    for ended in await handoff_log.of_ended(tx, customer.id):
-        lines += await _not_about_others(tx, ended, found)
-    if case := await handoff.of(tx, customer.id):
-        lines += await _not_about_others(tx, handoff_log.between_people(case), found)
+    for exchange in await handoff_log.by_handoff(tx, customer.id):
+        lines += await _not_about_others(tx, exchange, found)
     telling = {x.text: x for x in lines if x.side == "admin" or _says_something(x.text)}
     shown = [
         t(f"overview.{line.side}", date=line.at.date(), words=quoted(line.text, 300))

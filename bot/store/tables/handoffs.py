@@ -32,7 +32,7 @@ class Handoff(Base):
     note: Mapped[Any] = mapped_column(JSON, nullable=True)
     """The text that `hand_over` was given for the card."""
     log: Mapped[list[dict[str, Any]] | None] = mapped_column(JSON(none_as_null=True))
-    """The latest messages of both sides. See `chat/handoff_log.py`."""
+    """The latest messages of both sides. See `chat/handoff/handoff_log.py`."""
     run_ids: Mapped[list[int] | None] = mapped_column(JSON(none_as_null=True))
     """The runs that led to the hand-off, for its trace."""
     faq_folder: Mapped[str | None]
@@ -50,7 +50,7 @@ class Handoff(Base):
 
 
 class HandoffLine(Base, HoldsUserData):
-    """A line of a hand-off that has ended is kept, so that an admin can look up a promise."""
+    """A line that has left a hand-off's log is kept, so that an admin can look up a promise."""
 
     __tablename__ = "handoff_lines"
 

@@ -19,7 +19,7 @@ class Role(StrEnum):
     """The admins have been asked whether to let this stranger in."""
     MEMBER = auto()
     STAFF = auto()
-    """Staff work the inbox, and approve up to their `limits`. They change nothing else."""
+    """Staff use /pending, and approve up to their `limits`. They change nothing else."""
     ADMIN = auto()
     BLOCKED = auto()
 
@@ -62,7 +62,7 @@ class Person(Base):
 
     @property
     def is_staff(self) -> bool:
-        """Whether the person works the inbox, as every admin does."""
+        """Whether the person may use /pending, as every admin does."""
         return self.is_admin or self.role == Role.STAFF
 
     @property

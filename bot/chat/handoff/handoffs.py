@@ -1,15 +1,16 @@
 """During a hand-off, a person's private messages go to the admins and not to the model."""
 
+import re
 from collections.abc import Sequence
 from datetime import timedelta
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from bot import business
 from bot.chat.context import HandlerContext
 from bot.chat.faq import drafts
-from bot.chat.handoffs import handoff_log, handoff_waits
-from bot.chat.handoffs.handoff_log import Line
+from bot.chat.handoff import handoff_log
+from bot.chat.handoff.handoff_log import Line
 from bot.clock import now
 from bot.locales import Text, joined, quoted, t
 from bot.media.faq import Entry
@@ -20,14 +21,14 @@ from bot.runtime.tools.definition import Refused
 from bot.store import outbox, people
 from bot.store.database import Tx
 from bot.store.outbox import Button, Keyboard, OutgoingFile
-from bot.store.tables import Chat, Handoff, Outgoing, Person
+from bot.store.tables import Chat, Handoff, HandoffWait, Outgoing, Person
 
 REMINDER_TIMER, QUIET_TIMER = TIMERS = "handoff_reminder", "handoff_quiet"
 FIRST_REMINDER = timedelta(minutes=30)
 NEXT_REMINDER = timedelta(days=1)
 QUIET_TIME = timedelta(days=1)
 """An answered chat goes back to the bot once neither side has written for this long."""
-LONGEST_HOLD = timedelta(days=14)
+LONGEST_UNDELIVERED = timedelta(days=14)
 """A hand-off stays open for this long if its answer cannot be delivered."""
 SEND_ENTRY = "faq_send"
 SUGGESTED_LENGTH = 700
@@ -51,10 +52,10 @@ async def end_quiet(tx: Tx, handoff_id: int) -> None:
     """Give an answered chat back to the bot. This handles `QUIET_TIMER`."""
     if (handoff := await tx.get(Handoff, handoff_id)) and not handoff.unanswered:
         chat = await people.private_chat(tx, handoff.person)
-        if now() < handoff.since + LONGEST_HOLD and await _may_still_reply(tx, chat):
+        if now() < handoff.since + LONGEST_UNDELIVERED and await _may_still_reply(tx, chat):
             await _end_after_quiet(tx, handoff)
             return
-        if not chat.window_is_closed:  # This is no news that is worth a template.
+        if not chat.window_is_closed:  # This news is not worth a WhatsApp template.
             outbox.send(tx, chat, t("handoff.went_quiet"))
         await drop(tx, handoff.person_id)
 
@@ -66,16 +67,15 @@ async def _may_still_reply(tx: Tx, chat: Chat) -> bool:
     return is_held or (chat.reply_until is not None and not chat.window_is_closed)
 
 
-async def drop(tx: Tx, person_id: int) -> bool:
-    """End the person's hand-off, and return whether they had one."""
+async def drop(tx: Tx, person_id: int) -> None:
+    """End the person's hand-off, if they have one."""
     if handoff := await of(tx, person_id):
         for tag in tags(handoff):
             await outbox.edit_tagged(tx, tag)
         for timer in TIMERS:
             await timers.cancel(tx, timer, handoff.id)
-        handoff_log.keep(tx, handoff)
+        handoff_log.archive(tx, handoff, handoff_log.read(handoff))
         await tx.delete(handoff)
-    return handoff is not None
 
 
 async def mention(ctx: HandlerContext) -> None:
@@ -137,13 +137,14 @@ async def remind(tx: Tx, handoff_id: int) -> None:
 
 async def mark_answered(tx: Tx, handoff: Handoff, admin: Person, words: str) -> Keyboard:
     """Record an admin's answer, and return the buttons to show once it has been delivered."""
-    question, suggested = handoff_log.matter(handoff), handoff.suggestion
-    handoff_log.add(handoff, Line("admin", words if words.strip() else "📎"))
+    question, suggested = handoff_log.main_question(handoff), handoff.suggestion
+    handoff_log.add(tx, handoff, Line("admin", words if words.strip() else "📎"))
     handoff.unanswered, handoff.needs_search, handoff.suggestion = False, False, None
     handoff.since, handoff.taken_by = now(), handoff.taken_by or admin.id
     await timers.cancel(tx, REMINDER_TIMER, handoff.id)
     await _end_after_quiet(tx, handoff)
-    await handoff_waits.answered(tx, handoff)
+    first_wait = update(HandoffWait).filter_by(id=handoff.id, answered_at=None)
+    await tx.execute(first_wait.values(answered_at=now()))
     if suggested:
         await withdraw_suggestion(tx, handoff)
     if suggested and words == Entry(**suggested).text:
@@ -153,7 +154,7 @@ async def mark_answered(tx: Tx, handoff: Handoff, admin: Person, words: str) -> 
 
 async def record(tx: Tx, handoff: Handoff, text: str, file: OutgoingFile | None) -> None:
     """Record a message from the person. Mere thanks for an answer need no further answer."""
-    handoff_log.add(handoff, Line("user", text, file, needs_answer=True))
+    handoff_log.add(tx, handoff, Line("user", text, file, needs_answer=True))
     if not (handoff.unanswered or file) and _is_only_thanks(text):
         await _end_after_quiet(tx, handoff)
     else:
@@ -221,6 +222,12 @@ def tags(handoff: Handoff) -> tuple[str, str]:
 
 def admins_tag(handoff: Handoff) -> str:
     return f"handoff:{handoff.id}"
+
+
+def id_in(tag: str | None) -> int | None:
+    """Return the id of the hand-off if this is its `admins_tag`."""
+    match = re.fullmatch(r"handoff:(\d+)", tag or "")
+    return int(match[1]) if match else None
 
 
 def _users_tag(handoff: Handoff) -> str:

@@ -4,7 +4,6 @@ from sqlalchemy import Select, delete, select, update
 
 from bot.chat import conversations, turns
 from bot.chat.context import HandlerContext, Services
-from bot.chat.events import MessageReceived
 from bot.llm.model import Message, Request
 from bot.locales import Text, quoted, t
 from bot.runtime.prompt import history
@@ -52,10 +51,9 @@ def show_context(flow: Flow) -> Text:
 
 async def pin(ctx: HandlerContext, text: str) -> None:
     """Pin the command's text, or else the message replied to, or else the person's last message."""
-    assert isinstance(ctx.event, MessageReceived)
     conversation = await conversations.current(ctx)
     message: HistoryMessage | Run | None
-    if text := text or effects.without_note(ctx.event.quote) or "":
+    if text := text or effects.without_note(ctx.message.quote) or "":
         message = HistoryMessage(
             conversation_id=conversation.id, person_id=ctx.person.id, role="user", text=text
         )

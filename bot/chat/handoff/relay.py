@@ -13,8 +13,8 @@ from bot import business
 from bot.chat import turns
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
-from bot.chat.handoffs import handoff, handoff_log
-from bot.chat.handoffs.handoff_log import Line
+from bot.chat.handoff import handoff_log, handoffs
+from bot.chat.handoff.handoff_log import Line
 from bot.clock import now
 from bot.locales import Text, joined, localize, quoted, t
 from bot.runtime import lifecycle, run_questions
@@ -44,22 +44,27 @@ EARLIER = timedelta(days=1)
 
 async def take(ctx: HandlerContext, message: MessageReceived) -> bool:
     """Relay a message to the admins if its chat is in a hand-off. Return whether it was."""
-    case = ctx.handoff if ctx.chat.private else None
-    if case is None or (not message.edited and await turns.is_awaited(ctx, message)):
+    handoff = ctx.handoff if ctx.chat.private else None
+    if handoff is None or (not message.edited and await turns.is_awaited(ctx, message)):
         return False
     is_speech = message.attachment and message.attachment.has_speech and not message.edited
     if is_speech and ctx.services.voice_enabled:
         return False  # The recording is relayed once it has been transcribed.
     for chat in await people.admin_chats(ctx.tx):
-        if not chat.unreachable and len(await _unsent_messages(ctx.tx, case, chat)) >= MAX_UNSENT:
+        if (
+            not chat.unreachable
+            and len(await _unsent_messages(ctx.tx, handoff, chat)) >= MAX_UNSENT
+        ):
             raise Refused(t("handoff.too_fast"))
     if message.words.strip() or message.file:
-        hours, was_waiting = business.hours(), case.unanswered
-        await handoff.record(ctx.tx, case, message.marked(ctx.chat.language).words, message.file)
-        begins_to_wait = case.unanswered and not was_waiting
+        hours, was_waiting = business.hours(), handoff.unanswered
+        await handoffs.record(
+            ctx.tx, handoff, message.marked(ctx.chat.language).words, message.file
+        )
+        begins_to_wait = handoff.unanswered and not was_waiting
         if begins_to_wait and not hours.is_open(ctx.received_at) and (notice := hours.notice()):
             ctx.reply(notice)
-        await forward(ctx.tx, case, message.words, message.file, _note(message))
+        await forward(ctx.tx, handoff, message.words, message.file, _note(message))
     if not message.can_be_passed_on:
         ctx.reply(t("handoff.no_media"))
     elif message.location and message.location.is_live:
@@ -80,32 +85,32 @@ def _note(message: MessageReceived) -> Text | None:
 
 async def take_queued(tx: Tx, turn: Run, files: Sequence[Attachment]) -> bool:
     """Relay a queued turn to the admins if its chat is in a hand-off. Return whether it was."""
-    case = await handoff.of(tx, turn.person_id) if turn.chat.private else None
-    if case is None:
+    handoff = await handoffs.of(tx, turn.person_id) if turn.chat.private else None
+    if handoff is None:
         return False
     for asking in await run_questions.open_questions(tx, turn.chat_id, turn.person_id):
-        if run_questions.awaits(
-            asking, run_questions.question_of(asking), turn.input_text, turn.sent_at
-        ):
+        question = run_questions.question_of(asking)
+        if run_questions.awaits(asking, question, turn.input_text, turn.sent_at):
             return False
     for file in files:
-        await handoff.record(tx, case, file.words, file.outgoing)
-    await handoff.record(tx, case, turn.input_text, None)
-    await _forward_all(tx, case, [turn.input_text], files)
+        await handoffs.record(tx, handoff, file.words, file.outgoing)
+    await handoffs.record(tx, handoff, turn.input_text, None)
+    await _forward_all(tx, handoff, [turn.input_text], files)
     if any(file.kind == "other" for file in files):
         lifecycle.tell(tx, turn, t("handoff.no_media"))
     await history.discard(tx, turn)
     return True
 
 
-async def forward_earlier(tx: Tx, case: Handoff, run: Run, card: Text) -> None:
+async def forward_earlier(tx: Tx, handoff: Handoff, run: Run, card: Text) -> None:
     """Send what the customer said and sent before this run began the hand-off.
 
-    That is all since their last request, except the words that the hand-off's card has in full.
-    That card, too, lets the cards of requests go first.
+    The admins get everything since the customer's last request, except the words that the
+    hand-off's card shows in full.
     """
+    # Holding the hand-off's card lets the cards of requests go first.
     for chat in await people.admin_chats(tx):
-        for unsent in await _unsent_messages(tx, case, chat):
+        for unsent in await _unsent_messages(tx, handoff, chat):
             unsent.held_until = now()
     earlier = [*await said.earlier_runs(tx, run)]
     last = None if earlier else await said.last_step(tx, run)
@@ -119,34 +124,34 @@ async def forward_earlier(tx: Tx, case: Handoff, run: Run, card: Text) -> None:
         so_far = Said.so_far(each)
         words[:0], files[:0] = so_far.words, so_far.files
     shown = localize(card, "en")
-    telling = [x for x in dict.fromkeys(words) if not phrases.is_small_talk(x)]
-    missing = [x for x in telling if quoted(x, len(x))[1:] not in shown]
+    informative = [x for x in dict.fromkeys(words) if not phrases.is_small_talk(x)]
+    missing = [x for x in informative if quoted(x, len(x))[1:] not in shown]
     files = [*dict.fromkeys(files)]
-    handoff_log.add(case, *(Line("user", file.words, file.outgoing) for file in files))
-    await _forward_all(tx, case, missing, files, t("handoff.earlier"))
+    handoff_log.add(tx, handoff, *(Line("user", file.words, file.outgoing) for file in files))
+    await _forward_all(tx, handoff, missing, files, t("handoff.earlier"))
 
 
 async def _forward_all(
     tx: Tx,
-    case: Handoff,
+    handoff: Handoff,
     texts: Sequence[str],
     files: Sequence[Attachment],
     note: Text | None = None,
 ) -> None:
     for file in files:
-        await forward(tx, case, file.words, file.outgoing, note)
+        await forward(tx, handoff, file.words, file.outgoing, note)
     for text in texts:
-        await forward(tx, case, text, None, note)
+        await forward(tx, handoff, text, None, note)
 
 
 async def forward(
-    tx: Tx, case: Handoff, text: str, file: OutgoingFile | None, note: Text | None = None
+    tx: Tx, handoff: Handoff, text: str, file: OutgoingFile | None, note: Text | None = None
 ) -> None:
     """Send the admins a customer's file and words.
 
     The words are never a caption, because /forget could not erase them there.
     """
-    who = people.named(case.person)
+    who = people.named(handoff.person)
     words: Text | None = quoted(text, len(text)) if text.strip() else None
     if file and not (words or file.takes_caption):
         words = t("handoff.a_file")
@@ -154,29 +159,29 @@ async def forward(
         language = await outbox.card_language(tx, chat)
         if file:
             caption = joined([who, None if words else note], " ") if file.takes_caption else ""
-            _hold(_add(tx, case, chat, localize(caption, language), file))
+            _hold(_add(tx, handoff, chat, localize(caption, language), file))
         if words:
-            await _add_line(tx, case, chat, localize(joined([note, words], " "), language))
+            await _add_line(tx, handoff, chat, localize(joined([note, words], " "), language))
 
 
-async def _add_line(tx: Tx, case: Handoff, chat: Chat, line: str) -> None:
+async def _add_line(tx: Tx, handoff: Handoff, chat: Chat, line: str) -> None:
     """Add a line to the customer's last message for this chat if that is unsent, or start one."""
-    last = next(reversed(await _unsent_messages(tx, case, chat)), None)
-    start = f"{people.named(case.person)}: "
+    last = next(reversed(await _unsent_messages(tx, handoff, chat)), None)
+    start = f"{people.named(handoff.person)}: "
     if last and last.text.startswith(start) and len(last.text + line) < MAX_JOINED_LENGTH:
         text = f"{last.text}\n{line}"
     else:
         text = start + line
-        last = _add(tx, case, chat, text)
+        last = _add(tx, handoff, chat, text)
         await tx.flush()
-    outbox.edit(last, text, handoff.admin_buttons(case), await outbox.card_language(tx, chat))
+    outbox.edit(last, text, handoffs.admin_buttons(handoff), await outbox.card_language(tx, chat))
     _hold(last)
 
 
 def _add(
-    tx: Tx, case: Handoff, chat: Chat, text: str, file: OutgoingFile | None = None
+    tx: Tx, handoff: Handoff, chat: Chat, text: str, file: OutgoingFile | None = None
 ) -> Outgoing:
-    tag, person_id = handoff.admins_tag(case), case.person.id
+    tag, person_id = handoffs.admins_tag(handoff), handoff.person.id
     return outbox.send(tx, chat, text, tag=tag, file=file, data_subject=person_id, admins_only=True)
 
 
@@ -184,8 +189,8 @@ def _hold(message: Outgoing) -> None:
     message.held_until = min(now() + BURST_GAP, (message.created_at or now()) + LONGEST_HOLD)
 
 
-async def _unsent_messages(tx: Tx, case: Handoff, chat: Chat) -> Sequence[Outgoing]:
+async def _unsent_messages(tx: Tx, handoff: Handoff, chat: Chat) -> Sequence[Outgoing]:
     query = select(Outgoing).filter_by(
-        tag=handoff.admins_tag(case), chat_id=chat.id, pending=True, remote_id=None
+        tag=handoffs.admins_tag(handoff), chat_id=chat.id, pending=True, remote_id=None
     )
     return (await tx.scalars(query.order_by(Outgoing.id))).all()

@@ -3,7 +3,6 @@
 The admin replies to a message about that customer, or taps a button that asks for the answer.
 """
 
-import re
 import secrets
 from datetime import timedelta
 from typing import Literal
@@ -13,7 +12,7 @@ from sqlalchemy import select
 from bot.chat import conversations, turns
 from bot.chat.context import HandlerContext
 from bot.chat.events import MessageReceived
-from bot.chat.handoffs import handoff
+from bot.chat.handoff import handoffs
 from bot.chat.staff import prompts
 from bot.clock import now
 from bot.locales import Text, joined, quoted, t
@@ -56,13 +55,13 @@ async def send(
     who = people.named(customer)
     if customer.role == Role.BLOCKED:
         raise Refused(t("handoff.blocked", who=who))
-    if (case := await handoff.of(tx, customer.id)) is None:
-        tx.add(case := Handoff(person=customer))
+    if (handoff := await handoffs.of(tx, customer.id)) is None:
+        tx.add(handoff := Handoff(person=customer))
         await tx.flush()
-    to_faq = await handoff.mark_answered(tx, case, admin, text)
-    buttons = [*to_faq, *await cards.way_on(tx, origin)]
-    chat, tag = await people.private_chat(tx, customer), handoff.admins_tag(case)
-    message = handoff.tell_user(tx, case, chat, t("handoff.staff", words=text), file)
+    to_faq = await handoffs.mark_answered(tx, handoff, admin, text)
+    buttons = [*to_faq, *await cards.next_button(tx, origin)]
+    chat, tag = await people.private_chat(tx, customer), handoffs.admins_tag(handoff)
+    message = handoffs.tell_user(tx, handoff, chat, t("handoff.staff", words=text), file)
     await receipts.request(tx, message, origin, tag=tag, buttons=buttons)
     words = quoted(text) if text.strip() else t("handoff.a_file")
     copy = t("handoff.answered", words=words, who=who, by=people.named(admin))
@@ -98,7 +97,7 @@ async def take_file(ctx: HandlerContext, message: MessageReceived) -> bool:
     """
     if not (ctx.in_staff_chat and (message.attachment or message.sticker or message.location)):
         return False
-    latest = await ctx.tx.scalar(turns.own(ctx).order_by(Run.id.desc()).limit(1))
+    latest = await turns.latest(ctx)
     prompt = await prompts.find(ctx)
     if prompt and prompt.chat_id == ctx.chat.id:
         if prompt.workflow == answer_user.name:
@@ -130,16 +129,16 @@ async def take_unaddressed(ctx: HandlerContext, message: MessageReceived) -> boo
         return False
     if (about := await _last_about_a_handoff(ctx)) is None:
         return False
-    case = await ctx.tx.get(Handoff, int(str(about.tag).partition(":")[2]))
-    if case is None or case.person_id == ctx.person.id:
+    handoff = await ctx.tx.get(Handoff, handoffs.id_in(about.tag))
+    if handoff is None or handoff.person_id == ctx.person.id:
         return False
-    if message.attachment and not case.unanswered:
+    if message.attachment and not handoff.unanswered:
         return False  # `take_file` has taken any file that follows an answer closely.
-    latest = await ctx.tx.scalar(turns.own(ctx).order_by(Run.id.desc()).limit(1))
+    latest = await turns.latest(ctx)
     is_with_bot = latest and (latest.start_at > about.created_at or latest.state in RUNNABLE)
     if is_with_bot or await prompts.find(ctx) or await turns.is_awaited(ctx, message):
         return False
-    await reply(ctx, case.person, message, confirm=True)
+    await reply(ctx, handoff.person, message, confirm=True)
     return True
 
 
@@ -148,8 +147,8 @@ async def _last_about_a_handoff(ctx: HandlerContext) -> Outgoing | None:
     kept = select(Outgoing).filter_by(chat_id=ctx.chat.id, deleted=False)
     seen = kept.where(Outgoing.remote_id.is_not(None)).order_by(Outgoing.id.desc())
     for message in await ctx.tx.scalars(seen.limit(cards.MESSAGES_SEARCHED)):
-        if not any(row[0]["action"][0] == "send_reply" for row in message.buttons):
-            return message if re.fullmatch(r"handoff:\d+", message.tag or "") else None
+        if not outbox.find_button(message, "send_reply"):
+            return message if handoffs.id_in(message.tag) else None
     return None
 
 
@@ -158,9 +157,7 @@ async def _answer_prompt(
 ) -> None:
     """Send the file, and close the prompt unless more of the answer is on its way to it."""
     is_asking = prompt.state == RunState.ASKING
-    is_late = is_asking and run_questions.question_of(prompt).is_late(
-        min(message.at, ctx.received_at)
-    )
+    is_late = is_asking and run_questions.question_of(prompt).is_late(ctx.sent_at)
     await reply(ctx, await _customer(ctx.tx, prompt.input_text), message, confirm=is_late)
     if has_words or (is_late and message.in_album):
         return
@@ -193,8 +190,8 @@ def _opens_a_workflow(ctx: HandlerContext, message: MessageReceived) -> bool:
 async def _ask_to_confirm(
     ctx: HandlerContext, customer: Person, text: str, file: OutgoingFile | None
 ) -> None:
-    case = await handoff.of(ctx.tx, customer.id)
-    recipient = case.id if case else f"person:{customer.id}"
+    handoff = await handoffs.of(ctx.tx, customer.id)
+    recipient = handoff.id if handoff else f"person:{customer.id}"
     tag = f"{lifecycle.PROMPT_TAG}:{secrets.token_hex(8)}"
     own = tag, ctx.person.id
     kind, ref = (file.kind, file.ref or "") if file else ("", "")
@@ -202,22 +199,14 @@ async def _ask_to_confirm(
         Button(t("handoff.send"), ("send_reply", *own, recipient, text, kind, ref), "success"),
         Button(t("run.cancel"), ("drop_reply", *own)),
     ]
-    is_unaddressed = isinstance(ctx.event, MessageReceived) and not ctx.event.reply_to
     to_bot = Button(t("handoff.for_the_bot"), ("keep_reply", *own, text))
     lines = [
         t("handoff.confirm", who=people.named(customer)),
         quoted(text, len(text)) if text.strip() else None,
         t(f"handoff.with_{kind if kind in ('photo', 'video') else 'document'}") if file else None,
     ]
-    outbox.send(
-        ctx.tx,
-        ctx.chat,
-        joined(lines),
-        [buttons, [to_bot] if is_unaddressed and not file else []],
-        tag=tag,
-        data_subject=customer.id,
-        admins_only=True,
-    )
+    rows = [buttons, [to_bot] if not (ctx.message.reply_to or file) else []]
+    ctx.reply(joined(lines), rows, tag=tag, data_subject=customer.id, admins_only=True)
 
 
 async def send_reply(
@@ -294,7 +283,7 @@ async def _customer(tx: Tx, recipient: Recipient) -> Person:
     kind, _, number = str(recipient).rpartition(":")
     if kind:
         return await tx.get_one(Person, int(number))
-    return (await handoff.require(tx, int(number))).person
+    return (await handoffs.require(tx, int(number))).person
 
 
 def _require_author(ctx: HandlerContext, author_id: int) -> None:

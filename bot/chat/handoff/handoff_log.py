@@ -1,9 +1,13 @@
-"""Keeps a hand-off's latest messages on its row, for its card and for its line in /pending."""
+"""Keeps a hand-off's latest messages on its row, for its card and for its line in /pending.
 
+Older messages, and those of a hand-off that has ended, are rows of `HandoffLine`.
+"""
+
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from itertools import groupby, takewhile
+from itertools import takewhile
 from typing import Literal
 
 from pydantic import TypeAdapter
@@ -18,10 +22,13 @@ from bot.store.tables import Handoff, HandoffLine
 
 KEPT_LINES = 20
 LINES_SEARCHED = 200
-MAX_LENGTH, BOT_LENGTH = 1500, 200
+MAX_LENGTH = 4096
+"""Telegram and WhatsApp allow no longer message."""
+PERSON_LENGTH, BOT_LENGTH = 1500, 200
+"""A card cuts each line to this length."""
 SHOWN_LENGTH = 2500
 """A card shows this many characters of the log, so that it stays one message."""
-TELLING_WORDS = 4
+INFORMATIVE_WORDS = 4
 """A shorter message, such as "is anyone there?", rarely says what a person needs."""
 
 Side = Literal["user", "bot", "admin"]
@@ -44,9 +51,11 @@ def read(handoff: Handoff) -> list[Line]:
     return _LINES.validate_python(handoff.log or [])
 
 
-def add(handoff: Handoff, *lines: Line) -> None:
+def add(tx: Tx, handoff: Handoff, *lines: Line) -> None:
     new = (replace(x, text=clipped(x.text, MAX_LENGTH)) for x in lines if x.text.strip() or x.file)
-    _write(handoff, [*read(handoff), *new][-KEPT_LINES:])
+    log = [*read(handoff), *new]
+    archive(tx, handoff, log[:-KEPT_LINES])
+    _write(handoff, log[-KEPT_LINES:])
 
 
 def expire(handoff: Handoff, before: datetime) -> None:
@@ -56,26 +65,23 @@ def expire(handoff: Handoff, before: datetime) -> None:
         handoff.note = None
 
 
-def between_people(handoff: Handoff) -> list[Line]:
-    """Return the words that the customer and the admins wrote to each other."""
-    return [x for x in read(handoff) if x.text.strip() and (x.needs_answer or x.side == "admin")]
-
-
-def keep(tx: Tx, handoff: Handoff) -> None:
-    """Store the words of a hand-off that is ending."""
+def archive(tx: Tx, handoff: Handoff, lines: Iterable[Line]) -> None:
+    """Store the lines that leave the log, because it is full or because the hand-off ends."""
     whose = {"handoff_id": handoff.id, "person_id": handoff.person_id}
-    for line in between_people(handoff):
+    for line in _between_people(lines):
         tx.add(HandoffLine(**whose, from_admin=line.side == "admin", text=line.text, at=line.at))
 
 
-async def of_ended(tx: Tx, person_id: int) -> list[list[Line]]:
-    """Return the lines of each of the person's latest ended hand-offs, oldest first."""
+async def by_handoff(tx: Tx, person_id: int) -> list[list[Line]]:
+    """Return what a person and the admins wrote in each of their latest hand-offs, oldest first."""
+    found: defaultdict[int, list[Line]] = defaultdict(list)
     theirs = select(HandoffLine).filter_by(person_id=person_id).order_by(HandoffLine.id.desc())
-    rows = reversed(list(await tx.scalars(theirs.limit(LINES_SEARCHED))))
-    return [
-        [Line("admin" if x.from_admin else "user", x.text, at=x.at) for x in its]
-        for _, its in groupby(rows, lambda row: row.handoff_id)
-    ]
+    for row in reversed(list(await tx.scalars(theirs.limit(LINES_SEARCHED)))):
+        line = Line("admin" if row.from_admin else "user", row.text, at=row.at)
+        found[row.handoff_id].append(line)
+    if current := await tx.scalar(select(Handoff).filter_by(person_id=person_id)):
+        found[current.id] += _between_people(read(current))
+    return list(found.values())
 
 
 def since_answer(handoff: Handoff) -> list[Line]:
@@ -83,12 +89,12 @@ def since_answer(handoff: Handoff) -> list[Line]:
     return [*takewhile(lambda line: line.side != "admin", reversed(read(handoff)))][::-1]
 
 
-def matter(handoff: Handoff) -> str:
+def main_question(handoff: Handoff) -> str:
     """Return the unanswered message that best says what the customer needs: their last question."""
     texts = [x.text for x in reversed(since_answer(handoff)) if x.needs_answer]
     return max(
         (text for text in texts if not phrases.is_small_talk(text)),
-        key=lambda text: (len(text.split()) >= TELLING_WORDS, phrases.is_question(text)),
+        key=lambda text: (len(text.split()) >= INFORMATIVE_WORDS, phrases.is_question(text)),
         default="",
     )
 
@@ -103,12 +109,18 @@ def shown(handoff: Handoff) -> list[Text]:
     lines: list[Text] = []
     room = SHOWN_LENGTH
     for line in reversed(read(handoff)):
-        words = quoted(line.text, BOT_LENGTH if line.side == "bot" else max(room, BOT_LENGTH))
+        length = BOT_LENGTH if line.side == "bot" else min(max(room, BOT_LENGTH), PERSON_LENGTH)
+        words = quoted(line.text, length)
         parts = ["📎" if line.file else None, words if line.text.strip() else None]
         lines.append(t(f"handoff.{line.side}", words=joined(parts, " ")))
         if (room := room - len(words)) <= 0:
             break
     return lines[::-1]
+
+
+def _between_people(lines: Iterable[Line]) -> list[Line]:
+    """Leave out what the customer and the bot said to each other, and files without words."""
+    return [x for x in lines if x.text.strip() and (x.needs_answer or x.side == "admin")]
 
 
 def _write(handoff: Handoff, lines: Iterable[Line]) -> None:
