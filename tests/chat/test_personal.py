@@ -133,6 +133,8 @@ async def test_only_what_can_work_is_offered(bench):
     assert all(name in everything for name in ("/agent", "/retry", "/remember", "/forget"))
     in_group = await bench.in_group(bench.user).say("/help")
     assert "/remember" not in in_group and "/export" not in in_group
+    assert "/examples" in await bench.admin.say("/help")
+    assert "/examples" not in await bench.in_group(bench.admin).say("/help")
     assert len((await bench.admin.say("/help")).splitlines()) <= 18
     home.open_shop(bench.home)
     desk = await bench.user.say("/help")
