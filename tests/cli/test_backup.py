@@ -186,7 +186,7 @@ async def test_a_database_that_was_moved_is_refused(saved, command, tmp_path):
         assert status == 1 and "was moved to another database" in out, arguments
     assert "pending" in (await command("refunds", "list", database_url=url))[1]
     with closing(sqlite3.connect(tmp_path / "home/sportello.db")) as old, old:
-        manual = (Path(__file__).parents[2] / "docs/running/operating.md").read_text()
+        manual = (Path(__file__).parents[2] / "docs/running/scaling.md").read_text()
         old.execute(re.search("`(UPDATE .*)`", manual)[1])
     assert await refunds(command, tmp_path / "home") == ["pending"]
 

@@ -50,7 +50,7 @@ async def test_someone_elses_order_leads_to_a_person_and_no_request(shop):
 
 
 async def test_the_manuals_intent_is_sound(shop):
-    [source] = [each for each in manual.examples("tools.md", "json") if "repair" in each]
+    [source] = [each for each in manual.examples(manual.RECIPES, "json") if "repair" in each]
     (shop.home / "agents/prompts/shop.json").write_text(source)
     intents = {each.id: each.workflow for each in shop.app.services.agents.load("shop").intents}
     assert intents["repair"] == "repair" and "refund" in intents

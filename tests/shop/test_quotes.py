@@ -154,7 +154,7 @@ def test_a_broken_policy_names_its_fault(tmp_path, written, cause):
 
 
 def test_the_manual_shows_the_real_defaults(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs/shop/desk.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/shop/policy.md").read_text(encoding="utf-8")
     defaults, returns, _hours, automatic = re.findall(r"```toml\n(.*?)```", manual, re.DOTALL)
     (tmp_path / "policy.toml").write_text(defaults + automatic)
     assert policy_file.load(tmp_path) == RefundPolicy(automatic={"up_to": 20, "currency": "EUR"})

@@ -4,15 +4,17 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+RECIPES = "guides/plugin-recipes.md"
 
 
 def examples(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
 def printed(words):
-    """Return the one example of docs/tools.md that holds these words."""
-    [source] = [each for each in examples("tools.md", "python") if words in each]
+    """Return the one plugin recipe that holds these words."""
+    [source] = [each for each in examples(RECIPES, "python") if words in each]
     return source
 
 
