@@ -22,10 +22,10 @@ from bot.store import people
 from bot.store.tables import Handoff, Run
 from tests.support.bench import ADMIN, BotHarness
 from tests.support.bot_api import BotApi
-from tests.support.morning import Customers
 from tests.support.openai_server import OpenAIServer
 from tests.support.process import Sportello
 from tests.support.shop import open_shop
+from tests.support.waiting_customers import Customers
 
 ROUNDS = 5
 PAUSE_SECONDS = 2

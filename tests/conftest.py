@@ -13,7 +13,8 @@ from bot.llm.pull import pull
 from bot.store.connect import open_database
 from tests.support.bench import BotHarness
 from tests.support.bot_api import BotApi
-from tests.support.postgres import WORKER, WORKERS, PostgresServer, programs
+from tests.support.loopback import WORKER, WORKERS
+from tests.support.postgres import PostgresServer, programs
 
 TESTS = Path(__file__).parent
 NEEDS_FLAG = "This test is slow. Add --slow to run it."

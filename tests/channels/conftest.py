@@ -14,7 +14,7 @@ from bot.store.database import Database
 from bot.store.tables import Approval, Incoming, Outgoing, Run, Step
 from tests.support import web_customer, whatsapp_customer
 from tests.support.bot_api import PATIENCE
-from tests.support.postgres import free_port
+from tests.support.loopback import free_port
 from tests.support.shop import PAY_AT_ONCE, open_shop
 from tests.support.telegram_customer import TelegramCustomer
 from tests.support.telegram_proxy import TelegramProxy

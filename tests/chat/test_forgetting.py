@@ -22,7 +22,6 @@ from tests.support.scripted import Held
 
 MARK = "zqxjv"
 """In every word of the person who asks to be forgotten, and in their name."""
-PAY_AT_ONCE = "wait_for_goods = false"
 
 
 @tool(needs_approval=True)
@@ -52,10 +51,9 @@ async def claim(actor, order):
     await actor.tap("Request refund")
 
 
-async def live_a_life(bench, zoe):
-    """Leave words wherever words can be left."""
+async def leave_words_everywhere(bench, zoe):
     bench.agent(prompt="Be kind.", memory=True)
-    await shop.open_shop(bench, PAY_AT_ONCE)
+    await shop.open_shop(bench, shop.PAY_AT_ONCE)
     bench.app.services.registry.add([engrave, ring])
     bench.model.default = f"So you say {MARK}echo."
     await zoe.say(f"/remember {MARK}fact")
@@ -109,7 +107,7 @@ async def holders(bench):
 
 
 async def test_none_of_their_words_stays_on_disk_and_what_is_owed_is_still_paid(bench, zoe):
-    await live_a_life(bench, zoe)
+    await leave_words_everywhere(bench, zoe)
     assert len(await holders(bench)) > 50
     question = await zoe.say("/forget")
     assert all(words in question for words in ("withdrawn", "books", "backups", "messaging app"))
@@ -173,7 +171,7 @@ async def test_a_blocked_person_can_still_erase(bench, zoe):
 
 
 async def test_the_export_has_their_words_and_nobody_elses(bench, zoe):
-    await live_a_life(bench, zoe)
+    await leave_words_everywhere(bench, zoe)
     assert "private" in await bench.in_group(zoe).say("/export")
     await zoe.say("/export")
     content = next(x.file.content for x in reversed(zoe.messages) if x.file)
@@ -238,7 +236,7 @@ async def test_it_is_not_called_done_while_a_reader_holds_the_log_nor_lost_at_a_
 
 async def test_old_words_expire_but_facts_and_open_requests_stay(bench, zoe):
     zoe = replace(zoe, author=Author(id="77", name="Zoe"))
-    await shop.open_shop(bench, PAY_AT_ONCE, keep_days=30)
+    await shop.open_shop(bench, shop.PAY_AT_ONCE, keep_days=30)
     await zoe.say(f"{MARK} long ago")
     await zoe.say("/remember I cycle")
     await claim(zoe, "1002")

@@ -8,7 +8,7 @@ from bot.api import tool
 from bot.media.web import Web
 from bot.runtime.prompt import links
 from bot.store.tables import Document
-from tests.support.web_server import website
+from tests.support.website import website
 
 A, B = "https://news.test/a", "https://news.test/b"
 

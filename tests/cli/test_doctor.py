@@ -16,8 +16,8 @@ from bot.store.chat_key import ChatKey
 from bot.store.tables import Chat, Person
 from tests.support.bot_api import TOKEN, BotApi
 from tests.support.bot_api_methods import Methods
+from tests.support.loopback import free_port
 from tests.support.openai_server import OpenAIServer
-from tests.support.postgres import free_port
 from tests.support.stripe_server import StripeServer
 from tests.support.woocommerce_server import WooServer
 

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from bot.media import Unreadable, addresses, articles, documents
 from bot.media.web import Page, Web
 from tests.support.files import pdf
-from tests.support.web_server import answer, website
+from tests.support.website import answer, website
 
 HOME = ip_address("127.0.0.1")
 NOT_PUBLIC = """0.0.0.0 0.1.2.3 10.0.0.1 100.64.0.1 100.100.100.200 127.0.0.1 127.9.9.9

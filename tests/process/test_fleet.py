@@ -100,7 +100,7 @@ async def test_three_share_the_load_and_one_is_killed_while_it_pays(
             await stripe.held.wait()
             await owner_of(fleet, ann).kill()
             await ann.expect("60.00")
-            await fleet.dealt()
+            await fleet.balanced()
             over.set()
             await load
             await fleet.bots[0].quiet(120)
@@ -124,7 +124,7 @@ async def test_a_frozen_process_is_replaced_and_does_no_harm_when_it_wakes(
         await ann.expect("Approved and done", seconds=120)
         frozen.process.send_signal(signal.SIGCONT)
         await api.until(lambda: "Trying again" in frozen.log)
-        await fleet.dealt()
+        await fleet.balanced()
         ann.say("hello")
         await ann.expect("The answer")
         assert len(frozen.effects) == 1
@@ -148,18 +148,18 @@ async def test_a_process_that_cannot_reach_telegram_holds_no_chats(
         bad.settings["api_url"] = f"http://127.0.0.1:{proxy.port}"
         proxy.cut()
         await good.launch()
-        await fleet.dealt(bad)
+        await fleet.balanced(bad)
         await bad.launch()
         await api.until(lambda: "cannot be reached" in bad.log)
         await everyone_is_answered()
         proxy.refuses = False
-        await fleet.dealt()
+        await fleet.balanced()
         proxy.cut()
         await everyone_is_answered()
         await admin.expect("The connection to Telegram is not working")
         proxy.refuses = False
         await admin.expect("The connection to Telegram works again")
-        await fleet.dealt()
+        await fleet.balanced()
         await everyone_is_answered()
     assert len(admin.texts) == 2 and "Traceback" not in fleet.log
 

@@ -43,7 +43,7 @@ async def test_a_refund_paid_after_the_backup_is_not_paid_twice(
         await ann.expect("has been refunded")
         await bot.quiet()
         await bot.kill()
-        stripe.buttons.clear()
+        stripe.idempotency_keys.clear()
 
         assert "All is well" in await successor.command("doctor")
         await successor.command("restore", tmp_path)

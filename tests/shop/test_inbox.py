@@ -7,8 +7,8 @@ import pytest
 from bot.chat.pending import listing
 from bot.runtime.actions import Attachment
 from bot.store.tables import Approval, Handoff, Verdict
-from tests.support.morning import Customers
 from tests.support.shop import labels, last, open_shop
+from tests.support.waiting_customers import Customers
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ from bot.cli import home
 from bot.clock import now
 from bot.store.tables import Handoff, Outgoing, Person, SavedEntry
 from bot.store.user_data import ErasureScope
-from tests.support.morning import Customers
 from tests.support.shop import labels, last, open_shop
+from tests.support.waiting_customers import Customers
 
 FAQ = "## Can I pay with PayPal?\nYes, or by card.\n\n## Do you wrap gifts?\nYes, for €3.\n"
 MALTA = "Do you deliver to Malta?"

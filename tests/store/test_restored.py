@@ -159,7 +159,7 @@ async def test_an_approved_refund_is_paid_once(bench, stripe, save, take_over, p
     if paid_since:
         await bench.restart()
         await bench.channel.settle()
-        stripe.buttons.clear()
+        stripe.idempotency_keys.clear()
 
     new = await take_over()
     assert stripe.refunded("pi_1") == 6000

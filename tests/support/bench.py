@@ -139,7 +139,7 @@ class BotHarness:
         return await self.channel.settle()
 
     async def until(self, condition):
-        """Deliver messages until the condition holds: for when the bot will not come to rest."""
+        """Deliver messages until the condition holds. Use this when the bot stays busy."""
         async with asyncio.timeout(60):
             with self.app.mailbox.watch_activity() as watch:
                 await self.channel.deliver()

@@ -14,9 +14,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from time import monotonic
+from typing import get_args
 
 from aiohttp import web
 
+from bot.store.outbox import FileKind
+from tests.support import loopback
 from tests.support.bot_api_chats import ME, Chat, User
 from tests.support.bot_api_methods import Methods, Refusal
 
@@ -32,9 +35,7 @@ _TEXT_FIELDS = {
     "language_code",
     "file_id",
 }
-_FILE_FIELDS = {
-    *("photo", "video", "document", "voice", "audio", "animation", "video_note", "sticker"),
-}
+_FILE_FIELDS = set(get_args(FileKind))
 
 
 @dataclass
@@ -72,21 +73,21 @@ class BotApi:
         self.webhook_info = {"url": "https://elsewhere.example/hook"}
         self.allowed_updates = None
         self.serves_files = True
-        """Telegram's cloud does, and a self-hosted server does not."""
+        """Telegram's cloud serves files, and a self-hosted server does not."""
         self.folder = None
         """The working folder of a self-hosted server that runs with `--local`."""
         self.chats: dict[int, Chat] = {}
         self.calls: list[Call] = []
         self.updates: list[dict] = []
-        """Those not yet confirmed."""
+        """The bot has not confirmed these updates yet."""
         self.next_update_id = 1000
         self.taps: dict[str, bool] = {}
-        """Whether each was answered."""
+        """Each tap's id maps to whether the bot has answered it."""
         self.files: dict[str, bytes] = {}
         self.file_kinds: dict[str, str] = {}
         """A file that a person sent can be sent on only as the same kind."""
         self.menus: dict[tuple[int | None, str], dict[str, str]] = {}
-        """By chat and language."""
+        """The command menus, by chat and language."""
         self._faults: list[Fault] = []
         self._methods = Methods(self)
         self._change = asyncio.Event()
@@ -95,12 +96,7 @@ class BotApi:
         app = web.Application(client_max_size=50 << 20)
         app.router.add_post("/bot{token}/{method}", self._handle)
         app.router.add_get("/file/bot{token}/files/{name}", self._download)
-        self._runner = web.AppRunner(
-            app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1
-        )
-        await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", self.port).start()
-        self.port = self._runner.addresses[0][1]
+        self._runner, self.port = await loopback.serve(app, self.port, handler_cancellation=True)
         return self
 
     async def __aexit__(self, *_):

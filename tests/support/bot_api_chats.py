@@ -170,10 +170,10 @@ class User(Chat):
         self.api.push(callback_query=query | {"message": message.json(), "data": data})
         return tap_id
 
-    async def open_item(self, inbox: Message, number: int):
-        """Tap a request's number in the inbox, and wait until the message has become its card."""
-        self.tap(inbox, str(number))
-        await self.api.until(lambda: any("Approve" in label for label in inbox.buttons))
+    async def open_item(self, listing: Message, number: int):
+        """Tap a request's number in /pending, and wait until the message has become its card."""
+        self.tap(listing, str(number))
+        await self.api.until(lambda: any("Approve" in label for label in listing.buttons))
 
     def stop_draft(self):
         """Tap the stop button of the draft on the screen."""

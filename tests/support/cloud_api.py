@@ -16,6 +16,7 @@ import aiohttp
 from aiohttp import web
 
 from bot.clock import now
+from tests.support import loopback
 
 TOKEN, SECRET, VERIFY, PHONE_ID = "EAAloopback7token", "app-secret-77", "verify-77", "1065403522"
 PATIENCE = 60
@@ -125,10 +126,8 @@ class CloudApi:
         app.router.add_post("/v26.0/{phone}/media", self._upload)
         app.router.add_get("/v26.0/{id}", self._object)
         app.router.add_get("/attachments", self._download)
-        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
-        await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        self._runner, port = await loopback.serve(app)
+        self.url = f"http://127.0.0.1:{port}"
         self.http = aiohttp.ClientSession(connector=aiohttp.TCPConnector(force_close=True))
         return self
 

@@ -74,17 +74,8 @@ def repeating_ods(rows, columns) -> bytes:
 
 
 def pdf(*pages: str, password=None) -> bytes:
-    writer, file = PdfWriter(), BytesIO()
-    font = _names({"/Type": "/Font", "/Subtype": "/Type1", "/BaseFont": "/Helvetica"})
-    for words in pages:
-        page, stream = writer.add_blank_page(595, 842), StreamObject()
-        stream.set_data(f"BT /F1 12 Tf 50 800 Td ({words}) Tj ET".encode())
-        page[NameObject("/Resources")] = _names({"/Font": _names({"/F1": font})})
-        page.replace_contents(stream)
-    if password is not None:
-        writer.encrypt(password, "owner")
-    writer.write(file)
-    return file.getvalue()
+    """Return a PDF with one line on each page."""
+    return typeset(*([line] for line in pages), password=password)
 
 
 def _names(values) -> DictionaryObject:
@@ -92,7 +83,7 @@ def _names(values) -> DictionaryObject:
     return DictionaryObject({NameObject(key): value for key, value in named.items()})
 
 
-def typeset(*pages, fields=None) -> bytes:
+def typeset(*pages, fields=None, password=None) -> bytes:
     """Return a PDF whose pages are lists of lines. A line that starts with `#` is set in bold.
 
     A line may also be a tuple of x, y and text, which places it on the page.
@@ -126,6 +117,8 @@ def typeset(*pages, fields=None) -> bytes:
         }
         widgets.append(writer.add_annotation(0, _names(widget)).indirect_reference)
     writer.root_object[NameObject("/AcroForm")] = _names({"/Fields": widgets})
+    if password is not None:
+        writer.encrypt(password, "owner")
     writer.write(file)
     return file.getvalue()
 

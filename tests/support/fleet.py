@@ -1,6 +1,6 @@
 """Several bot processes on one database, behind a proxy that Telegram posts its updates to."""
 
-from tests.support.postgres import free_port
+from tests.support.loopback import free_port
 from tests.support.process import Sportello
 from tests.support.telegram_proxy import TelegramProxy
 
@@ -37,17 +37,17 @@ class Fleet:
     async def start(self):
         for bot in self.bots:
             await bot.launch()
-        await self.dealt()
+        await self.balanced()
 
-    async def dealt(self, *without):
-        """Wait until the living processes, except these, have shared the chats out."""
+    async def balanced(self, *without):
+        """Wait until the living processes, except these, have divided the chats among them."""
 
         def settled():
             alive = [
                 bot for bot in self.bots if bot not in without and bot.process.returncode is None
             ]
-            seats = (bot.log.rpartition("This is process ")[2] for bot in alive)
-            return all(f" of {len(alive)}." in seat[:10] for seat in seats)
+            notices = (bot.log.rpartition("This is process ")[2] for bot in alive)
+            return all(f" of {len(alive)}." in each[:10] for each in notices)
 
         await self.api.until(lambda: self.api.webhook and settled(), 120)
 

@@ -13,6 +13,8 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
+from tests.support import loopback
+
 
 @dataclass
 class Reply:
@@ -77,10 +79,9 @@ class OpenAIServer:
         app = web.Application(middlewares=[self._check_key, self._page], client_max_size=2**26)
         app.router.add_get("/v1/models", self._models)
         app.router.add_post("/v1/chat/completions", self._complete)
-        self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.05)
-        await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", self._port).start()
-        self._port = self._runner.addresses[0][1]
+        self._runner, self._port = await loopback.serve(
+            app, self._port, shutdown_timeout=0.05, handler_cancellation=True
+        )
 
     async def stop(self):
         await self._runner.cleanup()

@@ -1,6 +1,6 @@
-"""What the Shopify, Stripe and WooCommerce servers share: a loopback port, and faults to order.
+"""What the Shopify, Stripe and WooCommerce servers share: a loopback port, and injected faults.
 
-Each entry of `server.faults` spoils one request to make a refund, in turn:
+Each entry of `server.faults` breaks one request for a refund, in turn:
 
     "lose"     pay, then drop the connection
     "drop"     drop the connection without paying
@@ -18,6 +18,8 @@ from collections import deque
 
 from aiohttp import web
 
+from tests.support import loopback
+
 
 class PaymentServer:
     def __init__(self):
@@ -27,7 +29,7 @@ class PaymentServer:
         self.held = asyncio.Event()
         self.release = asyncio.Event()
         self.requests = []
-        """Each one's method and path."""
+        """The method and the path of each request."""
         self.url = None
 
     @property
@@ -38,10 +40,8 @@ class PaymentServer:
     async def __aenter__(self):
         app = web.Application(middlewares=[self._gate])
         app.add_routes(self._routes())
-        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-        await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        self._runner, port = await loopback.serve(app, shutdown_timeout=1)
+        self.url = f"http://127.0.0.1:{port}"
         return self
 
     async def __aexit__(self, *exc_info):
@@ -64,8 +64,8 @@ class PaymentServer:
         if self.stale_listing == 0:
             await self._wait()
 
-    async def _spoiled(self, request, pay):
-        """The answer of `pay(fault)`, after the next fault has had its way."""
+    async def _with_fault(self, request, pay):
+        """Apply the next fault to a request, which `pay(fault)` carries out."""
         fault = self.faults.popleft() if self.faults else None
         if fault == "stall":
             await self._wait()

@@ -2,22 +2,16 @@
 
 import asyncio
 import os
-import random
 import shutil
-import socket
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 import asyncpg
 
-WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
-WORKERS = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
-PORTS = range(20_000, 32_000)[WORKER % WORKERS :: WORKERS]
-_unused_ports = iter(random.sample(PORTS, len(PORTS)))  # Two test runs may share a machine.
+from tests.support.loopback import free_port
 
 
 def programs() -> Path | None:
@@ -27,20 +21,8 @@ def programs() -> Path | None:
     return Path(found).resolve().parent if found else None
 
 
-def free_port() -> int:
-    """Return a port that stays free until the caller's server starts, or while it restarts.
-
-    The range is below the ports that the system hands out by itself, and each pytest-xdist
-    worker has its own part of the range.
-    """
-    for port in _unused_ports:
-        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
-            return port
-    raise RuntimeError("This worker has used all of its ports.")
-
-
 def query(url, statement) -> list[tuple]:
-    """It blocks, so that it can be asked from anywhere."""
+    """Run a statement in another thread, so that code which is not async can call this too."""
 
     async def ask():
         connection = await asyncpg.connect(url)
@@ -78,7 +60,7 @@ class PostgresServer:
         self._run("pg_ctl", "stop", "-D", "data", "-m", "immediate")
 
     def database(self) -> str:
-        """The URL of a new, empty one."""
+        """Create an empty database, and return its URL."""
         name = f"test{next(self._names)}"
         query(self._url("postgres"), f"CREATE DATABASE {name}")
         return self._url(name)

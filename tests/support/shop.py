@@ -40,7 +40,7 @@ async def add_order(bench, number, total, days=1, **fields):
 
 
 async def change_order(bench, number, **fields):
-    """As a new import would."""
+    """Change an order as a new import would."""
     await bench.execute(update(Order).filter_by(id=number).values(as_of=now(), **fields))
 
 
@@ -54,7 +54,7 @@ async def request(actor, number):
 
 
 async def approve(bench, number):
-    """Returns the customer's last message."""
+    """Request and approve a refund, and return the customer's last message."""
     await request(bench.user, number)
     await bench.admin.tap("Approve")
     return last(bench.user)

@@ -112,7 +112,7 @@ class ShopifyServer(PaymentServer):
 
         if body["query"].lstrip().startswith("mutation"):
             self._mutations += 1
-            return await self._spoiled(request, execute)
+            return await self._with_fault(request, execute)
         response = execute()
         if "query Refunds" in body["query"]:
             await self._listed()

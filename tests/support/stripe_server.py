@@ -27,8 +27,8 @@ class StripeServer(PaymentServer):
         self.refunds = []
         self.forbidden = ()
         """The resources, such as "charges", that a restricted key may not read."""
-        self.buttons = {}
-        """Idempotency keys. Clear it to let 24 hours pass."""
+        self.idempotency_keys = {}
+        """Each key maps to its first request and response. Stripe forgets them after 24 hours."""
 
     @property
     def env(self):
@@ -107,17 +107,17 @@ class StripeServer(PaymentServer):
     async def _create(self, request):
         form = dict(await request.post())
         key = request.headers["Idempotency-Key"]
-        if key in self.buttons:
-            return self._replay(form, *self.buttons[key])
+        if key in self.idempotency_keys:
+            return self._replay(form, *self.idempotency_keys[key])
 
         def pay(fault):
             response = self._refund(form, fault)
-            self.buttons[key] = form, response
+            self.idempotency_keys[key] = form, response
             return response
 
         if not (self.faults and self.faults[0] == "drop"):
-            self.buttons[key] = form, None
-        return await self._spoiled(request, pay)
+            self.idempotency_keys[key] = form, None
+        return await self._with_fault(request, pay)
 
     def _replay(self, form, first_form, response):
         if response is None:

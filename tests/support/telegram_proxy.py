@@ -39,10 +39,10 @@ class TelegramProxy:
                     message = update.get("message") or update["callback_query"]["message"]
                     if (chat := message["chat"]["id"]) not in self._posting:
                         self._posting.add(chat)
-                        tasks.create_task(self._insist(update, chat))
+                        tasks.create_task(self._post_until_confirmed(update, chat))
                 await self.api.change()
 
-    async def _insist(self, update, chat):
+    async def _post_until_confirmed(self, update, chat):
         while True:
             with suppress(aiohttp.ClientError, TimeoutError):
                 if await self.post(next(self._next), self.api.webhook, json=update) == 200:

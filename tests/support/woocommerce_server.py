@@ -271,7 +271,7 @@ class WooServer(PaymentServer):
             order.update(body)
             return web.json_response(self._shown(order))
 
-        return await self._spoiled(request, update)
+        return await self._with_fault(request, update)
 
     async def _fulfillments(self, request):
         if self.fulfillments is None:
@@ -300,7 +300,7 @@ class WooServer(PaymentServer):
             return error(404, "woocommerce_rest_invalid_order_id", "Invalid order ID.")
         if not isinstance(body.get("amount"), str):
             return error(400, "rest_invalid_param", "Invalid parameter(s): amount")
-        return await self._spoiled(request, lambda fault: self._refund(order, body, fault))
+        return await self._with_fault(request, lambda fault: self._refund(order, body, fault))
 
     def _refund(self, order, body, fault):
         number, through_gateway = order["number"], body.get("api_refund", True)

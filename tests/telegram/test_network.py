@@ -11,7 +11,7 @@ from bot.channels.telegram import client, menus, receiver
 from bot.chat.channel import Menu
 from bot.errors import OperatorError
 from tests.support.bot_api import TOKEN
-from tests.support.postgres import free_port
+from tests.support.loopback import free_port
 
 SECRET = TOKEN.partition(":")[2]
 
