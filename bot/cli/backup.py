@@ -61,7 +61,7 @@ async def write(settings: Settings, path: Path, files: list[tuple[Path, Path]]) 
 
 def existing_database(settings: Settings) -> DatabaseLocation:
     address = home.database_address(settings)
-    if isinstance(address, Path) and not address.is_file():
+    if not home.has_database(settings):
         raise OperatorError(f"There is no database at {address}. Is SPORTELLO_HOME right?")
     return address
 

@@ -22,19 +22,27 @@ FROZEN_SECONDS = 30.0
 
 def problem(home: Path) -> str | None:
     """Return why no bot is serving on this data folder, or None if one is."""
+    if not home.is_dir():
+        return f"There is no folder {home}. Is SPORTELLO_HOME right?"
+    if not is_running(home):
+        return f"No bot is serving on {home}. It is stopped, or has not finished starting."
+    if (silence := abs(time.time() - (home / FILE).stat().st_mtime)) > FROZEN_SECONDS:
+        return f"The bot on {home} is frozen. It was last active {silence:.0f} seconds ago."
+    return None
+
+
+def is_running(home: Path) -> bool:
+    """Return whether a bot has started on this data folder and not stopped. It may be frozen."""
     try:
         with (home / FILE).open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
-        silence = abs(time.time() - (home / FILE).stat().st_mtime)
-        if silence > FROZEN_SECONDS:
-            return f"The bot on {home} is frozen. It was last active {silence:.0f} seconds ago."
-        return None
-    except FileNotFoundError:
+        return True
+    except (FileNotFoundError, NotADirectoryError):
         pass
     except OSError as error:
         raise OperatorError(f"Cannot read {home / FILE}: {error.strerror}.") from None
-    return f"No bot is serving on {home}. It is stopped, or has not finished starting."
+    return False
 
 
 @contextmanager
@@ -47,7 +55,6 @@ def serving(home: Path) -> Iterator[None]:
 @contextmanager
 def heartbeat(home: Path) -> Iterator[None]:
     """Show that the event loop is running, also while the bot waits for Telegram at start-up."""
-
     loop = asyncio.get_running_loop()
     next_beat: asyncio.Handle
 

@@ -122,6 +122,12 @@ def database_address(settings: Settings) -> "DatabaseLocation":
     return parse_location(settings.database_url, "SPORTELLO_DATABASE_URL")
 
 
+def has_database(settings: Settings) -> bool:
+    """Return False if the settings name a SQLite file that connecting would create."""
+    address = database_address(settings)
+    return not isinstance(address, Path) or address.is_file()
+
+
 def sole_instance(settings: Settings) -> AbstractContextManager[None]:
     """Return a lock that keeps a second bot off a SQLite database.
 

@@ -57,7 +57,7 @@ def remove_model(name: str) -> None:
     if not (found := [x for x in (*paths, hub.partial_folder(folder, name)) if x.exists()]):
         raise OperatorError(f"{name} is not in {folder}.")
     chat_model = Path(settings.model or pull.preferred(folder).name).name.removesuffix(".gguf")
-    if name in (chat_model, settings.encoder, settings.voice) and not health.problem(settings.home):
+    if name in (chat_model, settings.encoder, settings.voice) and health.is_running(settings.home):
         raise OperatorError(f"The running bot may be using {name}. Stop the bot first.")
     try:
         with hub.staging_folder(folder, tell, "whisper" if is_speech else "pull") as trash:

@@ -123,10 +123,9 @@ def give_up(settings: Settings, service: str) -> None:
 
 async def _needed(settings: Settings) -> set[str]:
     """Return the services that a restore still requires. No database is created or upgraded."""
-    address = home.database_address(settings)
-    if isinstance(address, Path) and not address.exists():
+    if not home.has_database(settings):
         return set()
-    async with connect(address) as db:
+    async with connect(home.database_address(settings)) as db:
         with explained(f"Cannot open the database {db.name}"):
             async with db.read() as tx:
                 run = (await tx.connection()).run_sync

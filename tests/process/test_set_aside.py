@@ -90,6 +90,8 @@ async def test_a_run_is_set_aside_and_one_tap_tries_it_again(bot, api, ann, admi
     await admin.expect("crashed 2 times during (read_badly|do), for .*Ann")
     ann.say("hello")
     await ann.expect("The answer.")
+    admin.say("/status")
+    await admin.expect("Set aside after 2 crashes: (read_badly|do), run 1")
     (bot.home / "armed").unlink()
     ann.tap(notice, "Try again")
     await ann.expect("Survived.")
@@ -136,11 +138,15 @@ async def test_an_approved_call_stays_approved_and_is_retried_by_itself(bot, ann
     await admin.expect("try it again in a minute", button="Try again")
     admin.say("/pending")
     await admin.expect("1 under way")
+    found = await bot.command("doctor", status=1)
+    assert "FAIL  crashes   Set aside after 2 crashes: pay_badly, run 1." in found
     await bot.terminate()
     (bot.home / "armed").unlink()
     bot.sql("UPDATE timers SET due_at = '2020-01-01 00:00:00' WHERE kind = 'retry'")
     await bot.start()
     await ann.expect("Approved and done")
+    admin.say("/status")
+    assert "Set aside" not in (await admin.expect("Queue")).text
 
 
 async def test_a_tap_is_set_aside_and_its_request_stays_open(bot, ann, admin):
@@ -162,6 +168,8 @@ async def test_an_expiry_whose_hook_crashes_is_put_off(bot, ann, admin):
     await bot.launch()
     await crashes_twice(bot)
     await admin.expect("put it off until tomorrow")
+    admin.say("/status")
+    await admin.expect("Put off after 2 crashes")
 
 
 CRASHING_CHECK = """

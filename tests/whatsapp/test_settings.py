@@ -1,7 +1,7 @@
 import pytest
 
 from bot.channels.whatsapp import settings
-from bot.cli.doctor import whatsapp as doctor
+from bot.cli.doctor import channels as doctor
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
 from tests.support.cloud_api import TOKEN
@@ -18,7 +18,7 @@ def change(meta, monkeypatch):
 
 
 async def findings():
-    return [each async for each in doctor.account(Settings())]
+    return [each async for each in doctor.whatsapp(Settings())]
 
 
 async def test_it_is_off_by_default(tmp_path):

@@ -7,7 +7,7 @@ from bot.chat.alerts import outage_alerts
 from bot.chat.context import HandlerContext
 from bot.chat.handoff import handoffs
 from bot.locales import Text, joined, t
-from bot.runtime import approvals
+from bot.runtime import approvals, set_aside
 from bot.store.tables import RUNNABLE, Outgoing, Run
 
 
@@ -20,6 +20,7 @@ async def show(ctx: HandlerContext, _: str) -> None:
     node_count = ctx.services.mailbox.assignment.node_count
     lines: list[Text | None] = [
         *await outage_alerts.status_lines(tx, ctx.services.mailbox.outages),
+        *(work.text for work in await set_aside.unfinished(tx)),
         t("health.model", name=queue.loaded.name) if queue.loaded else t("health.no_model"),
         t("health.failed", why=queue.last_error) if queue.last_error else None,
         t("health.queue", serving=queue.serving, waiting=queue.waiting),

@@ -1,21 +1,20 @@
-"""Checks what the channels share: the HTTP server's address, and the file store."""
+"""Checks the proxy, the HTTP server, the website chat and WhatsApp. No message is sent."""
 
 import errno
 import socket
 from collections.abc import AsyncIterator
-from pathlib import Path
 
-from sqlalchemy import func, select
-from sqlalchemy.exc import DBAPIError
-
-from bot.chat.files import KEPT_AT_LEAST, MAX_BYTES, MB
-from bot.cli import home
+from bot import proxies
+from bot.channels.whatsapp import settings as whatsapp_settings
+from bot.channels.whatsapp.client import AccountError, ApiError, Client, Refused
 from bot.cli.doctor.findings import Finding
 from bot.cli.settings import Settings
-from bot.clock import now
 from bot.errors import OperatorError
-from bot.store.connect import connect
-from bot.store.tables import StoredFile
+
+
+async def proxy(_: Settings) -> AsyncIterator[Finding]:
+    if names := proxies.prepare():
+        yield Finding(f"Requests use {' and '.join(names)}, except those to this machine.")
 
 
 async def server(settings: Settings) -> AsyncIterator[Finding]:
@@ -36,19 +35,40 @@ async def server(settings: Settings) -> AsyncIterator[Finding]:
         yield Finding(f"The bot can listen on {address}.")
 
 
-async def file_store(settings: Settings) -> AsyncIterator[Finding]:
-    recent = StoredFile.created_at >= now() - KEPT_AT_LEAST
-    query = select(func.sum(StoredFile.size), func.sum(StoredFile.size).filter(recent))
-    try:
-        address = home.database_address(settings)
-        if isinstance(address, Path) and not address.exists():
-            return
-        async with connect(address) as db, db.read() as tx:
-            used, needed = (int(each or 0) for each in (await tx.execute(query)).one())
-    except (OperatorError, DBAPIError, OSError):  # The database's check reports this.
+async def web_chat(settings: Settings) -> AsyncIterator[Finding]:
+    if not settings.web_chat:
+        yield Finding("It is off.")
         return
-    if used:
-        text = f"Customers' files take {used / MB:.0f} of {settings.files_mb:g} MB."
-        quota = settings.files_mb * MB
-        is_full = quota - needed < min(MAX_BYTES, quota / 10)
-        yield Finding(text, "Raise SPORTELLO_FILES_MB." if is_full else None)
+    sites = ", ".join(settings.web_sites) or "no site, until SPORTELLO_WEB_SITES lists one"
+    yield Finding(f"The page is {settings.webhook_listen}/chat. The bubble works on {sites}.")
+    if not settings.web_proxies:
+        yield Finding(
+            "Behind a proxy, all visitors share one address's limits, until "
+            "SPORTELLO_WEB_PROXIES names that proxy."
+        )
+
+
+async def whatsapp(settings: Settings) -> AsyncIterator[Finding]:
+    if (account := whatsapp_settings.load(settings.home)) is None:
+        yield Finding("It is off.")
+        return
+    try:
+        number = await Client(account).phone_number()
+    except ApiError as error:
+        yield Finding(str(error), _remedy(error))
+        return
+    name, phone = number.get("verified_name", "?"), number.get("display_phone_number", "?")
+    yield Finding(f"It is {name}'s number, {phone}.")
+    yield Finding(f"Meta must post to an HTTPS address for {settings.webhook_listen}/whatsapp.")
+    if account.template:
+        yield Finding(f"After 24 hours, a customer gets the template {account.template}.")
+    else:
+        yield Finding("No template is set, so after 24 hours news waits until the customer writes.")
+
+
+def _remedy(error: ApiError) -> str:
+    if "appsecret_proof" in str(error):
+        return "Put the secret of the token's app in SPORTELLO_WHATSAPP_SECRET."
+    if isinstance(error, AccountError | Refused):
+        return "Check SPORTELLO_WHATSAPP_TOKEN and _PHONE_ID. A temporary token lasts only hours."
+    return "Check the network, and SPORTELLO_WHATSAPP_URL if you set it."

@@ -13,19 +13,7 @@ from urllib.parse import unquote
 from bot import __version__
 from bot.cli import raw_settings
 from bot.cli import settings as owner
-from bot.cli.doctor import (
-    channels,
-    data,
-    files,
-    models,
-    network,
-    outages,
-    restored,
-    telegram,
-    texts,
-    web_chat,
-    whatsapp,
-)
+from bot.cli.doctor import channels, data, files, models, stored, telegram, texts
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
@@ -35,18 +23,20 @@ Check = Callable[[Settings], AsyncIterator[Finding]]
 CHECKS: Mapping[str, tuple[Check, str]] = {
     "settings": (files.spelling, "Fix it in the environment or in .env."),
     "folder": (data.folder, "Set SPORTELLO_HOME to a folder that this account can write to."),
-    "proxy": (network.proxy, "Until then the bot does not start."),
+    "bot": (data.bot, "Run Sportello as the account that owns the data folder."),
+    "proxy": (channels.proxy, "Until then the bot does not start."),
     "token": (telegram.token, "Fix SPORTELLO_TOKEN or SPORTELLO_API_URL."),
     "webhook": (telegram.webhook, "Or unset SPORTELLO_WEBHOOK_URL, and the bot polls."),
-    "web chat": (web_chat.check, "Fix that setting."),
-    "whatsapp": (whatsapp.account, "Fix that setting, or unset all of WhatsApp's."),
+    "web chat": (channels.web_chat, "Fix that setting."),
+    "whatsapp": (channels.whatsapp, "Fix that setting, or unset all of WhatsApp's."),
     "server": (channels.server, "Fix SPORTELLO_WEBHOOK_LISTEN."),
     "database": (data.database, "Fix that, or set SPORTELLO_DATABASE_URL to another database."),
-    "files": (channels.file_store, "Fix the database."),
+    "files": (stored.file_store, "Fix the database."),
     "backups": (data.backups, "Fix that folder."),
-    "restore": (restored.services, "Fix that setting."),
-    "outages": (outages.recorded, "Fix the database."),
-    "admins": (data.admins, "Fix SPORTELLO_ADMINS."),
+    "restore": (stored.restored_services, "Fix that setting."),
+    "outages": (stored.outages, "Fix the database."),
+    "crashes": (stored.crashes, "Fix the database."),
+    "admins": (stored.admins, "Fix SPORTELLO_ADMINS."),
     "plugins": (files.plugins, "Fix that file, or move it out of plugins/."),
     "tables": (files.plugin_tables, "Fix that plugin. Until then the bot does not start."),
     "agents": (files.agents, "Fix that file."),

@@ -4,7 +4,6 @@ import logging
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from logging.handlers import BufferingHandler
-from pathlib import Path
 
 from bot.bundled import bundled
 from bot.cli import home, near_misses, raw_settings
@@ -48,12 +47,11 @@ async def plugin_tables(settings: Settings) -> AsyncIterator[Finding]:
     if not models:
         return
     try:
-        address = home.database_address(settings)
+        if not home.has_database(settings):
+            return
     except OperatorError:
         raise Skipped("database") from None
-    if isinstance(address, Path) and not address.exists():
-        return
-    async with connect(address) as db:
+    async with connect(home.database_address(settings)) as db:
         try:
             with explained(f"Cannot open {db.name}"):
                 await take_write_lock(db)

@@ -1,11 +1,14 @@
 """Says which work could kill the process, and sets aside the work that keeps doing so."""
 
 import logging
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
+from sqlalchemy import select
+
 from bot.clock import now
-from bot.locales import joined, t
+from bot.locales import Text, joined, t
 from bot.runtime import lifecycle, timers
 from bot.runtime.approvals import RETRY_TIMER
 from bot.runtime.plugins.code import PluginFault
@@ -20,12 +23,19 @@ from bot.runtime.workflows.definition import Workflow
 from bot.store import outbox, people
 from bot.store.database import Database, Tx, retrying
 from bot.store.outbox import Button
-from bot.store.tables import RUNNABLE, Person, RiskyWork, Run, RunState, StepState
+from bot.store.tables import RUNNABLE, Person, RiskyWork, Run, RunState, StepState, Timer
 
 log = logging.getLogger(__name__)
 
 FIRST_RETRY, LATER_RETRIES = timedelta(minutes=1), timedelta(days=1)
 """An approved call is never given up. Its first retry is soon, in case it was not the cause."""
+
+
+@dataclass(frozen=True)
+class SetAside:
+    text: Text
+    is_retried: bool
+    """If true, the work must still be done, and the bot keeps trying it by itself."""
 
 
 def key_of(run: Run) -> str:
@@ -88,8 +98,7 @@ async def set_aside(tx: Tx, run_id: int, key: str) -> None:
     calls = open_calls(run)
     if calls and calls[0].state == StepState.APPROVED:
         return  # The call has not begun, so it did not cause the crashes.
-    name = CallStep.of(calls[0]).name if calls else run.workflow
-    what = t("set_aside.file") if run.pending_attachments or not name else name
+    what = _describe(run)
     log.error("Run %s is set aside: the bot died %s times while working on it.", run.id, crashes)
     await lifecycle.clear_status(tx, run)
     await outbox.edit_tagged(tx, key)
@@ -115,15 +124,43 @@ async def set_aside(tx: Tx, run_id: int, key: str) -> None:
 async def try_again(tx: Tx, person: Person, run_id: int, key: str) -> None:
     """Put a run that was set aside back in the queue, or raise `Refused`."""
     run = await lifecycle.load(tx, run_id)
-    waits = run and key_of(run) == key and (run.state == RunState.FAILED or is_sleeping(run))
-    unfinished = await tx.get(RiskyWork, key)
-    if not (run and waits and unfinished):
+    if not (run and _is_stopped_at(run, key) and await tx.get(RiskyWork, key)):
         raise Refused(t("tap.stale"))
     if not (person.is_admin or person.id == run.person_id):
         raise Refused(t("tap.not_yours"))
     run.state = RunState.QUEUED if run.pending_attachments else RunState.READY
     await timers.cancel(tx, RETRY_TIMER, run.id)
     await outbox.edit_tagged(tx, key)
+
+
+async def unfinished(tx: Tx) -> list[SetAside]:
+    """Return the runs and timers that were set aside, and have not succeeded since.
+
+    A run that waits only for a tap on "Try again" is left out once it is old.
+    """
+    found = []
+    crashed = select(RiskyWork).where(RiskyWork.crashes >= crash_guard.CRASHES_ALONE)
+    for work in await tx.scalars(crashed.order_by(RiskyWork.created_at)):
+        match work.key.split(":"):
+            case ["timer", kind, subject_id] if await tx.get(Timer, (kind, int(subject_id))):
+                text = t("set_aside.timer_status", count=work.crashes, timer=work.key)
+                found.append(SetAside(text, is_retried=True))
+            case ["run", run_id, *_] if run := await lifecycle.load(tx, int(run_id)):
+                is_recent = now() - work.created_at < crash_guard.KEPT
+                if _is_stopped_at(run, work.key) and (is_recent or is_sleeping(run)):
+                    facts = {"count": work.crashes, "what": _describe(run), "run": run.id}
+                    found.append(SetAside(t("set_aside.run_status", **facts), is_sleeping(run)))
+    return found
+
+
+def _is_stopped_at(run: Run, key: str) -> bool:
+    return key_of(run) == key and (run.state == RunState.FAILED or is_sleeping(run))
+
+
+def _describe(run: Run) -> Text:
+    """Name the run's next piece of work for the admins."""
+    name = CallStep.of(calls[0]).name if (calls := open_calls(run)) else run.workflow
+    return t("set_aside.file") if run.pending_attachments or not name else name
 
 
 def _is_approved_and_begun(run: Run) -> bool:
