@@ -4,7 +4,13 @@ WORKDIR /app
 COPY . .
 # Such as "voice stripe".
 ARG EXTRAS=""
-RUN python3 start.py --version && if [ -n "$EXTRAS" ]; then python3 start.py add $EXTRAS; fi
+# pip's cache keeps a compiled llama.cpp, so an upgrade does not compile it again.
+# The bot's account cannot write bytecode here, and each health check would compile the sources.
+RUN --mount=type=cache,target=/root/.cache/pip \
+    python3 start.py --version \
+    && if [ -n "$EXTRAS" ]; then python3 start.py add $EXTRAS; fi \
+    && python3 -m compileall -q bot \
+    && chmod -R a+rX /app
 
 FROM python:3.11-slim-bookworm
 RUN apt-get update \

@@ -88,17 +88,19 @@ def provide(extras: "set[str]", build: str, *, prefetch: bool) -> None:
     # Both choices are remembered, so a shell without CMAKE_ARGS does not undo a GPU build.
     cmake_args = " ".join(os.environ.get("CMAKE_ARGS", built["cmake_args"]).split())
     engine = {"build": build or built["build"], "cmake_args": cmake_args}
-    if done == digest and extras <= set(had) and engine == built and PYTHON.exists():
+    rebuild = bool(build) or engine != built
+    if done == digest and extras <= set(had) and not rebuild and venv_works():
         return
     if is_installed("faster_whisper") and done != "unfinished" and not {"dev", "voice"} & set(had):
         had.append("voice")  # The owner installed it with pip.
     wanted = sorted(extras.union(had))
-    if STAMP.exists():
-        STAMP.write_text(" ".join(["unfinished", *had]))
     make_venv()
+    # An install that fails must not forget the extras or the build, even in a new .venv.
+    STAMP.write_text(" ".join(["unfinished", *had]))
+    ENGINE_STAMP.write_text(json.dumps(built))
     say("Installing into .venv.")
     binding, others = requirements()
-    if engine != built or not is_installed(f"llama_cpp_python-{binding.split('==')[1]}.dist-info"):
+    if rebuild or not is_installed(f"llama_cpp_python-{binding.split('==')[1]}.dist-info"):
         install(*others)  # Downloading the models needs these.
         flags = f"{BUILDS[engine['build']]} {cmake_args}".strip()
         if flags or not install_prebuilt(binding):
@@ -113,8 +115,17 @@ def is_installed(folder: str) -> bool:
     return any(VENV.glob(f"lib/*/site-packages/{folder}"))
 
 
+def venv_works() -> bool:
+    """Return False if .venv is missing, or its Python has since been removed or replaced.
+
+    After a system upgrade, .venv's link can lead to python3.13, which ignores lib/python3.12.
+    """
+    version = re.fullmatch(r"python3\.\d+", PYTHON.resolve().name)
+    return PYTHON.exists() and (version is None or (VENV / "lib" / version[0]).is_dir())
+
+
 def make_venv() -> None:
-    if not PYTHON.exists():  # Never made, or made by a Python that has since been removed.
+    if not venv_works():
         shutil.rmtree(VENV, ignore_errors=True)
     if not PYTHON.with_name("pip").exists():
         made = subprocess.run([sys.executable, "-m", "venv", VENV], stdout=sys.stderr)

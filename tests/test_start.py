@@ -64,6 +64,30 @@ def test_an_upgrade_keeps_a_llama_cpp_of_the_right_version(project):
     assert start(project).stderr == "Installing into .venv.\n"
 
 
+def test_a_venv_whose_python_the_system_has_replaced_is_made_again(project, monkeypatch):
+    start(project, "add", "voice")
+    (project / ".venv/lib/python3.11").mkdir(parents=True)
+    (python := project / ".venv/bin/python").rename(project / "python3.11")
+    python.symlink_to(project / "python3")
+    (project / "python3").symlink_to("python3.11")
+    assert start(project).stderr == ""
+    (project / "python3.11").rename(project / "python3.13")
+    (project / "python3").unlink()
+    (project / "python3").symlink_to("python3.13")
+    provide = runpy.run_path(project / "start.py")["provide"]
+    # The new .venv is empty, so the install stops at its first use of pip.
+    made = subprocess.CompletedProcess([], 0)
+    monkeypatch.setattr(subprocess, "run", lambda *_, **__: (project / ".venv").mkdir() or made)
+    with pytest.raises(FileNotFoundError):
+        provide(set(), "", prefetch=False)
+    assert (project / ".venv/installed").read_text() == "unfinished voice"
+
+
+def test_a_build_that_is_asked_for_again_is_made_again(project):
+    for _ in range(2):
+        assert "being compiled with -DGGML_NATIVE=on" in start(project, "build", "native").stderr
+
+
 def test_windows_is_sent_to_wsl(monkeypatch):
     main = runpy.run_path(ROOT / "start.py")["main"]
     with monkeypatch.context() as patch, pytest.raises(SystemExit, match="wsl --install"):

@@ -9,12 +9,14 @@ from zipfile import is_zipfile
 
 from rich.filesize import decimal
 
-from bot.cli import home, recorded
+from bot.cli import home, recorded, systemd
 from bot.cli.settings import Settings
 from bot.clock import now
 from bot.errors import OperatorError
 from bot.store.backups import archive, folder
 from bot.store.connect import DatabaseLocation, connect, explained
+
+TIME_IN_NAME = "%Y%m%d-%H%M%S"
 
 
 def back_up(settings: Settings, target: str | Path) -> None:
@@ -67,8 +69,8 @@ def existing_database(settings: Settings) -> DatabaseLocation:
 
 
 def own_paths(settings: Settings) -> set[Path]:
-    """Return the paths of this machine's database, models and `.env`, wherever they are set."""
-    paths = [settings.models, settings.home / ".env"]
+    """Return the paths of this machine's database, models, `.env` and systemd unit."""
+    paths = [settings.models, settings.env_file, settings.home / systemd.NAME]
     if isinstance(address := home.database_address(settings), Path):
         paths += [*folder.with_companions(address.resolve()), address.with_suffix(".lock")]
     return {path.resolve() for path in paths}
@@ -76,7 +78,7 @@ def own_paths(settings: Settings) -> set[Path]:
 
 def unused(parent: Path, stem: str, suffix: str = "") -> Path:
     """Return a new path in `parent`, named with the UTC time so that the names sort by age."""
-    stem = f"{stem}-{now():%Y%m%d-%H%M%S}"
+    stem = f"{stem}-{now():{TIME_IN_NAME}}"
     paths = (parent / f"{stem}{f'_{n}' if n > 1 else ''}{suffix}" for n in count(1))
     return next(path for path in paths if not path.exists())
 

@@ -13,9 +13,14 @@ from pydantic import SecretStr
 from sqlalchemy import delete, update
 
 from bot.channels import terminal
-from bot.channels.telegram.client import HOW_TO_GET_A_TOKEN, TelegramUnavailable, connect
+from bot.channels.telegram.client import (
+    HOW_TO_GET_A_TOKEN,
+    TelegramUnavailable,
+    TokenRefused,
+    connect,
+)
 from bot.chat import access
-from bot.cli import home
+from bot.cli import home, raw_settings
 from bot.cli.models import tell
 from bot.cli.settings import Settings
 from bot.clock import now
@@ -37,6 +42,23 @@ OFFER = (
     "Whoever does so first becomes the admin. "
     "It works for an hour, and `sportello admin-link` makes another."
 )
+
+
+def needs_token(settings: Settings) -> bool:
+    """Return whether there is no token, or Telegram refuses the one in the data folder's `.env`."""
+    if settings.token is None:
+        return True
+    saved = raw_settings.in_file(settings.env_file).get("SPORTELLO_TOKEN")
+    if saved != settings.token.get_secret_value():
+        return False  # A token that is set elsewhere would override a new one.
+    try:
+        asyncio.run(_username(settings))
+    except TokenRefused:
+        tell("Telegram refuses the saved token. To keep your bot, send /token to BotFather.\n")
+        return True
+    except OperatorError:
+        pass  # The bot reports this when it starts.
+    return False
 
 
 def ask_for_token(settings: Settings) -> Settings:
@@ -94,7 +116,7 @@ async def _username(settings: Settings) -> str | None:
         async with connect(settings.token.get_secret_value(), settings.api_url) as client:
             return (await client.get_me()).username
     except TelegramUnavailable as error:
-        raise OperatorError(f"{error} Run: sportello doctor") from None
+        raise type(error)(f"{error} Run: sportello doctor") from None
 
 
 async def _has_admin(tx: Tx) -> bool:

@@ -211,7 +211,9 @@ def restore(
 
 
 @app.command()
-def give_up(service: Annotated[str, typer.Argument(help="stripe, woocommerce or email.")]) -> None:
+def give_up(
+    service: Annotated[str, typer.Argument(help="shopify, stripe, woocommerce or email.")],
+) -> None:
     """Let a restored bot run without a service that it used before."""
     from bot.cli import recorded
 

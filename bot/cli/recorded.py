@@ -112,7 +112,7 @@ def give_up(settings: Settings, service: str) -> None:
         others = f" The missing ones are: {', '.join(lacking)}." if lacking else ""
         raise OperatorError(f"{service} is not a service that a restore left missing.{others}")
     if service == "woocommerce":  # The bot refuses to start with the shop's URL but no keys.
-        _comment_out(settings.home / ".env", f"{PREFIX}WOO_URL")
+        _comment_out(settings.env_file, f"{PREFIX}WOO_URL")
     asyncio.run(_stop_requiring(settings, {service}))
     if service == "email":
         print("The bot now runs without email. Customers prove an order with no emailed code.")

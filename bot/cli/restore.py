@@ -6,10 +6,11 @@ is changed.
 
 import asyncio
 import filecmp
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,7 +20,7 @@ from bot import business
 from bot.bundled import bundled
 from bot.chat.pending import items, listing
 from bot.cli import home, raw_settings, recorded, replaced
-from bot.cli.backup import own_paths, unused
+from bot.cli.backup import TIME_IN_NAME, own_paths, unused
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
 from bot.locales import owner_files
@@ -53,7 +54,7 @@ def restore(settings: Settings, path: Path, *, replace: bool) -> None:
     here = raw_settings.settings(settings.home)
     lacking = [name for name, value in manifest.settings.items() if not (value or name in here)]
     if lacking:
-        print(f"These were set too, but a backup holds no secret. Add them to {_env(settings)}")
+        print(f"These were set too, but a backup holds no secret. Add them to {settings.env_file}")
         print(*(f"  {name}=…" for name in lacking), sep="\n")
     for service in recorded.services(manifest.settings):
         if service not in recorded.services(here):
@@ -62,14 +63,24 @@ def restore(settings: Settings, path: Path, *, replace: bool) -> None:
     print("Then check with: sportello doctor")
 
 
-def _env(settings: Settings) -> Path:
-    return settings.home / ".env"
-
-
 def _newest(parent: Path) -> Path:
-    if not (found := list(parent.glob("sportello-*.zip"))):
-        raise OperatorError(f"{parent} holds no sportello-….zip. Give the backup's own path.")
-    return max(found, key=lambda path: archive.read_manifest(path).taken_at)
+    """Return a folder's newest backup. One that does not open matters only if it may be newer."""
+    taken_at, errors = dict[Path, datetime](), dict[Path, OperatorError]()
+    for path in sorted(parent.glob("sportello-*.zip")):
+        try:
+            taken_at[path] = archive.read_manifest(path).taken_at
+        except OperatorError as error:
+            errors[path] = error
+    if not taken_at:
+        none = f"{parent} holds no sportello-….zip. Give the backup's own path."
+        raise next(iter(errors.values()), OperatorError(none))
+    newest = max(taken_at, key=taken_at.__getitem__)
+    for path, problem in errors.items():
+        named = re.search(r"\d{8}-\d{6}", path.name)
+        if not named or named[0] >= f"{taken_at[newest]:{TIME_IN_NAME}}":
+            advice = f"To use the newest backup that opens, name it: {newest}"
+            raise OperatorError(f"{problem}\n{advice}")
+    return newest
 
 
 async def _restore(
@@ -117,7 +128,7 @@ async def _restore(
     if kept := sorted(name for name in others if (settings.home / name).exists()):
         print(f"Not in the backup, and still in force here: {', '.join(kept)}")
     if values:
-        print(f"These settings were added to {_env(settings)}")
+        print(f"These settings were added to {settings.env_file}")
         print(*(f"  {name}={value}" for name, value in values.items()), sep="\n")
     return cards
 

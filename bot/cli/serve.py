@@ -54,7 +54,7 @@ def telegram(settings: Settings) -> None:
     near_misses.check(settings.home)
     if settings.token is None:
         home.create(settings.home)
-        advice = NO_TOKEN.format(env=settings.home / ".env")
+        advice = NO_TOKEN.format(env=settings.env_file)
         if not _at_terminal():
             raise OperatorError(f"{advice}To try it without a token: sportello demo")
         tell(advice)
@@ -77,7 +77,7 @@ def setup(settings: Settings) -> None:
     if not _at_terminal():
         raise OperatorError("`sportello setup` asks questions, so it needs a terminal.")
     near_misses.check(settings.home)
-    telegram(settings if settings.token else first_admin.ask_for_token(settings))
+    telegram(first_admin.ask_for_token(settings) if first_admin.needs_token(settings) else settings)
 
 
 def chat(settings: Settings) -> None:
@@ -259,11 +259,12 @@ async def _add_samples(tx: Tx, app: App, language: str) -> None:
 
 
 def _serve(work: Coroutine[Any, Any, None]) -> None:
-    """Run until the work ends, Ctrl-C or SIGTERM."""
+    """Run until the work ends, or until Ctrl-C, SIGTERM or the closing of the terminal."""
 
     async def until_signalled() -> None:
         task = asyncio.create_task(work)
-        for number in (signal.SIGINT, signal.SIGTERM):
+        under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+        for number in signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP]):
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
         task.add_done_callback(_exit_soon)
         with suppress(asyncio.CancelledError):

@@ -56,6 +56,11 @@ class Settings(WebSettings):
     def cache(self) -> Path:
         return self.home / "cache"
 
+    @property
+    def env_file(self) -> Path:
+        """The commands that save a setting write it in this file."""
+        return self.home / ".env"
+
     def isolated(self, folder: Path) -> "Settings":
         """Return settings for a demo or an evaluation: the same model, separate data, no admins."""
         return self.model_copy(

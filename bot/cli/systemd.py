@@ -13,7 +13,7 @@ from bot.cli.settings import Settings
 from bot.errors import OperatorError
 
 NAME = "sportello.service"
-HEADER = "# Written by `sportello service`. Make your changes with `systemctl edit sportello`.\n"
+HEADER = "# Written by `sportello service`. Make your changes with `systemctl edit`.\n"
 UNIT = """\
 [Unit]
 Description=Sportello
@@ -58,16 +58,22 @@ def write_unit(settings: Settings, path: Path | None) -> None:
         path.write_text(unit, encoding="utf-8")
     except OSError as error:
         raise OperatorError(f"Cannot write {error.filename}: {error.strerror}.") from None
+    # A second bot on this machine needs a unit with another name, so the file's name is kept.
+    name = path.stem if re.fullmatch(r"[\w.-]+\.service", path.name, re.ASCII) else "sportello"
     print(
         f"Wrote {path}. To run the bot now, and whenever this computer starts:\n"
-        f"  sudo install -m 644 {shlex.quote(str(path))} /etc/systemd/system/{NAME}\n"
+        f"  sudo install -m 644 {shlex.quote(str(path))} /etc/systemd/system/{name}.service\n"
         "  sudo systemctl daemon-reload\n"
-        "  sudo systemctl enable --now sportello"
+        f"  sudo systemctl enable --now {name}\n"
+        "A monitor or cron can check the bot, from any folder, with:\n"
+        f"  SPORTELLO_HOME={shlex.quote(str(settings.home))} {shlex.quote(str(_program()))} health"
     )
+    if settings.token is None:
+        print("The service cannot start yet, because there is no token. Run: sportello setup")
     if names := sorted(filter(_SHELL_SETTING.fullmatch, os.environ)):
         print(
             f"The service will not see this shell's {', '.join(names)}. Put settings in "
-            f"{settings.home / '.env'}, and add a proxy with `systemctl edit sportello`."
+            f"{settings.env_file}, and add a proxy with `systemctl edit {name}`."
         )
 
 
@@ -77,15 +83,19 @@ def _unit(settings: Settings) -> str:
         writable.append(database.absolute().parent)
     settings.models.mkdir(parents=True, exist_ok=True)  # systemd needs each path to exist.
     folders = f"SPORTELLO_HOME={settings.home}", f"SPORTELLO_MODELS={settings.models}"
-    program = shutil.which("sportello", path=Path(sys.executable).parent) or sys.argv[0]
     return UNIT.format(
         user=_account(),
         environment=" ".join(map(_quoted, folders)),
         # The bot also reads the `.env` in its working folder.
         folder=_escaped(Path.cwd() if Path(".env").is_file() else settings.home),
-        program=_quoted(Path(program).absolute()),
+        program=_quoted(_program()),
         writable=" ".join(map(_quoted, dict.fromkeys(writable))),
     )
+
+
+def _program() -> Path:
+    found = shutil.which("sportello", path=Path(sys.executable).parent)
+    return Path(found or sys.argv[0]).absolute()
 
 
 def _account() -> str:

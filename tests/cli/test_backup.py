@@ -133,6 +133,26 @@ async def test_a_folder_gets_a_new_file_and_gives_its_newest(saved, command, tmp
     assert (tmp_path / "new/policy.toml").read_text() == "transit_days = 6"
 
 
+async def test_a_damaged_file_in_the_folder_matters_only_if_it_is_the_newest(
+    saved, command, tmp_path
+):
+    (folder := tmp_path / "nightly").mkdir()
+    good = saved.rename(folder / "sportello-good.zip")
+    (damaged := folder / "sportello-daily-29990101-000000.zip").write_text("damaged")
+    status, output = await command("restore", folder, home=tmp_path / "new")
+    assert status == 1 and f"{damaged} is damaged" in output and f"name it: {good}" in output
+    damaged.rename(folder / "sportello-daily-20200101-000000.zip")
+    assert (await command("restore", folder, home=tmp_path / "new"))[0] == 0
+
+
+async def test_a_restore_leaves_the_new_machines_unit_alone(saved, command, tmp_path):
+    for home in "home", "new":
+        await command("service", home=tmp_path / home, models=tmp_path / "models")
+    await command("backup", saved)
+    assert (await command("restore", saved, home=tmp_path / "new"))[0] == 0
+    assert f"{tmp_path}/new" in (tmp_path / "new/sportello.service").read_text()
+
+
 @pytest.mark.parametrize(
     ("path", "home", "message"),
     [

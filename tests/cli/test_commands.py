@@ -68,12 +68,15 @@ async def test_with_no_token_it_explains_and_opens_the_demo_only_at_a_terminal(s
 
 
 async def test_setup_asks_until_telegram_accepts_the_token(server, api, tmp_path):
+    (tmp_path / "home").mkdir(exist_ok=True)
+    (tmp_path / "home/.env").write_text("SPORTELLO_TOKEN=1:revoked")
     answers = [b"my bot\n", b"1:wrong\n", f"Use this token: {api.token}\n".encode()]
     dialogue = *((b"Token: ", x) for x in answers), (b"or personal?", b"shop\n"), (b"?start=", None)
     screen = await at_terminal("setup", *dialogue, model=server.url, api_url=api.url)
     assert "That is no token" in screen and "the token of @desk_bot" in screen
     settings = (tmp_path / "home/.env").read_text().split()
-    assert settings == [f"SPORTELLO_TOKEN={api.token}", "SPORTELLO_ACCESS=open"]
+    assert "refuses the saved token" in screen
+    assert settings[1:] == [f"SPORTELLO_TOKEN={api.token}", "SPORTELLO_ACCESS=open"]
     assert "needs a terminal" in (await sportello("setup"))[2]
 
 

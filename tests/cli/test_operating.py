@@ -32,8 +32,10 @@ async def test_health_fails_for_a_bot_that_is_missing_frozen_or_stopped(command,
         assert await verdict() == (0, False)
         os.utime(home / health.FILE, (time.time() - 45,) * 2)
         assert await verdict() == (1, True)
+        assert "FAIL  bot " in (await command("doctor", model="no.gguf"))[1]
     (home / health.FILE).touch()
     assert await verdict() == (1, False)
+    assert "Is SPORTELLO_HOME right?" in (await command("health", home=home / "typo"))[1]
 
 
 async def test_the_doctors_json_is_the_whole_output_whatever_a_plugin_prints(command, home):
@@ -90,6 +92,7 @@ async def test_the_unit_names_this_installation_and_holds_no_secret(command, tmp
 async def test_the_unit_replaces_only_an_earlier_one(command, tmp_path):
     path, models = tmp_path / "bot.service", tmp_path / "models"
     for _ in range(2):
-        assert (await command("service", path, models=models))[0] == 0
+        status, output = await command("service", path, models=models)
+        assert status == 0 and "system/bot.service\n" in output and "--now bot\n" in output
     path.write_text("mine")
     assert (await command("service", path, models=models))[0] == 1 and path.read_text() == "mine"

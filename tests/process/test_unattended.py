@@ -1,5 +1,6 @@
 """A bot that nobody watches backs itself up, and tells a monitor and systemd how it is."""
 
+import signal
 import socket
 from tempfile import TemporaryDirectory
 
@@ -27,6 +28,8 @@ async def test_from_its_first_start_to_a_kill_and_a_clean_stop(bot, api, monkeyp
     assert "No bot is serving" in await bot.command("health", status=1)
     assert f"Sportello {__version__} is starting" in bot.log and "stopped" not in bot.log
     await bot.start()
-    assert await bot.terminate() == 0
+    under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    bot.process.send_signal(signal.SIGTERM if under_nohup else signal.SIGHUP)  # A closed terminal.
+    assert await bot.ended() == 0
     assert bot.log.rstrip().endswith("has stopped cleanly.")
     assert list(bot.home.glob("backups/*.zip")) == [backup]

@@ -7,7 +7,8 @@ from bot.chat.alerts import outage_alerts
 from bot.chat.context import HandlerContext
 from bot.chat.handoff import handoffs
 from bot.locales import Text, joined, t
-from bot.runtime import approvals, set_aside
+from bot.runtime import approvals
+from bot.runtime.recovery import set_aside
 from bot.store.tables import RUNNABLE, Outgoing, Run
 
 
