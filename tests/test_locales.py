@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 import bot
-from bot import locales
+from bot import business, locales
+from bot.business.opening_hours import OpeningHours
 from bot.locales import owner_files, t
 from bot.locales.catalogue import placeholders, shipped
 from bot.shop.money import money, percentage
@@ -97,3 +98,29 @@ def test_dates_and_numbers_are_written_as_each_language_writes_them():
     expected = {"en": "12.5%", "de": "12,5\xa0%", "it": "12,5%"}
     assert expected.items() <= percentage(Decimal("12.50")).items()
     assert percentage(Decimal(100))["en"] == "100%"
+
+
+def test_french_spanish_and_portuguese_dates_name_the_month_in_full():
+    delivered = shops("order.delivered", order="7", date=date(2026, 2, 1))
+    assert delivered["fr"].endswith("le 1er février 2026.")
+    assert delivered["es"].endswith("el 1 de febrero de 2026.")
+    assert delivered["pt"].endswith("a 1 de fevereiro de 2026.")
+
+
+@pytest.mark.parametrize(
+    ("country", "currency", "language", "written"),
+    [
+        (None, "EUR", "pt", "12 345,50 €"),
+        ("PT", "EUR", "pt", "12 345,50 €"),
+        ("BR", "BRL", "pt", "R$ 12.345,50"),
+        ("MX", "MXN", "es", "$12,345.50"),
+        ("AT", "EUR", "de", "€ 12.345,50"),
+        ("AT", "EUR", "es", "12.345,50 €"),
+        ("IE", "EUR", "en", "€12,345.50"),
+    ],
+)
+def test_money_is_written_as_in_the_shops_country(
+    monkeypatch, country, currency, language, written
+):
+    monkeypatch.setattr(business, "hours", lambda: OpeningHours(country=country))
+    assert money(Decimal("12345.5"), currency)[language].split() == written.split()

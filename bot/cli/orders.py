@@ -1,5 +1,6 @@
 """The `sportello orders` commands, which import and list orders."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -95,7 +96,7 @@ def _report(summary: "Summary", changes: "Changes") -> None:
     }.items():
         if count:
             print(f"{label}: {count}")
-    for label, names in {
+    notes: dict[str, Sequence[object]] = {
         "Not understood, so their refunds go to a person": summary.unclear,
         "With items that do not add up, so they are returned whole": summary.whole_only,
         "With another email, so nothing known of them is kept": changes.replaced,
@@ -103,10 +104,12 @@ def _report(summary: "Summary", changes: "Changes") -> None:
         "Passed over, as not orders": summary.skipped,
         "Cells left out": summary.unread,
         "Columns not read": summary.ignored,
-    }.items():
+    }
+    for label, names in notes.items():
         if names:
             more = f"; and {len(names) - 5} more" if len(names) > 5 else ""
-            print(f"{label}: {_printable('; '.join(names[:5]))}{more}")
+            listed = "; ".join(str(name).removesuffix(".") for name in names[:5])
+            print(f"{label}: {_printable(listed)}{more}")
 
 
 @app.command("list")

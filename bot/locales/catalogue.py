@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 from functools import cache
@@ -10,10 +11,18 @@ from pathlib import Path
 from string import Formatter
 from typing import Any
 
-from babel import Locale
+from babel import Locale, UnknownLocaleError
 from babel.dates import format_date, format_skeleton
+from babel.languages import get_official_languages
 
 ENGLISH = "en"
+_DATE_PATTERNS = {
+    ENGLISH: ("d MMM", "d MMM y"),  # Babel's English puts the month first, as only the US does.
+    "fr": ("d MMMM", "d MMMM y"),
+    "es": ("d 'de' MMMM", "d 'de' MMMM 'de' y"),
+    "pt": ("d 'de' MMMM", "d 'de' MMMM 'de' y"),
+}
+"""Each language has a pattern without the year, and one with it."""
 _ACCENTED = "áàâãçéèêíìîñóòôõúùû"
 _UNACCENTED = str.maketrans(_ACCENTED, "aaaaceeeiiinoooouuu")
 
@@ -82,18 +91,31 @@ def localize(text: Text, language: str) -> str:
     return text.get(language) or text.get(ENGLISH) or next(iter(text.values()), "")
 
 
+@cache
+def locale_of(language: str, country: str | None = None) -> Locale:
+    """Return a language's formats: those of `country`, if the language is at home there."""
+    if (
+        country
+        and language != ENGLISH
+        and language in get_official_languages(country, de_facto=True)
+    ):
+        with suppress(UnknownLocaleError):
+            return Locale(language, country)
+    return Locale("pt", "PT") if language == "pt" else Locale(language)  # Babel's is Brazil's.
+
+
 def written_date(day: date, language: str, *, year: bool = True) -> str:
-    if language == ENGLISH:  # Babel's English puts the month first, as only the US does.
-        return format_date(day, "d MMM y" if year else "d MMM", locale=language)
-    return format_skeleton("yMMMd" if year else "MMMd", day, locale=language)
+    if language not in _DATE_PATTERNS:
+        return format_skeleton("yMMMd" if year else "MMMd", day, locale=language)
+    written = format_date(day, _DATE_PATTERNS[language][year], locale=language)
+    return re.sub(r"^1\b", "1er", written) if language == "fr" else written
 
 
 def _plural_form(forms: Mapping[str, str], language: str, values: Mapping[str, object]) -> str:
     """Return the form for the first number among the placeholders of the form `other`."""
-    locale = Locale.parse("pt_PT") if language == "pt" else Locale(language)  # Brazil has "0 dia".
     for name in placeholders(forms["other"]):
         if isinstance(number := values[name], int | float | Decimal):
-            return forms.get(locale.plural_form(number), forms["other"])
+            return forms.get(locale_of(language).plural_form(number), forms["other"])
     return forms["other"]
 
 

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from bot.locales import Text, in_each_language, t
+from bot.locales.catalogue import locale_of
 
 Limit = Literal[
     "large", "long", "pages", "characters", "pixels", "side", "memory", "slow", "result"
@@ -33,4 +34,4 @@ def written(number: float) -> dict[str, str]:
     """Return the number as each language writes it, such as 65,535 and 65.535."""
     from babel.numbers import format_decimal
 
-    return in_each_language(lambda language: format_decimal(number, locale=language))
+    return in_each_language(lambda language: format_decimal(number, locale=locale_of(language)))

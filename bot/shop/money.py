@@ -1,11 +1,13 @@
 """Rounding amounts to their currency's minor unit, and formatting them for each language."""
 
 from decimal import ROUND_HALF_UP, Decimal
-from functools import cache
+from functools import cache, partial
 
 from babel.numbers import format_currency, format_percent, get_currency_precision
 
+from bot import business
 from bot.locales import Text, in_each_language
+from bot.locales.catalogue import locale_of
 
 _ISO_DECIMALS = {
     **dict.fromkeys(("AFN", "ALL", "COP", "HUF", "IDR", "IRR", "KPW", "LAK", "LBP"), 2),
@@ -32,11 +34,9 @@ def rounded(amount: Decimal, currency: str) -> Decimal:
 def money(amount: Decimal, currency: str) -> Text:
     amount = rounded(amount, currency)
     usual = currency not in _ISO_DECIMALS or amount % 1 == 0
-    return in_each_language(
-        lambda language: format_currency(
-            amount, currency, locale=language, currency_digits=usual, decimal_quantization=usual
-        )
-    )
+    write = partial(format_currency, currency_digits=usual, decimal_quantization=usual)
+    country = business.hours().country
+    return in_each_language(lambda each: write(amount, currency, locale=locale_of(each, country)))
 
 
 def percentage(percent: Decimal) -> Text:

@@ -53,7 +53,7 @@ async def test_a_sheet_kept_by_hand(imported):
 async def test_a_rate_is_not_taken_for_an_amount(imported, heading, second):
     file = f"{PLAIN},{heading}\n1,a@b.it,100,EUR,,22\n2,a@b.it,50,EUR,,{second}\n"
     assert [order.tax for order in await imported(file)] == [None, None]
-    assert "rates" in read(file.encode(), "f").summary.unread[0]
+    assert "rates" in str(read(file.encode(), "f").summary.unread[0])
 
 
 async def test_the_tax_is_kept_only_while_the_total_is(imported):

@@ -92,7 +92,8 @@ async def test_a_workbook_is_read_across_its_sheets(imported):
         ],
     )
     assert plain(await imported(data)) == PLAIN
-    assert read(data, "f").summary.skipped == ["f, sheet Note", "f, sheet Marzo, row 7"]
+    skipped = read(data, "f").summary.skipped
+    assert list(map(str, skipped)) == ["f, sheet Note", "f, sheet Marzo, row 7"]
 
 
 def test_a_workbook_is_refused_with_the_row_that_excel_shows():
@@ -216,7 +217,7 @@ def test_notes_and_sums_are_passed_over_and_reported():
     text = "Importo (€);Ordine;Email;Consegna\n5;1;a@b.it;\n;Aprile;;\n6;2;a@b.it;\n11;Totale;;"
     summary = read(text.encode(), "f").summary
     assert (summary.orders, summary.totals) == (2, {"EUR": Decimal(11)})
-    assert summary.skipped == ["f, row 3", "f, row 5"]
+    assert list(map(str, summary.skipped)) == ["f, row 3", "f, row 5"]
 
 
 @pytest.mark.parametrize(

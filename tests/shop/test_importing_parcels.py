@@ -110,7 +110,7 @@ def test_parcels_do_not_hide_a_second_order(rows, cause):
     ],
 )
 async def test_a_bad_cell_is_named_and_its_order_is_kept(imported, cells, fault):
-    [cell] = read((HEADER + row(**cells)).encode(), "f").summary.unread
+    [cell] = map(str, read((HEADER + row(**cells)).encode(), "f").summary.unread)
     assert cell.startswith("f, row 2, under ") and fault in cell
     [order] = await imported(HEADER + row(**cells))
     assert order.parcels == [Parcel()]

@@ -10,14 +10,17 @@ import pytest
 from bot.business import typed_hours
 from bot.locales import languages
 from bot.locales.catalogue import shipped
+from bot.runtime.actions import Attachment
 from bot.runtime.dialogue import phrases
+from bot.shop import countries
 from bot.shop.cases import mentions
 from bot.shop.orders import extract
 from bot.shop.orders.importing import ImportRefused, read
-from bot.shop.orders.statuses import StatusFlags, status
+from bot.shop.orders.statuses import StatusFlags, payment_status, status
 from bot.shop.reports import periods
 from bot.shop.setup.typed_tiers import read_tiers
 from bot.shop.texts import t
+from tests.support.shop import open_shop
 
 
 @pytest.mark.parametrize(
@@ -25,8 +28,9 @@ from bot.shop.texts import t
     [
         (
             phrases.is_yes,
-            "oui, s’il vous plaît|D'accord|sí, por favor|vale|Sim, obrigada|esta bem",
-            "oui, mais seulement la tasse|vale, gracias|sim?",
+            "oui, s’il vous plaît|D'accord|sí, por favor|vale|Sim, obrigada|esta bem"
+            "|tout à fait|venga|exato|passt so",
+            "oui, mais seulement la tasse|vale, gracias|sim?|passt nicht",
         ),
         (
             phrases.is_no,
@@ -35,7 +39,8 @@ from bot.shop.texts import t
         ),
         (
             phrases.only_takes_back,
-            "laissez tomber|Non, finalement je la garde|dejalo|al final me lo quedo|deixe estar",
+            "laissez tomber|Non, finalement je la garde|dejalo|al final me lo quedo|deixe estar"
+            "|ah non en fait je la garde|no, al final sí lo quiero",
             "je garde la tasse|me quedo la taza|no lo tengo|no me lo quedo|não fico com ele",
         ),
         (
@@ -133,6 +138,10 @@ def test_portuguese_counts_zero_as_portugal_does():
         "7;a@b.de;1.234,50;4,90;1 de marzo de 2026;no\nSuma;;1.234,50",
         "N.º da encomenda;E-mail;Valor total;Portes;Data de entrega;Reembolsada;Moeda\n"
         "7;a@b.de;1234,50;4,90;domingo, 1 de março de 2026 às 14:30;não;EUR",
+        "Best.-Nr.;Mailadresse;Rechnungsbetrag;Versandkosten;Lieferdatum;Zahlstatus\n"
+        "7;a@b.de;1.234,50 €;4,90;01. Mrz 26;Komplett bezahlt\nGesamtsumme;;1.234,50 €",
+        "Réf. commande;E-mail;Prix TTC;Frais d'envoi;Date de livraison\n"
+        "7;a@b.de;1234€50;4€90;01-mars-26",
     ],
 )
 def test_a_sheet_is_read_in_each_language(file):
@@ -154,9 +163,9 @@ def test_a_sheet_is_read_in_each_language(file):
         ("pending", "Zahlung ausstehend, Attente paiement, Pendiente de pago, Pagamento pendente"),
         ("on hold", "In Wartestellung, En attente, En espera, Aguardando"),
         ("processing", "En cours de préparation, No enviado, Em processamento, Non livrée"),
-        ("shipped", "Expédiée, En reparto, Concluída"),
+        ("shipped", "Expédiée, En reparto, Concluída, Verschickt, Envoyée, En camino"),
         ("partially shipped", "Partiellement expédiée, Enviado parcialmente"),
-        ("delivered", "Livrée, Entregado, Entregue"),
+        ("delivered", "Livrée, Entregado, Entregue, Abgeholt, Retirée, Recogido, Levantada"),
     ],
 )
 def test_a_status_means_the_same_in_each_language(english, others):
@@ -174,3 +183,51 @@ def test_a_refusal_leaves_the_parsers_process_in_every_language():
         "f.csv, fila 2: en la columna Total, «{dix} €» no es un importe. No se ha importado nada."
     )
     assert len(set(text.values())) == len(languages())
+
+
+def test_an_open_payment_is_still_owed():
+    assert payment_status("Offen") == payment_status("open") == StatusFlags.UNPAID
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell"),
+    [
+        ("Anmerkungen", "am 5.3. erstattet"),
+        ("Kommentar", "Kundin hat widerrufen"),
+        ("Avoirs", "AV-12"),
+        ("Abono", "R-12"),
+        ("Nota de crédito", "NC 2026/4"),
+        ("Obs.", "já reembolsado em parte"),
+    ],
+)
+def test_a_refund_noted_in_an_unread_column_sends_its_order_to_a_person(heading, cell):
+    file = f"id;email;total;delivered_on;{heading}\n7;a@b.de;9 €;;{cell}\n8;a@b.de;9 €;;"
+    assert read(file.encode(), "f").summary.unclear == [f"7 ({heading}: {cell})"]
+
+
+def test_a_currency_sign_never_joins_two_numbers():
+    def total(written):
+        [order] = read(f"id;email;total;status\n7;a@b.de;{written};".encode(), "f").summary.first
+        return str(order["total"]), order["currency"]
+
+    assert total("12€50") == ("12.50", "EUR")
+    assert total("R$ 1.234,56") == ("1234.56", "BRL")
+    with pytest.raises(ImportRefused, match="not an amount"):
+        total("12€5")
+
+
+def test_a_country_is_named_as_people_type_it():
+    typed = "en France", "Espana", "no Brasil", "Polónia", "Pays Bas", "in der Schweiz", "NO"
+    assert list(map(countries.code, typed)) == ["FR", "ES", "BR", "PL", "NL", "CH", "NO"]
+
+
+async def test_an_imports_questions_and_notes_are_in_the_admins_language(bench):
+    await open_shop(bench)
+    admin = bench.channel.actor(1, "fr")
+    file = "Commande;E-mail;Total;Livrée le;Pays\n7;a@b.fr;9 €;03/04/2026;Lune\nà vérifier lundi"
+    bench.channel.files["f"] = file.encode()
+    question = await admin.say("", attachment=Attachment("document", "f", "f.csv", len(file)))
+    assert "«f.csv, ligne 2»" in question
+    preview = await admin.tap("Le jour")
+    assert "«f.csv, ligne 3»" in preview
+    assert 'f.csv, ligne 2, dans la colonne Pays, "Lune" n’est pas un pays' in preview

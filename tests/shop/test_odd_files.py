@@ -24,7 +24,7 @@ async def test_a_stray_cell_changes_no_order(address):
         ("1001", 12.5),
         ("1002", 30),
     ]
-    assert summary.skipped == ["f, row 1048576"] * (address == "A1048576")
+    assert list(map(str, summary.skipped)) == ["f, row 1048576"] * (address == "A1048576")
 
 
 async def test_a_distant_order_or_note_is_still_read():

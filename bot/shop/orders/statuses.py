@@ -38,7 +38,10 @@ class RefundReading(NamedTuple):
     """The flags that a person must check, because the amount contradicts or omits them."""
 
 
-_FULLY = "(fully|infull|totalmente|interamente|completamente|perintero|vollstandig|totalement)?"
+_FULLY = (
+    "(fully|infull|totalmente|interamente|completamente|perintero|vollstandig|komplett"
+    "|totalement|integralement)?"
+)
 _PARTLY = (
     "(partially|partly|partial|parzialmente|parziale|inparte|teilweise|partiel(lement)?"
     "|parcial(mente)?)"
@@ -56,25 +59,31 @@ _MEANINGS = {
     f"({_REFUNDED}|stornat[oa]|estornad[oa]){_FULLY}((il|on)\\d+)?": StatusFlags.REFUNDED,
     f"{_PARTLY}(refund|{_REFUNDED})"
     f"|({_REFUNDED}|rimborso|remboursement|reembolso){_PARTLY}": StatusFlags.PART_REFUNDED,
-    f"{_PARTLY}?(return(ed)?|res[oia]|restituit[oa]|retourniert|retournee?|(devuelt|devolvid)[oa])"
+    f"{_PARTLY}?(return(ed)?|res[oia]|restituit[oa]|retour(e|niert)?|zuruckge(sendet|schickt)|retournee?|(devuelt|devolvid)[oa])"
     f"{_PARTLY}?": StatusFlags.RETURNED,
     "voided": StatusFlags.CANCELLED | StatusFlags.UNPAID,
     f"(order|ordine)?(cancell?ed|annullat[oa]|cancellat[oa]|trash){_DAY}"
-    "|annulee?|(cancel|anul)ad[oa]|geannuleerd|storniert": StatusFlags.CANCELLED,
+    "|annulee?|(cancel|anul)ad[oa]|geannuleerd|storniert|abgebrochen": StatusFlags.CANCELLED,
     f"pending(payment)?|authorized|partiallypaid|expired|(un|not)paid|{_STOPPED}"
     "|(checkout)?draft|awaiting(payment|(bank)?transfer)|inattesa((di|del)?(pagamento|bonifico))?"
     "|non(pagat|saldat)[oa]|da(pagare|saldare)|(zahlung)?ausstehend|(en)?attente(de)?paiement"
     "|pendiente(depago)?|(pagamento)?pendente|aguarda(ndo)?pagamento|naopag[oa]|porpagar"
-    "|(un|nicht)bezahlt|(im|non)payee?|(im|no)pagad[oa]": StatusFlags.UNPAID,
+    "|(un|nicht|teilweise)bezahlt|zahlungoffen|warte[nt]aufzahlung|(im|non)payee?|apayer"
+    "|enattente(de|du)(paiementparcheque|virement(bancaire)?|reglement)|erreurdepaiement"
+    "|(im|no)pagad[oa]|sinpagar|enesperadepago(portransferencia(bancaria)?)?|errorenpago"
+    "|aaguardarpagamento": StatusFlags.UNPAID,
     f"((paid|pagat[oa])(and|e)?)?{_PARTLY}?(completed?|delivered|shipped|fulfilled|dispatched|sent"
     f"|(completat|consegnat|spedit|evas|inviat|ritirat|conclus)[oa]){_DAY}"
     "|done|pickedup|collected|intransito?|outfordelivery|inconsegna|received|ricevut[oa]"
     "|zugestellt|abgeschlossen|versandt|versendet|geliefert|(termine|expedie|livre)e?"
     "|(completad|enviad|entregad|concluid|expedid)[oa]|entregue|encoursdelivraison|enreparto"
-    "|e[nm]transito": StatusFlags.FULFILLED,
+    "|e[nm]transito|(komplett|vollstandig)(abgeschlossen|ausgeliefert)|ausgeliefert|verschickt"
+    "|unterwegs|abgeholt|erledigt|envoyee?|retiree?|entransit|encamino|recogid[oa]|finalizad[oa]"
+    "|levantad[oa]|emdistribuicao": StatusFlags.FULFILLED,
     f"{_PARTLY}(versandt|versendet|geliefert|(expedie|livre)e?|(enviad|entregad)[oa]|entregue)"
     f"|((expedie|livre)e?|(enviad|entregad)[oa]|entregue){_PARTLY}": StatusFlags.FULFILLED,
-    f"(paid|pagat[oa]|saldat[oa]){_FULLY}{_DAY}|bezahlt|payee?|pagad[oa]|pag[oa]"
+    f"(paid|pagat[oa]|saldat[oa]){_FULLY}{_DAY}|{_FULLY}bezahlt|payee?|reglee?"
+    "|pagad[oa]|cobrad[oa]|pag[oa]|zahlungerhalten"
     "|paiementaccepte|pagoaceptado|pagamento(aceite|aprovado)": StatusFlags.PAID,
     "processing|new|open|ok|ordered|confirmed|accepted|inprogress|preparing|packed|scheduled"
     "|ready(toship|forpickup)?|(back|pre)order(ed)?|awaiting(shipment|fulfill?ment|pickup)|toship"
@@ -83,14 +92,17 @@ _MEANINGS = {
     "|da(spedire|evadere|consegnare)|inevas[oa]|non(evas|spedit|consegnat|rimborsat)[oa]"
     "|inbearbeitung|nichtversendet|encours(de(preparation|traitement))?|enpreparation|confirmee?"
     "|aexpedier|non(expedie|livre)e?|process?ando|enproceso|enpreparacion|confirmad[oa]"
-    "|pendientedeenvio|em(processamento|preparacao)|porenviar|na?oenviad[oa]": StatusFlags.NOTHING,
+    "|pendientedeenvio|em(processamento|preparacao)|porenviar|na?oenviad[oa]"
+    "|neu|bestatigt|versandbereit|nouvelle|nouveau|preparationencours|n(ue|o)v[oa]"
+    "|encurso|preparacionencurso|aprocessar|emseparacao": StatusFlags.NOTHING,
 }
 _ARRIVED = re.compile(
     "delivered|pickedup|collected|consegnat|ritirat|zugestellt|geliefert|livre|entregad|entregue"
+    "|abgeholt|retire|recogid|levantad"
 )
 _PAYMENT_DONE = re.compile(
     f"(completed?|done|received|(completat|conclus|ricevut|completad|concluid)[oa]){_DAY}"
-    "|abgeschlossen|terminee?"
+    "|abgeschlossen|erledigt|terminee?|finalizad[oa]"
 )
 _PAYMENT_METHOD = re.compile(
     "paypal|stripe|satispay|cash|contanti|(credit|debit)?card|carta(dicredito)?|bancomat|pos"
@@ -100,10 +112,11 @@ _PAYMENT_METHOD = re.compile(
 
 REFUND_WORDS = re.compile(
     r"(?i)refund|r[ie]e?mbo[ul]?[rl]?s|reimburs|\bstorn|erstatt|gutschrift|terugbeta|money.?back"
-    r"|paid.?back|repaid|credit.?note|credited|nota.di.credito|accredit|\bavoir\b|\breturn(s|ed)?\b"
+    r"|paid.?back|repaid|credit.?note|credited|nota.d[ei].cr[eé]dito|accredit|\bavoirs?\b|\breturn(s|ed)?\b"
     r"|\bres[oia]\b|restitu|retour|devol|devuel|\bzwro|vr[aá]cen|visszat[eé]r|возврат"
     r"|r(ü|ue?)ck(ge)?(zahl|send|gabe)|zur(ü|ue?)ckge(sandt|schickt|geben)|\brma\b|\bretur\b"
     r"|[åa]terbetal|til?l?ba[gk]ebetal|\bestorn|\biade|hyvity|palautu|rambursa|povra[tć]|повернен"
+    r"|\babonos?\b|rectificativa|widerruf(en)?\b|r[eé]tract|desist|livre.resolu"
     r"|επιστροφ|返金|返品|退款|退货|환불|استرداد|החזר"
 )
 DISPUTE_WORDS = re.compile(
@@ -139,6 +152,8 @@ def payment_status(written: str, *, was_paid: bool = False) -> StatusFlags:
     flags, text = status(written, was_paid=was_paid), plain(written[:200])
     if _PAYMENT_METHOD.fullmatch(text):  # A `Paid` column often names the method.
         return StatusFlags.PAID
+    if text in ("open", "offen"):  # An open payment is still owed.
+        return StatusFlags.UNPAID
     if StatusFlags.FULFILLED not in flags or text.startswith(("paid", "pagat")):
         return flags
     return StatusFlags.PAID if _PAYMENT_DONE.fullmatch(text) else StatusFlags.UNCLEAR

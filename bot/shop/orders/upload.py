@@ -1,6 +1,6 @@
 """Previewing and importing a file of orders that an admin sends in the chat."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -16,6 +16,7 @@ from bot.runtime.tools.definition import require_admin
 from bot.shop.money import money
 from bot.shop.orders import importing
 from bot.shop.orders.importing import ImportRefused, Options, Parsed, Summary
+from bot.shop.orders.importing.options import Place, translated
 from bot.shop.orders.importing.saving import Changes
 from bot.shop.texts import t
 from bot.store.tables import Conversation, Run, RunState
@@ -132,9 +133,7 @@ async def preview_orders(ctx: Context, ref: str, name: str, options: Options) ->
     except ImportRefused as error:
         if error.option is None:
             return Preview(error.text, is_refusal=True, has_header=error.has_header)
-        place = joined(
-            [quoted(str(error.where)), quoted(error.value) if error.value else None], ": "
-        )
+        place = joined([_listed([error.where]), quoted(error.value) if error.value else None], ": ")
         return Preview(t("upload.unclear", place=place), error.option)
 
 
@@ -174,7 +173,7 @@ def _described(summary: Summary, changes: Changes) -> Text:
     for kind in ("without_email", "undated", "refunded", "cancelled", "unpaid"):
         if count := getattr(summary, kind):
             lines.append(t(f"upload.{kind}_orders", count=count))
-    for key, names in {
+    notes: dict[str, Sequence[Place]] = {
         "unclear_orders": summary.unclear,
         "whole_only": summary.whole_only,
         "replaced": changes.replaced,
@@ -182,13 +181,19 @@ def _described(summary: Summary, changes: Changes) -> Text:
         "skipped": summary.skipped,
         "unread": summary.unread,
         "ignored": summary.ignored,
-    }.items():
-        if names:
-            lines.append(_named(key, names))
+    }
+    lines += [_named(key, names) for key, names in notes.items() if names]
     if lowered := [f"{number}: {change}" for number, change in changes.lowered.items()]:
         lines.append(_named("lowered", lowered, MAX_LOWERED_SHOWN))
     return joined(lines)
 
 
-def _named(key: str, names: list[str], length: int = 300) -> Text:
-    return t(f"upload.{key}", count=len(names), names=quoted("; ".join(names), length))
+def _named(key: str, names: Sequence[Place], length: int = 300) -> Text:
+    return t(f"upload.{key}", count=len(names), names=_listed(names, length))
+
+
+def _listed(names: Sequence[Place], length: int = 300) -> Text:
+    listed = joined(map(translated, names[:length]), "; ")
+    return {
+        language: quoted(text.replace(".; ", "; "), length) for language, text in listed.items()
+    }

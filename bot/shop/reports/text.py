@@ -8,6 +8,7 @@ from babel.dates import format_timedelta
 from babel.numbers import format_decimal
 
 from bot.locales import Text, in_each_language, joined, quoted
+from bot.locales.catalogue import locale_of
 from bot.shop.money import money, percentage
 from bot.shop.reports.refunds import Refunds, Sum
 from bot.shop.reports.report import Report
@@ -33,7 +34,7 @@ def written(report: Report) -> Text:
 
 
 def number(count: int) -> Text:
-    return in_each_language(lambda language: format_decimal(count, locale=language))
+    return in_each_language(lambda language: format_decimal(count, locale=locale_of(language)))
 
 
 def share(part: int, whole: int) -> Text:

@@ -12,10 +12,17 @@ from typing import TYPE_CHECKING
 
 from bot.media import Unreadable, isolation
 from bot.shop.orders.importing.currencies import code
-from bot.shop.orders.importing.options import BadValue, ImportRefused, Options, Phrase
+from bot.shop.orders.importing.options import (
+    BadValue,
+    ImportRefused,
+    Options,
+    Phrase,
+    Place,
+    row_of,
+)
 from bot.shop.orders.importing.orders import FoundOrder, ParsedOrder, Reader, Values
 from bot.shop.orders.importing.sheets import open_sheets
-from bot.shop.orders.importing.table import find_table
+from bot.shop.orders.importing.table import Table, find_table
 
 if TYPE_CHECKING:
     from bot.shop.orders.importing.saving import Changes, PreparedOrder
@@ -44,11 +51,11 @@ class Summary:
     """The orders that go to a person, each with the cell that was not understood."""
     whole_only: list[str]
     """The orders whose items do not add up to the total, so they are returned whole."""
-    skipped: list[str]
+    skipped: list[Place]
     """The location of each note, sum or whole sheet that was skipped."""
     ignored: list[str]
     """The headings of the columns that were not read."""
-    unread: list[str]
+    unread: list[Phrase]
     """The place and fault of each optional cell, such as a tracking link, that was left out."""
 
 
@@ -85,23 +92,23 @@ def _find_orders(data: bytes, name: str, options: Options) -> tuple[Summary, lis
     except BadValue as error:
         raise ImportRefused("--currency", error.cause, "currency") from None
     found: dict[str, ParsedOrder] = {}
-    skipped, ignored, unread, headed = [], [], [], False
+    skipped: list[Place] = []
+    tables = []
     for sheet in open_sheets(data, name):
-        if rows := find_table(sheet):
-            Reader(rows, options, sheet.currency).read_into(found)
-            skipped += [f"{sheet.name}, row {number}" for number in sorted(rows.skipped)]
-            ignored += rows.ignored
-            unread += [f"{sheet.name}, {cell}" for cell in rows.unread]
-            headed = True
+        if table := find_table(sheet):
+            Reader(table, options, sheet.currency).read_into(found)
+            skipped += [row_of(sheet.name, number) for number in sorted(table.skipped)]
+            table.rows.clear()  # A workbook's next sheet needs the memory.
+            tables.append(table)
         else:
-            skipped.append(str(sheet.name))
-    if not headed:
+            skipped.append(sheet.name)
+    if not tables:
         refusal = ImportRefused(name, Phrase("no_header"))
         refusal.has_header = False
         raise refusal
     if not found:
         raise ImportRefused(name, Phrase("no_orders"))
-    summary = _summary([each.values for each in found.values()], skipped, ignored, unread)
+    summary = _summary([each.values for each in found.values()], skipped, tables)
     return summary, [(each.values, each.sheet, each.row.number) for each in found.values()]
 
 
@@ -125,9 +132,7 @@ async def save(tx: "Tx", parsed: Parsed, *, lower: bool = False) -> "Changes":
     return await write(tx, parsed.orders, lower=lower)
 
 
-def _summary(
-    orders: list[Values], skipped: list[str], ignored: list[str], unread: list[str]
-) -> Summary:
+def _summary(orders: list[Values], skipped: list[Place], tables: list[Table]) -> Summary:
     totals: dict[str, Decimal] = defaultdict(Decimal)
     for order in orders:
         totals[order["currency"]] += order["total"]
@@ -151,6 +156,6 @@ def _summary(
         ],
         whole_only=[order["id"] for order in orders if not order.get("splittable", True)],
         skipped=skipped,
-        ignored=list(dict.fromkeys(ignored)),
-        unread=unread,
+        ignored=list(dict.fromkeys(name for table in tables for name in table.ignored)),
+        unread=[note for table in tables for note in table.unread],
     )

@@ -16,6 +16,8 @@ LARGEST = Decimal("1e12")
 FLOAT_TOLERANCE = Decimal("1e-6")
 _CLEAN = re.compile(r"[0-9]{1,12}(\.[0-9]{1,2})?")
 _EITHER = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_EURO_AS_MARK = re.compile(r"(?<=\d)\s?€\s?(\d\d)$")
+"""The French write 12,50 € as 12€50."""
 _UNGROUPED = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
 _WRITTEN = {
     mark: re.compile(
@@ -30,11 +32,11 @@ def split(written: Cell) -> tuple[str, str]:
     """Split a written amount into its currency, which may be empty, and its number."""
     if isinstance(written, Decimal) or _CLEAN.fullmatch(written):
         return "", str(written)
-    sign, rest = currency_in(written)
+    sign, rest = currency_in(_EURO_AS_MARK.sub(r",\1 €", written))
     if sign in SHARED and (named := currency_in(rest))[0]:
         sign, rest = named
-    number = " ".join(rest.replace("−", "-").split()).lstrip("'+")
-    return sign, number[:-1] if number.endswith((",-", ".-")) else number
+    number = " ".join(rest.replace("−", "-").split()).lstrip("'+ ")
+    return sign, number[:-1] if number.endswith((",-", ".-", ",–", ".–")) else number
 
 
 class Amounts:

@@ -7,11 +7,14 @@ from babel.numbers import list_currencies
 
 from bot.shop.orders.importing.options import BadValue
 
-NAMES = {"€": "EUR", "EURO": "EUR", "EUROS": "EUR", "£": "GBP", "US$": "USD", "₹": "INR"}
+NAMES = {"€": "EUR", "EURO": "EUR", "EUROS": "EUR", "£": "GBP", "₹": "INR"}
+NAMES |= {"US$": "USD", "R$": "BRL"}
 SHARED = ("$", "¥")
 """Signs that several currencies use."""
 
-_MENTION = re.compile(r"US\$|[€£$¥₹]|(?<![A-Za-z])(?:[A-Z]{3}|(?i:euro?s?))(?![A-Za-z])")
+_MENTION = re.compile(
+    r"US\$|(?<![A-Z])R\$|[€£$¥₹]|(?<![A-Za-z])(?:[A-Z]{3}|(?i:euro?s?))(?![A-Za-z])"
+)
 
 _codes = cache(list_currencies)
 
@@ -20,7 +23,7 @@ def currency_in(text: str) -> tuple[str, str]:
     """Return the currency that the text mentions, if any, and the text without it."""
     for match in _MENTION.finditer(text):
         if (sign := match[0].upper()) in NAMES or sign in SHARED or sign in _codes():
-            return sign, text[: match.start()] + text[match.end() :]
+            return sign, f"{text[: match.start()]} {text[match.end() :]}"
     return "", text
 
 

@@ -7,7 +7,7 @@ from functools import cache
 
 from babel.dates import get_day_names, get_month_names
 
-from bot.locales.catalogue import shipped
+from bot.locales.catalogue import shipped, unaccented
 from bot.shop.orders.importing.options import BadValue
 
 _TIME = re.compile(
@@ -17,6 +17,8 @@ _FILLER = re.compile(r"(?<=\d)(st|nd|rd|th|er|\.?º)\b|\b(del?|le)\b|-feira")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/. ]+(\d\d?)[-/. ]+(\d\d?)|(\d{4})(\d\d)(\d\d)")
 _YEAR_LAST = re.compile(r"(\d\d?)[-/. ]+(\d\d?)[-/. ]+(\d{4}|\d\d)")
 _SERIAL = re.compile(r"([3-6]\d{4})(?:[.,]\d+)?")
+_OTHER_MONTHS = {"jänner": 1, "jän": 1, "mär": 3, "mrz": 3, "setiembre": 9}
+"""Babel lacks these spellings. German Excel writes March as Mrz."""
 _EXCEL_EPOCH = date(1899, 12, 30)
 
 
@@ -59,7 +61,7 @@ class Dates:
             return (year, second, first) if day_first else (year, first, second)
         if match := _SERIAL.fullmatch(day):
             return (_EXCEL_EPOCH + timedelta(int(match[1]))).timetuple()[:3]
-        words = re.findall(r"[^\W\d_]+", _FILLER.sub("", day.lower()))
+        words = re.findall(r"[^\W\d_]+", _FILLER.sub("", unaccented(day.lower())))
         # "mar" is both March and martedì, so a weekday can only come first.
         [month] = words[1:] if len(words) > 1 and words[0] in _weekdays() else words
         one, two = re.findall(r"\d+", day)
@@ -85,8 +87,8 @@ def _day(written: str) -> str:
 
 @cache
 def _months() -> dict[str, int]:
-    return {"sept": 9} | {
-        name.lower().rstrip("."): number
+    return _OTHER_MONTHS | {
+        unaccented(name.lower()).rstrip("."): number
         for language in shipped()
         for width in ("wide", "abbreviated")
         for number, name in get_month_names(width, locale=language).items()
@@ -96,7 +98,7 @@ def _months() -> dict[str, int]:
 @cache
 def _weekdays() -> set[str]:
     return {
-        name.lower().rstrip(".").removesuffix("-feira")
+        unaccented(name.lower()).rstrip(".").removesuffix("-feira")
         for language in shipped()
         for width in ("wide", "abbreviated")
         for name in get_day_names(width, locale=language).values()

@@ -44,7 +44,7 @@ _DEADLINE = re.compile(r"(?i)(?<!ed)(?<!at[oa]) (by|until|entro)$")
 _CREDIT = re.compile(r"(?i)(?<!carta di )\b(credit[osi]?|guthaben)\b(?!.?(card|limit|terms))")
 _OUTSTANDING = re.compile(
     r"(?i)outstanding|(balance|amount).due|da (pagare|saldare)|offener betrag|reste [àa] payer"
-    r"|(saldo|importe|valor) (pendi?ente|em d[íi]vida)"
+    r"|restbetrag|solde d[uû]|(saldo|importe|valor) (pendi?ente|em d[íi]vida)"
 )
 _METHODS = re.compile(r"(?i)contr[ae].?re+mbo\w+|accredito (bancario|su conto|in conto)")
 """These ways of paying, such as cash on delivery in Spanish, contain a word for a refund."""
@@ -56,12 +56,14 @@ _STORE_CREDIT = re.compile(r"(?i)store.?credit")
 _FREE_TEXT = re.compile(
     r"(?i)address|indirizzo|street|city|città|province|country|company|\bname|\bnome|cognome"
     r"|product|prodott|item|articol|\bsku|vendor|reference|\bid\b"
-    r"|adresse|direcci|morada|endere[çc]o|\bville|ciudad|cidade|\bnom(bre)?\b|produ[it]|art[ií][cg]"
+    r"|stra(ß|ss)e|adresse|direcci|morada|endere[çc]o|\bville|ciudad|cidade|\bnom(bre)?\b|produ[ikt]|artikel|art[ií][cg]"
 )
 """Under these headings, a word such as "return" is part of an address, a name or a code."""
 _KINDS = {
-    Column.STATUS: re.compile(r"(?i)stat[ueo]|estado|[eé]tat|esito|situa[çc]"),
-    Column.NOTE: re.compile(r"(?i)not[aei]|comm?ent|remar|bemerk|observ|memo|\btag|^$"),
+    Column.STATUS: re.compile(r"(?i)stat[ueo]|zustand|estado|[eé]tat|esito|situa[çc]"),
+    Column.NOTE: re.compile(
+        r"(?i)not[aei]|[ck]omm?ent|remar|merkung|hinweis|\bobs|incidenci|memo|\btag|^$"
+    ),
     Column.LABEL: re.compile(r"(?i)type|\btyp\b|\btipo|\bkind\b|causale|operazione"),
 }
 _REASON = re.compile(r"(?i)reason|motiv|causa|grund|raison")
@@ -82,6 +84,7 @@ _BARE_WORDS = frozenset(
         *("erstattung", "erstattet", "gutschrift", "remboursement", "remboursé", "reembolso"),
         *("remboursée", "retourné", "retournée", "reembolsado", "reembolsada", "devolución"),
         *("devuelto", "devolução", "devolvido", "devolvida", "estorno", "estornado"),
+        *("rückerstattung", "rückerstattet", "retoure", "widerruf", "retour", "avoir", "abono"),
     )
 )
 

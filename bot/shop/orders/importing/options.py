@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from bot.errors import OperatorError
-from bot.locales import quoted
+from bot.locales import Text, quoted
 from bot.media import written
 from bot.shop.texts import t
 
@@ -39,6 +39,10 @@ Place = str | Phrase
 """A place is a file's name, or a phrase that adds the sheet or the row."""
 
 
+def translated(place: Place) -> Text:
+    return place.text if isinstance(place, Phrase) else place
+
+
 def row_of(sheet: Place, number: int) -> Phrase:
     return Phrase("row_of", sheet=sheet, row=number)
 
@@ -51,9 +55,6 @@ class BadValue(ValueError):
     ) -> None:
         self.option, self.value = option, str(value)
         self.cause = Phrase(key, value=quoted(self.value, 60), **values)
-
-    def __str__(self) -> str:
-        return str(self.cause)
 
 
 class ImportRefused(OperatorError):

@@ -18,7 +18,7 @@ from bot.shop.orders.importing.payments import REFUND_FIELDS, PaymentReader, sta
 from bot.shop.orders.importing.sheets import Cell
 from bot.shop.orders.importing.table import Row, Table
 from bot.shop.orders.importing.taxes import TaxReader
-from bot.shop.orders.importing.values import country, digits, email, order_number, phone
+from bot.shop.orders.importing.values import country, digits, email, order_number, phone, yes_or_no
 from bot.shop.orders.statuses import plain
 
 Values = dict[str, Any]
@@ -147,7 +147,7 @@ class Reader:
         return self._table.read(row, name, read)
 
     def _date(self, cell: Cell) -> date | None:
-        return None if cell in ("", "no", "No", "NO") else self._dates.read(str(cell))
+        return None if cell == "" or yes_or_no(cell) is False else self._dates.read(str(cell))
 
     def _is_sum(self, row: Row, orders: dict[str, ParsedOrder]) -> bool:
         figures = row.cells.keys() - {"id", *BOOKKEEPING}

@@ -79,9 +79,8 @@ def _delimited(data: bytes, name: str) -> Iterator[list[str]]:
         for row in rows(max(",;\t|", key=fit), strict=True):
             yield row
             done += 1
-    except csv.Error as error:
-        cause = Phrase("quotes", error=str(error))
-        raise ImportRefused(row_of(name, done + 1) if done else name, cause) from None
+    except csv.Error:
+        raise ImportRefused(row_of(name, done + 1) if done else name, Phrase("quotes")) from None
     except UnicodeError:
         raise ImportRefused(name, Phrase("encoding")) from None
 

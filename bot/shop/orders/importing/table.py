@@ -17,7 +17,8 @@ T = TypeVar("T")
 
 MAX_ROWS = 500_000
 _SUM = re.compile(
-    r"(?i)(grand |sub ?)?(total[esi]?|totales|totaux|tot|suma?|summe|somm?a|gesamt)(?![\w/-]|\.\d)"
+    r"(?i)(grand |sub[ -]?|sous[ -])?(total[esi]?|totales|totaux|tot|suma?|somm?a|somme"
+    r"|(ins)?gesamt|(gesamt|zwischen|end)?summe)(?![\w/-]|\.\d)"
 )
 _ERRORS = {ERROR, "#N/A", "#N/D", "#REF!", "#RIF!", "#VALUE!", "#VALORE!", "#DIV/0!", "#NAME?"}
 _ERRORS |= {"#NV", "#BEZUG!", "#WERT!", "#VALEUR!", "#¡REF!", "#¡VALOR!", "#VALOR!"}
@@ -41,7 +42,7 @@ class Table:
     rows: list[Row] = field(default_factory=list)
     skipped: list[int] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
-    unread: list[str] = field(default_factory=list)
+    unread: list[Phrase] = field(default_factory=list)
     """The place and fault of each cell that `read_or_skip` has left out."""
     watches_columns: bool = False
     """Whether the table has an unread column that could hold a hint, such as `Notes`."""
@@ -61,7 +62,9 @@ class Table:
         except BadValue as error:
             if error.option:
                 raise
-            self.unread.append(f"row {row.number}, {error}".removesuffix("."))
+            self.unread.append(
+                Phrase("note", where=row_of(self.name, row.number), cause=error.cause)
+            )
             return None
 
     @contextmanager

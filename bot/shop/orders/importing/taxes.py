@@ -7,7 +7,7 @@ from typing import Any
 
 from bot.shop.money import minor_unit, rounded
 from bot.shop.orders.importing.amounts import Amounts
-from bot.shop.orders.importing.options import BadValue
+from bot.shop.orders.importing.options import BadValue, Phrase
 from bot.shop.orders.importing.sheets import Cell
 from bot.shop.orders.importing.table import Row, Table
 
@@ -21,8 +21,8 @@ class TaxReader:
         self._table, self._amounts = table, amounts
         self._holds_rates = _holds_rates(table)
         if self._holds_rates:
-            heading = table.headings["order_tax"]
-            table.unread.append(f"the column {heading} seems to hold rates, and not amounts")
+            cause = Phrase("rates", heading=table.headings["order_tax"])
+            table.unread.append(Phrase("note", where=table.name, cause=cause))
 
     def columns(self, order: dict[str, Any], rows: Sequence[Row]) -> dict[str, Any]:
         """Return the order's `tax` and `one_tax_rate`, or nothing if its rows give no one tax."""

@@ -13,12 +13,13 @@ from bot.shop.orders.statuses import plain
 from bot.shop.parcels import LINK
 
 EMPTY = {"", "-", "–", "—", "n/a", "N/A", "NA", "n/d", "N/D", "n.d.", "null", "NULL", "None", "NaN"}
+EMPTY |= {"k.A.", "k. A.", "n.v.", "N/C", "néant", "s/d", "S/D"}
 """The values that spreadsheets and exports write in a cell that holds nothing."""
 _DECIMAL = r"-?[0-9]{1,12}(?:\.[0-9]+)?"
 _FORMATTED = re.compile(r"(\d+|[1-9]\d{0,2}(?:[.,'\s]\d{3})+)(?:[.,]00?)?")
 _NUMBER = re.compile(r"\w[\w ./-]{0,39}")
 _YES = {"yes", "y", "si", "s", "x", "ok", "true", "vero", "done", "fatto"}
-_YES |= {"ja", "wahr", "oui", "vrai", "verdadero", "sim", "verdadeiro"}
+_YES |= {"ja", "j", "wahr", "oui", "vrai", "verdadero", "sim", "verdadeiro"}
 _NO = {"no", "n", "false", "falso", "0", "nein", "falsch", "non", "faux", "nao"}
 _PACKED_FIELD = re.compile(
     r"\|(?=(?:name|product_id|sku|quantity|total|sub_total|tax|tax_data|refunded\w*|meta[^:|]*):)"
