@@ -14,6 +14,7 @@ _MINUTES = r"\0+\s*(?:<and> )?[1-5][05]"
 """The "30" of "in 1 hour 30"."""
 _ABOUT_ANY_TIME = (
     _MINUTES,
+    r"\0+ \d\d?,? \0+",  # "Friday 19 at 9am"
     r"(?:\w+')?<unit> <shifts>",  # "An hour before"
     r"\0+\W*<qualifiers>",  # "At 3pm EST"
     r"<qualifiers>\W*\0+",

@@ -49,6 +49,7 @@ def read_delay(found: Match, words: Vocabulary) -> When:
         unit, digits = words.which(UNITS, word), re.sub(r"[^\d.]", "", number.replace(",", "."))
         delay += length(float(digits or 1), unit)
     delay += length(0.5 if found["half"] else 0, unit)
+    delay += length(int(found["minutes"] or 0), "minutes")  # The "30" of "in 1h30"
     return When(delay=delay, is_countdown=Repeat(unit).is_fixed_interval or bool(delay.hours))
 
 
@@ -124,11 +125,12 @@ def _clock(found: Match, words: Vocabulary) -> When:
 _NUMBER = r"(?:\d{1,6}(?:[.,]\d\d?)?[\s-]*|<one> |<one>(?<='))"
 _AMOUNT = f"{_NUMBER}<unit>"
 _LARGER_AMOUNT = f"{_NUMBER}(?:<hours>|<days>|<weeks>|<months>|<years>)"
-SPAN = rf"(?P<span>(?:{_LARGER_AMOUNT},?(?: <and>)?\s*){{0,2}}{_AMOUNT})(?P<half> <and_a_half>)?"
+SPAN = rf"(?P<span>(?:{_LARGER_AMOUNT},?(?: <and>)?\s*){{0,2}}{_AMOUNT})"
+SPAN += r"(?P<half> <and_a_half>)?(?P<minutes>(?<=\dh)[0-5]\d)?"
 _ON = r"(?:<on>\s*)?"
 _PART = r"(?:\s*(?P<part><part>))?"
 _EVERY = r"<every>\s*(?:(?P<every>[1-9]\d{0,3})<ordinal>?\s*)?"
-_LIST = r"(?:\s*[,/&]\s*|,? <and> (?:<on> )?)"
+_LIST = r"(?:\s*[,/&]\s*|,? <and> (?:<on> |<every> )?)"
 _WEEKDAYS = rf"(?P<days><any_weekday><plural>?(?:\.?{_LIST}<any_weekday><plural>?){{0,6}})"
 _RANGE = r"(?P<days><any_weekday><plural>?(?P<through> <through> |\s*-\s*)<any_weekday><plural>?)"
 _DAY = r"(?P<day>\d\d?)<ordinal>?"
@@ -140,10 +142,11 @@ _MINUTES_TO = r"(?:5|10|15|20|25|30)(?: <minutes>)? (?:<past>|<to>) "
 _CLOCK = (
     rf"(?:{_MINUTES_TO}){{0,2}}(?P<hour>[01]?\d|2[0-4]|\d\d(?=:))(?:[:.,h](?P<minutes>\d\d)(?::00)?)?"
     r"(?P<oclock>\s*<oclock>)?"
-    rf"(?:(?: <plus> | (?=15|30|45))(?P<more>[0-5]?\d)\b{_NO_MEASURE}| <minus> (?P<less>\d\d?))?"
+    r"(?:(?: <plus> | (?(oclock)(?=[0-5][05])|(?=15|30|45)))"
+    rf"(?P<more>[0-5]?\d)\b{_NO_MEASURE}| <minus> (?P<less>\d\d?))?"
     r"(?:\s*(?:(?P<am><am>)|(?P<pm><pm>)))?"
 )
-_IS_CLOCK = r"(?=\d\d?:\d\d|\d\d?(?:[.\s]\d\d)?\s*(?:<oclock>|<am>|<pm>)(?!\w))"
+_IS_CLOCK = r"(?=\d\d?(?::|<oclock>)\d\d|\d\d?(?:[.\s]\d\d)?\s*(?:<oclock>|<am>|<pm>)(?!\w))"
 _IN_DIGITS = r"(?P<day>\d\d?)[./-](?P<month>\d\d?)"
 
 _ANYWHERE, _AT_AN_EDGE, _ALONE = Counts

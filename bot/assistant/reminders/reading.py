@@ -12,9 +12,12 @@ from bot.assistant.reminders.schedule import Repeat
 from bot.assistant.reminders.when import When
 from bot.assistant.reminders.words import TAKEN, Sentence, Vocabulary, folded, taken
 from bot.locales import languages
+from bot.locales.catalogue import ENGLISH
 
+_MIN_LETTERS = 7
+"""Another language must explain this many letters. "2h" and "a 6" are times in French."""
 _ADDRESS = re.compile(r"\S+://\S+|\S+@\w\S*|www\.\S+")
-_PUNCTUATION = " \t\n,;:–—-"
+_PUNCTUATION = " \t\n,;:–—-¿¡"
 _MAKE = r"<make> (?:(?:<articles>|<please>|\0+) ){0,4}"
 _LEAD = (
     rf"(?:<polite>,? )*(?:<remind_me>|(?P<wake><wake_me>|{_MAKE}<alarm>)"
@@ -58,7 +61,12 @@ def read(source: str, language: str, repeat: Repeat | None = None) -> list[Readi
     """
     codes = dict.fromkeys([language, *languages()])
     readers = [_Reader(source, Vocabulary(each), repeat) for each in codes]
-    return max(readers, key=lambda each: each.explained).readings()
+    fitting = (
+        reader
+        for code, reader in zip(codes, readers, strict=True)
+        if code in (language, ENGLISH) or sum(map(str.isalpha, reader.explained)) >= _MIN_LETTERS
+    )
+    return max(fitting, key=lambda each: len(each.explained)).readings()
 
 
 class _Reader:
@@ -78,11 +86,11 @@ class _Reader:
         self._groups = self._grouped()
 
     @property
-    def explained(self) -> int:
-        """Return how much of the sentence this language's words account for."""
+    def explained(self) -> str:
+        """Return the words that this language accounts for. A phrase that counts is in it twice."""
         spans = [*self._lead, *(x.span for x in self._phrases if x.counts is not Counts.ALONE)]
         spans += [group.span for group in self._groups]
-        return sum(len(self._sentence.source_of(span)) for span in spans)
+        return "".join(map(self._sentence.source_of, spans))
 
     def readings(self) -> list[Reading]:
         ends = [x for x in self._groups if x.when.end and x.when == When(end=x.when.end)]
@@ -215,7 +223,7 @@ class _Reader:
         if pieces[1:] and self._words.pattern(r"<polite>\W*").fullmatch(folded(pieces[-1])):
             pieces.pop()
         text = " ".join(pieces)
-        start = self._words.pattern(r"(?:<please>,? )?<links>(?=[\s,:])").match(folded(text))
+        start = self._words.pattern(r"(?:<please>,? )?<links>(?=[\s,:]|(?<='))").match(folded(text))
         text = text[start.end() if start else 0 :]
         last_words = "|<last_words>" if self._lead or start else ""
         ending = rf"(?:(?:(?<=[,.]\s)<polite>|<please>{last_words})\W*){{1,3}}$"

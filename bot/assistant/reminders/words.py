@@ -9,9 +9,8 @@ import unicodedata
 from collections.abc import Iterator
 from functools import cached_property
 
-from babel import Locale
-
 from bot.locales import Texts
+from bot.locales.catalogue import locale_of
 
 TAKEN = "\0"
 """This character replaces the text that a pattern has taken."""
@@ -21,12 +20,13 @@ PARTS_OF_DAY = "morning", "afternoon", "evening", "night"
 _CATALOGUE = Texts("assistant.time_")
 _UNIONS = {"unit": UNITS, "part": PARTS_OF_DAY}
 _START = r"(?<![\w'/#@-])(?<!\d[.,:])"
-_END = r"(?![\w'%°€$£/]|[.,:]\d|-\w)"
+_END = r"(?:(?<=[a-z]')|(?![\w'%°€$£/]|[.,:]\d|-\w))"
+"""An elided word, such as the "d'" of "d'appeler", runs straight into the next."""
 
 
 class Vocabulary:
     def __init__(self, language: str) -> None:
-        self.language, self._locale = language, Locale(language)
+        self.language, self._locale = language, locale_of(language)
 
     @property
     def has_am_and_pm(self) -> bool:

@@ -78,7 +78,7 @@ def expression_in(message: str, language: str, previous: str = "") -> str | None
     for name in "asking", "sum_question":
         text = re.sub(_word(name), " ", text)
     text = re.sub(rf"\b{t.any_word('thanks')}\W*$", "", text)
-    text = text.strip(" ,:!\n")
+    text = text.strip(" ,:!¿¡\n")
     return checked(f"{previous} {text}" if re.match(r"[-+*/×÷x]\s", text) else text)
 
 
@@ -112,7 +112,8 @@ def checked(text: str) -> str | None:
 def with_digits(text: str, language: str) -> str:
     """Write each number in digits, with a decimal point and no other separator."""
     names = t("sums.numbers")[language].split()
-    spelt = rf"(?i)\b(?:{'|'.join(map(re.escape, names))})\b"
+    # The hyphen of "twenty-two" or "dix-sept" is no minus sign.
+    spelt = rf"(?i)(?<![^\W\d]-)\b(?:{'|'.join(map(re.escape, names))})\b(?!-[^\W\d])"
     text = NUMBER.sub(lambda found: _number(found[0], language), text)
     digits = {name.casefold(): str(n) for n, name in enumerate(names)}
     return re.sub(spelt, lambda found: digits.get(found[0].casefold(), found[0]), text)
