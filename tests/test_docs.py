@@ -38,7 +38,7 @@ async def test_the_coupon_is_issued_only_after_a_tap(bench):
 async def test_the_agents_are_sound_and_the_case_is_valid(bench):
     _, shop, special = map(json.loads, examples("agents.md", "json"))
     _, _, interviewer = map(json.loads, examples("guides/write-a-persona.md", "json"))
-    [assistant] = examples(TOOL_GUIDE, "json")
+    _, stock = map(json.loads, examples(TOOL_GUIDE, "json"))
     [case] = map(json.loads, examples("evaluation.md", "json"))
     _, agent = map(json.loads, examples("intents.md", "json"))
     install_coupons(bench)
@@ -46,7 +46,7 @@ async def test_the_agents_are_sound_and_the_case_is_valid(bench):
     bench.agent("special", **special)
     bench.agent(**agent)
     (bench.home / "agents/prompts/shop.json").write_text(json.dumps(shop))
-    (bench.home / "agents/prompts/assistant.json").write_text(assistant)
+    bench.agent("stock", **stock)
     (bench.home / "plugins/stock.py").write_text(examples(TOOL_GUIDE, "python")[1])
     await bench.start()
     assert list(bench.app.services.agents.problems()) == []
