@@ -8,17 +8,15 @@ from sqlalchemy.orm import joinedload
 
 from bot.locales import Text, joined, localize, t
 from bot.runtime import steps, timers
+from bot.runtime.actions import Reply
 from bot.runtime.dialogue import continuation, plans, said
-from bot.runtime.dialogue.procedure import Guidance
+from bot.runtime.dialogue.procedure import SAY, Guidance
 from bot.runtime.prompt import history
-from bot.runtime.steps import (
-    QuestionStep,
-    ReplyStep,
-)
+from bot.runtime.steps import QuestionStep, ReplyStep
 from bot.store import outbox, people
 from bot.store.database import Tx
 from bot.store.outbox import Button
-from bot.store.tables import Handoff, Run, RunState, Step, StepKind, StepState
+from bot.store.tables import Handoff, Outgoing, Run, RunState, Step, StepKind, StepState
 
 WAKE_TIMER = "wake"
 PROMPTS = "answer_user", "decide_in_words", "staff_limit"
@@ -77,13 +75,11 @@ async def end(
     tx: Tx,
     run: Run,
     state: RunState,
-    reply: Text | None = None,
-    notice: Text | None = None,
     *,
-    markdown: bool = False,
+    reply: Reply | None = None,
+    notice: Text | None = None,
     note: Text | None = None,
     guidance: Guidance | None = None,
-    offered: Sequence[Button] = (),
 ) -> None:
     """Finish a run. `reply` is sent and kept in the history, and `notice` is only sent.
 
@@ -102,18 +98,17 @@ async def end(
             await outbox.edit_tagged(
                 tx, question_tag(run, step), closed if run.subject_id else None
             )
-    if reply:
-        buttons = [[each] for each in offered] or await _reply_buttons(tx, run, guidance)
-        tag = {"tag": f"{REPLY_TAG}:{run.id}"} if buttons else {}
-        tell(tx, run, joined([reply, note], "\n\n"), buttons, markdown=markdown, **tag)
+    text = reply.text if reply else None
+    if reply and text:
+        await _send_reply(tx, run, reply, note, guidance)
         note = None
     if notice and can_continue(run):
         go_on = Button(t("cap.continue"), (continuation.CONTINUE, run.id))
         tell(tx, run, notice, [[go_on]], tag=cut_tag(run.id))
     elif notice or note:
         tell(tx, run, joined([notice, note], "\n\n"))
-    if reply or any(step.kind in (StepKind.CALL, StepKind.READ) for step in run.steps):
-        sent = localize(reply or notice or "…", run.chat.language)
+    if text or any(step.kind in (StepKind.CALL, StepKind.READ) for step in run.steps):
+        sent = localize(text or notice or "…", run.chat.language)
         await history.remember(tx, run, sent, guidance)
     if state == RunState.DONE:
         await start_next_wish(tx, run)
@@ -128,7 +123,27 @@ async def start_next_wish(tx: Tx, run: Run) -> None:
         said.store(following, opening=said.Said.at_start(run).opening)
 
 
-async def _reply_buttons(tx: Tx, run: Run, guidance: Guidance | None) -> outbox.Keyboard:
+async def _send_reply(
+    tx: Tx, run: Run, reply: Reply, note: Text | None, guidance: Guidance | None
+) -> None:
+    if guidance and guidance.passed_labels:
+        await _remove_buttons(tx, run, guidance.passed_labels)
+    buttons = [[each] for each in reply.buttons] or await _usual_buttons(tx, run, guidance)
+    tag = {"tag": f"{REPLY_TAG}:{run.id}"} if buttons else {}
+    tell(tx, run, joined([reply.text, note], "\n\n"), buttons, markdown=reply.markdown, **tag)
+
+
+async def _remove_buttons(tx: Tx, run: Run, labels: Sequence[str]) -> None:
+    """Take a procedure's buttons with these labels off the conversation's earlier replies."""
+    actions = [[SAY, run.conversation_id, label] for label in labels]
+    replies = select(Outgoing).filter_by(chat_id=run.chat_id, deleted=False)
+    for message in await tx.scalars(replies.where(Outgoing.tag.startswith(f"{REPLY_TAG}:"))):
+        kept = [row for row in message.buttons if row[0]["action"] not in actions]
+        outbox.edit(message, buttons=[[Button(**each) for each in row] for row in kept])
+
+
+async def _usual_buttons(tx: Tx, run: Run, guidance: Guidance | None) -> outbox.Keyboard:
+    """Return the buttons of a reply that has none of its own."""
     rows = [guidance.buttons] if guidance and guidance.buttons else []
     answers = run.offers_comparison and not (guidance and guidance.fixed_reply)
     if answers and run.conversation and await plans.find(tx, run.conversation) == run.id:

@@ -9,7 +9,7 @@ from sqlalchemy import update
 
 from bot.clock import now
 from bot.llm.model import ToolCall, Usage
-from bot.locales import Text, clipped, joined, localize, t
+from bot.locales import clipped, joined, localize, t
 from bot.runtime import lifecycle, run_questions, timers
 from bot.runtime.actions import (
     Ask,
@@ -56,7 +56,7 @@ async def record(tx: Tx, seen: Run, decision: Decision, tools: Mapping[str, Tool
         return  # The run was stopped, or another process advanced it, during the decision.
     if run.conversation and not run.workflow and isinstance(decision.action, Ask | Route):
         history.request_warmup(tx, run.conversation)  # The owner may have edited the intents.
-    usage, guidance = decision.usage, decision.guidance
+    usage = decision.usage
     run.seconds += usage.seconds
     run.tokens += usage.completion_tokens
     match decision.action:
@@ -86,33 +86,25 @@ async def record(tx: Tx, seen: Run, decision: Decision, tools: Mapping[str, Tool
             await _read(tx, run, read)
         case Restart():
             await _restart(tx, run)
-        case Reply(text, markdown, buttons, unanswered=unanswered):
-            note = effects.note(run, tools, replies=bool(text))
-            _add(run, usage, _reply(run, text, note, unanswered=unanswered))
-            await lifecycle.end(
-                tx,
-                run,
-                RunState.DONE,
-                text,
-                markdown=markdown,
-                note=note,
-                guidance=guidance,
-                offered=buttons,
-            )
-        case Capped(cap, limit, text):
-            notice = t(f"cap.{cap}", limit=f"{limit:g}")
-            note = effects.note(run, tools, replies=True)
-            _add(run, usage, _reply(run, text, note, cap))
-            await lifecycle.end(
-                tx,
-                run,
-                RunState.LIMIT_REACHED,
-                text or None,
-                notice,
-                markdown=True,
-                note=note,
-                guidance=guidance,
-            )
+        case Reply() | Capped() as last:
+            await _finish(tx, run, last, decision, tools)
+
+
+async def _finish(
+    tx: Tx, run: Run, action: Reply | Capped, decision: Decision, tools: Mapping[str, Tool[Any]]
+) -> None:
+    if isinstance(action, Capped):
+        reply, state, cap = Reply(action.text, markdown=True), RunState.LIMIT_REACHED, action.cap
+        notice = t(f"cap.{cap}", limit=f"{action.limit:g}")
+    else:
+        reply, state, cap, notice = action, RunState.DONE, None, None
+    note = effects.note(run, tools, replies=bool(reply.text or notice))
+    text, noted = (localize(each or "", run.chat.language) for each in (reply.text, note))
+    step = ReplyStep(text=text, note=noted, cap=cap, unanswered=reply.unanswered)
+    _add(run, decision.usage, step.new_step(StepState.OK))
+    await lifecycle.end(
+        tx, run, state, reply=reply, notice=notice, note=note, guidance=decision.guidance
+    )
 
 
 async def _ask(tx: Tx, run: Run, ask: Ask, usage: Usage) -> None:
@@ -202,18 +194,6 @@ def _call(call: ToolCall, tools: Mapping[str, Tool[Any]]) -> Step:
     except ValueError as error:
         return payload.new_step(StepState.ERROR, str(error))
     return payload.new_step(StepState.TODO)
-
-
-def _reply(
-    run: Run,
-    text: Text | None,
-    note: Text | None,
-    cap: str | None = None,
-    *,
-    unanswered: bool = False,
-) -> Step:
-    sent, noted = (localize(each or "", run.chat.language) for each in (text, note))
-    return ReplyStep(text=sent, note=noted, cap=cap, unanswered=unanswered).new_step(StepState.OK)
 
 
 def _add(run: Run, usage: Usage, first: Step, *others: Step) -> None:

@@ -11,6 +11,7 @@ from sqlalchemy import delete, select
 
 from bot.clock import now
 from bot.locales import t
+from bot.runtime.recovery import error_alerts
 from bot.runtime.recovery.crash_guard import CrashGuard, KeepsCrashing, allow_retry
 from bot.store import people
 from bot.store.database import Database, StoreUnavailable, Tx
@@ -73,8 +74,9 @@ async def _fire_next(
             alert = t("set_aside.timer_alert", timer=key, count=await allow_retry(tx, key))
             await people.tell_admins(tx, alert, staff=False)
             await schedule(tx, timer.kind, timer.subject_id, now() + AFTER_CRASHES)
-    except Exception:
+    except Exception as error:
         log.exception("The timer %s %s failed.", timer.kind, timer.subject_id)
+        await error_alerts.report(db, error)
         async with db.write() as tx:
             await schedule(tx, timer.kind, timer.subject_id, now() + AFTER_AN_ERROR)
     db.hub.publish(IDLE)

@@ -31,6 +31,10 @@ def instructions(bench):
     return [request.messages[-1].content.partition("\n\n")[2] for request in bench.model.requests]
 
 
+def labels(bench):
+    return [each.label for sent in bench.user.messages for row in sent.buttons for each in row]
+
+
 async def test_code_leads_through_the_stages_also_across_a_restart(bench):
     assert await bench.user.say("Two friends") == "Where to?"
     assert bench.model.requests == []
@@ -67,7 +71,16 @@ async def test_a_button_or_its_label_skips_ahead(bench, typed):
     await bench.user.say("Two friends")
     await (bench.user.say(typed) if typed else bench.user.tap("Arrive"))
     assert instructions(bench) == ["[Sum up.]"]
-    assert not bench.user.messages[-1].buttons
+    assert "Arrive" not in labels(bench)
+
+
+async def test_earlier_replies_keep_a_button_until_its_stage_is_reached(bench):
+    for text in "Two friends and a dog", "Rome", "Left":
+        await bench.user.say(text)
+    others = [label for label in labels(bench) if label != "Arrive"]
+    assert labels(bench).count("Arrive") == 3
+    await bench.user.say("Right")
+    assert labels(bench) == others
 
 
 async def test_a_button_of_another_conversation_does_nothing(bench):

@@ -117,9 +117,10 @@ async def test_forget_ends_the_wait(bot):
     assert any("check whether it took effect" in x.text for x in bot.admin.messages) == bot.approved
 
 
-async def test_a_timer_that_fails_holds_up_no_other(bot):
+async def test_a_timer_that_fails_is_reported_and_holds_up_no_other(bot):
     async with bot.db.write() as tx:
         await timers.schedule(tx, "of a later release", 1, timers.now())
     await bot.pass_time(hours=1)
     assert len(bot.checks) == 2
+    assert any("KeyError" in message.text for message in bot.admin.messages)
     assert "of a later release" in [timer.kind for timer in await bot.rows(Timer)]

@@ -8,6 +8,7 @@ from bot.chat import turns
 from bot.chat.context import HandlerContext
 from bot.locales import joined, t
 from bot.runtime import lifecycle
+from bot.runtime.actions import Reply
 from bot.runtime.tools import effects, executor
 from bot.runtime.tools.definition import Refused
 from bot.store.tables import UNFINISHED, Run, RunState, StepState
@@ -48,7 +49,8 @@ async def _stop_runs(ctx: HandlerContext, runs: Sequence[Run]) -> None:
         ctx.services.progress.dismiss(run.id)
         tools = effects.tools_of(run, ctx.services.agents, ctx.services.registry)
         note = effects.note(run, tools, replies=bool(text))
-        await lifecycle.end(ctx.tx, run, RunState.STOPPED, text or None, markdown=True, note=note)
+        reply = Reply(text, markdown=True)
+        await lifecycle.end(ctx.tx, run, RunState.STOPPED, reply=reply, note=note)
     if len(stoppable) < len(runs):
         ctx.reply(t("stop.under_way"))
     elif any(abandoned):

@@ -19,6 +19,7 @@ from bot.locales import quoted
 from bot.locales.catalogue import ENGLISH
 from bot.locales.detection import detect, language_to_answer_in, own_words
 from bot.runtime.agents.schema import MAX_STAGE_TURNS, Agent, Script, SpecialCase, Stage
+from bot.runtime.intents.texts import shortened
 from bot.store.database import Database
 from bot.store.outbox import Button
 from bot.store.tables import HistoryMessage, Run
@@ -31,7 +32,7 @@ conversation otherwise takes its own words for the user's.
 """
 _QUOTED_MESSAGES = 8
 _LANGUAGE_SAMPLES = 5
-_JUDGED_LENGTH = 1500
+_JUDGED_BYTES = 1500
 """If a message is longer than this, a special case's question quotes only its start and end."""
 
 
@@ -44,6 +45,8 @@ class Guidance:
     instruction: str
     form: Form
     buttons: Sequence[Button] = ()
+    passed_labels: Sequence[str] = ()
+    """This turn reaches the stages that these buttons skip to, so they are now removed."""
 
     @property
     def fixed_reply(self) -> str | None:
@@ -89,7 +92,9 @@ async def guidance_for(db: Database, agent: Agent, run: Run) -> tuple[Guidance, 
     special = alternatives(agent.special_cases, ())
     if not agent.procedure:
         return Guidance(None, "", ()), special
-    index = next_stage(agent.procedure, [line.stage for line in earlier], run.input_text)
+    last = len(agent.procedure) - 1  # The owner may have removed stages.
+    taken = [min(line.stage, last) for line in earlier if line.stage is not None]
+    index = _next_stage(agent.procedure, taken, run.input_text)
     stage = agent.procedure[index]
     is_bare_opening = not (earlier or run.quote or run.images or run.steps)
     if is_bare_opening and agent.greeting and len(run.input_text.split()) < stage.min_words:
@@ -97,12 +102,13 @@ async def guidance_for(db: Database, agent: Agent, run: Run) -> tuple[Guidance, 
     labels = [each.text_in("button", language) for each in agent.procedure[index + 1 :]]
     buttons = [Button(x, (SAY, run.conversation_id or 0, x)) for x in labels if x][:1]
     special += alternatives(stage.special_cases, buttons)
-    return Guidance(index, *_instruction_and_form(stage, language, said), buttons), special
+    reached = agent.procedure[taken[0] + 1 : index + 1] if taken else ()
+    passed = [label for each in reached for label in each.labels]
+    return Guidance(index, *_instruction_and_form(stage, language, said), buttons, passed), special
 
 
-def next_stage(stages: Sequence[Stage], earlier: Sequence[int | None], message: str) -> int:
+def _next_stage(stages: Sequence[Stage], taken: Sequence[int], message: str) -> int:
     """Return the stage of a message, given the stages of the earlier ones, newest first."""
-    taken = [min(each, len(stages) - 1) for each in earlier if each is not None]
     current = taken[0] if taken else -1
     for index in range(current + 1, len(stages)):
         if _plain(message) in map(_plain, stages[index].labels):
@@ -114,9 +120,7 @@ def next_stage(stages: Sequence[Stage], earlier: Sequence[int | None], message: 
 
 def _question(case: SpecialCase, run: Run) -> Request:
     """Return the request that asks the model whether a message is this special case."""
-    message = run.input_text
-    if len(message) > _JUDGED_LENGTH:
-        message = f"{message[: _JUDGED_LENGTH // 2]} … {message[-_JUDGED_LENGTH // 2 :]}"
+    message = shortened(run.input_text, _JUDGED_BYTES)
     question = f"Message: {quoted(message, len(message))}\n\n{case.when} Answer Yes or No."
     return Request(
         [Message("user", question)], str(run.chat_id), choices=("Yes", "No"), sampling=Sampling(0)
