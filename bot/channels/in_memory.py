@@ -43,6 +43,8 @@ class InMemoryChannel:
         return new
 
     async def fetch(self, ref: str) -> bytes:
+        if ref not in self.files:
+            raise OSError("There is no such file.")
         return self.files[ref]
 
     def actor(self, external_id: int | str, language: str = "en") -> "FakeUser":

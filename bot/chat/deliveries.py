@@ -1,12 +1,15 @@
 """Reads the outbox rows that wait for a channel, and records their delivery."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 
 from sqlalchemy import bindparam, delete, select
 from sqlalchemy.orm import contains_eager
 
 from bot.chat import adapting
 from bot.chat.channel import Capabilities, OutgoingMessage, RenderedButton
+from bot.clock import now
+from bot.runtime import timers
 from bot.store import people, receipts
 from bot.store.base import Base
 from bot.store.chat_key import ChatKey
@@ -16,6 +19,7 @@ from bot.store.tables import Chat, Outgoing
 
 PAGE = 10
 """A chat's pending messages are read this many at a time."""
+RESEND_TIMER = "resend"
 
 _outbox = Base.metadata.tables[Outgoing.__tablename__]
 DELIVERABLE = Outgoing.pending, Chat.channel == bindparam("channel"), Chat.unreachable.is_(None)
@@ -66,8 +70,24 @@ async def record_delivery(
 
 
 async def sent_as(tx: Tx, chat_key: ChatKey, remote_id: str) -> Sequence[Outgoing]:
+    """Return the rows that were joined into the message with this id, in order."""
     query = select(Outgoing).join(Chat).where(people.CHAT_BY_KEY, Outgoing.remote_id == remote_id)
-    return (await tx.scalars(query, chat_key._asdict())).all()
+    return (await tx.scalars(query.order_by(Outgoing.id), chat_key._asdict())).all()
+
+
+async def resend_after(tx: Tx, row: Outgoing, wait: timedelta) -> None:
+    """Send a message again that the channel had accepted, and has since returned."""
+    row.remote_id = None
+    await (timers.schedule(tx, RESEND_TIMER, row.id, now() + wait) if wait else resend(tx, row.id))
+
+
+async def resend(tx: Tx, row_id: int) -> None:
+    """Queue a returned message, unless it was erased or sent meanwhile. Handles `RESEND_TIMER`."""
+    if (row := await tx.get(Outgoing, row_id)) and row.remote_id is None:
+        row.pending = True
+        receipts.sending_again(row)
+        if row.chat.unreachable:
+            await receipts.unreachable(tx, row.chat)
 
 
 async def _not_to_deliver(

@@ -5,7 +5,7 @@ A file's `ref` is `CHANNEL:ID`, or else an id of the admins' channel, which keep
 
 import asyncio
 import hashlib
-import secrets
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
@@ -17,14 +17,16 @@ from sqlalchemy import ColumnElement, delete, func, select
 
 from bot.chat.alerts import undelivered
 from bot.chat.channel import Channel, OutgoingMessage
+from bot.chat.events import Event, MessageReceived
 from bot.clock import now
-from bot.locales import Text, clipped, localize, t
-from bot.locales.catalogue import ENGLISH
+from bot.locales import Text, clipped, t
 from bot.store import people
 from bot.store.chat_key import ChatKey
 from bot.store.database import Database, Tx
 from bot.store.outbox import OutgoingFile
-from bot.store.tables import Outgoing, Person, StoredFile
+from bot.store.tables import Outgoing, Person, Role, StoredFile
+
+log = logging.getLogger(__name__)
 
 MB = 2**20
 MAX_BYTES = 20 * MB
@@ -34,6 +36,8 @@ DEFAULT_QUOTA_MB = 500
 KEPT_AT_LEAST = timedelta(days=30)
 """Only a file that is older than this is deleted to make room."""
 MAX_NAME = 100
+MAX_DOWNLOADS = 4
+"""Only this many files are collected at once, because each is held in memory."""
 
 
 @dataclass(frozen=True)
@@ -42,17 +46,24 @@ class File:
     name: str
     data: bytes
 
+    @classmethod
+    def named(cls, ref: str, name: str, data: bytes) -> "File":
+        """Return a file whose name is one printable line with no folder, and keeps its suffix."""
+        printable = "".join(each for each in name.replace("\\", "/") if each.isprintable())
+        path = Path(printable.rpartition("/")[2].strip(" .") or "file")
+        guessed = filetype.guess_extension(data or b"\0")
+        suffix = path.suffix[:10] or (f".{guessed}" if guessed else "")
+        return cls(ref, clipped(path.stem, MAX_NAME) + suffix, data)
+
     @property
     def media_type(self) -> str:
         """The type that the bytes show. It is never one that a browser would run, such as HTML."""
         return filetype.guess_mime(self.data or b"\0") or "application/octet-stream"
 
 
-class NoRoom(OSError):
-    def __init__(self, text: Text) -> None:
-        super().__init__(localize(text, ENGLISH))
-        self.text = text
-        """This tells the customer why."""
+class TooLarge(OSError):
+    def __init__(self) -> None:
+        super().__init__(f"The file is over {MAX_BYTES // MB} MB.")
 
 
 def is_foreign(file: OutgoingFile) -> bool:
@@ -63,18 +74,48 @@ def is_foreign(file: OutgoingFile) -> bool:
 class FileStore:
     def __init__(self, db: Database, channels: Mapping[str, Channel], quota_mb: float) -> None:
         self._db, self._channels, self._quota = db, channels, quota_mb * MB
+        self._collecting = asyncio.Semaphore(MAX_DOWNLOADS)
 
-    async def add(self, sender: ChatKey, name: str, data: bytes) -> File:
-        """Store a customer's upload, or raise `NoRoom`."""
-        file = _named(f"{sender.channel}:{secrets.token_hex(16)}", name, data)
+    async def add(self, tx: Tx, person_id: int, file: File) -> Text | None:
+        """Store a customer's file. If there is no room, return the text that tells them so."""
+        size = len(file.data)
+        theirs = (StoredFile.person_id == person_id) & StoredFile.incoming
+        if not await _make_room(tx, PERSON_QUOTA - size, theirs):
+            return t("files.too_many_to_keep", limit=PERSON_QUOTA // MB)
+        if not await _make_room(tx, self._quota - size):
+            await undelivered.alert(tx, t("files.store_full", limit=f"{self._quota / MB:g}"))
+            return t("files.no_room")
+        tx.add(_row(file, person_id, incoming=True))
+        return None
 
-        async def store(tx: Tx) -> Text | None:
-            person = await people.find_person(tx, sender.channel, sender.external_id)
-            return await self._store_incoming(tx, person.id, file)
+    async def collect(self, event: Event) -> Text | None:
+        """Fetch and store a customer's file before the bot says that it has it.
 
-        if refusal := await self._db.write_with_retry(store):
-            raise NoRoom(refusal)
-        return file
+        If the channel does not give the file, return the text that tells the customer so.
+        """
+        sent = event.attachment if isinstance(event, MessageReceived) else None
+        if not (sent and sent.is_kept and sent.outgoing and is_foreign(sent.outgoing)):
+            return None
+        sender = event.chat_key.channel, event.author.id
+        async with self._db.read() as tx:
+            known = await people.get_person(tx, *sender)
+            if (known and known.role == Role.BLOCKED) or await _is_stored(tx, sent.ref):
+                return None
+
+        async def store(tx: Tx) -> None:
+            if not await _is_stored(tx, sent.ref):  # Without room, it is fetched again when needed.
+                await self.add(tx, (await people.find_person(tx, *sender)).id, file)
+
+        async with self._collecting:
+            try:
+                file = File.named(sent.ref, sent.name, await self._download(sent.ref))
+            except TooLarge:
+                return t("files.too_large_to_keep", limit=MAX_BYTES // MB)
+            except OSError as error:
+                log.warning("%s", error)
+                return t("files.not_fetched")
+            await self._db.write_with_retry(store)
+        return None
 
     async def get(self, owner: ChatKey, ref: str) -> File | None:
         """Return a stored file, if this customer sent it or was sent it."""
@@ -93,11 +134,11 @@ class FileStore:
         name = outgoing.name or Path(outgoing.path or "").name
         if outgoing.ref is None:
             data = await asyncio.to_thread(_contents, outgoing)
-            file = _named(f"bot:{hashlib.blake2s(data).hexdigest()}", name, data)
+            file = File.named(f"bot:{hashlib.blake2s(data).hexdigest()}", name, data)
         elif stored := await self._find(StoredFile.ref == outgoing.ref):
             file = stored
         else:
-            file = _named(outgoing.ref, name, await self._download(outgoing.ref))
+            file = File.named(outgoing.ref, name, await self._download(outgoing.ref))
             if is_foreign(outgoing):
                 await self._db.write_with_retry(partial(self._copy, message=message, file=file))
         if keep:
@@ -119,23 +160,12 @@ class FileStore:
     async def _copy(self, tx: Tx, message: OutgoingMessage, file: File) -> None:
         """Keep a customer's file if there is room, because their channel soon forgets it."""
         row = await tx.get(Outgoing, message.id)  # It may have been erased during the download.
-        is_stored = await tx.scalar(select(StoredFile.id).filter_by(ref=file.ref).limit(1))
-        if row and row.file and row.person_id and not is_stored:
-            await self._store_incoming(tx, row.person_id, file)
+        if row and row.file and row.person_id and not await _is_stored(tx, file.ref):
+            await self.add(tx, row.person_id, file)
 
-    async def _store_incoming(self, tx: Tx, person_id: int, file: File) -> Text | None:
-        """Return the reason if the file is not stored."""
-        size = len(file.data)
-        if size > MAX_BYTES:
-            return t("files.too_large_to_keep", limit=MAX_BYTES // MB)
-        theirs = (StoredFile.person_id == person_id) & StoredFile.incoming
-        if not await _make_room(tx, PERSON_QUOTA - size, theirs):
-            return t("files.too_many_to_keep", limit=PERSON_QUOTA // MB)
-        if not await _make_room(tx, self._quota - size):
-            await undelivered.alert(tx, t("files.store_full", limit=f"{self._quota / MB:g}"))
-            return t("files.no_room")
-        tx.add(_row(file, person_id, incoming=True))
-        return None
+
+async def _is_stored(tx: Tx, ref: str) -> bool:
+    return await tx.scalar(select(StoredFile.id).filter_by(ref=ref).limit(1)) is not None
 
 
 async def _make_room(tx: Tx, limit: float, *among: ColumnElement[bool]) -> bool:
@@ -180,12 +210,3 @@ def _row(file: File, person_id: int, *, incoming: bool) -> StoredFile:
 def _contents(file: OutgoingFile) -> bytes:
     data = file.data
     return Path(file.path or "").read_bytes() if data is None else data
-
-
-def _named(ref: str, name: str, data: bytes) -> File:
-    """Return a file whose name is one printable line with no folder, and keeps its suffix."""
-    printable = "".join(each for each in name.replace("\\", "/") if each.isprintable())
-    path = Path(printable.rpartition("/")[2].strip(" .") or "file")
-    guessed = filetype.guess_extension(data or b"\0")
-    suffix = path.suffix[:10] or (f".{guessed}" if guessed else "")
-    return File(ref, clipped(path.stem, MAX_NAME) + suffix, data)

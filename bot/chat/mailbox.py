@@ -219,27 +219,6 @@ class Mailbox:
 
         await self._db.write_with_retry(record)
 
-    async def failed_later(self, chat_key: ChatKey, remote_id: str, reason: str) -> bool:
-        """Report that an accepted message has failed. Return False if its id is not known."""
-
-        async def record(tx: Tx) -> bool:
-            for row in (rows := await deliveries.sent_as(tx, chat_key, remote_id)):
-                row.remote_id = f"failed:{remote_id}"
-                await undelivered.report(tx, row.id, "message", reason)
-            return bool(rows)
-
-        return await self._db.write_with_retry(record)
-
-    async def send_again(self, chat_key: ChatKey, remote_id: str) -> None:
-        """Queue an accepted message again. An unknown or repeated id changes nothing."""
-
-        async def record(tx: Tx) -> None:
-            for row in await deliveries.sent_as(tx, chat_key, remote_id):
-                row.remote_id, row.pending = None, True
-                receipts.sending_again(row)
-
-        await self._db.write_with_retry(record)
-
     async def alert_admins(self, text: Text) -> None:
         await self._db.write_with_retry(partial(undelivered.alert, text=text))
 

@@ -20,7 +20,7 @@ from bot.chat.events import EVENT, ButtonPressed, Event, MessageReceived
 from bot.chat.handoff import answering, relay
 from bot.chat.rate_limit import RateLimiter, per_minute
 from bot.chat.staff import replies
-from bot.locales import Text, t
+from bot.locales import Text, joined, t
 from bot.runtime.recovery import crash_guard, error_alerts, set_aside
 from bot.runtime.recovery.crash_guard import CrashGuard, KeepsCrashing
 from bot.runtime.recovery.failures import explain
@@ -97,7 +97,11 @@ class Router:
             verdict = self._rate.check(event) if event else "drop"
             if event and (verdict == "pass" or await self._is_from_staff(event)):
                 language = await chat_language.detected(self._text_for_the_bot(event))
-                await self._handle_or_set_aside(_Received(row_id, event, received_at, language))
+                why = await self._services.mailbox.files.collect(event)
+                route = partial(_route_without_file, why=why) if why else _route
+                await self._handle_or_set_aside(
+                    _Received(row_id, event, received_at, language), route
+                )
             elif event and verdict == "warn":
                 warn = partial(_refuse, text=t("limit.rate", limit=per_minute(event)))
                 await self._handle_or_refuse(_Received(row_id, event, received_at), warn)
@@ -128,11 +132,11 @@ class Router:
             await error_alerts.report(self._db, error)
             return None
 
-    async def _handle_or_set_aside(self, received: _Received) -> None:
+    async def _handle_or_set_aside(self, received: _Received, handler: Handler) -> None:
         key, risky = f"event:{received.id}", self._may_run_a_plugin(received.event)
         try:
             async with self._guard.watching(key) if risky else nullcontext():
-                await self._handle_or_refuse(received, _route)
+                await self._handle_or_refuse(received, handler)
         except KeepsCrashing:
             await self._handle_or_refuse(received, partial(_set_aside, key=key))
 
@@ -218,6 +222,15 @@ async def _route(ctx: HandlerContext) -> None:
         message = event.marked(ctx.chat.language)
         if not await continuing.typed(ctx, message):
             await turns.take_turn(ctx, message)
+
+
+async def _route_without_file(ctx: HandlerContext, why: Text) -> None:
+    """Say why a message's file is missing, and handle its caption as a message of its own."""
+    has_caption = isinstance(ctx.event, MessageReceived) and ctx.event.text.strip()
+    await _refuse(ctx, joined([why, t("files.words_alone") if has_caption else None]))
+    if has_caption:
+        ctx.event = ctx.event.model_copy(update={"attachment": None})
+        await _route(ctx)
 
 
 async def _refuse(ctx: HandlerContext, text: Text) -> None:

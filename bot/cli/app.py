@@ -13,7 +13,7 @@ from bot import business
 from bot.assistant import extension as assistant
 from bot.assistant.reminders.delivery import Delivery
 from bot.channels.web import unread
-from bot.chat import afterthoughts
+from bot.chat import afterthoughts, deliveries
 from bot.chat.alerts import outage_alerts, undelivered
 from bot.chat.attachments import AttachmentProcessor
 from bot.chat.authoring import edit_agent, import_agent
@@ -231,6 +231,7 @@ class App:
             payout.RECHECK_TIMER: recheck.start,
             practice.REMOVAL_TIMER: practice.remove,
             CLEANUP_TIMER: clean_mailbox,
+            deliveries.RESEND_TIMER: deliveries.resend,
             unread.TIMER: partial(unread.report, self.environment),
             **Delivery(parts.open_access, self.started_at).timer_handlers,
         }

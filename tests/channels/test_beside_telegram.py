@@ -10,7 +10,7 @@ from bot.channels.in_memory import InMemoryChannel
 from bot.chat import files
 from bot.chat.channel import Capabilities
 from bot.chat.events import MessageReceived
-from bot.chat.files import MB, NoRoom
+from bot.chat.files import MB, File
 from bot.chat.privacy.purge import purge
 from bot.clock import now
 from bot.runtime.actions import Attachment
@@ -20,7 +20,7 @@ from bot.store.tables import Approval, Person, StoredFile
 from bot.store.user_data import ErasureScope
 from tests.support.bench import ADMIN, USER
 from tests.support.files import picture
-from tests.support.shop import card, labels, last, open_shop, request
+from tests.support.shop import card, labels, open_shop, request
 
 WEB = Capabilities(public=True, knows_phone=False)
 PHONE = Capabilities(
@@ -168,21 +168,18 @@ async def test_the_messages_of_a_turn_are_joined(bench):
     assert labels(ann) == ["A"] and not await bench.app.mailbox.pending("whatsapp")
 
 
-async def test_a_late_failure_is_reported_once(bench):
-    await bench.start()
-    await send(bench, ann := visitor(bench, "whatsapp", PHONE), "Hello.")
-    [message] = await ann.channel.settle()
-    failure = ann.chat_key, str(message.id), "No such number"
-    assert await bench.app.mailbox.failed_later(*failure)
-    assert not await bench.app.mailbox.failed_later(*failure)
-    await bench.channel.settle()
-    assert "No such number" in last(bench.admin)
+async def upload(bench, sender, name, data):
+    """Store a file as the website chat does. Return the file, and the refusal if there is one."""
+    file = File.named(f"web:{name}", name, data)
+    async with bench.db.write() as tx:
+        person = await people.find_person(tx, "web", sender.author.id)
+        return file, await bench.app.mailbox.files.add(tx, person.id, file)
 
 
 async def test_a_file_is_its_senders_alone_and_is_exported(bench):
     await bench.start()
     ann, bob, store = visitor(bench), visitor(bench, id="v2"), bench.app.mailbox.files
-    file = await store.add(ann.chat_key, "C:\\photos\\torn\n", picture())
+    file, _ = await upload(bench, ann, "C:\\photos\\torn\n", picture())
     assert (file.name, file.media_type) == ("torn.jpg", "image/jpeg")
     assert await store.get(ann.chat_key, file.ref) == file
     assert await store.get(bob.chat_key, file.ref) is None
@@ -204,15 +201,13 @@ async def test_a_file_from_disk_is_stored_without_its_path(bench, tmp_path):
 async def test_a_full_store_gives_up_only_old_files(bench, monkeypatch):
     monkeypatch.setattr(files, "PERSON_QUOTA", MB)
     await bench.start(files_mb=1.5)
-    ann, bob, store = visitor(bench), visitor(bench, id="v2"), bench.app.mailbox.files
-    await store.add(ann.chat_key, "first", bytes(MB))
-    with pytest.raises(NoRoom, match="of your files"):
-        await store.add(ann.chat_key, "second", b"x")
-    with pytest.raises(NoRoom, match="told the shop"):
-        await store.add(bob.chat_key, "third", bytes(MB))
+    ann, bob = visitor(bench), visitor(bench, id="v2")
+    await upload(bench, ann, "first", bytes(MB))
+    assert "of your files" in (await upload(bench, ann, "second", b"x"))[1]["en"]
+    assert "told the shop" in (await upload(bench, bob, "third", bytes(MB)))[1]["en"]
     assert "SPORTELLO_FILES_MB" in await bench.admin.hear()
     await bench.pass_time(days=31)
-    await store.add(bob.chat_key, "third", bytes(MB))
+    await upload(bench, bob, "third", bytes(MB))
     assert [each.name for each in await bench.rows(StoredFile)] == ["third"]
 
 
@@ -220,7 +215,7 @@ async def test_retention_spares_the_files_of_a_customer_who_waits(bench):
     await open_shop(bench)
     ann, bob = visitor(bench), visitor(bench, id="v2")
     for each in ann, bob:
-        await bench.app.mailbox.files.add(each.chat_key, each.author.id, b"x")
+        await upload(bench, each, each.author.id, b"x")
     await request(ann, "1002")
     async with bench.db.write() as tx:
         await purge(tx, ErasureScope(before=now() + timedelta(hours=1)))
@@ -234,8 +229,6 @@ async def test_a_file_is_kept_after_its_channel_has_forgotten_it(bench):
     await ann.say("/human")
     await bench.channel.settle()
     await ann.say("", attachment=Attachment("photo", "whatsapp:7"))
-    [message, *_] = [x for x in await bench.app.mailbox.pending("telegram") if x.file]
-    await bench.app.mailbox.files.of(message)
     ann.channel.files.clear()
     assert await bench.app.mailbox.files.fetch("whatsapp:7") == picture()
 

@@ -68,6 +68,11 @@ async def test_a_hand_off_both_ways(desk):
     admin.upload("photo", LABEL, caption="Your label", reply_to=card)
     assert await has_a_file(desk) == LABEL
 
+    await customer.say("/forget")
+    await desk.sees("Your chat with a person will end")
+    await desk.quiet()
+    assert not await desk.count("already with a person")
+
 
 async def test_a_repeated_delivery_has_no_effect(desk):
     await desk.customer.say(f"/refund 1002 {EMAIL}")

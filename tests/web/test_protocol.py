@@ -7,7 +7,7 @@ import aiohttp
 import pytest
 from aiohttp.test_utils import make_mocked_request
 
-from bot.channels.web import sockets
+from bot.channels.web import sockets, transcript
 from bot.channels.web.limits import Limits, Slots
 from bot.channels.web.pages import ink_on
 from bot.channels.web.settings import WebSettings
@@ -17,7 +17,7 @@ from bot.clock import now
 from bot.errors import OperatorError
 from bot.shop.orders.samples import EMAIL
 from bot.shop.orders.tries import TRIES_PER_ORDER
-from bot.store.tables import Person, Role, Visitor, WebMessage
+from bot.store.tables import Person, Role, StoredFile, Visitor, WebMessage
 from bot.store.user_data import ErasureScope
 from tests.support.web_customer import WebCustomer
 
@@ -189,3 +189,19 @@ def test_a_wrong_setting_is_named(monkeypatch, name, value):
     monkeypatch.setenv(f"SPORTELLO_WEB_{name}", value)
     with pytest.raises(OperatorError, match=f"SPORTELLO_WEB_{name} is wrong"):
         settings.load()
+
+
+async def test_an_upload_is_stored_only_together_with_its_message(
+    chat, visitor, photo, monkeypatch
+):
+    ann, failures = await visitor(), [TimeoutError()]
+    add_own = transcript.add_own
+
+    def fail_once(*arguments):
+        if failures:
+            raise failures.pop()
+        add_own(*arguments)
+
+    monkeypatch.setattr(transcript, "add_own", fail_once)
+    await ann.send_photo(photo)
+    assert not failures and len(await chat.bench.rows(StoredFile)) == 1

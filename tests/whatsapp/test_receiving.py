@@ -7,7 +7,7 @@ from bot.channels.whatsapp import updates
 from bot.chat.files import MAX_BYTES
 from bot.runtime.actions import Attachment
 from bot.shop.orders.samples import EMAIL
-from bot.store.tables import Approval, Incoming, Person, Run
+from bot.store.tables import Approval, Incoming, Person, Run, StoredFile
 from tests.support.cloud_api import PHONE_ID, VERIFY, CloudApi, envelope, signature
 from tests.support.shop import change_order
 
@@ -171,3 +171,35 @@ async def test_a_download_is_limited_and_keeps_the_token_safe(desk):
     with pytest.raises(OSError, match="does not exist"):
         await fetch(ref)
     assert desk.bench.db.outages.failing == {}
+
+
+async def test_a_reply_shows_the_admins_what_it_quotes(desk):
+    await desk.hand_off()
+    [red] = await desk.answer("The red one?")
+    await desk.answer("The blue one?")
+    await desk.after(desk.ann.say("Yes", context={"id": red.id}))
+    assert "(in reply to «👤 The red one?») «Yes»" in desk.admin.messages[-1].text
+
+    bob = desk.meta.phone("Bob", "393339999999")
+    await desk.hand_off(bob)
+    await desk.after(bob.say("Mine too", context={"id": red.id}))
+    assert "«Mine too»" in (told := desk.admin.messages[-1].text) and "red" not in told
+
+
+async def test_a_file_is_acknowledged_only_once_the_bot_has_it(desk):
+    ann = desk.ann
+    await desk.after(ann.say(f"/refund 1003 {EMAIL}"))
+    await desk.after(ann.tap("Faulty"))
+    [reply] = await desk.after(ann.send_file("video", bytes(MAX_BYTES + 1), "video/mp4"))
+    assert reply.text == "That file is too large. I take files of up to 20 MB."
+    [reply] = await desk.after(ann.send("image", {"id": "404"}))
+    assert reply.text == "I couldn't download that. Please send it again."
+    [reply] = await desk.after(ann.send("image", {"id": "404", "caption": "Torn"}))
+    assert "couldn't download" in reply.text and "your words alone" in reply.text
+
+    [reply] = await desk.after(ann.send_file("image", b"photo", "image/jpeg"))
+    assert reply.text.startswith("Got it")
+    assert [each.data for each in await desk.bench.rows(StoredFile)] == [b"photo"]
+    await desk.after(ann.tap("Done"))
+    await desk.after(ann.tap("Request refund"))
+    assert "«Torn»" in desk.told and len([x for x in desk.admin.messages if x.file]) == 1

@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from bot.channels.whatsapp.receiver import RESEND_WAITS
 from bot.chat.channel import Draft
 from bot.runtime.actions import Attachment
 from bot.shop.orders.samples import EMAIL
@@ -187,3 +188,15 @@ async def test_only_the_desk_is_offered(desk):
     assert len(agents.labels) <= 1
     [reply] = await desk.after(desk.ann.say("/remind in 10 minutes tea"))
     assert "tea" not in reply.text
+
+
+async def test_a_late_rate_limit_is_retried_a_few_times_and_then_reported(desk):
+    await desk.hand_off()
+    [answer] = await desk.answer("Hello")
+    for wait in RESEND_WAITS:
+        assert await desk.after(desk.ann.fail(answer, GraphError(131056, "Pair rate"))) == []
+        assert await desk.after(desk.ann.repeat()) == []
+        [answer] = await desk.after(desk.bench.pass_time(seconds=wait.total_seconds()))
+        assert answer.text == "👤 Hello" and "Pair rate" not in desk.told
+    [apology] = await desk.after(desk.ann.fail(answer, GraphError(131056, "Pair rate")))
+    assert "couldn't send you" in apology.text and "Pair rate" in desk.told

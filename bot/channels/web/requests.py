@@ -4,6 +4,7 @@ Each request needs a header that a foreign page cannot add, and none uses a cook
 """
 
 import asyncio
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -17,9 +18,9 @@ from bot.channels.http import committed
 from bot.channels.web import transcript
 from bot.channels.web.limits import Limits, refusal
 from bot.chat.events import Author, ButtonPressed, Event, MessageReceived
-from bot.chat.files import MAX_BYTES, MB, File, NoRoom
+from bot.chat.files import MAX_BYTES, MB, File
 from bot.chat.mailbox import Mailbox
-from bot.locales import language_of, localize
+from bot.locales import Text, language_of, localize
 from bot.runtime.actions import Attachment
 from bot.store.database import Database, StoreUnavailable, Tx
 from bot.store.tables import Role, Visitor
@@ -110,11 +111,7 @@ class Requests:
                 if await transcript.find(tx, visitor.id, sent.key):
                     return web.json_response({})
             self._limits.uploaded.spend(address, size)
-            try:
-                file = await committed(self._mailbox.files.add(visitor.chat_key, name, data))
-            except NoRoom as error:
-                text = localize(error.text, language_of(sent.language))
-                raise refusal(web.HTTPConflict, "failed", text) from None
+            file = File.named(f"{self._channel}:{secrets.token_hex(16)}", name, data)
             return await self._accept(visitor, sent, file)
 
     async def download(self, request: web.Request) -> web.StreamResponse:
@@ -156,16 +153,20 @@ class Requests:
     async def _accept(
         self, visitor: Visitor, sent: _Sent, file: File | None = None
     ) -> web.Response:
-        """Commit a message to the inbox and the transcript together, unless it is a repeat."""
+        """Commit a message to the inbox, the transcript and the file store together, once."""
 
-        async def record(tx: Tx) -> None:
+        async def record(tx: Tx) -> Text | None:
             if await transcript.find(tx, visitor.id, sent.key):
-                return
+                return None
+            if file and (why := await self._mailbox.files.add(tx, visitor.person_id, file)):
+                return why
             await self._mailbox.record_events(tx, [await self._event(tx, visitor, sent, file)])
             if not sent.greet:
                 transcript.add_own(tx, visitor, sent.key, sent.text, file)
+            return None
 
-        await committed(self._db.write_with_retry(record))
+        if no_room := await committed(self._db.write_with_retry(record)):
+            raise refusal(web.HTTPConflict, "failed", localize(no_room, language_of(sent.language)))
         return web.json_response({})
 
     async def _event(self, tx: Tx, visitor: Visitor, sent: _Sent, file: File | None) -> Event:

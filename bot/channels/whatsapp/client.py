@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import httpx2
 
 from bot.channels.whatsapp.settings import Account
-from bot.chat.files import MAX_BYTES, MB
+from bot.chat.files import MAX_BYTES, TooLarge
 from bot.locales import clipped
 from bot.retry import Backoff
 
@@ -24,11 +24,10 @@ DOWNLOAD_ATTEMPTS = 3
 
 WINDOW_CLOSED = 131047
 TOO_MANY_FOR_ONE_PERSON = 131056
-_TEMPORARY = {1, 2, 4, 80007, 130429, 131000, 131016, 131048, 131056, 131057, 133004}
+TEMPORARY = {1, 2, 4, 80007, 130429, 131000, 131016, 131048, 131056, 131057, 133004}
 _ACCOUNT = {0, 3, 10, 190, *range(200, 300), 368, 131005, 131031, 131037, 131042, 131045, 133010}
 """These codes mean a bad token, a missing permission, or a number that is locked or unpaid."""
 _NO_SUCH_OBJECT = 33
-_TOO_BIG = f"The file is over {MAX_BYTES // MB} MB."
 
 
 class ApiError(Exception):
@@ -116,7 +115,7 @@ class Client:
         found = await self._call("GET", media_id)  # The address lasts for only five minutes.
         url, size = str(found.get("url")), str(found.get("file_size"))
         if size.isdecimal() and int(size) > MAX_BYTES:
-            raise Refused(_TOO_BIG)
+            raise TooLarge
         if not (url.startswith("https://") or url.startswith(self._origin + "/")):
             raise Refused("Its address is not https://, so the token would be exposed.")
         response, data = await self._request("GET", url, FILE_SECONDS)
@@ -159,7 +158,7 @@ class Client:
                 async for chunk in reply.aiter_bytes():
                     data += chunk
                     if len(data) > MAX_BYTES:
-                        raise Refused(_TOO_BIG)
+                        raise TooLarge
         except (httpx2.HTTPError, httpx2.InvalidURL, TimeoutError) as error:
             raise Unavailable(f"WhatsApp cannot be reached ({type(error).__name__}).") from None
         return reply, bytes(data)
@@ -171,4 +170,4 @@ def _sorted(error: Json, status: int) -> ApiError:
     if code in _ACCOUNT or is_unknown or status == HTTPStatus.UNAUTHORIZED:
         return AccountError(cause, code)
     is_busy = status >= HTTPStatus.INTERNAL_SERVER_ERROR or status == HTTPStatus.TOO_MANY_REQUESTS
-    return (Unavailable if code in _TEMPORARY or is_busy else Refused)(cause, code)
+    return (Unavailable if code in TEMPORARY or is_busy else Refused)(cause, code)

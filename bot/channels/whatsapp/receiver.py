@@ -7,20 +7,24 @@ from functools import partial
 
 from sqlalchemy import select
 
+from bot.channels.formatting.markdown import render
 from bot.channels.whatsapp import NAME, window
-from bot.channels.whatsapp.client import WINDOW_CLOSED
+from bot.channels.whatsapp.client import TEMPORARY, WINDOW_CLOSED
 from bot.channels.whatsapp.updates import Batch, Failure, NewId
+from bot.chat import deliveries
 from bot.chat.alerts import undelivered
 from bot.chat.events import Event, MessageReceived
 from bot.chat.mailbox import Mailbox
 from bot.locales import languages, quoted, t
-from bot.store import people, receipts
+from bot.store import people
 from bot.store.chat_key import ChatKey
 from bot.store.database import Database, Tx
 from bot.store.notifications import OUTBOX, RUNS, notify
 from bot.store.tables import Chat, Incoming, Outgoing
 
 POLL_SECONDS = 0.1
+RESEND_WAITS = [timedelta(seconds=each) for each in (10, 60, 300, 1800)]
+"""A message that Meta returns for a passing reason is sent again after each of these."""
 _ROUNDING = timedelta(seconds=1)
 """Meta's timestamps are whole seconds."""
 
@@ -48,34 +52,16 @@ class Receiver:
                 _remember(tx, event.key, event.chat_key)  # The held news is the tap's answer.
             else:
                 is_first = chat.reply_until is None
-                await self._mailbox.record_events(tx, [_greeted(event) if is_first else event])
+                event = _greeted(event) if is_first else await _with_quote(tx, event)
+                await self._mailbox.record_events(tx, [event])
             window.reopen(chat)
 
     async def _report(self, failure: Failure) -> None:
-        key = f"{NAME}:failed:{failure.message_id}"
         async with self._db.read() as tx:
-            if not await _is_new(tx, key):
+            if not await _is_new(tx, failure.key):
                 return
         chat = await self._chat_of(failure)
-        if chat and failure.code == WINDOW_CLOSED:
-            as_of = failure.at + _ROUNDING
-            await self._db.write_with_retry(partial(window.close, key=chat, as_of=as_of))
-            await self._mailbox.send_again(chat, failure.message_id)
-        elif chat:
-            await self._mailbox.failed_later(chat, failure.message_id, failure.reason)
-
-        async def finish(tx: Tx) -> None:
-            if not await _is_new(tx, key):
-                return
-            # A template has no row, and a row has only its last part's id. If the window has
-            # closed, that last part fails too, and the whole message is sent again.
-            if not chat and failure.code != WINDOW_CLOSED:
-                await _alert(tx, failure)
-            if chat and (held := await people.find_chat(tx, chat)).unreachable:
-                await receipts.unreachable(tx, held)
-            _remember(tx, key, chat or ChatKey(NAME, failure.user_id))
-
-        await self._db.write_with_retry(finish)
+        await self._db.write_with_retry(partial(_record_failure, failure=failure, chat=chat))
 
     async def _chat_of(self, failure: Failure) -> ChatKey | None:
         """Return the chat of the outbox row that has failed, if there is such a row.
@@ -91,6 +77,43 @@ class Receiver:
             if chat or not is_sending:
                 return chat.key if chat else None
             await asyncio.sleep(POLL_SECONDS)
+
+
+async def _record_failure(tx: Tx, failure: Failure, chat: ChatKey | None) -> None:
+    if not await _is_new(tx, failure.key):
+        return
+    _remember(tx, failure.key, chat or ChatKey(NAME, failure.user_id))
+    rows = await deliveries.sent_as(tx, chat, failure.message_id) if chat else ()
+    # A template has no row, and a row has only its last part's id. If the window has closed, that
+    # last part fails too, and the whole message is sent again.
+    if not rows and failure.code != WINDOW_CLOSED:
+        await _alert(tx, failure)
+    for row in rows:
+        if failure.code == WINDOW_CLOSED:
+            await window.close(tx, row.chat.key, as_of=failure.at + _ROUNDING)
+            await deliveries.resend_after(tx, row, timedelta())
+        elif failure.code in TEMPORARY and (wait := await _next_wait(tx, row)):
+            await deliveries.resend_after(tx, row, wait)
+        else:
+            await undelivered.report(tx, row.id, "message", failure.reason)
+
+
+async def _next_wait(tx: Tx, row: Outgoing) -> timedelta | None:
+    """Count a further attempt at a message, and return its wait. Return None after the last."""
+    for attempt, wait in enumerate(RESEND_WAITS):
+        if await _is_new(tx, key := f"{NAME}:resent:{row.id}:{attempt}"):
+            _remember(tx, key, row.chat.key)
+            return wait
+    return None
+
+
+async def _with_quote(tx: Tx, event: Event) -> Event:
+    """Add the text of the shop's message that this one replies to. Meta gives only its id."""
+    if not (isinstance(event, MessageReceived) and event.reply_to):
+        return event
+    rows = await deliveries.sent_as(tx, event.chat_key, event.reply_to)
+    quote = "\n\n".join(render(x.text).text if x.markdown else x.text for x in rows).strip()
+    return event.model_copy(update={"quote": quote or None})
 
 
 def _greeted(event: Event) -> Event:

@@ -26,9 +26,13 @@ class Failure:
 
     message_id: str
     user_id: str
-    code: object
+    code: int | None
     reason: str
     at: datetime
+
+    @property
+    def key(self) -> str:
+        return f"{NAME}:failed:{self.message_id}"
 
 
 @dataclass(frozen=True)
@@ -84,7 +88,7 @@ def _add_status(batch: Batch, status: Json, _contacts: list[Json]) -> None:
     if status["status"] == "failed":
         error = next(iter(_objects(status, "errors")), {})
         user_id = str(status.get("recipient_user_id") or status.get("recipient_id"))
-        cause = error.get("code"), described(error)
+        cause = code if isinstance(code := error.get("code"), int) else None, described(error)
         batch.failures.append(Failure(str(status["id"]), user_id, *cause, _time(status)))
 
 
@@ -143,7 +147,8 @@ def _tap(data: str, phone: object, common: Json) -> Event:
 def _context(message: Json) -> Json:
     context = message.get("context") or {}
     is_forwarded = context.get("forwarded") or context.get("frequently_forwarded")
-    return {"forwarded_from": "?" if is_forwarded else None}  # WhatsApp never names the writer.
+    # WhatsApp never names a forwarded message's writer.
+    return {"forwarded_from": "?" if is_forwarded else None, "reply_to": context.get("id")}
 
 
 def _content(message: Json) -> Json:
@@ -156,7 +161,7 @@ def _content(message: Json) -> Json:
         case "button":
             return {"text": content.get("text") or content["payload"]}
         case "image" | "video" | "document" | "audio":
-            attachment = _attachment(kind, content, **_context(message))
+            attachment = _attachment(kind, content, _context(message)["forwarded_from"])
             return {"text": content.get("caption") or "", "attachment": attachment}
         case "location":
             place = Location(latitude=content["latitude"], longitude=content["longitude"])

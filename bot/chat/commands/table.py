@@ -46,6 +46,8 @@ class Command:
     """The command closes any question that waits for a typed answer."""
     about_own_data: bool = False
     """A stranger or a blocked person may use the command too."""
+    mentions_handoff: bool = True
+    """During a hand-off, the user is then reminded that their messages go to the admins."""
 
     async def run(self, ctx: HandlerContext, text: str) -> None:
         left = self.closes_question and await turns.close_questions(ctx)
@@ -53,7 +55,8 @@ class Command:
         if self in COMMANDS.values():  # A workflow's command gets no extra notices.
             if left:
                 ctx.reply(t("run.question_dropped"))
-            await handoffs.mention(ctx)
+            if self.mentions_handoff:
+                await handoffs.mention(ctx)
 
 
 COMMANDS: Mapping[str, Command] = {
@@ -74,7 +77,7 @@ COMMANDS: Mapping[str, Command] = {
     "trace": Command(tracing.show_trace, closes_question=False),
     "language": Command(language.command, closes_question=False),
     "export": Command(export.command, closes_question=False, about_own_data=True),
-    "forget": Command(forget.forget, about_own_data=True),
+    "forget": Command(forget.forget, about_own_data=True, mentions_handoff=False),
     "pending": Command(opening.command),
     "faq": Command(browsing.command),
     "people": Command(roles.list_people),
