@@ -1,6 +1,7 @@
 """The one HTTP server, which serves Telegram's webhook and the routes of the other channels."""
 
 import asyncio
+import hmac
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -58,3 +59,8 @@ async def committed(write: Awaitable[T]) -> T:
         return await asyncio.wait_for(write, COMMIT_SECONDS)
     except TimeoutError:
         raise web.HTTPServiceUnavailable from None
+
+
+def is_secret(given: str, secret: str) -> bool:
+    """Compare a request's value with a secret, in a time that reveals nothing of the secret."""
+    return hmac.compare_digest(given.encode(errors="replace"), secret.encode())

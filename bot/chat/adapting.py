@@ -92,10 +92,8 @@ def _with_fitting_buttons(message: OutgoingMessage, channel: Capabilities) -> Ou
     def fit(most: int | None, max_label: int | None) -> bool:
         return (most is None or len(buttons) <= most) and longest <= (max_label or longest)
 
-    if fit(channel.max_buttons, channel.max_label):
+    if fit(channel.max_buttons, channel.max_label) or fit(channel.max_rows, channel.max_row_label):
         return message
-    if fit(channel.max_rows, channel.max_row_label):
-        return replace(message, as_list=True)
     choices = "\n".join(f"{n}. {button.label}" for n, button in enumerate(buttons, 1))
     how = localize(t("tap.type_a_number"), message.language)
     choices = _escaped(choices) if message.markdown else choices

@@ -81,8 +81,6 @@ class OutgoingMessage:
     held_until: datetime | None = None
     """The message may get more lines until this time. It lets the chat's others go first."""
     language: str = "en"
-    as_list: bool = False
-    """The buttons fit only the channel's list."""
     numbered: Sequence[str] = ()
     """The text lists numbered choices in place of buttons. This is the `data` of each."""
     joined: tuple["OutgoingMessage", ...] = ()

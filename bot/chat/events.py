@@ -29,6 +29,11 @@ class Location(BaseModel, frozen=True):
     is_live: bool = False
     """The place will change. A channel reports only where it began."""
 
+    def described(self, *names: str | None) -> str:
+        """Return the text of a message that shares this place, with its name and address."""
+        numbers = f"({self.latitude:.5f}, {self.longitude:.5f})"
+        return " ".join(filter(None, ["📍", ", ".join(filter(None, names)), numbers]))
+
     @property
     def map_url(self) -> str:
         place = f"mlat={self.latitude:.5f}&mlon={self.longitude:.5f}"

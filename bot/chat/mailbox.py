@@ -23,7 +23,17 @@ from bot.store import people, receipts
 from bot.store.base import Base
 from bot.store.chat_key import PUBLIC_CHANNELS, ChatKey
 from bot.store.database import Database, StoreUnavailable, Tx
-from bot.store.notifications import ADMINS, DRAFTS, IDLE, INBOX, OUTBOX, RUNS, Subscription, notify
+from bot.store.notifications import (
+    ADMINS,
+    DRAFTS,
+    IDLE,
+    INBOX,
+    OUTBOX,
+    RUNS,
+    Notification,
+    Subscription,
+    notify,
+)
 from bot.store.shards import ShardAssignment
 from bot.store.tables import (
     RUNNABLE,
@@ -90,6 +100,11 @@ class Mailbox:
     def watch_outbox(self) -> Subscription:
         """Subscribe to outbox changes. A notification names a chat, or has no key to mean all."""
         return self._db.hub.subscribe(OUTBOX, ADMINS)
+
+    def chats_named(self, channel: str, notifications: Sequence[Notification]) -> set[str]:
+        """Return the external ids of this process's chats that these notifications are about."""
+        chats = (ChatKey.parse(key) for _, key in notifications if key)
+        return {x.external_id for x in chats if x.channel == channel and self.assignment.holds(x)}
 
     def watch_activity(self) -> Subscription:
         """Subscribe to the changes that may affect `pending` or `busy`."""
@@ -244,6 +259,7 @@ class Mailbox:
 
     async def moved(self, channel: str, old: str, new: str) -> None:
         """Give a group its new id. Its conversations and unsent messages go with it."""
+        target = ChatKey(channel, new)
 
         async def record(tx: Tx) -> None:
             chat = await tx.scalar(select(Chat).filter_by(channel=channel, external_id=old))
@@ -260,5 +276,4 @@ class Mailbox:
                 notify(tx, RUNS, key)
                 notify(tx, OUTBOX, key)
 
-        target = ChatKey(channel, new)
         await self._db.write_with_retry(record)

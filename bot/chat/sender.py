@@ -9,7 +9,6 @@ from typing import NoReturn
 from bot.chat.channel import OutgoingMessage
 from bot.chat.mailbox import Mailbox
 from bot.retry import Backoff
-from bot.store.chat_key import ChatKey
 from bot.store.database import StoreUnavailable, pause_after, retrying
 from bot.store.outbox import LONGEST_HOLD
 
@@ -56,17 +55,13 @@ class Sender:
         mailbox, recover_at = self._mailbox, monotonic()
         with mailbox.watch_outbox() as changes:
             while True:
-                keys = [key for _, key in await changes.wait(recover_at - monotonic())]
-                chats = [
-                    chat.external_id
-                    for chat in map(ChatKey.parse, filter(None, keys))
-                    if chat.channel == self._channel and mailbox.assignment.holds(chat)
-                ]
-                if not all(keys) or recover_at <= monotonic():
-                    chats += await retrying(lambda: mailbox.chats_with_pending(self._channel))
+                news = await changes.wait(recover_at - monotonic())
+                chats = mailbox.chats_named(self._channel, news)
+                if not all(key for _, key in news) or recover_at <= monotonic():
+                    chats.update(await retrying(lambda: mailbox.chats_with_pending(self._channel)))
                     recover_at = monotonic() + RECOVERY_SECONDS
                 self._changed.update(chats)
-                for chat in set(chats) - self._working:
+                for chat in chats - self._working:
                     self._working.add(chat)
                     tasks.create_task(self._work(chat))
 

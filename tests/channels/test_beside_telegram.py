@@ -121,20 +121,13 @@ async def test_a_bot_that_is_open_offers_its_other_agents_on_the_web(bench):
 
 
 @pytest.mark.parametrize(
-    "names, as_list, numbered",
-    [
-        (["A", "B", "C"], False, 0),
-        (["A", "B", "C", "D"], True, 0),
-        (["A" * 21], True, 0),
-        (["A" * 25], False, 1),
-        (["A", "B", "C", "D", "E"], False, 5),
-    ],
+    "names, numbered", [("ABCD", 0), (["A" * 24], 0), (["A" * 25], 1), ("ABCDE", 5)]
 )
-async def test_buttons_become_a_list_or_numbers(bench, names, as_list, numbered):
+async def test_buttons_that_fit_no_list_become_numbers(bench, names, numbered):
     await bench.start()
     await send(bench, ann := visitor(bench, "whatsapp", PHONE), "Pick.", names)
     [message] = await ann.channel.settle()
-    assert (message.as_list, len(message.numbered)) == (as_list, numbered)
+    assert len(message.numbered) == numbered
     assert bool(message.buttons) != (f"1. {names[0]}" in message.text)
 
 

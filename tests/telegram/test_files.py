@@ -24,7 +24,7 @@ async def test_the_size_limit_holds_before_the_file_is_read(office, local, monke
     with (path := tmp_path / "sparse").open("wb") as file:
         file.truncate(2**40)
     answer_with(monkeypatch, file_path=str(path), file_size=1)
-    with pytest.raises(OSError, match="too big"):
+    with pytest.raises(OSError, match="over 20 MB"):
         await office.channel.fetch("notes")
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from bot.channels.formatting.markdown import render
 from bot.channels.formatting.text import FormattedText, Span
-from bot.channels.telegram.entities import entities_of
+from bot.channels.telegram.parts import entities_of
 from tests.support.bot_api_methods import checked_entities
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from bot.channels.telegram import delivery, parts, send_queue
-from bot.store.outbox import Button, OutgoingFile
+from bot.store.outbox import SHARE_CONTACT, Button, OutgoingFile
 
 pytestmark = pytest.mark.usefixtures("unpaced")
 
@@ -23,6 +23,16 @@ async def test_a_refused_style_keeps_the_buttons(office, api, admin):
     await office.settled()
     [card] = admin.messages
     assert (card.kind, card.text, list(card.buttons)) == ("text", "card", ["Approve", "Reject"])
+
+
+async def test_a_simpler_form_keeps_the_button_that_shares_a_number(office, api, ann):
+    refuse(api, "sendMessage", when=lambda params: "entities" in params)
+    await office.send(
+        ann, "**Yours?**", buttons=[[Button("Share", [SHARE_CONTACT])]], markdown=True
+    )
+    await office.settled()
+    *_, accepted = (call for call in api.calls if call.method == "sendMessage")
+    assert ann.texts == ["Yours?"] and "request_contact" in str(accepted.params)
 
 
 async def test_a_refused_card_comes_as_a_file_and_can_still_be_closed(office, api, admin):

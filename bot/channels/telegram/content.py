@@ -50,17 +50,14 @@ def text_of(message: Json) -> str:
         return _with_entities(text, message.get("entities") or message.get("caption_entities"))
     if place := location_of(message):
         venue = message.get("venue", {})
-        name = ", ".join(filter(None, [venue.get("title"), venue.get("address")]))
-        numbers = f"({place.latitude:.5f}, {place.longitude:.5f})"
-        return " ".join(filter(None, ["📍", name, numbers]))
+        return place.described(venue.get("title"), venue.get("address"))
     match message:
         case {"sticker": {"emoji": str(emoji)}}:
             return emoji
         case {"checklist": {"title": title, "tasks": list(tasks)}}:
             return "\n".join([_inline(title), *map(_task, tasks)])
         case {"contact": {"phone_number": phone} as contact} if not _own_phone(message):
-            name = " ".join(filter(None, [contact.get("first_name"), contact.get("last_name")]))
-            return f"📞 {name}: {phone}"
+            return f"📞 {full_name(contact)}: {phone}"
         case {"poll": {"question": question, "options": list(options)}}:
             return "\n".join([f"📊 {question}", *(f"• {_inline(each)}" for each in options)])
         case {"dice": {"emoji": emoji, "value": value}}:
@@ -82,6 +79,10 @@ def sticker_of(message: Json) -> str | None:
     return None
 
 
+def full_name(person: Json) -> str:
+    return " ".join(filter(None, [person.get("first_name"), person.get("last_name")]))
+
+
 def forwarded_from(message: Json) -> str | None:
     """Return the name of a forwarded message's writer, unless that is the sender."""
     match origin := message.get("forward_origin"):
@@ -90,7 +91,7 @@ def forwarded_from(message: Json) -> str | None:
         case {"sender_user": {"id": writer}} if writer == message.get("from", {}).get("id"):
             return None
         case {"sender_user": dict(user)}:
-            return " ".join(filter(None, [user.get("first_name"), user.get("last_name")]))
+            return full_name(user)
         case {"sender_chat": {"title": str(title)}} | {"chat": {"title": str(title)}}:
             return title
     return str(origin.get("sender_user_name", "?"))

@@ -12,8 +12,7 @@ from telegram.error import BadRequest, ChatMigrated, Forbidden, NetworkError, Te
 
 from bot.channels.formatting.markdown import render
 from bot.channels.telegram.client import NAME, Client
-from bot.channels.telegram.entities import entities_of
-from bot.channels.telegram.parts import Part, forms_of
+from bot.channels.telegram.parts import Part, entities_of, forms_of
 from bot.chat.channel import Draft, Loss, OutgoingMessage
 from bot.chat.files import is_foreign
 from bot.chat.mailbox import Mailbox
@@ -104,7 +103,7 @@ class Delivery:
             attempts = [(self._edit, *form) for form in forms_of(part)] + attempts
         for put, form, loss in attempts[: 2 if message.transient else None]:
             # Buttons compare equal whatever their style, so the comparison uses their JSON.
-            look = put, form.body, form.file, form.keyboard and form.keyboard.to_dict()
+            look = put, form.body, form.file, form.markup and form.markup.to_dict()
             if look in tried:
                 continue
             tried.append(look)
@@ -144,7 +143,7 @@ class Delivery:
         common: dict[str, Any] = {
             "chat_id": self._chat_id,
             "message_thread_id": self._message.chat_key.topic or None,
-            "reply_markup": part.keyboard or part.contact_keyboard,
+            "reply_markup": part.markup,
             "disable_notification": self._message.transient or None,
         }
         if part.file:

@@ -10,13 +10,11 @@ from urllib.parse import quote
 from telegram.error import BadRequest, InvalidToken, TelegramError
 
 from bot.channels.telegram.client import Client
+from bot.chat.files import MAX_BYTES, TooLarge
 from bot.retry import Backoff
 
 ATTEMPTS = 3
-MAX_BYTES = 20 * 2**20
-"""This is the cloud's limit. A self-hosted server has none."""
 
-_TOO_BIG = f"Telegram did not give the file: it is too big, at over {MAX_BYTES // 2**20} MB."
 _NOT_LOCAL = (
     "The Bot API server at SPORTELLO_API_URL does not serve files. Start it with --local, and let "
     "the bot read its working folder."
@@ -46,18 +44,16 @@ async def fetch(client: Client, ref: str) -> bytes:
 
 async def _fetch(client: Client, ref: str) -> bytes:
     path, size = await client.locate(ref)
-    if size > MAX_BYTES or not path:
-        raise OSError(_TOO_BIG)
+    if size > MAX_BYTES or not path:  # A self-hosted server has no limit of its own.
+        raise TooLarge
     advice = _NOT_LOCAL
     if client.is_self_hosted and Path(path).is_absolute():
         try:
-            contents = await asyncio.to_thread(_read, Path(client.unmasked(path)))
+            return await asyncio.to_thread(_read, Path(client.unmasked(path)))
+        except TooLarge:
+            raise
         except OSError as error:
             advice = _NOT_READABLE.format(path=path, why=error.strerror)
-        else:
-            if contents is None:
-                raise OSError(_TOO_BIG)
-            return contents
     try:
         # A web server in front of a self-hosted server may serve the bot's folder.
         in_folder = path.rpartition(f"/{client.token}/")[2]
@@ -68,10 +64,9 @@ async def _fetch(client: Client, ref: str) -> bytes:
         raise
 
 
-def _read(path: Path) -> bytes | None:
-    """Return the file's contents, or None if it is too big."""
+def _read(path: Path) -> bytes:
     if path.stat().st_size > MAX_BYTES:
-        return None
+        raise TooLarge
     if not path.is_file():
         raise OSError(None, "Not a regular file")
     return path.read_bytes()

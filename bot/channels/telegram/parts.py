@@ -4,7 +4,13 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from telegram import InlineKeyboardButton, InlineKeyboardMarkup, KeyboardButton, ReplyKeyboardMarkup
+from telegram import (
+    InlineKeyboardButton,
+    InlineKeyboardMarkup,
+    KeyboardButton,
+    MessageEntity,
+    ReplyKeyboardMarkup,
+)
 
 from bot.channels.formatting.markdown import render
 from bot.channels.formatting.text import FormattedText
@@ -31,6 +37,10 @@ class Part:
     keyboard: InlineKeyboardMarkup | None = None
     contact_keyboard: ReplyKeyboardMarkup | None = None
     """Only a button of the phone's own keyboard can share a number, and it cannot be edited."""
+
+    @property
+    def markup(self) -> InlineKeyboardMarkup | ReplyKeyboardMarkup | None:
+        return self.keyboard or self.contact_keyboard
 
 
 def parts_of(message: OutgoingMessage) -> list[Part]:
@@ -63,23 +73,34 @@ def forms_of(part: Part) -> Iterator[tuple[Part, Loss | None]]:
     """Yield the part and then ever simpler forms of it, each with what its reader would miss."""
     yield part, None
     text, file = part.body.text, part.file
-    plain = Part(FormattedText(text), file, part.keyboard and _plain(part.keyboard))
+    plain = replace(
+        part, body=FormattedText(text), keyboard=part.keyboard and _plain(part.keyboard)
+    )
     yield plain, None
     # Telegram cannot change the kind of a file that it already has.
     if file and (file.path or is_foreign(file)):
         yield replace(plain, file=replace(file, kind="document")), None
     if file:
-        yield replace(plain, file=None) if text else Part(_NO_TEXT, None, plain.keyboard), "file"
+        yield replace(plain, body=plain.body if text else _NO_TEXT, file=None), "file"
     if not text:
         return
     short = FormattedText(_shortened(text))
     as_file = OutgoingFile("document", "message.txt", content=text)
     for caption in short, FormattedText(""):
-        yield Part(caption, as_file, plain.keyboard), "file" if file else None
+        yield replace(plain, body=caption, file=as_file), "file" if file else None
     if short.text != text:
-        yield Part(short, None, plain.keyboard), "text"
-    if part.keyboard:
+        yield replace(plain, body=short, file=None), "text"
+    if part.markup:
         yield Part(plain.body), "buttons"
+
+
+def entities_of(body: FormattedText) -> list[MessageEntity] | None:
+    """Return the spans as Telegram's entities, whose offsets are in UTF-16 units."""
+    entities = [
+        MessageEntity(s.kind, s.start, s.end - s.start, url=s.url, language=s.language)
+        for s in body.spans
+    ]
+    return list(MessageEntity.adjust_message_entities_to_utf_16(body.text, entities)) or None
 
 
 def _formatted(message: OutgoingMessage) -> FormattedText:

@@ -24,6 +24,7 @@ from bot.channels.telegram.parts import Part, parts_of
 from bot.chat.channel import Draft, OutgoingMessage
 from bot.chat.deliveries import PAGE
 from bot.chat.mailbox import Mailbox
+from bot.chat.sender import RECOVERY_SECONDS, SHUTDOWN_SECONDS
 from bot.clock import now as wall_clock
 from bot.retry import LONGEST_SECONDS, Backoff
 from bot.store.chat_key import ChatKey
@@ -42,10 +43,6 @@ UPLOAD_ATTEMPTS = 10
 """A file that fails this often, while Telegram can be reached, counts as refused."""
 FLOOD_WAITS = 3
 """Being asked to wait is normal, and is a failure only when it happens this often in a row."""
-SHUTDOWN_SECONDS = 5.0
-"""At shutdown, a call under way has this long to finish and be recorded."""
-RECOVERY_SECONDS = 60.0
-"""The whole outbox is searched this often, so a lost notification is only a delay."""
 FORGET_SECONDS = 120.0
 
 
@@ -115,14 +112,10 @@ class SendQueue:
                 self._mark_stale(await self._changes.wait(soonest - monotonic()))
 
     def _mark_stale(self, notifications: list[Notification]) -> None:
-        for _, key in notifications:
-            if not key:
-                self._recover_at = -inf
-                self._stale |= self._pages.keys()
-            elif (chat := ChatKey.parse(key)).channel == NAME and self._mailbox.assignment.holds(
-                chat
-            ):
-                self._stale.add(chat.external_id)
+        self._stale |= self._mailbox.chats_named(NAME, notifications)
+        if not all(key for _, key in notifications):
+            self._recover_at = -inf
+            self._stale |= self._pages.keys()
 
     async def _read_pages(self) -> None:
         if self._recover_at <= monotonic():

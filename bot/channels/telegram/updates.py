@@ -167,7 +167,7 @@ def _author(message: Json) -> Author | None:
 def _person(user: Json) -> Author:
     return Author(
         id=str(user["id"]),
-        name=" ".join(filter(None, [user.get("first_name"), user.get("last_name")])),
+        name=content.full_name(user),
         username=user.get("username"),
         language=user.get("language_code"),
     )

@@ -3,7 +3,6 @@
 Telegram repeats an update until it gets status 200, so 200 is sent only after the commit.
 """
 
-import hmac
 from http import HTTPStatus
 from typing import NoReturn
 
@@ -35,8 +34,7 @@ class Webhook:
             self._receiver = None
 
     async def _handle(self, request: web.Request) -> web.Response:
-        given = request.headers.get(HEADER, "").encode(errors="replace")
-        if not hmac.compare_digest(given, self._client.webhook_secret.encode()):
+        if not http.is_secret(request.headers.get(HEADER, ""), self._client.webhook_secret):
             return web.Response(status=HTTPStatus.FORBIDDEN)
         try:
             update = await request.json()

@@ -55,7 +55,7 @@ class Requests:
         self._admitted = asyncio.Semaphore(ADMITTED)
 
     def queued(self, handler: Handler) -> Handler:
-        """Admit a few requests at a time, so that a crowd waits here and not as half-done turns."""
+        """Admit a few requests at a time, so that a crowd does not fill the queue of writers."""
 
         async def handle(request: web.Request) -> web.StreamResponse:
             with _retried_on_failure():

@@ -57,15 +57,14 @@ class Sockets:
             while True:
                 keys = {key for topic, key in await changes.wait() if topic == TRANSCRIPTS}
                 self._wake(keys if all(keys) else set(self._browsers), is_stale=True)
-                old, self._drafts = (
-                    self._drafts,
-                    {
-                        each.chat_key.external_id: each.text or ""
-                        for each in self._mailbox.drafts.values()
-                        if each.chat_key.channel == self._channel
-                    },
-                )
-                self._wake({key for key, _ in old.items() ^ self._drafts.items()}, is_stale=False)
+                drafts = {
+                    each.chat_key.external_id: each.text or ""
+                    for each in self._mailbox.drafts.values()
+                    if each.chat_key.channel == self._channel
+                }
+                changed = {key for key, _ in drafts.items() ^ self._drafts.items()}
+                self._drafts = drafts
+                self._wake(changed, is_stale=False)
 
     async def handle(self, request: web.Request) -> web.WebSocketResponse:
         address = self._limits.address(request)

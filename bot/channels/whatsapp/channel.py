@@ -70,7 +70,8 @@ class WhatsApp:
 
     async def _verify(self, request: web.Request) -> web.Response:
         """Answer the request with which Meta checks the address, when the owner saves it."""
-        if not _equal(request.query.get("hub.verify_token", ""), self._account.verify_token):
+        token = request.query.get("hub.verify_token", "")
+        if not http.is_secret(token, self._account.verify_token):
             return web.Response(status=HTTPStatus.FORBIDDEN)
         challenge = request.query.get("hub.challenge", "")
         return web.Response(text=challenge, headers={"X-Content-Type-Options": "nosniff"})
@@ -79,7 +80,7 @@ class WhatsApp:
         """Meta repeats a webhook until it gets status 200, so 200 is sent only after the commit."""
         body = await request.clone(client_max_size=MAX_BODY).read()
         digest = hmac.new(self._account.app_secret.encode(), body, "sha256").hexdigest()
-        if not _equal(request.headers.get("X-Hub-Signature-256", ""), f"sha256={digest}"):
+        if not http.is_secret(request.headers.get("X-Hub-Signature-256", ""), f"sha256={digest}"):
             if not self._has_warned:  # Anyone can cause this line, so it is logged only once.
                 log.warning("A webhook's signature does not match SPORTELLO_WHATSAPP_SECRET.")
             self._has_warned = True
@@ -109,7 +110,3 @@ class WhatsApp:
                 for draft in self._mailbox.drafts.values():
                     if message_id := self._unread.pop(draft.chat_key, None):
                         tasks.create_task(show(message_id))
-
-
-def _equal(given: str, expected: str) -> bool:
-    return hmac.compare_digest(given.encode(errors="replace"), expected.encode())

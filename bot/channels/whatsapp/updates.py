@@ -165,9 +165,8 @@ def _content(message: Json) -> Json:
             return {"text": content.get("caption") or "", "attachment": attachment}
         case "location":
             place = Location(latitude=content["latitude"], longitude=content["longitude"])
-            name = ", ".join(filter(None, [content.get("name"), content.get("address")]))
-            numbers = f"({place.latitude:.5f}, {place.longitude:.5f})"
-            return {"text": " ".join(filter(None, ["📍", name, numbers])), "location": place}
+            text = place.described(content.get("name"), content.get("address"))
+            return {"text": text, "location": place}
         case "contacts":
             return {"text": "\n".join(map(_contact_card, content))}
     raise LookupError(kind)
