@@ -11,29 +11,24 @@ from sqlalchemy import select
 
 from bot.api import Context, Verdict
 from bot.runtime.tools.definition import Cost
-from bot.shop.cases.cancel import CANCEL
+from bot.shop.cases import kinds
 from bot.shop.cases.card import Request
-from bot.shop.cases.claim import PART
 from bot.shop.cases.request import open_case
 from bot.shop.cases.table import Case
-from bot.shop.discounts import grant_discount
+from bot.shop.discounts import balance_of_case, grant_discount
 from bot.shop.money import minor_unit
 from bot.shop.refunds import follow_up, ledger, risks
 from bot.shop.refunds.discrepancy import UNPAID
 from bot.shop.refunds.quotes import OrderBalance
 from bot.shop.refunds.request import request_refund
-from bot.shop.tables import Order
 from bot.store.database import Tx
-
-FREE_KINDS = "invoice", "change", "lost_parcel", "refund_search"
-"""Approving such a case gives nothing away. An unknown kind may, so it needs an admin."""
 
 
 @request_refund.on_cost
 async def _of_refund(ctx: Context, amount: Decimal, **_: Any) -> Cost | None:
     async with ctx.read() as tx:
         refund = await ledger.by_key(tx, ctx.key)
-        balance = await _balance(tx, refund.order_id)
+        balance = await OrderBalance.read(tx, refund.order_id)
         return await _cost(tx, balance, amount) if _is_in(refund.currency, balance) else None
 
 
@@ -42,7 +37,7 @@ async def _of_task(ctx: Context, key: str, **_: Any) -> Cost | None:
     """A refund that may have been paid already can be paid twice, so only an admin settles it."""
     async with ctx.read() as tx:
         refund = await ledger.by_key(tx, key)
-        balance = await _balance(tx, refund.order_id)
+        balance = await OrderBalance.read(tx, refund.order_id)
         is_certain = refund.stage in UNPAID and _is_in(refund.currency, balance)
         return await _cost(tx, balance, Decimal(0)) if is_certain else None
 
@@ -50,21 +45,21 @@ async def _of_task(ctx: Context, key: str, **_: Any) -> Cost | None:
 @grant_discount.on_cost
 async def _of_discount(ctx: Context, amount: Decimal | None, **_: Any) -> Cost | None:
     async with ctx.read() as tx:
-        balance = await _balance(tx, (await Case.by_key(tx, ctx.key)).order_id)
+        balance = await balance_of_case(tx, ctx)
         return await _cost(tx, balance, amount or minor_unit(balance.order.currency))
 
 
 @open_case.on_cost
 async def _of_case(ctx: Context, request: Request, **_: Any) -> Cost | None:
     changes_order = request.conditions.replaces or request.cancels
-    gives_goods = changes_order or request.kind in (PART, CANCEL)
-    if not (gives_goods or request.needs_answer or request.kind in FREE_KINDS):
+    gives_goods = changes_order or request.kind in (kinds.PART, kinds.CANCEL)
+    if not (gives_goods or request.needs_answer or request.kind in kinds.FREE):
         return None
     async with ctx.read() as tx:
         case = await Case.by_key(tx, ctx.key)
         if case.order_id is None:
             return None if gives_goods else Cost()
-        balance = await _balance(tx, case.order_id)
+        balance = await OrderBalance.read(tx, case.order_id)
         stops_unpaid = balance.order.unpaid and request.conditions.unshipped
         if stops_unpaid or not gives_goods:
             return Cost(customers=await risks.accounts(tx, balance.order))
@@ -76,15 +71,12 @@ async def _cost(tx: Tx, balance: OrderBalance, more: Decimal) -> Cost | None:
     order = balance.order
     if await risks.lost_in_a_restore(tx, order):
         return None
-    parts = select(Case.items).filter_by(order_id=order.id, kind=PART, status=Verdict.APPROVED)
+    parts = select(Case.items).filter_by(
+        order_id=order.id, kind=kinds.PART, status=Verdict.APPROVED
+    )
     goods = [*(order.replacements or {}).values(), *await tx.scalars(parts)]
     so_far = balance.refunded + sum(map(balance.value, goods))
     return Cost(so_far + more, order.currency, await risks.accounts(tx, order))
-
-
-async def _balance(tx: Tx, number: str | None) -> OrderBalance:
-    order = await tx.get_one(Order, number)
-    return OrderBalance.of(order, await ledger.of_order(tx, order.id))
 
 
 def _is_in(currency: str, balance: OrderBalance) -> bool:

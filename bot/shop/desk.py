@@ -2,7 +2,7 @@
 
 from bot.api import Flow, Text, workflow
 from bot.shop.orders.identify import call_person
-from bot.shop.refunds.status_text import refund_policy
+from bot.shop.refunds.policy_file import refund_policy
 from bot.shop.texts import t
 
 

@@ -12,12 +12,13 @@ from bot.shop.cases.mentions import stated
 from bot.shop.cases.request import join_waiting, store_case
 from bot.shop.cases.table import Case
 from bot.shop.money import money, percentage, rounded
-from bot.shop.orders import extract, lookup
-from bot.shop.orders.ownership import own_order
+from bot.shop.orders import extract
+from bot.shop.orders.items import listed
+from bot.shop.orders.ownership import own_balance
 from bot.shop.refunds import ledger, payout, policy_file, terms
-from bot.shop.refunds.card import typed_amount
-from bot.shop.refunds.quotes import OrderBalance, bought, listed
-from bot.shop.tables import DISCOUNT, Order, Refund, Status
+from bot.shop.refunds.card import how_it_is_paid, typed_amount
+from bot.shop.refunds.quotes import OrderBalance
+from bot.shop.tables import DISCOUNT, Refund, Status
 from bot.shop.texts import t
 from bot.store.database import Tx
 
@@ -57,7 +58,7 @@ def ask_for_discount(flow: Flow, order: str, *, instead: Text) -> bool:
 async def is_less_than_any_item(ctx: Context, order: str, amount: Decimal) -> bool:
     """Return whether an amount is too small to be the price of anything in an order."""
     async with ctx.read() as tx:
-        balance = await _balance(tx, await own_order(tx, ctx, order))
+        balance = await own_balance(tx, ctx, order)
     prices = [balance.value({name: 1}) for name in balance.kept] or [balance.value({})]
     return amount < min(filter(None, prices), default=0)
 
@@ -68,17 +69,16 @@ async def named_discount(
 ) -> tuple[Decimal | None, Text | None]:
     """Return the amount that the customer names, if the order allows it, and a line for admins."""
     async with ctx.read() as tx:
-        balance = await _balance(tx, await own_order(tx, ctx, order))
+        balance = await own_balance(tx, ctx, order)
     currency = balance.order.currency
     if percent := extract.percent_back(words):
         kept = balance.kept
         items = {x: min(n or kept[x], kept[x]) for x, n in stated(words, kept).items()} or kept
-        is_some = bool(items) and items != bought(balance.order) and balance.can_price(items)
+        is_some = bool(items) and items != balance.order.bought and balance.can_price(items)
         amount = balance.value(items if is_some else {}) * percent / 100
         figures = {"percent": percentage(percent), "amount": money(amount, currency)}
-        line = t(
-            "question.share_of" if is_some else "question.share", items=listed(items), **figures
-        )
+        key = "question.share_of" if is_some else "question.share"
+        line = t(key, items=listed(items), **figures)
     elif named := extract.sum_back(words):
         amount, line = named, t("question.sum", amount=money(named, currency))
     else:
@@ -100,12 +100,11 @@ async def grant_discount(ctx: Context, request: Request, amount: Decimal | None)
 @grant_discount.on_request
 async def _card(ctx: Context, request: Request, amount: Decimal | None) -> Card:
     async with ctx.write() as tx:
-        balance = await _balance(tx, await own_order(tx, ctx, request.order or ""))
+        balance = await own_balance(tx, ctx, request.order or "")
     order = balance.order
     if not _most(balance):
         raise Refused(t("refund.nothing_left"))
-    payer = lookup.payer(ctx, order)
-    pays = t("does.pay", payer=payer) if payer else t("does.pay_by_hand")
+    pays = how_it_is_paid(ctx, order)
     if amount:
         approve = t("question.approve_named", amount=money(amount, order.currency), pays=pays)
     else:
@@ -121,8 +120,7 @@ async def _card(ctx: Context, request: Request, amount: Decimal | None) -> Card:
 @grant_discount.on_amend
 async def _set_amount(ctx: Context, words: str, **_: Any) -> dict[str, Decimal]:
     async with ctx.read() as tx:
-        case = await Case.by_key(tx, ctx.key)
-        balance = await _balance(tx, await tx.get_one(Order, case.order_id))
+        balance = await balance_of_case(tx, ctx)
     return {"amount": typed_amount(words, _most(balance), balance.order.currency)}
 
 
@@ -134,7 +132,7 @@ async def _decide(ctx: Context, verdict: Verdict, amount: Decimal | None, **_: A
         case.status, case.closed_at = verdict, now()
         if verdict != Verdict.APPROVED:
             return
-        balance = await _balance(tx, await tx.get_one(Order, case.order_id))
+        balance = await balance_of_case(tx, ctx)
         order, most = balance.order, _most(balance)
         if amount is None or amount > most:
             shrunk = t("refund.shrunk", due=money(most, order.currency))
@@ -157,8 +155,9 @@ async def _decide(ctx: Context, verdict: Verdict, amount: Decimal | None, **_: A
         tx.add(refund)
 
 
-async def _balance(tx: Tx, order: Order) -> OrderBalance:
-    return OrderBalance.of(order, await ledger.of_order(tx, order.id))
+async def balance_of_case(tx: Tx, ctx: Context) -> OrderBalance:
+    """Return the balance of the order that this call of `grant_discount` is about."""
+    return await OrderBalance.read(tx, (await Case.by_key(tx, ctx.key)).order_id or "")
 
 
 def _most(balance: OrderBalance) -> Decimal:

@@ -35,7 +35,6 @@ from bot.shop.refunds import (
     recheck,
     reconcile,
     request,
-    status_text,
     workflow,
 )
 from bot.shop.reports import command as report_command
@@ -70,7 +69,6 @@ MODULES = (
     present,
     faq,
     practice,
-    status_text,
     identify,
     clues,
     subjects,

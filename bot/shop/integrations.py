@@ -9,17 +9,12 @@ from bot.runtime.tools.context import ToolEnvironment
 from bot.shop import gateways, mail
 from bot.shop.gateways import Gateways
 from bot.shop.mail import Mailer
-from bot.shop.orders.shops import Files, Shop
 
 
 @dataclass(frozen=True)
 class Integrations:
     gateways: Gateways = field(default_factory=Gateways)
     mailer: Mailer | None = None
-
-    @property
-    def shop(self) -> Shop:
-        return self.gateways.shop or Files()
 
 
 _started: dict[Path, Integrations] = {}

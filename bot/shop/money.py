@@ -1,5 +1,6 @@
 """Rounding amounts to their currency's minor unit, and formatting them for each language."""
 
+from collections.abc import Iterator, Sequence
 from decimal import ROUND_HALF_UP, Decimal
 from functools import cache, partial
 
@@ -29,6 +30,14 @@ def minor_unit(currency: str) -> Decimal:
 
 def rounded(amount: Decimal, currency: str) -> Decimal:
     return amount.quantize(minor_unit(currency), ROUND_HALF_UP)
+
+
+def divided(amount: Decimal, weights: Sequence[Decimal], currency: str) -> Iterator[Decimal]:
+    """Yield a share for each weight. Each is taken from what is left, so the shares add up."""
+    left = sum(weights)
+    for weight in weights:
+        yield (share := rounded(amount * weight / left, currency) if weight else Decimal(0))
+        amount, left = amount - share, left - weight
 
 
 def money(amount: Decimal, currency: str) -> Text:

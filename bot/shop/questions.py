@@ -8,6 +8,7 @@ import re
 from bot.api import Flow, Text, quoted, workflow
 from bot.locales import joined
 from bot.runtime.dialogue import phrases
+from bot.shop.cases import kinds
 from bot.shop.cases.request import ask_admins
 from bot.shop.discounts import DROP, SEND, ask_for_discount, asks_for_part
 from bot.shop.orders import extract
@@ -30,14 +31,14 @@ def invoice_or_payment(flow: Flow) -> None:
         named = None if order else Clues.of(answer)
         if named and named.number and (order := identify(flow, named)) is None:
             return
-        _pass_on(flow, "payment", order)
+        _pass_on(flow, kinds.PAYMENT, order)
         return
     if not _TAX_NUMBER.search(flow.said.text.replace(order, "")):
         question = t("question.ask_invoice", order=order)
         flow.collect(question, {SEND: t("question.as_ordered")}, no=SEND)
     title, approved = t("question.title_invoice", order=order), t("question.invoiced", order=order)
     approve = t("question.approve_invoice")
-    ask_admins(flow, "invoice", title, order=order, approve=approve, approved=approved)
+    ask_admins(flow, kinds.INVOICE, title, order=order, approve=approve, approved=approved)
 
 
 @workflow(steps=80)

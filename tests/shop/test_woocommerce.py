@@ -11,7 +11,6 @@ from bot.shop.gateways.woocommerce import WooCommerce
 from bot.shop.orders.samples import EMAIL
 from bot.shop.orders.shops import OutOfSight
 from bot.shop.orders.tries import TRIES_PER_ORDER, TRIES_PER_PERSON
-from bot.shop.refunds.quotes import bought
 from bot.shop.tables import Order, Refund, VerificationAttempt
 from tests.support.mail_server import MailServer
 from tests.support.shop import PAY_AT_ONCE, days_ago, labels, ledger, quote
@@ -189,7 +188,7 @@ async def test_items_refunded_in_the_dashboard_are_not_paid_again(bench, server,
     (bench.home / "policy.toml").write_text(PAY_AT_ONCE)
     await quote(bench.user, "1002")
     [order] = await bench.rows(Order)
-    assert bought(order) == (left or {"Mug & lid": 1, "Book": 1})
+    assert order.bought == (left or {"Mug & lid": 1, "Book": 1})
     await bench.user.tap("Request refund")
     await bench.admin.tap("Approve")
     mugs = (3, 30, {VAT: 6.6}) if left else (1, 10, {VAT: 2.2})

@@ -5,49 +5,42 @@ from collections.abc import Mapping
 
 from bot.api import Flow, Text
 from bot.locales import joined
-from bot.shop.cases import mentions
+from bot.shop.cases import kinds, mentions
 from bot.shop.cases.conditions import OrderFacts, order_facts
-from bot.shop.cases.items import choose_or_correct, pick_items
+from bot.shop.cases.items import choose_or_correct, means_only_some, pick_items
 from bot.shop.cases.request import ask_admins
 from bot.shop.money import money
+from bot.shop.orders.items import listed
 from bot.shop.parcels import Progress
-from bot.shop.refunds.quotes import Quote, listed
+from bot.shop.refunds.quotes import Quote
 from bot.shop.refunds.request import RefundDetails, quote_refund, request_refund
 from bot.shop.texts import t
 
-CANCEL, REMOVAL = "cancel", "removal"
-"""These are the kinds of case for a whole order, and for some of its items."""
 CONFIRM, SOME, WHOLE, KEEP = "confirm", "some", "whole", "keep"
 
 
-def cancel_order(flow: Flow, order: str, facts: OrderFacts | None = None) -> Text | None:
+def cancel_order(flow: Flow, facts: OrderFacts) -> Text | None:
     """Ask the admins to stop goods. Whatever was paid for them is refunded through the ledger."""
-    facts = facts or flow.call(order_facts, order=order)
+    order = facts.number
     if facts.held_back:
-        named = _named(flow.said.text, facts.held_back)
-        return cancel_held_back(flow, order, facts, named or facts.held_back)
+        named = mentions.quantities(flow.said.text, facts.held_back)
+        return cancel_held_back(flow, facts, named or facts.held_back)
     if facts.closed or facts.progress != Progress.UNSHIPPED:
         return facts.closed or t("case.too_late", order=order)
-    is_whole = mentions.means_everything(flow.goal, facts.items)
-    names_some = _named(flow.said.text, facts.items) not in ({}, facts.items)
-    is_some = names_some or t.has_word(flow.goal, "some_of")
-    is_some = is_some or mentions.contrasts(flow.said.text, facts.items)
-    choice: str | dict[str, int] = SOME if is_some and not is_whole else WHOLE
+    choice: str | dict[str, int] = SOME if means_only_some(flow, facts.items) else WHOLE
     while choice != CONFIRM:
         items = choice if isinstance(choice, dict) else facts.items
         items = pick_items(flow, facts.items, t("cancel.which")) if choice == SOME else items
         extras = RefundDetails(cancel=True, items={} if items == facts.items else items)
         quote = flow.call(quote_refund, order=order, extras=extras) if facts.paid else None
-        if (choice := _confirm(flow, order, facts, extras.items, quote)) == KEEP:
+        if (choice := _confirm(flow, facts, extras.items, quote)) == KEEP:
             return t("cancel.kept", order=order)
     return _request(flow, order, extras, quote)
 
 
-def cancel_held_back(
-    flow: Flow, order: str, facts: OrderFacts, items: dict[str, int]
-) -> Text | None:
+def cancel_held_back(flow: Flow, facts: OrderFacts, items: dict[str, int]) -> Text | None:
     """Ask the admins to stop items that are still in the shop, although the others have left."""
-    extras = RefundDetails(cancel=True, items=items)
+    order, extras = facts.number, RefundDetails(cancel=True, items=items)
     quote = flow.call(quote_refund, order=order, extras=extras) if facts.paid else None
     question = joined(
         [t("cancel.confirm_rest", order=order, items=listed(items)), _outcome(quote)], " "
@@ -57,7 +50,7 @@ def cancel_held_back(
         flow, question, buttons, facts.held_back, items, yes=CONFIRM, no=KEEP
     )
     if isinstance(choice, dict):
-        return cancel_held_back(flow, order, facts, choice)
+        return cancel_held_back(flow, facts, choice)
     return t("cancel.kept", order=order) if choice == KEEP else _request(flow, order, extras, quote)
 
 
@@ -77,7 +70,7 @@ def _request(flow: Flow, order: str, extras: RefundDetails, quote: Quote | None)
     some = "_items" if extras.items else ""
     ask_admins(
         flow,
-        REMOVAL if some else CANCEL,
+        kinds.REMOVAL if some else kinds.CANCEL,
         t(f"cancel.title{some}", order=order),
         order=order,
         details=t("cancel.card_paid", why=quote.why) if quote else None,
@@ -92,17 +85,11 @@ def _request(flow: Flow, order: str, extras: RefundDetails, quote: Quote | None)
     return None
 
 
-def _named(words: str, items: Mapping[str, int]) -> dict[str, int]:
-    """Return the items that the words name, each with the quantity that they give or else all."""
-    return {
-        x: mentions.quantity(words, x, items[x]) or items[x] for x in mentions.named(words, items)
-    }
-
-
 def _confirm(
-    flow: Flow, order: str, facts: OrderFacts, some: dict[str, int], quote: Quote | None
+    flow: Flow, facts: OrderFacts, some: dict[str, int], quote: Quote | None
 ) -> str | dict[str, int]:
     """Show what would be cancelled, and for how much. Only `CONFIRM` agrees to just that."""
+    order = facts.number
     if some:
         question = t("cancel.confirm_items", order=order, items=listed(some))
         buttons = {CONFIRM: t("cancel.button_items"), WHOLE: t("cancel.button_whole")}

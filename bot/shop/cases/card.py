@@ -1,18 +1,15 @@
 """The card of a case, with all that an admin needs to settle it."""
 
 from pydantic import BaseModel, PositiveInt
-from sqlalchemy import select
 
 from bot.api import Amendment, Card, Context, Text
 from bot.locales import joined
 from bot.shop.cases.conditions import Conditions, OrderState
 from bot.shop.cases.table import Case
-from bot.shop.money import money
-from bot.shop.orders import lookup, subjects
+from bot.shop.orders import card_lines, lookup, subjects
+from bot.shop.orders.items import listed
 from bot.shop.refunds import risks, status_text
-from bot.shop.refunds.card import EARLIER_SHOWN, age_line, customer_line, shop_refunded_line
-from bot.shop.refunds.quotes import bought, listed
-from bot.shop.tables import CustomerEmail
+from bot.shop.tables import CustomerEmail, Refund
 from bot.shop.texts import t
 from bot.store.database import Tx
 
@@ -64,25 +61,20 @@ async def _about_order(
     tx: Tx, ctx: Context, request: Request, state: OrderState
 ) -> list[Text | None]:
     balance, order = state.balance, state.balance.order
-    cases = select(Case).filter_by(order_id=order.id).order_by(Case.id)
-    cases = cases.where(Case.key.not_in([refund.key for refund in balance.refunds]))
-    earlier = [
-        *map(status_text.for_admins, balance.refunds[-EARLIER_SHOWN:]),
-        *map(status_text.case_for_admins, (await tx.scalars(cases)).all()[-EARLIER_SHOWN:]),
-    ]
-    day = order.delivered_on or order.shipped_on
-    progress = [t(f"case.is_{state.progress}"), t("case.on", date=day) if day else None]
+    cases, shown = await Case.of_order(tx, order.id), status_text.SHOWN
+    requests: list[Refund | Case] = [*balance.refunds[-shown:], *cases[-shown:]]
+    earlier = [*map(status_text.for_admins, requests)]
+    progress = card_lines.progress(state.progress, order.delivered_on or order.shipped_on)
     return [
         await risks.doubtful_proof(tx, order, ctx.user.id),
         await risks.lost_in_a_restore(tx, order) if request.conditions.replaces else None,
-        customer_line(order, await tx.get_one(CustomerEmail, (ctx.user.id, order.email))),
-        t("card.total", total=money(order.total, order.currency)),
-        t("card.bought", items=listed(bought(order))) if order.items else None,
-        t("case.is_cancelled") if order.cancelled else joined(progress, " "),
+        card_lines.customer(order, await tx.get_one(CustomerEmail, (ctx.user.id, order.email))),
+        card_lines.purchase(order),
+        t("case.is_cancelled") if order.cancelled else progress,
         t("case.is_unpaid") if order.unpaid else None,
         joined([t("case.earlier"), *earlier]) if earlier else None,
-        shop_refunded_line(order),
+        card_lines.refunded_in_shop(order),
         t("card.same_items") if request.conditions.replaces and balance.external_refunded else None,
-        age_line(order),
+        card_lines.age(order),
         lookup.link(ctx, order),
     ]

@@ -5,16 +5,15 @@ from functools import partial
 
 from bot.api import Context, Flow, Text, tool
 from bot.locales import joined
-from bot.shop.cases import mentions
+from bot.shop.cases import kinds, mentions
 from bot.shop.cases.conditions import OrderFacts
 from bot.shop.cases.items import pick_items
 from bot.shop.cases.request import ask_admins
+from bot.shop.orders.items import listed
 from bot.shop.orders.ownership import own_order
 from bot.shop.refunds import policy_file, terms
-from bot.shop.refunds.quotes import listed
 from bot.shop.texts import t
 
-EXCHANGE = "exchange"
 SEND, ADD = "/send", "/add"
 
 
@@ -27,7 +26,7 @@ def change(flow: Flow, order: str, what: str | None = None) -> None:
     _complete_wish(flow, states_wish, summary, t(f"change.ask_{what}", order=order))
     ask_admins(
         flow,
-        "change",
+        kinds.CHANGE,
         title,
         order=order,
         urgent=True,
@@ -37,9 +36,9 @@ def change(flow: Flow, order: str, what: str | None = None) -> None:
     )
 
 
-def exchange_items(flow: Flow, order: str, facts: OrderFacts) -> None:
+def exchange_items(flow: Flow, facts: OrderFacts) -> None:
     """Ask which items go back, and what the customer wants instead."""
-    items = pick_items(flow, facts.items, t("exchange.which"))
+    order, items = facts.number, pick_items(flow, facts.items, t("exchange.which"))
     what = listed(items) if items else t("exchange.goods")
     states_wish = partial(mentions.names_variant, own=items, order=order)
     summary = t("exchange.confirm", items=what, order=order)
@@ -47,7 +46,7 @@ def exchange_items(flow: Flow, order: str, facts: OrderFacts) -> None:
     rule, how_to_return = flow.call(exchange_terms, order=order, items=items)
     ask_admins(
         flow,
-        EXCHANGE,
+        kinds.EXCHANGE,
         t("exchange.title", order=order),
         order=order,
         details=rule,

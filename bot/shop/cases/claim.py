@@ -7,40 +7,38 @@ from bot.locales import clipped, joined
 from bot.runtime.workflows.gathering import gather
 from bot.shop.cases import mentions
 from bot.shop.cases.cancel import cancel_held_back, is_held_back
-from bot.shop.cases.conditions import OrderFacts, order_facts
+from bot.shop.cases.conditions import OrderFacts
 from bot.shop.cases.items import pick_items
+from bot.shop.cases.kinds import PART, REPLACEMENT
 from bot.shop.cases.request import ask_admins
 from bot.shop.money import money
 from bot.shop.orders.identify import HUMAN, call_person, person_button
+from bot.shop.orders.items import listed
 from bot.shop.refunds.card import MAX_REASON
-from bot.shop.refunds.quotes import Quote, listed
+from bot.shop.refunds.quotes import Quote
 from bot.shop.refunds.request import RefundDetails, quote_refund, request_refund
 from bot.shop.texts import t
 
-REMEDIES = REPLACEMENT, PART, MONEY = "replacement", "part", "money"
+MONEY = "money"
+REMEDIES = REPLACEMENT, PART, MONEY
 """Each is also the name of the word list by which a message is known to ask for it."""
 DESCRIPTION_WORDS = 9
 """A message of this many words is taken to describe the fault, even in an unknown language."""
 
 
 def claim_order(
-    flow: Flow,
-    order: str,
-    facts: OrderFacts | None = None,
-    picked: Mapping[str, int] = {},
-    *,
-    missed: bool = False,
+    flow: Flow, facts: OrderFacts, picked: Mapping[str, int] = {}, *, missed: bool = False
 ) -> Text | None:
     """Take a claim on an order that the customer has proved theirs.
 
     With `missed`, they have already reported that the parcel did not come.
     """
-    facts = facts or flow.call(order_facts, order=order)
+    order = facts.number
     if facts.closed:
         return facts.closed
     items = picked or pick_items(flow, facts.items, t("claim.which"))
     if is_held_back(items, facts.held_back) and not _has_arrived(flow, order, items):
-        return cancel_held_back(flow, order, facts, dict(items))
+        return cancel_held_back(flow, facts, dict(items))
     says_lost = missed or mentions.says_of_goods(flow.said.text, "lost")
     never_came = says_lost and not t.has_word(flow.said.text, "faulty")
     reason = flow.said.text if never_came else _gather_evidence(flow)
@@ -78,10 +76,8 @@ def settle(
     except Refused as refusal:  # Goods can be replaced even while no money can be quoted.
         quote, why = None, refusal.text
     amount = money(quote.amount, quote.currency) if quote and quote.amount else None
-    about = t("claim.about", order=order, items=listed(items)) if items else None
-    remedy = _choose_remedy(
-        flow, about or t("claim.about_order", order=order), amount, why, remedies
-    )
+    about = t("claim.about" if items else "claim.about_order", order=order, items=listed(items))
+    remedy = _choose_remedy(flow, about, amount, why, remedies)
     if remedy == HUMAN:
         flow.call(call_person)
     elif quote and remedy == MONEY:

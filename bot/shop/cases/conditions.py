@@ -11,7 +11,7 @@ from bot.shop.orders import lookup
 from bot.shop.orders.identify import identify
 from bot.shop.orders.ownership import own_order
 from bot.shop.parcels import Progress
-from bot.shop.refunds import ledger, policy_file
+from bot.shop.refunds import policy_file
 from bot.shop.refunds.quotes import OrderBalance
 from bot.shop.tables import Order
 from bot.shop.texts import t
@@ -38,8 +38,7 @@ class OrderState:
 
     @classmethod
     async def of(cls, tx: Tx, home: Path, order: Order) -> "OrderState":
-        balance = OrderBalance.of(order, await ledger.of_order(tx, order.id))
-        return cls(balance, policy_file.today(home))
+        return cls(await OrderBalance.read(tx, order.id), policy_file.today(home))
 
     @property
     def progress(self) -> Progress:

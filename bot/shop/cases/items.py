@@ -9,13 +9,23 @@ from bot.locales import clipped, joined
 from bot.locales import t as common
 from bot.runtime.actions import MAX_BUTTONS
 from bot.shop.cases import mentions
-from bot.shop.refunds.quotes import listed
+from bot.shop.orders.items import listed
 from bot.shop.texts import t
 
 MAX_LISTED = 30
 LABEL_LENGTH = 50
 ALL, MORE, DONE, ADD, AGAIN = "/all", "/more", "/done", "/add", "/again"
 _LIST_NUMBERS = r"^\s*\d{1,2}(?:[\s,;+]+\d{1,2})*\s*$"
+
+
+def means_only_some(flow: Flow, available: Mapping[str, int]) -> bool:
+    """Return whether the customer's words may mean less than all of these items."""
+    words = flow.said.text
+    return not mentions.means_everything(flow.goal, available) and (
+        mentions.quantities(words, available) not in ({}, available)
+        or t.has_word(f"{flow.goal}\n{flow.said.opening}", "some_of")
+        or mentions.contrasts(words, available)
+    )
 
 
 def pick_items(flow: Flow, available: Mapping[str, int], question: Text) -> dict[str, int]:

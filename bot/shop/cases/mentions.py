@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Mapping
 from bot.locales import languages
 from bot.locales import t as common
 from bot.locales.catalogue import unaccented
+from bot.shop.orders.shops import digits_of
 from bot.shop.texts import t
 
 _SIZE = re.compile(r"X{0,3}[SL]|M|\d\d")
@@ -40,6 +41,11 @@ def named(text: str, names: Iterable[str]) -> list[str]:
     sizes = _sizes(text)
     found = {x: words | (_sizes(x) & sizes) for x in names if (words := _shared(text, x))}
     return [name for name, words in found.items() if not any(words < x for x in found.values())]
+
+
+def quantities(text: str, available: Mapping[str, int]) -> dict[str, int]:
+    """Return the items that the text names, each with the quantity that it gives, or else all."""
+    return {x: quantity(text, x, available[x]) or available[x] for x in named(text, available)}
 
 
 def meant(text: str, names: Collection[str]) -> dict[str, int | None]:
@@ -150,7 +156,7 @@ def listed_in(text: str, available: Mapping[str, int]) -> dict[str, int]:
         names = named(part, available)
         if names[1:] or (names and items and len(_stems(part) - _stems(names[0])) > _FEW_WORDS):
             return {}
-        items |= {x: quantity(part, x, available[x]) or available[x] for x in names}
+        items |= quantities(part, available)
     return items
 
 
@@ -228,7 +234,8 @@ def kind_of_change(text: str, order: str) -> str:
 
 def states_change(text: str, kind: str, order: str) -> bool:
     """Return whether the text seems to give the new address, date or item."""
-    text = re.sub(rf"(?i)\S+@\S+|#?{re.escape(order)}\b", "", text)
+    number = f"{re.escape(order)}|{digits_of(order) or '(?!)'}"
+    text = re.sub(rf"(?i)\S+@\S+|#?\b(?:{number})\b", "", text)
     street = t.has_word(text, "street") and re.search(r"\d", text)
     found = {
         "address": _POSTCODE.search(text) or street or _HOUSE_NUMBER.search(text),

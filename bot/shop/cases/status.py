@@ -8,7 +8,7 @@ from sqlalchemy import select
 from bot.api import Context, Text, Verdict, tool
 from bot.clock import now
 from bot.locales import joined
-from bot.shop.cases.changes import EXCHANGE
+from bot.shop.cases.kinds import EXCHANGE
 from bot.shop.cases.table import Case
 from bot.shop.money import money
 from bot.shop.orders import lookup

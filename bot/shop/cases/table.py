@@ -9,7 +9,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from bot.clock import now
 from bot.locales import Text
-from bot.shop.tables import Amount
+from bot.shop.tables import Amount, Refund
 from bot.store.base import NEVER_REUSE_IDS, Base
 from bot.store.database import Tx
 from bot.store.tables import Verdict
@@ -41,6 +41,13 @@ class Case(Base, HoldsUserData):
     @classmethod
     async def by_key(cls, tx: Tx, key: str) -> "Case":
         return (await tx.scalars(select(cls).filter_by(key=key))).one()
+
+    @classmethod
+    async def of_order(cls, tx: Tx, number: str, **only: object) -> list["Case"]:
+        """Return an order's cases, oldest first, except the discounts that are refunds by now."""
+        its = select(cls).filter_by(order_id=number, **only).order_by(cls.id)
+        refunds = select(Refund.key).filter_by(order_id=number)
+        return list(await tx.scalars(its.where(cls.key.not_in(refunds))))
 
     @classmethod
     async def export(cls, tx: Tx, person_id: int) -> dict[str, Any]:

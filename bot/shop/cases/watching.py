@@ -11,7 +11,7 @@ from bot.runtime.steps import CallStep
 from bot.shop.cases.card import Request
 from bot.shop.cases.conditions import OrderState
 from bot.shop.cases.table import Case
-from bot.shop.refunds.card import with_changes
+from bot.shop.orders import card_lines
 from bot.shop.tables import Order
 from bot.shop.texts import t
 from bot.store.database import Database, Tx
@@ -39,6 +39,8 @@ async def _outdated(tx: Tx, home: Path) -> list[tuple[Approval, Text]]:
         conditions = Request.model_validate(CallStep.of(step).arguments["request"]).conditions
         obstacle = (await OrderState.of(tx, home, order)).obstacle(conditions, case)
         changes = joined([obstacle, t("card.now_cancels")], " ") if obstacle else None
-        if (details := with_changes(approval.card["details"], changes)) != approval.card["details"]:
+        if (details := card_lines.with_changes(approval.card["details"], changes)) != approval.card[
+            "details"
+        ]:
             found.append((approval, details))
     return found

@@ -65,10 +65,8 @@ def load(home: Path, outages: OutageMonitor | None = None) -> Gateways:
 
 
 def _shopify(settings: Settings, outages: OutageMonitor | None) -> Shopify | None:
-    token, has_app = (
-        settings.shopify_token,
-        settings.shopify_client_id or settings.shopify_client_secret,
-    )
+    token = settings.shopify_token
+    has_app = settings.shopify_client_id or settings.shopify_client_secret
     if not (settings.shopify_url or token or has_app):
         return None
     url = checked_address("SHOPIFY_URL", settings.shopify_url)

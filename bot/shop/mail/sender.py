@@ -106,11 +106,9 @@ class EmailSender:
 
     async def _probe(self) -> None:
         """Retry one waiting email. If there is none, try the server without sending anything."""
-        if (
-            self._mailer is None
-            or self._active
-            or await self._db.write_with_retry(self._make_one_due)
-        ):
+        if self._mailer is None or self._active:
+            return
+        if await self._db.write_with_retry(self._make_one_due):
             return
         try:
             await self._mailer.check()

@@ -7,13 +7,18 @@ from bot.runtime.intents.hints import latest_intent
 from bot.runtime.tools.context import Context, ToolEnvironment, User
 from bot.shop.orders import extract
 from bot.shop.orders.ownership import owned
+from bot.shop.parcels import Progress
+from bot.shop.refunds import policy_file
 from bot.shop.texts import t
 from bot.store.database import Tx
 from bot.store.tables import Run
 
-NOT_SHIPPED = {"claim": 0.1, "exchange": 0.1, "refund": 0.3}
-SHIPPED = {"change_order": 0.5}
-DELIVERED = {"cancel": 0.3, "change_order": 0.1, "order_status": 0.5}
+UNLIKELY = {
+    Progress.UNSHIPPED: {"claim": 0.1, "exchange": 0.1, "refund": 0.3},
+    Progress.PARTLY_SHIPPED: {"change_order": 0.5},
+    Progress.SHIPPED: {"change_order": 0.5},
+    Progress.DELIVERED: {"cancel": 0.3, "change_order": 0.1, "order_status": 0.5},
+}
 SAME_TOPIC = 1e4
 """A message that only names an order, such as "no, I meant order 1002", has no topic of its own."""
 
@@ -29,9 +34,7 @@ async def from_order(environment: ToolEnvironment, tx: Tx, run: Run) -> Mapping[
         return {intent: SAME_TOPIC}
     if not (order := number and await owned(tx, ctx, number)) or order.cancelled:
         return {}
-    if order.delivered_on:
-        return DELIVERED
-    return SHIPPED if order.shipped_on or order.fulfilled else NOT_SHIPPED
+    return UNLIKELY[order.progress(policy_file.today(ctx.home))]
 
 
 def _is_only_an_order(text: str) -> bool:

@@ -3,15 +3,17 @@
 import html
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from bot.locales import quoted
 from bot.shop.money import minor_unit, rounded
 
 PRICE_PLACES = Decimal("1e-6")
 """Unit prices have six decimals, because three mugs for 10.00 have no price in whole cents."""
 ROUNDING_UNITS = 5
+LINES_SHOWN = 10
 
 
 class Line(NamedTuple):
@@ -23,6 +25,12 @@ class Line(NamedTuple):
     """If true, other lines of the order have been sent, and this one has not."""
     tax: Decimal | None = None
     """The part of `paid` that is tax, if the shop's data says."""
+
+
+def listed(items: Mapping[str, int]) -> str:
+    lines = [f"{count} × {quoted(name, 50)}" for name, count in items.items()]
+    more = [f"+{len(lines) - LINES_SHOWN}"] if lines[LINES_SHOWN:] else []
+    return ", ".join([*lines[:LINES_SHOWN], *more])
 
 
 def stored(lines: Sequence[Line], currency: str) -> list[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""The one way in which tools reach orders, whichever `Shop` keeps them.
+"""The one way in which tools reach orders, whether from a live `Shop` or from imports.
 
 Nothing here checks whose an order is. A function that takes a context may wait for the network,
 so call it outside a transaction.
@@ -15,7 +15,7 @@ from sqlalchemy import func, select
 from bot.api import Context, Refused, Text
 from bot.errors import OperatorError
 from bot.shop import integrations
-from bot.shop.orders.shops import OutOfSight, digits_of, meant_by
+from bot.shop.orders.shops import OutOfSight, Shop, digits_of, meant_by
 from bot.shop.parcels import Progress
 from bot.shop.tables import Order
 from bot.shop.texts import t
@@ -35,12 +35,12 @@ def payer(ctx: Context, order: Order) -> Text | None:
 
 def link(ctx: Context, order: Order) -> str | None:
     """Return the address of the order's page for the shop's staff, if the shop has one."""
-    return integrations.of(ctx).shop.link(order)
+    return shop.link(order) if (shop := _live(ctx)) else None
 
 
 def can_cancel(ctx: Context, order: Order) -> bool:
     """Return False if an admin must cancel this order by hand."""
-    return integrations.of(ctx).shop.can_cancel(order)
+    return (shop := _live(ctx)) is not None and shop.can_cancel(order)
 
 
 async def exist(tx: Tx) -> bool:
@@ -66,7 +66,7 @@ async def refresh(ctx: Context, number: str, *, parcels: bool = True) -> bool:
 async def read(ctx: Context, number: str, *, parcels: bool = True) -> Reading:
     """Read an order from the shop, and store it if there is one."""
     try:
-        if order := await integrations.of(ctx).shop.order(number, parcels=parcels):
+        if (shop := _live(ctx)) and (order := await shop.order(number, parcels=parcels)):
             await _store(ctx, [order])
     except OutOfSight as hidden:
         async with ctx.write() as tx:
@@ -82,9 +82,9 @@ async def read(ctx: Context, number: str, *, parcels: bool = True) -> Reading:
 
 async def refresh_all_of(ctx: Context, emails: Sequence[str]) -> bool:
     """Read and store the orders of these addresses. Return False if the shop cannot be read."""
-    shop = integrations.of(ctx).shop
+    shop = _live(ctx)
     try:
-        if orders := [order for email in emails for order in await shop.orders_of(email)]:
+        if shop and (orders := [x for email in emails for x in await shop.orders_of(email)]):
             await _store(ctx, orders)
     except OperatorError as error:
         log.warning("Orders cannot be read. %s", error)
@@ -111,13 +111,18 @@ async def cancel(ctx: Context, number: str, today: date) -> Cancellation:
         order = await current(ctx, number)
         if order.progress(today) != Progress.UNSHIPPED:
             return "shipped"
-        if not order.cancelled and can_cancel(ctx, order):
+        if (shop := _live(ctx)) and shop.can_cancel(order) and not order.cancelled:
             with suppress(OperatorError):  # An answer may be lost, so the order itself decides.
-                await integrations.of(ctx).shop.cancel(order)
+                await shop.cancel(order)
             order = await current(ctx, number)
     except Refused:
         return "by_hand"
     return "cancelled" if order.cancelled else "by_hand"
+
+
+def _live(ctx: Context) -> Shop | None:
+    """Without a live shop, the stored orders are the latest that there are."""
+    return integrations.of(ctx).gateways.shop
 
 
 async def _store(ctx: Context, orders: Sequence[Order]) -> None:

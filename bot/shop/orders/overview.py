@@ -2,7 +2,7 @@
 
 from sqlalchemy import select
 
-from bot.api import Context, Flow, Refused, Text, Verdict, quoted, tool, workflow
+from bot.api import Context, Flow, Refused, Text, quoted, tool, workflow
 from bot.chat.access import LIST_TAG
 from bot.chat.handoff import handoff_log
 from bot.chat.handoff.handoff_log import Line
@@ -14,10 +14,8 @@ from bot.runtime.dialogue import phrases
 from bot.runtime.dialogue.said import Said
 from bot.shop.cases.table import Case
 from bot.shop.money import money
-from bot.shop.orders import extract, lookup, subjects
-from bot.shop.refunds import ledger, policy_file, risks, status_text
-from bot.shop.refunds.card import age_line, shop_refunded_line
-from bot.shop.refunds.quotes import bought, listed
+from bot.shop.orders import card_lines, extract, lookup, subjects
+from bot.shop.refunds import ledger, policy_file, risks, runs, status_text
 from bot.shop.tables import Order, Refund
 from bot.shop.texts import t
 from bot.store import outbox, people
@@ -74,27 +72,26 @@ async def show_order(ctx: Context, number: str) -> None:
         found = await tx.get_one(Order, number)
         ids = (await risks.accounts(tx, found))[:ACCOUNTS_SHOWN]
         customers = [await tx.get_one(Person, each) for each in ids]
-        waiting = await _waiting(tx, number)
+        requests: list[Refund | Case] = [*await ledger.of_order(tx, number)]
+        requests += await Case.of_order(tx, number)
+        waiting = (await runs.waiting_cards(tx, [x.key for x in requests]))[:REQUESTS_SHOWN]
         parts = [
             _facts(ctx, found),
-            await _requests(tx, number),
+            _requests(requests),
             *[await _messages(tx, customer, found) for customer in customers],
             None if customers else t("overview.no_account"),
         ]
         buttons = [
-            *([Button(t("overview.open", id=each), ("show_card", each))] for each in waiting),
-            *(
-                [
-                    Button(
-                        t("overview.write", who=people.marked(x, x.name or x.external_id)),
-                        ("write", x.id),
-                    )
-                ]
-                for x in customers
-            ),
+            *([Button(t("overview.open", id=x.id), ("show_card", x.id))] for x in waiting),
+            *([_write_button(customer)] for customer in customers),
         ]
         chat = await people.private_chat(tx, await tx.get_one(Person, ctx.user.id))
         outbox.send(tx, chat, joined(parts, "\n\n"), buttons, tag=LIST_TAG, admins_only=True)
+
+
+def _write_button(customer: Person) -> Button:
+    who = people.marked(customer, customer.name or customer.external_id)
+    return Button(t("overview.write", who=who), ("write", customer.id))
 
 
 def _require_staff(ctx: Context) -> None:
@@ -106,55 +103,39 @@ def _facts(ctx: Context, found: Order) -> Text:
     today = policy_file.today(ctx.home)
     parcels = []
     for parcel in found.parcels:
-        day = parcel.delivered_on or parcel.shipped_on
+        state = card_lines.progress(
+            parcel.progress(today), parcel.delivered_on or parcel.shipped_on
+        )
         tracking = " ".join(filter(None, [parcel.carrier, parcel.tracking_number]))
-        words = [
-            t(f"case.is_{parcel.progress(today)}"),
-            t("case.on", date=day) if day else None,
-            f"({quoted(tracking)})" if tracking else None,
-        ]
-        parcels.append(joined(words, " "))
+        parcels.append(joined([state, f"({quoted(tracking)})" if tracking else None], " "))
     lines = [
         t("overview.head", order=found.id),
         t("task.customer", email=quoted(found.email)) if found.email else None,
-        t("card.total", total=money(found.total, found.currency)),
-        t("card.bought", items=listed(bought(found))) if found.items else None,
+        card_lines.purchase(found),
         *([t("case.is_cancelled")] if found.cancelled else parcels),
         t("case.is_unpaid") if found.unpaid else None,
         t("task.unclear", words=quoted(found.unclear)) if found.unclear else None,
-        shop_refunded_line(found),
-        age_line(found),
+        card_lines.refunded_in_shop(found),
+        card_lines.age(found),
         lookup.link(ctx, found),
     ]
     return joined(lines)
 
 
-async def _requests(tx: Tx, number: str) -> Text:
-    cases = select(Case).filter_by(order_id=number).where(Case.key.not_in(select(Refund.key)))
-    dated = [
-        *((x.requested_at, status_text.for_admins(x)) for x in await ledger.of_order(tx, number)),
-        *((x.requested_at, status_text.case_for_admins(x)) for x in await tx.scalars(cases)),
+def _requests(requests: list[Refund | Case]) -> Text:
+    lines = [
+        t("overview.dated", line=status_text.for_admins(each), date=each.requested_at.date())
+        for each in sorted(requests, key=lambda each: each.requested_at)[-REQUESTS_SHOWN:]
     ]
-    dated.sort(key=lambda pair: pair[0])
-    lines = [t("overview.dated", line=x, date=at.date()) for at, x in dated[-REQUESTS_SHOWN:]]
     return joined([t("overview.requests"), *lines]) if lines else t("overview.no_requests")
-
-
-async def _waiting(tx: Tx, number: str) -> list[int]:
-    """Return the ids of the order's open cards: its requests, and the tasks of its refunds."""
-    keys = select(Refund.key).filter_by(order_id=number)
-    keys_of_cases = select(Case.key).filter_by(order_id=number)
-    its = Step.key.in_(keys) | Step.key.in_(keys_of_cases) | steps.argument("key").in_(keys)
-    waiting = select(Approval.id).filter_by(verdict=Verdict.PENDING).join(Step).where(its)
-    return list(await tx.scalars(waiting.order_by(Approval.id).limit(REQUESTS_SHOWN)))
 
 
 async def _messages(tx: Tx, customer: Person, found: Order) -> Text:
     """Return the last messages about the order, from the customer's runs and hand-offs."""
     theirs = select(Run).filter_by(person_id=customer.id).where(Run.workflow.is_not(None))
-    runs = list(await tx.scalars(theirs.order_by(Run.id.desc()).limit(RUNS_SEARCHED)))
+    latest = list(await tx.scalars(theirs.order_by(Run.id.desc()).limit(RUNS_SEARCHED)))
     lines: list[Line] = []
-    for run in reversed(runs):
+    for run in reversed(latest):
         if found.id.lower() in map(str.lower, subjects.looked_up(run)):
             for line in await _lines_of(tx, run):
                 lines += await _not_about_others(tx, [line], found)

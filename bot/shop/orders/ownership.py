@@ -13,7 +13,6 @@ from sqlalchemy import ColumnElement, Select, exists, func, select
 from bot.api import Card, Context, Refused, Report, Text, Verdict, tool
 from bot.clock import now
 from bot.locales import joined
-from bot.runtime import steps
 from bot.runtime.actions import MAX_BUTTONS
 from bot.runtime.approvals import cards
 from bot.shop import integrations
@@ -21,12 +20,13 @@ from bot.shop.mail import outbox as mail_outbox
 from bot.shop.mail.table import Email, Kind, State
 from bot.shop.money import money
 from bot.shop.orders import codes, lookup, tries
-from bot.shop.refunds import ledger, risks
-from bot.shop.tables import CustomerEmail, Order, ProvedOrder, Status, VerificationAttempt
+from bot.shop.refunds import ledger, risks, runs
+from bot.shop.refunds.quotes import OrderBalance
+from bot.shop.tables import CustomerEmail, Order, ProvedOrder, VerificationAttempt
 from bot.shop.texts import t
 from bot.store import outbox, people
 from bot.store.database import Tx
-from bot.store.tables import Approval, Person, Step
+from bot.store.tables import Person
 
 _STRENGTH = "email", "phone", "code"
 
@@ -46,6 +46,12 @@ With `out_of_sight`, the shop does not show the bot such an order, so no attempt
 """
 
 
+async def owned(tx: Tx, ctx: Context, number: str) -> Order | None:
+    if (order := await lookup.find(tx, number)) is None:
+        return None
+    return await tx.scalar(select(Order).filter_by(id=order.id).where(_is_theirs(ctx)))
+
+
 async def own_order(tx: Tx, ctx: Context, number: str) -> Order:
     """Return the order if the user has proved it theirs, or raise `Refused`.
 
@@ -54,6 +60,10 @@ async def own_order(tx: Tx, ctx: Context, number: str) -> Order:
     if order := await owned(tx, ctx, number):
         return order
     raise Refused(t("whose.not_found"))
+
+
+async def own_balance(tx: Tx, ctx: Context, number: str) -> OrderBalance:
+    return await OrderBalance.read(tx, (await own_order(tx, ctx, number)).id)
 
 
 @tool(repeatable=True, timeout=180)
@@ -199,24 +209,15 @@ async def record_proof(tx: Tx, ctx: Context, order: Order, proof: str) -> None:
 async def _report_second_account(tx: Tx, ctx: Context, order: Order) -> None:
     """Warn the admins if another account has a refund of this order, and say so on its cards."""
     refunds = await ledger.of_order(tx, order.id)
-    active = (Status.PENDING, *ledger.RESERVING)
-    keys = [r.key for r in refunds if r.person_id != ctx.user.id and r.status in active]
+    keys = [r.key for r in refunds if r.person_id != ctx.user.id and r.status in ledger.ACTIVE]
     if not keys:
         return
     warning = t("whose.second_account", who=ctx.user.label, order=order.id)
     await people.tell_admins(tx, warning, data_subject=ctx.user.id)
-    calls = Step.key.in_(keys) | steps.argument("key").in_(keys)
-    waiting = select(Approval).filter_by(verdict=Verdict.PENDING).join(Step).where(calls)
-    for approval in list(await tx.scalars(waiting)):
+    for approval in await runs.waiting_cards(tx, keys):
         details = joined([approval.card["details"], risks.other_accounts_warning([ctx.user.id])])
         approval.card = approval.card | {"details": details}
         await cards.update(tx, approval)
-
-
-async def owned(tx: Tx, ctx: Context, number: str) -> Order | None:
-    if (order := await lookup.find(tx, number)) is None:
-        return None
-    return await tx.scalar(select(Order).filter_by(id=order.id).where(_is_theirs(ctx)))
 
 
 def _is_theirs(ctx: Context) -> ColumnElement[bool]:

@@ -1,4 +1,4 @@
-"""The interface to the system in which a shop keeps its orders. Flows use it through `lookup`."""
+"""The interface to a live shop, such as WooCommerce. Flows use it through `lookup`."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -70,28 +70,3 @@ class Shop(Protocol):
     async def variants(self, product: Product) -> list[Variant]:
         """Read the present price and stock of each form in which a product is on sale."""
         ...
-
-
-class Files:
-    """This shop is known only from imports, so its stored orders are the latest that there are."""
-
-    async def order(self, number: str, *, parcels: bool = True) -> None:
-        return None
-
-    async def orders_of(self, email: str) -> list[Order]:
-        return []
-
-    def can_cancel(self, order: Order) -> bool:
-        return False
-
-    async def cancel(self, order: Order) -> None:
-        raise ValueError(f"Order {order.id} came from a file, so it is cancelled by hand.")
-
-    def link(self, order: Order) -> None:
-        return None
-
-    async def products(self, words: Sequence[str]) -> list[Product]:
-        return []
-
-    async def variants(self, product: Product) -> list[Variant]:
-        return []

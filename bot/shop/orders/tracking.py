@@ -2,16 +2,14 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import select
-
 from bot.api import Context, Flow, Text, Verdict, tool, workflow
 from bot.clock import now
 from bot.locales import joined
 from bot.shop.cases.cancel import cancel_order
-from bot.shop.cases.changes import EXCHANGE
-from bot.shop.cases.claim import MONEY, PART, REPLACEMENT, settle
-from bot.shop.cases.conditions import OrderState
+from bot.shop.cases.claim import MONEY, settle
+from bot.shop.cases.conditions import OrderState, order_facts
 from bot.shop.cases.items import pick_items
+from bot.shop.cases.kinds import CANCEL, LATE_REPLACEMENT, LOST_PARCEL, REPLACEMENT, SENDS_GOODS
 from bot.shop.cases.mentions import says_of_goods
 from bot.shop.cases.request import ask_admins
 from bot.shop.cases.table import Case
@@ -24,10 +22,8 @@ from bot.shop.refunds import ledger, policy_file, status_text
 from bot.shop.tables import Status
 from bot.shop.texts import t
 
-LOST_PARCEL, LATE_REPLACEMENT = "lost_parcel", "late_replacement"
 REPORT_LOST = "report"
 """The key of the button under an order's status, with which a customer reports it lost."""
-_SENDS_GOODS = (REPLACEMENT, PART, EXCHANGE)
 _STILL_TO_COME = (Lateness.UNSHIPPED, Lateness.NOT_DUE)
 
 
@@ -82,14 +78,13 @@ async def track_order(ctx: Context, order: str) -> Tracking:
     async with ctx.read() as tx:
         found = await own_order(tx, ctx, order)
         state = await OrderState.of(tx, ctx.home, found)
-        theirs = select(Case).filter_by(person_id=ctx.user.id, order_id=found.id)
-        cases = (await tx.scalars(theirs.order_by(Case.id))).all()
+        cases = await Case.of_order(tx, found.id, person_id=ctx.user.id)
     refunds = [each for each in state.balance.refunds if each.person_id == ctx.user.id]
     asked = [each for each in refunds if each.status == Status.PENDING]
     granted = ledger.reserving(refunds)
     approved = [case for case in cases if case.status == Verdict.APPROVED]
-    resent = [case for case in approved if case.kind in _SENDS_GOODS]
-    waiting = [x for x in cases if x.kind in _SENDS_GOODS and x.status == Verdict.PENDING]
+    resent = [case for case in approved if case.kind in SENDS_GOODS]
+    waiting = [x for x in cases if x.kind in SENDS_GOODS and x.status == Verdict.PENDING]
 
     where = Whereabouts(found, state.today, policy.transit_days)
     known_on = policy.day_of(found.as_of)
@@ -100,7 +95,7 @@ async def track_order(ctx: Context, order: str) -> Tracking:
     if state.progress == Progress.UNSHIPPED and where.lateness != Lateness.CLOSED:
         # The shop's data learns of the desk's own decisions only at the next import.
         whole = [case.kind for case in approved if not case.items]
-        if "cancel" in whole or any(refund.cancels for refund in granted):
+        if CANCEL in whole or any(refund.cancels for refund in granted):
             closed = t("cancel.approved", order=found.id)
         text = closed or text
     remedies = [
@@ -150,7 +145,7 @@ def _report(flow: Flow, order: str, found: Tracking) -> Text | None:
             approved=t("lost.approved_unshipped" if unshipped else "lost.approved", order=order),
         )
     elif unshipped:  # With a replacement or a claim, the shop might still send the order itself.
-        return cancel_order(flow, order)
+        return cancel_order(flow, flow.call(order_facts, order=order))
     elif found.progress == Progress.PARTLY_SHIPPED or (found.is_split and not found.items):
         details = joined([t("lost.again"), told])
         _ask_for_answer(flow, LOST_PARCEL, t("lost.again_title", order=order), order, details)

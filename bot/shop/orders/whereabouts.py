@@ -5,8 +5,8 @@ from enum import IntEnum, auto
 
 from bot.api import Text
 from bot.locales import joined
+from bot.shop.orders.items import listed
 from bot.shop.parcels import Parcel, Progress
-from bot.shop.refunds.quotes import listed
 from bot.shop.tables import Order
 from bot.shop.texts import t
 

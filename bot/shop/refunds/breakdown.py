@@ -12,7 +12,7 @@ from bot.shop.tables import Refund
 def of(refund: Refund, balance: quotes.OrderBalance) -> Breakdown:
     """`balance` must not include the refund."""
     order, left = balance.order, balance.kept
-    items = Counter(refund.items) or left or quotes.bought(order)
+    items = Counter(refund.items) or left or order.bought
     shipping = Decimal(0)
     if refund.with_shipping and items >= left and not (refund.is_discount or order.replacements):
         shipping = min(order.shipping * refund.percent / 100, refund.amount)

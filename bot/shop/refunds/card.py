@@ -1,23 +1,21 @@
 """The approval card of a refund request, with all that an admin needs to decide."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
-
-from babel.dates import format_timedelta
 
 from bot.api import Amendment, Card, Context, Refused, Text, quoted
 from bot.clock import now
-from bot.locales import in_each_language, joined, localize
+from bot.locales import joined
 from bot.shop.money import decimals, money, rounded
-from bot.shop.orders import extract, lookup
+from bot.shop.orders import card_lines, extract, lookup
+from bot.shop.orders.items import listed
 from bot.shop.refunds import status_text
 from bot.shop.refunds.policy_file import RefundPolicy
-from bot.shop.refunds.quotes import OrderBalance, Quote, bought, listed
+from bot.shop.refunds.quotes import OrderBalance, Quote
 from bot.shop.tables import CustomerEmail, Order, Refund
 from bot.shop.texts import t
 
 MAX_REASON = 1000
-EARLIER_SHOWN = 5
 
 
 def card(
@@ -31,7 +29,7 @@ def card(
 ) -> Card:
     order = balance.order
     stop = _stop_shipping(ctx, refund, order)
-    goods = refund.items or bought(order)
+    goods = refund.items or order.bought
     excluded = {name: count for name, count in goods.items() if policy.excludes(name)}
     progress = t(f"case.is_{order.progress(policy.day_of(now()))}")
     lines = [
@@ -41,16 +39,15 @@ def card(
         t("card.claim") if refund.claim else None,
         t("card.lost", state=progress) if refund.parcels_delivered is not None else None,
         t("card.withdrawal", date=refund.pay_by) if refund.is_withdrawal else None,
-        customer_line(order, customer),
-        t("card.total", total=money(order.total, order.currency)),
-        t("card.bought", items=listed(bought(order))) if order.items else None,
+        card_lines.customer(order, customer),
+        card_lines.purchase(order),
         items_line(refund),
         quote.why if refund.claim else t("card.rule", why=quote.why),
         t("card.reason", words=quoted(refund.reason, MAX_REASON)) if refund.reason else None,
         _earlier(balance),
-        shop_refunded_line(order),
+        card_lines.refunded_in_shop(order),
         t("card.same_items") if refund.items and balance.external_refunded else None,
-        age_line(order),
+        card_lines.age(order),
         t("card.no_address") if refund.awaits_goods and not policy.return_address else None,
         None if refund.automatic else _what_approve_does(refund, lookup.payer(ctx, order)),
     ]
@@ -79,6 +76,11 @@ def typed_amount(words: str, most: Decimal, currency: str) -> Decimal:
     return rounded(amount, currency)
 
 
+def how_it_is_paid(ctx: Context, order: Order) -> Text:
+    payer = lookup.payer(ctx, order)
+    return t("does.pay", payer=payer) if payer else t("does.pay_by_hand")
+
+
 def _stop_shipping(ctx: Context, refund: Refund, order: Order) -> list[Text]:
     """Return the lines about goods that are to be refunded and are still in the shop."""
     if refund.claim or order.cancelled or not (refund.unsent or order.partly_shipped):
@@ -105,16 +107,6 @@ def explains_approve(details: Text) -> bool:
     return not isinstance(details, str) and "de" in details
 
 
-def with_changes(details: Mapping[str, str], changes: Text | None) -> Text:
-    """Add, replace or remove the line of a stored card that says how its order has changed."""
-    result = {}
-    for language, old in details.items():
-        lead = localize(t("card.changed"), language)
-        new = [f"{lead} {localize(changes, language)}"] if changes else []
-        result[language] = "\n".join(new + [x for x in old.split("\n") if not x.startswith(lead)])
-    return result
-
-
 def title(refund: Refund) -> Text:
     key = "card.cancel_title" if refund.cancels else "card.title"
     key = "card.removal_title" if refund.removes_items else key
@@ -126,25 +118,9 @@ def items_line(refund: Refund) -> Text | None:
     return t(key, items=listed(refund.items)) if refund.items else None
 
 
-def customer_line(order: Order, customer: CustomerEmail) -> Text:
-    return t("card.customer", email=quoted(order.email), proof=t(f"card.by_{customer.proof}"))
-
-
-def age_line(order: Order) -> Text:
-    age = in_each_language(lambda language: format_timedelta(now() - order.as_of, locale=language))
-    return t("card.age", age=age)
-
-
-def shop_refunded_line(order: Order) -> Text | None:
-    """Return a line with the shop's own refunded sum, which may include the bot's refunds."""
-    refunded = max(order.refunded, order.refunded_at_gateway)
-    return t("card.shop_refunded", amount=money(refunded, order.currency)) if refunded else None
-
-
 def _earlier(balance: OrderBalance) -> Text:
-    lines = [status_text.for_admins(refund) for refund in balance.refunds[-EARLIER_SHOWN:]]
+    lines = [status_text.for_admins(refund) for refund in balance.refunds[-status_text.SHOWN :]]
     if balance.external_refunded:
-        lines.append(
-            t("card.external", amount=money(balance.external_refunded, balance.order.currency))
-        )
+        amount = money(balance.external_refunded, balance.order.currency)
+        lines.append(t("card.external", amount=amount))
     return joined([t("card.earlier"), *lines]) if lines else t("card.no_earlier")

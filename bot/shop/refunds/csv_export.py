@@ -23,6 +23,7 @@ COLUMNS = (
     *("email", "country", "tax"),
 )
 BATCH = 200
+_DECISIONS = Status.APPROVED, Status.REJECTED, Status.EXPIRED, Status.CANCELLED, "withdrawn"
 # Excel splits a line at semicolons in much of Europe, so a cell may start there too.
 _FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[=+\-@])""")
 
@@ -61,7 +62,7 @@ def _row(refund: Refund, order: Order | None, forgotten_at: datetime | None) -> 
     is_forgotten = forgotten_at and forgotten_at >= refund.requested_at
     tax = _tax(refund, order) if order else None
     asked, paid = refund.events[0], ledger.latest(refund, Status.PAID)
-    decided = next((event for event in refund.events[1:] if event.event != "lowered"), None)
+    decided = next((each for each in refund.events if each.event in _DECISIONS), None)
     cells = (
         *(refund.id, refund.order_id, refund.amount, refund.currency, refund.status),
         *(asked.amount, asked.by, _timestamp(asked.at)),

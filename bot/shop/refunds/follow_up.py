@@ -22,9 +22,9 @@ from bot.clock import now
 from bot.errors import OperatorError
 from bot.locales import joined
 from bot.shop.money import minor_unit, money
-from bot.shop.orders import lookup
+from bot.shop.orders import card_lines, lookup
 from bot.shop.refunds import ledger, payout, policy_file, returns, risks
-from bot.shop.refunds.card import items_line, lowering, shop_refunded_line, title, typed_amount
+from bot.shop.refunds.card import how_it_is_paid, items_line, lowering, title, typed_amount
 from bot.shop.refunds.discrepancy import Discrepancy
 from bot.shop.refunds.status_text import for_admins
 from bot.shop.tables import RefundStage, Status
@@ -50,14 +50,10 @@ MAX_PENDING = timedelta(days=10)
 
 @workflow(steps=400)
 def settle_refund(flow: Flow) -> None:
-    while (stage := flow.call(refund_stage, key=flow.goal)) not in (
-        RefundStage.PAID,
-        RefundStage.CANCELLED,
-    ):
+    key, settled = flow.goal, (RefundStage.PAID, RefundStage.CANCELLED)
+    while (stage := flow.call(refund_stage, key=key)) not in settled:
         with suppress(Declined, Failed):
-            flow.call(
-                await_gateway if stage == RefundStage.PROCESSING else ask_admins, key=flow.goal
-            )
+            flow.call(await_gateway if stage == RefundStage.PROCESSING else ask_admins, key=key)
 
 
 @tool(read_only=True)
@@ -98,7 +94,7 @@ async def ask_admins(
     unchanged = choice in CHOICES.get(refund.stage, ())
     told = None if unchanged else report.user
     if refund.amount == amount:
-        asked = money(refund.events[0].amount, refund.currency)
+        asked = money(refund.asked, refund.currency)
         told = joined([told, t("status.lowered", asked=asked)], " ")
     if refund.amount == amount or refund.status == Status.CANCELLED:
         told = joined([told, payout.reason(ctx)])
@@ -123,8 +119,7 @@ async def _task(ctx: Context, key: str, **_: Any) -> Card:
     lowered = ledger.latest(refund, "lowered")
     labels = {name: _label(name, discrepancy) for name in _valid_choices(discrepancy)}
     is_to_cancel = refund.cancels and not (order.cancelled or discrepancy.shipped)
-    payer = lookup.payer(ctx, order)
-    pays = t("does.pay", payer=payer) if payer else t("does.pay_by_hand")
+    pays = how_it_is_paid(ctx, order)
     lines = [
         _describe_stage(discrepancy),
         t("task.pay_by", date=refund.pay_by) if refund.is_withdrawal else None,
@@ -134,7 +129,7 @@ async def _task(ctx: Context, key: str, **_: Any) -> Card:
         *warnings,
         for_admins(refund) if lowered else None,
         items_line(refund),
-        shop_refunded_line(order),
+        card_lines.refunded_in_shop(order),
         *map(quoted, ledger.notes(refund)),
         "",
         *(joined([labels[name], _effect(name, discrepancy, pays)], ": ") for name in labels),
@@ -160,11 +155,8 @@ def _describe_stage(discrepancy: Discrepancy) -> Text:
 
 
 def _label(choice: str, discrepancy: Discrepancy) -> Text:
-    return t(
-        "button.go_ahead"
-        if choice == "anyway" and not discrepancy.new_external_amount
-        else f"button.{choice}"
-    )
+    only_goes_ahead = choice == "anyway" and not discrepancy.new_external_amount
+    return t("button.go_ahead" if only_goes_ahead else f"button.{choice}")
 
 
 def _effect(choice: str, discrepancy: Discrepancy, pays: Text) -> Text:
@@ -221,9 +213,8 @@ async def _apply(ctx: Context, key: str, choice: str, amount: Decimal | None) ->
         match choice:
             case "received" | "now":
                 refund.awaits_goods = False
-                ledger.record_event(
-                    refund, "goods_waived" if choice == "now" else "goods_received", by
-                )
+                event = "goods_waived" if choice == "now" else "goods_received"
+                ledger.record_event(refund, event, by)
             case "retry":
                 refund.status = Status.APPROVED
                 ledger.record_event(refund, "retried", by)

@@ -11,6 +11,8 @@ from bot.store.database import Tx
 
 RESERVING = (Status.APPROVED, Status.PAID, Status.FAILED, Status.UNKNOWN)
 """A refund with one of these statuses reduces its order's balance."""
+OWED = (Status.APPROVED, Status.FAILED, Status.UNKNOWN)
+ACTIVE = (Status.PENDING, *RESERVING)
 SHOP_GATEWAYS = "shopify", "woocommerce"
 """The only gateways whose refunds are sure to be in the shop's own refunded sum."""
 _SENT = (RefundStage.PROCESSING, RefundStage.UNKNOWN, RefundStage.PAID)

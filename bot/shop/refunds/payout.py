@@ -57,9 +57,8 @@ async def advance(ctx: Context, key: str) -> Refund:
     except Exception as error:
         if not isinstance(error, OperatorError):
             log.exception("Refund %s could not be paid or looked up.", refund.id)
-        await _record_error(
-            ctx, key, str(error) if isinstance(error, OperatorError) else type(error).__name__
-        )
+        cause = str(error) if isinstance(error, OperatorError) else type(error).__name__
+        await _record_error(ctx, key, cause)
     return (await _read(ctx, key))[0]
 
 
@@ -118,9 +117,8 @@ def report(ctx: Context, refund: Refund) -> Report:
 
 def reason(ctx: Context) -> Text | None:
     """Return the line that gives the customer the admin's reason, if there is one."""
-    return (
-        common("approval.reason", words=quoted(ctx.reason, len(ctx.reason))) if ctx.reason else None
-    )
+    words = ctx.reason
+    return common("approval.reason", words=quoted(words, len(words))) if words else None
 
 
 async def _pay(ctx: Context, seen: Refund) -> None:

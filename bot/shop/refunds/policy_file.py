@@ -238,6 +238,12 @@ def current(ctx: Context) -> RefundPolicy:
         raise Refused(str(error) if ctx.user.is_admin else t("policy.broken")) from None
 
 
+@tool(read_only=True)
+async def refund_policy(ctx: Context) -> Text:
+    """Return the shop's refund policy."""
+    return current(ctx).describe()
+
+
 @tool(repeatable=True)
 async def change_policy(ctx: Context, values: dict[str, Any]) -> None:
     """Set keys of the policy file for an admin, and keep its other keys and its comments."""

@@ -6,33 +6,21 @@ from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from decimal import Decimal
 
-from bot.api import Text, quoted
+from bot.api import Text
 from bot.locales import joined
 from bot.shop.money import money, rounded
+from bot.shop.orders.items import listed
 from bot.shop.refunds import ledger, terms
 from bot.shop.refunds.policy_file import RefundPolicy
 from bot.shop.tables import Order, Refund, Status
 from bot.shop.texts import t
+from bot.store.database import Tx
 
 Items = Mapping[str, int]
 """The quantity of each item, by name. An empty mapping means all that has not been returned."""
 
 DATE_KEPT = timedelta(days=30)
 """For this long, a new request can keep the date of an expired, cancelled or delayed one."""
-LINES_SHOWN = 10
-
-
-def listed(items: Items) -> str:
-    lines = [f"{count} × {quoted(name, 50)}" for name, count in items.items()]
-    more = [f"+{len(lines) - LINES_SHOWN}"] if lines[LINES_SHOWN:] else []
-    return ", ".join([*lines[:LINES_SHOWN], *more])
-
-
-def bought(order: Order) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for line in order.items:
-        counts[line["name"]] += line["quantity"]
-    return counts
 
 
 def keeps_goods(refund: Refund) -> bool:
@@ -91,14 +79,17 @@ class OrderBalance:
     external_refunded: Decimal
 
     @classmethod
+    async def read(cls, tx: Tx, number: str) -> "OrderBalance":
+        return cls.of(await tx.get_one(Order, number), await ledger.of_order(tx, number))
+
+    @classmethod
     def of(cls, order: Order, refunds: Sequence[Refund]) -> "OrderBalance":
         return cls(order, refunds, ledger.external_refunded(order, refunds))
 
     @property
     def refunded(self) -> Decimal:
-        return min(
-            ledger.total(ledger.reserving(self.refunds)) + self.external_refunded, self.order.total
-        )
+        in_ledger = ledger.total(ledger.reserving(self.refunds))
+        return min(in_ledger + self.external_refunded, self.order.total)
 
     @property
     def kept(self) -> Counter[str]:
@@ -118,7 +109,7 @@ class OrderBalance:
         """Return the items that are still to be sent, if the rest of the order has left."""
         waiting = self.order.unshipped(today) if self.order.has_left(today) else Counter()
         # The shop's data may still list items that were refunded or removed instead of sent.
-        settled = bought(self.order) - self.kept
+        settled = self.order.bought - self.kept
         return Counter() if self.order.cancelled else (waiting - settled) & self.kept
 
     def quote(
@@ -139,7 +130,8 @@ class OrderBalance:
         if obstacle := self._obstacle(items):
             return Quote(Decimal(0), order.currency, obstacle, Decimal(0), False, day, False, {})
         choose = terms.of_claim if claim else terms.of_cancellation if cancel else terms.of_return
-        is_held_back = cancel and bool(items) and Counter(items) <= self.held_back(today)
+        held_back = self.held_back(today)
+        is_held_back = cancel and bool(items) and Counter(items) <= held_back
         choose = terms.of_held_back if is_held_back else choose
         chosen, left = choose(policy, order, today if cancel else day), self._left()
         if order.cancelled and not claim and self._refunded_unsent():
@@ -153,7 +145,7 @@ class OrderBalance:
             why = t("rule.excluded", items=listed(refused))
             with_why = replace(chosen, why=joined([why, chosen.why]))
             chosen = with_why if items else terms.Terms(terms.NOTHING, why)
-        returnable = left - excluded
+        returnable, has_left = left - excluded, order.has_left(today)
         return Quote(
             amount=self.due(chosen.percent, chosen.with_shipping, items, chosen.fee),
             currency=order.currency,
@@ -165,13 +157,12 @@ class OrderBalance:
             claimable=self.due(terms.EVERYTHING, True, {}) > 0,
             returnable=dict(returnable) if self._itemised() and returnable.total() > 1 else {},
             items=dict(items),
-            left={name: left[name] for name in bought(order)} if self._itemised() else {},
+            left={name: left[name] for name in order.bought} if self._itemised() else {},
             fee=chosen.fee,
             withdrawal=chosen.withdrawal,
-            unsent=is_held_back or not order.has_left(today),
-            held_back=dict(self.held_back(today)),
-            stoppable=bool(self.held_back(today))
-            or not (order.has_left(today) or order.cancelled or self.refunded),
+            unsent=is_held_back or not has_left,
+            held_back=dict(held_back),
+            stoppable=bool(held_back) or not (has_left or order.cancelled or self.refunded),
         )
 
     def due(
@@ -214,18 +205,18 @@ class OrderBalance:
     def value(self, items: Items) -> Decimal:
         """Return what was paid for these items, or for all the goods if that is not known."""
         goods = self.order.total - self.order.shipping
-        is_known = items and items.keys() <= bought(self.order).keys() and self._itemised()
+        is_known = items and items.keys() <= self.order.bought.keys() and self._itemised()
         share = self._price_fraction(items) if is_known else 1
         return rounded(goods * share, self.order.currency)
 
     def can_price(self, items: Items) -> bool:
         """Return whether a return of these items has a known value. A whole order always has."""
-        whole = Counter(items) == bought(self.order) and not self._returns()
+        whole = Counter(items) == self.order.bought and not self._returns()
         return not items or whole or self._itemised()
 
     def _discount_shares(self, items: Items, before: int | None) -> tuple[Decimal, Decimal]:
         """Return how much of the discounts earlier returns have borne, and these items' share."""
-        left, borne, rest = bought(self.order), Decimal(0), Decimal(0)
+        left, borne, rest = self.order.bought, Decimal(0), Decimal(0)
 
         def share_of(some: Items) -> Decimal:
             part, whole = self._price_fraction(Counter(some) & left), self._price_fraction(left)
@@ -251,7 +242,7 @@ class OrderBalance:
             notes.append(t("rule.less_earlier", amount=money(self.refunded, order.currency)))
         if self._replaced():
             notes.append(t("rule.less_replaced"))
-        if not items and self._itemised() and bought(order) != self.kept and self.kept:
+        if not items and self._itemised() and order.bought != self.kept and self.kept:
             notes.append(t("rule.what_is_left", items=listed(self.kept)))
         if items and not self._price_fraction(items):
             notes.append(t("rule.free"))
@@ -297,7 +288,7 @@ class OrderBalance:
 
     def _itemised(self) -> bool:
         """Return whether code knows which items are left, and what was paid for each."""
-        order, names = self.order, bought(self.order)
+        order, names = self.order, self.order.bought
         known = all(name in names for refund in self._returns() for name in refund.items)
         if order.returned:  # The shop's own returns may be the ledger's, unless it paid those.
             are_apart = all(each.gateway in ledger.SHOP_GATEWAYS for each in self._returns())
@@ -306,7 +297,7 @@ class OrderBalance:
         return known and order.splittable and self._price_fraction(names) > 0
 
     def _left(self) -> Counter[str]:
-        left = bought(self.order)
+        left = self.order.bought
         for refund in self._returns():
             left -= Counter(refund.items)
         for items in self._replaced():
@@ -319,6 +310,6 @@ class OrderBalance:
         Valuing items by this share spreads a discount or a tax on the whole order over them.
         """
         prices = {line["name"]: Decimal(line["price"]) for line in self.order.items}
-        whole = sum(prices[name] * count for name, count in bought(self.order).items())
+        whole = sum(prices[name] * count for name, count in self.order.bought.items())
         part = sum(prices.get(name, Decimal(0)) * count for name, count in items.items())
         return Decimal(part) / whole if whole else Decimal(0)

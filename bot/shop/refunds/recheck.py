@@ -8,13 +8,11 @@ from bot.clock import now
 from bot.errors import OperatorError
 from bot.runtime import timers
 from bot.shop.money import money
-from bot.shop.refunds import ledger, payout, status_text
+from bot.shop.refunds import ledger, payout, runs, status_text
 from bot.shop.refunds.follow_up import settle_refund
 from bot.shop.tables import Refund, Status
 from bot.shop.texts import t
-from bot.store import people
 from bot.store.database import Tx
-from bot.store.tables import Person, Run, RunState
 
 EVERY = timedelta(days=3)
 WATCHED_FOR = timedelta(days=35)
@@ -27,10 +25,7 @@ async def start(tx: Tx, refund_id: int) -> None:
     paid = ledger.latest(refund, Status.PAID)
     if not (paid and refund.status == Status.PAID and refund.gateway):
         return
-    person = await tx.get_one(Person, refund.person_id)
-    task = {"workflow": recheck_refund.name, "builtin_workflow": True, "input_text": refund.key}
-    chat = await people.private_chat(tx, person)
-    tx.add(Run(chat=chat, person=person, state=RunState.READY, parent_approval_id=0, **task))
+    await runs.follow_up(tx, refund, recheck_refund.name)
     if now() - paid.at < WATCHED_FOR:
         await timers.schedule(tx, payout.RECHECK_TIMER, refund_id, now() + EVERY)
 

@@ -11,14 +11,14 @@ from bot.clock import now
 from bot.locales import joined
 from bot.runtime.approvals import Approvals, cards
 from bot.shop.money import money
-from bot.shop.refunds import ledger
-from bot.shop.refunds.card import shop_refunded_line, with_changes
+from bot.shop.orders import card_lines
+from bot.shop.refunds import ledger, runs
 from bot.shop.refunds.discrepancy import Discrepancy
+from bot.shop.refunds.quotes import OrderBalance
 from bot.shop.tables import ORDERS, Order, Refund, Status
 from bot.shop.texts import t
-from bot.store import people
 from bot.store.database import Database, Tx
-from bot.store.tables import UNFINISHED, Approval, Person, Run, RunState, Step, Verdict
+from bot.store.tables import Approval, Run, Step, Verdict
 
 ASK_WITHIN = timedelta(days=90)
 """The admins are asked about an older refund only when its customer wants another."""
@@ -59,7 +59,7 @@ class Reconciler:
         its_refunds = select(Refund.key).filter_by(order_id=number)
         waiting = select(Approval.id).filter_by(verdict=Verdict.PENDING).join(Step).join(Run)
         async with self._db.read() as tx:
-            tasks = list(await tx.scalars(waiting.where(Run.input_text.in_(its_refunds))))
+            tasks = list(await tx.scalars(waiting.where(runs.follows_up(its_refunds))))
         for task in tasks:
             async with self._db.write() as tx:
                 approval = await tx.get(Approval, task)
@@ -73,12 +73,11 @@ class Reconciler:
 async def _warn_on_pending_card(tx: Tx, number: str, home: Path) -> None:
     """Add, replace or remove the line that says how the order has changed since its request."""
     pending = select(Refund, Approval).join(Step, Step.key == Refund.key).join(Approval)
-    undecided = pending.where(Refund.order_id == number, Approval.verdict == Verdict.PENDING)
+    its = pending.where(Refund.order_id == number, Refund.status == Status.PENDING)
+    undecided = its.where(Approval.verdict == Verdict.PENDING)
     for refund, approval in (await tx.execute(undecided)).all():
-        if refund.status != Status.PENDING:
-            continue
         changes = _changes(await Discrepancy.of(tx, refund, home))
-        details = with_changes(approval.card["details"], changes)
+        details = card_lines.with_changes(approval.card["details"], changes)
         if details != approval.card["details"]:
             approval.card = approval.card | {"details": details}
             await cards.update(tx, approval)
@@ -105,12 +104,8 @@ async def ask_if_unmatched(tx: Tx, order: Order) -> bool:
         return False
     if refund.status != Status.PAID:  # The question waits until Stripe's outcome is known.
         return True
-    task = {"workflow": compare_refunds.name, "builtin_workflow": True, "input_text": refund.key}
-    asked = select(Run.id).filter_by(**task).where(Run.state.in_(UNFINISHED))
-    if await tx.scalar(asked.limit(1)) is None:
-        person = await tx.get_one(Person, refund.person_id)
-        chat = await people.private_chat(tx, person)
-        tx.add(Run(chat=chat, person=person, state=RunState.READY, parent_approval_id=0, **task))
+    if all(run.workflow != compare_refunds.name for run in await runs.unfinished(tx, refund)):
+        await runs.follow_up(tx, refund, compare_refunds.name)
     return True
 
 
@@ -131,12 +126,9 @@ async def match_refund(ctx: Context, key: str, choice: str = "") -> Report:
             else:
                 discrepancy.mark_separate_refund()
                 ledger.record_event(discrepancy.refund, "separate", ctx.decided_by)
-        order = discrepancy.balance.order
-        refunds = await ledger.of_order(tx, order.id)
-        refunded = ledger.total(ledger.reserving(refunds)) + ledger.external_refunded(
-            order, refunds
-        )
-    return Report(None, t("task.matched", amount=money(refunded, order.currency)))
+        balance = await OrderBalance.read(tx, discrepancy.refund.order_id)
+    refunded = ledger.total(ledger.reserving(balance.refunds)) + balance.external_refunded
+    return Report(None, t("task.matched", amount=money(refunded, balance.order.currency)))
 
 
 @match_refund.on_request
@@ -151,6 +143,6 @@ async def _question(ctx: Context, key: str, choice: str) -> Card:
         if refund.gateway
         else t("task.match_by_hand", amount=amount, date=day)
     )
-    details = joined([shop_refunded_line(order), joined([how, t("task.match")], " ")])
+    details = joined([card_lines.refunded_in_shop(order), joined([how, t("task.match")], " ")])
     choices = {"same": t("button.same_refund"), "another": t("button.another_refund")}
     return Card(t("task.match_title", order=order.id), details, choices=choices)

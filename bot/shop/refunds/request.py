@@ -11,19 +11,21 @@ from sqlalchemy import delete, select
 from bot.api import Card, Context, Refused, Report, Verdict, tool
 from bot.clock import now
 from bot.locales import joined
+from bot.shop.cases import kinds
 from bot.shop.cases.table import Case
 from bot.shop.money import money, rounded
 from bot.shop.orders import lookup, subjects, tries
-from bot.shop.orders.ownership import own_order
+from bot.shop.orders.items import listed
+from bot.shop.orders.ownership import own_balance
 from bot.shop.parcels import Progress
 from bot.shop.refunds import ledger, payout, policy_file, returns, risks, status_text, withdrawal
 from bot.shop.refunds.card import MAX_REASON, card, explains_approve, typed_amount
 from bot.shop.refunds.discrepancy import Discrepancy
 from bot.shop.refunds.policy_file import RefundPolicy
-from bot.shop.refunds.quotes import OrderBalance, Quote, listed
+from bot.shop.refunds.quotes import OrderBalance, Quote
 from bot.shop.refunds.reconcile import ask_if_unmatched
 from bot.shop.setup import practice
-from bot.shop.tables import CustomerEmail, DelayedRequest, Order, Refund, RefundStage, Status
+from bot.shop.tables import CustomerEmail, DelayedRequest, Refund, RefundStage, Status
 from bot.shop.texts import t
 from bot.store.database import Tx
 from bot.store.tables import Approval, Step
@@ -64,7 +66,7 @@ async def request_refund(
     """Ask the shop to refund one of the customer's orders."""
     refund = await payout.advance(ctx, ctx.key)
     report = payout.report(ctx, refund)
-    asked = refund.events[0].amount
+    asked = refund.asked
     lowered = t("status.lowered", asked=money(asked, refund.currency)) if amount < asked else None
     then = None if refund.status == Status.PAID else "settle_refund"
     goes_ahead = refund.stage in (RefundStage.DUE, RefundStage.PROCESSING, RefundStage.PAID)
@@ -112,11 +114,9 @@ async def _create_request(
         ledger.record_event(refund, Status.PENDING, ctx.user.label)
         tx.add(refund)
         await tx.flush()
-        acknowledgement = (
-            await withdrawal.acknowledge(tx, ctx, policy, refund, found)
-            if quote.withdrawal
-            else None
-        )
+        acknowledgement = None
+        if quote.withdrawal:
+            acknowledgement = await withdrawal.acknowledge(tx, ctx, policy, refund, found)
         used = delete(DelayedRequest).filter_by(person_id=ctx.user.id, order_id=found.id)
         await tx.execute(used)
         customer = await tx.get_one(CustomerEmail, (ctx.user.id, found.email))
@@ -131,39 +131,17 @@ async def _create_request(
 async def _lower(ctx: Context, words: str, **_: Any) -> dict[str, Decimal]:
     async with ctx.read() as tx:
         refund = await ledger.by_key(tx, ctx.key)
-        most = min(refund.amount, (await _balance(tx, refund.order_id)).allows(refund))
+        most = min(refund.amount, (await OrderBalance.read(tx, refund.order_id)).allows(refund))
     return {"amount": typed_amount(words, most, refund.currency)}
 
 
 @request_refund.on_decision
 async def _decide(ctx: Context, verdict: Verdict, amount: Decimal, **_: Any) -> None:
     """Record the decision. An approval checks and reserves the balance in the same transaction."""
-    policy = policy_file.or_defaults(ctx.home)
     async with ctx.write() as tx:
         refund = await ledger.by_key(tx, ctx.key)
         if verdict == Verdict.APPROVED:
-            balance = await _balance(tx, refund.order_id)
-            if refund.unsent and balance.order.has_left(policy.day_of(now()), refund.items):
-                if not refund.is_withdrawal:
-                    raise Refused(t("refund.has_left"))
-                returns.expect_goods(refund, policy)
-            if (await Discrepancy.of(tx, refund, ctx.home)).arrived:
-                raise Refused(t("case.arrived", order=refund.order_id))
-            if not balance.can_price(refund.items):
-                raise Refused(t("refund.unpriced"))
-            if amount > (due := balance.allows(refund)):
-                shrunk = t("refund.shrunk", due=money(due, refund.currency))
-                raise Refused(shrunk if due else t("refund.nothing_left"))
-            if amount < refund.amount:
-                refund.amount = amount
-                ledger.record_event(refund, "lowered", ctx.decided_by)
-            refund.approved_at = now()
-            if not (refund.automatic or await _card_explained_approve(tx, refund)):
-                refund.awaits_goods |= policy.waits_for_goods(balance.order, claim=refund.claim)
-            # A shop that neither waits for goods nor gives an address may not want them back.
-            takes_back = policy.takes_back(balance.order, claim=refund.claim)
-            if refund.awaits_goods or (takes_back and policy.return_address and not refund.unsent):
-                returns.set_deadline(refund, policy)
+            await _approve(tx, ctx, refund, amount)
         elif verdict == Verdict.CANCELLED and not ctx.decided_by:
             ledger.record_event(refund, "withdrawn", ctx.user.label)
             if refund.unsent:  # The card said not to ship, and its edit causes no notification.
@@ -172,6 +150,35 @@ async def _decide(ctx: Context, verdict: Verdict, amount: Decimal, **_: Any) -> 
         ledger.record_event(refund, Status(verdict), by, ctx.reason)
         if refund.stage == RefundStage.GOODS:  # Do not ask for goods that may never be refunded.
             (await Discrepancy.of(tx, refund, ctx.home)).stop_if_unsafe()
+
+
+async def _approve(tx: Tx, ctx: Context, refund: Refund, amount: Decimal) -> None:
+    """Fix the amount and whether goods come back, or raise `Refused` if the order has changed."""
+    policy, balance = (
+        policy_file.or_defaults(ctx.home),
+        await OrderBalance.read(tx, refund.order_id),
+    )
+    if refund.unsent and balance.order.has_left(policy.day_of(now()), refund.items):
+        if not refund.is_withdrawal:
+            raise Refused(t("refund.has_left"))
+        returns.expect_goods(refund, policy)
+    if (await Discrepancy.of(tx, refund, ctx.home)).arrived:
+        raise Refused(t("case.arrived", order=refund.order_id))
+    if not balance.can_price(refund.items):
+        raise Refused(t("refund.unpriced"))
+    if amount > (due := balance.allows(refund)):
+        shrunk = t("refund.shrunk", due=money(due, refund.currency))
+        raise Refused(shrunk if due else t("refund.nothing_left"))
+    if amount < refund.amount:
+        refund.amount = amount
+        ledger.record_event(refund, "lowered", ctx.decided_by)
+    refund.approved_at = now()
+    if not (refund.automatic or await _card_explained_approve(tx, refund)):
+        refund.awaits_goods |= policy.waits_for_goods(balance.order, claim=refund.claim)
+    # A shop that neither waits for goods nor gives an address may not want them back.
+    takes_back = policy.takes_back(balance.order, claim=refund.claim)
+    if refund.awaits_goods or (takes_back and policy.return_address and not refund.unsent):
+        returns.set_deadline(refund, policy)
 
 
 async def _card_explained_approve(tx: Tx, refund: Refund) -> bool:
@@ -183,12 +190,8 @@ async def _card_explained_approve(tx: Tx, refund: Refund) -> bool:
     return explains_approve((await tx.scalars(stored)).one()["details"])
 
 
-async def _balance(tx: Tx, number: str) -> OrderBalance:
-    return OrderBalance.of(await tx.get_one(Order, number), await ledger.of_order(tx, number))
-
-
 async def _open_balance(tx: Tx, ctx: Context, number: str) -> OrderBalance:
-    balance = await _balance(tx, (await own_order(tx, ctx, number)).id)
+    balance = await own_balance(tx, ctx, number)
     for refund in balance.refunds:
         if refund.status == Status.PENDING and refund.person_id == ctx.user.id:
             if refund.is_withdrawal:
@@ -201,7 +204,7 @@ async def _open_balance(tx: Tx, ctx: Context, number: str) -> OrderBalance:
 async def _quote(
     tx: Tx, ctx: Context, policy: RefundPolicy, balance: OrderBalance, extras: RefundDetails
 ) -> Quote:
-    """Work out the quote, and say if another account has asked for this order's money."""
+    """Work out the quote, and add what this customer and others have already asked for."""
     others = {refund.status for refund in balance.refunds if refund.person_id != ctx.user.id}
     kept = await tries.kept_date(tx, ctx, balance.order)
     first_tried = policy.day_of(kept) if kept else None
@@ -217,26 +220,17 @@ async def _quote(
         notes += [t("policy.goods_first"), t(f"return.{policy.return_postage}_pays")]
     if contested := not others.isdisjoint(ledger.RESERVING):
         notes.append(t("refund.other_refunded"))
-    under_way = status_text.under_way(ctx, balance.refunds)
-    waiting = select(Case.items).filter_by(
-        order_id=balance.order.id, person_id=ctx.user.id, status=Verdict.PENDING
-    )
-    reported = await tx.scalar(waiting.where(Case.kind.in_(["replacement", "part"])).limit(1))
+    cases = await Case.of_order(tx, balance.order.id, person_id=ctx.user.id)
+    claims = [case for case in cases if case.kind in (kinds.REPLACEMENT, kinds.PART)]
+    losses = [x for x in cases if x.kind == kinds.LOST_PARCEL and x.status != Verdict.CANCELLED]
     delivered = balance.order.parcels_delivered((), today)
-    lost = select(Case.id).filter_by(
-        order_id=balance.order.id,
-        person_id=ctx.user.id,
-        kind="lost_parcel",
-        parcels_delivered=delivered,
-    )
-    missed = await tx.scalar(lost.where(Case.status != Verdict.CANCELLED).limit(1)) is not None
     return replace(
         quote,
         advice=joined(notes) if notes else None,
         contested=contested,
-        under_way=under_way,
-        reported=reported,
-        missed=missed,
+        under_way=status_text.under_way(ctx, balance.refunds),
+        reported=next((x.items for x in claims if x.status == Verdict.PENDING), None),
+        missed=any(case.parcels_delivered == delivered for case in losses),
     )
 
 

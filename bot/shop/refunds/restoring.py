@@ -4,19 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, delete, insert, select, update
+from sqlalchemy import delete, insert, select, update
 
 from bot.runtime.approvals import cards
 from bot.shop.mail import outbox as mail_outbox
 from bot.shop.mail.table import Email, Kind
-from bot.shop.refunds import ledger
+from bot.shop.refunds import ledger, runs
 from bot.shop.refunds.follow_up import settle_refund
 from bot.shop.tables import Refund, RefundEvent, Status
 from bot.store import people
 from bot.store.base import Base
 from bot.store.database import Tx
 from bot.store.tables import (
-    UNFINISHED,
     Approval,
     Outgoing,
     Person,
@@ -31,7 +30,6 @@ Row = TypeVar("Row", bound=Base)
 
 _ORDERS = Base.metadata.tables["orders"]
 _BATCH = 1000
-_OWED = (Status.APPROVED, Status.FAILED, Status.UNKNOWN)
 
 
 @dataclass(frozen=True)
@@ -80,19 +78,10 @@ async def carry_over(tx: Tx, replaced: Ledger, *, is_newer: bool) -> int:
 async def resume(tx: Tx) -> None:
     """Start `settle_refund` for each refund that is owed and has no run, so that it gets a card."""
     await mail_outbox.after_restore(tx)
-    for refund in list(await tx.scalars(select(Refund).where(Refund.status.in_(_OWED)))):
-        if not await _open_runs(tx, refund.key):
-            person = await tx.get_one(Person, refund.person_id)
+    for refund in list(await tx.scalars(select(Refund).where(Refund.status.in_(ledger.OWED)))):
+        if not await runs.unfinished(tx, refund):
             request = select(Approval.id).join(Step).where(Step.key == refund.key)
-            parent_approval_id = await tx.scalar(request) or 0
-            run = Run(
-                chat=await people.private_chat(tx, person),
-                person=person,
-                parent_approval_id=parent_approval_id,
-                builtin_workflow=True,
-            )
-            run.workflow, run.input_text, run.state = settle_refund.name, refund.key, RunState.READY
-            tx.add(run)
+            await runs.follow_up(tx, refund, settle_refund.name, await tx.scalar(request) or 0)
 
 
 def _has_later_state(refund: Refund, known: Mapping[str, Refund], is_newer: bool) -> bool:
@@ -158,10 +147,9 @@ async def _copy_request(tx: Tx, run: Run, approval: Approval) -> None:
 
 async def _close_runs(tx: Tx, refund: Refund) -> None:
     """End the backup's runs for a refund. Its cards in the chat already show what was decided."""
-    for run in await _open_runs(tx, refund.key):
+    for run in await runs.unfinished(tx, refund):
         run.state = RunState.STOPPED
-    belongs = (Step.key == refund.key) | _follows_up(refund.key)
-    for approval in list(await tx.scalars(select(Approval).join(Step).join(Run).where(belongs))):
+    for approval in list(await tx.scalars(runs.cards([refund.key]))):
         if approval.verdict == Verdict.PENDING:
             approved = refund.status in ledger.RESERVING and not approval.card["choices"]
             approval.verdict = Verdict.APPROVED if approved else Verdict.CANCELLED
@@ -170,17 +158,6 @@ async def _close_runs(tx: Tx, refund: Refund) -> None:
             await tx.execute(delete(Outgoing).filter_by(tag=tag, remote_id=None))
             sent = update(Outgoing).filter_by(tag=tag)
             await tx.execute(sent.values(tag=f"{tag}:old", pending=False, buttons=[]))
-
-
-async def _open_runs(tx: Tx, key: str) -> list[Run]:
-    asking = Run.id.in_(select(Step.run_id).where(Step.key == key))
-    belongs = asking | _follows_up(key)
-    return list(await tx.scalars(select(Run).where(belongs, Run.state.in_(UNFINISHED))))
-
-
-def _follows_up(key: str) -> ColumnElement[bool]:
-    """Match the runs that ask the admins about a refund after its approval."""
-    return Run.parent_approval_id.is_not(None) & (Run.input_text == key)
 
 
 def _copy_of(row: Row, *without: str) -> Row:

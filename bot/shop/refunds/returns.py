@@ -9,6 +9,7 @@ from bot.api import Context, Text, Verdict
 from bot.clock import now
 from bot.locales import joined
 from bot.runtime.tools.context import ToolEnvironment, User
+from bot.shop.cases import kinds
 from bot.shop.cases.table import Case
 from bot.shop.orders import extract
 from bot.shop.refunds import law, ledger, policy_file
@@ -43,8 +44,9 @@ def expect_goods(refund: Refund, policy: RefundPolicy) -> None:
 def instructions(ctx: Context, refund: Refund) -> Text | None:
     """Return how to send this refund's goods back, or None if the shop expects none."""
     policy = policy_file.or_defaults(ctx.home)
-    is_open = refund.status in (Status.PENDING, *ledger.RESERVING)
-    if not is_open or ledger.latest(refund, "goods_received", "goods_waived"):
+    if refund.status not in ledger.ACTIVE or ledger.latest(
+        refund, "goods_received", "goods_waived"
+    ):
         return None
     if refund.send_by is None:
         if not refund.awaits_goods:
@@ -74,16 +76,8 @@ async def hint(environment: ToolEnvironment, tx: Tx, run: Run) -> Mapping[str, f
     ctx = Context(User.of(run), "", None, "", environment, tx)
     theirs = await tx.scalars(select(Refund).filter_by(person_id=run.person_id))
     expected = {refund.order_id for refund in theirs if instructions(ctx, refund)}
-    exchanges = select(Case.order_id).filter_by(person_id=run.person_id, kind="exchange")
-    expected.update(
-        filter(
-            None,
-            await tx.scalars(
-                exchanges.where(
-                    Case.closed_at > now() - EXCHANGE_TIME, Case.status == Verdict.APPROVED
-                )
-            ),
-        )
-    )
+    exchanges = select(Case.order_id).filter_by(person_id=run.person_id, kind=kinds.EXCHANGE)
+    recent = Case.closed_at > now() - EXCHANGE_TIME, Case.status == Verdict.APPROVED
+    expected.update(filter(None, await tx.scalars(exchanges.where(*recent))))
     named = None if intent == "human" else extract.order_number(text)  # Tracking has numbers too.
     return {intent: DECISIVE} if expected and named in (None, *expected) else {}

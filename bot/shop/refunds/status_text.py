@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from sqlalchemy import select
 
-from bot.api import Context, Text, quoted, tool
+from bot.api import Context, Text, quoted
 from bot.locales import joined
 from bot.shop.cases.table import Case
 from bot.shop.money import money
-from bot.shop.refunds import ledger, policy_file, returns
-from bot.shop.refunds.quotes import listed
+from bot.shop.orders.items import listed
+from bot.shop.refunds import ledger, returns
 from bot.shop.tables import DelayedRequest, Order, Refund, RefundStage
 from bot.shop.texts import t
 from bot.store.database import Tx
@@ -40,8 +40,12 @@ def under_way(ctx: Context, refunds: Sequence[Refund]) -> Text | None:
     return joined((with_instructions(ctx, each) for each in theirs), "\n\n") if theirs else None
 
 
-def for_admins(refund: Refund) -> Text:
-    amount, asked = money(refund.amount, refund.currency), refund.events[0].amount
+def for_admins(request: Refund | Case) -> Text:
+    return _refund_line(request) if isinstance(request, Refund) else _case_line(request)
+
+
+def _refund_line(refund: Refund) -> Text:
+    amount, asked = money(refund.amount, refund.currency), refund.asked
     stage = t(f"stage.{refund.stage.name.lower()}")
     line = t("reports.line", order=refund.order_id, amount=amount, stage=stage)
     lowered = t("reports.lowered", asked=money(asked, refund.currency))
@@ -49,7 +53,7 @@ def for_admins(refund: Refund) -> Text:
     return joined([line, discount, lowered if refund.amount < asked else None], " ")
 
 
-def case_for_admins(case: Case) -> Text:
+def _case_line(case: Case) -> Text:
     items = f"({listed(case.items)})" if case.items else None
     what = joined([case.title, items], " ")
     return t("case.line", what=what, status=t(f"case.status_{case.status}"))
@@ -64,16 +68,6 @@ async def recent_refunds(tx: Tx, person_id: int) -> Text | None:
         for order in orders
         if order.unclear
     ]
-    lines = [*map(for_admins, await _latest(tx, person_id)), *unclear[:SHOWN]]
-    return joined(lines) if lines else None
-
-
-@tool(read_only=True)
-async def refund_policy(ctx: Context) -> Text:
-    """Return the shop's refund policy."""
-    return policy_file.current(ctx).describe()
-
-
-async def _latest(tx: Tx, person_id: int) -> list[Refund]:
     theirs = select(Refund).filter_by(person_id=person_id).order_by(Refund.id.desc())
-    return list(await tx.scalars(theirs.limit(SHOWN)))
+    lines = [*map(for_admins, await tx.scalars(theirs.limit(SHOWN))), *unclear[:SHOWN]]
+    return joined(lines) if lines else None

@@ -3,8 +3,6 @@
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
 
-from sqlalchemy import select
-
 from bot.api import Context, Text
 from bot.clock import now
 from bot.locales import joined
@@ -14,19 +12,17 @@ from bot.shop import integrations
 from bot.shop.mail import outbox
 from bot.shop.mail.table import Kind
 from bot.shop.money import money
-from bot.shop.refunds import law, policy_file, returns
+from bot.shop.refunds import law, ledger, policy_file, returns, runs
 from bot.shop.refunds.card import items_line
 from bot.shop.refunds.policy_file import RefundPolicy
 from bot.shop.tables import Order, Refund, Status
 from bot.shop.texts import t
 from bot.store.database import Tx
-from bot.store.tables import Approval, Run, Step, Verdict
 
 REMINDER_TIMER = "withdrawal_reminder"
 REMIND_AT = time(9)
 FIRST_REMINDER, WHEN_LATE = timedelta(days=3), timedelta(days=7)
 """The admins are reminded this long before the last day, on that day, and then at this interval."""
-_OWED = (Status.PENDING, Status.APPROVED, Status.FAILED, Status.UNKNOWN)
 
 
 async def acknowledge(
@@ -61,15 +57,11 @@ async def acknowledge(
 async def remind(home: Path, tx: Tx, refund_id: int) -> None:
     """Send the present card of an unpaid withdrawal again. This handles `REMINDER_TIMER`."""
     refund, policy = await tx.get_one(Refund, refund_id), policy_file.or_defaults(home)
-    if refund.pay_by is None or refund.status not in _OWED:
+    if refund.pay_by is None or refund.status not in (Status.PENDING, *ledger.OWED):
         return
-    # The card is the request's own, or that of a step of the run that settles the refund.
-    settles = Run.parent_approval_id.is_not(None) & (Run.input_text == refund.key)
-    its_cards = select(Approval).join(Step).join(Run, Run.id == Step.run_id)
-    waiting = its_cards.where(Approval.verdict == Verdict.PENDING)
     is_late = policy.day_of(now()) > refund.pay_by
     lead = t("withdrawal.late" if is_late else "withdrawal.reminder", date=refund.pay_by)
-    for approval in await tx.scalars(waiting.where((Step.key == refund.key) | settles)):
+    for approval in await runs.waiting_cards(tx, [refund.key]):
         await cards.show(tx, approval, lead=lead)
     await _schedule(tx, policy, refund.id, refund.pay_by)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import partial
 
 from bot.api import Flow, Text, workflow
 from bot.locales import clipped, joined
@@ -12,13 +13,14 @@ from bot.shop.cases import mentions
 from bot.shop.cases.cancel import cancel_held_back, cancel_order
 from bot.shop.cases.claim import claim_order
 from bot.shop.cases.conditions import order_facts
-from bot.shop.cases.items import ask_how_many, choose_or_correct, pick_from_words
+from bot.shop.cases.items import ask_how_many, choose_or_correct, means_only_some, pick_from_words
 from bot.shop.discounts import takes_discount
 from bot.shop.money import money
 from bot.shop.orders import lookup
 from bot.shop.orders.identify import HUMAN, call_person, identify, person_button
+from bot.shop.orders.items import listed
 from bot.shop.refunds.card import MAX_REASON
-from bot.shop.refunds.quotes import Quote, listed
+from bot.shop.refunds.quotes import Quote
 from bot.shop.refunds.request import RefundDetails, quote_refund, request_refund
 from bot.shop.texts import t
 
@@ -33,16 +35,16 @@ def refund(flow: Flow) -> Text | None:
 
 def return_order(flow: Flow, order: str) -> Text | None:
     """Quote and request the return of an order that the customer has proved theirs."""
-    extras, agreed = RefundDetails(), None
+    extras, agreed, facts = RefundDetails(), None, partial(flow.call, order_facts, order=order)
     quote = flow.call(quote_refund, order=order, extras=extras)
     if _means_a_fault(flow, order, quote):
-        return claim_order(flow, order, picked=quote.reported or {}, missed=quote.missed)
+        return claim_order(flow, facts(), quote.reported or {}, missed=quote.missed)
     if items := _items_to_return(flow, quote):
         extras.items = items
         quote = flow.call(quote_refund, order=order, extras=extras)
     while quote.amount != agreed:
         if unsent := _never_sent(extras.items, quote):
-            return cancel_held_back(flow, order, flow.call(order_facts, order=order), unsent)
+            return cancel_held_back(flow, facts(), unsent)
         if quote.under_way and not quote.amount:
             return quote.under_way
         moved = t("refund.moved") if agreed else None
@@ -58,9 +60,9 @@ def return_order(flow: Flow, order: str) -> Text | None:
         elif choice == "reason":
             extras.reason = clipped(gather(flow, t("refund.ask_reason")).words, MAX_REASON)
         elif choice == "claim":
-            return claim_order(flow, order, picked=extras.items, missed=quote.missed)
+            return claim_order(flow, facts(), extras.items, missed=quote.missed)
         elif choice == "stop":
-            return cancel_order(flow, order)
+            return cancel_order(flow, facts())
         elif choice == HUMAN:
             flow.call(call_person)
             return None
@@ -108,11 +110,8 @@ def _items_to_return(flow: Flow, quote: Quote) -> dict[str, int]:
             count = ask_how_many(flow, names[0], most)
         items = {names[0]: count or most}
         return {} if Counter(items) == +Counter(quote.left) else items
-    names_some = 0 < len(mentions.named(words, quote.returnable)) < len(quote.returnable)
-    counts = any(mentions.stated(opening, quote.returnable).values())
-    is_some = names_some or counts or t.has_word(opening, "some_of")
-    is_some = is_some or mentions.contrasts(words, quote.returnable)
-    return _pick_some(flow, quote, words) if is_some and quote.returnable and quote.amount else {}
+    is_some = quote.returnable and quote.amount and means_only_some(flow, quote.returnable)
+    return _pick_some(flow, quote, words) if is_some else {}
 
 
 def _pick_some(flow: Flow, quote: Quote, words: str) -> dict[str, int]:

@@ -9,9 +9,8 @@ from typing import TypeVar
 
 from sqlalchemy import select
 
-from bot.shop.money import rounded
+from bot.shop.money import divided
 from bot.shop.refunds import ledger
-from bot.shop.refunds.quotes import bought
 from bot.shop.reports.periods import Period
 from bot.shop.tables import Order, Refund
 from bot.store.database import Tx
@@ -86,21 +85,16 @@ def _shares(
 
     A refund of the whole order is for the items that earlier refunds have not `returned`.
     """
-    ordered = bought(order) if order else Counter[str]()
+    ordered = order.bought if order else Counter[str]()
     if not (items := refund.items or ordered - returned or ordered):
         return [(None, refund.amount)]
     prices = {line["name"]: Decimal(line["price"]) for line in (order.items if order else ())}
     weights = {name: prices.get(name, Decimal(0)) * count for name, count in items.items()}
     if not any(weights.values()):
         weights = {name: Decimal(count) for name, count in items.items()}
-    shares: list[tuple[str | None, Decimal]] = []
-    amount_left, weight_left = refund.amount, sum(weights.values())
-    for name, weight in weights.items():
-        if weight:  # A free gift cost the shop no refund.
-            share = rounded(amount_left * weight / weight_left, refund.currency)
-            shares.append((name, share))
-            amount_left, weight_left = amount_left - share, weight_left - weight
-    return shares
+    weights = {name: x for name, x in weights.items() if x}  # A free gift cost the shop no refund.
+    shares = divided(refund.amount, [*weights.values()], refund.currency)
+    return list(zip(weights, shares, strict=True))
 
 
 def _largest_first(sums: Mapping[K, Sum]) -> dict[K, Sum]:

@@ -13,8 +13,7 @@ from bot.runtime.time_zones.question import match_time_zones
 from bot.shop import countries
 from bot.shop.refunds import law
 from bot.shop.refunds.country import describe_country
-from bot.shop.refunds.policy_file import MAX_ADDRESS, MAX_NAME, change_policy
-from bot.shop.refunds.status_text import refund_policy
+from bot.shop.refunds.policy_file import MAX_ADDRESS, MAX_NAME, change_policy, refund_policy
 from bot.shop.setup.present import read_setup
 from bot.shop.setup.step import SKIP, Step
 from bot.shop.setup.typed_tiers import read_tiers

@@ -13,7 +13,6 @@ from bot.locales import joined
 from bot.runtime.agents.schema import AgentError
 from bot.runtime.tools.definition import require_admin
 from bot.shop import integrations
-from bot.shop.orders.shops import Files
 from bot.shop.refunds import country, policy_file
 from bot.shop.setup import practice
 from bot.shop.tables import Notice, Order
@@ -92,7 +91,7 @@ async def read_setup(ctx: Context) -> Present:
         address=policy.return_address,
         hours=None if policy.hours == ALWAYS else policy.hours.written(),
         orders=orders or 0,
-        has_live_shop=not isinstance(integrations.of(ctx).shop, Files),
+        has_live_shop=integrations.of(ctx).gateways.shop is not None,
         faq_folder=folder,
         faq_entries=len(entries),
         at_desk=(conversation.agent if conversation else services.agents.default_id()) == DESK,

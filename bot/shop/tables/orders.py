@@ -84,6 +84,14 @@ class Order(Base):
     as_of: Mapped[datetime] = mapped_column(default=now)
 
     @property
+    def bought(self) -> Counter[str]:
+        """The quantity of each item, by name."""
+        counts: Counter[str] = Counter()
+        for line in self.items:
+            counts[line["name"]] += line["quantity"]
+        return counts
+
+    @property
     def unclear(self) -> str:
         """The shop's data that a person must read before any money is promised or paid."""
         return "; ".join(filter(None, [self.unclear_status, self.unclear_cell]))

@@ -120,6 +120,11 @@ class Refund(Base, HoldsUserData):
             await tx.execute(update(RefundEvent).where(asked, theirs).values(by=label))
 
     @property
+    def asked(self) -> Decimal:
+        """The amount that was requested, which an admin may have lowered since."""
+        return self.events[0].amount
+
+    @property
     def removes_items(self) -> bool:
         """Whether the refund takes some items off an order that is still in the shop."""
         return self.unsent and bool(self.items)
@@ -144,13 +149,9 @@ class Refund(Base, HoldsUserData):
             return RefundStage(self.status)
         if self.gateway:
             return RefundStage.PROCESSING
-        return (
-            RefundStage.NEEDS_REVIEW
-            if self.needs_review
-            else RefundStage.GOODS
-            if self.awaits_goods
-            else RefundStage.DUE
-        )
+        if self.needs_review:
+            return RefundStage.NEEDS_REVIEW
+        return RefundStage.GOODS if self.awaits_goods else RefundStage.DUE
 
     def notifications(self) -> Iterator[Notification]:
         yield Notification(ORDERS)

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, OnErrorOmit
 from bot.locales import language_of, localize
 from bot.shop.gateways.gateway import Breakdown, Outcome, Payout, shortened
 from bot.shop.gateways.woocommerce.records import Charge, WooOrder
-from bot.shop.money import rounded
+from bot.shop.money import divided, rounded
 from bot.shop.orders import items
 from bot.shop.orders.woo_tracking import Lenient, Meta
 from bot.shop.texts import t
@@ -79,8 +79,8 @@ def line_items(order: WooOrder, amount: Decimal, breakdown: Breakdown) -> list[d
         share = sum(part.paid for part in goods) / whole
         goods += [Part(fee, fee.paid * share) for fee in order.fee_lines if fee.paid > 0]
     return [
-        *_divided(amount - breakdown.shipping, goods, order.currency),
-        *_divided(breakdown.shipping, shipping, order.currency),
+        *_booked(amount - breakdown.shipping, goods, order.currency),
+        *_booked(breakdown.shipping, shipping, order.currency),
     ]
 
 
@@ -97,12 +97,9 @@ def _goods(order: WooOrder, breakdown: Breakdown) -> list[Part]:
     return parts or [Part(item, item.paid) for item in order.goods]
 
 
-def _divided(amount: Decimal, parts: Sequence[Part], currency: str) -> Iterator[dict[str, Any]]:
-    """Each share is taken from what is left, so that the rounded shares add up to the amount."""
-    weight = sum(part.paid for part in parts)
-    for line, paid, quantity in parts:
-        share = rounded(amount * paid / weight, currency) if paid else Decimal(0)
-        amount, weight = amount - share, weight - paid
+def _booked(amount: Decimal, parts: Sequence[Part], currency: str) -> Iterator[dict[str, Any]]:
+    shares = divided(amount, [part.paid for part in parts], currency)
+    for (line, _, quantity), share in zip(parts, shares, strict=True):
         taxed = [(tax.id, tax.total) for tax in line.taxes if tax.total and share]
         taxes = {rate: rounded(share * total / line.paid, currency) for rate, total in taxed}
         if share or quantity:
