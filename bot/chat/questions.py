@@ -93,7 +93,8 @@ async def _stands_for_button(tx: Tx, turn: Run, asking: Run) -> bool:
         await run_questions.ask_again(tx, asking, t("run.more_than_yes"))
         return True
     # The model would otherwise get the "yes", and might claim that it acted.
-    if is_unclear := not (question.expects or question.is_offer) and phrases.starts_with_yes(text):
+    needs_tap = bool(question.yes) or not (question.expects or question.is_offer)
+    if is_unclear := needs_tap and phrases.starts_with_yes(text):
         _keep(asking, "", _files(turn))
         run_questions.send_question(tx, asking, t("run.tap_instead"))
     return is_unclear

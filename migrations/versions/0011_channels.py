@@ -1,4 +1,4 @@
-"""The tables and columns of the channels beyond Telegram."""
+"""The tables and columns of the channels beyond Telegram, and Shopify's confirmation numbers."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -14,9 +14,13 @@ def upgrade() -> None:
     _add_adapting()
     _add_web()
     _add_handoff_lines()
+    op.add_column("orders", sa.Column("confirmation", sa.Text()))
+    op.create_index(op.f("ix_orders_confirmation"), "orders", ["confirmation"])
 
 
 def downgrade() -> None:
+    op.drop_index(op.f("ix_orders_confirmation"), "orders")
+    op.drop_column("orders", "confirmation")
     op.drop_table("handoff_lines")
     _drop_web()
     _drop_adapting()

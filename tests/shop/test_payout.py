@@ -35,6 +35,11 @@ from tests.support.stripe_server import StripeServer
 from tests.support.woocommerce_server import WooServer
 
 
+@pytest.fixture(autouse=True)
+def no_waiting_between_reads(monkeypatch):
+    monkeypatch.setattr("bot.retry.FIRST_SECONDS", 0.01)
+
+
 async def with_stripe(bench, monkeypatch, server):
     for name, value in server.env.items():
         monkeypatch.setenv(name, value)

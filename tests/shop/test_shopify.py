@@ -167,7 +167,8 @@ async def test_only_the_exact_name_or_email_matches(server, shop):
 async def test_a_customers_words_stay_one_search_value(server, shop, words):
     server.add_order("#1001", ANNA, LINES)
     assert (await shop.order(words), await shop.orders_of(words)) == (None, [])
-    assert server.searches == [("name", words), ("name", f"#{words}"), ("email", words.lower())]
+    by_number = [("name", words), ("name", f"#{words}"), ("confirmation_number", words.upper())]
+    assert server.searches == [*by_number, ("email", words.lower())]
 
 
 async def test_only_a_number_before_the_visible_ones_is_out_of_sight(server, shop):

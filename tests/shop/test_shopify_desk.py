@@ -194,6 +194,20 @@ async def test_an_outage_is_no_missing_order_and_costs_no_try(bench, server, del
     await bench.sees(bench.admin, "Shopify works again")
 
 
+async def test_a_confirmation_number_finds_its_order_unless_two_have_it(bench, server, delivered):
+    delivered.confirmationNumber = "R50KELTJP"
+    for name in "#1003", "#1004":
+        server.add_order(name, EMAIL, LINES).confirmationNumber = "XPAV284CT"
+    await bench.start()
+    assert "can’t find" in await bench.other.say("/refund #R50KELTJP else@example.com")
+    assert "can’t see" in await quote(bench.other, "#XPAV284CT")
+    await bench.user.say("/refund")
+    await bench.user.say("r50keltjp")
+    await bench.user.say(EMAIL)
+    await bench.user.tap("Request refund")
+    assert await ledger(bench) == [("1002", "75.00", "pending")]
+
+
 async def test_an_order_past_sixty_days_goes_to_a_person(bench, server, order):
     server.add_order("#1001", EMAIL, LINES, age=61)
     assert "can’t find" not in await quote((await bench.start()).user, "1001")

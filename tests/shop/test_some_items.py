@@ -151,6 +151,18 @@ async def test_typed_items_correct_a_quote(desk, words, amount):
     assert await ledger(desk) == [("501", amount[1:], "pending")]
 
 
+@pytest.mark.parametrize(
+    ("order", "words"), [("1002", "Why only half?"), ("501", "but why not all of it")]
+)
+async def test_a_question_about_the_amount_gets_its_reason_and_keeps_the_quote(desk, order, words):
+    offer = await desk.user.say(f"/refund {order} {EMAIL}")
+    answer = await desk.user.say(words)
+    assert "follows the shop’s rules" in answer and offer in answer
+    assert "Talk to a person" in labels(desk.user)
+    await desk.user.say("yes")
+    assert [status for *_, status in await ledger(desk)] == ["pending"]
+
+
 async def test_a_correction_adds_to_the_quoted_items_or_takes_from_them(desk):
     await desk.about("refund", "I want to return the teapot,", "501")
     assert "€70.00" in await desk.user.say("and the towel too")

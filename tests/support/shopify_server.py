@@ -21,7 +21,7 @@ from tests.support.shopify_store import FAILED, connection, make_order, make_pro
 
 CLIENT_ID, CLIENT_SECRET, TOKEN = "client-1", "shpss_secret", "shpat_fixed"
 SCOPES = ("write_orders", "read_products", "read_legal_policies", "read_locations")
-_TERM = re.compile(r'(name|email):"((?:[^"\\]|\\.)*)"')
+_TERM = re.compile(r'(name|email|confirmation_number):"((?:[^"\\]|\\.)*)"')
 
 
 class ShopifyServer(PaymentServer):
@@ -153,11 +153,12 @@ class ShopifyServer(PaymentServer):
         assert re.fullmatch("(T( OR T)*)?", _TERM.sub("T", query)), f"Unquoted search: {query}"
         terms = [(key, re.sub(r"\\(.)", r"\1", value)) for key, value in _TERM.findall(query)]
         self.searches += terms
+        terms = [(key.replace("_n", "N"), value) for key, value in terms]
         found = [
             order
             for order in self._visible()
             if not terms
-            or any(re.search(rf"(?i)(?<!\w){re.escape(x)}", vars(order)[y] or "") for y, x in terms)
+            or any(_has_word(vars(order).get(key) or "", start) for key, start in terms)
         ]
         found.sort(key=lambda order: (-order.age, order.number), reverse=reverse)
         return connection(found)(info, **paging)
@@ -186,6 +187,10 @@ class ShopifyServer(PaymentServer):
                 return {"refund": None, "userErrors": [{"message": problem}]}
             self._results[key] = {"refund": order.refund(given, self._status), "userErrors": []}
         return self._results[key]
+
+
+def _has_word(text, start):
+    return re.search(rf"(?i)(?<!\w){re.escape(start)}", text)
 
 
 def _problem(order, given):

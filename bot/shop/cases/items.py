@@ -15,6 +15,7 @@ from bot.shop.texts import t
 MAX_LISTED = 30
 LABEL_LENGTH = 50
 ALL, MORE, DONE, ADD, AGAIN = "/all", "/more", "/done", "/add", "/again"
+WHY = "/why"
 _LIST_NUMBERS = r"^\s*\d{1,2}(?:[\s,;+]+\d{1,2})*\s*$"
 
 
@@ -78,17 +79,23 @@ def choose_or_correct(
     buttons: Mapping[str, Text],
     available: Mapping[str, int],
     offered: Mapping[str, int],
+    *,
+    explains: bool = False,
     **answers: str | None,
 ) -> str | dict[str, int]:
     """Return a button's key, or the items in a typed correction such as "only the teapot".
 
     The offer is for the items `offered`, or if there are none for all that are `available`.
+    With `explains`, a question about the amount returns `WHY`.
     """
-    if sum(available.values()) <= 1:
+    typed = [mentions.correction(available)] if sum(available.values()) > 1 else []
+    typed += [mentions.asks_why()] if explains else []
+    if not typed:
         return flow.choose(offer, buttons, **answers)
-    answer = flow.ask(offer, mentions.correction(available), buttons, **answers)
-    if answer in buttons:
+    if (answer := flow.ask(offer, "|".join(typed), buttons, **answers)) in buttons:
         return answer
+    if explains and re.search(mentions.asks_why(), answer):
+        return WHY
     answer = re.sub(rf"(?i)^{common.any_word('no')}\b", "", answer)  # It negates no item.
     offered, stated = offered or available, mentions.stated(answer, available)
     if t.has_word(answer, "keep") and not stated:

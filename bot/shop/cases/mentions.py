@@ -101,6 +101,12 @@ def correction(names: Collection[str]) -> str:
     return rf"^(?=.{{0,80}}$)(?!.*(?:{other_matter})){wish}"
 
 
+def asks_why() -> str:
+    """Return a regular expression for "why?" and "why only half?", but not "why is it late?"."""
+    amount = f"{t.whole_word('too_little')}|[%€$£]"
+    return rf"^(?=.{{0,60}}$)\W*(?:\w+\W+)?{t.whole_word('why')}(?:\s*\?*\s*$|.*(?:{amount}))"
+
+
 def addition(names: Collection[str]) -> str:
     """Return a regular expression for "the mug too" and "also the mug", but not for "too small"."""
     too, item = rf"\b(?i:{common.any_word('too')}|{common.any_word('also')})\b", pattern(names)

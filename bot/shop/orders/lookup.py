@@ -52,7 +52,8 @@ async def find(tx: Tx, number: str) -> Order | None:
     if order := await tx.get(Order, number) or await tx.scalar(any_case):
         return order
     if digits_of(number) != number:
-        return None
+        confirmed = (await tx.scalars(select(Order).filter_by(confirmation=number.upper()))).all()
+        return confirmed[0] if len(confirmed) == 1 else None
     alike = select(Order.id).where(Order.id.contains(number))
     name = meant_by(number, (await tx.scalars(alike)).all())
     return await tx.get(Order, name) if name else None

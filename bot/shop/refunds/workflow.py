@@ -13,7 +13,13 @@ from bot.shop.cases import mentions
 from bot.shop.cases.cancel import cancel_held_back, cancel_order
 from bot.shop.cases.claim import claim_order
 from bot.shop.cases.conditions import order_facts
-from bot.shop.cases.items import ask_how_many, choose_or_correct, means_only_some, pick_from_words
+from bot.shop.cases.items import (
+    WHY,
+    ask_how_many,
+    choose_or_correct,
+    means_only_some,
+    pick_from_words,
+)
 from bot.shop.discounts import takes_discount
 from bot.shop.money import money
 from bot.shop.orders import lookup
@@ -42,16 +48,19 @@ def return_order(flow: Flow, order: str) -> Text | None:
     if items := _items_to_return(flow, quote):
         extras.items = items
         quote = flow.call(quote_refund, order=order, extras=extras)
+    choice: str | dict[str, int] = ""
     while quote.amount != agreed:
         if unsent := _never_sent(extras.items, quote):
             return cancel_held_back(flow, facts(), unsent)
         if quote.under_way and not quote.amount:
             return quote.under_way
-        moved = t("refund.moved") if agreed else None
-        text = joined([quote.under_way, joined([moved, _offer(order, quote, extras)])], "\n\n")
-        buttons = _buttons(flow, quote, extras)
+        lead = t("refund.moved") if agreed else t("refund.explained") if choice == WHY else None
+        text = joined([quote.under_way, joined([lead, _offer(order, quote, extras)])], "\n\n")
+        buttons = _buttons(flow, quote, extras, doubted=choice == WHY)
         yes = "request" if "request" in [*buttons][:1] else None
-        choice = choose_or_correct(flow, text, buttons, quote.returnable, quote.items, yes=yes)
+        choice = choose_or_correct(
+            flow, text, buttons, quote.returnable, quote.items, explains=bool(quote.amount), yes=yes
+        )
         agreed = quote.amount if choice == "request" else None
         if isinstance(choice, dict):
             extras.items = {} if choice == quote.returnable else choice
@@ -130,7 +139,7 @@ def _offer(order: str, quote: Quote, extras: RefundDetails) -> Text:
     )
 
 
-def _buttons(flow: Flow, quote: Quote, extras: RefundDetails) -> dict[str, Text]:
+def _buttons(flow: Flow, quote: Quote, extras: RefundDetails, *, doubted: bool) -> dict[str, Text]:
     """Return the likeliest next steps."""
     said = flow.said
     has_explained = extras.reason or said.files or phrases.has_prose(said.text)
@@ -142,7 +151,7 @@ def _buttons(flow: Flow, quote: Quote, extras: RefundDetails) -> dict[str, Text]
         "reason": quote.amount and not has_explained,
     }
     keys = [key for key in offered if offered[key]]
-    person = {} if quote.amount and not quote.contested else person_button()
+    person = {} if quote.amount and not (quote.contested or doubted) else person_button()
     labels = {key: t(f"button.{key}") for key in keys[: MAX_BUTTONS - len(person)]}
     if extras.items and "items" in labels:
         labels["items"] = t("button.other_items")

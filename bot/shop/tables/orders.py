@@ -27,6 +27,8 @@ class Order(Base):
 
     id: Mapped[str] = mapped_column(primary_key=True)
     """The number that the customer knows, without its `#`."""
+    confirmation: Mapped[str | None] = mapped_column(index=True)
+    """The code on Shopify's thank-you page, in upper case. Two orders may have the same."""
     email: Mapped[str] = mapped_column(index=True)
     """The buyer's email address in lower case, or empty if the order has none."""
     phone: Mapped[str | None]

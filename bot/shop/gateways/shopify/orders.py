@@ -108,6 +108,7 @@ class Dispute(Record):
 
 class Heading(Node):
     name: str
+    confirmation_number: str | None = None
     email: str | None
 
     @property
@@ -181,6 +182,7 @@ class ShopifyOrder(Heading):
         short = items.shortfall(returned, refunded, currency) if self.total_received_set else None
         return Order(
             id=self.known_as,
+            confirmation=self.confirmation_number,
             email=self.buyer,
             phone=phones.normalised(phone or ""),
             country=countries.code(country) if country else None,

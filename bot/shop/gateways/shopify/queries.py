@@ -60,7 +60,7 @@ query FindOrders($query: String!, $first: Int!) {
   currentAppInstallation { accessScopes { handle } }
   oldest: orders(first: 1, sortKey: CREATED_AT) { nodes { id name number ...Buyer } }
   orders(first: $first, query: $query, sortKey: CREATED_AT, reverse: true) {
-    nodes { id name number email }
+    nodes { id name number confirmationNumber email }
   }
 }""")
 
@@ -68,7 +68,7 @@ ORDER = _with_fragments("""
 query Order($id: ID!) {
   shop { ianaTimezone }
   order(id: $id) {
-    id name presentmentCurrencyCode taxesIncluded cancelledAt returnStatus
+    id name confirmationNumber presentmentCurrencyCode taxesIncluded cancelledAt returnStatus
     ...Buyer disputes { status }
     totalPriceSet { ...Money }
     totalTaxSet { ...Money }

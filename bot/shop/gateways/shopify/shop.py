@@ -69,7 +69,9 @@ class _Found(_Granted):
 
     def named(self, number: str) -> _Numbered | None:
         name = meant_by(number, {each.known_as for each in self.orders.nodes})
-        return next((each for each in self.orders.nodes if each.known_as == name), None)
+        confirmed = [x for x in self.orders.nodes if x.confirmation_number == number.upper()]
+        only = confirmed[0] if len(confirmed) == 1 else None
+        return next((each for each in self.orders.nodes if each.known_as == name), only)
 
     def in_full(self, number: str) -> str:
         """Return the name that the shop gives to the order of these digits."""
@@ -125,10 +127,11 @@ class Shopify:
     async def order(self, number: str, *, parcels: bool = True) -> Order | None:
         if not (name := number.strip().lstrip("#")):
             return None
-        found = await self._find(f"name:{quoted(name)} OR name:{quoted(f'#{name}')}")
+        or_code = "" if name.isdigit() else f" OR confirmation_number:{quoted(name.upper())}"
+        found = await self._find(_by_name(name) + or_code)
         # The search also matches names that are merely alike.
         if not found.named(name) and (full := found.in_full(name)) != name:
-            found = await self._find(f"name:{quoted(full)} OR name:{quoted(f'#{full}')}")
+            found = await self._find(_by_name(full))
         if same := found.named(name):
             order, zone = await self._read(same.id)
             return order.order(zone)
@@ -236,6 +239,10 @@ class Shopify:
             page = more.lines
             read.order.line_items.nodes += page.nodes
         return read.order, read.zone
+
+
+def _by_name(name: str) -> str:
+    return f"name:{quoted(name)} OR name:{quoted(f'#{name}')}"
 
 
 def _remote_id(order: Order) -> str:
