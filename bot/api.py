@@ -6,7 +6,8 @@ from bot.runtime.plugins.settings import Settings
 from bot.runtime.plugins.tables import Table
 from bot.runtime.time_zones import ask_zone, user_zone
 from bot.runtime.tools.context import Context, User
-from bot.runtime.tools.definition import Amendment, Card, Grounded, Later, Refused, Report, tool
+from bot.runtime.tools.definition import Amendment, Card, Later, Refused, Report, tool
+from bot.runtime.tools.signature import Grounded
 from bot.runtime.workflows.definition import Button, Offer, workflow
 from bot.runtime.workflows.flow import Declined, Failed, Flow
 from bot.runtime.workflows.gathering import Gathered, gather

@@ -11,3 +11,10 @@ class MissingExtra(OperatorError):
             f"{feature} needs the `{extra}` extra. In the checkout: python3 start.py add {extra}. "
             f"Otherwise install Sportello again, with [{extra}] after its name."
         )
+
+
+def first_error(error: BaseException) -> BaseException:
+    """Return the first error that an exception group holds, or else the error itself."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

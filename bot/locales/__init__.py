@@ -113,6 +113,12 @@ def clipped(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def folded(text: str) -> str:
+    """Return a text without case and accents, to compare it with another."""
+    letters = unicodedata.normalize("NFKD", text)
+    return "".join(each for each in letters if not unicodedata.combining(each)).casefold()
+
+
 def quoted(words: str, limit: int = 300) -> str:
     """Escape untrusted text, so that it can appear inside one of the bot's own messages.
 

@@ -14,12 +14,12 @@ from bot.runtime.actions import Capped, Decision, Reply
 from bot.runtime.agents.schema import Caps
 from bot.runtime.policies.base import AttachmentReader
 from bot.runtime.policies.select import PolicySelector
-from bot.runtime.policies.workflow import own_steps
 from bot.runtime.recovery import error_alerts, set_aside
 from bot.runtime.recovery.crash_guard import CrashGuard, KeepsCrashing
 from bot.runtime.recovery.failures import explain
+from bot.runtime.steps import open_calls, own_steps
 from bot.runtime.tools import effects
-from bot.runtime.tools.executor import ToolExecutor, open_calls
+from bot.runtime.tools.executor import ToolExecutor
 from bot.store.database import Database, StoreUnavailable, Tx, pause_after
 from bot.store.tables import Run, RunState, StepKind
 

@@ -18,6 +18,8 @@ from bot.store.tables import Run, RunState, Step, StepKind, StepState
 
 FREE_TEXT_TIMEOUT = timedelta(minutes=15)
 """A question that accepts any text stops after this long, as later text is probably unrelated."""
+OPEN_STATES = StepState.TODO, StepState.WAITING, StepState.APPROVED, StepState.STARTED
+"""A call in one of these states has no result yet."""
 
 
 class _Payload(BaseModel, frozen=True, validate_by_name=True):
@@ -174,6 +176,22 @@ class ReplyStep(_Payload, frozen=True):
 
 def calls(run: Run) -> list[tuple[Step, CallStep]]:
     return [(step, CallStep.of(step)) for step in run.steps if step.kind == StepKind.CALL]
+
+
+def open_calls(run: Run) -> list[Step]:
+    return [step for step in run.steps if step.kind == StepKind.CALL and step.state in OPEN_STATES]
+
+
+def awaits_retry(run: Run) -> bool:
+    """Return whether the run waits for the next try of a tool that raised `Later`."""
+    started = any(step.state == StepState.STARTED for step in run.steps)
+    return run.state == RunState.SUSPENDED and started
+
+
+def own_steps(run: Run) -> list[Step]:
+    """Return the steps of the run's current policy, which are those after the last routing step."""
+    routes = [n + 1 for n, step in enumerate(run.steps) if step.kind == StepKind.ROUTE]
+    return run.steps[max(routes, default=0) :]
 
 
 def route_of(run: Run) -> RouteStep | None:

@@ -14,10 +14,10 @@ from bot.runtime.steps import (
     SleepStep,
     TellStep,
     answer_of,
+    awaits_retry,
     sent_text,
     wakes_at,
 )
-from bot.runtime.tools.executor import is_sleeping
 from bot.store.tables import Run, Step, StepKind, StepState
 
 _WITHOUT_RESULT = StepKind.REPLY, StepKind.ROUTE, StepKind.SAY, StepKind.SLEEP
@@ -66,7 +66,7 @@ def summary(run: Run, width: int) -> Text:
 
 def _head(run: Run) -> Text:
     steered_by = run.workflow or (run.conversation.agent if run.conversation else "")
-    state = t("state.sleeping" if is_sleeping(run) else f"state.{run.state}")
+    state = t("state.sleeping" if awaits_retry(run) else f"state.{run.state}")
     if wakes_at(run):
         state = t("state.timed")
     return t("trace.head", id=run.id, by=steered_by, state=state, seconds=f"{run.seconds:.1f}")

@@ -9,6 +9,7 @@ from bot.chat.context import HandlerContext
 from bot.locales import joined, t
 from bot.runtime import lifecycle
 from bot.runtime.actions import Reply
+from bot.runtime.steps import awaits_retry
 from bot.runtime.tools import effects, executor
 from bot.runtime.tools.definition import Refused
 from bot.store.tables import UNFINISHED, Run, RunState, StepState
@@ -18,7 +19,7 @@ async def stop(ctx: HandlerContext, _: str) -> None:
     """Stop the person's replies and questions or, if there are none, their waits for a retry."""
     runs = list(await ctx.tx.scalars(_open_runs(ctx)))
     active = [run for run in runs if run.state != RunState.SUSPENDED]
-    await _stop_runs(ctx, active or [run for run in runs if executor.is_sleeping(run)])
+    await _stop_runs(ctx, active or [run for run in runs if awaits_retry(run)])
 
 
 async def stop_button(ctx: HandlerContext, run_id: int) -> None:
@@ -32,7 +33,7 @@ async def stop_button(ctx: HandlerContext, run_id: int) -> None:
 def has_call_in_progress(run: Run) -> bool:
     """Return whether a call is in progress. Such a call must finish, so that it is reported."""
     begun = any(step.state in (StepState.APPROVED, StepState.STARTED) for step in run.steps)
-    return begun and not executor.is_sleeping(run)
+    return begun and not awaits_retry(run)
 
 
 def _open_runs(ctx: HandlerContext) -> Select[Run]:
@@ -43,7 +44,7 @@ async def _stop_runs(ctx: HandlerContext, runs: Sequence[Run]) -> None:
     stoppable = [run for run in runs if not has_call_in_progress(run)]
     abandoned = []
     for run in stoppable:
-        if executor.is_sleeping(run):
+        if awaits_retry(run):
             abandoned.append(await executor.abandon(ctx.tx, run))
         text = ctx.services.progress.written(run.id).strip()
         ctx.services.progress.dismiss(run.id)

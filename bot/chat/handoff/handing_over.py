@@ -17,9 +17,9 @@ from bot.runtime.actions import Attachment
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.agents.schema import HUMAN, AgentError
 from bot.runtime.dialogue.said import Said
+from bot.runtime.steps import open_calls
 from bot.runtime.tools.context import Context
 from bot.runtime.tools.definition import Refused
-from bot.runtime.tools.executor import open_calls
 from bot.store import outbox, people
 from bot.store.database import Tx
 from bot.store.tables import (

@@ -10,7 +10,7 @@ from bot.clock import now
 from bot.locales import joined, t
 from bot.runtime import approvals, lifecycle
 from bot.runtime.plugins.code import PluginFault
-from bot.runtime.steps import wakes_at
+from bot.runtime.steps import awaits_retry, wakes_at
 from bot.runtime.tools import executor
 from bot.runtime.tools.definition import Refused
 from bot.store import outbox, people
@@ -62,7 +62,7 @@ async def _end_open_work(ctx: HandlerContext) -> None:
     theirs = select(Run).filter_by(person_id=ctx.person.id, parent_approval_id=None)
     for run in list(await ctx.tx.scalars(theirs.where(NOT_ENDED))):
         is_held = run.state == RunState.SUSPENDED and not wakes_at(run)
-        if executor.is_sleeping(run):
+        if awaits_retry(run):
             await executor.abandon(ctx.tx, run)
         elif is_held or stopping.has_call_in_progress(run):
             raise Refused(t("forget.under_way"))

@@ -1,4 +1,4 @@
-"""Keeping what was parsed from files until one of those files changes."""
+"""Keeps what was parsed from files until one of those files changes."""
 
 import os
 import time

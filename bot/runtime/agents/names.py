@@ -1,9 +1,10 @@
 """Finds agents by the words that a person typed."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+
+from bot.locales import folded
 
 
 def matching(words: str, names: Mapping[str, Iterable[str]]) -> list[str]:
@@ -23,5 +24,4 @@ def matching(words: str, names: Mapping[str, Iterable[str]]) -> list[str]:
 
 
 def _plain(text: str) -> str:
-    letters = (x for x in unicodedata.normalize("NFKD", text) if not unicodedata.combining(x))
-    return " ".join(re.findall(r"[^\W_]+", "".join(letters).casefold()))
+    return " ".join(re.findall(r"[^\W_]+", folded(text)))

@@ -59,10 +59,7 @@ class Approvals:
 
     async def request_approval(self, tx: Tx, run: Run, step: Step, tool: Tool[Any]) -> None:
         """Store the request and show it to the admins. Raises `Refused`."""
-        if tool.request_hook:
-            card = await Hooks(self.environment, tx, tool, run, step).card()
-        else:
-            card = cards.plain_card(tool, CallStep.of(step).arguments)
+        card = await Hooks(self.environment, tx, tool, run, step).card()
         approval = Approval(step=step, person=run.person, card=asdict(replace(card, unrelated=())))
         asks = not (card.choices or card.automatic)
         if asks and card.expires:
@@ -128,7 +125,7 @@ class Approvals:
 
     async def open_to(self, tx: Tx, approval_id: int, admin: Person, verdict: Verdict) -> Approval:
         """Return the request if this person may give it this verdict, or raise `Refused`."""
-        approval = await self._still_open(tx, approval_id)
+        approval = await _require_pending(tx, approval_id)
         if not admin.is_staff:
             raise Refused(t("access.admins_only"))
         approves = verdict == Verdict.APPROVED or not approval.is_request
@@ -140,33 +137,33 @@ class Approvals:
         return approval
 
     async def withdraw(self, tx: Tx, approval_id: int, person: Person) -> None:
-        approval = await self._still_open(tx, approval_id)
+        approval = await _require_pending(tx, approval_id)
         if approval.person_id != person.id:
             raise Refused(t("tap.not_yours"))
         await self._close(tx, approval, Verdict.CANCELLED)
 
     async def expire(self, tx: Tx, approval_id: int) -> None:
         """End a request that nobody has decided on. This handles `EXPIRY_TIMER`."""
-        approval = await tx.get(Approval, approval_id)
-        if approval and approval.verdict == Verdict.PENDING:
+        if approval := await _if_pending(tx, approval_id):
             await self._close(tx, approval, Verdict.EXPIRED)
 
     async def refresh(self, tx: Tx, approval: Approval) -> None:
         """Rebuild a task's card. Tasks never expire, so their facts may have changed."""
-        step = approval.step
-        tool = self.registry.tool_of(step)
-        if approval.card["choices"] and tool and tool.request_hook:
-            hooks = Hooks(self.environment, tx, tool, await tx.get_one(Run, step.run_id), step)
+        hooks = await self._hooks(tx, approval.step)
+        if approval.card["choices"] and hooks and hooks.tool.request_hook:
             with suppress(Refused, PluginFault):
                 approval.card = asdict(await hooks.card())
         await self._update_cost(tx, approval)
         await cards.update(tx, approval)
 
+    async def _hooks(self, tx: Tx, step: Step) -> Hooks | None:
+        """Return the hooks of the step's tool, unless the owner has removed that tool."""
+        tool, run = self.registry.tool_of(step), await tx.get_one(Run, step.run_id)
+        return Hooks(self.environment, tx, tool, run, step) if tool else None
+
     async def _update_cost(self, tx: Tx, approval: Approval) -> None:
-        step, cost = approval.step, None
-        if tool := self.registry.tool_of(step):
-            run = await tx.get_one(Run, step.run_id)
-            cost = await Hooks(self.environment, tx, tool, run, step).cost()
+        hooks = await self._hooks(tx, approval.step)
+        cost = await hooks.cost() if hooks else None
         approval.card = approval.card | limits.stored(cost)
 
     async def _require_limit(self, tx: Tx, approval: Approval, person: Person) -> None:
@@ -179,10 +176,9 @@ class Approvals:
 
     async def _amend(self, tx: Tx, approval: Approval, text: str) -> None:
         step = approval.step
-        tool = self.registry.tool_of(step)
-        if tool is None or tool.amend_hook is None:
+        hooks = await self._hooks(tx, step)
+        if hooks is None or hooks.tool.amend_hook is None:
             raise Refused(t("approval.tool_gone"))
-        hooks = Hooks(self.environment, tx, tool, await tx.get_one(Run, step.run_id), step)
         answer, reason = Amendment(**approval.card["amendment"]).split(text)
         try:
             changes = await hooks.changes(answer)
@@ -192,22 +188,16 @@ class Approvals:
         CallStep.update(step, amendment=answer, reason=reason)
         CallStep.update(step, original_arguments=asked, arguments=asked | changes)
 
-    async def _still_open(self, tx: Tx, approval_id: int) -> Approval:
-        approval = await tx.get(Approval, approval_id)
-        if approval is None or approval.verdict != Verdict.PENDING:
-            raise Refused(t("tap.stale"))
-        return approval
-
     async def _close(
         self, tx: Tx, approval: Approval, verdict: Verdict, admin: Person | None = None
     ) -> None:
         """Store the verdict, run the tool's hook and tell both sides, in one transaction."""
         step, title = approval.step, approval.card["title"]
         run = await tx.get_one(Run, step.run_id)
-        obstacle = await self._run_decision_hook(tx, run, step, verdict)
+        obstacle = await self._run_decision_hook(tx, step, verdict)
         if verdict == Verdict.APPROVED and obstacle:
             verdict = Verdict.CANCELLED
-            await self._run_decision_hook(tx, run, step, verdict)
+            await self._run_decision_hook(tx, step, verdict)
             user_notice = t("approval.blocked", title=title, why=obstacle.for_user)
             who = people.named(admin) if admin else ""
             outcome = t("card.blocked", who=who, why=obstacle.for_admins)
@@ -234,17 +224,14 @@ class Approvals:
             notice = t("card.expired_notice", id=approval.id, title=title)
             await people.tell_admins(tx, notice, data_subject=run.person_id)
 
-    async def _run_decision_hook(
-        self, tx: Tx, run: Run, step: Step, verdict: Verdict
-    ) -> _Obstacle | None:
+    async def _run_decision_hook(self, tx: Tx, step: Step, verdict: Verdict) -> _Obstacle | None:
         """Run the tool's decision hook, and return why the call cannot go ahead, if it can't."""
-        tool = self.registry.tool_of(step)
-        if tool is None:
+        if (hooks := await self._hooks(tx, step)) is None:
             return _Obstacle(t("approval.tool_gone"), t("approval.tool_gone"))
         failed = t("approval.hook_failed")
         try:
             async with tx.begin_nested():
-                await Hooks(self.environment, tx, tool, run, step).decided(verdict)
+                await hooks.decided(verdict)
         except Refused as refusal:
             return _Obstacle(refusal.text, refusal.text)
         except PluginFault as fault:
@@ -252,9 +239,20 @@ class Approvals:
         except StoreUnavailable:
             raise
         except Exception:
-            log.exception("The decision hook of %s failed.", tool.name)
+            log.exception("The decision hook of %s failed.", hooks.tool.name)
             return _Obstacle(failed, failed)
         return None
+
+
+async def _if_pending(tx: Tx, approval_id: int) -> Approval | None:
+    approval = await tx.get(Approval, approval_id)
+    return approval if approval and approval.verdict == Verdict.PENDING else None
+
+
+async def _require_pending(tx: Tx, approval_id: int) -> Approval:
+    if (approval := await _if_pending(tx, approval_id)) is None:
+        raise Refused(t("tap.stale"))
+    return approval
 
 
 def _takes_words(approval: Approval, verdict: Verdict) -> bool:
@@ -307,7 +305,7 @@ async def set_deadline(tx: Tx, approval: Approval, lifetime: timedelta) -> None:
 
 async def remind(tx: Tx, approval_id: int) -> None:
     """Send a waiting request's card again. This handles `REMINDER_TIMER`."""
-    approval = await tx.scalar(select(Approval).filter_by(id=approval_id).where(_PENDING))
+    approval = await _if_pending(tx, approval_id)
     if approval and approval.expires_at is None:
         await cards.show(tx, approval, lead=t("card.still_waiting"))
     elif approval and approval.expires_at and approval.expires_at > now():
@@ -317,7 +315,7 @@ async def remind(tx: Tx, approval_id: int) -> None:
 
 async def remind_urgent(tx: Tx, approval_id: int) -> None:
     """Send an urgent request's card again. This handles `URGENT_TIMER`."""
-    if approval := await tx.scalar(select(Approval).filter_by(id=approval_id).where(_PENDING)):
+    if approval := await _if_pending(tx, approval_id):
         await cards.show(tx, approval, lead=t("card.urgent_reminder"))
 
 

@@ -1,9 +1,7 @@
 """Renders a request as a card for the admins. Code writes the card, never the model."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
 
 from sqlalchemy import select
 
@@ -11,7 +9,6 @@ from bot.locales import Text, joined, localize, quoted, t
 from bot.runtime.actions import Attachment
 from bot.runtime.approvals import limits
 from bot.runtime.steps import CallStep, is_restored
-from bot.runtime.tools.definition import Arguments, Card, Refused, Tool
 from bot.store import outbox, people
 from bot.store.database import Tx
 from bot.store.outbox import Button, Keyboard
@@ -27,19 +24,6 @@ LIST, NEXT = "pending", "next_item"
 """These buttons lead from a card that /pending has opened to the list, and to the next item."""
 MESSAGES_SEARCHED = 20
 """A card that this many later messages have pushed up the chat no longer counts as open."""
-
-
-def plain_card(tool: Tool[Any], arguments: Arguments) -> Card:
-    """Return the card for a tool without `on_request`: what it does, and the exact arguments."""
-    shown = {
-        name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        for name, value in arguments.items()
-    }
-    details = "\n".join(f"{name}: {quoted(value, MAX_DETAILS)}" for name, value in shown.items())
-    if len(details) >= MAX_DETAILS:
-        raise Refused(t("approval.too_long", limit=MAX_DETAILS))
-    effect = t("card.plain", tool=tool.name, what=quoted(tool.description.partition("\n")[0], 200))
-    return Card(tool.name, joined([effect, details or None]))
 
 
 def attach(
@@ -147,10 +131,8 @@ def buttons(approval: Approval) -> Keyboard:
 
 
 def _verdict(approval: Approval) -> Text:
-    who, call = (
-        people.named(approval.decider) if approval.decider else "",
-        CallStep.of(approval.step),
-    )
+    who = people.named(approval.decider) if approval.decider else ""
+    call = CallStep.of(approval.step)
     reason = t("approval.reason", words=quoted(call.reason, 500)) if call.reason else None
     if approval.verdict != Verdict.APPROVED:
         return joined([t(f"card.{approval.verdict}", who=who), reason])

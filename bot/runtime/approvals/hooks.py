@@ -1,17 +1,21 @@
 """Calls a tool's approval hooks, inside the transaction that stores the request or the decision."""
 
+import json
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from pydantic_core import to_jsonable_python
 
+from bot.locales import joined, quoted, t
+from bot.runtime.approvals.cards import MAX_DETAILS
 from bot.runtime.plugins.code import PluginCode, UsageError
 from bot.runtime.plugins.runner import resolved
 from bot.runtime.plugins.transactions import WRITE_SECONDS
 from bot.runtime.steps import CallStep
 from bot.runtime.tools.context import ToolEnvironment
 from bot.runtime.tools.definition import Card, Cost, Refused, Tool
+from bot.runtime.tools.signature import Arguments
 from bot.store.database import Tx
 from bot.store.tables import Run, Step, Verdict
 
@@ -29,7 +33,8 @@ class Hooks:
     step: Step
 
     async def card(self) -> Card:
-        assert self.tool.request_hook
+        if self.tool.request_hook is None:
+            return _plain_card(self.tool, CallStep.of(self.step).arguments)
         return await self._call("on_request", self.tool.request_hook, _as_card)
 
     async def decided(self, verdict: Verdict) -> None:
@@ -69,6 +74,19 @@ class Hooks:
 
     def _arguments(self) -> dict[str, Any]:
         return self.tool.signature.parse(CallStep.of(self.step).arguments)
+
+
+def _plain_card(tool: Tool[Any], arguments: Arguments) -> Card:
+    """Return the card for a tool without `on_request`: what it does, and the exact arguments."""
+    shown = {
+        name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        for name, value in arguments.items()
+    }
+    details = "\n".join(f"{name}: {quoted(value, MAX_DETAILS)}" for name, value in shown.items())
+    if len(details) >= MAX_DETAILS:
+        raise Refused(t("approval.too_long", limit=MAX_DETAILS))
+    effect = t("card.plain", tool=tool.name, what=quoted(tool.description.partition("\n")[0], 200))
+    return Card(tool.name, joined([effect, details or None]))
 
 
 def _as_card(result: object) -> Card:

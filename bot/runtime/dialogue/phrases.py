@@ -48,9 +48,8 @@ def is_question(text: str) -> bool:
 
 def has_prose(text: str) -> bool:
     """Return whether the text says more than a number or an address, and the words around it."""
-    return (
-        sum(word.isalpha() for word in _words_without(re.sub(r"\S*@\S*", "", text), *_POLITE)) > 2
-    )
+    words = _words_without(re.sub(r"\S*@\S*", "", text), *_POLITE)
+    return sum(word.isalpha() for word in words) > 2
 
 
 def takes_back(text: str) -> bool:

@@ -6,7 +6,6 @@ regression. An entry's score is its weight, which counts only what no other entr
 """
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ from itertools import takewhile
 import numpy as np
 
 from bot.llm.encoder import Vectors
-from bot.locales import clipped
+from bot.locales import clipped, folded
 from bot.locales.detection import detect
 from bot.media.faq import Entry
 
@@ -162,5 +161,4 @@ def _stems(text: str) -> set[str]:
 
 def plain(text: str) -> str:
     """Return a text without case, accents, spaces and punctuation."""
-    letters = (x for x in unicodedata.normalize("NFKD", text) if not unicodedata.combining(x))
-    return "".join(re.findall(r"[^\W_]+", "".join(letters).casefold()))
+    return "".join(re.findall(r"[^\W_]+", folded(text)))

@@ -120,8 +120,8 @@ class FaqReplies:
         return [Button(each.text("name"), (FOLLOW, run.id, each.id)) for each in usable]
 
     def _person(self, run: Run, label: Text | None = None) -> list[Button]:
-        found = (each for each in self.agent.intents if each.id == HUMAN and each.workflow)
-        return [Button(label or each.text("name"), (FOLLOW, run.id, HUMAN)) for each in found]
+        person = self.agent.person_intent
+        return [Button(label or person.text("name"), (FOLLOW, run.id, HUMAN))] if person else []
 
     def _acts(self, intent: Intent) -> bool:
         """Return whether the intent has its own workflow for whatever the FAQ leaves open."""
@@ -130,8 +130,8 @@ class FaqReplies:
         )
 
     def _leads_to_person(self, intent: Intent) -> bool:
-        workflows = (each.workflow for each in self.agent.intents if each.id == HUMAN)
-        return intent.workflow is not None and intent.workflow in workflows
+        person = self.agent.person_intent
+        return person is not None and intent.workflow == person.workflow
 
 
 def _has_workflow_word(intent: Intent, run: Run) -> bool:

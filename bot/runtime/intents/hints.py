@@ -1,11 +1,10 @@
 """A hint is what code knows about a message's intent, apart from the message's words."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from datetime import timedelta
 
 from sqlalchemy import select
 
-from bot.runtime.dialogue import phrases
+from bot.runtime.dialogue import phrases, said
 from bot.runtime.steps import RouteStep
 from bot.store.database import Tx
 from bot.store.tables import Run, RunState, Step, StepKind
@@ -13,7 +12,6 @@ from bot.store.tables import Run, RunState, Step, StepKind
 Hint = Callable[[Tx, Run], Awaitable[Mapping[str, float]]]
 """A hint returns, by intent id, a factor by which to multiply that intent's odds."""
 
-FOLLOW_UP_TIME = timedelta(minutes=30)
 SHORT_WORDS = 6
 SHORT_FACTOR, LONG_FACTOR = 6.0, 2.0
 """A short message, such as "and 1003?", depends on the earlier topic more than a long one does."""
@@ -31,7 +29,7 @@ async def latest_intent(tx: Tx, run: Run) -> str | None:
         select(Step)
         .join(Run, Run.id == Step.run_id)
         .where(Run.chat_id == run.chat_id, Run.person_id == run.person_id)
-        .where(Run.created_at > run.created_at - FOLLOW_UP_TIME, Run.workflow.is_not(None))
+        .where(Run.created_at > run.created_at - said.RECENT, Run.workflow.is_not(None))
         .where(Step.kind == StepKind.ROUTE, Run.state != RunState.STOPPED)
         .order_by(Step.id.desc())
         .limit(1)

@@ -11,6 +11,7 @@ from typing import Any
 
 from sqlalchemy.exc import DBAPIError
 
+from bot.errors import first_error
 from bot.store.database import StoreUnavailable
 
 Position = tuple[FrameType, int]
@@ -73,8 +74,7 @@ class PluginCode:
         return f"{Path(*file.parts[-2:])}, line {line}: {self.label} {what}."
 
     def fault_from(self, error: BaseException) -> PluginFault:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = first_error(error)
         if isinstance(error, PluginFault):
             return error
         stack = [*stack_of(error.__cause__), *stack_of(error)]

@@ -19,11 +19,11 @@ from bot.runtime.intents.examples import with_learnt
 from bot.runtime.intents.hints import Hint
 from bot.runtime.policies.base import ProgressSink
 from bot.runtime.policies.model import ModelPolicy
-from bot.runtime.steps import QuestionStep, RouteStep
+from bot.runtime.steps import QuestionStep
 from bot.runtime.tools.definition import Tool
 from bot.runtime.tools.registry import ToolRegistry
 from bot.store.database import Database
-from bot.store.tables import Run, StepKind
+from bot.store.tables import Run
 
 LIKELIEST_INTENTS = 3
 OWN_TOPIC = 0.6
@@ -66,8 +66,8 @@ class IntentPolicy:
             return Decision(replace(ask, text=t("talk.about_file")))
         if not run.steps:
             return await self._classify(run)
-        route = next((step for step in run.steps if step.kind == StepKind.ROUTE), None)
-        chosen = RouteStep.of(route).intent if route else run.steps[-1].result
+        route = steps.route_of(run)
+        chosen = route.intent if route else run.steps[-1].result
         if chosen == MORE:
             return Decision(which_intent(self.agent, []))
         intent = next((intent for intent in self.agent.intents if intent.id == chosen), None)
@@ -80,10 +80,9 @@ class IntentPolicy:
             )
         if intent.small_talk and (words := small_talk(run.input_text)):
             return Decision(Reply(words, is_small_talk=True))
-        taken = RouteStep.of(route)
-        confident = taken.confidence is None or taken.confidence >= MIN_CONFIDENCE
-        if (intent.search or taken.confidence) and (
-            reply := await self._faq.reply(run, [intent.id, *taken.runners_up], confident=confident)
+        confident = route.confidence is None or route.confidence >= MIN_CONFIDENCE
+        if (intent.search or route.confidence) and (
+            reply := await self._faq.reply(run, [intent.id, *route.runners_up], confident=confident)
         ):
             return Decision(reply)
         if intent.workflow:  # The FAQ or the agent has changed since the message was routed.

@@ -12,7 +12,7 @@ from bot.runtime.dialogue import said
 from bot.runtime.faq.replies import FOLLOW
 from bot.runtime.policies.base import Policy
 from bot.runtime.policies.intent import MORE
-from bot.runtime.policies.workflow import own_steps
+from bot.runtime.steps import own_steps
 from bot.runtime.tools.definition import Tool
 from bot.store.database import Database
 from bot.store.outbox import Button

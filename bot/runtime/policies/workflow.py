@@ -1,29 +1,27 @@
 """The policy of a run that follows a workflow."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from bot.llm.model import Model
+from bot.llm.model import Message, Model, ModelError, Request, Sampling
 from bot.locales import t
-from bot.runtime import model_question
 from bot.runtime.actions import Call, Classify, Decision, Reply, Restart
 from bot.runtime.agents.schema import Caps
+from bot.runtime.intents.texts import shortened
 from bot.runtime.plugins.runner import PluginRunner
 from bot.runtime.policies.base import ProgressSink
-from bot.runtime.steps import may_have_woken_before, needed_approval, told_someone
+from bot.runtime.steps import may_have_woken_before, needed_approval, own_steps, told_someone
 from bot.runtime.tools import effects
 from bot.runtime.tools.definition import Tool
 from bot.runtime.tools.registry import ToolRegistry
 from bot.runtime.workflows.definition import Workflow
 from bot.store.database import Database
-from bot.store.tables import Run, Step, StepKind
+from bot.store.tables import Run, StepKind
 
-
-def own_steps(run: Run) -> list[Step]:
-    """Return the steps of the run's current policy, which are those after the last routing step."""
-    routes = [n + 1 for n, step in enumerate(run.steps) if step.kind == StepKind.ROUTE]
-    return run.steps[max(routes, default=0) :]
+CLASSIFIED_BYTES = 2000
+"""For `flow.classify`, the model reads this much of the text: its start and its end."""
+PATIENCE_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
@@ -56,12 +54,35 @@ class WorkflowPolicy:
                     return Decision(Reply(t("run.not_open")))
         action = await self.workflow.next_action(run, steps, self.plugins)
         if isinstance(action, Classify):
-            async with self.progress.watching(run) as listen:
-                return await model_question.answer(self.queue, action, str(run.chat_id), listen)
+            return await self._classify(run, action)
         acts = isinstance(action, Call) and action.tool and not action.tool.read_only
         if acts and may_have_woken_before(run):
             return Decision(Reply(t("run.restored_midway")))
         return Decision(self._restart_or_stop(run) if isinstance(action, Restart) else action)
+
+    async def _classify(self, run: Run, asked: Classify) -> Decision:
+        """Return the question with its answer, which is None if the model gave none in time."""
+        # The question comes before the text, so that the model's cache is reused for the next text.
+        instructions = [
+            f"Read the message, which may be in any language. {asked.question} The answers are:",
+            *(f"- {key}: {description}" for key, description in asked.choices.items()),
+            "Reply with the answer's name alone.",
+        ]
+        text = shortened(asked.text, CLASSIFIED_BYTES)
+        request = Request(
+            [Message("system", "\n".join(instructions)), Message("user", text)],
+            str(run.chat_id),
+            choices=[*asked.choices],
+            patience=PATIENCE_SECONDS,
+            sampling=Sampling(0),
+        )
+        async with self.progress.watching(run) as listen:
+            try:
+                reply = await self.queue.complete(request, listen)
+            except ModelError:  # The queue has reported the failure.
+                return Decision(asked)
+        key = reply.text if reply.text in asked.choices else None
+        return Decision(replace(asked, answer=key), reply.usage)
 
     def _restart_or_stop(self, run: Run) -> Restart | Reply:
         """Restart only if that can do nothing twice. Built-in lookups are safe to redo."""

@@ -5,7 +5,6 @@ it is free. The start of the prompt therefore changes rarely, and the KV cache s
 """
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from sqlalchemy import select
@@ -224,8 +223,7 @@ class ContextWindow:
 
 
 def _joined(parts: PromptParts, turn: Request) -> Request:
-    messages: Sequence[Message] = [*parts.messages(), *turn.messages]
-    return replace(turn, messages=messages)
+    return replace(turn, messages=[*parts.messages(), *turn.messages])
 
 
 def _shortened(request: Request, longest: int) -> Request:

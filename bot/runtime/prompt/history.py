@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 from sqlalchemy import insert, select
 
 from bot.llm.model import Message, ToolCall
-from bot.locales import clipped, localize, t
+from bot.locales import as_quote, clipped, localize, t
 from bot.runtime.dialogue.procedure import Guidance
-from bot.runtime.steps import CallStep
+from bot.runtime.steps import OPEN_STATES, CallStep
 from bot.store.base import Base
 from bot.store.database import Tx
 from bot.store.notifications import WARMUP, notify
@@ -20,7 +20,6 @@ from bot.store.tables import Conversation, HistoryMessage, Run, Step, StepKind, 
 
 MAX_OBSERVATION = 2000
 MAX_TITLE = 40
-UNFINISHED = (StepState.TODO, StepState.WAITING, StepState.APPROVED, StepState.STARTED)
 
 _INSERT = insert(Base.metadata.tables[HistoryMessage.__tablename__])
 
@@ -71,16 +70,13 @@ def retrieved_text(run: Run) -> str:
 
 def run_messages(run: Run) -> list[Message]:
     """Return the user's message, then each finished round of calls with its results."""
-    text = (
-        run.input_text
-        if run.chat.private
-        else f"{' '.join(run.person.name.split())}: {run.input_text}"
-    )
+    text = run.input_text
+    if not run.chat.private:
+        text = f"{' '.join(run.person.name.split())}: {text}"
     if run.quote:
-        quote = "".join(f"> {line}\n" for line in run.quote.splitlines())
-        text = f"{quote}\n{text}"
+        text = f"{as_quote(run.quote)}\n\n{text}"
     messages = [Message("user", text)]
-    finished = (s for s in run.steps if s.kind == StepKind.CALL and s.state not in UNFINISHED)
+    finished = (s for s in run.steps if s.kind == StepKind.CALL and s.state not in OPEN_STATES)
     for _, together in groupby(finished, key=lambda step: step.number):
         steps = list(together)
         messages.append(Message("assistant", "", tuple(map(call_of, steps))))

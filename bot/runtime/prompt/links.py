@@ -12,7 +12,7 @@ from functools import partial
 
 from sqlalchemy import delete, select
 
-from bot.locales import Text, joined, quoted, t
+from bot.locales import Text, as_quote, joined, quoted, t
 from bot.media import Unreadable, articles, web
 from bot.runtime.actions import Reply
 from bot.runtime.agents.schema import Agent
@@ -158,8 +158,7 @@ async def _store(tx: Tx, seen: Run, texts: Mapping[str, str], removed: Collectio
 
 def _refusal(run: Run, reason: Text, readable: Collection[str]) -> Reply:
     """Say why the pages were not read, and offer to answer the rest of the message."""
-    quote = "".join(f"> {line}\n" for line in (run.quote or "").splitlines())
-    text = quote + run.input_text
+    text = f"{as_quote(run.quote)}\n{run.input_text}" if run.quote else run.input_text
     has_words = len(without(text).split()) >= MIN_OWN_WORDS
     for link, where in reversed([*_links(text)]):
         if link not in readable:

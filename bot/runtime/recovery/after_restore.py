@@ -11,7 +11,7 @@ from bot.clock import now
 from bot.locales import t
 from bot.runtime import approvals, lifecycle, steps
 from bot.runtime.approvals import cards
-from bot.runtime.tools.executor import open_calls
+from bot.runtime.steps import open_calls
 from bot.store import outbox, people, sequences
 from bot.store.database import Tx
 from bot.store.tables import (

@@ -11,6 +11,7 @@ from sqlalchemy import select
 
 import bot
 from bot.clock import now
+from bot.errors import first_error
 from bot.locales import t
 from bot.retry import Backoff
 from bot.store import people
@@ -41,14 +42,12 @@ async def keep_running(db: Database, service: Service) -> None:
 async def report(db: Database, error: Exception) -> None:
     """Name the error's type and line. Its message is left out, because it may quote someone."""
     try:
-        await db.write_with_retry(partial(_tell_admins, error=error))
+        await db.write_with_retry(partial(_tell_admins, error=first_error(error)))
     except Exception:
         log.exception("The admins cannot be told of an error.")
 
 
-async def _tell_admins(tx: Tx, error: Exception) -> None:
-    while isinstance(error, ExceptionGroup):
-        error = error.exceptions[0]
+async def _tell_admins(tx: Tx, error: BaseException) -> None:
     frames = traceback.extract_tb(error.__traceback__)
     last = [frame for frame in frames if Path(frame.filename).is_relative_to(_PACKAGE)][-1]
     kind, file = type(error).__name__, Path(last.filename).relative_to(_PACKAGE.parent)

@@ -15,9 +15,8 @@ from bot.runtime.plugins.code import PluginFault
 from bot.runtime.plugins.runner import PluginRunner
 from bot.runtime.recovery import crash_guard
 from bot.runtime.recovery.crash_guard import CrashGuard, KeepsCrashing
-from bot.runtime.steps import CallStep
+from bot.runtime.steps import CallStep, awaits_retry, open_calls
 from bot.runtime.tools.definition import Refused
-from bot.runtime.tools.executor import is_sleeping, open_calls
 from bot.runtime.tools.registry import ToolRegistry
 from bot.runtime.workflows.definition import Workflow
 from bot.store import outbox, people
@@ -147,14 +146,14 @@ async def unfinished(tx: Tx) -> list[SetAside]:
                 found.append(SetAside(text, is_retried=True))
             case ["run", run_id, *_] if run := await lifecycle.load(tx, int(run_id)):
                 is_recent = now() - work.created_at < crash_guard.KEPT
-                if _is_stopped_at(run, work.key) and (is_recent or is_sleeping(run)):
+                if _is_stopped_at(run, work.key) and (is_recent or awaits_retry(run)):
                     facts = {"count": work.crashes, "what": _describe(run), "run": run.id}
-                    found.append(SetAside(t("set_aside.run_status", **facts), is_sleeping(run)))
+                    found.append(SetAside(t("set_aside.run_status", **facts), awaits_retry(run)))
     return found
 
 
 def _is_stopped_at(run: Run, key: str) -> bool:
-    return key_of(run) == key and (run.state == RunState.FAILED or is_sleeping(run))
+    return key_of(run) == key and (run.state == RunState.FAILED or awaits_retry(run))
 
 
 def _describe(run: Run) -> Text:

@@ -7,21 +7,18 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from decimal import Decimal
-from functools import partial
-from typing import Any, Generic, Protocol, TypeVar, get_args, get_type_hints, overload
-
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, create_model
-from pydantic.json_schema import GenerateJsonSchema
+from typing import Any, Generic, Protocol, TypeVar, overload
 
 from bot.clock import now
 from bot.llm.model import ToolSpec
 from bot.locales import Text, localize, t
+from bot.runtime.actions import ANYTHING
 from bot.runtime.plugins.code import PluginCode, UsageError, check_choices, check_text, is_builtin
-from bot.runtime.plugins.runner import call_now, resolved
+from bot.runtime.plugins.runner import resolved
 from bot.runtime.tools.context import Context
+from bot.runtime.tools.signature import Arguments, FunctionSignature, Signature
 
 R = TypeVar("R")
-Arguments = Mapping[str, Any]
 
 MIN_RETRY_SECONDS = 1
 
@@ -49,20 +46,12 @@ class Later(Exception):
 
 
 @dataclass(frozen=True)
-class Grounded:
-    """In `Annotated[...]`: the model must copy this argument from the user or an observation."""
-
-    question: Text | None = None
-    """The user is asked this when the model has no value to copy."""
-
-
-@dataclass(frozen=True)
 class Amendment:
     """A button with which an admin approves something other than what was asked."""
 
     label: Text
     question: Text
-    expects: str = r"\S"
+    expects: str = ANYTHING
     """With the groups `answer` and `reason`, the second becomes `Context.reason`."""
     required: bool = False
     """The card has no plain Approve button, so an admin must type something to approve."""
@@ -149,23 +138,6 @@ class Report:
         check_text(self.admins, "a report for the admins", optional=True)
         if not isinstance(self.then, str | None):
             raise UsageError("then= must be a workflow's name, as a string")
-
-
-class Signature(Protocol):
-    """A signature converts JSON to a tool's arguments, and the tool's result to JSON and back."""
-
-    @property
-    def schema(self) -> Mapping[str, Any]: ...
-
-    @property
-    def grounded(self) -> Mapping[str, Grounded]: ...
-
-    def parse(self, arguments: Arguments) -> dict[str, Any]:
-        """Return the checked arguments, or raise a ValueError that the model can act on."""
-
-    def dump(self, result: Any) -> Any: ...
-
-    def load(self, stored: Any) -> Any: ...
 
 
 RequestHook = Callable[..., Awaitable[Card]]
@@ -258,7 +230,7 @@ def tool(
         if not description:
             raise TypeError(f"The tool {function.__name__} needs a docstring: the model reads it.")
         code = PluginCode.of(function, f"the tool {function.__name__}")
-        signature = _Annotations(function, code)
+        signature = FunctionSignature(function, code)
 
         async def run(context: Context, arguments: dict[str, Any]) -> Any:
             given = (context,) if signature.takes_context else ()
@@ -271,53 +243,3 @@ def tool(
         return Tool(name, description, signature, run, *flags, timeout, is_builtin(function), code)
 
     return decorate
-
-
-class _Annotations:
-    """The signature that a function's type annotations give."""
-
-    def __init__(self, function: Callable[..., Any], code: PluginCode | None) -> None:
-        self._code = code
-        hints = get_type_hints(function, include_extras=True)
-        parameters = list(inspect.signature(function).parameters.values())
-        if bare := [p.name for p in parameters if p.name not in hints]:
-            raise TypeError(f"The tool {function.__name__} needs a type for: {', '.join(bare)}.")
-        self.takes_context = bool(parameters) and hints[parameters[0].name] is Context
-        fields: dict[str, Any] = {
-            p.name: (hints[p.name], ... if p.default is p.empty else p.default)
-            for p in parameters[self.takes_context :]
-        }
-        config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
-        self._model: type[BaseModel] = create_model(function.__name__, __config__=config, **fields)
-        self._result: TypeAdapter[Any] = TypeAdapter(hints.get("return", Any))
-        self.schema = self._model.model_json_schema(schema_generator=_Untitled)
-        del self.schema["title"]
-        self.grounded = {name: mark for name in fields for mark in _marks(hints[name])}
-
-    def parse(self, arguments: Arguments) -> dict[str, Any]:
-        try:
-            validate = partial(self._model.model_validate, arguments)  # It runs any validators.
-            return dict(call_now(self._code, validate, (ValidationError,)))
-        except ValidationError as error:
-            problems = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-            raise ValueError("; ".join(problems)) from None
-
-    def dump(self, result: Any) -> Any:
-        return self._result.dump_python(result, mode="json", fallback=str, warnings=False)
-
-    def load(self, stored: Any) -> Any:
-        return self._result.validate_python(stored)
-
-
-def _marks(hint: object) -> list[Grounded]:
-    """Find `Grounded` at any depth of a type, as in `Annotated[str, Grounded()] | None`."""
-    if isinstance(hint, Grounded):
-        return [hint]
-    return [mark for part in get_args(hint) for mark in _marks(part)]
-
-
-class _Untitled(GenerateJsonSchema):
-    """This generator omits titles, which only repeat the names and lengthen the prompt."""
-
-    def field_title_should_be_set(self, schema: object) -> bool:
-        return False

@@ -1,4 +1,4 @@
-"""The part "gather words and files", for any workflow."""
+"""Takes a user's messages and files until they are done, for any workflow."""
 
 from dataclasses import dataclass
 

@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from pydantic import BaseModel, Field, model_validator
 
+from bot.errors import first_error
 from bot.locales import clipped, t
 from bot.outages import OutageMonitor
 from bot.retry import Backoff
 from bot.runtime.tools.context import Context
-from bot.runtime.tools.definition import Arguments, Grounded, Tool
+from bot.runtime.tools.definition import Tool
 from bot.runtime.tools.registry import ToolRegistry
+from bot.runtime.tools.signature import Arguments, Grounded
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -135,8 +137,7 @@ class Server:
 
     def _cause(self, error: BaseException) -> str:
         """Describe an error without the server's address or keys, which its text may quote."""
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = first_error(error)
         if isinstance(error, TimeoutError):
             return "it does not answer."
         text = re.sub(r"\w+://\S+", "…", str(error))
