@@ -13,7 +13,7 @@ import typer
 from bot import __version__
 from bot.cli import agents, logs, models, orders, refunds
 from bot.cli import settings as owner
-from bot.errors import OperatorError
+from bot.errors import OperatorError, first_error
 
 app = typer.Typer(
     help="A Telegram bot with a local model, and an admin's tap before anything irreversible.",
@@ -251,10 +251,7 @@ def main() -> None:
     try:
         _run()
     except* OperatorError as errors:
-        error: BaseException = errors
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        print(error, file=sys.stderr)
+        print(first_error(errors), file=sys.stderr)
         sys.exit(1)
     except* BrokenPipeError:
         os._exit(1)  # The pipe is closed, so a normal exit would fail again when it flushes.

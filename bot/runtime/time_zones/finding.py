@@ -1,7 +1,6 @@
 """Finds the time zones that a place, an offset or a present time can mean."""
 
 import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
@@ -13,7 +12,7 @@ from babel.core import get_global
 from babel.dates import get_timezone_location
 
 from bot.clock import now
-from bot.locales import Text, in_each_language, languages
+from bot.locales import Text, folded, in_each_language, languages
 from bot.runtime.time_zones.places import COUNTRIES, PLACES
 from bot.store.tables import Person
 
@@ -131,6 +130,4 @@ def _names(codes: tuple[str, ...]) -> Mapping[tuple[str, ...], set[str]]:
 
 def _words(name: str) -> tuple[str, ...]:
     """Return a name's words, so that Zürich, Zuerich and ZURICH are equal."""
-    letters = unicodedata.normalize("NFKD", name.casefold())
-    plain = "".join(each for each in letters if not unicodedata.combining(each))
-    return tuple(re.findall(r"[^\W_]+", re.sub("(?<=[aou])e", "", plain)))
+    return tuple(re.findall(r"[^\W_]+", re.sub("(?<=[aou])e", "", folded(name))))

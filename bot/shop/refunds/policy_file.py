@@ -3,7 +3,6 @@
 import logging
 import re
 import tomllib
-import unicodedata
 from collections.abc import Callable, Iterator
 from datetime import date, datetime
 from decimal import Decimal
@@ -20,7 +19,7 @@ from bot.business.opening_hours import OpeningHours
 from bot.business.week import ALWAYS, Week
 from bot.clock import now
 from bot.errors import OperatorError
-from bot.locales import joined
+from bot.locales import folded, joined
 from bot.runtime.agents import jsonfile
 from bot.runtime.agents.file_cache import FileCache
 from bot.runtime.tools.definition import require_admin
@@ -181,8 +180,7 @@ class RefundPolicy(BaseModel, frozen=True, extra="forbid"):
 
 
 def _words(name: str) -> list[str]:
-    plain = (c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
-    return re.findall(r"[^\W_]+", "".join(plain).casefold())
+    return re.findall(r"[^\W_]+", folded(name))
 
 
 def load(home: Path) -> RefundPolicy:

@@ -1,12 +1,12 @@
 """Grouping questions that use nearly the same words. "To Norway?" and "To Sweden?" stay apart."""
 
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import takewhile
 
+from bot.locales import folded
 from bot.locales import t as common
 from bot.shop.texts import t
 
@@ -53,11 +53,11 @@ class _Vocabulary:
 
     def __init__(self) -> None:
         polite = (word for name in ("filler", "greeting", "thanks") for word in common.words(name))
-        self._ignored = {_plain(word) for word in (*polite, *t.words("grammar"))}
+        self._ignored = {folded(word) for word in (*polite, *t.words("grammar"))}
         self._by_stem = defaultdict[str, list[str]](list)
 
     def key_words(self, text: str) -> frozenset[str]:
-        words = re.findall(r"[^\W_]+", re.sub(r"['’](s|t|m|d|re|ve|ll)\b", "", _plain(text)))
+        words = re.findall(r"[^\W_]+", re.sub(r"['’](s|t|m|d|re|ve|ll)\b", "", folded(text)))
         return frozenset(self._first_form(word) for word in words if word not in self._ignored)
 
     def _first_form(self, word: str) -> str:
@@ -70,8 +70,3 @@ class _Vocabulary:
                 return form
         forms.append(word)
         return word
-
-
-def _plain(text: str) -> str:
-    letters = unicodedata.normalize("NFKD", text.casefold())
-    return "".join(each for each in letters if not unicodedata.combining(each))
