@@ -9,7 +9,7 @@ import typer
 
 from bot.bundled import bundled
 from bot.cli import home
-from bot.cli import settings as owner
+from bot.cli.settings import Settings, load
 from bot.errors import OperatorError
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ app = typer.Typer(help="Check or import agents, and add intent examples.", no_ar
 @app.command()
 def check() -> None:
     """Report every error in the agents' files."""
-    agents = folder(owner.load())
+    agents = folder(load())
     print(f"Agents: {agents.path}")
     print(f"The shipped agents that they can extend: {bundled('agents')}")
     problems = [*map(str, agents.problems()), *asyncio.run(_check_documents(agents))]
@@ -65,7 +65,7 @@ def import_card(
     from bot.media import Unreadable, character_card, documents
     from bot.runtime.agents import card_import
 
-    agents = folder(owner.load())
+    agents = folder(load())
     try:
         documents.check_size(file.stat().st_size)
         character = card_import.character_of(asyncio.run(character_card.read(file.read_bytes())))
@@ -96,7 +96,7 @@ def examples(
     """List the messages whose intent a user chose by button, to accept as new examples."""
     from bot.cli import examples
 
-    settings = owner.load()
+    settings = load()
     agents = folder(settings)
     asyncio.run(examples.review(settings, agents, accept or [], discard or [], learnt=learnt))
 
@@ -109,13 +109,13 @@ def learn(
     """Add past tickets to an agent's intent examples."""
     from bot.cli import examples, models
 
-    settings = owner.load()
+    settings = load()
     learner = folder(settings).load(agent)
     labels = asyncio.run(examples.read_tickets(learner, file))
     asyncio.run(examples.learn(settings, learner, labels, models.encoder(settings)))
 
 
-def folder(settings: owner.Settings) -> "AgentFolder":
+def folder(settings: Settings) -> "AgentFolder":
     """Open the agents folder outside a running bot. Tools are loaded only to check their names."""
     from bot.cli.app import open_registry
     from bot.runtime.agents.folder import AgentFolder

@@ -9,7 +9,7 @@ from zipfile import is_zipfile
 
 from rich.filesize import decimal
 
-from bot.cli import home, recorded, systemd
+from bot.cli import home, saved_settings, systemd
 from bot.cli.settings import Settings
 from bot.clock import now
 from bot.errors import OperatorError
@@ -55,7 +55,7 @@ async def write(settings: Settings, path: Path, files: list[tuple[Path, Path]]) 
                 connect(existing_database(settings)) as db,
                 archive.snapshot(db, path.parent) as snapshot,
             ):
-                snapshot.pack(path, files, recorded.record(settings.home))
+                snapshot.pack(path, files, saved_settings.record(settings.home))
                 return snapshot
     except UnicodeEncodeError as error:
         raise OperatorError(f"No backup was written: rename {error.object!r} in UTF-8.") from None

@@ -6,7 +6,8 @@ from pathlib import Path
 from sqlalchemy import select
 from tqdm import tqdm
 
-from bot.cli import home, models, tickets
+from bot.cli import home, tickets
+from bot.cli.output import tell
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
 from bot.llm.encoder import Encoder
@@ -78,4 +79,4 @@ async def learn(settings: Settings, agent: Agent, labels: dict[str, str], encode
     print(f"Tickets read: {len(labels)}, of which {new} are new.")
     print(f"The agent {agent.id} now has {total} learnt examples.")
     if total > examples.MAX_LEARNT:
-        models.tell(f"It uses {examples.MAX_LEARNT:,}: those from chats, then the newest tickets.")
+        tell(f"It uses {examples.MAX_LEARNT:,}: those from chats, then the newest tickets.")

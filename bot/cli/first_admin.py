@@ -21,7 +21,7 @@ from bot.channels.telegram.client import (
 )
 from bot.chat import access
 from bot.cli import home, raw_settings
-from bot.cli.models import tell
+from bot.cli.output import at_terminal, tell
 from bot.cli.settings import Settings
 from bot.clock import now
 from bot.errors import OperatorError
@@ -79,11 +79,11 @@ def ask_for_token(settings: Settings) -> Settings:
             return settings
 
 
-async def announce(db: Database, bot_link: str, *, at_terminal: bool) -> None:
+async def announce(db: Database, bot_link: str) -> None:
     """At start-up with no admin, show a link at a terminal, or else log how to get one."""
     if await db.write_with_retry(_has_admin):
         return
-    if not at_terminal:
+    if not at_terminal():
         log.warning("There is no admin yet. Set SPORTELLO_ADMINS, or run: sportello admin-link")
     elif code := await db.write_with_retry(_new_code):
         _show(f"{bot_link}?start={code}")
@@ -122,7 +122,7 @@ async def _username(settings: Settings) -> str | None:
 async def _has_admin(tx: Tx) -> bool:
     """Return whether there is an admin, and revoke the links that must no longer work.
 
-    A link that outlasts `LIFETIME` comes from release 0.1.0, which wrote it to the log.
+    A link that outlasts `LIFETIME` was made by release 0.1.0, which wrote it to the log.
     """
     found = bool(await people.admins(tx))
     links = delete(Invitation).filter_by(role=Role.ADMIN)

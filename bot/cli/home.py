@@ -1,11 +1,13 @@
 """Creates the data folder, and opens the agents and the database in it."""
 
+import asyncio
 import json
 import logging
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from bot.cli.settings import Settings
 from bot.clock import now
@@ -13,9 +15,11 @@ from bot.errors import OperatorError
 
 if TYPE_CHECKING:
     from bot.store.connect import DatabaseLocation, LockMode
-    from bot.store.database import Database
+    from bot.store.database import Database, Tx
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 DATABASE = "sportello.db"
 STARTED = ".started"
@@ -111,6 +115,16 @@ def database(
     from bot.store.connect import open_database
 
     return open_database(database_address(settings), lock_mode, settings.home)
+
+
+def query(settings: Settings, read: "Callable[[Tx], Awaitable[T]]") -> T:
+    """Open the database for one read transaction, in a command that has no event loop."""
+
+    async def run() -> T:
+        async with database(settings) as db, db.read() as tx:
+            return await read(tx)
+
+    return asyncio.run(run())
 
 
 def database_address(settings: Settings) -> "DatabaseLocation":

@@ -23,12 +23,9 @@ CHAT_MODEL_SECONDS = 22.0
 
 
 def trace(settings: Settings, run_id: int | None, last: int) -> None:
-    async def read() -> list[Run]:
-        query = select(Run).order_by(Run.id.desc()).limit(last)
-        async with home.database(settings) as db, db.read() as tx:
-            return list(await tx.scalars(query.filter_by(id=run_id) if run_id else query))
-
-    runs = asyncio.run(read())
+    latest = select(Run).order_by(Run.id.desc()).limit(last)
+    wanted = latest.filter_by(id=run_id) if run_id else latest
+    runs = home.query(settings, lambda tx: tx.scalars(wanted)).all()
     if run_id and not runs:
         raise OperatorError(f"There is no run {run_id}.")
     traces = [
@@ -47,11 +44,10 @@ def route(settings: Settings, agent_id: str) -> None:
     agent = agents.folder(settings).load(agent_id)
     if not agent.has_intents:
         raise OperatorError(f"The agent {agent.id} has no intents.")
+    taught = home.query(settings, lambda tx: with_learnt(tx, agent))
     encoder, outages = models.encoder(settings), OutageMonitor()
 
     async def classify(opening: AbstractAsyncContextManager[Model]) -> None:
-        async with home.database(settings) as db, db.read() as tx:
-            taught = await with_learnt(tx, agent)
         async with opening as model:
             queue = Queue(model, outages=outages)
             watching = asyncio.create_task(queue.watch())

@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import logging
 import os
 import sys
 from pathlib import Path
@@ -12,7 +11,8 @@ import typer
 
 from bot import __version__
 from bot.cli import agents, logs, models, orders, refunds
-from bot.cli import settings as owner
+from bot.cli.output import AsJson
+from bot.cli.settings import load
 from bot.errors import OperatorError, first_error
 
 app = typer.Typer(
@@ -57,8 +57,7 @@ def setup() -> None:
     """Start here: ask for the Telegram token, and then serve Telegram."""
     from bot.cli import serve
 
-    logging.getLogger("bot").setLevel(logging.INFO)
-    serve.setup(owner.load())
+    serve.setup(load())
 
 
 @app.command()
@@ -66,16 +65,15 @@ def run() -> None:
     """Serve Telegram."""
     from bot.cli import serve
 
-    logging.getLogger("bot").setLevel(logging.INFO)
-    serve.telegram(owner.load())
+    serve.run(load())
 
 
 @app.command()
 def chat() -> None:
     """Talk to the same bot, on the same data, in the terminal."""
-    from bot.cli import serve
+    from bot.cli import local
 
-    serve.chat(owner.load())
+    local.chat(load())
 
 
 @app.command()
@@ -85,9 +83,9 @@ def demo(
     ] = False,
 ) -> None:
     """Try the bot, with sample orders and a separate database."""
-    from bot.cli import serve
+    from bot.cli import local
 
-    serve.demo(owner.load(), in_browser=web)
+    local.demo(load(), in_browser=web)
 
 
 @app.command("admin-link")
@@ -95,7 +93,7 @@ def admin_link() -> None:
     """Print the link that makes the first admin. The bot can keep running."""
     from bot.cli import first_admin
 
-    first_admin.print_link(owner.load())
+    first_admin.print_link(load())
 
 
 @app.command()
@@ -106,7 +104,7 @@ def trace(
     """Show the steps of the latest runs, or of one."""
     from bot.cli import inspection
 
-    inspection.trace(owner.load(), run, last)
+    inspection.trace(load(), run, last)
 
 
 @app.command()
@@ -115,13 +113,13 @@ def report(
         list[str] | None,
         typer.Argument(help="week (the default), last week, month, last month or 2026-03."),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+    as_json: AsJson = False,
     chart: Annotated[Path | None, typer.Option(help="Also write the chart, as a PNG.")] = None,
 ) -> None:
     """Show the shop's conversations, waiting times, refunds and unanswered questions."""
     from bot.cli.report import show
 
-    show(owner.load(), " ".join(period or ["week"]), chart, as_json=as_json)
+    show(load(), " ".join(period or ["week"]), chart, as_json=as_json)
 
 
 @app.command()
@@ -129,7 +127,7 @@ def route(agent: Annotated[str, typer.Option(help="An agent that has intents.")]
     """Read one message per line, and print each message's intent as a line of JSON."""
     from bot.cli import inspection
 
-    inspection.route(owner.load(), agent)
+    inspection.route(load(), agent)
 
 
 @app.command("eval")
@@ -141,7 +139,7 @@ def evaluate(
     k: Annotated[int, typer.Option("-k", help="Trials of each case.", min=1, max=1000)] = 1,
     call_price: Annotated[float, typer.Option(help="The price of one model call.", min=0)] = 0.001,
     handoff_price: Annotated[float, typer.Option(help="The price of one hand-off.", min=0)] = 2.0,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+    as_json: AsJson = False,
     transcripts: Annotated[
         bool, typer.Option("--transcripts", help="Also print the trials that succeed.")
     ] = False,
@@ -150,13 +148,13 @@ def evaluate(
     from bot.cli.evaluation.command import evaluate
 
     prices = call_price, handoff_price
-    if not evaluate(owner.load(), files or [], k, prices, as_json=as_json, transcripts=transcripts):
+    if not evaluate(load(), files or [], k, prices, as_json=as_json, transcripts=transcripts):
         raise typer.Exit(1)
 
 
 @app.command()
 def doctor(
-    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Check the set-up, and say how to fix what is wrong."""
     from bot.cli.doctor.command import examine
@@ -170,7 +168,7 @@ def health() -> None:
     """Exit with status 0 while the bot on this data folder is serving, and otherwise with 1."""
     from bot.cli.health import problem
 
-    if found := problem(home := owner.load().home):
+    if found := problem(home := load().home):
         raise OperatorError(found)
     print(f"The bot on {home} is serving.")
 
@@ -184,7 +182,7 @@ def service(
     """Write a systemd unit that runs this installation, as this account."""
     from bot.cli.systemd import write_unit
 
-    write_unit(owner.load(), path)
+    write_unit(load(), path)
 
 
 @app.command()
@@ -194,7 +192,7 @@ def backup(
     """Save the database and the agents in one file. The bot can keep running."""
     from bot.cli.backup import back_up
 
-    back_up(owner.load(), path)
+    back_up(load(), path)
 
 
 @app.command()
@@ -207,7 +205,7 @@ def restore(
     """Restore a backup, on this machine or another."""
     from bot.cli.restore import restore
 
-    restore(owner.load(), path, replace=replace)
+    restore(load(), path, replace=replace)
 
 
 @app.command()
@@ -215,9 +213,9 @@ def give_up(
     service: Annotated[str, typer.Argument(help="shopify, stripe, woocommerce or email.")],
 ) -> None:
     """Let a restored bot run without a service that it used before."""
-    from bot.cli import recorded
+    from bot.cli import saved_settings
 
-    recorded.give_up(owner.load(), service.lower())
+    saved_settings.give_up(load(), service.lower())
 
 
 @app.command()
@@ -227,7 +225,7 @@ def move(
     """Copy the data to an empty database, PostgreSQL or SQLite."""
     from bot.cli.move import move
 
-    move(owner.load(), url)
+    move(load(), url)
 
 
 def _run() -> None:

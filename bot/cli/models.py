@@ -11,6 +11,7 @@ import typer
 
 from bot.cli import health
 from bot.cli.home import STATES
+from bot.cli.output import tell
 from bot.cli.settings import Settings, load
 from bot.errors import MissingExtra, OperatorError
 
@@ -66,11 +67,6 @@ def remove_model(name: str) -> None:
                 print(f"Deleted {path}")
     except OSError as error:
         raise OperatorError(f"Could not delete {name}: {error}") from error
-
-
-def tell(message: str) -> None:
-    """Print a message on standard error, so that standard output holds only a command's results."""
-    typer.echo(message, err=True)
 
 
 def encoder(settings: Settings) -> "Encoder":

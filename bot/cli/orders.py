@@ -1,11 +1,17 @@
 """The `sportello orders` commands, which import and list orders."""
 
+import asyncio
+import json
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from bot.cli import home
+from bot.cli.output import AsJson, print_table
+from bot.cli.settings import load
 from bot.errors import OperatorError
 
 if TYPE_CHECKING:
@@ -38,10 +44,6 @@ def import_file(
     ] = False,
 ) -> None:
     """Add a file's orders, or update those already known. All of them or none."""
-    import asyncio
-    import sys
-
-    from bot.cli import home, settings
     from bot.shop.orders import importing
     from bot.store.database import StoreUnavailable
 
@@ -55,7 +57,7 @@ def import_file(
 
     async def save(lower: bool) -> "Changes":
         try:
-            async with home.database(settings.load()) as database, database.write() as tx:
+            async with home.database(load()) as database, database.write() as tx:
                 return await importing.save(tx, parsed, lower=lower)
         except StoreUnavailable as error:
             raise OperatorError(
@@ -114,33 +116,23 @@ def _report(summary: "Summary", changes: "Changes") -> None:
 
 @app.command("list")
 def list_orders(
-    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON array.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """List the orders."""
-    import asyncio
-    import json
-
     from sqlalchemy import func, select
 
-    from bot.cli import home, settings
     from bot.shop.tables import Order
 
-    async def fetch() -> list[dict[str, Any]]:
-        columns = select(*(getattr(Order, name) for name in (*LISTED, *TRACKED, "split")))
-        async with home.database(settings.load()) as database, database.read() as tx:
-            found = await tx.execute(columns.order_by(func.length(Order.id), Order.id))
-            return [_listed(dict(order)) for order in found.mappings()]
-
-    orders = asyncio.run(fetch())
+    columns = select(*(getattr(Order, name) for name in (*LISTED, *TRACKED, "split")))
+    in_order = columns.order_by(func.length(Order.id), Order.id)
+    found = home.query(load(), lambda tx: tx.execute(in_order))
+    orders = [_listed(dict(order)) for order in found.mappings()]
     if as_json:
         print(json.dumps(orders))
     elif not orders:
         print("No orders yet. Add some with: sportello orders import FILE")
     else:
-        rows = [LISTED, *([order[name] for name in LISTED] for order in orders)]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        for row in rows:
-            print("  ".join(map(str.ljust, row, widths)).rstrip())
+        print_table(LISTED, orders)
 
 
 def _listed(order: dict[str, Any]) -> dict[str, Any]:

@@ -1,10 +1,14 @@
 """The `sportello refunds` commands, which list and export the ledger."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from bot.cli import home
+from bot.cli.output import AsJson, print_table
+from bot.cli.settings import load
 from bot.errors import OperatorError
 
 app = typer.Typer(help="Read the ledger of refunds.", no_args_is_help=True)
@@ -14,21 +18,16 @@ LISTED = ("id", "order", "amount", "currency", "status", "requested_at")
 
 @app.command("list")
 def list_refunds(
-    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON array.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """List the refunds, oldest first."""
-    import json
-
     rows = _rows()
     if as_json:
         print(json.dumps(rows))
     elif not rows:
         print("No refunds yet.")
     else:
-        lines = [LISTED, *([row[name] for name in LISTED] for row in rows)]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        for line in lines:
-            print("  ".join(map(str.ljust, line, widths)).rstrip())
+        print_table(LISTED, rows)
 
 
 @app.command()
@@ -50,16 +49,9 @@ def export(
 
 
 def _rows(written: str | None = None) -> list[dict[str, str]]:
-    import asyncio
-
-    from bot.cli import home, report, settings
+    from bot.cli import report
     from bot.shop.refunds import csv_export
 
-    loaded = settings.load()
-    period = None if written is None else report.period_of(loaded, written)
-
-    async def read() -> list[dict[str, str]]:
-        async with home.database(loaded) as database, database.read() as tx:
-            return await csv_export.rows(tx, period)
-
-    return asyncio.run(read())
+    settings = load()
+    period = None if written is None else report.period_of(settings, written)
+    return home.query(settings, lambda tx: csv_export.rows(tx, period))

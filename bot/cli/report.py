@@ -12,17 +12,12 @@ from bot.locales.catalogue import ENGLISH
 from bot.media import Unreadable
 from bot.shop.refunds import policy_file
 from bot.shop.reports import chart, periods, text
-from bot.shop.reports.report import Report, collect
+from bot.shop.reports.report import collect
 
 
 def show(settings: Settings, written: str, picture: Path | None, *, as_json: bool) -> None:
     period, folder = period_of(settings, written), agents.folder(settings)
-
-    async def read() -> Report:
-        async with home.database(settings) as database, database.read() as tx:
-            return await collect(tx, folder, period, settings.keep_days)
-
-    report = asyncio.run(read())
+    report = home.query(settings, lambda tx: collect(tx, folder, period, settings.keep_days))
     print(json.dumps(report.as_json()) if as_json else localize(text.written(report), ENGLISH))
     try:
         if picture:

@@ -19,7 +19,7 @@ from sqlalchemy.exc import DBAPIError
 from bot import business
 from bot.bundled import bundled
 from bot.chat.pending import items, listing
-from bot.cli import home, raw_settings, recorded, replaced
+from bot.cli import carry_over, home, raw_settings, saved_settings
 from bot.cli.backup import TIME_IN_NAME, own_paths, unused
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
@@ -56,10 +56,10 @@ def restore(settings: Settings, path: Path, *, replace: bool) -> None:
     if lacking:
         print(f"These were set too, but a backup holds no secret. Add them to {settings.env_file}")
         print(*(f"  {name}=…" for name in lacking), sep="\n")
-    for service in recorded.services(manifest.settings):
-        if service not in recorded.services(here):
+    for service in saved_settings.services(manifest.settings):
+        if service not in saved_settings.services(here):
             print(f"The bot will not start without {service}.")
-            print(f"  {recorded.error_and_remedy(service, settings.home)[1]}")
+            print(f"  {saved_settings.error_and_remedy(service, settings.home)[1]}")
     print("Then check with: sportello doctor")
 
 
@@ -104,10 +104,10 @@ async def _restore(
             f"With --replace, it is set aside in {settings.home / BACKUPS}."
         )
     cards, carried = await _prepare(settings, manifest, work, database)
-    values = recorded.to_restore(manifest.settings, settings.home, carried.admins)
+    values = saved_settings.to_restore(manifest.settings, settings.home, carried.admins)
     aside = unused(settings.home / BACKUPS, copies.REPLACED)
     await _install(work / archive.DATABASE, address, aside if database else work / "old")
-    recorded.append(settings.home, values)
+    saved_settings.append(settings.home, values)
     for name in incoming:
         old = settings.home / name
         # Move a SQLite file's logs too, or SQLite would apply them to the restored file.
@@ -145,16 +145,16 @@ def _incoming(files: Path, data: Path, below: Path = Path()) -> Iterator[Path]:
 
 async def _prepare(
     settings: Settings, manifest: archive.Manifest, work: Path, database: Path | None
-) -> tuple[int, replaced.Carried]:
+) -> tuple[int, carry_over.Carried]:
     """Make the unpacked database ready to run.
 
     Return the number of waiting cards, and what was carried over from the replaced database.
     """
     async with connect(work / archive.DATABASE) as db:
         await upgrade(db)
-        carried = replaced.Carried("There is no newer database here to carry anything over from.")
+        carried = carry_over.Carried("There is no newer database here to carry anything over from.")
         if database:
-            carried = await replaced.carry_over(db, database, work)
+            carried = await carry_over.apply(db, database, work)
         owner_files.load(work / archive.FILES)  # The cards below are in the backup's texts.
         business.use(policy_file.watch(work / archive.FILES))
         async with db.write() as tx:
@@ -165,7 +165,7 @@ async def _prepare(
             if any(x.kind != "approval" for x in await items.waiting(tx, with_access=True)):
                 await listing.announce(tx, None)  # Only requests have had their cards sent again.
             lost_since = None if carried.complete else manifest.taken_at
-            services = recorded.services(manifest.settings)
+            services = saved_settings.services(manifest.settings)
             tx.add(Restore(lost_since=lost_since, missing_services=services))
         await db.vacuum()
     return cards, carried

@@ -57,6 +57,8 @@ async def doctor(command, api, tmp_path):
 def write_gguf(path):
     path.parent.mkdir(exist_ok=True)
     writer = GGUFWriter(path, "llama")
+    writer.add_token_list(["a", "teapot"])
+    writer.add_token_scores([0.5, 1.5])
     writer.add_tensor("weights", np.ones((64, 64), np.float32))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
@@ -190,7 +192,7 @@ async def test_a_local_model_must_be_whole_and_fit(doctor, tmp_path, monkeypatch
     limit.write_text("1000000000")
     assert "1.0 GB" in (await doctor(model="smollm2-1.7b"))["memory"]
     assert await doctor(model=model) == {}
-    for length in 16_000, 30, 4:
+    for length in 16_000, 125, 30, 4:
         model.write_bytes(model.read_bytes()[:length])
         assert "not a whole GGUF" in (await doctor(model=model))["model"]
 

@@ -12,10 +12,9 @@ from urllib.parse import unquote
 
 from bot import __version__
 from bot.cli import raw_settings
-from bot.cli import settings as owner
 from bot.cli.doctor import channels, data, files, models, stored, telegram, texts
 from bot.cli.doctor.findings import Finding, Skipped
-from bot.cli.settings import Settings
+from bot.cli.settings import Settings, load
 from bot.errors import OperatorError
 
 Check = Callable[[Settings], AsyncIterator[Finding]]
@@ -95,7 +94,7 @@ def examine(*, as_json: bool) -> bool:
 
 async def _run() -> AsyncIterator[Line]:
     try:
-        settings = owner.load()
+        settings = load()
         secrets = _secrets(raw_settings.settings(settings.home))
     except (OperatorError, OSError) as error:
         remedy = "Fix it in the environment or in .env. The other checks need the settings."

@@ -7,6 +7,7 @@ from pathlib import Path
 from rich.filesize import decimal
 
 from bot.cli import models
+from bot.cli.doctor import gguf_file
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
@@ -49,7 +50,7 @@ def _check_files(settings: Settings, path: Path, entry: CatalogueEntry | None) -
         return
     again = f"run: sportello models pull {entry.name}" if entry else "download it again."
     files = filter(Path.is_file, (path, catalogue.projector_path(path)))
-    broken = [file for file in files if not _is_complete(file)]
+    broken = [file for file in files if not gguf_file.is_complete(file)]
     for file in broken:
         yield Finding(f"{file} is not a whole GGUF file.", f"Delete it, and {again}")
     if not broken:
@@ -107,13 +108,3 @@ def _local(settings: Settings) -> tuple[Path, CatalogueEntry | None]:
     else:
         entry = pull.preferred(folder)
     return entry.path(folder), entry
-
-
-def _is_complete(file: Path) -> bool:
-    from gguf import GGUFReader
-
-    try:
-        # The reader maps every tensor, so a truncated file raises an error.
-        return bool(GGUFReader(file).tensors)
-    except (ValueError, IndexError, KeyError, OverflowError):
-        return False

@@ -7,7 +7,7 @@ from sqlalchemy import func, select
 from sqlalchemy.exc import DBAPIError
 
 from bot.chat.files import KEPT_AT_LEAST, MAX_BYTES, MB
-from bot.cli import home, recorded
+from bot.cli import home, saved_settings
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings
 from bot.clock import now
@@ -94,11 +94,11 @@ async def file_store(settings: Settings) -> AsyncIterator[Finding]:
 
 async def restored_services(settings: Settings) -> AsyncIterator[Finding]:
     try:
-        missing = await recorded.missing(settings)
+        missing = await saved_settings.missing(settings)
     except OperatorError:
         raise Skipped("database") from None
     for service in missing:
-        yield Finding(*recorded.error_and_remedy(service, settings.home))
+        yield Finding(*saved_settings.error_and_remedy(service, settings.home))
     if not missing:
         yield Finding("No service is missing after a restore.")
 

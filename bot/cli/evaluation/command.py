@@ -13,7 +13,7 @@ from bot.cli.app import App, open_registry
 from bot.cli.evaluation import cases, report, shop
 from bot.cli.evaluation.cases import Case
 from bot.cli.evaluation.trial import ADMIN, Trial, play
-from bot.cli.models import tell
+from bot.cli.output import tell
 from bot.cli.settings import Settings
 from bot.errors import OperatorError
 from bot.llm.encoder import Encoder

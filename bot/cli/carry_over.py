@@ -112,7 +112,7 @@ class Carried:
     """The replaced database's admins, if that database is newer than the backup."""
 
 
-async def carry_over(db: Database, file: Path, work: Path) -> Carried:
+async def apply(db: Database, file: Path, work: Path) -> Carried:
     """Update the unpacked backup in `work` from the database `file`, which is not changed."""
     if (old := await _read(file, work / "replaced.db")) is None:
         return Carried("The database that was here cannot be read, so nothing was carried over.")

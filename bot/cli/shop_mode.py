@@ -8,7 +8,7 @@ import logging
 import typer
 
 from bot.cli import home
-from bot.cli.models import tell
+from bot.cli.output import tell
 from bot.cli.settings import Settings
 from bot.shop import gateways
 from bot.shop.orders import lookup
