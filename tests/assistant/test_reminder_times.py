@@ -1,5 +1,6 @@
 """Reading a reminder's time from a sentence, and keeping it through changes of the clocks."""
 
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -8,6 +9,8 @@ import pytest
 
 from bot.assistant.reminders.schedule import Schedule
 from bot.assistant.reminders.understanding import understand
+from bot.assistant.texts import t
+from bot.locales.catalogue import shipped
 
 ROME = ZoneInfo("Europe/Rome")
 NOW = datetime(2027, 3, 10, 10, tzinfo=ROME)
@@ -102,3 +105,13 @@ def coming(sentence, start, count):
 )
 def test_a_schedule_follows_the_clocks_and_the_calendar(sentence, start, times):
     assert coming(sentence, start, len(times)) == times
+
+
+@pytest.mark.parametrize("language", shipped())
+def test_the_times_that_the_bot_suggests_are_understood(language):
+    asked = " ".join(t(f"remind.{key}")[language] for key in ("ask_when", "ask_no_time"))
+    examples = re.findall(r"[“„«]\s?(.+?)\s?[”“»]", asked)
+    assert len(examples) == 5
+    for example in examples:
+        understood = understand("tea", [example], NOW, ROME, language)
+        assert len(understood.options) == 1 and understood.is_sure, example
