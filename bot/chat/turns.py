@@ -175,6 +175,9 @@ async def say(ctx: HandlerContext, conversation_id: int, text: str) -> None:
     """Take a tap as a message with this text, such as the label of a procedure's button."""
     if ctx.handoff or (conversation := await conversations.current(ctx)).id != conversation_id:
         raise Refused(t("tap.stale"))
+    same = own(ctx).filter_by(conversation_id=conversation_id, input_text=text)
+    if await ctx.tx.scalar(same.where(Run.state.in_(RUNNABLE)).limit(1)):
+        return  # The person has tapped again while they wait for the reply.
     run = await new_run(ctx, RunState.QUEUED, text)
     run.conversation = conversation
     history.set_title(conversation, text)

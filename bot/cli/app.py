@@ -41,7 +41,7 @@ from bot.llm.queue import Queue
 from bot.outages import OutageMonitor
 from bot.runtime import approvals, lifecycle, timers
 from bot.runtime.agents.live import LiveAgents
-from bot.runtime.approvals import Approvals
+from bot.runtime.approvals import Approvals, deadlines
 from bot.runtime.faq.judge import Judge
 from bot.runtime.faq.saved import SavedEntries
 from bot.runtime.faq.search import FaqSearch
@@ -219,9 +219,9 @@ class App:
         warmup = Warmup(db, parts.queue, parts.agents, parts.registry, self.selector.classifier)
         erasing = ErasureWorker(self.selector, supervisor, warmup, self.environment.home)
         timer_handlers: dict[str, timers.Handler] = {
-            approvals.REMINDER_TIMER: approvals.remind,
-            approvals.URGENT_TIMER: approvals.remind_urgent,
-            approvals.EXPIRY_TIMER: parts.approvals.expire,
+            deadlines.REMINDER_TIMER: deadlines.remind,
+            deadlines.URGENT_TIMER: deadlines.remind_urgent,
+            deadlines.EXPIRY_TIMER: parts.approvals.expire,
             approvals.DELIVERY_TIMER: undelivered.check_decision,
             approvals.RETRY_TIMER: executor.retry,
             lifecycle.WAKE_TIMER: lifecycle.wake,
@@ -235,7 +235,7 @@ class App:
             unread.TIMER: partial(unread.report, self.environment),
             **Delivery(parts.open_access, self.started_at).timer_handlers,
         }
-        hooked = [approvals.EXPIRY_TIMER] if set_aside.has_decision_hooks(parts.registry) else []
+        hooked = [deadlines.EXPIRY_TIMER] if set_aside.has_decision_hooks(parts.registry) else []
         own: list[Service] = [
             supervisor.serve,
             partial(timers.serve, db, timer_handlers, self.loop.crash_guard, hooked),

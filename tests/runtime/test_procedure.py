@@ -3,6 +3,7 @@ import re
 import pytest
 
 from bot.runtime.agents.schema import Stage
+from tests.support.scripted import Held
 
 STAGES = [
     {
@@ -81,6 +82,18 @@ async def test_earlier_replies_keep_a_button_until_its_stage_is_reached(bench):
     assert labels(bench).count("Arrive") == 3
     await bench.user.say("Right")
     assert labels(bench) == others
+
+
+async def test_a_second_tap_during_the_reply_is_no_second_message(bench):
+    await bench.user.say("Two friends")
+    bench.model.replies, button = [held := Held()], bench.user.button("Arrive")
+    for _ in range(2):
+        await bench.user.press(button.data)
+    await bench.user.send("/help")
+    await bench.sees(bench.user, "/forget")
+    held.released.set()
+    await bench.user.hear()
+    assert instructions(bench) == ["[Sum up.]"]
 
 
 async def test_a_button_of_another_conversation_does_nothing(bench):

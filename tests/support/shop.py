@@ -9,7 +9,7 @@ from pathlib import Path
 from sqlalchemy import update
 
 from bot.clock import now
-from bot.runtime.approvals import EXPIRY_TIMER
+from bot.runtime.approvals.deadlines import EXPIRY_TIMER
 from bot.shop.orders import samples
 from bot.shop.orders.samples import EMAIL
 from bot.shop.refunds.policy_file import RefundPolicy

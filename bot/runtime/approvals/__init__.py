@@ -14,7 +14,7 @@ from bot.clock import now
 from bot.locales import Text, joined, quoted, t
 from bot.runtime import lifecycle, timers
 from bot.runtime.actions import Attachment
-from bot.runtime.approvals import cards, limits
+from bot.runtime.approvals import cards, deadlines, limits
 from bot.runtime.approvals.hooks import Hooks
 from bot.runtime.dialogue import phrases
 from bot.runtime.dialogue.said import Said
@@ -31,15 +31,10 @@ from bot.store.tables import Approval, Person, Run, RunState, Step, StepState, T
 log = logging.getLogger(__name__)
 
 MAX_OPEN_REQUESTS = 5
-REMIND_AFTER = 2 / 3
-"""The admins are reminded after this share of a request's lifetime."""
-URGENT_REMINDER = timedelta(minutes=30)
-"""An urgent request gets an additional reminder after this long."""
 DELIVERY_CHECK = timedelta(seconds=15)
 """This long after a decision, its admin is told if the user cannot be reached."""
 DELIVERY_TIMER = "approval_delivery"
-URGENT_TIMER = "approval_urgent"
-REMINDER_TIMER, EXPIRY_TIMER, RETRY_TIMER = "approval_reminder", "approval_expiry", "retry"
+RETRY_TIMER = "retry"
 _PENDING = Approval.verdict == Verdict.PENDING
 
 
@@ -72,9 +67,9 @@ class Approvals:
         await tx.flush()
         await self._update_cost(tx, approval)
         if asks:
-            await set_deadline(tx, approval, self.lifetime)
+            await deadlines.schedule(tx, approval, self.lifetime)
         if card.urgent:
-            await timers.schedule(tx, URGENT_TIMER, approval.id, now() + URGENT_REMINDER)
+            await deadlines.schedule_urgent(tx, approval)
         await cards.show(tx, approval)
         await lifecycle.clear_status(tx, run)
         if asks:
@@ -144,7 +139,7 @@ class Approvals:
 
     async def expire(self, tx: Tx, approval_id: int) -> None:
         """End a request that nobody has decided on. This handles `EXPIRY_TIMER`."""
-        if approval := await _if_pending(tx, approval_id):
+        if approval := await deadlines.if_pending(tx, approval_id):
             await self._close(tx, approval, Verdict.EXPIRED)
 
     async def refresh(self, tx: Tx, approval: Approval) -> None:
@@ -212,8 +207,7 @@ class Approvals:
         approval.verdict, approval.decider = verdict, admin
         step.state = StepState.APPROVED if verdict == Verdict.APPROVED else StepState.DECLINED
         step.result, run.state = user_notice, RunState.READY
-        for timer in URGENT_TIMER, REMINDER_TIMER, EXPIRY_TIMER:
-            await timers.cancel(tx, timer, approval.id)
+        await deadlines.cancel(tx, approval)
         if admin:
             await timers.schedule(tx, DELIVERY_TIMER, approval.id, now() + DELIVERY_CHECK)
         await cards.close(tx, approval, outcome)
@@ -244,13 +238,8 @@ class Approvals:
         return None
 
 
-async def _if_pending(tx: Tx, approval_id: int) -> Approval | None:
-    approval = await tx.get(Approval, approval_id)
-    return approval if approval and approval.verdict == Verdict.PENDING else None
-
-
 async def _require_pending(tx: Tx, approval_id: int) -> Approval:
-    if (approval := await _if_pending(tx, approval_id)) is None:
+    if (approval := await deadlines.if_pending(tx, approval_id)) is None:
         raise Refused(t("tap.stale"))
     return approval
 
@@ -287,36 +276,6 @@ async def add_notes(
         quotes = " ".join(quoted(message, cards.MAX_DETAILS) for message in words)
         news = t("card.added", id=approval.id, title=approval.card["title"], words=quotes)
         await people.tell_admins(tx, news, data_subject=approval.person_id)
-
-
-async def set_deadline(tx: Tx, approval: Approval, lifetime: timedelta) -> None:
-    """Schedule a request's reminder and, if its card expires, its expiry `lifetime` from now.
-
-    The reminder waits for the opening hours, and the expiry follows it, so that no request expires
-    while nobody is there to see it.
-    """
-    hours = business.hours()
-    remind_at = hours.next_open(now() + lifetime * REMIND_AFTER)
-    await timers.schedule(tx, REMINDER_TIMER, approval.id, remind_at)
-    if approval.card.get("expires", True):  # Older cards lack the key.
-        approval.expires_at = hours.deadline(remind_at + lifetime * (1 - REMIND_AFTER))
-        await timers.schedule(tx, EXPIRY_TIMER, approval.id, approval.expires_at)
-
-
-async def remind(tx: Tx, approval_id: int) -> None:
-    """Send a waiting request's card again. This handles `REMINDER_TIMER`."""
-    approval = await _if_pending(tx, approval_id)
-    if approval and approval.expires_at is None:
-        await cards.show(tx, approval, lead=t("card.still_waiting"))
-    elif approval and approval.expires_at and approval.expires_at > now():
-        hours = max(1, round((approval.expires_at - now()) / timedelta(hours=1)))
-        await cards.show(tx, approval, lead=t("card.reminder", hours=hours))
-
-
-async def remind_urgent(tx: Tx, approval_id: int) -> None:
-    """Send an urgent request's card again. This handles `URGENT_TIMER`."""
-    if approval := await _if_pending(tx, approval_id):
-        await cards.show(tx, approval, lead=t("card.urgent_reminder"))
 
 
 async def _limit_requests(tx: Tx, run: Run) -> None:

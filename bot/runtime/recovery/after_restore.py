@@ -10,7 +10,7 @@ from sqlalchemy import delete, select, update
 from bot.clock import now
 from bot.locales import t
 from bot.runtime import approvals, lifecycle, steps
-from bot.runtime.approvals import cards
+from bot.runtime.approvals import cards, deadlines
 from bot.runtime.steps import open_calls
 from bot.store import outbox, people, sequences
 from bot.store.database import Tx
@@ -106,6 +106,6 @@ async def _show_again(tx: Tx, lifetime: timedelta) -> int:
             update(Outgoing).filter_by(tag=tag).values(tag=f"{tag}:old", pending=False)
         )
         if approval.is_request:
-            await approvals.set_deadline(tx, approval, lifetime)
+            await deadlines.schedule(tx, approval, lifetime)
         await cards.show(tx, approval)
     return len(waiting)

@@ -123,7 +123,8 @@ async def set_aside(tx: Tx, run_id: int, key: str) -> None:
 async def try_again(tx: Tx, person: Person, run_id: int, key: str) -> None:
     """Put a run that was set aside back in the queue, or raise `Refused`."""
     run = await lifecycle.load(tx, run_id)
-    if not (run and _is_stopped_at(run, key) and await tx.get(RiskyWork, key)):
+    work = await tx.get(RiskyWork, key)
+    if not (run and work and _is_stopped_at(run, key)):
         raise Refused(t("tap.stale"))
     if not (person.is_admin or person.id == run.person_id):
         raise Refused(t("tap.not_yours"))
