@@ -1,6 +1,7 @@
 """Reading a country from its ISO 3166 code or its name."""
 
 import re
+from unicodedata import normalize
 
 from bot.locales import Text, in_each_language, languages
 from bot.locales.catalogue import locale_of, unaccented
@@ -25,7 +26,7 @@ def code(written: str) -> str | None:
 
 
 def _plain(name: str) -> str:
-    return unaccented(name.lower()).replace("-", " ").strip(" .!").upper()
+    return unaccented(normalize("NFC", name).lower()).replace("-", " ").strip(" .!").upper()
 
 
 def name(country: str) -> Text:

@@ -217,7 +217,7 @@ def test_a_currency_sign_never_joins_two_numbers():
 
 
 def test_a_country_is_named_as_people_type_it():
-    typed = "en France", "Espana", "no Brasil", "Polónia", "Pays Bas", "in der Schweiz", "NO"
+    typed = "en France", "Espana", "no Brasil", "Polo\u0301nia", "Pays Bas", "in der Schweiz", "NO"
     assert list(map(countries.code, typed)) == ["FR", "ES", "BR", "PL", "NL", "CH", "NO"]
 
 

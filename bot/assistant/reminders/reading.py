@@ -14,8 +14,6 @@ from bot.assistant.reminders.words import TAKEN, Sentence, Vocabulary, folded, t
 from bot.locales import languages
 from bot.locales.catalogue import ENGLISH
 
-_MIN_LETTERS = 7
-"""Another language must explain this many letters. "2h" and "a 6" are times in French."""
 _ADDRESS = re.compile(r"\S+://\S+|\S+@\w\S*|www\.\S+")
 _PUNCTUATION = " \t\n,;:–—-¿¡"
 _MAKE = r"<make> (?:(?:<articles>|<please>|\0+) ){0,4}"
@@ -60,13 +58,9 @@ def read(source: str, language: str, repeat: Repeat | None = None) -> list[Readi
     An answer such as "until Friday" ends the `repeat` that was asked for earlier.
     """
     codes = dict.fromkeys([language, *languages()])
-    readers = [_Reader(source, Vocabulary(each), repeat) for each in codes]
-    fitting = (
-        reader
-        for code, reader in zip(codes, readers, strict=True)
-        if code in (language, ENGLISH) or sum(map(str.isalpha, reader.explained)) >= _MIN_LETTERS
-    )
-    return max(fitting, key=lambda each: len(each.explained)).readings()
+    readers = {each: _Reader(source, Vocabulary(each), repeat) for each in codes}
+    fitting = (x for code, x in readers.items() if code in (language, ENGLISH) or x.has_own_words)
+    return max(fitting, key=lambda each: each.explained).readings()
 
 
 class _Reader:
@@ -86,11 +80,17 @@ class _Reader:
         self._groups = self._grouped()
 
     @property
-    def explained(self) -> str:
-        """Return the words that this language accounts for. A phrase that counts is in it twice."""
+    def explained(self) -> int:
+        """Return how much of the sentence this language's words account for."""
         spans = [*self._lead, *(x.span for x in self._phrases if x.counts is not Counts.ALONE)]
         spans += [group.span for group in self._groups]
-        return "".join(map(self._sentence.source_of, spans))
+        return sum(len(self._sentence.source_of(span)) for span in spans)
+
+    @property
+    def has_own_words(self) -> bool:
+        """Return whether the match is no accident, as the French times "2h" and "a 6" may be."""
+        spans = [*self._lead, *(group.span for group in self._groups)]
+        return sum(x.isalpha() for span in spans for x in self._sentence.source_of(span)) > 3
 
     def readings(self) -> list[Reading]:
         ends = [x for x in self._groups if x.when.end and x.when == When(end=x.when.end)]
