@@ -5,10 +5,13 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
 
-from pydantic import SecretStr
+from pydantic import BeforeValidator, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from bot.errors import OperatorError
+
+Listed = BeforeValidator(lambda x: re.findall(r"[^\s,;]+", x) if isinstance(x, str) else x)
+"""This validator reads a list that is separated by commas, semicolons or spaces."""
 
 
 def env_files(home: Path) -> tuple[Path, Path]:

@@ -156,22 +156,20 @@ class App:
         selector = PolicySelector(
             db, agents, registry, window, classifier, progress, retriever, plugins, hints
         )
-        is_open, voice_enabled = settings.access == "open", speech_to_text is not None
-        texts = LiveTexts(settings.home, Faults(db.outages))
         services = Services(
-            agents,
-            registry,
-            requests,
-            progress,
-            mailbox,
-            is_open,
-            queue,
-            voice_enabled,
-            plugins,
-            encoder,
-            texts,
-            faq,
-            partial(start_if_new, settings.home),
+            agents=agents,
+            registry=registry,
+            approvals=requests,
+            progress=progress,
+            mailbox=mailbox,
+            open_access=settings.access == "open",
+            queue=queue,
+            voice_enabled=speech_to_text is not None,
+            plugins=plugins,
+            encoder=encoder,
+            texts=LiveTexts(settings.home, Faults(db.outages)),
+            faq=faq,
+            start_setup=partial(start_if_new, settings.home),
         )
         environment.services |= {
             Services: services,

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import shutil
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
 from pathlib import Path
@@ -74,7 +75,10 @@ def _fill_agents(home: Path) -> None:
     create(home)
     with TemporaryDirectory(prefix=".agents-", dir=home) as work:
         copy, agents = Path(work, "agents"), home / "agents"
-        install.create(copy)
+        try:
+            install.create(copy)
+        except shutil.Error as error:  # It lists every file that failed, each with its cause.
+            raise OperatorError(f"Cannot write {agents}: {error.args[0][0][-1]}") from None
         try:
             copy.rename(agents)  # A complete folder appears at once.
         except OSError:

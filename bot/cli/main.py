@@ -1,9 +1,12 @@
 """The `sportello` command. Each command imports what it needs, so that --help is quick."""
 
 import atexit
+import errno
 import gc
 import os
+import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +14,7 @@ import typer
 
 from bot import __version__
 from bot.cli import agents, logs, models, orders, refunds
-from bot.cli.output import AsJson
+from bot.cli.output import AsJson, tell
 from bot.cli.settings import load
 from bot.errors import OperatorError, first_error
 
@@ -26,6 +29,7 @@ app.add_typer(models.app, name="models")
 app.add_typer(orders.app, name="orders")
 app.add_typer(refunds.app, name="refunds")
 
+CANNOT_WRITE = (errno.EACCES, errno.EDQUOT, errno.ENOSPC, errno.EROFS)
 USING_HTTP = ("setup", "run", "chat", "demo", "route", "eval", "models", "agents")
 """An unusable proxy stops these commands. `doctor` reports it as one of its findings."""
 
@@ -236,7 +240,17 @@ def _run() -> None:
 
         if isinstance(error, StoreUnavailable):
             raise OperatorError(f"The database cannot be used: {error.cause}") from error
+        if isinstance(error, OSError) and error.errno in CANNOT_WRITE:
+            name = error.filename2 or error.filename or "a file"
+            raise OperatorError(f"Cannot use {name}: {error.strerror}.") from error
         raise
+
+
+def _mention_full_disk() -> None:
+    """SQLite often reports a full disk as a mere "disk I/O error"."""
+    with suppress(OperatorError, OSError):
+        if shutil.disk_usage(folder := load().home).free < 1_000_000:
+            tell(f"The disk that holds {folder} is full.")
 
 
 def main() -> None:
@@ -250,6 +264,7 @@ def main() -> None:
         _run()
     except* OperatorError as errors:
         print(first_error(errors), file=sys.stderr)
+        _mention_full_disk()
         sys.exit(1)
     except* BrokenPipeError:
         os._exit(1)  # The pipe is closed, so a normal exit would fail again when it flushes.

@@ -3,7 +3,6 @@
 The environment takes precedence, then `.env` in the working folder, then `.env` in the data folder.
 """
 
-import re
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -13,13 +12,8 @@ from pydantic_core import ErrorDetails
 from pydantic_settings import NoDecode
 
 from bot.channels.web.settings import WebSettings
-from bot.environment import env_files
+from bot.environment import Listed, env_files
 from bot.errors import OperatorError
-
-
-def _ids(raw: object) -> object:
-    return re.findall(r"[^\s,;]+", raw) if isinstance(raw, str) else raw
-
 
 Folder = Annotated[Path, BeforeValidator(lambda path: Path(path).expanduser().absolute())]
 Lowered = BeforeValidator(lambda value: str(value).strip().lower())
@@ -29,9 +23,9 @@ class Settings(WebSettings):
     home: Folder = Field(default_factory=lambda: platformdirs.user_data_path("sportello"))
     token: SecretStr | None = None
     api_url: str | None = Field(None, pattern="^https?://")
-    admins: Annotated[
-        list[Annotated[int, Field(gt=0, lt=2**63)]], NoDecode, BeforeValidator(_ids)
-    ] = Field(default_factory=list)
+    admins: Annotated[list[Annotated[int, Field(gt=0, lt=2**63)]], NoDecode, Listed] = Field(
+        default_factory=list
+    )
     access: Annotated[Literal["invite", "open"], Lowered] = "invite"
     model: str | None = None
     encoder: Annotated[Literal["mpnet-multilingual", "minilm-multilingual", "off"], Lowered] = (

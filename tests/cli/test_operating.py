@@ -1,10 +1,12 @@
 """The commands for running the bot unattended."""
 
+import errno
 import json
 import os
 import shutil
 import subprocess
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -54,6 +56,18 @@ async def test_the_doctors_json_reports_a_wrong_setting(command):
     status, output = await command("doctor", "--json", backup_days=-1)
     [check] = json.loads(output)["checks"]
     assert status == 1 and "SPORTELLO_BACKUP_DAYS" in check["text"]
+
+
+@pytest.mark.parametrize("failing", ["shutil.copyfile", "pathlib.Path.rename"])
+async def test_a_full_disk_is_named_without_a_traceback(command, home, monkeypatch, failing):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(failing, fail)
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=0))
+    status, output = await command("agents", "check")
+    [cause, hint] = output.splitlines()
+    assert status == 1 and "No space left" in cause and f"holds {home} is full" in hint
 
 
 async def test_rm_deletes_one_models_files_and_spares_a_running_bots(command, home, tmp_path):

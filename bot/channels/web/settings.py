@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_settings import NoDecode
 
-from bot.environment import Environment
+from bot.environment import Environment, Listed
 
 _USUAL_PORTS = {"http": 80, "https": 443}
 
@@ -30,14 +30,13 @@ def _color(color: str) -> str:
     return "#" + (digits if len(digits) == 6 else "".join(each * 2 for each in digits))
 
 
-_Listed = BeforeValidator(lambda x: re.findall(r"[^\s,;]+", x) if isinstance(x, str) else x)
 Network = Annotated[IPv4Network | IPv6Network, BeforeValidator(lambda x: ip_network(x, False))]
 
 
 class WebSettings(Environment):
     web_chat: bool = False
-    web_sites: Annotated[list[Annotated[str, AfterValidator(_origin)]], NoDecode, _Listed] = Field(
+    web_sites: Annotated[list[Annotated[str, AfterValidator(_origin)]], NoDecode, Listed] = Field(
         default_factory=list
     )
-    web_proxies: Annotated[list[Network], NoDecode, _Listed] = Field(default_factory=list)
+    web_proxies: Annotated[list[Network], NoDecode, Listed] = Field(default_factory=list)
     web_color: Annotated[str, AfterValidator(_color)] = "#0f766e"
