@@ -169,6 +169,19 @@ async def test_forget_takes_the_customers_words_and_leaves_the_shops_answer(shop
     assert "hospice" not in await ask(shop, "Do you deliver anywhere?")
 
 
+async def test_forget_takes_their_question_out_of_another_customers_handoff(shop):
+    customer = await shop.customers.chatting("Do you deliver to my hospice in Malta?")
+    await answer(shop, "We deliver anywhere.")
+    await shop.admin.tap("Save to FAQ")
+    await shop.customers.chatting("Do you deliver to my hospice in Malta too?")
+    await shop.until(lambda: "We deliver anywhere." in last(shop.admin))
+    await say(customer, "/forget", "[Erase]")
+    stored = [x.text for x in await shop.rows(Outgoing)]
+    stored += [str(x.suggestion) for x in await shop.rows(Handoff)]
+    assert not any("in Malta?" in text for text in stored)
+    assert any("in Malta too?" in text for text in stored)
+
+
 async def test_retention_erases_drafts_and_an_answered_chats_log(shop):
     await shop.customers.chatting(MALTA)
     await answer(shop, "Yes.")

@@ -97,13 +97,18 @@ def personal_words(draft: SavedEntry, customer: Person) -> list[str]:
     return [*dict.fromkeys(re.findall(pattern, text, re.IGNORECASE))]
 
 
-async def erase(tx: Tx, scope: ErasureScope) -> None:
-    """Delete the drafts in scope. /forget also takes a person's question off a saved entry."""
+async def erase(tx: Tx, scope: ErasureScope) -> list[str]:
+    """Delete the drafts in scope.
+
+    /forget also takes a person's questions off the saved entries. Return those questions.
+    """
     covered = scope.covers(SavedEntry.person_id, SavedEntry.created_at)
     await tx.execute(delete(SavedEntry).where(covered, SavedEntry.is_draft))
-    if scope.person_id and (entries := list(await tx.scalars(select(SavedEntry).where(covered)))):
-        for entry in entries:
-            entry.question, entry.person_id = "", None
-        for message in await outbox.tagged(tx, TAG):
-            message.admins_only = False  # Edit a former admin's copy too.
-            outbox.edit(message, t("forget.erased"))
+    entries = list(await tx.scalars(select(SavedEntry).where(covered))) if scope.person_id else []
+    questions = [entry.question for entry in entries if entry.question]
+    for entry in entries:
+        entry.question, entry.person_id = "", None
+    for message in await outbox.tagged(tx, TAG) if entries else ():
+        message.admins_only = False  # Edit a former admin's copy too.
+        outbox.edit(message, t("forget.erased"))
+    return questions

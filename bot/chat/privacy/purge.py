@@ -63,7 +63,8 @@ async def purge(tx: Tx, scope: ErasureScope, spared: Sequence[str] = ()) -> None
         chats = await _purge_old(tx, scope, scope.before, spared)
     else:
         chats = await _purge_person(tx, scope, spared)
-    await drafts.erase(tx, scope)
+    for question in await drafts.erase(tx, scope):
+        await _erase_suggestions(tx, question)
     examples = scope.covers(Example.person_id, Example.created_at)
     await tx.execute(delete(Example).where(examples, ~Example.accepted))
     waits = scope.covers(HandoffWait.person_id, HandoffWait.began_at)
@@ -157,6 +158,17 @@ async def erase_messages(tx: Tx, covered: ColumnElement[bool], *, keep_answerabl
             message.file, message.text = None, localize(t("forget.erased"), message.chat.language)
         message.tag, message.admins_only = handoffs.ERASED, False  # Edit a former admin's copy too.
         outbox.edit(message, t("forget.erased"))
+
+
+async def _erase_suggestions(tx: Tx, question: str) -> None:
+    """Erase a FAQ entry's question where the entry was suggested for other people's hand-offs."""
+    for handoff in list(await tx.scalars(select(Handoff))):
+        if handoff.suggestion and handoff.suggestion["question"] == question:
+            handoff.suggestion, handoff.needs_search = None, True
+            await handoffs.withdraw_suggestion(tx, handoff)
+    quoting = _TAG.startswith("handoff:") & Outgoing.text.contains(question, autoescape=True)
+    for message in list(await tx.scalars(select(Outgoing).where(quoting, Outgoing.admins_only))):
+        outbox.edit(message, message.text.replace(question, "…"), outbox.keyboard_of(message))
 
 
 async def _blank_handoffs(tx: Tx, old: ColumnElement[bool], before: datetime) -> set[int]:
