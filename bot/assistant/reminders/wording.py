@@ -35,6 +35,8 @@ def exactly(moment: datetime, zone: ZoneInfo) -> Text:
     local = moment.astimezone(zone)
 
     def day(language: str) -> str:
+        if language == "fr":  # Babel lacks the "er" of "1er".
+            return f"{format_date(local, 'EEEE', language)} {written_date(local.date(), language)}"
         return format_date(local, "EEEE d MMMM y" if language == ENGLISH else "full", language)
 
     where = "UTC" if zone == UTC_ZONE else t("remind.zone", city=zone_name(zone))
