@@ -1,12 +1,12 @@
 """The workflows that remember, replace and forget a person's facts in plain words."""
 
-import re
 from contextlib import suppress
 
 from sqlalchemy import delete
 
 from bot.api import Context, Flow, Text, quoted, tool, workflow
 from bot.assistant import wishes
+from bot.assistant.fact_text import fact_in, stems
 from bot.assistant.reminders.tools import read_replied_to
 from bot.assistant.texts import t
 from bot.chat.commands import facts
@@ -16,7 +16,7 @@ from bot.locales import joined
 from bot.locales import t as common
 from bot.runtime.agents.schema import FORGET
 from bot.runtime.prompt import history
-from bot.runtime.triggers import Recogniser, has, own_words
+from bot.runtime.triggers import Recogniser, own_words
 from bot.store.database import Tx
 from bot.store.tables import Fact, Run
 
@@ -24,14 +24,13 @@ MAY_CONTRADICT = 0.45
 """The user is asked about an older fact whose meaning is at least this close to the new one's."""
 MAY_BE_MEANT = 0.3
 """A request to forget that shares no word with any fact offers those at least this close."""
-STEM_LENGTH = 5
 
 Facts = list[tuple[int, str]]
 
 
 @workflow()
 def remember_fact(flow: Flow) -> Text | None:
-    fact = wishes.fact_in(flow.goal) or flow.call(read_replied_to) or flow.ask(t("facts.what"))
+    fact = fact_in(flow.goal) or flow.call(read_replied_to) or flow.ask(t("facts.what"))
     flow.say(flow.call(keep_fact, fact=fact))
     return _offer_to_replace(flow, fact)
 
@@ -44,19 +43,19 @@ def replace_fact(flow: Flow) -> Text | None:
 
 @workflow()
 def forget_fact(flow: Flow) -> Text:
-    subject = wishes.subject_to_forget(flow.goal)
     if not (kept := flow.call(list_facts)):
         return common("facts.none")
-    stems = _stems(subject)
-    if has(subject, wishes.WORDS.any_word("everything")) and not stems:
+    subject = stems(flow.goal)
+    exact = [fact for fact in kept if subject and subject == stems(fact[1])]
+    if len(exact) == 1 and _says_forget(own_words(flow.goal)):
+        return _forget(flow, exact)
+    likely = [fact for fact in kept if subject & stems(fact[1])]
+    likely.sort(key=lambda fact: -len(subject & stems(fact[1])))
+    if not likely and wishes.mentions("everything", flow.goal):
         return _forget_if_agreed(flow, kept, t("facts.forget_all", count=len(kept)))
-    named = [fact for fact in kept if _names(subject, fact[1])]
-    if len(named) == 1 and not wishes.may_want_fact_forgotten(own_words(flow.goal)):
-        return _forget(flow, named)
-    likely = named or [fact for fact in kept if stems & _stems(fact[1])]
-    if not likely:
-        likely = flow.call(find_facts, like=subject, at_least=MAY_BE_MEANT) if stems else kept[::-1]
-    if not likely:
+    if not likely and subject:
+        likely = flow.call(find_facts, like=flow.goal, at_least=MAY_BE_MEANT)
+    if not (likely := likely if subject else kept[::-1]):
         return t("facts.not_found")
     if len(likely) == 1:
         return _forget_if_agreed(flow, likely, t("facts.forget_one", words=quoted(likely[0][1])))
@@ -86,19 +85,6 @@ def _forget_if_agreed(flow: Flow, chosen: Facts, question: Text) -> Text:
 def _forget(flow: Flow, chosen: Facts) -> Text:
     flow.call(delete_facts, ids=[fact_id for fact_id, _ in chosen])
     return t("facts.forgotten", words=", ".join(quoted(text) for _, text in chosen))
-
-
-def _names(subject: str, fact: str) -> bool:
-    """Return whether the fact has every word of the subject."""
-    stems = _stems(subject)
-    return bool(stems) and stems <= _stems(fact)
-
-
-def _stems(text: str) -> set[str]:
-    """Return the starts of the words that say what a fact is about."""
-    idle = common.words("stop").union(*map(wishes.WORDS.words, ("everything", "about_facts")))
-    words = re.findall(r"\w+", text.casefold())
-    return {x[:STEM_LENGTH] for x in words if x not in idle and (len(x) > 2 or x.isdigit())}
 
 
 @tool(repeatable=True)
@@ -145,17 +131,21 @@ async def _prepare_prompt(tx: Tx, ctx: Context) -> None:
         history.request_warmup(tx, conversation)
 
 
-def _asks_to_forget(words: str) -> bool:
-    return wishes.wants_fact_forgotten(words) or wishes.may_want_fact_forgotten(words)
+def _says_forget(words: str) -> bool:
+    return wishes.starts_clause("forget_if_stored", words)
+
+
+def _may_want_fact_forgotten(words: str) -> bool:
+    return wishes.mentions("forgetting", words) or wishes.mentions("memory", words)
 
 
 async def _is_about_a_fact(tx: Tx, run: Run) -> bool:
     """An unclear request counts only if it names a stored fact, which a group must not learn."""
-    if not wishes.may_want_fact_forgotten(own_words(run.input_text)):
+    if wishes.starts_clause("forget", own_words(run.input_text)):
         return True
-    subject = wishes.subject_to_forget(run.input_text)
-    kept = await facts.of(tx, run.person_id) if run.chat.private else []
-    return any(_names(subject, fact.text) for fact in kept)
+    subject = stems(run.input_text)
+    kept = await facts.of(tx, run.person_id) if run.chat.private and subject else []
+    return any(subject <= stems(fact.text) for fact in kept)
 
 
-FORGETTING = Recogniser(FORGET, _asks_to_forget, _is_about_a_fact)
+FORGETTING = Recogniser(FORGET, _says_forget, _may_want_fact_forgotten, _is_about_a_fact)

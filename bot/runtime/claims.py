@@ -17,24 +17,32 @@ from bot.store.tables import Run
 
 KINDS = {"cancel": "reminders", "remind": "remind", "forget": FORGET, "remember": REMEMBER}
 """Each kind of claim has a word list, and a workflow that could make the claim true."""
+_OFFERED = {workflow: kind for kind, workflow in KINDS.items() if kind != "cancel"}
 OTHER = "other"
 MIN_WORDS_LEFT = 15
 """A shorter remainder, such as "Sure! Anything else?", would only go on implying the act."""
 _SENTENCE = re.compile(r"(?s).+?(?:[.!?]+\s+|\n+|\Z)")
 
 
-def corrected(action: Action, run: Run, workflows: Mapping[str, Workflow]) -> Action:
+def corrected(
+    action: Action, run: Run, workflows: Mapping[str, Workflow], missed: str | None
+) -> Action:
     """Return the model's reply without its claims, and with a note that nothing was done.
 
     If one of the agent's `workflows` could do what was claimed, a button offers to start it.
+    If the message may have asked for the workflow `missed`, any reply gets the note and the button,
+    because a model can agree in words that no list has.
     """
     if not (isinstance(action, Reply | Capped) and isinstance(action.text, str)):
         return action
     words = triggers.own_words(run.input_text)
     may_imply_act = _goes_along_with_act(words, action.text)
-    if (kind := _kind(action.text) or (OTHER if may_imply_act else None)) is None:
+    claimed = _kind(action.text) or (OTHER if may_imply_act else None)
+    if (kind := claimed or _OFFERED.get(missed or "")) is None:
         return action
-    if triggers.is_about_text(words):  # The claim may belong to a letter or a translation.
+    if not claimed:
+        text = action.text
+    elif triggers.is_about_text(words):  # The claim may belong to a letter or a translation.
         text, kind = action.text, OTHER
     else:
         text = _without_claims(action.text, may_imply_act)

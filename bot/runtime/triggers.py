@@ -1,15 +1,10 @@
-"""Recognises a message that asks for one of the workflows in an agent's `triggers`.
-
-Recognition uses word lists alone, so a message that asks for nothing reaches the model no later.
-"""
+"""Finds the words with which a message may ask for one of its agent's `triggers`."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from bot.locales import Texts
-from bot.locales.catalogue import any_of
-from bot.runtime.agents.schema import Agent
 from bot.store.database import Tx
 from bot.store.tables import Run
 
@@ -17,6 +12,7 @@ word = Texts("request.").any_word
 """This returns the pattern of a list in the catalogues' `[request.words]`."""
 MAX_LENGTH = 600
 """Of a longer message, only the first sentence can ask for something. The rest may be pasted."""
+CLAUSE_END = re.compile(r"[,;:.!?]\s|\s[—–-]\s|\n")
 _QUOTED = re.compile(
     r"""(?sm)```.*?(?:```|\Z)|`[^`]*`|"[^"]*"|[“„][^“”„]*[“”]|«[^«»]*»|^>[^\n]*"""
     r"""|(?<!\w)['‘][^\n]{0,300}?['’](?!\w)"""
@@ -31,20 +27,18 @@ class Recogniser:
     """A built-in workflow knows its own requests, so an agent's file need not list phrases."""
 
     workflow: str
-    matches: Callable[[str], bool]
+    matches: Callable[[str], bool] = lambda _: False
+    """Words that match are a request, whatever the classifier would say."""
+    has_cue: Callable[[str], bool] | None = None
+    """Words that have a cue go to the classifier, whose examples are in `agents/requests/`."""
     applies: Callable[[Tx, Run], Awaitable[bool]] | None = None
-    """Words such as "cancel that" are a request only if this finds what they refer to."""
+    """A match such as "cancel that" is a request only if this finds what it refers to."""
 
 
-def asked_for(message: str, agent: Agent, known: Mapping[str, Recogniser]) -> Iterator[str]:
-    """Yield the agent's triggers whose words the message has, in the agent's order."""
+def request_in(message: str) -> str:
+    """Return the words that may ask for an act. A request for a text has none."""
     words = own_words(message)
-    if is_about_text(words):
-        return
-    for name, phrases in agent.all_triggers.items():
-        has_phrase = phrases and opening(words, any_of(phrases))
-        if has_phrase or (name in known and known[name].matches(words)):
-            yield name
+    return "" if is_about_text(words) else words
 
 
 def own_words(message: str) -> str:

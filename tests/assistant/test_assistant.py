@@ -11,6 +11,7 @@ from bot.clock import now
 from bot.llm.model import Writing
 from bot.runtime import claims
 from bot.runtime.agents.schema import BrokenAgent
+from bot.runtime.intents.classifier import Classifier
 from bot.store.tables import Fact, Person
 from tests.support.scripted import calls
 
@@ -67,10 +68,7 @@ async def test_an_unclear_or_sweeping_deletion_is_asked_about(bench, user):
         ("ich mag keinen Koriander", "Vergiss bitte den Koriander", "Vergessen"),
     ],
 )
-async def test_a_bare_subject_is_forgotten_only_if_a_fact_has_it_and_after_asking(
-    bench, user, fact, request_, button
-):
-    assert await user.say(request_) == "Fine."
+async def test_a_bare_subject_is_forgotten_only_after_asking(bench, user, fact, request_, button):
     await user.say(f"/remember {fact}")
     assert f"«{fact}»" in await user.say(request_)
     assert await facts(bench) == [fact]
@@ -106,6 +104,18 @@ async def test_plain_words_set_and_list_a_reminder_but_forwarded_ones_do_not(ben
     assert "call Anna" in user.messages[-1].text and "Eve" not in str(user.messages[-3:])
 
 
+async def test_all_of_a_persons_reminders_are_cancelled_after_asking(bench, user):
+    await bench.other.say("/remind in 10 minutes feed the cat")
+    for request in "in 10 minutes call Anna", "every 2 hours drink":
+        await user.say(f"/remind {request}")
+    for answer, reply in ("Keep them", "no reminder"), ("Cancel all", "2 reminders"):
+        await user.say("Cancel all my reminders")
+        assert "In all: 2" in await user.tap("Cancel all")
+        assert f"I've cancelled {reply}" in await user.tap(answer)
+    await bench.pass_time(hours=3)
+    assert "cancelled" in user.messages[-1].text and "cat" in bench.other.messages[-1].text
+
+
 async def test_code_shows_a_sum_and_goes_on_from_it(bench, user):
     assert await user.say("What is 15% of 1,240?") == "15% × 1240 = 186"
     assert await user.say("and divided by 4?") == "186 ÷ 4 = 46.5"
@@ -135,6 +145,28 @@ async def test_a_word_problem_needs_an_expression_of_its_own_numbers(bench, user
 async def test_the_model_cannot_misreport_its_own_call(bench, user, said, reply):
     bench.model.replies = [calls(("calculator", {"expression": "170 / 3"})), said]
     assert reply in await user.say("And for each of us?")
+
+
+async def test_a_request_in_other_words_is_recognised_by_the_examples(bench, user):
+    assert "«move the car»" in await user.say(
+        "Would you mind reminding me in 2 hours to move the car?"
+    )
+    assert "move the car" in await user.say("Have I got any reminders coming up?")
+    assert "«I can't swim»" in await user.say("Could you make a note that I can't swim?")
+    assert not bench.model.requests
+
+
+async def test_plain_chat_is_read_by_no_classifier(bench, user, monkeypatch):
+    monkeypatch.delattr(Classifier, "predict")
+    assert await user.say("What is the best way to clean an old lamp?") == "Fine."
+
+
+async def test_a_reply_that_goes_along_with_a_fact_says_that_nothing_was_saved(bench, user):
+    bench.model.replies = ["Understood, no alcohol for you."]
+    reply = await user.say("A detail about me, I never drink alcohol")
+    assert reply.startswith("Understood, no alcohol for you.\n\n⚙️ I saved nothing")
+    await user.tap("Remember it")
+    assert await facts(bench) == ["A detail about me, I never drink alcohol"]
 
 
 async def test_a_false_claim_is_replaced_and_one_tap_makes_it_true(bench, user):

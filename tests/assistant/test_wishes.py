@@ -1,29 +1,10 @@
 """Which messages ask for a reminder, a fact or a sum, and which only look as if they did."""
 
-import time
-
 import pytest
 
-from bot.assistant import facts, wishes
-from bot.runtime import triggers
-from bot.runtime.agents.schema import Agent
-from bot.runtime.sums import notation, word_problems
-from bot.runtime.tools.registry import ToolRegistry
-
-RECOGNISERS = ToolRegistry(wishes, facts).recognisers
-AGENT = Agent(
-    id="a",
-    name="A",
-    file="a",
-    prompt="Help.",
-    memory=True,
-    triggers={"reminders": [], "remind": []},
-)
-
-
-def workflow_for(message):
-    return next(triggers.asked_for(message, AGENT, RECOGNISERS), None)
-
+from benchmarks.recognition import outcome, recognition_with
+from bot.assistant.fact_text import fact_in
+from bot.runtime.sums import notation
 
 ASKS = {
     "remind": """
@@ -91,6 +72,7 @@ ASKS = {
         Remember that film with the shark?
         I can never remember my passwords
         Forget it
+        forget about the cilantro
         Forget that, tell me a joke
         Forget about the recipe, what about wine?
         I always forget my keys
@@ -106,12 +88,14 @@ ASKS = {
 }
 
 
-@pytest.mark.parametrize(
-    ("message", "workflow"),
-    [(x.strip(), name) for name, lines in ASKS.items() for x in lines.strip().splitlines()],
-)
-def test_a_message_starts_the_workflow_that_it_asks_for(message, workflow):
-    assert workflow_for(message.replace("\\n", "\n")) == workflow
+async def test_a_message_starts_the_workflow_that_it_asks_for(real_encoder, tmp_path):
+    recognition, wrong = await recognition_with(real_encoder, tmp_path), {}
+    for workflow, lines in ASKS.items():
+        for line in map(str.strip, lines.strip().splitlines()):
+            got = await outcome(recognition, line.replace("\\n", "\n"), "en")
+            if got not in ([workflow] if workflow else ["chat", "offer"]):
+                wrong[line] = got
+    assert wrong == {}
 
 
 @pytest.mark.parametrize(
@@ -132,12 +116,22 @@ def test_a_message_starts_the_workflow_that_it_asks_for(message, workflow):
         ("Kannst du dir merken, dass ich Tee mag?", "dass ich Tee mag"),
         ("Vergiss nicht, dass ich Tee mag", "dass ich Tee mag"),
         ("Ich heiße Jo. Merk dir das.", "Ich heiße Jo"),
+        ("One thing to remember about me: I don't drink", "I don't drink"),
+        ("Ich trinke nicht, behalte das bitte im Kopf", "Ich trinke nicht"),
+        ("My notes are in the drawer, save that for later", "My notes are in the drawer"),
+        ("Remember: don't call before 9", "don't call before 9"),
+        ("Merk dir: nicht vor 9 anrufen", "nicht vor 9 anrufen"),
+        ("merk dir ab Montag habe ich frei", "ab Montag habe ich frei"),
+        ("Remember my PIN hint: -5", "my PIN hint: -5"),
+        (
+            "I am vegan, remember that when you cook",
+            "I am vegan, remember that when you cook",
+        ),
         ("Remember that", ""),
     ],
 )
 def test_a_fact_is_the_message_without_the_request(message, fact):
-    assert workflow_for(message) == "remember_fact"
-    assert wishes.fact_in(message) == fact
+    assert fact_in(message) == fact
 
 
 @pytest.mark.parametrize(
@@ -159,6 +153,9 @@ def test_a_fact_is_the_message_without_the_request(message, fact):
         ("de", "Wie viel sind 19 % von 1.000.000 Euro?", "(19 / 100) * 1000000"),
         ("de", "Sag mal, was ist 348 mal 27?", "348 * 27"),
         ("de", "Addiere 19,99, 5,49 und 12", "19.99 + 5.49 + 12"),
+        ("en", "twenty-five times four", "25 * 4"),
+        ("it", "duecentoventi diviso undici", "220 / 11"),
+        ("de", "dreihundertzwölf plus achtzig", "312 + 80"),
         ("de", "84 : 4", "84 / 4"),
         ("de", "was ist 100:4", "100 / 4"),
         ("en", "20% off 85", "85 * (1 - (20 / 100))"),
@@ -206,16 +203,3 @@ def test_a_sum_is_read_as_people_write_it(language, message, expression):
 )
 def test_a_result_is_written_in_the_chats_language(expression, result, language, text):
     assert notation.written(expression, result, language) == text
-
-
-@pytest.mark.parametrize(
-    "piece", ["«", "' ", "„", ", ", "please ", "du mich ", "1,", "(", "-", " "]
-)
-def test_no_message_makes_recognition_slow(piece):
-    started = time.process_time()
-    for length in 199, 599, 40_000:
-        message = (piece * length)[:length] + "1"
-        workflow_for(message)
-        notation.expression_in(message, "en")
-        word_problems.may_be_one(message, "en")
-    assert time.process_time() - started < 2

@@ -106,4 +106,4 @@ async def _has_subject(tx: Tx, run: Run) -> bool:
     return await _reminder_meant(tx, run) is not None
 
 
-FOLLOW_UP = Recogniser(amend_reminder.name, lambda words: bool(_wish(words)), _has_subject)
+FOLLOW_UP = Recogniser(amend_reminder.name, lambda words: bool(_wish(words)), applies=_has_subject)

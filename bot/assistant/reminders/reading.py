@@ -75,7 +75,7 @@ class _Reader:
         phrases = sorted(find_phrases(text, words), key=lambda each: each.span.start)
         self._phrases = with_endings(phrases, text, words, repeat)
         lead = self._find_lead(text)
-        self._kind, self._lead = (lead.lastgroup, [range(*lead.span())]) if lead else (None, [])
+        self._kind, self._lead = (lead.lastgroup, [self._whole(lead)]) if lead else (None, [])
         self._text = taken(text, self._lead[0]).replace(TAKEN, " ") if lead else text
         self._groups = self._grouped()
 
@@ -137,6 +137,12 @@ class _Reader:
                 return lead
         noun = self._words.pattern(_NOUN_ALONE).match(rest, len(rest) - len(rest.lstrip("\0 ")))
         return noun or self._words.pattern(_FIRST_WORDS).match(rest)
+
+    def _whole(self, lead: re.Match[str]) -> range:
+        """In "would you be able to ping me at 5 about the rent", the lead starts at "would"."""
+        then_text = self._words.pattern(r"[\0\s]*\0 <links>").match(lead.string, lead.end() + 1)
+        clause = re.search(r"[^\0,;:.!?]*$", lead.string[: lead.start()])
+        return range(clause.start() if clause and then_text else lead.start(), lead.end())
 
     def _grouped(self) -> list[_Group]:
         groups: list[_Group] = []

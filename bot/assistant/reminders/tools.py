@@ -115,6 +115,16 @@ async def delete_reminder(ctx: Context, number: int) -> str:
         return reminder.text
 
 
+@tool(repeatable=True)
+async def delete_reminders(ctx: Context, numbers: list[int]) -> int:
+    """Cancel those of these reminders that are still to come, and return how many they were."""
+    async with ctx.write() as tx:
+        found = list(await tx.scalars(_to_come(ctx).where(Reminder.id.in_(numbers))))
+        for each in found:
+            await each.remove(tx)
+        return len(found)
+
+
 @tool(read_only=True)
 async def list_reminders(ctx: Context) -> list[Shown]:
     """Return the user's reminders, soonest first. A group sees only those that come there."""

@@ -41,6 +41,18 @@ def cancel_reminder(flow: Flow) -> Text:
     return t("remind.cancelled", words=quoted(flow.call(tools.delete_reminder, number=flow.goal)))
 
 
+@workflow(private=False)
+def cancel_all_reminders(flow: Flow) -> Text:
+    """Cancel the reminders that were counted in the question, and none that was set since."""
+    if not (numbers := [each.id for each in flow.call(tools.list_reminders)]):
+        return _none(flow)
+    choices = {"cancel": t("remind.cancel_all"), "keep": t("remind.keep_all")}
+    question = t("remind.ask_cancel_all", count=len(numbers))
+    if flow.choose(question, choices, yes="cancel", no="keep") == "keep":
+        return t("remind.all_kept")
+    return t("remind.all_cancelled", count=flow.call(tools.delete_reminders, numbers=numbers))
+
+
 @workflow(command=t.lazy("remind.list_command"), private=False)
 def reminders(flow: Flow) -> Text | Offer:
     return _listed(flow, 0)
@@ -85,7 +97,7 @@ def confirmed(reminder: tools.Shown) -> Offer:
 
 def _listed(flow: Flow, first_id: int) -> Text | Offer:
     if not (found := flow.call(tools.list_reminders)):
-        return t("remind.none_here") if flow.in_group else t("remind.none")
+        return _none(flow)
     start = next((n for n, each in enumerate(found) if each.id == first_id), 0)
     lines, buttons = [t("remind.list", count=len(found), limit=tools.MAX_REMINDERS)], []
     for n, each in enumerate(found[start : start + PAGE], start + 1):
@@ -95,4 +107,10 @@ def _listed(flow: Flow, first_id: int) -> Text | Offer:
         buttons.append(Button(label, cancel_reminder, str(each.id)))
     if rest := found[start + PAGE :]:
         buttons.append(Button(t("remind.more"), more_reminders, str(rest[0].id)))
+    if len(found) > 1:
+        buttons.append(Button(t("remind.cancel_all"), cancel_all_reminders))
     return Offer(joined(lines, "\n\n"), buttons)
+
+
+def _none(flow: Flow) -> Text:
+    return t("remind.none_here") if flow.in_group else t("remind.none")

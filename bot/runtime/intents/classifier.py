@@ -8,7 +8,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +21,7 @@ from bot.llm.queue import Queue
 from bot.outages import Dependency, OutageMonitor
 from bot.runtime.agents import shipped
 from bot.runtime.agents.schema import Agent, Intent
-from bot.runtime.intents import shipped_vectors
+from bot.runtime.intents import request_examples, shipped_vectors
 from bot.runtime.intents.fit import Floats, RidgeModel, log_softmax
 from bot.runtime.intents.second_opinion import SecondOpinion
 from bot.runtime.intents.texts import (
@@ -78,7 +78,8 @@ class _Training:
     async def by_spelling(self) -> RidgeModel:
         async with self._lock:
             if self._by_spelling is None:
-                self._by_spelling = await asyncio.to_thread(RidgeModel, self.texts, self.labels)
+                fit = RidgeModel if self.own_examples else _fit_to_shipped
+                self._by_spelling = await asyncio.to_thread(fit, self.texts, self.labels)
             return self._by_spelling
 
 
@@ -94,6 +95,8 @@ class Classifier:
 
     async def prepare(self, agent: Agent) -> None:
         """Read the agent's examples, and have the chat model read its list of intents."""
+        if agent.all_triggers or agent.sums:
+            await self.read_examples(request_examples.agent())
         if agent.has_intents:
             await asyncio.gather(self.read_examples(agent), self._opinion.prepare(agent.intents))
 
@@ -181,10 +184,15 @@ class Classifier:
         return vectors
 
 
+_fit_to_shipped = lru_cache(maxsize=2)(RidgeModel)
+"""A model that has no person's words can be shared, since /forget need not reach it."""
+
+
 @cache
 def _shipped_examples() -> set[tuple[str, str]]:
     intents = (x for agent in shipped.agents().values() for x in agent.own.get("intents", ()))
-    return {(intent["id"], text) for intent in intents for text in intent.get("examples", ())}
+    requests = {(x.id, text) for x in request_examples.agent().intents for text in x.examples}
+    return requests | {(x["id"], text) for x in intents for text in x.get("examples", ())}
 
 
 def example_encoder(encoder: Encoder, cache: Path) -> CachedEncoder:

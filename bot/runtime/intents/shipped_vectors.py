@@ -13,6 +13,7 @@ from bot.llm.encoder import Encoder, Vectors
 from bot.llm.encoder.cache import digest
 from bot.runtime.agents import shipped
 from bot.runtime.agents.schema import Intent
+from bot.runtime.intents import request_examples
 from bot.runtime.intents.texts import training_texts
 
 ENCODER = "mpnet-multilingual"
@@ -31,7 +32,8 @@ def load(encoder: str) -> dict[str, Vectors]:
 
 def texts() -> list[str]:
     intents = (each for agent in shipped.agents().values() for each in agent.own.get("intents", ()))
-    return [text for _, text in training_texts([*map(Intent.model_validate, intents)])]
+    every = [*map(Intent.model_validate, intents), *request_examples.agent().intents]
+    return [text for _, text in training_texts(every)]
 
 
 async def update(encoder: Encoder) -> None:

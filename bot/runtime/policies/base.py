@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from bot.llm.model import Listener
 from bot.runtime.actions import Decision
@@ -24,6 +24,12 @@ class Policy(Protocol):
 
     async def decide(self, run: Run) -> Decision:
         """Choose the next action from the run's input and its steps so far."""
+
+
+@runtime_checkable
+class ReadsAhead(Protocol):
+    async def read_ahead(self, run: Run, seconds: float) -> None:
+        """Have the model read the prompt that `decide` will probably send."""
 
 
 class ProgressSink(Protocol):

@@ -24,6 +24,7 @@ from bot.runtime.policies.base import ProgressSink
 from bot.runtime.prompt import grounding, history
 from bot.runtime.prompt.context_window import SECONDS_PER_TOKEN, ContextWindow
 from bot.runtime.prompt.retrieval import Retriever
+from bot.runtime.recognition import Recognition
 from bot.runtime.sums import notation
 from bot.runtime.tools.builtin import calculator
 from bot.runtime.tools.definition import Tool
@@ -36,6 +37,7 @@ class ModelPolicy:
     agent: Agent
     tools: Mapping[str, Tool[Any]]
     triggers: Mapping[str, Workflow]
+    recognition: Recognition
     window: ContextWindow
     progress: ProgressSink
     retriever: Retriever
@@ -149,7 +151,10 @@ class ModelPolicy:
         else:
             action = Reply(t("run.no_answer"))
         if self._checks_claims:
-            action = claims.corrected(action, run, self.triggers)
+            missed = (
+                None if completion.calls else await self.recognition.missed(run.input_text, text)
+            )
+            action = claims.corrected(action, run, self.triggers, missed)
         return Decision(action, completion.usage)
 
     @property

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 
-from bot.runtime import triggers
 from bot.runtime.agents.folder import AgentFolder
 from bot.runtime.agents.schema import Agent, AgentError
 from bot.runtime.dialogue.said import ADD_REMARK, NEVER_MIND
@@ -21,6 +19,7 @@ from bot.runtime.policies.ways_out import WaysOut
 from bot.runtime.policies.workflow import WorkflowPolicy
 from bot.runtime.prompt.context_window import ContextWindow
 from bot.runtime.prompt.retrieval import Retriever
+from bot.runtime.recognition import Recognition
 from bot.runtime.tools.registry import ToolRegistry
 from bot.store.database import Database
 from bot.store.tables import Run
@@ -58,11 +57,14 @@ class PolicySelector:
         agent = self.agents.load(run.conversation.agent)
         tools = {name: self.registry.tools[name] for name in agent.tools}
         workflows = {name: self.registry.workflows[name] for name in agent.all_triggers}
+        recognition = Recognition(agent, self.registry.recognisers, self.classifier)
         model_policy = ModelPolicy(
-            agent, tools, workflows, self.window, self.progress, self.retriever
+            agent, tools, workflows, recognition, self.window, self.progress, self.retriever
         )
         usual = self._for_message(run, agent, model_policy)
-        return usual if run.steps or run.continues else self._triggered(run, agent, usual)
+        if run.steps or run.continues or not workflows:
+            return usual
+        return TriggerPolicy(recognition, workflows, self.db, otherwise=usual)
 
     def _for_message(self, run: Run, agent: Agent, model_policy: ModelPolicy) -> Policy:
         if agent.sums and not agent.has_intents and may_ask_for_sum(run):
@@ -78,15 +80,3 @@ class PolicySelector:
                 self.hints,
             )
         return model_policy
-
-    def _triggered(self, run: Run, agent: Agent, policy: Policy) -> Policy:
-        """Wrap the policy in one for each trigger that the message may ask for."""
-        if not agent.all_triggers:
-            return policy
-        recognisers = self.registry.recognisers
-        asked_for = partial(triggers.asked_for, agent=agent, known=recognisers)
-        for name in reversed([*asked_for(run.input_text)]):
-            applies = recognisers[name].applies if name in recognisers else None
-            workflow = self.registry.workflows[name]
-            policy = TriggerPolicy(workflow, asked_for, applies, self.db, otherwise=policy)
-        return policy

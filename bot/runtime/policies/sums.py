@@ -30,7 +30,7 @@ def may_ask_for_sum(run: Run) -> bool:
     if notation.may_be_sum(text, language):
         return True
     words = triggers.unquoted(text)
-    return word_problems.may_be_one(words, language) and not triggers.is_about_text(words)
+    return word_problems.has_operands(words, language) and not triggers.is_about_text(words)
 
 
 @dataclass(frozen=True)
@@ -63,12 +63,18 @@ class SumPolicy:
                 return Decision(Reply(text))
         return await self.model_policy.decide(run)
 
+    async def read_ahead(self, run: Run, seconds: float) -> None:
+        if not notation.may_be_sum(run.input_text, run.chat.language):
+            await self.model_policy.read_ahead(run, seconds)
+
     async def _expression(self, run: Run) -> tuple[str | None, Usage]:
         text, language = run.input_text, run.chat.language
         if notation.may_be_sum(text, language):
             return notation.expression_in(text, language, await self._previous(run)), Usage()
         if await self.model_policy.retriever.has_documents(run):
             return None, Usage()  # The numbers may only point into a document.
+        if not await self.model_policy.recognition.may_be_sum(text):
+            return None, Usage()
         async with self.model_policy.progress.watching(run) as listen:
             model, chat = self.model_policy.window.model, str(run.chat_id)
             return await word_problems.expression_for(model, text, language, chat, mute(listen))

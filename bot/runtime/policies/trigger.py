@@ -1,16 +1,17 @@
-"""The policy of a message that asks for one of its agent's `triggers`."""
+"""The policy of a new message to an agent that has `triggers`."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from bot.runtime.actions import Decision, Route, Split
 from bot.runtime.agents.schema import MEMORY_TRIGGERS, Caps
-from bot.runtime.policies.base import Policy
+from bot.runtime.policies.base import Policy, ReadsAhead
+from bot.runtime.recognition import Recognition
 from bot.runtime.tools.definition import Tool
 from bot.runtime.workflows.definition import Workflow
-from bot.store.database import Database, Tx
+from bot.store.database import Database
 from bot.store.tables import Run
 
 _THEN_A_QUESTION = re.compile(r"(?s)(.*\w{3}[.!])\s+([^.!?]{10,}\?)\s*")
@@ -18,14 +19,12 @@ _THEN_A_QUESTION = re.compile(r"(?s)(.*\w{3}[.!])\s+([^.!?]{10,}\?)\s*")
 
 @dataclass(frozen=True)
 class TriggerPolicy:
-    """This policy gives the run to the workflow, with the message as its goal."""
+    """This policy gives the run to the workflow that it asks for, with the message as its goal."""
 
-    workflow: Workflow
-    asked_for: Callable[[str], Iterable[str]]
-    applies: Callable[[Tx, Run], Awaitable[bool]] | None
+    recognition: Recognition
+    workflows: Mapping[str, Workflow]
     db: Database
     otherwise: Policy
-    """This takes a message whose words turn out to refer to nothing."""
 
     @property
     def caps(self) -> Caps:
@@ -36,17 +35,26 @@ class TriggerPolicy:
         return self.otherwise.tools
 
     async def decide(self, run: Run) -> Decision:
-        if not await self._is_request(run):
+        if (name := await self._asked_for(run, run.input_text)) is None:
             return await self.otherwise.decide(run)
-        name = self.workflow.name
         # In "Remember that I am vegan. What can I cook?", the question is no part of the fact.
         two = name in MEMORY_TRIGGERS and _THEN_A_QUESTION.fullmatch(run.input_text)
-        if two and not run.next_wish and name in self.asked_for(two[1]):
+        if two and not run.next_wish and name == await self._asked_for(run, two[1]):
             return Decision(Split(two[1], two[2]))
-        return Decision(Route(name, name, 1.0, self.workflow.private, self.workflow.builtin))
+        workflow = self.workflows[name]
+        return Decision(Route(name, name, 1.0, workflow.private, workflow.builtin))
 
-    async def _is_request(self, run: Run) -> bool:
-        if self.applies is None:
-            return True
-        async with self.db.read() as tx:
-            return await self.applies(tx, run)
+    async def read_ahead(self, run: Run, seconds: float) -> None:
+        has_phrase = any(self.recognition.by_phrase(run.input_text))
+        if isinstance(self.otherwise, ReadsAhead) and not has_phrase:
+            await self.otherwise.read_ahead(run, seconds)
+
+    async def _asked_for(self, run: Run, message: str) -> str | None:
+        for name in self.recognition.by_phrase(message):
+            recogniser = self.recognition.recognisers.get(name)
+            if recogniser is None or recogniser.applies is None:
+                return name
+            async with self.db.read() as tx:
+                if await recogniser.applies(tx, run):
+                    return name
+        return await self.recognition.by_meaning(message)

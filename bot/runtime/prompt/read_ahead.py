@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 
 from bot.llm.queue import Queue
-from bot.runtime.policies.model import ModelPolicy
+from bot.runtime.policies.base import ReadsAhead
 from bot.runtime.policies.select import PolicySelector
 from bot.store.tables import Run
 
@@ -25,7 +25,7 @@ class ReadAhead:
 
     async def read(self, turn: Run, seconds: float) -> None:
         try:
-            if isinstance(policy := self.selector.of(turn), ModelPolicy):
+            if isinstance(policy := self.selector.of(turn), ReadsAhead):
                 await policy.read_ahead(turn, seconds)
         except Exception as error:  # The turn itself will meet the same error, and report it.
             log.debug("Run %s was not read ahead (%s).", turn.id, type(error).__name__)

@@ -120,7 +120,7 @@ class Warmup:
         if agent.has_intents:
             async with self._db.read() as tx:
                 agent = await with_learnt(tx, agent)
-            await self._classifier.prepare(agent)
+        await self._classifier.prepare(agent)
 
 
 @contextmanager

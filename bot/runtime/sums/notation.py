@@ -2,9 +2,11 @@
 
 import ast
 import re
+from contextlib import suppress
 from decimal import Decimal
 
 from babel.numbers import get_decimal_symbol
+from text_to_num import alpha2digit
 
 from bot.locales import t
 from bot.runtime.triggers import word
@@ -111,12 +113,11 @@ def checked(text: str) -> str | None:
 
 def with_digits(text: str, language: str) -> str:
     """Write each number in digits, with a decimal point and no other separator."""
-    names = t("sums.numbers")[language].split()
-    # The hyphen of "twenty-two" or "dix-sept" is no minus sign.
-    spelt = rf"(?i)(?<![^\W\d]-)\b(?:{'|'.join(map(re.escape, names))})\b(?!-[^\W\d])"
-    text = NUMBER.sub(lambda found: _number(found[0], language), text)
-    digits = {name.casefold(): str(n) for n, name in enumerate(names)}
-    return re.sub(spelt, lambda found: digits.get(found[0].casefold(), found[0]), text)
+    kept = rf"(?i)({_word('percent')}|{_word('amounts')}|\d\s*(?:{'|'.join(map(_word, _SCALES))}))"
+    pieces = re.split(kept, text)
+    with suppress(ValueError):  # The library does not know every language.
+        pieces[::2] = [alpha2digit(piece, language, threshold=0) for piece in pieces[::2]]
+    return NUMBER.sub(lambda found: _number(found[0], language), "".join(pieces))
 
 
 def written(expression: str, result: str, language: str) -> str:

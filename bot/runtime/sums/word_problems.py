@@ -40,13 +40,14 @@ Q: How long do I roast a 2 kg chicken at 180 degrees?
 A: none"""
 
 
-def may_be_one(message: str, language: str) -> bool:
-    """Return whether the message has two numbers, and asks for a quantity."""
-    if len(message) > MAX_LENGTH or _CLOCK_TIME.search(message) or not re.search(r"\d", message):
+def has_operands(message: str, language: str) -> bool:
+    """Return whether the message has two numbers, or a number and a word such as "half"."""
+    if len(message) > MAX_LENGTH or _CLOCK_TIME.search(message):
         return False
     numbers = _NUMBER.findall(notation.with_digits(message, language))
-    has_two = len(numbers) >= 2 or triggers.has(message, triggers.word("amounts"))
-    return has_two and triggers.has(message.replace("’", "'"), triggers.word("quantity"))
+    # "One" is also an article or a pronoun.
+    has_amount = triggers.has(message, triggers.word("amounts"))
+    return len(numbers) + has_amount >= 2 and set(numbers) != {"1"}
 
 
 async def expression_for(
