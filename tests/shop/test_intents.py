@@ -65,9 +65,16 @@ async def test_a_follow_up_keeps_its_topic_for_half_an_hour(bench, fits):
     assert "Which of these" in await bench.user.say("and the other one?")
 
 
-@pytest.mark.parametrize(("days", "first"), [(None, "Cancel my order"), (2, "I want a refund")])
-async def test_only_its_owner_gets_topics_that_fit_an_orders_state(bench, fits, days, first):
-    await shop.add_order(bench, "2001", "30", delivered_on=days and shop.days_ago(days))
+@pytest.mark.parametrize(
+    ("state", "first"),
+    [
+        ({"delivered_on": None}, "Cancel my order"),
+        ({"delivered_on": None, "tracking_number": "A1"}, "I want a refund"),
+        ({}, "I want a refund"),
+    ],
+)
+async def test_only_its_owner_gets_topics_that_fit_an_orders_state(bench, fits, state, first):
+    await shop.add_order(bench, "2001", "30", **state)
     await shop.quote(bench.user, "2001")
     fits(refund=0.4, cancel=0.39, invoice=0.21)
     for actor in bench.user, bench.other:

@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 from bot import clock
-from bot.shop.refunds import law, policy_file
+from bot.shop.refunds import csv_export, law, policy_file
 from bot.shop.refunds.policy_file import RefundPolicy
 from bot.shop.refunds.quotes import OrderBalance
 from bot.shop.tables import Refund
@@ -165,6 +165,8 @@ async def test_a_withdrawal_stands_when_the_order_ships_meanwhile(italy):
     assert "before it could be stopped" in last(italy.user) and "Via Roma 1" in last(italy.user)
     [refund] = await italy.rows(Refund)
     assert (refund.stage, refund.amount) == ("goods", Decimal(40))
+    async with italy.db.read() as tx:
+        assert "User 1" in (await csv_export.rows(tx))[0]["decided_by"]
 
 
 async def test_a_waiting_withdrawal_does_not_stop_forget(italy):
