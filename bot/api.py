@@ -1,7 +1,7 @@
 """The public API: what tools and workflows need, with `bot.shop.api`. See docs/tools.md."""
 
 from bot.chat.handoff.handing_over import hand_over
-from bot.locales import Text, quoted
+from bot.locales import Text, joined, quoted
 from bot.runtime.plugins.settings import Settings
 from bot.runtime.plugins.tables import Table
 from bot.runtime.time_zones import ask_zone, user_zone
@@ -35,6 +35,7 @@ __all__ = [
     "ask_zone",
     "gather",
     "hand_over",
+    "joined",
     "quoted",
     "tool",
     "user_zone",

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from sqlalchemy import delete
 
-from bot.api import Context, Flow, Text, quoted, tool, workflow
+from bot.api import Context, Flow, Text, joined, quoted, tool, workflow
 from bot.assistant import wishes
 from bot.assistant.fact_text import fact_in, stems
 from bot.assistant.reminders.tools import read_replied_to
@@ -12,7 +12,6 @@ from bot.assistant.texts import t
 from bot.chat.commands import facts
 from bot.chat.context import Services
 from bot.llm.model import ModelError
-from bot.locales import joined
 from bot.locales import t as common
 from bot.runtime.agents.schema import FORGET
 from bot.runtime.prompt import history

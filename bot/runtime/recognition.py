@@ -19,7 +19,7 @@ LIKELY_ALONE = 0.9
 """A message's last clause needs this probability, because it is read without its context."""
 POSSIBLE = 0.25
 """From this probability on, the model's reply gets a button that starts the workflow."""
-POSSIBLE_IF_AGREED = 0.03
+POSSIBLE_IF_AGREED = 0.1
 """This lower probability is enough for the button if the reply starts like "Got it"."""
 
 
@@ -54,8 +54,8 @@ class Recognition:
         return await self._likeliest(words, self._cued(words), POSSIBLE)
 
     async def may_be_sum(self, message: str) -> bool:
-        """The model then writes the expression or declines, so a doubt is enough."""
-        return bool(await self._likeliest(message, [request_examples.SUM], POSSIBLE))
+        """The model then writes the expression, and can still decline."""
+        return bool(await self._likeliest(message, [request_examples.SUM], LIKELY))
 
     def _cued(self, words: str) -> list[str]:
         known = (self.recognisers[x] for x in self.agent.all_triggers if x in self.recognisers)

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from bot.api import Button, Text, quoted
+from bot.api import Button, Text, joined, quoted
 from bot.assistant.reminders import wording
 from bot.assistant.reminders.table import DUE_TIMER, MAX_LENGTH, Reminder
 from bot.assistant.reminders.workflows import cancel_reminder, snooze_reminder
 from bot.assistant.texts import t
 from bot.chat import chat_language
 from bot.clock import now
-from bot.locales import joined
 from bot.runtime import timers
 from bot.store import outbox
 from bot.store.database import Tx

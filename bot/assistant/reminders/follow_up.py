@@ -13,12 +13,12 @@ from bot.assistant.reminders.table import Reminder
 from bot.assistant.reminders.when import When
 from bot.assistant.reminders.workflows import confirmed
 from bot.assistant.texts import t
-from bot.assistant.wishes import WORDS
+from bot.assistant.wishes import WORDS, mentions
 from bot.locales import t as common
 from bot.locales.catalogue import ENGLISH
 from bot.runtime import steps
 from bot.runtime.dialogue import said
-from bot.runtime.triggers import Recogniser, has, own_words
+from bot.runtime.triggers import Recogniser, own_words
 from bot.store.database import Tx
 from bot.store.tables import Run, StepState
 
@@ -71,7 +71,7 @@ def _wish(message: str) -> _Wish | None:
     if len(message) > MAX_LENGTH:
         return None
     words = own_words(message)
-    if not (name := next((x for x in _KINDS if has(words, WORDS.any_word(x))), None)):
+    if not (name := next((x for x in _KINDS if mentions(x, words)), None)):
         return None
     idle = "|".join([*map(WORDS.any_word, (name, "change_it", "aside")), common.any_word("thanks")])
     rest = re.sub(rf"(?i)(?<!\w)(?:{idle})(?!\w)", "", words).strip(" ,.!?")
@@ -84,9 +84,10 @@ def _wish(message: str) -> _Wish | None:
 
 async def _reminder_meant(tx: Tx, run: Run) -> Reminder | None:
     """Only a reminder that has come is snoozed, and only one that was just confirmed is changed."""
-    wish, last = _wish(run.input_text), await said.last_step(tx, run)
-    since = run.created_at - RECENT
-    if wish and wish.kind == "snooze":
+    if (wish := _wish(run.input_text)) is None:  # An owner's own phrase has matched.
+        return None
+    last, since = await said.last_step(tx, run), run.created_at - RECENT
+    if wish.kind == "snooze":
         came = await tools.delivered(tx, run)
         if run.quote:
             return next((x for x in came if x.text in run.quote), None)

@@ -7,10 +7,10 @@ from babel import Locale
 from babel.dates import format_date, format_skeleton
 from babel.units import format_unit
 
-from bot.api import Text
+from bot.api import Text, joined
 from bot.assistant.reminders.schedule import UTC_ZONE, Repeat, Schedule, in_utc
 from bot.assistant.texts import t
-from bot.locales import in_each_language, joined
+from bot.locales import in_each_language
 from bot.locales.catalogue import ENGLISH, written_date
 from bot.runtime.time_zones import zone_name
 

@@ -2,13 +2,13 @@
 
 from datetime import timedelta
 
-from bot.api import Button, Flow, Offer, Text, ask_zone, quoted, workflow
+from bot.api import Button, Flow, Offer, Text, ask_zone, joined, quoted, workflow
 from bot.assistant.reminders import tools, wording
 from bot.assistant.reminders.asking import Dialogue
 from bot.assistant.reminders.schedule import Schedule, zone_or_utc
 from bot.assistant.reminders.table import MAX_LENGTH
 from bot.assistant.texts import t
-from bot.locales import clipped, joined
+from bot.locales import clipped
 from bot.locales import t as common
 from bot.runtime.time_zones.question import read_time_zone
 
