@@ -205,3 +205,12 @@ async def test_an_upload_is_stored_only_together_with_its_message(
     monkeypatch.setattr(transcript, "add_own", fail_once)
     await ann.send_photo(photo)
     assert not failures and len(await chat.bench.rows(StoredFile)) == 1
+
+
+async def test_a_request_that_finds_no_place_is_to_be_tried_again(chat, visitor, monkeypatch):
+    ann = await visitor()
+    monkeypatch.setattr("bot.channels.web.requests.QUEUE_SECONDS", 0.01)
+    monkeypatch.setattr("bot.channels.web.requests.ADMITTED", 0)
+    await chat.start()
+    async with aiohttp.ClientSession() as session, session.post(f"{ann.url}/messages") as answer:
+        assert answer.status == 503

@@ -7,6 +7,7 @@ import asyncio
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -58,10 +59,13 @@ class Requests:
         """Admit a few requests at a time, so that a crowd does not fill the queue of writers."""
 
         async def handle(request: web.Request) -> web.StreamResponse:
-            with _retried_on_failure():
+            try:
                 async with asyncio.timeout(QUEUE_SECONDS):
                     await request.read()  # A slow sender must not hold a place.
                     await self._admitted.acquire()
+            except (TimeoutError, ConnectionError):
+                # A raised answer would keep its request in memory until a full garbage collection.
+                return web.Response(status=HTTPStatus.SERVICE_UNAVAILABLE)
             try:
                 response = await handler(request)
             finally:
