@@ -14,6 +14,7 @@ import pytest
 from bot.store.backups import archive
 from bot.store.chat_key import ChatKey
 from tests.support import shop
+from tests.support.uploads import store_upload
 
 pytestmark = pytest.mark.sqlite
 
@@ -81,7 +82,7 @@ async def test_it_holds_the_owners_files_and_no_secret(saved, command, tmp_path)
 
 async def test_a_customers_file_comes_back(bench, command, tmp_path):
     await bench.start()
-    file = await bench.app.mailbox.files.add(ChatKey("web", "v1"), "torn.jpg", bytes(range(256)))
+    file = await store_upload(bench, "v1", "torn.jpg", bytes(range(256)))
     await bench.stop()
     assert (await command("backup", tmp_path / "saved.zip"))[0] == 0
     bench.home = tmp_path / "new"

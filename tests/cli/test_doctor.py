@@ -12,13 +12,13 @@ from gguf import GGUFWriter
 from sqlalchemy import update
 
 from bot.llm import hardware
-from bot.store.chat_key import ChatKey
 from bot.store.tables import Chat, Person
 from tests.support.bot_api import TOKEN, BotApi
 from tests.support.bot_api_methods import Methods
 from tests.support.loopback import free_port
 from tests.support.openai_server import OpenAIServer
 from tests.support.stripe_server import StripeServer
+from tests.support.uploads import store_upload
 from tests.support.woocommerce_server import WooServer
 
 pytestmark = pytest.mark.sqlite
@@ -243,7 +243,7 @@ async def test_quick_commands_import_nothing_heavy(command, arguments, more):
 
 async def test_a_file_store_that_is_nearly_full(doctor, bench):
     await bench.start()
-    await bench.app.mailbox.files.add(ChatKey("web", "v1"), "film", bytes(2**20))
+    await store_upload(bench, "v1", "film", bytes(2**20))
     await bench.stop()
     assert "files" not in await doctor() and "take 1 of 500 MB" in doctor.out
     assert "SPORTELLO_FILES_MB" in (await doctor(files_mb=1))["files"]

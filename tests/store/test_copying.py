@@ -10,12 +10,12 @@ from bot.clock import now
 from bot.errors import OperatorError
 from bot.store import copying
 from bot.store.base import Base
-from bot.store.chat_key import ChatKey
 from bot.store.connect import connect, open_database, parse_location
 from bot.store.copying import copy
 from bot.store.migrate import version_of
 from bot.store.tables import Fact, Person, Step
 from tests.formats.make import play
+from tests.support.uploads import store_upload
 
 pytestmark = pytest.mark.sqlite
 
@@ -39,7 +39,7 @@ async def add_facts(db, *texts):
 
 async def test_there_and_back_changes_no_value_and_reuses_no_id(bench, url, tmp_path):
     await play(bench)
-    await bench.app.mailbox.files.add(ChatKey("web", "v1"), "photo", bytes(range(256)))
+    await store_upload(bench, "v1", "photo", bytes(range(256)))
     *_, gone = await add_facts(bench.db, *map(str, range(copying.BATCH * 2)))
     await bench.execute(delete(Fact).filter_by(id=gone))
     odd = null(), JSON.NULL, 0.1 + 0.2, 2**53 + 1, "12", "\0 and half of \ud83d", {"b": 1, "a": []}
