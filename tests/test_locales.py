@@ -18,16 +18,13 @@ from bot.shop.texts import t as shops
 
 PACKAGE = Path(bot.__file__).parent
 ENGLISH = shipped()["en"]
-ASSISTANTS_OWN = "assistant.", "claim.", "request.words.", "sums.", "wish.words."
 
 
 @pytest.mark.parametrize("language", shipped())
 def test_a_shipped_language_has_every_text_with_the_same_placeholders(language):
     file = owner_files.read(PACKAGE / "locales" / f"{language}.toml")
     assert file.mistakes == []
-    optional = ASSISTANTS_OWN if language in ("es", "fr", "pt") else ()
-    lacking = ENGLISH.keys() - file.entries.keys()
-    assert sorted(key for key in lacking if not key.startswith(optional)) == []
+    assert sorted(ENGLISH.keys() - file.entries.keys()) == []
     assert list(owner_files.left_out_placeholders(file)) == []
 
 

@@ -34,7 +34,10 @@ ASKS = {
         Erinnere mich morgen um 9 an den Zahnarzt
         Kannst du mich am 3. Mai daran erinnern, die Miete zu zahlen?
         Stell einen Timer auf 10 Minuten
-        Sag mir in 20 Minuten Bescheid""",
+        Sag mir in 20 Minuten Bescheid
+        rappelle-moi demain à 9h d’appeler Anna
+        recuérdame mañana a las 9 llamar a Ana
+        lembra-me amanhã às 9h de ligar à Ana""",
     "reminders": """
         What reminders do I have?
         show my reminders
@@ -50,7 +53,10 @@ ASKS = {
         Forget everything you know about me
         Dimentica che vivo a Roma
         Vergiss, dass ich vegan bin
-        vergiss bitte meine Adresse""",
+        vergiss bitte meine Adresse
+        Oublie que j'habite à Brest
+        Olvida que vivo en Soria
+        Esquece que moro em Évora""",
     None: """
         That reminds me of my childhood
         You remind me of my brother
@@ -61,6 +67,9 @@ ASKS = {
         Alarm went off at 7
         Mi ricordi di un amico che avevo
         Erinnere mich an den Namen von dem Film
+        Cette chanson me rappelle mes vacances
+        Recuérdame quién escribió La Regenta
+        O despertador não tocou esta manhã
         Remind me what the capital of Peru is
         Remind me, who won in 2018?
         How do I set a reminder on my iPhone?
@@ -115,6 +124,9 @@ async def test_a_message_starts_the_workflow_that_it_asks_for(real_encoder, tmp_
         ("Merk dir bitte, dass ich in Köln wohne", "dass ich in Köln wohne"),
         ("Kannst du dir merken, dass ich Tee mag?", "dass ich Tee mag"),
         ("Vergiss nicht, dass ich Tee mag", "dass ich Tee mag"),
+        ("Mon fils s'appelle Hugo, note-le", "Mon fils s'appelle Hugo"),
+        ("Ten en cuenta para el futuro que no conduzco", "no conduzco"),
+        ("Lembra-te de que não como carne", "não como carne"),
         ("Ich heiße Jo. Merk dir das.", "Ich heiße Jo"),
         ("One thing to remember about me: I don't drink", "I don't drink"),
         ("Ich trinke nicht, behalte das bitte im Kopf", "Ich trinke nicht"),

@@ -237,4 +237,4 @@ class _Reader:
         text = text[: end.start() if end else None].strip(_PUNCTUATION)
         if self._words.pattern(r"<it>\W*").fullmatch(folded(text)):
             return ""
-        return text.removesuffix("?") if self._lead else text
+        return text.removesuffix("?").rstrip() if self._lead else text
