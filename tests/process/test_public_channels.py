@@ -7,7 +7,7 @@ import pytest
 from bot.cli.home import choose_agents
 from tests.support import web_customer, whatsapp_customer
 from tests.support.bot_api import PATIENCE
-from tests.support.postgres import free_port
+from tests.support.loopback import free_port
 from tests.support.process import EMAIL
 
 
