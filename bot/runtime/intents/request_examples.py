@@ -20,4 +20,4 @@ def agent() -> Agent:
             examples[kind] += lines.strip().splitlines()
     intents = [Intent(id=x, name=x, description=x, examples=tuple(examples[x])) for x in examples]
     # No agent's file can give this id.
-    return Agent.model_construct(id="/requests", intents=tuple(intents))
+    return Agent.model_construct(id="/requests", name="", file="", prompt="", intents=(*intents,))
