@@ -2,7 +2,8 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Protocol, runtime_checkable
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar, runtime_checkable
 
 from bot.llm.model import Listener
 from bot.runtime.actions import Decision
@@ -24,6 +25,24 @@ class Policy(Protocol):
 
     async def decide(self, run: Run) -> Decision:
         """Choose the next action from the run's input and its steps so far."""
+
+
+P = TypeVar("P", bound=Policy)
+
+
+@dataclass(frozen=True)
+class Wrapper(Generic[P]):
+    """This is the base of a policy that wraps another, and has that one's caps and tools."""
+
+    inner: P
+
+    @property
+    def caps(self) -> Caps:
+        return self.inner.caps
+
+    @property
+    def tools(self) -> Mapping[str, Tool[Any]]:
+        return self.inner.tools
 
 
 @runtime_checkable

@@ -1,15 +1,14 @@
 """The policy of an agent that has intents."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 from bot.locales import Text, t
 from bot.runtime import steps
 from bot.runtime.actions import MAX_BUTTONS, Action, Ask, Decision, Reply, Route, Split
-from bot.runtime.agents.schema import Agent, Caps
+from bot.runtime.agents.schema import Agent
 from bot.runtime.dialogue import phrases, said
 from bot.runtime.dialogue.said import LastStep
 from bot.runtime.faq.replies import FaqReplies
@@ -17,10 +16,9 @@ from bot.runtime.intents import wishes
 from bot.runtime.intents.classifier import MIN_CONFIDENCE, Classifier, Prediction
 from bot.runtime.intents.examples import with_learnt
 from bot.runtime.intents.hints import Hint
-from bot.runtime.policies.base import ProgressSink
+from bot.runtime.policies.base import ProgressSink, Wrapper
 from bot.runtime.policies.model import ModelPolicy
 from bot.runtime.steps import QuestionStep
-from bot.runtime.tools.definition import Tool
 from bot.runtime.tools.registry import ToolRegistry
 from bot.store.database import Database
 from bot.store.tables import Run
@@ -33,11 +31,10 @@ MORE = "/more"
 
 
 @dataclass(frozen=True)
-class IntentPolicy:
+class IntentPolicy(Wrapper[ModelPolicy]):
     """This policy finds the user's intent, asking if unsure, and follows the agent's file."""
 
     agent: Agent
-    model_policy: ModelPolicy
     classifier: Classifier
     registry: ToolRegistry
     progress: ProgressSink
@@ -45,21 +42,13 @@ class IntentPolicy:
     hints: Sequence[Hint]
 
     @property
-    def caps(self) -> Caps:
-        return self.model_policy.caps
-
-    @property
-    def tools(self) -> Mapping[str, Tool[Any]]:
-        return self.model_policy.tools
-
-    @property
     def _faq(self) -> FaqReplies:
-        return FaqReplies(self.model_policy.retriever.faq, self.agent)
+        return FaqReplies(self.inner.retriever.faq, self.agent)
 
     async def decide(self, run: Run) -> Decision:
         has_words = bool(run.input_text.strip())
         if not (has_words or self.agent.keeps_files):  # Only the model can read the file.
-            return await self.model_policy.decide(run)
+            return await self.inner.decide(run)
         if not (has_words or run.steps):
             common = sorted(self.agent.intents, key=lambda each: -each.weight)
             ask = which_intent(self.agent, [each.id for each in common])
@@ -89,7 +78,7 @@ class IntentPolicy:
             return Decision(Reply(t("run.changed")))
         if intent.answer:
             return Decision(Reply(intent.text("answer"), unanswered=intent.small_talk))
-        return await self.model_policy.decide(run)
+        return await self.inner.decide(run)
 
     async def _is_in_faq(self, run: Run, intent_id: str) -> bool:
         async with self.progress.watching(run):

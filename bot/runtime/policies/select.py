@@ -64,15 +64,15 @@ class PolicySelector:
         usual = self._for_message(run, agent, model_policy)
         if run.steps or run.continues or not workflows:
             return usual
-        return TriggerPolicy(recognition, workflows, self.db, otherwise=usual)
+        return TriggerPolicy(usual, recognition, workflows, self.db)
 
     def _for_message(self, run: Run, agent: Agent, model_policy: ModelPolicy) -> Policy:
         if agent.sums and not agent.has_intents and may_ask_for_sum(run):
             return SumPolicy(model_policy)
         if agent.has_intents and not run.continues:
             return IntentPolicy(
-                agent,
                 model_policy,
+                agent,
                 self.classifier,
                 self.registry,
                 self.progress,

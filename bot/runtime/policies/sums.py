@@ -1,9 +1,7 @@
 """The policy of a message that may ask for arithmetic, for an agent that has `sums`."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from sqlalchemy import select
 
@@ -11,12 +9,11 @@ from bot.llm.model import ToolCall, Usage
 from bot.locales import t
 from bot.runtime import steps, triggers
 from bot.runtime.actions import Call, Decision, Reply
-from bot.runtime.agents.schema import Caps
+from bot.runtime.policies.base import Wrapper
 from bot.runtime.policies.model import ModelPolicy, mute
 from bot.runtime.prompt import links
 from bot.runtime.sums import notation, word_problems
 from bot.runtime.tools.builtin import calculator
-from bot.runtime.tools.definition import Tool
 from bot.store.tables import HistoryMessage, Run, StepState
 
 _RESULT = re.compile(r"[=≈] (-?[\d.,]+)\Z")
@@ -34,18 +31,8 @@ def may_ask_for_sum(run: Run) -> bool:
 
 
 @dataclass(frozen=True)
-class SumPolicy:
+class SumPolicy(Wrapper[ModelPolicy]):
     """This policy calls the calculator and shows its result, or leaves the message to the model."""
-
-    model_policy: ModelPolicy
-
-    @property
-    def caps(self) -> Caps:
-        return self.model_policy.caps
-
-    @property
-    def tools(self) -> Mapping[str, Tool[Any]]:
-        return self.model_policy.tools
 
     async def decide(self, run: Run) -> Decision:
         if not run.steps:
@@ -61,28 +48,28 @@ class SumPolicy:
                     made.arguments["expression"], step.result, run.chat.language
                 )
                 return Decision(Reply(text))
-        return await self.model_policy.decide(run)
+        return await self.inner.decide(run)
 
     async def read_ahead(self, run: Run, seconds: float) -> None:
         if not notation.may_be_sum(run.input_text, run.chat.language):
-            await self.model_policy.read_ahead(run, seconds)
+            await self.inner.read_ahead(run, seconds)
 
     async def _expression(self, run: Run) -> tuple[str | None, Usage]:
         text, language = run.input_text, run.chat.language
         if notation.may_be_sum(text, language):
             return notation.expression_in(text, language, await self._previous(run)), Usage()
-        if await self.model_policy.retriever.has_documents(run):
+        if await self.inner.retriever.has_documents(run):
             return None, Usage()  # The numbers may only point into a document.
-        if not await self.model_policy.recognition.may_be_sum(text):
+        if not await self.inner.recognition.may_be_sum(text):
             return None, Usage()
-        async with self.model_policy.progress.watching(run) as listen:
-            model, chat = self.model_policy.window.model, str(run.chat_id)
+        async with self.inner.progress.watching(run) as listen:
+            model, chat = self.inner.window.model, str(run.chat_id)
             return await word_problems.expression_for(model, text, language, chat, mute(listen))
 
     async def _previous(self, run: Run) -> str:
         """Return the result in the conversation's last reply, if that was a sum."""
         lines = select(HistoryMessage.text).filter_by(conversation_id=run.conversation_id)
-        async with self.model_policy.window.db.read() as tx:
+        async with self.inner.window.db.read() as tx:
             last = await tx.scalar(lines.order_by(HistoryMessage.id.desc()).limit(1))
         found = _RESULT.search(last or "")
         return f"({notation.with_digits(found[1], run.chat.language)})" if found else ""

@@ -1,19 +1,16 @@
 """Makes a wrong guess cheap: each answer names its topic, and leaves a way out of it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 from bot.locales import Text, joined, localize, quoted, t
 from bot.runtime import steps
 from bot.runtime.actions import MAX_BUTTONS, Action, Ask, Decision, Frame, Reply, Say
-from bot.runtime.agents.schema import HUMAN, Agent, Caps, Intent
+from bot.runtime.agents.schema import HUMAN, Agent, Intent
 from bot.runtime.dialogue import said
 from bot.runtime.faq.replies import FOLLOW
-from bot.runtime.policies.base import Policy
+from bot.runtime.policies.base import Policy, Wrapper
 from bot.runtime.policies.intent import MORE
 from bot.runtime.steps import own_steps
-from bot.runtime.tools.definition import Tool
 from bot.store.database import Database
 from bot.store.outbox import Button
 from bot.store.tables import Run, StepKind
@@ -25,24 +22,15 @@ PERSON = "/human"
 
 
 @dataclass(frozen=True)
-class WaysOut:
+class WaysOut(Wrapper[Policy]):
     """This policy frames what another policy says, for an agent that has the intent `human`."""
 
-    policy: Policy
     agent: Agent
     person: Intent
     db: Database
 
-    @property
-    def caps(self) -> Caps:
-        return self.policy.caps
-
-    @property
-    def tools(self) -> Mapping[str, Tool[Any]]:
-        return self.policy.tools
-
     async def decide(self, run: Run) -> Decision:
-        decision = await self.policy.decide(run)
+        decision = await self.inner.decide(run)
         return replace(decision, action=await self._framed(run, decision.action))
 
     async def _framed(self, run: Run, action: Action) -> Action:
