@@ -122,8 +122,9 @@ async def test_erased_is_said_only_when_the_copies_are_done(bench, copies, caplo
         await bench.until(lambda: "still in the backups" in caplog.text)
         assert await bench.rows(Erasure) and "Erased." not in shop.last(bench.user)
         await bench.stop()
-    (killed := bench.home / "backups/.editing-x").mkdir()
-    (killed / "sportello.db").write_text(MARK)
+    for name in ".editing-x", ".sportello-x":
+        (killed := bench.home / "backups" / name).mkdir()
+        (killed / "sportello.db").write_text(MARK)
     await bench.start()
     await bench.sees(bench.user, "Erased.")
     assert holding(bench) == []

@@ -28,10 +28,11 @@ from bot.errors import OperatorError
 from bot.store import copying, schema_version
 from bot.store.backups.folder import is_reserved, is_sqlite
 from bot.store.database import Database, StoreUnavailable
-from bot.store.sqlite import SQLite
+from bot.store.sqlite import SQLite, locked
 
 LAYOUT = 1
 MANIFEST, DATABASE, FILES = "manifest.json", "sportello.db", "files"
+SNAPSHOT = ".sportello-"
 MAX_MANIFEST_BYTES = 1_000_000
 
 
@@ -105,9 +106,9 @@ class Snapshot:
 async def snapshot(db: Database, folder: Path) -> AsyncIterator[Snapshot]:
     """Yield a consistent copy of a database that may be in use.
 
-    The copy is in a hidden temporary folder inside `folder`.
+    The copy is in a hidden temporary folder inside `folder`, and is locked while it is in use.
     """
-    with TemporaryDirectory(prefix=".sportello-", dir=folder) as work:
+    with TemporaryDirectory(prefix=SNAPSHOT, dir=folder) as work, locked(Path(work, DATABASE)):
         file, taken_at = Path(work, DATABASE), now()
         copy = SQLite(file)
         try:

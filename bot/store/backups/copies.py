@@ -5,7 +5,7 @@ import hashlib
 import shutil
 import sqlite3
 from collections.abc import Awaitable, Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,9 +16,9 @@ from bot.errors import OperatorError
 from bot.store import schema_version
 from bot.store.backups import archive, folder
 from bot.store.connect import connect
-from bot.store.database import Database, Tx
+from bot.store.database import AlreadyRunning, Database, Tx
 from bot.store.migrate import BACKUPS, upgrade, version_of
-from bot.store.sqlite import SQLite
+from bot.store.sqlite import SQLite, locked
 
 DAILY, REPLACED, RESTORING, WORKING = "sportello-daily", "replaced", ".restoring-", ".editing-"
 _TRANSIENT_ERRORS = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
@@ -58,6 +58,10 @@ def remove_leftovers(home: Path) -> None:
     """Delete the temporary folders left by backups, edits and restores that were killed."""
     for path in (*(home / BACKUPS).glob(f"{WORKING}*"), *home.glob(f"{RESTORING}*")):
         shutil.rmtree(path)
+    for path in (home / BACKUPS).glob(f"{archive.SNAPSHOT}*"):
+        # The owner's `sportello backup` may still be writing this one.
+        with suppress(AlreadyRunning), locked(path / archive.DATABASE):
+            shutil.rmtree(path)
 
 
 def is_transient(error: Exception) -> bool:
