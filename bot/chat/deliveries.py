@@ -15,7 +15,7 @@ from bot.store.base import Base
 from bot.store.chat_key import ChatKey
 from bot.store.database import Database, Tx, changes_a_row
 from bot.store.outbox import ABOUT_MANY, SHARE_CONTACT, OutgoingFile, callback_data
-from bot.store.tables import Chat, Outgoing
+from bot.store.tables import Chat, Outgoing, Timer
 
 PAGE = 10
 """A chat's pending messages are read this many at a time."""
@@ -85,9 +85,22 @@ async def resend(tx: Tx, row_id: int) -> None:
     """Queue a returned message, unless it was erased or sent meanwhile. Handles `RESEND_TIMER`."""
     if (row := await tx.get(Outgoing, row_id)) and row.remote_id is None:
         row.pending = True
-        receipts.sending_again(row)
         if row.chat.unreachable:
             await receipts.unreachable(tx, row.chat)
+
+
+async def returned_before(tx: Tx, message: OutgoingMessage) -> Sequence[int]:
+    """Return the ids of the chat's earlier messages that wait to be sent again."""
+    waiting = select(Timer.subject_id).filter_by(kind=RESEND_TIMER)
+    earlier = Outgoing.id.in_(waiting), Outgoing.id < message.id
+    query = select(Outgoing.id).join(Chat).where(people.CHAT_BY_KEY, *earlier)
+    return (await tx.scalars(query, message.chat_key._asdict())).all()
+
+
+async def resend_now(tx: Tx, row_ids: Sequence[int]) -> None:
+    for row_id in row_ids:
+        await timers.cancel(tx, RESEND_TIMER, row_id)
+        await resend(tx, row_id)
 
 
 async def _not_to_deliver(

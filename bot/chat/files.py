@@ -24,7 +24,7 @@ from bot.store import people
 from bot.store.chat_key import ChatKey
 from bot.store.database import Database, Tx
 from bot.store.outbox import OutgoingFile
-from bot.store.tables import Outgoing, Person, Role, StoredFile
+from bot.store.tables import Handoff, Outgoing, Person, Role, StoredFile
 
 log = logging.getLogger(__name__)
 
@@ -94,13 +94,16 @@ class FileStore:
         If the channel does not give the file, return the text that tells the customer so.
         """
         sent = event.attachment if isinstance(event, MessageReceived) else None
-        if not (sent and sent.is_kept and sent.outgoing and is_foreign(sent.outgoing)):
+        if not (sent and sent.outgoing and is_foreign(sent.outgoing)):
             return None
         sender = event.chat_key.channel, event.author.id
         async with self._db.read() as tx:
             known = await people.get_person(tx, *sender)
             if (known and known.role == Role.BLOCKED) or await _is_stored(tx, sent.ref):
                 return None
+            handoff = known and await tx.scalar(select(Handoff.id).filter_by(person_id=known.id))
+        if not (sent.is_kept or handoff):  # Only a hand-off passes a voice note on.
+            return None
 
         async def store(tx: Tx) -> None:
             if not await _is_stored(tx, sent.ref):  # Without room, it is fetched again when needed.

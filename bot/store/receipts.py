@@ -69,12 +69,6 @@ async def unreachable(tx: Tx, chat: Chat) -> None:
         await _waiting(tx, message)
 
 
-def sending_again(message: Outgoing) -> None:
-    """Have the sender told again what becomes of a message that the channel has returned."""
-    if receipt := _of(message):
-        message.receipt = asdict(replace(receipt, state="sending"))
-
-
 async def latest(tx: Tx, sender: Chat, since: datetime) -> Outgoing | None:
     """Return the last message with a receipt that was written in this chat since that time."""
     theirs = Outgoing.receipt["chat_id"].as_integer() == sender.id
@@ -89,7 +83,8 @@ def window_advice(chat: Chat) -> Text | None:
 
 
 async def _waiting(tx: Tx, message: Outgoing) -> None:
-    if (receipt := _of(message)) and receipt.state == "sending":
+    # A message that was reported as delivered waits too, if the channel has returned it.
+    if (receipt := _of(message)) and receipt.state in ("sending", "delivered"):
         if why := window_advice(message.chat):
             await _report(tx, message, "waiting", "whatsapp.waiting", why=why)
         else:

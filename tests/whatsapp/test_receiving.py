@@ -8,7 +8,7 @@ from bot.chat.files import MAX_BYTES
 from bot.runtime.actions import Attachment
 from bot.shop.orders.samples import EMAIL
 from bot.store.tables import Approval, Incoming, Person, Run, StoredFile
-from tests.support.cloud_api import PHONE_ID, VERIFY, CloudApi, envelope, signature
+from tests.support.cloud_api import PATIENCE, PHONE_ID, VERIFY, CloudApi, envelope, signature
 from tests.support.shop import change_order
 
 
@@ -203,3 +203,28 @@ async def test_a_file_is_acknowledged_only_once_the_bot_has_it(desk):
     await desk.after(ann.tap("Done"))
     await desk.after(ann.tap("Request refund"))
     assert "«Torn»" in desk.told and len([x for x in desk.admin.messages if x.file]) == 1
+
+
+@pytest.mark.parametrize(("kind", "media_type"), [("image", "image/jpeg"), ("audio", "audio/ogg")])
+async def test_a_slow_file_holds_up_only_its_sender(desk, monkeypatch, kind, media_type):
+    began, arrived, fetch = asyncio.Event(), asyncio.Event(), desk.channel.fetch
+
+    async def slowly(ref):
+        began.set()
+        await arrived.wait()
+        return await fetch(ref)
+
+    monkeypatch.setattr(desk.channel, "fetch", slowly)
+    await desk.hand_off()
+    before = desk.told
+    await desk.ann.send_file(kind, b"slow", media_type)
+    await desk.ann.say("Did you get it?")
+    await asyncio.wait_for(began.wait(), PATIENCE)
+    await desk.meta.phone("Bob", "393339999999").say("/human")
+    await desk.bench.sees(desk.admin, "Bob")
+    # The admins' messages go out in order, so Ann's file must not be among them yet.
+    assert "Ann" not in desk.told.removeprefix(before)
+    arrived.set()
+    await desk.settle()
+    assert [each.data for each in await desk.bench.rows(StoredFile)] == [b"slow"]
+    assert "Did you get it?" in desk.admin.messages[-1].text

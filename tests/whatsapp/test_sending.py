@@ -200,3 +200,14 @@ async def test_a_late_rate_limit_is_retried_a_few_times_and_then_reported(desk):
         assert answer.text == "👤 Hello" and "Pair rate" not in desk.told
     [apology] = await desk.after(desk.ann.fail(answer, GraphError(131056, "Pair rate")))
     assert "couldn't send you" in apology.text and "Pair rate" in desk.told
+    assert desk.told.count("Sent to") == 1
+
+
+async def test_a_correction_does_not_overtake_a_returned_message(desk):
+    await desk.hand_off()
+    [first] = await desk.answer("Via Roma 1")
+    await desk.after(desk.ann.fail(first, GraphError(131056, "Pair rate")))
+    texts = [each.text for each in await desk.answer("Sorry, Via Roma 2")]
+    assert texts == ["👤 Via Roma 1", "👤 Sorry, Via Roma 2"]
+    assert await desk.after(desk.bench.pass_time(minutes=1)) == []
+    assert desk.told.count("Sent to") == 2

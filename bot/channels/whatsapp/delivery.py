@@ -15,7 +15,7 @@ from bot.channels.whatsapp.client import (
 )
 from bot.channels.whatsapp.rendering import Part
 from bot.channels.whatsapp.settings import Account
-from bot.chat import adapting
+from bot.chat import adapting, deliveries
 from bot.chat.channel import Capabilities, OutgoingMessage
 from bot.chat.mailbox import Mailbox
 from bot.chat.sender import TryLater
@@ -41,6 +41,10 @@ class Delivery:
         began_at, chat = now(), message.chat_key
         async with self._db.read() as tx:
             is_closed = await window.is_closed(tx, chat)
+            returned = await deliveries.returned_before(tx, message)
+        if returned:  # They go first, or a correction would arrive before what it corrects.
+            await self._db.write_with_retry(partial(deliveries.resend_now, row_ids=returned))
+            return
         try:
             await (self._hold(message) if is_closed else self._send_next_part(message))
         except _WindowClosed:
