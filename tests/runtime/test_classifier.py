@@ -70,6 +70,10 @@ def verdict(prediction):
     return prediction.ranked[0][0], prediction.confident
 
 
+async def test_an_email_address_alone_has_no_intent(rig):
+    assert not (await rig.predict("taxi@example.com")).confident and rig.model.requests == []
+
+
 async def test_meaning_tells_what_spelling_cannot_and_the_chat_model_is_not_asked(rig):
     prediction = await rig.predict("cab")
     assert verdict(prediction) == ("taxi", True) and rig.model.requests == []

@@ -5,6 +5,7 @@ each intent's weight, the caller's hints, and, if the sum is still unsure, the c
 """
 
 import asyncio
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -45,6 +46,8 @@ FIT_SECONDS = 5.0
 """A message waits this long for new examples to be read. It is then judged without them."""
 EXAMPLE_MARGIN = 7.0
 """A message that is one of the owner's examples gets this lead, in log-odds, for that intent."""
+_ONLY_AN_ADDRESS = re.compile(r"[^\s@]+@[^\s@]+")
+"""An email address says nothing about the intent, although it looks like a wish for contact."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,8 @@ class Classifier:
         """Rank the agent's intents for a message. A hint multiplies the odds of one intent."""
         intents, usage = agent.intents, Usage()
         factors = [intent.weight * (hints or {}).get(intent.id, 1) for intent in intents]
+        if _ONLY_AN_ADDRESS.fullmatch(text.strip()):
+            return _ranked(intents, log_softmax(np.log(factors)), usage)
         training = self._training(agent)
         taught = [*training.own_examples.get(plain(text) or " ", ())]
         await asyncio.wait([self._fitting(training)], timeout=FIT_SECONDS)
@@ -121,8 +126,7 @@ class Classifier:
         elif lacking or np.exp(scores.max()) < NEEDS_NO_OPINION:
             opinion, usage = await self._opinion.ask(intents, text, chat)
             scores = log_softmax(scores + max(OPINION_WEIGHT, lacking) * opinion)
-        ranked = [(intents[n].id, float(np.exp(scores[n]))) for n in np.argsort(-scores)]
-        return Prediction(ranked, ranked[0][1] >= MIN_CONFIDENCE, usage)
+        return _ranked(intents, scores, usage)
 
     def forget(self, example: str) -> None:
         """Delete an example's vector, and the models that were fitted to it."""
@@ -182,6 +186,11 @@ class Classifier:
             return None
         self._outages.succeeded(Dependency.ENCODER)
         return vectors
+
+
+def _ranked(intents: Sequence[Intent], scores: Floats, usage: Usage) -> Prediction:
+    ranked = [(intents[n].id, float(np.exp(scores[n]))) for n in np.argsort(-scores)]
+    return Prediction(ranked, ranked[0][1] >= MIN_CONFIDENCE, usage)
 
 
 _fit_to_shipped = lru_cache(maxsize=2)(RidgeModel)
