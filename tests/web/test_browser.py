@@ -269,3 +269,21 @@ async def test_the_demo_shows_both_sides_to_this_machine_alone(tmp_path):
         await admin.say("Olga here.")
         await customer.sees("Olga here.")
         await customer.snap("demo")
+
+
+async def test_a_refused_upload_can_be_removed_and_goes_with_forget(visit, monkeypatch):
+    monkeypatch.setattr("bot.chat.files.PERSON_QUOTA", 0)
+    tab = await visit(**PHONE)
+    await tab.bubble.tap()
+    files = [EMPTY | {"name": name, "buffer": b"words"} for name in ("bill.txt", "secret.txt")]
+    await tab.frame.locator("#files").set_input_files(files)
+    await tab.field.press("Enter")
+    refused = tab.frame.locator("#unsent > li")
+    await expect(refused.get_by_role("button", name="Try again")).to_have_count(2)
+    await tab.snap("refused")
+    await refused.first.get_by_role("button", name="Remove").tap()
+    await expect(refused).to_contain_text("secret.txt")
+    await tab.say("/forget")
+    await tab.frame.get_by_role("button", name="Erase").tap()
+    await expect(refused).to_have_count(0)
+    await tab.page.wait_for_function("!JSON.stringify(sessionStorage).includes('secret')")

@@ -22,7 +22,7 @@ let readId = 0;
 let replyTo;
 let sending = Promise.resolve();
 const attached = new Set();
-const unsent = new Map(); // Maps a key to `{ message, node }`, until the transcript has that key.
+const unsent = new Map(); // Maps a key to `{ message, node, isRefused }`, until the transcript has that key.
 
 const connection = new Connection(config.path, {
   frame: receive,
@@ -116,7 +116,8 @@ function opened() {
 function send(fields) {
   const message = { key: newKey(), language: ownLanguage, ...fields };
   const node = view.unsent(message);
-  unsent.set(message.key, { message, node });
+  const entry = { message, node, isRefused: false };
+  unsent.set(message.key, entry);
   keepUnsent();
   sending = sending.then(async () => {
     try {
@@ -125,7 +126,9 @@ function send(fields) {
       if (unsent.has(message.key)) await connection.send({ ...message, file });
     } catch (refusal) {
       const canRetry = !["empty", "too_large", "unreadable"].includes(refusal.key);
-      view.refused(node, explain(refusal), canRetry, () => (canRetry ? send(message) : dropUnsent(message.key)));
+      const remove = () => dropUnsent(message.key);
+      entry.isRefused = true;
+      view.refused(node, explain(refusal), canRetry ? { retry: () => send(message), remove } : { remove });
     }
   });
 }
@@ -162,9 +165,16 @@ function dropUnsent(key) {
   if (unsent.delete(key)) keepUnsent();
 }
 
+/** Returns whether all of the visitor's own messages have gone, as they do after /forget. */
+function isErased(ids) {
+  const own = [...view.shown.values()].filter(({ message }) => message.mine);
+  return own.length > 0 && !own.some(({ message }) => ids.includes(message.id));
+}
+
 function receive(frame) {
   if (frame.ids) {
     view.translate(frame.messages.findLast((each) => each.language)?.language);
+    if (isErased(frame.ids)) unsent.forEach(({ isRefused }, key) => isRefused && dropUnsent(key));
     view.update(frame.messages, frame.ids, { isNews: !frame.first });
     frame.messages.forEach((each) => dropUnsent(each.key));
     if (frame.first && !frame.ids.length) greet();

@@ -96,14 +96,16 @@ export class View {
     return node;
   }
 
-  /** Says why a message was not sent. Its button removes it, and then calls `next`. */
-  refused(node, why, canRetry, next) {
-    const onclick = () => {
-      this.#remove(node);
-      next();
-    };
-    const again = element("button", { onclick }, this.text(canRetry ? "retry" : "remove"));
-    node.lastChild.replaceWith(element("p", { className: "meta failed", role: "alert" }, why, again));
+  /** Says why a message was not sent. Each action gets a button, which first removes the message. */
+  refused(node, why, actions) {
+    const buttons = Object.entries(actions).map(([name, act]) => {
+      const onclick = () => {
+        this.#remove(node);
+        act();
+      };
+      return element("button", { onclick }, this.text(name));
+    });
+    node.lastChild.replaceWith(element("p", { className: "meta failed", role: "alert" }, why, ...buttons));
   }
 
   #remove(node, replacement) {
