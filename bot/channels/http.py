@@ -9,7 +9,7 @@ from typing import Protocol, TypeVar
 
 from aiohttp import web
 
-from bot.chat.channel import Channel
+from bot.chat.transport.channel import Channel
 from bot.errors import OperatorError
 
 log = logging.getLogger(__name__)

@@ -4,9 +4,9 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Any
 
-from bot.chat.channel import Capabilities, OutgoingMessage, RenderedButton
 from bot.chat.events import Author, ButtonPressed, MessageReceived
-from bot.chat.mailbox import Mailbox
+from bot.chat.transport.channel import Capabilities, OutgoingMessage, RenderedButton
+from bot.chat.transport.mailbox import Mailbox
 from bot.store.chat_key import ChatKey
 
 

@@ -7,9 +7,9 @@ import threading
 import uuid
 from dataclasses import dataclass, field
 
-from bot.chat.channel import Capabilities, OutgoingMessage, RenderedButton
 from bot.chat.events import Author, ButtonPressed, Event, MessageReceived
-from bot.chat.mailbox import Mailbox
+from bot.chat.transport.channel import Capabilities, OutgoingMessage, RenderedButton
+from bot.chat.transport.mailbox import Mailbox
 from bot.locales import localize, t
 from bot.store.chat_key import ChatKey
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from sqlalchemy import select
 
-from bot.chat.channel import Capabilities
 from bot.chat.events import ButtonPressed, Event, MessageReceived
-from bot.chat.mailbox import Mailbox
 from bot.chat.progress import ProgressReporter
+from bot.chat.transport.channel import Capabilities
+from bot.chat.transport.mailbox import Mailbox
 from bot.llm.encoder import Encoder
 from bot.llm.queue import Queue
 from bot.locales import Text, t

@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
-from bot.chat.channel import Draft
-from bot.chat.mailbox import Mailbox
+from bot.chat.transport.channel import Draft
+from bot.chat.transport.mailbox import Mailbox
 from bot.llm.model import Listener, Progress, Waiting, Writing
 from bot.locales import Text, t
 from bot.runtime.agents.folder import AgentFolder

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from sqlalchemy import bindparam, literal_column, select, update
 from sqlalchemy.orm import aliased, lazyload
 
-from bot.chat import access, adapting, chat_language, turns
+from bot.chat import access, chat_language, turns
 from bot.chat.authoring import edit_agent
 from bot.chat.commands import continuing, edited, menu, table
 from bot.chat.context import Handler, HandlerContext, Services
@@ -20,6 +20,7 @@ from bot.chat.events import EVENT, ButtonPressed, Event, MessageReceived
 from bot.chat.handoff import answering, relay
 from bot.chat.rate_limit import RateLimiter, per_minute
 from bot.chat.staff import replies
+from bot.chat.transport import adapting
 from bot.locales import Text, joined, t
 from bot.runtime.recovery import crash_guard, error_alerts, set_aside
 from bot.runtime.recovery.crash_guard import CrashGuard, KeepsCrashing

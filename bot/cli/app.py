@@ -13,17 +13,14 @@ from bot import business
 from bot.assistant import extension as assistant
 from bot.assistant.reminders.delivery import Delivery
 from bot.channels.web import unread
-from bot.chat import afterthoughts, deliveries
+from bot.chat import afterthoughts
 from bot.chat.alerts import outage_alerts, undelivered
 from bot.chat.attachments import AttachmentProcessor
 from bot.chat.authoring import edit_agent, import_agent
-from bot.chat.channel import Channel
 from bot.chat.commands import chats, menu, model_context
 from bot.chat.context import Services
 from bot.chat.faq import browsing, editing, suggesting
 from bot.chat.handoff import answering, handoffs
-from bot.chat.mailbox import Mailbox
-from bot.chat.mailbox_cleanup import CLEANUP_TIMER, clean_mailbox
 from bot.chat.pending import listing
 from bot.chat.privacy import export
 from bot.chat.privacy.cleanup import ErasureWorker, Retention
@@ -32,6 +29,10 @@ from bot.chat.progress import ProgressReporter
 from bot.chat.router import Router
 from bot.chat.staff import admin_group, decisions
 from bot.chat.supervisor import Supervisor
+from bot.chat.transport import deliveries
+from bot.chat.transport.channel import Channel
+from bot.chat.transport.mailbox import Mailbox
+from bot.chat.transport.mailbox_cleanup import CLEANUP_TIMER, clean_mailbox
 from bot.cli import home, models
 from bot.cli.settings import Settings
 from bot.clock import now

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from bot import __version__
-from bot.chat import turned_off
+from bot.chat.transport import turned_off
 from bot.cli import daily_backup, first_admin, health, home, local, models, near_misses, shop_mode
 from bot.cli.app import App
 from bot.cli.channels import public_channels

@@ -7,11 +7,11 @@ from datetime import timedelta
 import pytest
 
 from bot.channels.in_memory import InMemoryChannel
-from bot.chat import files
-from bot.chat.channel import Capabilities
 from bot.chat.events import MessageReceived
-from bot.chat.files import MB, File
 from bot.chat.privacy.purge import purge
+from bot.chat.transport import files
+from bot.chat.transport.channel import Capabilities
+from bot.chat.transport.files import MB, File
 from bot.clock import now
 from bot.runtime.actions import Attachment
 from bot.store import outbox, people

@@ -3,7 +3,7 @@
 import asyncio
 
 from bot import retry
-from bot.chat.sender import MAX_ERRORS, Sender
+from bot.chat.transport.sender import MAX_ERRORS, Sender
 from bot.store import outbox, people
 from bot.store.chat_key import ChatKey
 

@@ -1,6 +1,6 @@
 """A website visitor's file, stored without the website."""
 
-from bot.chat.files import File
+from bot.chat.transport.files import File
 from bot.store import people
 
 

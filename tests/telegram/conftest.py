@@ -8,8 +8,8 @@ from sqlalchemy import select
 from bot.channels.telegram import Telegram, rate_limit
 from bot.chat.alerts import outage_alerts
 from bot.chat.events import EVENT
-from bot.chat.mailbox import Mailbox
 from bot.chat.pending.listing import announce
+from bot.chat.transport.mailbox import Mailbox
 from bot.store import outbox, people
 from bot.store.chat_key import ChatKey
 from bot.store.connect import open_database

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import pytest
 
 from bot.channels.telegram import client, menus, receiver
-from bot.chat.channel import Menu
+from bot.chat.transport.channel import Menu
 from bot.errors import OperatorError
 from tests.support.bot_api import TOKEN
 from tests.support.loopback import free_port

@@ -2,7 +2,7 @@ import asyncio
 from itertools import pairwise
 
 from bot.channels.telegram import rate_limit, send_queue
-from bot.chat.channel import Draft
+from bot.chat.transport.channel import Draft
 from bot.store.chat_key import ChatKey
 
 

@@ -272,7 +272,7 @@ async def test_the_demo_shows_both_sides_to_this_machine_alone(tmp_path):
 
 
 async def test_a_refused_upload_can_be_removed_and_goes_with_forget(visit, monkeypatch):
-    monkeypatch.setattr("bot.chat.files.PERSON_QUOTA", 0)
+    monkeypatch.setattr("bot.chat.transport.files.PERSON_QUOTA", 0)
     tab = await visit(**PHONE)
     await tab.bubble.tap()
     files = [EMPTY | {"name": name, "buffer": b"words"} for name in ("bill.txt", "secret.txt")]

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from bot.channels.whatsapp import updates
-from bot.chat.files import MAX_BYTES
+from bot.chat.transport.files import MAX_BYTES
 from bot.runtime.actions import Attachment
 from bot.shop.orders.samples import EMAIL
 from bot.store.tables import Approval, Incoming, Person, Run, StoredFile

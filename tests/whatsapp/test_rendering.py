@@ -12,8 +12,8 @@ from bot import locales
 from bot.bundled import bundled
 from bot.channels.whatsapp import rendering
 from bot.channels.whatsapp.channel import WhatsApp
-from bot.chat import adapting
-from bot.chat.channel import OutgoingMessage, RenderedButton
+from bot.chat.transport import adapting
+from bot.chat.transport.channel import OutgoingMessage, RenderedButton
 from bot.locales.catalogue import shipped
 from bot.store.chat_key import ChatKey
 from bot.store.outbox import OutgoingFile

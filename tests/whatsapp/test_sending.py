@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from bot.channels.whatsapp.receiver import RESEND_WAITS
-from bot.chat.channel import Draft
+from bot.chat.transport.channel import Draft
 from bot.runtime.actions import Attachment
 from bot.shop.orders.samples import EMAIL
 from bot.store.chat_key import ChatKey

@@ -17,8 +17,8 @@ from bot.channels.telegram.menus import keep_menus
 from bot.channels.telegram.receiver import Receiver
 from bot.channels.telegram.registration import CutOff, Registration
 from bot.channels.telegram.send_queue import SendQueue
-from bot.chat.channel import Capabilities, Menu
-from bot.chat.mailbox import Mailbox
+from bot.chat.transport.channel import Capabilities, Menu
+from bot.chat.transport.mailbox import Mailbox
 from bot.errors import OperatorError
 from bot.locales import t
 from bot.outages import Dependency

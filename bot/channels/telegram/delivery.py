@@ -13,9 +13,9 @@ from telegram.error import BadRequest, ChatMigrated, Forbidden, NetworkError, Te
 from bot.channels.formatting.markdown import render
 from bot.channels.telegram.client import NAME, Client
 from bot.channels.telegram.parts import Part, entities_of, forms_of
-from bot.chat.channel import Draft, Loss, OutgoingMessage
-from bot.chat.files import is_foreign
-from bot.chat.mailbox import Mailbox
+from bot.chat.transport.channel import Draft, Loss, OutgoingMessage
+from bot.chat.transport.files import is_foreign
+from bot.chat.transport.mailbox import Mailbox
 from bot.retry import Backoff
 from bot.store.chat_key import ChatKey
 from bot.store.outbox import OutgoingFile

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from telegram.error import BadRequest, InvalidToken, TelegramError
 
 from bot.channels.telegram.client import Client
-from bot.chat.files import MAX_BYTES, TooLarge
+from bot.chat.transport.files import MAX_BYTES, TooLarge
 from bot.retry import Backoff
 
 ATTEMPTS = 3

@@ -15,7 +15,7 @@ from telegram import (
 from telegram.error import BadRequest, Forbidden, TelegramError
 
 from bot.channels.telegram.client import Client
-from bot.chat.channel import Menu
+from bot.chat.transport.channel import Menu
 from bot.retry import Backoff
 from bot.store.database import StoreUnavailable, pause_after
 

@@ -14,8 +14,8 @@ from telegram import (
 
 from bot.channels.formatting.markdown import render
 from bot.channels.formatting.text import FormattedText
-from bot.chat.channel import Loss, OutgoingMessage
-from bot.chat.files import is_foreign
+from bot.chat.transport.channel import Loss, OutgoingMessage
+from bot.chat.transport.files import is_foreign
 from bot.locales import clipped
 from bot.store.outbox import OutgoingFile
 

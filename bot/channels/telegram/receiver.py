@@ -14,7 +14,7 @@ from bot.channels.telegram.content import Json
 from bot.channels.telegram.health import RECEIVING, ConnectionHealth
 from bot.channels.telegram.recent import Recent
 from bot.chat.events import Event, MessageReceived, storable
-from bot.chat.mailbox import Mailbox
+from bot.chat.transport.mailbox import Mailbox
 from bot.retry import Backoff
 
 log = logging.getLogger(__name__)

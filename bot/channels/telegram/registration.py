@@ -15,7 +15,7 @@ from telegram.error import BadRequest, TelegramError
 
 from bot.channels.telegram.client import NAME, WANTED, Client, raise_if_revoked
 from bot.channels.telegram.health import ADVICE, RECEIVING, ConnectionHealth
-from bot.chat.mailbox import Mailbox
+from bot.chat.transport.mailbox import Mailbox
 from bot.clock import now
 from bot.errors import OperatorError
 from bot.outages import Dependency

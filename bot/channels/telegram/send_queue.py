@@ -21,10 +21,10 @@ from bot.channels.telegram.client import NAME, Client, summary
 from bot.channels.telegram.delivery import Delivery, show_draft
 from bot.channels.telegram.health import RECEIVING, ConnectionHealth
 from bot.channels.telegram.parts import Part, parts_of
-from bot.chat.channel import Draft, OutgoingMessage
-from bot.chat.deliveries import PAGE
-from bot.chat.mailbox import Mailbox
-from bot.chat.sender import RECOVERY_SECONDS, SHUTDOWN_SECONDS
+from bot.chat.transport.channel import Draft, OutgoingMessage
+from bot.chat.transport.deliveries import PAGE
+from bot.chat.transport.mailbox import Mailbox
+from bot.chat.transport.sender import RECOVERY_SECONDS, SHUTDOWN_SECONDS
 from bot.clock import now as wall_clock
 from bot.retry import LONGEST_SECONDS, Backoff
 from bot.store.chat_key import ChatKey

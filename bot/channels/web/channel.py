@@ -10,10 +10,10 @@ from bot.channels.web.limits import Limits
 from bot.channels.web.requests import Requests
 from bot.channels.web.settings import WebSettings
 from bot.channels.web.sockets import Sockets
-from bot.chat.channel import Capabilities, OutgoingMessage
-from bot.chat.files import File
-from bot.chat.mailbox import Mailbox
-from bot.chat.sender import Sender
+from bot.chat.transport.channel import Capabilities, OutgoingMessage
+from bot.chat.transport.files import File
+from bot.chat.transport.mailbox import Mailbox
+from bot.chat.transport.sender import Sender
 from bot.store.database import Database, Tx
 from bot.store.tables import Outgoing
 

@@ -13,8 +13,8 @@ from bot.business import Business
 from bot.channels.web import pages, transcript
 from bot.channels.web.channel import Web
 from bot.channels.web.settings import WebSettings
-from bot.chat.channel import Capabilities
-from bot.chat.mailbox import Mailbox
+from bot.chat.transport.channel import Capabilities
+from bot.chat.transport.mailbox import Mailbox
 from bot.locales import language_of, localize, t
 from bot.shop.orders.samples import EMAIL
 from bot.store.database import Database

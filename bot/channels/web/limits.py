@@ -15,7 +15,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from aiohttp import web
 
 from bot.channels.web.settings import Network
-from bot.chat.files import MB
+from bot.chat.transport.files import MB
 from bot.clock import now
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from aiohttp import web
 from bot import business
 from bot.channels.web.requests import MAX_CHARACTERS
 from bot.channels.web.settings import WebSettings
-from bot.chat.files import MAX_BYTES, MB
+from bot.chat.transport.files import MAX_BYTES, MB
 from bot.locales import languages, t
 
 STATIC = Path(__file__).with_name("static")

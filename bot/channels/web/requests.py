@@ -19,8 +19,8 @@ from bot.channels.http import committed
 from bot.channels.web import transcript
 from bot.channels.web.limits import Limits, refusal
 from bot.chat.events import Author, ButtonPressed, Event, MessageReceived
-from bot.chat.files import MAX_BYTES, MB, File
-from bot.chat.mailbox import Mailbox
+from bot.chat.transport.files import MAX_BYTES, MB, File
+from bot.chat.transport.mailbox import Mailbox
 from bot.locales import Text, language_of, localize
 from bot.runtime.actions import Attachment
 from bot.store.database import Database, StoreUnavailable, Tx

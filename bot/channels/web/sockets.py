@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from bot.channels.web import transcript
 from bot.channels.web.limits import Limits
-from bot.chat.mailbox import Mailbox
+from bot.chat.transport.mailbox import Mailbox
 from bot.store.database import Database, StoreUnavailable
 from bot.store.notifications import DRAFTS
 from bot.store.tables.visitors import TRANSCRIPTS

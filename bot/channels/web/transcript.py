@@ -8,8 +8,8 @@ from typing import Any
 from sqlalchemy import bindparam, func, select
 
 from bot.channels.formatting.markdown import render
-from bot.chat.channel import OutgoingMessage
-from bot.chat.files import File
+from bot.chat.transport.channel import OutgoingMessage
+from bot.chat.transport.files import File
 from bot.store import people
 from bot.store.database import Tx
 from bot.store.tables import Visitor, WebMessage

@@ -16,10 +16,10 @@ from bot.channels.whatsapp.client import ApiError, Client
 from bot.channels.whatsapp.delivery import Delivery
 from bot.channels.whatsapp.receiver import Receiver
 from bot.channels.whatsapp.settings import Account
-from bot.chat.channel import Capabilities, OutgoingMessage
 from bot.chat.events import storable
-from bot.chat.mailbox import Mailbox
-from bot.chat.sender import Sender
+from bot.chat.transport.channel import Capabilities, OutgoingMessage
+from bot.chat.transport.mailbox import Mailbox
+from bot.chat.transport.sender import Sender
 from bot.locales import t
 from bot.store.chat_key import ChatKey
 from bot.store.database import Database

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import httpx2
 
 from bot.channels.whatsapp.settings import Account
-from bot.chat.files import MAX_BYTES, TooLarge
+from bot.chat.transport.files import MAX_BYTES, TooLarge
 from bot.locales import clipped
 from bot.retry import Backoff
 

@@ -15,10 +15,10 @@ from bot.channels.whatsapp.client import (
 )
 from bot.channels.whatsapp.rendering import Part
 from bot.channels.whatsapp.settings import Account
-from bot.chat import adapting, deliveries
-from bot.chat.channel import Capabilities, OutgoingMessage
-from bot.chat.mailbox import Mailbox
-from bot.chat.sender import TryLater
+from bot.chat.transport import adapting, deliveries
+from bot.chat.transport.channel import Capabilities, OutgoingMessage
+from bot.chat.transport.mailbox import Mailbox
+from bot.chat.transport.sender import TryLater
 from bot.clock import now
 from bot.locales import quoted, t
 from bot.store.database import Database

@@ -11,10 +11,10 @@ from bot.channels.formatting.markdown import render
 from bot.channels.whatsapp import NAME, window
 from bot.channels.whatsapp.client import TEMPORARY, WINDOW_CLOSED
 from bot.channels.whatsapp.updates import Batch, Failure, NewId
-from bot.chat import deliveries
 from bot.chat.alerts import undelivered
 from bot.chat.events import Event, MessageReceived
-from bot.chat.mailbox import Mailbox
+from bot.chat.transport import deliveries
+from bot.chat.transport.mailbox import Mailbox
 from bot.locales import languages, quoted, t
 from bot.store import people
 from bot.store.chat_key import ChatKey

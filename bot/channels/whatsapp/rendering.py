@@ -9,8 +9,8 @@ from functools import cache
 from bot.channels.formatting.markdown import render
 from bot.channels.formatting.text import FormattedText
 from bot.channels.whatsapp.client import Json
-from bot.chat.channel import OutgoingMessage, RenderedButton
-from bot.chat.files import MB, File
+from bot.chat.transport.channel import OutgoingMessage, RenderedButton
+from bot.chat.transport.files import MB, File
 from bot.locales import clipped, localize, t
 from bot.locales.catalogue import shipped
 from bot.store.outbox import OutgoingFile

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from sqlalchemy import delete, select
 
-from bot.chat.channel import Loss
+from bot.chat.transport.channel import Loss
 from bot.clock import now
 from bot.locales import Text, languages, localize, quoted, t
 from bot.store import outbox, people, receipts

@@ -6,8 +6,8 @@ from contextlib import suppress
 from functools import partial
 
 from bot.chat import conversations
-from bot.chat.channel import Menu
 from bot.chat.context import HandlerContext, Services
+from bot.chat.transport.channel import Menu
 from bot.locales import Text, joined, languages, localize, t
 from bot.runtime.agents.schema import AgentError, AgentSummary
 from bot.runtime.tools.registry import ToolRegistry

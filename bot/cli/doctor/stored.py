@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from sqlalchemy import func, select
 from sqlalchemy.exc import DBAPIError
 
-from bot.chat.files import KEPT_AT_LEAST, MAX_BYTES, MB
+from bot.chat.transport.files import KEPT_AT_LEAST, MAX_BYTES, MB
 from bot.cli import home, saved_settings
 from bot.cli.doctor.findings import Finding, Skipped
 from bot.cli.settings import Settings

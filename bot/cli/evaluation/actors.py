@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from sqlalchemy import func, select
 
 from bot.channels.in_memory import FakeUser
-from bot.chat.channel import OutgoingMessage
+from bot.chat.transport.channel import OutgoingMessage
 from bot.cli.app import App
 from bot.cli.evaluation import shop
 from bot.cli.evaluation.cases import Case, Turn

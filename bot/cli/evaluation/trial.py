@@ -9,7 +9,7 @@ from sqlalchemy import select
 
 from bot import clock
 from bot.channels.in_memory import InMemoryChannel
-from bot.chat.channel import OutgoingMessage
+from bot.chat.transport.channel import OutgoingMessage
 from bot.cli.app import App
 from bot.cli.evaluation import replies, shop
 from bot.cli.evaluation.actors import Actors

@@ -4,9 +4,9 @@ import asyncio
 
 from sqlalchemy import update
 
-from bot.chat.channel import OutgoingMessage
-from bot.chat.mailbox import Mailbox
-from bot.chat.sender import Sender
+from bot.chat.transport.channel import OutgoingMessage
+from bot.chat.transport.mailbox import Mailbox
+from bot.chat.transport.sender import Sender
 from bot.store.chat_key import PUBLIC_CHANNELS
 from bot.store.database import Database, Tx
 from bot.store.notifications import OUTBOX, notify

@@ -5,8 +5,8 @@ import string
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bot.chat.channel import Capabilities, OutgoingMessage
 from bot.chat.events import ButtonPressed, Event, MessageReceived
+from bot.chat.transport.channel import Capabilities, OutgoingMessage
 from bot.locales import localize, t
 from bot.store import outbox
 from bot.store.database import Tx

@@ -11,12 +11,12 @@ from time import monotonic
 from sqlalchemy import bindparam, exists, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 
-from bot.chat import deliveries
 from bot.chat.alerts import outage_alerts, undelivered
 from bot.chat.alerts.database_alert import DatabaseAlert, Send
-from bot.chat.channel import Capabilities, Channel, Draft, Loss, OutgoingMessage
 from bot.chat.events import Event
-from bot.chat.files import DEFAULT_QUOTA_MB, FileStore
+from bot.chat.transport import deliveries
+from bot.chat.transport.channel import Capabilities, Channel, Draft, Loss, OutgoingMessage
+from bot.chat.transport.files import DEFAULT_QUOTA_MB, FileStore
 from bot.clock import now
 from bot.locales import Text, t
 from bot.store import people, receipts

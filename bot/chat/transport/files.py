@@ -16,8 +16,8 @@ import filetype
 from sqlalchemy import ColumnElement, delete, func, select
 
 from bot.chat.alerts import undelivered
-from bot.chat.channel import Channel, OutgoingMessage
 from bot.chat.events import Event, MessageReceived
+from bot.chat.transport.channel import Channel, OutgoingMessage
 from bot.clock import now
 from bot.locales import Text, clipped, t
 from bot.store import people

@@ -6,8 +6,8 @@ from datetime import timedelta
 from sqlalchemy import bindparam, delete, select
 from sqlalchemy.orm import contains_eager
 
-from bot.chat import adapting
-from bot.chat.channel import Capabilities, OutgoingMessage, RenderedButton
+from bot.chat.transport import adapting
+from bot.chat.transport.channel import Capabilities, OutgoingMessage, RenderedButton
 from bot.clock import now
 from bot.runtime import timers
 from bot.store import people, receipts

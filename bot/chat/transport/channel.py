@@ -14,7 +14,7 @@ Loss = Literal["file", "text", "buttons", "message"]
 
 @dataclass(frozen=True)
 class Capabilities:
-    """What a channel can do. The defaults are Telegram's, and `chat/adapting.py` fits the rest."""
+    """What a channel can do. The defaults are Telegram's, and `adapting.py` fits the rest."""
 
     public: bool = False
     """Anyone may write here, and nobody here can be an admin or staff."""

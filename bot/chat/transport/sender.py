@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from time import monotonic
 from typing import NoReturn
 
-from bot.chat.channel import OutgoingMessage
-from bot.chat.mailbox import Mailbox
+from bot.chat.transport.channel import OutgoingMessage
+from bot.chat.transport.mailbox import Mailbox
 from bot.retry import Backoff
 from bot.store.database import StoreUnavailable, pause_after, retrying
 from bot.store.outbox import LONGEST_HOLD

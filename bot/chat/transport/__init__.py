@@ -1,0 +1,1 @@
+"""This package connects the channels to the inbox and the outbox. Start at `channel.py`."""
