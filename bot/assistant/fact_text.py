@@ -4,7 +4,7 @@ import re
 
 from bot.assistant.wishes import WORDS
 from bot.locales import t
-from bot.runtime.triggers import CLAUSE_END, MAX_LENGTH, unquoted, word
+from bot.runtime.triggers import CLAUSE_END, MAX_LENGTH, opening, unquoted, word
 
 STEM_LENGTH = 5
 _END = r"(?![\w'-])"
@@ -25,8 +25,9 @@ def fact_in(message: str) -> str:
         rest = stems(words[clause : last.start()])
         if stems(message[:clause]) and len(rest) < 2 and not any(map(str.isdigit, rest)):
             return _trimmed(message[:clause])
-        if first is last:
-            return _trimmed(message[: last.start()]) if stems(message[: last.start()]) else ""
+        if first is last or not opening(words[: first.end()], re.escape(first[0])):
+            fact = re.sub(rf"(?i)\s{_any('joining')}$", "", _trimmed(message[: last.start()]))
+            return fact if stems(fact) else ""
     if stems(message[: _clause_start(words, first.start())]):
         return _trimmed(message)  # "I am vegan, so remember that when you suggest a dish"
     return _trimmed(message[first.end() :])

@@ -15,7 +15,7 @@ from bot.llm.model import ModelError
 from bot.locales import t as common
 from bot.runtime.agents.schema import FORGET
 from bot.runtime.prompt import history
-from bot.runtime.triggers import Recogniser, own_words
+from bot.runtime.triggers import CLAUSE_END, Recogniser, own_words
 from bot.store.database import Tx
 from bot.store.tables import Fact, Run
 
@@ -46,7 +46,7 @@ def forget_fact(flow: Flow) -> Text:
         return common("facts.none")
     subject = stems(flow.goal)
     exact = [fact for fact in kept if subject and subject == stems(fact[1])]
-    if len(exact) == 1 and _says_forget(own_words(flow.goal)):
+    if len(exact) == 1 and _says_forget_that(flow.goal):
         return _forget(flow, exact)
     likely = [fact for fact in kept if subject & stems(fact[1])]
     likely.sort(key=lambda fact: -len(subject & stems(fact[1])))
@@ -130,17 +130,26 @@ async def _prepare_prompt(tx: Tx, ctx: Context) -> None:
         history.request_warmup(tx, conversation)
 
 
+def _says_forget_that(message: str) -> bool:
+    """Only a phrase such as "forget that I" is clear enough to delete a fact without asking."""
+    return wishes.starts_clause("forget", own_words(message))
+
+
 def _says_forget(words: str) -> bool:
-    return wishes.starts_clause("forget_if_stored", words)
+    """The verb needs its object in the same clause. "Forget it, I am vegan" has none."""
+    clauses = (x for x in CLAUSE_END.split(words) if not wishes.mentions("not_forgetting", x))
+    has_object = any(wishes.starts_clause("forget_if_stored", x) and stems(x) for x in clauses)
+    return has_object or _says_forget_that(words)
 
 
 def _may_want_fact_forgotten(words: str) -> bool:
-    return wishes.mentions("forgetting", words) or wishes.mentions("memory", words)
+    has_cue = wishes.has_cue("forgetting", words) or wishes.has_cue("memory", words)
+    return has_cue and not wishes.mentions("not_forgetting", words)
 
 
 async def _is_about_a_fact(tx: Tx, run: Run) -> bool:
     """An unclear request counts only if it names a stored fact, which a group must not learn."""
-    if wishes.starts_clause("forget", own_words(run.input_text)):
+    if _says_forget_that(run.input_text):
         return True
     subject = stems(run.input_text)
     kept = await facts.of(tx, run.person_id) if run.chat.private and subject else []

@@ -76,6 +76,22 @@ async def test_a_bare_subject_is_forgotten_only_after_asking(bench, user, fact, 
     assert await facts(bench) == []
 
 
+@pytest.mark.parametrize(
+    ("fact", "message"),
+    [
+        ("ich bin vegan", "Vergiss nicht, ich bin vegan"),
+        ("ich bin vegan", "Vergiss bitte nicht, dass ich vegan bin"),
+        ("ich bin vegan", "Vergiss es, ich bin vegan"),
+        ("I am vegan", "Forget it, I am vegan"),
+        ("je suis vegan", "Oublie pas, je suis vegan"),
+    ],
+)
+async def test_a_fact_that_is_repeated_beside_the_word_forget_stays(bench, user, fact, message):
+    await user.say(f"/remember {fact}")
+    await user.say(message)
+    assert fact in await facts(bench)
+
+
 async def test_a_question_after_a_fact_is_answered_with_it(bench, user):
     assert "Fine." in await user.say("Remember that I am vegan. What can I cook tonight?")
     assert await facts(bench) == ["I am vegan"]

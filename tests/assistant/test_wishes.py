@@ -80,6 +80,14 @@ ASKS = {
         Do you remember that film with the shark?
         Remember that film with the shark?
         I can never remember my passwords
+        I remember you said something about olive oil
+        Remember that time we talked about Rome
+        I'll remind you tomorrow at 9
+        I always forget that I live in Leeds now
+        Das behalte ich im Hinterkopf
+        Can you help me tomorrow at 9 with my essay?
+        Please wait 5 minutes
+        I'll keep it in mind that you can't browse
         Forget it
         forget about the cilantro
         Forget that, tell me a joke
@@ -139,6 +147,12 @@ async def test_a_message_starts_the_workflow_that_it_asks_for(real_encoder, tmp_
             "I am vegan, remember that when you cook",
             "I am vegan, remember that when you cook",
         ),
+        ("Keep in mind I work from home", "I work from home"),
+        ("Note to self: the gate sticks", "the gate sticks"),
+        ("The code is on a note in the hall remember that", "The code is on a note in the hall"),
+        ("my record is 42 km please remember it", "my record is 42 km"),
+        ("I work at the Apple Store so keep that in mind", "I work at the Apple Store"),
+        ("I'd like you to remember I have twins", "I have twins"),
         ("Remember that", ""),
     ],
 )

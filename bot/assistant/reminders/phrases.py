@@ -149,6 +149,9 @@ _CLOCK = (
 _IS_CLOCK = r"(?=\d\d?(?::|<oclock>)\d\d|\d\d?(?:[.\s]\d\d)?\s*(?:<oclock>|<am>|<pm>)(?!\w))"
 _IN_DIGITS = r"(?P<day>\d\d?)[./-](?P<month>\d\d?)"
 
+_THEN_TELL_ME = r"(?=\W+(?:<polite> )*(?:<remind_me>|<call_out>|<give_me> <articles> <signal>)"
+_THEN_TELL_ME += r"(?:,? (?:<when_done>|<polite>))*\W*$)"
+
 _ANYWHERE, _AT_AN_EDGE, _ALONE = Counts
 _RULES: list[tuple[Counts, Callable[[Match, Vocabulary], When], str]] = [
     # "On the last Friday of every month"
@@ -186,6 +189,8 @@ _RULES: list[tuple[Counts, Callable[[Match, Vocabulary], When], str]] = [
     (_ANYWHERE, _days_ahead, rf"(?:<starting> )?(?P<day><relative_days>){_PART}"),
     (_ANYWHERE, read_delay, rf"<in> {SPAN}(?: <from_now>)?"),
     (_ANYWHERE, read_delay, rf"{SPAN} <from_now>"),
+    # "The rice needs 10 minutes, tell me"
+    (_ANYWHERE, read_delay, rf"<takes> (?:<another> )*{SPAN}(?: <another>)?{_THEN_TELL_ME}"),
     # "At 5" and "5pm"
     (_ANYWHERE, _clock, rf"<at>\s*{_CLOCK}{_NO_MEASURE}"),
     (_ANYWHERE, _clock, rf"{_IS_CLOCK}{_CLOCK}"),

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from bot.assistant.reminders import doubts
 from bot.assistant.reminders.endings import with_endings
-from bot.assistant.reminders.phrases import Counts, Phrase, find_phrases
+from bot.assistant.reminders.phrases import SPAN, Counts, Phrase, find_phrases, read_delay
 from bot.assistant.reminders.schedule import Repeat
 from bot.assistant.reminders.when import When
 from bot.assistant.reminders.words import TAKEN, Sentence, Vocabulary, folded, taken
@@ -16,13 +16,19 @@ from bot.locales.catalogue import ENGLISH
 
 _ADDRESS = re.compile(r"\S+://\S+|\S+@\w\S*|www\.\S+")
 _PUNCTUATION = " \t\n,;:–—-¿¡"
-_MAKE = r"<make> (?:(?:<articles>|<please>|\0+) ){0,4}"
+_BEFORE_NOUN = r"(?:(?:<articles>|<please>|\0+) ){0,4}"
+_MAKE = f"<make> {_BEFORE_NOUN}"
+_TELL_ME = (
+    rf"<give_me> {_BEFORE_NOUN}<signal>|<remind_me>|(?<=[,.]\s)<call_out>(?=\W*$| <when_done>| \0)"
+)
 _LEAD = (
-    rf"(?:<polite>,? )*(?:<remind_me>|(?P<wake><wake_me>|{_MAKE}<alarm>)"
+    rf"(?:<polite>,? )*(?:{_TELL_ME}|(?P<wake><wake_me>|{_MAKE}<alarm>)"
     rf"|(?P<timer>{_MAKE}<timer>)|{_MAKE}<reminder>(?: <for>)?)(?:,? <please>)?"
+    r"(?:,? <when_done>(?=\W*$))?"
 )
 _NOUN_ALONE = r"(?:(?P<wake><alarm>)|(?P<timer><timer>))(?=(?:\W|<please>)*$)"
 """This is the whole of "timer 5 min", once the time is taken out."""
+_IN_ADVANCE = rf"{SPAN} <earlier>(?=(?:\W|<polite>|<last_words>)*$)"
 _FIRST_WORDS = r"^\s*(?:<polite>,? )*<first_words>"
 
 
@@ -109,7 +115,7 @@ class _Reader:
         is_complete = first.when.clock and (first.when.has_day or first.when.repeat)
         if (is_complete or first.when.is_countdown) and self._is_at_start(first.span):
             return [([first], True)]
-        if self._lead and (asked := next((x for x in later if self._follows_lead(x)), None)):
+        if asked := next((x for x in later if self._follows_lead(x.span)), None):
             # In "the match is on Friday at 9pm, remind me at 8pm", the first time is the match's.
             is_sure = asked.when.has_day or not first.when.has_day
             return [([asked], is_sure) if first.when.clock or is_sure else ([first, asked], True)]
@@ -176,9 +182,8 @@ class _Reader:
     def _is_one_word_for_repeating(self, phrase: Phrase) -> bool:
         return bool(phrase.when.repeat) and self._sentence.source_of(phrase.span).isalpha()
 
-    def _follows_lead(self, group: _Group) -> bool:
-        stop = self._lead[0].stop
-        return stop <= group.span.start and self._is_blank(stop, group.span.start)
+    def _follows_lead(self, span: range) -> bool:
+        return any(x.stop <= span.start and self._is_blank(x.stop, span.start) for x in self._lead)
 
     def _touch(self, first: Phrase, second: Phrase) -> bool:
         return self._is_blank(first.span.stop, second.span.start)
@@ -206,6 +211,9 @@ class _Reader:
         when = reduce(When.plus, (group.when for group in groups), When())
         spans = [group.span for group in groups]
         rest = reduce(taken, spans, self._text)
+        if in_advance := self._in_advance(when):
+            when, span = in_advance
+            rest, spans = taken(rest, span), [span]  # The event's own time stays in the text.
         unused = [x for x in self._phrases if TAKEN not in rest[x.span.start : x.span.stop]]
         text_starts = self._lead[0].stop if self._lead else 0
         text = self._leftover([*self._lead, *spans])
@@ -221,6 +229,18 @@ class _Reader:
         )
         several = doubts.names_several_times(when, rest, unused, self._words)
         return Reading(when, text, is_sure, several, self._kind)
+
+    def _in_advance(self, when: When) -> tuple[When, range] | None:
+        """Return the time and the last words of "yoga is at 18:00, tell me 10 minutes before"."""
+        found = self._words.pattern(_IN_ADVANCE).search(self._text)
+        if not (found and when.clock and self._follows_lead(span := range(*found.span()))):
+            return None
+        delay = read_delay(found, self._words).delay
+        if not delay or delay.years or delay.months or delay.days or delay.seconds:
+            return None
+        clock = when.clock._replace(minutes=when.clock.minutes - delay.hours * 60 - delay.minutes)
+        is_same_day = clock.hour * 60 + clock.minutes >= 0
+        return (replace(when, clock=clock), span) if is_same_day else None
 
     def _leftover(self, spans: list[range]) -> str:
         """Return the reminder's text, without the words that only join it to the request."""
