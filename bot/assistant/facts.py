@@ -135,11 +135,14 @@ def _says_forget_that(message: str) -> bool:
     return wishes.starts_clause("forget", own_words(message))
 
 
-def _says_forget(words: str) -> bool:
+def _clauses_to_forget(words: str) -> list[str]:
     """The verb needs its object in the same clause. "Forget it, I am vegan" has none."""
     clauses = (x for x in CLAUSE_END.split(words) if not wishes.mentions("not_forgetting", x))
-    has_object = any(wishes.starts_clause("forget_if_stored", x) and stems(x) for x in clauses)
-    return has_object or _says_forget_that(words)
+    return [x for x in clauses if wishes.starts_clause("forget_if_stored", x) and stems(x)]
+
+
+def _says_forget(words: str) -> bool:
+    return bool(_clauses_to_forget(words)) or _says_forget_that(words)
 
 
 def _may_want_fact_forgotten(words: str) -> bool:
@@ -151,9 +154,10 @@ async def _is_about_a_fact(tx: Tx, run: Run) -> bool:
     """An unclear request counts only if it names a stored fact, which a group must not learn."""
     if _says_forget_that(run.input_text):
         return True
-    subject = stems(run.input_text)
-    kept = await facts.of(tx, run.person_id) if run.chat.private and subject else []
-    return any(subject <= stems(fact.text) for fact in kept)
+    # Another clause may give a reason: "Forget the bike, I have sold it".
+    subjects = [stems(x) for x in _clauses_to_forget(own_words(run.input_text))]
+    kept = await facts.of(tx, run.person_id) if run.chat.private else []
+    return any(subject <= stems(fact.text) for subject in subjects for fact in kept)
 
 
 FORGETTING = Recogniser(FORGET, _says_forget, _may_want_fact_forgotten, _is_about_a_fact)

@@ -40,13 +40,13 @@ def corrected(
     claimed = _kind(action.text) or (OTHER if may_imply_act else None)
     if (kind := claimed or _OFFERED.get(missed or "")) is None:
         return action
-    if not claimed:
-        text = action.text
-    elif triggers.is_about_text(words):  # The claim may belong to a letter or a translation.
-        text, kind = action.text, OTHER
+    suspect = ["done"] * may_imply_act + ["own_doing"] * bool(missed)
+    if triggers.is_about_text(words):  # The claim may belong to a letter or a translation.
+        text, kind = action.text, OTHER if claimed else kind
     else:
-        text = _without_claims(action.text, may_imply_act)
-        text = text if len(text.split()) >= MIN_WORDS_LEFT else ""
+        text = _without_claims(action.text, suspect)
+        if (claimed or text != action.text.strip()) and len(text.split()) < MIN_WORDS_LEFT:
+            text = ""
     if KINDS.get(kind) not in workflows:
         kind = OTHER
     language = run.chat.language
@@ -89,10 +89,12 @@ def _goes_along_with_act(request: str, reply: str) -> bool:
     return bool(is_act) and not triggers.has(triggers.unquoted(reply), triggers.word("declining"))
 
 
-def _without_claims(text: str, may_imply_act: bool) -> str:
-    def is_claim(sentence: str) -> bool:
-        is_done = may_imply_act and "?" not in sentence and triggers.has(sentence, done)
-        return is_done or _kind(sentence) is not None
+def _without_claims(text: str, suspect: list[str]) -> str:
+    """Remove each claim, and each statement that has a word from one of the `suspect` lists."""
 
-    done, sentences = triggers.word("done"), _SENTENCE.finditer(triggers.unquoted(text))
+    def is_claim(sentence: str) -> bool:
+        is_suspect = any(triggers.has(sentence, triggers.word(name)) for name in suspect)
+        return (is_suspect and "?" not in sentence) or _kind(sentence) is not None
+
+    sentences = _SENTENCE.finditer(triggers.unquoted(text))
     return "".join(text[x.start() : x.end()] for x in sentences if not is_claim(x[0])).strip()

@@ -185,6 +185,19 @@ async def test_a_reply_that_goes_along_with_a_fact_says_that_nothing_was_saved(b
     assert await facts(bench) == ["A detail about me, I never drink alcohol"]
 
 
+async def test_the_models_own_doing_is_removed_from_its_reply_to_a_likely_request(bench, user):
+    bench.model.replies = ["Understood, I have filed that away."]
+    reply = await user.say("A detail about me, I never drink alcohol")
+    assert reply.startswith("⚙️ I saved nothing")
+
+
+async def test_a_request_to_forget_may_give_a_reason(bench, user):
+    await user.say("/remember I ride a bike")
+    assert "«I ride a bike»" in await user.say("Forget the bike, I have sold it")
+    await user.tap("Forget")
+    assert await facts(bench) == []
+
+
 async def test_a_false_claim_is_replaced_and_one_tap_makes_it_true(bench, user):
     bench.model.replies = ["Sure! I’ll remember that."]
     reply = await user.say("My dog is called Rex")
