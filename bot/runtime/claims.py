@@ -40,7 +40,9 @@ def corrected(
     claimed = _kind(action.text) or (OTHER if may_imply_act else None)
     if (kind := claimed or _OFFERED.get(missed or "")) is None:
         return action
-    suspect = ["done"] * may_imply_act + ["own_doing"] * bool(missed)
+    suspect = ["done"] if may_imply_act else []
+    if missed:
+        suspect.append("own_doing")
     if triggers.is_about_text(words):  # The claim may belong to a letter or a translation.
         text, kind = action.text, OTHER if claimed else kind
     else:

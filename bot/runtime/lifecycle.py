@@ -138,8 +138,8 @@ async def _remove_buttons(tx: Tx, run: Run, labels: Sequence[str]) -> None:
     actions = [[SAY, run.conversation_id, label] for label in labels]
     replies = select(Outgoing).filter_by(chat_id=run.chat_id, deleted=False)
     for message in await tx.scalars(replies.where(Outgoing.tag.startswith(f"{REPLY_TAG}:"))):
-        kept = [row for row in message.buttons if row[0]["action"] not in actions]
-        outbox.edit(message, buttons=[[Button(**each) for each in row] for row in kept])
+        kept = [row for row in outbox.keyboard_of(message) if row[0].action not in actions]
+        outbox.edit(message, buttons=kept)
 
 
 async def _usual_buttons(tx: Tx, run: Run, guidance: Guidance | None) -> outbox.Keyboard:

@@ -48,10 +48,11 @@ async def if_pending(tx: Tx, approval_id: int) -> Approval | None:
 
 async def remind(tx: Tx, approval_id: int) -> None:
     """Send a waiting request's card again. This handles `REMINDER_TIMER`."""
-    approval = await if_pending(tx, approval_id)
-    if approval and approval.expires_at is None:
+    if (approval := await if_pending(tx, approval_id)) is None:
+        return
+    if approval.expires_at is None:
         await cards.show(tx, approval, lead=t("card.still_waiting"))
-    elif approval and approval.expires_at and approval.expires_at > now():
+    elif approval.expires_at > now():
         hours = max(1, round((approval.expires_at - now()) / timedelta(hours=1)))
         await cards.show(tx, approval, lead=t("card.reminder", hours=hours))
 

@@ -39,8 +39,7 @@ async def _outdated(tx: Tx, home: Path) -> list[tuple[Approval, Text]]:
         conditions = Request.model_validate(CallStep.of(step).arguments["request"]).conditions
         obstacle = (await OrderState.of(tx, home, order)).obstacle(conditions, case)
         changes = joined([obstacle, t("card.now_cancels")], " ") if obstacle else None
-        if (details := card_lines.with_changes(approval.card["details"], changes)) != approval.card[
-            "details"
-        ]:
+        details = card_lines.with_changes(approval.card["details"], changes)
+        if details != approval.card["details"]:
             found.append((approval, details))
     return found

@@ -154,10 +154,8 @@ async def _decide(ctx: Context, verdict: Verdict, amount: Decimal, **_: Any) -> 
 
 async def _approve(tx: Tx, ctx: Context, refund: Refund, amount: Decimal) -> None:
     """Fix the amount and whether goods come back, or raise `Refused` if the order has changed."""
-    policy, balance = (
-        policy_file.or_defaults(ctx.home),
-        await OrderBalance.read(tx, refund.order_id),
-    )
+    policy = policy_file.or_defaults(ctx.home)
+    balance = await OrderBalance.read(tx, refund.order_id)
     if refund.unsent and balance.order.has_left(policy.day_of(now()), refund.items):
         if not refund.is_withdrawal:
             raise Refused(t("refund.has_left"))
