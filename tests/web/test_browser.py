@@ -40,6 +40,13 @@ class Tab:
         await self.field.fill(text)
         await self.field.press("Enter")
 
+    async def attach(self, files):
+        """Uses the button, because the hidden input takes files before the page listens to it."""
+        async with self.page.expect_file_chooser() as chooser:
+            await self.frame.locator("#attach").click()
+        await (await chooser.value).set_files(files)
+        await expect(self.frame.locator("#tray")).not_to_be_empty()
+
     def message(self, words):
         return self.frame.locator("#messages > li").filter(has_text=words)
 
@@ -51,6 +58,10 @@ class Tab:
         if folder := os.environ.get("SCREENSHOTS"):
             await self.page.wait_for_timeout(1000)  # A foreign frame is painted late.
             await self.page.screenshot(path=f"{folder}/{name}.png", animations="disabled")
+
+
+async def unavailable(*_):
+    raise web.HTTPServiceUnavailable
 
 
 @pytest.fixture
@@ -130,7 +141,7 @@ async def test_a_phone_in_the_dark_sends_a_photo_in_its_own_language(chat, visit
     await tab.sees("Ho passato la chat")
     Image.effect_noise((3000, 2000), 60).save(camera := io.BytesIO(), "JPEG")
     file = {"name": "rotta.jpg", "mimeType": "image/jpeg", "buffer": camera.getvalue()}
-    await tab.frame.locator("#files").set_input_files(file)
+    await tab.attach(file)
     await tab.field.fill("È rotta")
     await expect(tab.frame.get_by_role("button", name="Rimuovi: rotta.jpg")).to_be_visible()
     await tab.snap("tray")
@@ -139,7 +150,7 @@ async def test_a_phone_in_the_dark_sends_a_photo_in_its_own_language(chat, visit
     [stored] = await chat.bench.rows(StoredFile)
     assert Image.open(io.BytesIO(stored.data)).size == (2048, 1366)
     await chat.bench.until(lambda: any(each.file for each in chat.bench.admin.messages))
-    await tab.frame.locator("#files").set_input_files(EMPTY)
+    await tab.attach(EMPTY)
     await tab.say("")
     await expect(tab.frame.get_by_role("alert")).to_contain_text("Il file è vuoto.")
     await tab.snap("phone")
@@ -188,11 +199,13 @@ async def test_what_is_typed_during_a_restart_arrives_once(chat, site, visit):
     await expect(tab.frame.locator(".mine .bubble")).to_have_text(["/refund 1002", EMAIL])
 
 
-async def test_nothing_unsent_is_lost_silently_or_holds_up_the_rest(visit, tmp_path):
+async def test_nothing_unsent_is_lost_silently_or_holds_up_the_rest(
+    chat, visit, tmp_path, monkeypatch
+):
     tab = await visit()
     await tab.bubble.click()
     (moved := tmp_path / "moved.pdf").write_bytes(b"%PDF-1")
-    await tab.frame.locator("#files").set_input_files(moved)
+    await tab.attach(moved)
     moved.unlink()
     await tab.say("")
     await tab.say("/refund 1002")
@@ -200,9 +213,10 @@ async def test_nothing_unsent_is_lost_silently_or_holds_up_the_rest(visit, tmp_p
     await expect(tab.frame.get_by_role("alert")).to_contain_text("attach it again")
     await tab.frame.get_by_role("button", name="Remove").click()
 
-    await tab.page.route("**/files?*", lambda route: route.abort())
+    # The server refuses, because an upload that the browser blocks can get through in a reload.
+    monkeypatch.setattr(chat.bench.app.mailbox.files, "add", unavailable)
     moved.write_bytes(b"%PDF-1")
-    await tab.frame.locator("#files").set_input_files(moved)
+    await tab.attach(moved)
     await tab.say("My receipt")
     await tab.say(EMAIL)
     await tab.field.fill("Half a thou")
@@ -222,7 +236,7 @@ async def test_leaving_on_a_shared_device_leaves_nothing_in_any_tab(chat, visit)
     await expect(second.message("€60.00")).to_have_count(1)
     await second.bubble.click()
     for tab in second, first:
-        await tab.frame.locator("#files").set_input_files(EMPTY)
+        await tab.attach(EMPTY)
         await tab.say("My address")
         await expect(tab.frame.get_by_role("alert")).to_be_visible()
         await tab.field.fill("My phone")
@@ -276,7 +290,7 @@ async def test_a_refused_upload_can_be_removed_and_goes_with_forget(visit, monke
     tab = await visit(**PHONE)
     await tab.bubble.tap()
     files = [EMPTY | {"name": name, "buffer": b"words"} for name in ("bill.txt", "secret.txt")]
-    await tab.frame.locator("#files").set_input_files(files)
+    await tab.attach(files)
     await tab.field.press("Enter")
     refused = tab.frame.locator("#unsent > li")
     await expect(refused.get_by_role("button", name="Try again")).to_have_count(2)
