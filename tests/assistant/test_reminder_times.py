@@ -3,43 +3,18 @@
 import re
 from datetime import UTC, datetime
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 import pytest
 
-from bot.assistant.reminders.schedule import Schedule
 from bot.assistant.reminders.understanding import understand
 from bot.assistant.texts import t
 from bot.locales.catalogue import shipped
+from tests.support.reminder_cases import NOW, ROME, cases, outcome
 
-ROME = ZoneInfo("Europe/Rome")
-NOW = datetime(2027, 3, 10, 10, tzinfo=ROME)
-
-
-def cases():
-    for line in Path(__file__).with_name("reminder_sentences.txt").read_text("utf-8").splitlines():
-        if line.startswith("["):
-            language = line.strip("[]")
-        elif not line.startswith("#"):
-            yield language, *(each.strip() for each in line.split("|"))
+SENTENCES = Path(__file__).with_name("reminder_sentences.txt")
 
 
-def written(schedule):
-    words = [f"{schedule.first(ROME).astimezone(ROME):%Y-%m-%d %H:%M}".removeprefix("2027-")]
-    if repeat := schedule.repeat:
-        every = str(repeat.every) if repeat.every > 1 else ""
-        words += [every, repeat.unit, "".join(map(str, repeat.weekdays))]
-    if schedule.last:
-        words += ["to", written(Schedule(schedule.last))]
-    return " ".join(filter(None, words))
-
-
-def outcome(understood):
-    times = ", ".join(written(each.schedule) for each in understood.options)
-    return understood.gap or (times if understood.is_sure else f"? {times}")
-
-
-@pytest.mark.parametrize(("language", "sentence", "times", "text"), list(cases()))
+@pytest.mark.parametrize(("language", "sentence", "times", "text"), list(cases(SENTENCES)))
 def test_a_sentence_gives_its_time_and_its_text(language, sentence, times, text):
     understood = understand(sentence, [], NOW, ROME, language)
     assert outcome(understood) == times
