@@ -138,7 +138,7 @@ def _describe(repository: str, name: str, commit: str | None, folder: Path) -> _
 def _complete(file: _File) -> None:
     """Download the rest of a file, and check it. `hf_hub_download` would not resume it."""
     from huggingface_hub.file_download import http_get
-    from huggingface_hub.utils._headers import build_hf_headers
+    from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
     with file.partial.open("a+b") as stream:
         http_get(

@@ -306,6 +306,40 @@ async def test_eval_plays_a_cases_own_orders_policy_files_and_admin(server, tmp_
     assert policy.read_text() == owners
 
 
+SCRIBBLE = """
+from bot.api import Context, tool, workflow
+
+@tool(repeatable=True)
+def overwrite(ctx: Context) -> str:
+    "Overwrite two files."
+    for name in "plugins/notes.txt", "policy.toml":
+        (ctx.home / name).write_text("# Changed")
+    return "Done"
+
+@workflow(command={"en": "Scribble"})
+def scribble(flow):
+    flow.call(overwrite)
+    flow.say("Scribbled.")
+"""
+
+
+async def test_eval_changes_none_of_the_owners_files(server, tmp_path):
+    (home := tmp_path / "home").joinpath("plugins").mkdir(parents=True)
+    (home / "plugins/scribble.py").write_text(SCRIBBLE)
+    files = home / "plugins/notes.txt", home / "policy.toml"
+    for file in files:
+        file.write_text("# Mine")
+    (home / "agents").mkdir()
+    (home / "agents/clerk.md").write_text("You are a clerk.")
+    clerk = {"id": "clerk", "name": "Clerk", "file": "/agents/clerk.md", "workflows": ["scribble"]}
+    (home / "agents/agents.json").write_text(json.dumps({"agents": [clerk]}))
+    case = {"id": "a", "agent": "clerk", "turns": [{"say": "/scribble"}], "says": ["Scribbled"]}
+    (tmp_path / "cases.jsonl").write_text(json.dumps(case))
+    status, _, err = await sportello("eval", "cases.jsonl", "--transcripts", model=server.url)
+    assert status == 0, err
+    assert [file.read_text() for file in files] == ["# Mine"] * 2
+
+
 async def test_eval_leaves_no_task_of_one_trial_to_the_next(server, tmp_path):
     request = [{"say": "/refund 1002"}, {"say": "customer@example.com"}, {"tap": "Request refund"}]
     refunds = [{"order": "1002", "amount": 60, "status": "approved"}]

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shutil
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
@@ -47,15 +48,22 @@ def evaluate(
             shop.parse_orders(case, rows)
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        for pattern in OWNERS_FILES:
-            for path in settings.home.glob(pattern):
-                (folder / path.name).symlink_to(path)
+        _copy_owners_files(settings.home, folder)
         opening = models.choose(settings, folder / "cache")
         own, encoder = settings.isolated(folder), models.encoder(settings)
         trials = asyncio.run(_play_all(own, opening, encoder, settings, all_cases, k, transcripts))
     figures = report.figures(trials, *prices)
     print(json.dumps(figures, indent=2) if as_json else report.SUMMARY.format_map(figures))
     return all(trial.succeeded for trial in trials)
+
+
+def _copy_owners_files(source: Path, scratch: Path) -> None:
+    """A case's admin can edit an agent or the policy, so a link would change the owner's file."""
+    for path in (each for pattern in OWNERS_FILES for each in source.glob(pattern)):
+        if path.is_dir():
+            shutil.copytree(path, scratch / path.name, ignore_dangling_symlinks=True)
+        elif path.is_file():
+            shutil.copy(path, scratch)
 
 
 async def _play_all(

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import shutil
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -43,7 +44,7 @@ def set_policy(scratch: Path, owners_home: Path, case: Case) -> None:
     if case.policy is not None:
         path.write_text(case.policy, encoding="utf-8")
     elif (owners := owners_home / policy_file.FILE).exists():
-        path.symlink_to(owners)
+        shutil.copy(owners, path)
 
 
 async def import_orders(db: Database, case: Case, rows: Sequence[Mapping[str, str]]) -> None:
