@@ -129,10 +129,18 @@ HEADINGS = {
         cancelada""",
     "payment_id": """payment intent, payment intent id, charge id, stripe id, transaction id,
         payment id, payment reference, id pagamento, id transazione""",
-    "item": "lineitem name, item name, product name",
-    "quantity": "lineitem quantity, item quantity, quantity, quantity refund",
-    "price": "lineitem price, item cost",
-    "line_total": "item total, order line total",
+    "item": """nome prodotto, nome articolo, artikelname, artikelbezeichnung, produktname,
+        nom du produit, nom de l'article, nombre del producto, nombre del artículo,
+        nome do produto, nome do artigo, item, product, prodotto, articolo, artikel, produkt,
+        produit, article, producto, artículo, produto, artigo, bezeichnung, désignation""",
+    "quantity": """lineitem quantity, item quantity, quantity, quantity refund, qty, quantità, qtà,
+        menge, anzahl, stück, stückzahl, quantité, qté, cantidad, cant, unidades, uds, quantidade,
+        qtd""",
+    "price": """lineitem price, item cost, unit price, item price, prezzo unitario, einzelpreis,
+        einzelpreis brutto, stückpreis, prix unitaire ttc, prix unitaire, pu ttc, precio unitario,
+        precio unidad, preço unitário, valor unitário, price, prezzo, preis, prix, precio, preço""",
+    "line_total": """item total, order line total, line total, totale riga, positionssumme,
+        zeilensumme, total ligne, total línea, importe línea, total da linha""",
     "line_discount": "lineitem discount",
     "line_tax": "item total tax, order line tax",
     "line_status": "lineitem fulfillment status",
@@ -156,18 +164,29 @@ OPTIONAL = frozenset(
     ("phone", "billing_phone", "line_status", "expected_on", "shipments", *TRACKING, *BOOKKEEPING)
 )
 """No refund depends on these fields, so a bad cell in one is reported and does not stop a file."""
+_EXPORTED_ITEM = "lineitem name, item name, product name"
+"""The shops' exports name an item with these headings, which win over those in `HEADINGS`."""
 _ANY_TAX = "tax amount, vat amount, importo iva, tax, vat, iva, imposte, mwst, ust, tva"
-"""In a file that lists items, these headings may mean a line's tax, so they are not read."""
+"""In an export that lists items, these headings may mean a line's tax, so they are not read."""
 REQUIRED = "id", "email", "total"
 
 
 def _key(heading: object) -> str:
     """Normalise a heading, and drop any unit or date format, as in `Importo (EUR)`."""
     words = re.sub(r"(?i)\([dgjtmay/.-]+\)", "", str(heading)[:80])
+    words = re.sub(r"(?i)^(item|product) ?#", r"\1 number", words)
     return plain(re.sub(r"(?i)\b(in )?euro?\b", "", currency_in(words)[1]))
 
 
-_NAMES = {field: list(map(plain, names.split(","))) for field, names in HEADINGS.items()}
+def _keys(headings: str) -> list[str]:
+    return list(map(plain, headings.split(",")))
+
+
+_NAMES = {field: _keys(names) for field, names in HEADINGS.items()}
+
+
+def may_be_line_tax(heading: str) -> bool:
+    return _key(heading) in _keys(_ANY_TAX)
 
 
 def header_score(row: Sequence[object]) -> int:
@@ -182,10 +201,10 @@ def columns(header: Sequence[object], where: Place) -> dict[str, int]:
     names = dict(_NAMES)
     if {"financialstatus", "lineitemname", "fulfilledat"} & set(keys):
         names["id"] = ["name", *names["id"]]  # Shopify's `Id` is not what its customers see.
-    if "itemcost" in keys:
-        names["item"] = [*names["item"], "name"]
-    if set(keys).isdisjoint(names["item"]):
-        names["order_tax"] = [*names["order_tax"], *map(plain, _ANY_TAX.split(","))]
+    exported = _keys(f"{_EXPORTED_ITEM}, name" if "itemcost" in keys else _EXPORTED_ITEM)
+    names["item"] = [*exported, *names["item"]]
+    if set(keys).isdisjoint(exported):
+        names["order_tax"] = [*names["order_tax"], *_keys(_ANY_TAX)]
     if "transactionid" in keys:
         names["remote_id"] = ["orderid"]
     names |= {key: [key] for key in keys if re.fullmatch(r"lineitem\d+", key)}
@@ -194,7 +213,7 @@ def columns(header: Sequence[object], where: Place) -> dict[str, int]:
     found = {}
     for field, choices in names.items():
         if key := next((choice for choice in choices if choice in keys), None):
-            if keys.count(key) > 1 and field not in OPTIONAL:
+            if keys.count(key) > 1 and field not in OPTIONAL and field not in LINE_FIELDS:
                 cause = Phrase("two_columns", heading=str(header[keys.index(key)]))
                 raise ImportRefused(where, cause)
             found[field] = keys.index(key)
@@ -209,7 +228,8 @@ def columns(header: Sequence[object], where: Place) -> dict[str, int]:
     if missing:
         listed = reduce(lambda one, other: Phrase("nor", one=one, other=other), missing)
         raise ImportRefused(where, Phrase("no_column", columns=listed))
-    if not ("item" in found and {"price", "line_total"} & found.keys()):
+    side_by_side = any(keys.count(keys[found[name]]) > 1 for name in found.keys() & LINE_FIELDS)
+    if side_by_side or not ("item" in found and {"price", "line_total"} & found.keys()):
         for field in LINE_FIELDS:
             found.pop(field, None)
     if not any(field == "item" or field.startswith("lineitem") for field in found):

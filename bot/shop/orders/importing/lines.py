@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from bot.shop.orders import items
 from bot.shop.orders.importing.amounts import Amounts
+from bot.shop.orders.importing.hints import Hint, records_money_back
 from bot.shop.orders.importing.table import Row, Table
 from bot.shop.orders.importing.values import packed_item, quantity
 from bot.shop.orders.items import Line
@@ -34,6 +36,26 @@ class LineReader:
             waits = partly_shipped and row.cells.get("line_status") in ("pending", "unfulfilled")
             lines.append(Line(str(row.cells["item"]), count, paid + (tax or 0), waits, tax))
         return lines
+
+    def drop_unreadable(self, rows: Sequence[Row], currency: str) -> None:
+        """Leave out and report the item of a one-row order, if it has a cell such as `2 + 1`."""
+        row, *others = rows
+        if others or "item" not in row.cells:
+            return
+        amount = partial(self._amounts.unrounded, currency=currency)
+        for name, reader in ("quantity", quantity), ("price", amount), ("line_total", amount):
+            if name in row.cells and self._table.read_or_skip(row, name, reader) is None:
+                row.cells.pop("item", None)
+
+    def credits(self, rows: Sequence[Row], currency: str) -> list[Hint]:
+        """Return the lines that record money given back, such as `Refund` at a negative price."""
+        return [
+            (self._table.headings["item"], row.cells["item"])
+            for row in rows
+            if "item" in row.cells
+            and any(self._amount(row, name, currency) < 0 for name in ("price", "line_total"))
+            and records_money_back(str(row.cells["item"]))
+        ]
 
     def columns(self, order: dict[str, Any], rows: Sequence[Row]) -> dict[str, Any]:
         """Return the order's `items`, and what follows from them, as read from its rows."""

@@ -49,6 +49,7 @@ class Reader:
         self._taxes = TaxReader(table, self._amounts)
         self._parcels = ParcelReader(table, self._date)
         self._statuses = status_fields(table)
+        self._is_order_total = plain(self._has["total"]).startswith("ordertotal")
         signs = self._amounts.signs
         hints = [currency_in(self._has["total"])[0], shown_in, *(signs if len(signs) == 1 else ())]
         hinted = next((hint for hint in hints if hint), "") if "currency" not in self._has else ""
@@ -79,11 +80,15 @@ class Reader:
     def _finish(self, order: Values, rows: list[Row]) -> None:
         """Add the values that depend on all of an order's rows: tax, items, parcels and hints."""
         with self._table.errors_in(rows[0]):
+            self._lines.drop_unreadable(rows, order["currency"])
             order |= self._taxes.columns(order, rows)
         order |= self._lines.columns(order, rows)
+        if not order.get("splittable", True):
+            self._check_repeated_total(order, rows)
         if self._parcels.is_needed:
             order |= self._parcels.columns(rows)
-        hints = (hint for row in rows for hint in row.hints)
+        hints = [hint for row in rows for hint in row.hints]
+        hints += self._lines.credits(rows, order["currency"])
         refunded, unpaid = bool(order.get("refunded")), bool(order.get("unpaid"))
         if hint := first_unexplained(hints, refunded=refunded, unpaid=unpaid):
             order["unclear_cell"] = hint
@@ -134,9 +139,20 @@ class Reader:
                 continue
             if str(value).lower() != str(first.cells.get(name)).lower():
                 raise BadValue("", "differs", order=number, place=earlier, heading=self._has[name])
-        of_the_order = "item" in row.cells or plain(self._has["total"]).startswith("ordertotal")
+        of_the_order = "item" in row.cells or self._is_order_total
         if "total" in row.cells and not (of_the_order or of_its_parcel):
             raise BadValue("", "repeated", order=number, place=earlier)
+
+    def _check_repeated_total(self, order: Values, rows: list[Row]) -> None:
+        """Refuse items of equal value whose repeated total may be each row's own."""
+        first, *others = rows
+        again = [row for row in others if "total" in row.cells and not own_fields(row, first)]
+        values = [round(Decimal(line["price"]) * line["quantity"], 2) for line in order["items"]]
+        is_doubtful = len(set(values)) == 1 and sum(values) > order["total"]
+        if again and is_doubtful and not self._is_order_total:
+            with self._table.errors_in(again[0]):
+                earlier = Phrase("row", row=first.number)
+                raise BadValue("", "repeated", order=order["id"], place=earlier)
 
     def _amount(self, row: Row, name: str, code: str) -> Decimal:
         def read(cell: Cell) -> Decimal:
@@ -150,7 +166,7 @@ class Reader:
         return None if cell == "" or yes_or_no(cell) is False else self._dates.read(str(cell))
 
     def _is_sum(self, row: Row, orders: dict[str, ParsedOrder]) -> bool:
-        figures = row.cells.keys() - {"id", *BOOKKEEPING}
+        figures = row.cells.keys() - {"id", "quantity", "price", "line_total", *BOOKKEEPING}
         if figures != {"total"} or re.search(r"\d", str(row.cells.get("id"))):
             return False
         above = [found.values for found in orders.values() if found.sheet == self._table.name]

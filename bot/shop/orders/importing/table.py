@@ -129,7 +129,9 @@ def _ignored(header: Sequence[object], read: set[int]) -> list[str]:
 
 
 def _is_remark(cells: dict[str, Cell], row: Sequence[object]) -> bool:
-    if "item" in cells or "@" in str(cells.get("email")):
+    # A note or a sum's label may stand in the items' column.
+    is_item = "item" in cells and ("id" in cells or (len(cells) > 1 and "total" not in cells))
+    if is_item or "@" in str(cells.get("email")):
         return False
     filled = [text for value in row if (text := str(cell(value)))]
     # A lone cell is a remark, unless it is an order number or a whole row that was not split.

@@ -7,6 +7,7 @@ from typing import Any
 
 from bot.shop.money import minor_unit, rounded
 from bot.shop.orders.importing.amounts import Amounts
+from bot.shop.orders.importing.columns import may_be_line_tax
 from bot.shop.orders.importing.options import BadValue, Phrase
 from bot.shop.orders.importing.sheets import Cell
 from bot.shop.orders.importing.table import Row, Table
@@ -36,6 +37,9 @@ class TaxReader:
 
         written = {row.cells["order_tax"] for row in rows if "order_tax" in row.cells}
         if self._holds_rates or len(written) != 1:
+            return {}
+        of_items = sum({"item", "order_tax"} <= row.cells.keys() for row in rows)
+        if of_items > 1 and may_be_line_tax(self._table.headings["order_tax"]):
             return {}
         if (tax := self._table.read_or_skip(rows[0], "order_tax", read)) is None:
             return {}
