@@ -26,13 +26,16 @@ app = typer.Typer(help="List, download and delete models.", no_args_is_help=True
 
 @app.command("list")
 def list_models() -> None:
-    """Show the catalogue, best first."""
+    """Show the catalogue, best first, and the speech models that are downloaded."""
     from bot.llm import catalogue
 
     folder = load().models
     for entry in catalogue.everything():
         state = "downloaded" if entry.path(folder).exists() else ""
         print(f"{entry.name:19} {entry.size / 1e9:4.1f} GB  {state:10}  {entry.description}")
+    for speech in sorted(folder.glob("whisper-*/model.bin")):
+        name, size = speech.parent.name, speech.stat().st_size
+        print(f"{name:19} {size / 1e9:4.1f} GB  downloaded  Transcribes voice notes")
     print(f"\nThey are kept in {folder}")
 
 

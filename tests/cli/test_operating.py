@@ -90,6 +90,13 @@ async def test_rm_deletes_one_models_files_and_spares_a_running_bots(command, ho
     assert (await rm("smollm2-135m"))[0] == 0
 
 
+async def test_the_list_has_a_speech_model_once_it_is_downloaded(command, tmp_path):
+    (tmp_path / "whisper-tiny").mkdir()
+    (tmp_path / "whisper-tiny/model.bin").touch()
+    _, output = await command("models", "list", models=tmp_path)
+    assert [x.split()[0] for x in output.splitlines() if "downloaded" in x] == ["whisper-tiny"]
+
+
 async def test_the_unit_names_this_installation_and_holds_no_secret(command, tmp_path):
     home, models = tmp_path / "100% linen", tmp_path / "models"
     status, output = await command("service", home=home, models=models, token="1:secret")
