@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import os
 import shutil
 from datetime import timedelta
@@ -62,6 +63,16 @@ def pytest_itemcollected(item):
         item.add_marker(pytest.mark.slow)
         if not item.config.getoption("slow"):
             item.add_marker(pytest.mark.skip(reason=NEEDS_FLAG))
+
+
+def pytest_collection_finish():
+    """Hide the collected tests from the garbage collector.
+
+    Each full collection would otherwise go through them all. On a busy machine that stops the
+    event loop for over a second, which is longer than many of the tests' shortened time limits.
+    """
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -145,6 +156,13 @@ def no_owner(monkeypatch, tmp_path):
 def shipped_texts(monkeypatch):
     """No test sees the texts that an earlier test's owner wrote."""
     monkeypatch.setattr("bot.locales._in_use", None)
+
+
+@pytest.fixture
+def caplog(caplog):
+    """No test sees what asyncio logs when an earlier test's task is freed."""
+    gc.collect()
+    return caplog
 
 
 @pytest.fixture(scope="session")

@@ -16,6 +16,7 @@ from tests.support import shop
 from tests.support.files import attach, pdf, picture
 from tests.support.scripted import calls
 from tests.support.speech import models_folder, spoken, tiny_whisper
+from tests.support.stopped_clock import stopped_clock
 
 FILLER = [f"Paragraph {n} is about shelf {n}. " + "Nothing else matters. " * 20 for n in range(200)]
 NEEDLE = "The warehouse keys are kept under the blue flowerpot."
@@ -106,9 +107,10 @@ async def test_an_album_is_one_turn(bench, monkeypatch, supports_images):
     monkeypatch.setattr("bot.chat.turns.DEBOUNCE", timedelta(seconds=0.5))
     bench.model.supports_images = supports_images
     await bench.start()
-    for caption in "Which is best?", "", "":
-        photo = attach(bench, "photo", picture(size=(3000, 1500)))
-        await bench.user.send(caption, attachment=photo, in_album=True)
+    with stopped_clock():
+        for caption in "Which is best?", "", "":
+            photo = attach(bench, "photo", picture(size=(3000, 1500)))
+            await bench.user.send(caption, attachment=photo, in_album=True)
     assert (await bench.user.hear()).count("can't see") == (not supports_images)
     [request] = bench.model.requests
     sizes = [Image.open(BytesIO(base64.b64decode(x))).size for x in request.messages[0].images]

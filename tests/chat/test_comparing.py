@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 
 from bot.cli import home
-from bot.clock import now
 from tests.support.files import attach
+from tests.support.stopped_clock import stopped_clock
 
 PLAN = "Open a bakery next to the station"
 BUTTON = "Ask another agent"
@@ -80,18 +80,21 @@ async def test_a_reply_to_a_file_gives_that_file_and_never_another_plan(bot):
 
 async def test_a_reply_to_one_part_of_a_paste_gives_all_of_it(bot, monkeypatch):
     monkeypatch.setattr("bot.chat.turns.DEBOUNCE", timedelta(seconds=1))
-    moment = now()
-    await bot.user.send("First half", remote_id="1", at=moment)
-    await bot.user.say("Second half", remote_id="2", at=moment)
+    with stopped_clock():
+        await bot.user.send("First half", remote_id="1")
+        await bot.user.send("Second half", remote_id="2")
+    await bot.user.hear()
     await bot.user.say("/compare no system", quote="Second half", quoted_id="2")
     assert bot.model.last == [("user", "First half\nSecond half")]
 
 
 async def test_a_paste_after_compare_is_given_whole_when_it_comes_in_parts(bot, monkeypatch):
     monkeypatch.setattr("bot.chat.turns.DEBOUNCE", timedelta(seconds=1))
-    moment, first = now(), " ".join([PLAN] * 70)
-    await bot.user.send(f"/compare {first}", remote_id="1", at=moment)
-    await bot.user.say("Second half", remote_id="2", at=moment)
+    first = " ".join([PLAN] * 70)
+    with stopped_clock():
+        await bot.user.send(f"/compare {first}", remote_id="1")
+        await bot.user.send("Second half", remote_id="2")
+    await bot.user.hear()
     await bot.user.tap("No System Prompt")
     assert bot.model.last == [("user", f"{first}\nSecond half")]
 

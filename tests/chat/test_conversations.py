@@ -7,6 +7,7 @@ from bot.chat.events import MessageReceived
 from bot.clock import now
 from bot.store.tables import Incoming
 from tests.support.scripted import Held
+from tests.support.stopped_clock import stopped_clock
 
 
 @pytest.fixture
@@ -100,9 +101,9 @@ async def test_messages_sent_together_are_one_turn_but_not_those_that_only_arriv
     bot, monkeypatch
 ):
     monkeypatch.setattr("bot.chat.turns.DEBOUNCE", timedelta(seconds=2))
-    moment = now()
-    for text, ago in ("early", 60), ("first half", 0), ("second half", 0):
-        await bot.user.send(text, at=moment - timedelta(seconds=ago))
+    with stopped_clock():
+        for text, ago in ("early", 60), ("first half", 0), ("second half", 0):
+            await bot.user.send(text, at=now() - timedelta(seconds=ago))
     await bot.channel.settle()
     asked = [request.messages[-1].content for request in bot.model.requests]
     assert asked == ["early", "first half\nsecond half"]
@@ -182,10 +183,10 @@ async def test_parts_stay_together_however_long_the_inbox_takes(bot, monkeypatch
 
 
 async def test_a_paste_past_the_limit_is_refused_once_and_whole(bot, monkeypatch):
-    monkeypatch.setattr("bot.chat.turns.DEBOUNCE", timedelta(seconds=60))
-    moment = now()
-    for _ in range(13):
-        await bot.user.send("x" * 4000, at=moment)
+    monkeypatch.setattr("bot.chat.turns.DEBOUNCE", timedelta(seconds=1))
+    with stopped_clock():
+        for _ in range(13):
+            await bot.user.send("x" * 4000)
     assert await bot.user.hear() == "That is too long: I take at most 40000 characters at a time."
 
 

@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from tests.support.scripted import Held
+from tests.support.stopped_clock import stopped_clock
 
 LONG = timedelta(seconds=60)
 
@@ -36,7 +37,10 @@ async def test_the_prompt_that_is_read_ahead_is_the_turns_first(bench, monkeypat
     await bench.user.say("I plan to open a bakery next spring.")
     bench.model.requests.clear()
     monkeypatch.setattr("bot.chat.turns.DEBOUNCE", timedelta(seconds=1))
-    await bench.user.say("My sister will lend me the money.")
+    with stopped_clock():
+        await bench.user.send("My sister will lend me the money.")
+        await bench.until(lambda: read_ahead(bench))
+    await bench.user.hear()
     early, real = read_ahead(bench)[0], bench.model.requests[0]
     assert (early.messages, early.tools, early.chat) == (real.messages, real.tools, real.chat)
     assert 0 < early.seconds <= 1
@@ -94,5 +98,7 @@ async def test_a_failure_to_read_ahead_leaves_the_reply_alone(bench, monkeypatch
 
     bench.model.warm = warm
     monkeypatch.setattr("bot.chat.turns.DEBOUNCE", timedelta(seconds=0.5))
-    assert await bench.user.say("And now?") == "Fine."
-    assert False in tried
+    with stopped_clock():
+        await bench.user.send("And now?")
+        await bench.until(lambda: False in tried)
+    assert await bench.user.hear() == "Fine."

@@ -5,11 +5,11 @@ from datetime import timedelta
 import pytest
 
 from bot.api import tool
-from bot.clock import now
 from bot.llm.model import Completion, ModelError
 from bot.store.tables import HistoryMessage, Step, StepKind
 from tests.support import shop
 from tests.support.scripted import Held, calls
+from tests.support.stopped_clock import stopped_clock
 
 STAGES = [{"instruction": name, "reply": "{2}"} for name in ("One", "Two", "Three")]
 
@@ -99,10 +99,11 @@ async def test_an_edit_stops_the_reply_in_progress(bot):
 
 async def test_an_edit_changes_only_its_part_of_a_turn_that_waits_or_is_answered(bot, monkeypatch):
     monkeypatch.setattr("bot.chat.turns.DEBOUNCE", timedelta(seconds=1))
-    moment = now()
-    for number, text in enumerate(["one", "two\nlines", "three"]):
-        await bot.user.send(text, remote_id=str(number), at=moment)
-    await bot.user.say("1", remote_id="0", edited=True)
+    with stopped_clock():
+        for number, text in enumerate(["one", "two\nlines", "three"]):
+            await bot.user.send(text, remote_id=str(number))
+        await bot.user.send("1", remote_id="0", edited=True)
+    await bot.user.hear()
     assert texts(bot) == ["1\ntwo\nlines\nthree"] and len(bot.model.requests) == 1
     await bot.user.say("2", remote_id="1", edited=True)
     assert texts(bot) == ["1\n2\nthree"]
@@ -148,9 +149,11 @@ async def test_a_long_quote_reaches_the_model_whole_also_on_a_turns_second_messa
     bot, monkeypatch
 ):
     monkeypatch.setattr("bot.chat.turns.DEBOUNCE", timedelta(seconds=1))
-    plan, moment = " ".join(f"word{n}" for n in range(588)), now()
-    await bot.user.send("Look.", at=moment)
-    await bot.user.say("Why?", quote=plan, at=moment)
+    plan = " ".join(f"word{n}" for n in range(588))
+    with stopped_clock():
+        await bot.user.send("Look.")
+        await bot.user.send("Why?", quote=plan)
+    await bot.user.hear()
     assert texts(bot) == [f"> {plan}\n\nLook.\nWhy?"]
 
 
