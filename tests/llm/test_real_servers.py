@@ -5,7 +5,6 @@ The model is too small to be right. What these check is that whatever it says is
 
 import asyncio
 import os
-import socket
 import subprocess
 import time
 from contextlib import contextmanager
@@ -28,6 +27,7 @@ from bot.llm.model import (
 )
 from bot.llm.queue import Queue
 from bot.llm.server import ServerModel
+from tests.support.loopback import free_port
 
 pytestmark = pytest.mark.model
 
@@ -73,9 +73,7 @@ def program(variable):
 
 @contextmanager
 def serving(command, ready, environment=lambda port: None):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
+    port = free_port()
     root = f"http://127.0.0.1:{port}"
     with psutil.Popen(command(port), env=environment(port), stdout=subprocess.DEVNULL) as process:
         try:

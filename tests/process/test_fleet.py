@@ -61,7 +61,7 @@ async def test_a_webhook_checks_its_secret_and_commits_before_it_says_200(
         with closing(bot.connect()) as other:
             other.execute("BEGIN IMMEDIATE")
             with pytest.raises(TimeoutError):
-                await fleet.post(bot, secret, json=update)
+                await fleet.post(bot, secret, seconds=5, json=update)
         for _ in range(2):
             assert await fleet.post(bot, secret, json=update) == 200
         await bot.quiet()

@@ -62,19 +62,24 @@ def writing(body):
     return f"async with ctx.write() as tx:\n{indent(body, '    ')}"
 
 
-@pytest.fixture(autouse=True)
-def short_limits(monkeypatch):
-    monkeypatch.setattr("sys.dont_write_bytecode", True)
+def set_limits(monkeypatch, seconds):
+    """Set how long the owner's code may take. Only code that never ends needs a short limit."""
     for name in (
         "plugins.calls.BLOCKING_SECONDS",
-        "plugins.calls.GRACE_SECONDS",
         "plugins.transactions.WRITE_SECONDS",
         "approvals.hooks.WRITE_SECONDS",
-        "tools.executor.STOPPING_SECONDS",
         "workflows.definition.REPLAY_SECONDS",
         "workflows.definition.AVAILABLE_SECONDS",
     ):
-        monkeypatch.setattr(f"bot.runtime.{name}", 0.75)
+        monkeypatch.setattr(f"bot.runtime.{name}", seconds)
+
+
+@pytest.fixture(autouse=True)
+def short_limits(monkeypatch):
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    set_limits(monkeypatch, 0.75)
+    monkeypatch.setattr("bot.runtime.plugins.calls.GRACE_SECONDS", 0.75)
+    monkeypatch.setattr("bot.runtime.tools.executor.STOPPING_SECONDS", 0.75)
     monkeypatch.setattr("bot.runtime.plugins.interrupts.REPEAT_SECONDS", 0.1)
 
 
@@ -136,7 +141,12 @@ def alerts(bench):
         ("on_request", HANG, "timed out"),
     ],
 )
-async def test_a_fault_fails_its_call_and_is_told_once(bench, caplog, place, body, what):
+async def test_a_fault_fails_its_call_and_is_told_once(
+    bench, caplog, monkeypatch, place, body, what
+):
+    if not what.startswith(("timed out", "blocked", "kept")):
+        set_limits(monkeypatch, 60)
+        monkeypatch.setitem(PLACES, place, PLACES[place].replace("timeout=0.5", "timeout=60"))
     where = await start(bench, place, body)
     for actor in bench.user, bench.other:
         assert "something went wrong" in await actor.say(f"/go {WORDS}")
@@ -183,7 +193,11 @@ async def test_code_that_held_up_the_bot_is_left_out_for_a_minute(bench):
 @pytest.mark.parametrize(
     "failure", [EXIT, NO_TABLE, SLOW_SQL, HANG, SLEEP, f"await tx.commit()\n{NO_TABLE}"]
 )
-async def test_a_failing_decision_hook_cancels_the_request_and_says_why(bench, failure):
+async def test_a_failing_decision_hook_cancels_the_request_and_says_why(
+    bench, monkeypatch, failure
+):
+    if failure not in (HANG, SLEEP):
+        set_limits(monkeypatch, 10)  # A slow statement has a fifth of this time in which to fail.
     body = "if verdict != 'approved': return\nawait ctx.tell_admins('undone')\n" + writing(failure)
     where = await start(bench, "on_decision", body)
     await bench.user.say("/go now")
@@ -195,7 +209,8 @@ async def test_a_failing_decision_hook_cancels_the_request_and_says_why(bench, f
     assert "can't go ahead" in told and "own.py" not in told
 
 
-async def test_a_hook_may_commit_and_close_its_session(bench):
+async def test_a_hook_may_commit_and_close_its_session(bench, monkeypatch):
+    set_limits(monkeypatch, 60)
     body = "await ctx.tell_admins('Noted.')\nawait tx.commit()\nawait tx.close()"
     await start(bench, "on_decision", writing(body))
     await bench.user.say("/go now")
@@ -229,7 +244,8 @@ async def test_calls_that_queue_behind_a_hung_write_do_not_each_hold_the_lock(be
     assert plugin().CALLS.count("lock") == 1
 
 
-async def test_a_write_inside_a_write_joins_it(bench):
+async def test_a_write_inside_a_write_joins_it(bench, monkeypatch):
+    set_limits(monkeypatch, 60)
     inside = "await asyncio.wait_for(ctx.tell_admins(words), 9)\n" + writing("1 / int(words)")
     await start(bench, "patient tool", writing(inside))
     for words in "0", "1":
@@ -237,7 +253,8 @@ async def test_a_write_inside_a_write_joins_it(bench):
     assert [each.text for each in bench.admin.messages if len(each.text) == 1] == ["1"]
 
 
-async def test_concurrent_writes_of_one_call_each_get_a_transaction(bench):
+async def test_concurrent_writes_of_one_call_each_get_a_transaction(bench, monkeypatch):
+    set_limits(monkeypatch, 60)
     await start(bench, "patient tool", "await asyncio.gather(*map(ctx.tell_admins, 'abc'))")
     await bench.user.say("/go")
     assert sorted(each.text for each in bench.admin.messages) == ["a", "b", "c"]

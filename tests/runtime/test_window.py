@@ -74,7 +74,7 @@ async def test_idle_time_reads_an_agents_prompt_and_prunes_ahead(bot):
     await talk(bot, range(9))
     await bot.sees(bot.user, "summarised")
     assert bot.model.requests[-1].idle
-    await bot.until(lambda: "NOTES" in bot.model.warmed[-1].messages[1].content)
+    await bot.until(lambda: any("NOTES" in x.content for x in bot.model.warmed[-1].messages[1:2]))
 
 
 async def test_pins_and_a_character_sheet_hold_after_three_prunes(bot):

@@ -36,14 +36,16 @@ async def test_a_quiet_bot_reports_the_start_and_the_end(bench, monkeypatch):
         assert stripe.posts == 0
 
 
-async def test_a_customer_does_not_notice_one_failed_read(bench, woo):
+async def test_a_customer_does_not_notice_one_failed_read(bench, woo, monkeypatch):
+    def recover_during_the_pause(_failures):
+        woo.down = False
+        return 0
+
+    monkeypatch.setattr("bot.shop.gateways.http.delay", recover_during_the_pause)
     await bench.start()
     woo.down = True
-    await bench.user.send(f"/refund 1002 {EMAIL}")
-    await bench.until(lambda: woo.requests)
-    woo.down = False
-    assert "€60.00" in await bench.user.hear()
-    assert not bench.admin.messages
+    assert "€60.00" in await quote(bench.user, "1002")
+    assert not woo.down and not bench.admin.messages
 
 
 async def test_a_wrong_key_is_told_at_once_and_removing_the_shop_closes_it(bench, woo, monkeypatch):

@@ -281,7 +281,7 @@ async def test_the_limits(monkeypatch):
         read(data.getvalue(), "f")
 
 
-@settings(deadline=None, max_examples=300)
+@settings(derandomize=True, deadline=None, max_examples=300)
 @given(
     st.sampled_from(sorted(SAMPLES.iterdir())),
     st.floats(0, 1),

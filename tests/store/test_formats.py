@@ -23,8 +23,11 @@ from bot.store.migrate import version_of
 from bot.store.tables import Document, Fact, HistoryMessage
 from tests.formats.make import FOLDER
 from tests.support import shop
+from tests.support.postgres import query
 
 KEPT = sorted(FOLDER.glob("*.zip"))
+HELD_LOCKS = """SELECT 1 FROM pg_locks JOIN pg_database ON pg_database.oid = database
+                WHERE datname = current_database() AND locktype = 'advisory'"""
 
 
 async def on(db, work, *arguments):
@@ -141,7 +144,8 @@ async def test_there_is_no_upgrade_under_a_running_bot(url, tmp_path, lock_mode)
             async with open_database(address, lock_mode, tmp_path):
                 pass
         assert await version_of(old) == "0001"
-    await asyncio.sleep(0.5)  # For the server to notice that it has gone.
+    while not isinstance(address, Path) and query(url, HELD_LOCKS):  # noqa: ASYNC110
+        await asyncio.sleep(0.05)  # The server has yet to notice that the older bot has gone.
     async with (
         open_database(address, lock_mode, tmp_path) as db,
         open_database(address, "webhooks", tmp_path),

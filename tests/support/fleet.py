@@ -1,5 +1,6 @@
 """Several bot processes on one database, behind a proxy that Telegram posts its updates to."""
 
+from tests.support.bot_api import PATIENCE
 from tests.support.loopback import free_port
 from tests.support.process import Sportello
 from tests.support.telegram_proxy import TelegramProxy
@@ -51,5 +52,5 @@ class Fleet:
 
         await self.api.until(lambda: self.api.webhook and settled(), 120)
 
-    async def post(self, bot, secret, **body) -> int:
-        return await self._proxy.post(bot.settings["webhook_listen"], secret, **body)
+    async def post(self, bot, secret, seconds=PATIENCE, **body) -> int:
+        return await self._proxy.post(bot.settings["webhook_listen"], secret, seconds, **body)

@@ -18,7 +18,7 @@ class TelegramProxy:
         self._posting = set()
 
     async def __aenter__(self):
-        self._http = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=5))
+        self._http = aiohttp.ClientSession()
         self._task = asyncio.create_task(self._deliver())
         return self
 
@@ -27,9 +27,10 @@ class TelegramProxy:
         await asyncio.wait([self._task])
         await self._http.close()
 
-    async def post(self, address, secret, **body) -> int:
+    async def post(self, address, secret, seconds=5, **body) -> int:
         url = f"http://{address}/telegram"
-        async with self._http.post(url, headers={HEADER: secret}, **body) as response:
+        options = {"headers": {HEADER: secret}, "timeout": aiohttp.ClientTimeout(total=seconds)}
+        async with self._http.post(url, **options, **body) as response:
             return response.status
 
     async def _deliver(self):

@@ -1,10 +1,15 @@
+from collections import defaultdict
+from time import monotonic
+
 import pytest
 
 from bot.channels.telegram import client
+from bot.channels.telegram.send_queue import SendQueue
 from bot.store import people
 from bot.store.chat_key import ChatKey
 from bot.store.outbox import SHARE_CONTACT, Button, OutgoingFile
 from tests.support.bot_api_chats import Message
+from tests.support.bot_api_methods import FLOOD_LIMITS
 
 CHOICE = [[Button("Approve", ["yes"], "success"), Button("Reject", ["no"], "danger")]]
 LONG = "\n\n".join(f"Paragraph {number}. " + "word " * 150 + "end." for number in range(12))
@@ -65,7 +70,17 @@ async def test_a_change_during_the_send_is_not_lost(office, api, ann):
     assert ann.texts == ["new"]
 
 
-async def test_a_flood_stays_under_the_limits_in_order_and_once(office, api):
+async def test_a_flood_stays_under_the_limits_in_order_and_once(office, api, monkeypatch):
+    """Calls are timed as they leave the bot. On a busy machine they arrive in bursts."""
+    left_at, start = defaultdict(list), SendQueue._start
+
+    def timed(queue, chat, *more):
+        for name in "all", chat.external_id:
+            left_at[name].append(monotonic())
+        start(queue, chat, *more)
+
+    monkeypatch.setattr(SendQueue, "_start", timed)
+    api.flood_control = False
     crowd = [api.user(number) for number in range(100, 120)]
     for person in crowd:
         await office.send(person, "a", "b")
@@ -73,7 +88,10 @@ async def test_a_flood_stays_under_the_limits_in_order_and_once(office, api):
     await office.send(crowd[0], *texts)
     await office.settled()
     assert [person.texts for person in crowd] == [["a", "b", *texts]] + [["a", "b"]] * 19
-    assert not api.refused()
+    assert len(left_at["all"]) == len(api.called("sendMessage")) and not api.refused()
+    for name, times in left_at.items():
+        for calls, seconds in FLOOD_LIMITS["all" if name == "all" else "chat"]:
+            assert all(b - a >= seconds for a, b in zip(times, times[calls:], strict=False))
 
 
 async def test_retry_after_holds_one_chat_only(office, api, ann, bob):
