@@ -11,6 +11,7 @@ from bot.runtime.recovery import faults
 from bot.store.notifications import OUTAGES
 from bot.store.tables import Outage, Outgoing
 from tests.support.bench import BotHarness
+from tests.support.stopped_clock import stopped_clock
 
 CAUSE = "The mail server refused the connection."
 
@@ -78,11 +79,12 @@ async def reported(bench):
 
 async def test_a_service_that_flaps_has_one_long_outage(bench):
     await bench.start()
-    for _ in range(20):
-        await fail(bench, after_seconds=60, lasting=True)
-        await reported(bench)
-        bench.db.outages.succeeded("Carrier")
-        await reported(bench)
+    with stopped_clock():
+        for _ in range(20):
+            await fail(bench, after_seconds=60, lasting=True)
+            await reported(bench)
+            bench.db.outages.succeeded("Carrier")
+            await reported(bench)
     assert [text[0] for text in texts(bench.second_admin)] == ["⚠", "✅", "⚠", "✅", "⚠"]
     assert "works at the moment" in await bench.admin.say("/status")
     await bench.pass_time(minutes=10)
