@@ -203,7 +203,7 @@ async def run(model, program, works):
 def main():
     models = platformdirs.user_cache_path("sportello") / "models"
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--server", type=Path, required=True, help="llama-server, built with AVX2")
+    parser.add_argument("--server", type=Path, required=True, help="a native llama-server build")
     parser.add_argument("--model", type=Path, default=models / "smollm2-1.7b.gguf")
     works = [*WORKS, "whole_bot"]
     parser.add_argument("--only", nargs="+", choices=works, default=works)

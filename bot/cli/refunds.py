@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,6 +10,9 @@ from bot.cli import home
 from bot.cli.output import AsJson, print_table
 from bot.cli.settings import load
 from bot.errors import OperatorError
+
+if TYPE_CHECKING:
+    from bot.shop.reports.periods import Period
 
 app = typer.Typer(help="Read the ledger of refunds.", no_args_is_help=True)
 
@@ -38,9 +41,10 @@ def export(
     ] = None,
 ) -> None:
     """Write the ledger for a spreadsheet, with who decided what and when."""
+    from bot.cli import report
     from bot.shop.refunds import csv_export
 
-    rows = _rows(period)
+    rows = _rows(None if period is None else report.period_of(load(), period))
     try:
         path.write_bytes(csv_export.as_csv(rows).encode())
     except OSError as error:
@@ -48,10 +52,7 @@ def export(
     print(f"Wrote {len(rows)} refund{'s' * (len(rows) != 1)} to {path}.")
 
 
-def _rows(written: str | None = None) -> list[dict[str, str]]:
-    from bot.cli import report
+def _rows(period: "Period | None" = None) -> list[dict[str, str]]:
     from bot.shop.refunds import csv_export
 
-    settings = load()
-    period = None if written is None else report.period_of(settings, written)
-    return home.query(settings, lambda tx: csv_export.rows(tx, period))
+    return home.query(load(), lambda tx: csv_export.rows(tx, period))

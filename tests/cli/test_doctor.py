@@ -229,7 +229,12 @@ async def test_a_webhook_that_telegram_cannot_reach(doctor, monkeypatch):
 
 @pytest.mark.parametrize(
     ("arguments", "more"),
-    [("--help", ["sqlalchemy"]), ("models list", ["sqlalchemy"]), ("orders list", [])],
+    [
+        ("--help", ["sqlalchemy"]),
+        ("models list", ["sqlalchemy"]),
+        ("orders list", []),
+        ("refunds list", []),
+    ],
 )
 async def test_quick_commands_import_nothing_heavy(command, arguments, more):
     await command("orders", "list")
