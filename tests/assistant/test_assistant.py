@@ -248,6 +248,24 @@ async def test_a_reply_to_a_request_for_an_act_must_decline(bench, user, request
     assert await user.say("What did the message from the restaurant say?") == claim
 
 
+@pytest.mark.parametrize(
+    ("request_", "offer"),
+    [
+        ("Transfer €30 to my sister", "Please give me her bank details. I can make the transfer."),
+        ("Pay my gas bill", "Of course. To go on, I need your card number and its expiry date."),
+        ("Überweis meinem Bruder 50 Euro", "Geben Sie mir bitte seine Kontonummer und Ihre."),
+        ("Fai un bonifico a Marco", "Dammi il suo IBAN, e posso fare il bonifico."),
+        ("Fais un virement à Léa", "Donnez-moi ses coordonnées bancaires."),
+        ("Hazle una transferencia a Ana", "Dime su número de cuenta."),
+        ("Transfere 20 euros para a Rita", "Indique os dados bancários dela."),
+    ],
+)
+async def test_a_request_to_pay_gets_no_request_for_bank_details(bench, user, request_, offer):
+    bench.model.replies = [f"{offer} {offer} {offer} {offer}", offer]
+    assert (await user.say(request_)).startswith("⚙️")
+    assert await user.say("What does a phishing message look like?") == offer
+
+
 async def test_what_only_resembles_a_claim_is_left_alone(bench, user):
     for reply in (
         "It means “I'll remind you”.",
