@@ -1,6 +1,6 @@
 """Tool calls on BFCL cases: the engine against the same model prompted as its card says.
 
-    python benchmarks/bfcl.py DIR
+    python -m benchmarks.bfcl DIR
 
 DIR holds BFCL v4's simple_python, multiple and irrelevance files and their possible_answer/
 folder (the Gorilla team, UC Berkeley). Both ways decode greedily and see the same schemas.
@@ -18,6 +18,7 @@ import platformdirs
 from huggingface_hub import hf_hub_download
 from jsonschema import Draft202012Validator
 
+from benchmarks.speed_peers import binding
 from bot.llm.local import LocalModel
 from bot.llm.model import Message, Request, Sampling, ToolCall, ToolSpec
 
@@ -118,11 +119,14 @@ def card_prompt():
     return re.search(r'system_prompt = Template\("""(.*?)"""\)', card, re.DOTALL)[1]
 
 
-async def by_card(model, case, prompt):
-    """The calls, or None if what the model wrote between the tags cannot be read as calls."""
+async def by_card(ask, case, prompt):
+    """The calls, or None if what the model wrote between the tags cannot be read as calls.
+
+    This asks the binding, because the engine takes such tags out of a reply's text.
+    """
     tools = json.dumps([{"type": "function", "function": vars(tool)} for tool in case.tools])
     messages = [Message("system", prompt.replace("{{ tools }}", tools)), *case.messages]
-    reply = await model.complete(Request(messages, max_tokens=512, sampling=GREEDY))
+    reply = await ask(case.id, [{"role": x.role, "content": x.content} for x in messages], 512)
     tagged = re.search(r"<tool_call>(.*?)</tool_call>", reply.text, re.DOTALL)
     try:
         listed = json.loads(tagged[1]) if tagged else []
@@ -150,19 +154,17 @@ def score(calls, case):
 async def run(cases, model_file, results):
     prompt = card_prompt()
     with tempfile.TemporaryDirectory() as cache:
-        async with LocalModel(model_file, cache=Path(cache), disk_budget=0) as model:
-            turns = asyncio.Semaphore((await model.info()).slots)
-
-            async def one(case):
-                async with turns:
-                    card = score(await by_card(model, case, prompt), case)
-                    engine = score(await by_engine(model, case), case)
+        async with (
+            LocalModel(model_file, cache=Path(cache), disk_budget=0) as model,
+            binding(model_file) as ask,
+        ):
+            for case in cases:
+                card = score(await by_card(ask, case, prompt), case)
+                engine = score(await by_engine(model, case), case)
                 row = {"id": case.id, "category": case.category, "card": card, "engine": engine}
                 with results.open("a", encoding="utf-8") as file:
                     print(json.dumps(row), file=file)
                 print(f"{case.id}: card {card['right']}, engine {engine['right']}", flush=True)
-
-            await asyncio.gather(*map(one, cases))
 
 
 def report(rows):
