@@ -14,6 +14,7 @@ import re
 import tempfile
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from math import inf
 from pathlib import Path
@@ -23,6 +24,7 @@ from tests.support.openai_server import OpenAIServer, Reply
 from tests.support.process import EMAIL, Sportello
 
 CUSTOMERS = 12
+ASKS_TO_REPEAT = "To try again, tap"
 FIRST_TASK = 100_000
 TASK_NUMBER = re.compile(r"\b1\d{5}\b")
 """Every task has its own number, and every message about it holds that number."""
@@ -35,6 +37,7 @@ class Users:
         self.customers = [api.user(100 + n, "Customer") for n in range(CUSTOMERS)]
         self.numbers = map(str, count(FIRST_TASK))
         self.decisions: dict[str, str] = {}
+        self.cards, self.last_act = {}, {}
         self.closing = False
 
     async def play_customer(self, customer) -> None:
@@ -42,6 +45,10 @@ class Users:
 
         async def wait_for(pattern, button=None):
             return await customer.expect(pattern, button=button, seconds=inf)
+
+        def act(*arguments):
+            self.last_act[customer.id] = partial(*arguments)
+            self.last_act[customer.id]()
 
         while not self.closing:
             await asyncio.sleep(self.rng.uniform(0, 2))
@@ -51,15 +58,32 @@ class Users:
                 customer.say(f"Question {number}")
                 await wait_for(f"Answer {number}")
                 continue
-            customer.say(f"/{kind} {number}")
+            act(customer.say, f"/{kind} {number}")
             if kind == "refund":
                 await wait_for(f"email.*{number}")
                 customer.say(EMAIL)
-                customer.tap(await wait_for(number, "Request refund"), "Request refund")
+                act(customer.tap, await wait_for(number, "Request refund"), "Request refund")
             card = await self.admin.expect(number, button="Approve", seconds=inf)
+            self.cards[number] = card
             self.decisions[number] = self.rng.choice(["Approve"] * 3 + ["Reject"])
             self.admin.tap(card, self.decisions[number])
             await wait_for(f"(?i)(?=.*{number})(?=.*(approved|rejected))")
+
+    async def retry_what_is_set_aside(self) -> None:
+        """Two kills during a plugin's work look like that plugin's crashes, so the bot asks."""
+        while True:
+            alert = await self.admin.expect("set it aside", button="Try again", seconds=inf)
+            self.admin.tap(alert, "Try again")
+
+    def repeat_if_asked(self) -> None:
+        """Repeat each tap or command of which the bot has said that it was set aside."""
+        for customer in self.customers:
+            if customer.texts and ASKS_TO_REPEAT in customer.texts[-1]:
+                self.last_act[customer.id]()
+        if any(ASKS_TO_REPEAT in text for text in self.admin.texts):
+            for number, card in self.cards.items():
+                if any("Approve" in label for label in card.buttons):
+                    self.admin.tap(card, self.decisions[number])
 
     def answer(self, request: dict) -> Reply:
         """The model: it takes a moment, so that kills fall in the middle of replies too."""
@@ -70,14 +94,14 @@ class Users:
 
 
 async def kill_at_random(bot: Sportello, rng: random.Random) -> None:
-    """Kill the bot after a random amount of work or, one time in ten, while it starts."""
+    """Kill the bot after a random number of replies or, one time in ten, while it starts."""
     if rng.random() < 0.1:
         await bot.launch()
         await asyncio.sleep(rng.uniform(0, 3))
     else:
         await bot.start()
-        enough = len(bot.api.calls) + rng.randrange(40)
-        await bot.api.until(lambda: len(bot.api.calls) >= enough)
+        enough = len(bot.api.called("sendMessage")) + rng.randrange(12)
+        await bot.api.until(lambda: len(bot.api.called("sendMessage")) >= enough)
         await asyncio.sleep(rng.uniform(0, 0.3))
     await bot.kill()
 
@@ -114,7 +138,7 @@ async def count_faults(bot: Sportello, users: Users, waiting: int) -> dict[str, 
         "unapproved effects": len(effects.keys() - approved),
         "missing effects": len(approved - effects.keys() - {n for n in unknown if n in alerts}),
         "effects shown as unknown": len(unknown),
-        "set aside": sum("set it aside" in text for text in users.admin.texts),
+        "set aside": len({p["text"] for p in sends if p["text"].startswith("⚠️ I crashed")}),
         "tracebacks": bot.log.count("Traceback"),
     }
 
@@ -129,17 +153,21 @@ async def measure(home: Path, kills: int, seed: int) -> dict[str, int]:
         customers = [
             asyncio.create_task(users.play_customer(customer)) for customer in users.customers
         ]
+        retries = asyncio.create_task(users.retry_what_is_set_aside())
         try:
             for _ in range(kills):
                 await kill_at_random(bot, rng)
             users.closing = True
             await bot.start()
+            await asyncio.wait(customers, timeout=30)
+            users.repeat_if_asked()
             done, waiting = await asyncio.wait(customers, timeout=180)
             await asyncio.gather(*done)
             with suppress(AssertionError):
                 await bot.quiet()
             return {"kills": kills, **await count_faults(bot, users, len(waiting))}
         finally:
+            retries.cancel()
             await bot.kill()
 
 
