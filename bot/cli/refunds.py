@@ -8,7 +8,7 @@ import typer
 
 from bot.cli import home
 from bot.cli.output import AsJson, print_table
-from bot.cli.settings import load
+from bot.cli.settings import Settings, load
 from bot.errors import OperatorError
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def list_refunds(
     as_json: AsJson = False,
 ) -> None:
     """List the refunds, oldest first."""
-    rows = _rows()
+    rows = _rows(load())
     if as_json:
         print(json.dumps(rows))
     elif not rows:
@@ -44,7 +44,8 @@ def export(
     from bot.cli import report
     from bot.shop.refunds import csv_export
 
-    rows = _rows(None if period is None else report.period_of(load(), period))
+    settings = load()
+    rows = _rows(settings, None if period is None else report.period_of(settings, period))
     try:
         path.write_bytes(csv_export.as_csv(rows).encode())
     except OSError as error:
@@ -52,7 +53,7 @@ def export(
     print(f"Wrote {len(rows)} refund{'s' * (len(rows) != 1)} to {path}.")
 
 
-def _rows(period: "Period | None" = None) -> list[dict[str, str]]:
+def _rows(settings: Settings, period: "Period | None" = None) -> list[dict[str, str]]:
     from bot.shop.refunds import csv_export
 
-    return home.query(load(), lambda tx: csv_export.rows(tx, period))
+    return home.query(settings, lambda tx: csv_export.rows(tx, period))
