@@ -1,6 +1,6 @@
 """Tool calls on BFCL cases: the engine against the same model prompted as its card says.
 
-    python -m benchmarks.bfcl DIR
+    python benchmarks/bfcl.py DIR
 
 DIR holds BFCL v4's simple_python, multiple and irrelevance files and their possible_answer/
 folder (the Gorilla team, UC Berkeley). Both ways decode greedily and see the same schemas.
@@ -17,8 +17,8 @@ from pathlib import Path
 import platformdirs
 from huggingface_hub import hf_hub_download
 from jsonschema import Draft202012Validator
+from speed_peers import binding
 
-from benchmarks.speed_peers import binding
 from bot.llm.local import LocalModel
 from bot.llm.model import Message, Request, Sampling, ToolCall, ToolSpec
 
