@@ -1,10 +1,9 @@
 """Reading a country from its ISO 3166 code or its name."""
 
 import re
-from unicodedata import normalize
 
-from bot.locales import Text, in_each_language, languages
-from bot.locales.catalogue import locale_of, unaccented
+from bot.locales import Text, folded, in_each_language, languages
+from bot.locales.catalogue import locale_of
 
 _OTHER_CODES = {"EL": "GR", "USA": "US", "HOLLAND": "NL", "CZECH REPUBLIC": "CZ"}
 _OTHER_CODES |= dict.fromkeys(("UK", "GREAT BRITAIN", "ENGLAND", "SCOTLAND", "WALES"), "GB")
@@ -26,7 +25,7 @@ def code(written: str) -> str | None:
 
 
 def _plain(name: str) -> str:
-    return unaccented(normalize("NFC", name).lower()).replace("-", " ").strip(" .!").upper()
+    return folded(name).replace("-", " ").strip(" .!").upper()
 
 
 def name(country: str) -> Text:
