@@ -56,7 +56,8 @@ async def listening(address: str, routes: Sequence[AddRoutes]) -> AsyncIterator[
 async def committed(write: Awaitable[T]) -> T:
     """Wait for a write. If it takes too long, answer 503, so that the client tries again."""
     try:
-        return await asyncio.wait_for(write, COMMIT_SECONDS)
+        async with asyncio.timeout(COMMIT_SECONDS):
+            return await write
     except TimeoutError:
         raise web.HTTPServiceUnavailable from None
 

@@ -41,7 +41,8 @@ class _View:
 
     async def lasts(self, seconds: float) -> bool:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.over.wait(), seconds)
+            async with asyncio.timeout(seconds):
+                await self.over.wait()
         return not self.over.is_set()
 
 

@@ -4,6 +4,7 @@ import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
+from itertools import count
 
 import pytest
 
@@ -193,6 +194,19 @@ async def test_who_is_to_blame_for_an_answer(server, tmp_path, command, answer, 
 
 
 @pytest.mark.filterwarnings("ignore:Requiring AUTH", "ignore:Session.login_data")
+async def test_a_stop_at_any_moment_ends_a_session(server, tmp_path):
+    mailer = smtp.load(tmp_path)
+    for iterations in count():
+        session = asyncio.create_task(mailer.check())
+        for _ in range(iterations):
+            await asyncio.sleep(0)
+        if not session.cancel():
+            break
+        await asyncio.wait([session])
+        assert session.cancelled(), iterations
+    assert iterations > 10 and session.exception() is None
+
+
 async def test_a_wrong_password_is_told_at_once_and_a_new_one_sends_what_waited(bench, monkeypatch):
     async with MailServer(password="p@ss") as server:
         monkeypatch.setenv("SPORTELLO_SMTP_FROM", "shop@example.com")

@@ -244,7 +244,8 @@ class SendQueue:
     async def _finish(self) -> None:
         if calls := list(self._calls.values()):
             with suppress(TimeoutError):
-                await asyncio.wait_for(asyncio.gather(*calls), SHUTDOWN_SECONDS)
+                async with asyncio.timeout(SHUTDOWN_SECONDS):
+                    await asyncio.gather(*calls)
 
     def _queue(self, chat: ChatKey, *, private: bool = True) -> ChatQueue:
         if chat.external_id not in self._queues:

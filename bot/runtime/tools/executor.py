@@ -167,5 +167,6 @@ async def _uninterrupted(work: Coroutine[Any, Any, None], seconds: float | None)
         await asyncio.shield(task)
     except asyncio.CancelledError:
         with suppress(TimeoutError):
-            await asyncio.wait_for(task, seconds)
+            async with asyncio.timeout(seconds):
+                await task
         raise

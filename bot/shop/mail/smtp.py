@@ -1,9 +1,10 @@
 """Sending email through the owner's SMTP server."""
 
+import asyncio
 import re
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, closing, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, field
 from email import policy
 from email.headerregistry import Address
@@ -21,7 +22,8 @@ from bot import business
 from bot.environment import Environment
 from bot.errors import OperatorError
 
-TIMEOUT_SECONDS = 20.0
+TIMEOUT_SECONDS = 30.0
+"""Each step has this long: opening the session, naming the recipient, and sending the text."""
 _PORTS = {"smtp": 587, "smtps": 465}
 
 
@@ -66,7 +68,7 @@ class Mailer:
         Nothing is sent until that function is called.
         """
         async with self._session(international=not to.isascii()) as client:
-            with _translated(MailFault.SERVER, about_the_email=True):
+            async with _step(MailFault.SERVER, about_the_email=True):
                 await client.rcpt(to, encoding="utf-8")
             yield partial(self._send, client, to)
 
@@ -95,11 +97,12 @@ class Mailer:
             use_tls=server.scheme == "smtps",
             start_tls=server.scheme == "smtp" and not local,
             tls_context=self.tls,
-            timeout=TIMEOUT_SECONDS,
+            # The client's own time limit uses `asyncio.wait_for`, which can lose a cancellation.
+            timeout=None,
         )
         # The client is closed without QUIT, whose failure would make a sent message seem unsent.
         with closing(client):
-            with _translated(MailFault.SERVER):
+            async with _step(MailFault.SERVER):
                 await client.connect()
                 if international and client.is_ehlo_or_helo_needed:
                     await client.ehlo()
@@ -126,15 +129,19 @@ class Mailer:
             content = message.as_bytes()
         except Exception:  # The header parser fails on odd addresses in many ways.
             raise MailError("The address is not valid.", MailFault.REFUSED) from None
-        with _translated(MailFault.UNCONFIRMED, about_the_email=True):
+        async with _step(MailFault.UNCONFIRMED, about_the_email=True):
             await client.data(content)
 
 
-@contextmanager
-def _translated(if_silent: MailFault, *, about_the_email: bool = False) -> Iterator[None]:
-    """Raise `MailError`. With `about_the_email`, a refusal may concern only this email."""
+@asynccontextmanager
+async def _step(if_silent: MailFault, *, about_the_email: bool = False) -> AsyncIterator[None]:
+    """Limit a step's time, and turn its errors into `MailError`.
+
+    With `about_the_email`, a refusal may concern only this email.
+    """
     try:
-        yield
+        async with asyncio.timeout(TIMEOUT_SECONDS):
+            yield
     except aiosmtplib.SMTPResponseException as error:
         if isinstance(error, aiosmtplib.SMTPAuthenticationError) and error.code >= 500:
             cause = "The mail server does not accept the login in SPORTELLO_SMTP_URL."

@@ -102,7 +102,8 @@ class Server:
                 self._connected.notify_all()
             while True:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._suspect.wait(), wait)
+                    async with asyncio.timeout(wait):
+                        await self._suspect.wait()
                 self._suspect.clear()
                 await self._check(client)
                 self._outages.succeeded(self._service)
