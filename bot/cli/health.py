@@ -18,6 +18,8 @@ from bot.errors import OperatorError
 FILE = ".heartbeat"
 BEAT_SECONDS = 5.0
 FROZEN_SECONDS = 30.0
+OFFLINE_SECONDS = 20.0
+"""After this long without Telegram, systemd hears "ready" anyway, so that a boot can finish."""
 
 
 def problem(home: Path) -> str | None:
@@ -49,6 +51,7 @@ def is_running(home: Path) -> bool:
 def serving(home: Path) -> Iterator[None]:
     with (home / FILE).open("a+b") as file:
         fcntl.flock(file, fcntl.LOCK_SH)
+        _tell_systemd("READY=1")
         yield
 
 
@@ -66,11 +69,12 @@ def heartbeat(home: Path) -> Iterator[None]:
             (home / FILE).touch()
 
     next_beat = loop.call_soon(beat)
-    _tell_systemd("READY=1")
+    offline = loop.call_later(OFFLINE_SECONDS, _tell_systemd, "READY=1")
     try:
         yield
     finally:
         next_beat.cancel()
+        offline.cancel()
 
 
 def _tell_systemd(state: str) -> None:

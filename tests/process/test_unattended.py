@@ -2,23 +2,55 @@
 
 import signal
 import socket
+from contextlib import suppress
+from math import inf
 from tempfile import TemporaryDirectory
+
+import pytest
 
 from bot import __version__
 from bot.store.backups import archive
 
 
-async def test_from_its_first_start_to_a_kill_and_a_clean_stop(bot, api, monkeypatch):
-    del bot.settings["backup_days"]
+@pytest.fixture
+def systemd(monkeypatch):
+    """Return a function that gives all the states that the bot has reported so far."""
     with (
         TemporaryDirectory() as folder,  # A socket's path must be short.
-        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd,
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener,
     ):
-        systemd.bind(f"{folder}/notify")
-        systemd.settimeout(60)
+        listener.bind(f"{folder}/notify")
+        listener.setblocking(False)
         monkeypatch.setenv("NOTIFY_SOCKET", f"{folder}/notify")
-        await bot.start()
-        assert [systemd.recv(100), systemd.recv(100)] == [b"READY=1", b"WATCHDOG=1"]
+        states = set()
+
+        def heard():
+            with suppress(BlockingIOError):
+                while True:
+                    states.add(listener.recv(100).decode())
+            return states
+
+        yield heard
+
+
+async def test_a_start_with_a_refused_token_is_never_reported_as_ready(bot, api, systemd):
+    api.token += "new"
+    await bot.launch()
+    assert await bot.ended() == 1 and "Telegram refused the token" in bot.log
+    assert "READY=1" not in systemd()
+
+
+async def test_a_bot_that_cannot_reach_telegram_does_not_hold_up_a_boot(bot, api, systemd):
+    api.fail("getMe", times=inf)
+    await bot.launch()
+    await api.until(lambda: "READY=1" in systemd())
+    assert "No bot is serving" in await bot.command("health", status=1)
+
+
+async def test_from_its_first_start_to_a_kill_and_a_clean_stop(bot, api, systemd):
+    del bot.settings["backup_days"]
+    await bot.start()
+    assert systemd() == {"READY=1", "WATCHDOG=1"}
     await api.until(lambda: "The daily backup is" in bot.log)
     [backup] = bot.home.glob("backups/*.zip")
     assert archive.read_manifest(backup).rows["people"] == 1
