@@ -18,8 +18,8 @@ from bot.errors import OperatorError
 FILE = ".heartbeat"
 BEAT_SECONDS = 5.0
 FROZEN_SECONDS = 30.0
-OFFLINE_SECONDS = 20.0
-"""After this long without Telegram, systemd hears "ready" anyway, so that a boot can finish."""
+READY_SECONDS = 20.0
+"""A bot that still waits after this long tells systemd it is ready, so that a boot can finish."""
 
 
 def problem(home: Path) -> str | None:
@@ -69,12 +69,12 @@ def heartbeat(home: Path) -> Iterator[None]:
             (home / FILE).touch()
 
     next_beat = loop.call_soon(beat)
-    offline = loop.call_later(OFFLINE_SECONDS, _tell_systemd, "READY=1")
+    ready_anyway = loop.call_later(READY_SECONDS, _tell_systemd, "READY=1")
     try:
         yield
     finally:
         next_beat.cancel()
-        offline.cancel()
+        ready_anyway.cancel()
 
 
 def _tell_systemd(state: str) -> None:

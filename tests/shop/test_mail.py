@@ -193,7 +193,6 @@ async def test_who_is_to_blame_for_an_answer(server, tmp_path, command, answer, 
     assert raised.value.fault.name == fault
 
 
-@pytest.mark.filterwarnings("ignore:Requiring AUTH", "ignore:Session.login_data")
 async def test_a_stop_at_any_moment_ends_a_session(server, tmp_path):
     mailer = smtp.load(tmp_path)
     for iterations in count():
@@ -207,6 +206,7 @@ async def test_a_stop_at_any_moment_ends_a_session(server, tmp_path):
     assert iterations > 10 and session.exception() is None
 
 
+@pytest.mark.filterwarnings("ignore:Requiring AUTH", "ignore:Session.login_data")
 async def test_a_wrong_password_is_told_at_once_and_a_new_one_sends_what_waited(bench, monkeypatch):
     async with MailServer(password="p@ss") as server:
         monkeypatch.setenv("SPORTELLO_SMTP_FROM", "shop@example.com")

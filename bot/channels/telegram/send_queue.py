@@ -244,8 +244,9 @@ class SendQueue:
     async def _finish(self) -> None:
         if calls := list(self._calls.values()):
             with suppress(TimeoutError):
-                async with asyncio.timeout(SHUTDOWN_SECONDS):
-                    await asyncio.gather(*calls)
+                # This task is already cancelled, and Python 3.11.2's `asyncio.timeout` would raise
+                # that cancellation in place of a TimeoutError.
+                await asyncio.wait_for(asyncio.gather(*calls), SHUTDOWN_SECONDS)  # noqa: TID251
 
     def _queue(self, chat: ChatKey, *, private: bool = True) -> ChatQueue:
         if chat.external_id not in self._queues:
