@@ -15,7 +15,7 @@ from bot.errors import first_error
 from bot.locales import t
 from bot.retry import Backoff
 from bot.store import people
-from bot.store.database import Database, Service, Tx
+from bot.store.database import Database, Service, StoreUnavailable, Tx, pause_after
 from bot.store.tables import Outgoing
 
 log = logging.getLogger(__name__)
@@ -34,6 +34,9 @@ async def keep_running(db: Database, service: Service) -> None:
             await service()
             return
         except Exception as error:
+            if isinstance(cause := first_error(error), StoreUnavailable):
+                await pause_after(cause)  # This is an outage, and no error of the bot's own.
+                continue
             log.exception("A background service failed, and will be started again.")
             await report(db, error)
             await asyncio.sleep(backoff.after(error))
