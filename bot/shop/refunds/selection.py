@@ -19,7 +19,7 @@ def items_to_return(flow: Flow, quote: Quote) -> dict[str, int]:
     if mentions.means_everything(flow.goal, quote.left):
         return {}
     if items := mentions.given_up(words, quote.returnable):
-        return {} if items == quote.returnable else items
+        return unless_all(items, quote)
     names = mentions.named(flow.said.opening, quote.left)
     if len(names) == 1 and quote.returnable and mentions.is_about_the_order(flow.goal, names[0]):
         return pick_some(flow, quote, "")
@@ -43,7 +43,12 @@ def _how_many(flow: Flow, quote: Quote, name: str) -> int:
 def pick_some(flow: Flow, quote: Quote, words: str) -> dict[str, int]:
     """Ask which items the customer means. Return nothing if they pick all that is left."""
     picked = pick_from_words(flow, quote.returnable, t("refund.which_items"), words)
-    return {} if picked == quote.returnable else picked
+    return unless_all(picked, quote)
+
+
+def unless_all(items: dict[str, int], quote: Quote) -> dict[str, int]:
+    """Return the items, or nothing if they are all that is left, which a request does not list."""
+    return {} if items == quote.returnable else items
 
 
 def never_sent(items: dict[str, int], quote: Quote) -> dict[str, int]:

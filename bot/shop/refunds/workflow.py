@@ -68,7 +68,7 @@ def _agree_and_request(flow: Flow, order: str, quote: Quote, extras: RefundDetai
 def _amend(flow: Flow, quote: Quote, extras: RefundDetails, choice: offer.Choice) -> None:
     """Change the request's items or reason, if the customer has chosen to."""
     if isinstance(choice, dict):
-        extras.items = {} if choice == quote.returnable else choice
+        extras.items = selection.unless_all(choice, quote)
     elif choice == offer.ITEMS:
         extras.items = selection.pick_some(flow, quote, flow.said.text)
     elif choice == offer.REASON:
